@@ -1,0 +1,1 @@
+//! observing hosts and executing plans

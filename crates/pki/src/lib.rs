@@ -1,0 +1,1 @@
+//! the CA and its certificates

@@ -1,0 +1,1 @@
+//! observed state, planners and diagnosis

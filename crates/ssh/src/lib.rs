@@ -1,0 +1,1 @@
+//! connect, run, upload and tunnel

@@ -1,0 +1,1 @@
+//! The real binary against lab hosts.
