@@ -1,1 +1,23 @@
-//! throw-away hosts
+//! Throw-away Linux hosts with systemd and sshd, for the tests and the demo of etcdctl-provision.
+//!
+//! This crate is internal and has no stable API. It needs root.
+
+mod cache;
+mod cgroup;
+mod container;
+mod files;
+mod host;
+mod hub;
+mod lab;
+mod network;
+mod process;
+mod release;
+mod scratch;
+mod wait;
+
+pub use cache::prepare;
+pub use files::{Entry, Kind, Stamped};
+pub use host::Host;
+pub use lab::Lab;
+pub use release::Release;
+pub use wait::wait_until;

@@ -1,0 +1,82 @@
+//! One boot of a host.
+
+use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::cgroup::Cgroup;
+use crate::hub::Hub;
+use crate::process::{nsenter, script};
+use crate::wait_until;
+
+/// Generous, because many labs may boot at once on a small machine.
+pub(crate) const BOOT_DEADLINE: Duration = Duration::from_secs(120);
+
+pub(crate) struct Container {
+    nspawn: Child,
+    init: u32,
+}
+
+impl Container {
+    /// Returns once systemd runs. What `systemd-nspawn` prints goes to `log`.
+    pub fn start(hub: &Hub, name: &str, root: &Path, cgroup: &Cgroup, log: &Path) -> Result<Self> {
+        // The groups of an earlier boot would look like running units to the new systemd.
+        cgroup.remove()?;
+        cgroup.create()?;
+        let mut nspawn = hub
+            .enter()
+            .args(script(include_str!("scripts/boot.sh")))
+            .arg(name)
+            .arg(root)
+            .args(cgroup.dirs())
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(File::create(log)?)
+            .process_group(0)
+            .spawn()?;
+        let init = wait_until("systemd to start", BOOT_DEADLINE, || {
+            ensure!(
+                nspawn.try_wait()?.is_none(),
+                "the container ended: {}",
+                fs::read_to_string(log)?
+            );
+            Ok(cgroup.init())
+        })?;
+        Ok(Self { nspawn, init })
+    }
+
+    /// False once the host has shut itself down.
+    pub fn is_running(&mut self) -> bool {
+        matches!(self.nspawn.try_wait(), Ok(None))
+    }
+
+    /// Runs the arguments that follow as root inside the container.
+    pub fn enter(&self) -> Command {
+        let mut command = nsenter();
+        command.env("HOME", "/root").arg(format!("--target={}", self.init));
+        command.args([
+            "--mount", "--uts", "--ipc", "--net", "--pid", "--cgroup", "--root", "--wd", "--",
+        ]);
+        command
+    }
+
+    /// Kills every process at once, and returns when they are gone.
+    pub fn kill(mut self) -> Result<()> {
+        if self.is_running() {
+            let init =
+                Pid::from_raw(self.init.try_into()?).context("init has no process number")?;
+            match kill_process(init, Signal::KILL) {
+                Ok(()) | Err(Errno::SRCH) => {}
+                Err(error) => return Err(error).context("cannot kill init"),
+            }
+        }
+        self.nspawn.wait()?;
+        Ok(())
+    }
+}
