@@ -1,1 +1,17 @@
-//! etcd's API and releases
+//! A client for etcd's API over any byte stream, and the fetching of etcd's releases.
+//!
+//! This crate is internal to etcdctl-provision and has no stable API.
+
+mod client;
+mod connection;
+mod error;
+mod proto;
+pub mod release;
+mod snapshot;
+mod transport;
+mod types;
+
+pub use client::Client;
+pub use error::{Error, ErrorKind};
+pub use transport::{Credentials, Dial, Stream};
+pub use types::{Alarm, AlarmKind, Downgrade, HashKv, Member, SnapshotInfo, Status};

@@ -1,0 +1,98 @@
+//! Judges binaries by their bytes, without running them.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::{panic, thread};
+
+use memchr::memmem::Finder;
+use provision_spec::{Arch, Tool};
+use sha2::{Digest, Sha256};
+
+use super::{Binary, Release, ReleaseError, Request, Result, each_chunk};
+
+const ELF_HEADER_SIZE: u64 = 64;
+
+/// Checks and hashes the tools in a folder, side by side.
+pub(super) fn examine(dir: &Path, request: &Request, origin: &str) -> Result<Release> {
+    let present = Tool::of(request.version).into_iter().map(|tool| (tool, dir.join(tool.name())));
+    // A file that cannot be looked at is not absent: opening it will say why.
+    let present: Vec<_> =
+        present.filter(|(_, path)| path.is_file() || path.try_exists().is_err()).collect();
+    if !present.iter().any(|(tool, _)| *tool == Tool::Etcd) {
+        return Err(ReleaseError::NoEtcd { origin: origin.to_owned() });
+    }
+    thread::scope(|scope| {
+        let scans: Vec<_> = present
+            .into_iter()
+            .map(|(tool, path)| scope.spawn(move || Ok((tool, scan(tool, path, request, origin)?))))
+            .collect();
+        let binaries = scans
+            .into_iter()
+            .map(|scan| scan.join().unwrap_or_else(|panic| panic::resume_unwind(panic)))
+            .collect::<Result<_>>()?;
+        Ok(Release { binaries })
+    })
+}
+
+/// Go stores its strings end to end, so 3.5.1 is also found in a build of 3.5.16. This check never
+/// refuses the right version, but only `--version` on a host proves it.
+fn scan(tool: Tool, path: PathBuf, request: &Request, origin: &str) -> Result<Binary> {
+    let origin = origin.to_owned();
+    let mut file = File::open(&path).map_err(ReleaseError::unreadable(&path))?;
+    let mut header = Vec::new();
+    let read = file.by_ref().take(ELF_HEADER_SIZE).read_to_end(&mut header);
+    read.map_err(ReleaseError::unreadable(&path))?;
+    let wanted = request.arch;
+    match Arch::from_elf_header(&header) {
+        Some(found) if found == wanted => {}
+        Some(found) => return Err(ReleaseError::WrongArch { origin, tool, found, wanted }),
+        None => return Err(ReleaseError::NotExecutable { origin, tool, wanted }),
+    }
+
+    let version = request.version.to_string();
+    let mut search = Search::new(&version);
+    let (mut hasher, mut size) = (Sha256::new(), 0);
+    each_chunk(header.as_slice().chain(file), ReleaseError::unreadable(&path), |chunk| {
+        hasher.update(chunk);
+        search.feed(chunk);
+        size += chunk.len() as u64;
+        Ok(())
+    })?;
+    if !search.found {
+        return Err(ReleaseError::WrongVersion { origin, tool, wanted: request.version });
+    }
+    Ok(Binary { path, size, sha256: hex::encode(hasher.finalize()) })
+}
+
+/// Finds a text in a stream, also where it spans chunks.
+struct Search<'a> {
+    finder: Finder<'a>,
+    window: Vec<u8>,
+    found: bool,
+}
+
+impl<'a> Search<'a> {
+    fn new(text: &'a str) -> Self {
+        Self { finder: Finder::new(text), window: Vec::new(), found: false }
+    }
+
+    fn feed(&mut self, chunk: &[u8]) {
+        if !self.found {
+            self.window.extend_from_slice(chunk);
+            self.found = self.finder.find(&self.window).is_some();
+            self.window.drain(..self.window.len().saturating_sub(self.finder.needle().len()));
+        }
+    }
+}
+
+#[test]
+fn the_search_sees_across_chunks() {
+    for size in 1..20 {
+        for (text, expected) in [("3.5.16", true), ("3.5.17", false)] {
+            let mut search = Search::new(text);
+            b"some 3.5.16 and then more".chunks(size).for_each(|chunk| search.feed(chunk));
+            assert_eq!(search.found, expected);
+        }
+    }
+}

@@ -1,0 +1,6 @@
+#![cfg(test)]
+
+mod client;
+mod member;
+mod releases;
+mod web;
