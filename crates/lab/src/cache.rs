@@ -11,13 +11,15 @@ use sha2::{Digest, Sha256};
 use crate::process::{PATH, Run, script};
 use crate::release;
 
-const PACKAGES: [&str; 8] = [
+/// What the lab runs on this machine, and the programs that tests compare the product with.
+const PACKAGES: [&str; 9] = [
     "debian-archive-keyring",
     "iproute2",
     "mmdebstrap",
     "mount",
     "nftables",
     "openssh-client",
+    "openssl",
     "systemd-container",
     "util-linux",
 ];
