@@ -1,1 +1,84 @@
-fn main() {}
+//! The project's chores: `cargo xtask --help`.
+
+mod demo;
+mod run;
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+
+use crate::run::{as_root, cargo, is_root, run, sudo};
+
+/// Labs boot side by side, and more of them than this starve etcd on a small machine.
+const TEST_THREADS: &str = "3";
+
+/// Chores for working on etcdctl-provision. Each asks for sudo when it needs root.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Run every test of the workspace
+    Test {
+        /// Passed to the test binaries: a filter, --nocapture, --test-threads N
+        #[arg(last = true)]
+        args: Vec<OsString>,
+    },
+    /// Build a cluster on three lab hosts, use it and clean up
+    Demo {
+        /// Leave the hosts up until Enter or Ctrl-C
+        #[arg(long)]
+        keep: bool,
+        /// Skip the build, which must not run as root
+        #[arg(long, hide = true)]
+        built: bool,
+    },
+    /// Install what the lab needs, build its image and fetch its etcd releases
+    Prepare,
+}
+
+fn main() -> Result<()> {
+    // A build replaces this file, after which the kernel reports its path as deleted.
+    let xtask = std::env::current_exe().context("cannot find the running program")?;
+    match Task::parse() {
+        Task::Test { args } => test(&xtask, &args),
+        Task::Demo { keep, built } => demo(&xtask, keep, built),
+        Task::Prepare => prepare(&xtask),
+    }
+}
+
+fn prepare(xtask: &Path) -> Result<()> {
+    if is_root() { provision_lab::prepare() } else { run(as_root(xtask).arg("prepare")) }
+}
+
+fn test(xtask: &Path, args: &[OsString]) -> Result<()> {
+    // The scenarios run the product's binary. Building it along with the tests gives its
+    // dependencies the same features, so that they compile once.
+    run(cargo().args(["build", "--workspace", "--bins", "--tests"]))?;
+    prepare(xtask)?;
+
+    let mut tests = cargo();
+    tests.args(["test", "--workspace", "--no-fail-fast"]);
+    if !is_root() {
+        // A JSON array of strings is a TOML one too.
+        let runner = serde_json::to_string(&sudo())?;
+        tests.arg("--config").arg(format!("target.'cfg(unix)'.runner={runner}"));
+        // Otherwise insta would run cargo as root to find this out.
+        tests.env("INSTA_WORKSPACE_ROOT", run::workspace());
+    }
+    if std::env::var_os("RUST_TEST_THREADS").is_none() {
+        tests.env("RUST_TEST_THREADS", TEST_THREADS);
+    }
+    run(tests.arg("--").args(args))
+}
+
+fn demo(xtask: &Path, keep: bool, built: bool) -> Result<()> {
+    if !built {
+        run(cargo().args(["build", "--package", demo::PRODUCT]))?;
+    }
+    if is_root() {
+        demo::show(xtask.parent().context("cannot find the target folder")?, keep)
+    } else {
+        run(as_root(xtask).args(["demo", "--built"]).args(keep.then_some("--keep")))
+    }
+}
