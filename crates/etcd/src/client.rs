@@ -132,6 +132,7 @@ impl Client {
         self.send(rpc, proto::MemberRequest { id }).await
     }
 
+    /// For 3.6 and later. 3.5 carries out `Enable` and `Cancel`, but never answers them.
     pub async fn downgrade(&self, downgrade: Downgrade) -> Result<(), Error> {
         let (action, version) = match downgrade {
             Downgrade::Validate(version) => (proto::DOWNGRADE_VALIDATE, version),

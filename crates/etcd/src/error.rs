@@ -41,6 +41,8 @@ const KINDS: &[(&str, ErrorKind)] = &[
     ("too many learner members", ErrorKind::TooManyLearners),
     ("rpc not supported for learner", ErrorKind::LearnerUnsupported),
     ("Peer URLs already exists", ErrorKind::PeerUrlExists),
+    // An ID is the hash of the peer URL and the second, so this is the same URL added twice in one.
+    ("member ID already exist", ErrorKind::PeerUrlExists),
     ("member not found", ErrorKind::MemberNotFound),
     ("membership: ID not found", ErrorKind::MemberNotFound),
     ("membership: ID removed", ErrorKind::MemberNotFound),

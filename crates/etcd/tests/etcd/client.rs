@@ -45,6 +45,19 @@ async fn plain(release: &Release) {
         client.downgrade(Downgrade::Validate("3.4".into())).await.unwrap();
         let too_far = client.downgrade(Downgrade::Validate("3.1".into())).await.unwrap_err();
         assert!(too_far.message.contains("invalid downgrade target"), "{too_far}");
+        assert_eq!(kind(client.downgrade(Downgrade::Cancel).await), ErrorKind::NoDowngrade);
+        // 3.5 carries these two out and never answers, so each is sent until it is refused.
+        let hasty = client.with_deadline(Duration::from_millis(200));
+        for (request, done) in [
+            (Downgrade::Enable("3.4".into()), ErrorKind::DowngradeInProgress),
+            (Downgrade::Cancel, ErrorKind::NoDowngrade),
+        ] {
+            until(async || match hasty.downgrade(request.clone()).await {
+                Err(error) if error.kind == done => Ok(()),
+                outcome => outcome,
+            })
+            .await;
+        }
     }
 
     assert_eq!(client.alarms().await.unwrap(), []);
