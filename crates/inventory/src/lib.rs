@@ -1,1 +1,25 @@
-//! inventories and playbooks
+//! Reads an inventory and its playbooks into one checked [`Cluster`].
+//!
+//! This crate is internal to etcdctl-provision and has no stable API.
+
+mod address;
+mod cluster;
+mod error;
+mod host_path;
+mod input;
+mod inventory;
+mod name;
+mod playbook;
+mod secret;
+mod task;
+
+pub use address::{Address, Url};
+pub use cluster::{Cluster, Etcd, HostKeys, Member, OwnCa, Source, Ssh, Tls};
+pub use error::{Error, Excerpt};
+pub use host_path::HostPath;
+pub use input::Access;
+pub use inventory::{load, parse, schema, starter};
+pub use name::Name;
+pub use playbook::{Playbook, Rendered};
+pub use secret::{SecretError, SecretRef};
+pub use task::{Attrs, BinarySource, Resource, Task};

@@ -1,0 +1,175 @@
+//! Which files on the controller an inventory can make us read.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Component, Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+
+use super::document::MAX_BYTES;
+use super::{Document, Field, Scalar, holds_private_key};
+use crate::{BinarySource, Error};
+
+/// How far an inventory is trusted to name files.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Anywhere,
+    /// For a stranger's inventory: only files in its folder, and no hidden ones, such as `.git`.
+    InventoryFolder,
+}
+
+/// A path on the controller, as written.
+pub(crate) struct LocalPath(PathBuf);
+
+impl Scalar for LocalPath {
+    const WHAT: &str = "a path";
+    const HINT: &str = "name a file: by an absolute path, from `~/`, or from this file's folder";
+
+    fn read(text: &str) -> Option<Self> {
+        if text.is_empty() || text.contains(char::is_control) || holds_private_key(text) {
+            return None;
+        }
+        match text.strip_prefix('~') {
+            Some("") => std::env::home_dir().map(Self),
+            Some(rest) => Some(Self(std::env::home_dir()?.join(rest.strip_prefix('/')?))),
+            None => Some(Self(text.into())),
+        }
+    }
+}
+
+impl LocalPath {
+    pub fn starting_at(&self, folder: &Path) -> PathBuf {
+        folder.join(&self.0).components().collect()
+    }
+}
+
+/// Reads a file that is meant to be small, without being caught by one that has no end.
+pub(crate) fn read_limited(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > MAX_BYTES {
+        return Err(io::Error::other("the file is larger than 1 MiB"));
+    }
+    Ok(bytes)
+}
+
+pub(crate) struct Files {
+    /// The inventory's folder, absolute.
+    pub folder: PathBuf,
+    /// The same folder as the user wrote it, for messages.
+    written: PathBuf,
+    access: Access,
+    /// Files that the inventory names as keys or secrets. What a playbook reads ends up in plans.
+    pub secrets: Vec<PathBuf>,
+}
+
+/// Why a file was not read, and what to do about it.
+struct Unread(String, &'static str);
+
+impl From<io::Error> for Unread {
+    fn from(error: io::Error) -> Self {
+        let cause = match error.kind() {
+            io::ErrorKind::NotFound => "there is no such file".to_owned(),
+            io::ErrorKind::IsADirectory => "it is a folder".to_owned(),
+            _ => error.to_string(),
+        };
+        Self(cause, "check the path; a relative one starts at the folder of the file that has it")
+    }
+}
+
+impl Files {
+    pub fn beside(inventory: &Path, access: Access) -> Result<Self, Error> {
+        let written = inventory.parent().unwrap_or(inventory).to_owned();
+        let folder = std::path::absolute(Path::new(".").join(&written)).map_err(|error| {
+            let cause = format!("cannot tell which folder it is in: {error}");
+            Error::in_file(&inventory.to_string_lossy(), cause, "give its absolute path")
+        })?;
+        Ok(Self { folder, written, access, secrets: Vec::new() })
+    }
+
+    pub fn read_inventory(&self, path: &Path) -> Result<Vec<u8>, Error> {
+        let read = || match self.access {
+            // A user's own inventory may come through a pipe.
+            Access::Anywhere => Ok(read_limited(path)?),
+            Access::InventoryFolder => Ok(read_limited(&self.admit(path)?)?),
+        };
+        read().map_err(|Unread(cause, _)| {
+            let hint = "name the inventory with `-f FILE`, or start one with `init`";
+            Error::in_file(&path.to_string_lossy(), format!("cannot read it: {cause}"), hint)
+        })
+    }
+
+    /// Reads the text file that `field` of `parent` names, starting from `folder`.
+    pub fn text(
+        &self,
+        parent: &Document,
+        field: &Field<LocalPath>,
+        folder: &Path,
+    ) -> Result<(PathBuf, Document), Error> {
+        let path = parent.get(field)?.starting_at(folder);
+        let refuse = |unread| refusal(parent, field, unread);
+        let bytes = self.admit(&path).and_then(|real| Ok(read_limited(&real)?)).map_err(refuse)?;
+        let shown = self.written.join(path.strip_prefix(&self.folder).unwrap_or(&path));
+        let document = Document::decode(&shown.to_string_lossy(), &bytes)?;
+        if holds_private_key(&document.text) {
+            return Err(refuse(Unread("it holds a private key".to_owned(), NO_SECRETS)));
+        }
+        Ok((path, document))
+    }
+
+    /// Measures the file that `field` of `parent` names, starting from `folder`.
+    pub fn binary(
+        &self,
+        parent: &Document,
+        field: &Field<LocalPath>,
+        folder: &Path,
+    ) -> Result<BinarySource, Error> {
+        let file = parent.get(field)?.starting_at(folder);
+        let measured = self.admit(&file).and_then(|real| Ok(measure(&real)?));
+        let (sha256, size) = measured.map_err(|unread| refusal(parent, field, unread))?;
+        Ok(BinarySource::Local { file, sha256, size })
+    }
+
+    /// The path with its links resolved, if that is a file we may read.
+    fn admit(&self, path: &Path) -> Result<PathBuf, Unread> {
+        let real = path.canonicalize();
+        if self.access == Access::InventoryFolder {
+            // One answer for missing and forbidden files, so that it tells nothing about the rest
+            // of the machine.
+            let folder = self.folder.canonicalize()?;
+            let inside = real.as_ref().ok().and_then(|real| real.strip_prefix(&folder).ok());
+            let is_hidden = |part: Component| part.as_os_str().as_encoded_bytes().starts_with(b".");
+            if inside.is_none_or(|inside| inside.components().any(is_hidden)) {
+                return Err(Unread(
+                    "it is missing, hidden, or outside the inventory's folder".to_owned(),
+                    "an offline plan reads only visible files in that folder; move the file there",
+                ));
+            }
+        }
+        let real = real?;
+        if self.secrets.iter().any(|secret| secret.canonicalize().is_ok_and(|path| path == real)) {
+            return Err(Unread("the inventory names it as a secret".to_owned(), NO_SECRETS));
+        }
+        if !real.metadata()?.is_file() {
+            return Err(Unread("it is not a regular file".to_owned(), "name a file"));
+        }
+        Ok(real)
+    }
+}
+
+const NO_SECRETS: &str = "plans show what playbooks hold, so deliver secrets some other way";
+
+fn refusal(parent: &Document, field: &Field<LocalPath>, Unread(cause, hint): Unread) -> Error {
+    parent.error(&field.at, format!("cannot read {}: {cause}", field.text), hint)
+}
+
+fn measure(path: &Path) -> io::Result<(String, u64)> {
+    let mut file = File::open(path)?;
+    let (mut hasher, mut size, mut chunk) = (Sha256::new(), 0, Vec::new());
+    while file.by_ref().take(1 << 16).read_to_end(&mut chunk)? > 0 {
+        hasher.update(&chunk);
+        size += chunk.len() as u64;
+        chunk.clear();
+    }
+    Ok((hex::encode(hasher.finalize()), size))
+}

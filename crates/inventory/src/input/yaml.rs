@@ -1,0 +1,171 @@
+//! Strict YAML, with the parser's complaints put into the user's terms.
+
+use provision_spec::nearest;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use serde_saphyr::{Error as YamlError, Location, MessageFormatter, Options, UserMessageFormatter};
+
+use super::{Document, Span};
+use crate::Error;
+
+/// What a secret's deserializer says about anything but a reference.
+pub(crate) const INLINE_SECRET: &str = "this must say where a secret is kept, not hold one";
+
+impl Document {
+    pub fn parse<T: DeserializeOwned + JsonSchema>(&self) -> Result<T, Error> {
+        let is_blank = |line: &str| matches!(line.trim().chars().next(), None | Some('#'));
+        if self.text.lines().all(|line| is_blank(line) || line.trim() == "---") {
+            let hint = "check that this is the right file, and that it was saved";
+            return Err(Error::in_file(&self.name, "the file is empty", hint));
+        }
+        serde_saphyr::from_str_with_options(&self.text, options()).or_else(|error| {
+            // A stray `---` at either end makes a second document, but an empty one.
+            if matches!(error.original_error(), YamlError::MultipleDocuments { .. })
+                && let Ok(all) = serde_saphyr::from_multiple_with_options(&self.text, options())
+                && let Ok([only]) = <[T; 1]>::try_from(all)
+            {
+                return Ok(only);
+            }
+            Err(self.explain(&error, Self::schema::<T>))
+        })
+    }
+
+    /// The JSON Schema of a document's type, in the draft that editors know best.
+    pub fn schema<T: JsonSchema>() -> Value {
+        let mut settings = schemars::generate::SchemaSettings::draft07();
+        settings.inline_subschemas = true;
+        settings.into_generator().into_root_schema_for::<T>().to_value()
+    }
+
+    fn explain(&self, error: &YamlError, schema: fn() -> Value) -> Error {
+        let at = error.location().map_or(0..0, |location| span_of(&location));
+        let subject = self.key_before(&at).map_or("this".to_owned(), |key| format!("`{key}`"));
+        let (cause, hint): (String, String) = match error.original_error() {
+            YamlError::SerdeUnknownField { field, expected, .. } => {
+                return self.unknown_key(&at, field, expected, &schema());
+            }
+            YamlError::SerdeMissingField { field, .. } => (
+                format!("the key `{field}` is missing"),
+                format!("add `{field}` here, or check its indentation"),
+            ),
+            YamlError::DuplicateMappingKey { key, .. } => (
+                format!("the key `{}` is given twice", key.as_deref().unwrap_or_default()),
+                "keep one; if it starts a new list item, put `- ` before it".into(),
+            ),
+            YamlError::NullIntoString { .. } => {
+                (format!("{subject} has no value"), "give it one, or remove it".into())
+            }
+            YamlError::Unexpected { expected, .. } => {
+                let (shape, hint) = shape(expected);
+                (format!("{subject} must be {shape}"), hint.into())
+            }
+            YamlError::Message { msg, .. } if msg == INLINE_SECRET => {
+                (INLINE_SECRET.into(), "write `{env: VARIABLE}` or `{file: PATH}`".into())
+            }
+            YamlError::UnsupportedTag { .. } => (
+                "YAML tags, which start with `!`, are not supported".into(),
+                "quote the value; for a secret, write `{env: VARIABLE}` or `{file: PATH}`".into(),
+            ),
+            YamlError::MultipleDocuments { .. } => (
+                "the file holds more than one YAML document".into(),
+                "remove the `---` line, or give each document a file of its own".into(),
+            ),
+            YamlError::Budget { .. }
+            | YamlError::AliasReplayLimitExceeded { .. }
+            | YamlError::AliasReplayStackDepthExceeded { .. } => (
+                "the YAML is nested too deeply, or expands to too many values".into(),
+                "write it with fewer levels and aliases".into(),
+            ),
+            other => (
+                format!("invalid YAML: {}", UserMessageFormatter.format_message(other)),
+                "check the indentation (spaces, not tabs), brackets and quotes up to here".into(),
+            ),
+        };
+        self.error(&at, cause, hint)
+    }
+
+    fn unknown_key(&self, at: &Span, key: &str, expected: &[&str], schema: &Value) -> Error {
+        let mut homes = Vec::new();
+        find_homes(schema, key, "", &mut homes);
+        let hint = if homes.is_empty() {
+            suggest(key, expected, "the keys here are")
+        } else {
+            format!("`{key}` belongs {}; check its indentation", homes.join(" or "))
+        };
+        // What an unknown key holds could be anything, a password included.
+        let head = self.text.get(..at.end).unwrap_or(&self.text).to_owned();
+        let head = Self { name: self.name.clone(), text: head };
+        match key.split_once([':', '=', ' ']) {
+            None => head.error(at, format!("unknown key `{key}`"), hint),
+            Some((key, _)) => {
+                head.error(at, format!("cannot read the key `{key}`"), "write `key: value`")
+            }
+        }
+    }
+
+    /// The key whose value starts at `at`, if the text just before it shows one.
+    fn key_before(&self, at: &Span) -> Option<&str> {
+        let head = self.text.get(..at.start)?.trim_end();
+        let head = head.strip_suffix(':').or(self
+            .text
+            .get(at.start..)?
+            .starts_with(':')
+            .then_some(head))?;
+        let key = head.rsplit(|c: char| !c.is_alphanumeric() && !"_-".contains(c)).next()?;
+        Some(key).filter(|key| !key.is_empty())
+    }
+}
+
+/// A hint for a word that is not among the known ones: the nearest, or else all of them.
+pub(crate) fn suggest(word: &str, known: &[&str], introduction: &str) -> String {
+    match nearest(word, known.iter().copied()) {
+        Some(near) => format!("did you mean `{near}`?"),
+        None => format!("{introduction} {}", known.join(", ")),
+    }
+}
+
+pub(crate) fn span_of(location: &Location) -> Span {
+    let bytes = |count: Option<u64>| count.and_then(|n| usize::try_from(n).ok()).unwrap_or(0);
+    let start = bytes(location.span().byte_offset());
+    start..start + bytes(location.span().byte_len())
+}
+
+fn options() -> Options {
+    let mut budget = serde_saphyr::Budget::default();
+    // One anchor shared by many members or tasks is ordinary use. The totals stop alias bombs.
+    budget.enforce_alias_anchor_ratio = false;
+    budget.max_depth = 16;
+    budget.max_nodes = 50_000;
+    budget.max_total_scalar_bytes = 8 << 20;
+    let mut options = Options::default();
+    options.budget = Some(budget);
+    options.alias_limits.max_total_replayed_events = 100_000;
+    options.reject_unsupported_tags = true;
+    options.with_snippet = false;
+    options
+}
+
+fn shape(expected: &str) -> (&'static str, &'static str) {
+    if expected.contains("sequence") {
+        ("a list", "write `[a, b]`, or one `- item` on each line")
+    } else if expected.contains("mapping") {
+        ("a mapping of keys to values", "write `key: value` lines, indented, or `{key: value}`")
+    } else {
+        ("a single value", "write one value, in quotes if it starts with `{` or `[`")
+    }
+}
+
+/// Collects the places in a schema where `key` is valid.
+fn find_homes(schema: &Value, key: &str, path: &str, homes: &mut Vec<String>) {
+    let schema = schema.get("items").unwrap_or(schema);
+    for (name, child) in schema.get("properties").and_then(Value::as_object).into_iter().flatten() {
+        if name == key {
+            homes.push(match path {
+                "" => "at the top level".to_owned(),
+                _ => format!("under `{path}`"),
+            });
+        }
+        find_homes(child, key, format!("{path}.{name}").trim_start_matches('.'), homes);
+    }
+}

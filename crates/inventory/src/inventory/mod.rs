@@ -1,0 +1,81 @@
+//! From the text of an inventory to a [`Cluster`].
+
+mod data_dir;
+mod members;
+mod secret;
+mod sections;
+mod syntax;
+mod values;
+mod warnings;
+
+use std::path::{Path, PathBuf};
+
+use crate::input::{Document, Files};
+use crate::{Access, Cluster, Error, SecretRef, playbook};
+
+/// Reads and checks an inventory and its playbooks. It reads no secret, key or etcd binary.
+pub fn load(path: &Path, access: Access) -> Result<Cluster, Error> {
+    parse(Files::beside(path, access)?.read_inventory(path)?, path, access)
+}
+
+/// Like [`load`], for an inventory that is taken to be at `path`, whether it is there or not.
+pub fn parse(text: impl AsRef<[u8]>, path: &Path, access: Access) -> Result<Cluster, Error> {
+    let mut files = Files::beside(path, access)?;
+    let document = Document::decode(&path.to_string_lossy(), text.as_ref())?;
+    let written: syntax::Inventory = document.parse()?;
+
+    let reader = Reader { document: &document, folder: &files.folder };
+    let name = document.get(&written.name)?;
+    let etcd = reader.etcd(&written.etcd)?;
+    let ssh = reader.ssh(&written.ssh, &crate::Ssh::default())?;
+    let mut cluster = Cluster {
+        protect: document.optional(&written.protect)?.unwrap_or(false),
+        folder: files.folder.clone(),
+        tls: reader.tls(&written.tls, &name)?,
+        members: reader.members(&written, &etcd, &ssh)?,
+        playbooks: Vec::new(),
+        warnings: Vec::new(),
+        name,
+        etcd,
+        ssh,
+    };
+    cluster.warnings = warnings::about(&cluster);
+
+    files.secrets = secret_files(&cluster);
+    cluster.playbooks = playbook::load_all(&document, &written.playbooks, &files)?;
+    playbook::check(&cluster)?;
+    Ok(cluster)
+}
+
+/// The JSON Schema of an inventory.
+pub fn schema() -> serde_json::Value {
+    Document::schema::<syntax::Inventory>()
+}
+
+/// An inventory to start from. It is valid if `name` is a valid [`Name`](crate::Name).
+pub fn starter(name: impl std::fmt::Display) -> String {
+    let name = name.to_string();
+    let reads_as_text = name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && crate::name::is_made_of(&name, "._-")
+        && !["null", "true", "false"].contains(&name.to_lowercase().as_str());
+    let name = if reads_as_text { name } else { serde_json::Value::from(name).to_string() };
+    include_str!("starter.yaml").replace("NAME", &name)
+}
+
+/// Turns the sections of one inventory into their checked forms.
+struct Reader<'a> {
+    document: &'a Document,
+    folder: &'a Path,
+}
+
+fn secret_files(cluster: &Cluster) -> Vec<PathBuf> {
+    let logins = || cluster.members.iter().map(|member| &member.ssh).chain([&cluster.ssh]);
+    let references = logins()
+        .flat_map(|ssh| [&ssh.password, &ssh.sudo_password])
+        .chain(cluster.tls.ca.iter().map(|ca| &ca.key))
+        .filter_map(|reference| match reference {
+            Some(SecretRef::File(path)) => Some(path),
+            _ => None,
+        });
+    references.chain(logins().filter_map(|ssh| ssh.key.as_ref())).cloned().collect()
+}

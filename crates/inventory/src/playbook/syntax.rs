@@ -1,0 +1,145 @@
+//! The keys of a playbook.
+
+use provision_spec::Tool;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::Name;
+use crate::input::{Field, LocalPath, Optional, or_empty};
+
+/// A string that is rendered for each member.
+pub(super) type Text = Field<String>;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Playbook {
+    #[serde(deserialize_with = "or_empty")]
+    pub tasks: Vec<Task>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Task {
+    pub id: Field<Name>,
+    #[serde(default, deserialize_with = "listed")]
+    pub members: Option<Vec<Field<Name>>>,
+    #[serde(default, deserialize_with = "or_empty")]
+    pub needs: Vec<Field<Name>>,
+    #[serde(default)]
+    pub when: Optional<String>,
+    #[serde(default)]
+    pub restarts: Optional<bool>,
+
+    pub user: Option<User>,
+    pub directory: Option<Directory>,
+    pub file: Option<File>,
+    pub binary: Option<Binary>,
+    pub link: Option<Link>,
+    pub unit: Option<Unit>,
+    pub sysctl: Option<Sysctl>,
+    pub command: Option<Command>,
+    pub certificates: Option<Certificates>,
+}
+
+/// A `members` key with nothing under it must not come to mean all members.
+fn listed<'de, D>(source: D) -> Result<Option<Vec<Field<Name>>>, D::Error>
+where
+    D: serde::Deserializer<'de>,
+{
+    or_empty(source).map(Some)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct User {
+    pub name: Text,
+    #[serde(default)]
+    pub home: Optional<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Directory {
+    pub path: Text,
+    #[serde(default)]
+    pub owner: Optional<String>,
+    #[serde(default)]
+    pub group: Optional<String>,
+    #[serde(default)]
+    pub mode: Optional<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct File {
+    pub path: Text,
+    #[serde(default)]
+    pub content: Optional<String>,
+    #[serde(default)]
+    pub template: Optional<LocalPath>,
+    #[serde(default)]
+    pub owner: Optional<String>,
+    #[serde(default)]
+    pub group: Optional<String>,
+    #[serde(default)]
+    pub mode: Optional<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Binary {
+    pub path: Text,
+    #[serde(default)]
+    pub source: Optional<LocalPath>,
+    #[serde(default)]
+    pub release: Optional<Tool>,
+    #[serde(default)]
+    pub owner: Optional<String>,
+    #[serde(default)]
+    pub group: Optional<String>,
+    #[serde(default)]
+    pub mode: Optional<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Link {
+    pub path: Text,
+    pub target: Text,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Unit {
+    pub name: Text,
+    #[serde(default)]
+    pub content: Optional<String>,
+    #[serde(default)]
+    pub template: Optional<LocalPath>,
+    #[serde(default)]
+    pub enabled: Optional<bool>,
+    #[serde(default)]
+    pub started: Optional<bool>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Sysctl {
+    pub key: Text,
+    pub value: Text,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Command {
+    pub run: Text,
+    #[serde(default)]
+    pub undo: Optional<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Certificates {
+    pub path: Text,
+    pub group: Text,
+}
