@@ -6,25 +6,22 @@
 use std::collections::BTreeMap;
 
 use crate::settings::{COMPACTION_MODE, RETENTION};
-use crate::{Line, SettingError, Version, overlay_settings, render_settings};
+use crate::{SettingError, Version, overlay_settings, render_settings};
 
 /// The edition that new clusters are built with.
 pub const DEFAULTS_EDITION: u32 = 1;
 
-/// The defaults of an edition, spelled for `version`. Edition 0 leaves everything to etcd.
-pub fn default_settings(edition: u32, version: Version) -> BTreeMap<String, String> {
+/// The defaults of an edition. So far they are the same for every version. Edition 0 leaves
+/// everything to etcd.
+pub fn default_settings(edition: u32, _version: Version) -> BTreeMap<String, String> {
     let mut defaults = Vec::new();
     if edition >= 1 {
         // Without compaction the history grows until the quota stops all writes.
         defaults.extend([(COMPACTION_MODE, "periodic"), (RETENTION, "1h")]);
         // A member that returns from a partition then cannot depose a healthy leader.
         defaults.push(("pre-vote", "true"));
-        // Before 3.5.10 the check can stop a sound member that has just been compacted.
-        if version.minor_line() >= Line::V3_6 {
-            defaults.push(("feature-gates", "InitialCorruptCheck=true"));
-        } else if version >= Line::V3_5.patch(10) {
-            defaults.push(("experimental-initial-corrupt-check", "true"));
-        }
+        // The initial corruption check stays off. Members that start together, as after a power
+        // cut, each wait out a timeout for every peer that is still in its own check.
     }
     defaults.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
 }

@@ -44,7 +44,7 @@ pub fn render_settings(settings: &Settings, version: Version) -> Result<Settings
                 let message = format!("{value:?} does not fit the setting `{key}`");
                 SettingError::new(key, message, format!("write {expected}"))
             })?;
-            if let Some(other) = checked.insert(flag.name, key) {
+            if let Some((other, _)) = checked.insert(flag.name, (key, value.clone())) {
                 let message = format!("`{other}` and `{key}` set the same thing");
                 let hint = "keep one; it is renamed to suit each etcd version";
                 return Err(SettingError::new(key, message, hint));
@@ -62,6 +62,7 @@ pub fn render_settings(settings: &Settings, version: Version) -> Result<Settings
         gates.sort();
         rendered.insert(FEATURE_GATES.to_owned(), gates.join(","));
     }
+    check_checkpoints(&checked)?;
     check_timing(&rendered)?;
     check_retention(&rendered)?;
     Ok(rendered)
@@ -149,6 +150,19 @@ fn check_available(key: &str, flag: &Flag, version: Version) -> Result<(), Setti
         _ => format!("the setting `{key}`"),
     };
     Err(SettingError::new(key, format!("etcd {version} does not have {what}"), hint))
+}
+
+/// etcd refuses to start if it is told to persist lease checkpoints but not to make them.
+fn check_checkpoints(checked: &BTreeMap<&str, (&String, String)>) -> Result<(), SettingError> {
+    let turned_on_by = |name| checked.get(name).filter(|(_, on)| on == "true").map(|(key, _)| key);
+    match turned_on_by("enable-lease-checkpoint-persist") {
+        Some(key) if turned_on_by("enable-lease-checkpoint").is_none() => Err(SettingError::new(
+            key,
+            "lease checkpoints are to be persisted, but they are not turned on".to_owned(),
+            "add LeaseCheckpoint=true to `feature-gates`",
+        )),
+        _ => Ok(()),
+    }
 }
 
 /// etcd refuses to start unless an election lasts between five heartbeats and 50 seconds.

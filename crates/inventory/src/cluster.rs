@@ -73,6 +73,8 @@ pub enum HostKeys {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Tls {
     pub enabled: bool,
+    /// Whether the client port also serves plain HTTP. It means nothing without `enabled`.
+    pub allow_plain_clients: bool,
     pub dir: PathBuf,
     pub ca: Option<OwnCa>,
     pub trust: Vec<PathBuf>,

@@ -90,6 +90,7 @@ impl Reader<'_> {
         let default_dir = || self.folder.join("pki").join(cluster.as_str());
         Ok(Tls {
             enabled: document.optional(&written.enabled)?.unwrap_or(true),
+            allow_plain_clients: document.optional(&written.allow_plain_clients)?.unwrap_or(false),
             dir: self.optional_path(&written.dir)?.unwrap_or_else(default_dir),
             ca: written.ca.as_ref().map(own_ca).transpose()?,
             trust: written.trust.iter().map(|file| self.path(file)).collect::<Result<_, _>>()?,

@@ -104,6 +104,8 @@ pub(super) struct Ssh {
 pub(super) struct Tls {
     /// Mutual TLS for clients and peers; false gives plain HTTP. Default: true.
     pub enabled: Optional<bool>,
+    /// Also serve clients without TLS or a certificate, while they move over. Default: false.
+    pub allow_plain_clients: Optional<bool>,
     /// Where the CA and client certificates are kept on this machine. Default: `pki/<name>`.
     pub dir: Optional<LocalPath>,
     /// Your own CA. Default: one is made on the first apply.

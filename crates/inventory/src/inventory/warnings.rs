@@ -24,6 +24,12 @@ pub(super) fn about(cluster: &Cluster) -> Vec<String> {
              change all data"
                 .to_owned(),
         );
+    } else if cluster.tls.allow_plain_clients {
+        warnings.push(
+            "`tls.allow_plain_clients` lets clients in without a certificate; remove it once they \
+             all use TLS"
+                .to_owned(),
+        );
     }
     let is_plain = matches!(&cluster.etcd.source, Source::Url(url) if url.starts_with("http://"));
     if is_plain && cluster.etcd.sha256.is_empty() {
