@@ -1,0 +1,163 @@
+//! Settings and upgrade paths, across versions.
+
+#![cfg(test)]
+
+use std::collections::BTreeMap;
+
+use provision_spec::{
+    DEFAULTS_EDITION, Line, Transition, Version, default_settings, effective_settings,
+    overlay_settings, render_settings, transition, version_risk,
+};
+
+fn v(text: &str) -> Version {
+    text.parse().unwrap()
+}
+
+/// Reads `key=value` pairs that are separated by spaces.
+fn settings(text: &str) -> BTreeMap<String, String> {
+    let pairs = text.split_whitespace().map(|pair| pair.split_once('=').unwrap());
+    pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+}
+
+#[test]
+fn a_setting_is_spelled_for_each_version_whichever_name_it_is_given() {
+    let old = settings(
+        "experimental-corrupt-check-time=1h experimental-initial-corrupt-check=true \
+         experimental-enable-lease-checkpoint=false",
+    );
+    let new = settings(
+        "corrupt-check-time=1h feature-gates=InitialCorruptCheck=true,LeaseCheckpoint=false",
+    );
+    for given in [&old, &new] {
+        for (version, wanted) in
+            [("3.4.45", &old), ("3.5.30", &old), ("3.6.0", &new), ("3.7.1", &new)]
+        {
+            assert_eq!(render_settings(given, v(version)).as_ref(), Ok(wanted), "{version}");
+        }
+    }
+    let freelist = settings("backend-bbolt-freelist-type=map");
+    let prefixed = settings("experimental-backend-bbolt-freelist-type=map");
+    assert_eq!(render_settings(&freelist, v("3.4.45")), Ok(prefixed.clone()));
+    assert_eq!(render_settings(&prefixed, v("3.5.0")), Ok(freelist));
+}
+
+#[test]
+fn a_refused_setting_says_what_to_do() {
+    for (given, version, hint) in [
+        ("max-learners=2", "3.5.30", "3.6.0 or later"),
+        ("tls-min-version=TLS1.3", "3.5.7", "3.5.8 or later"),
+        ("experimental-compact-hash-check-enabled=true", "3.4.45", "3.5.5 or later"),
+        ("enable-v2=true", "3.6.0", "3.5 is the last"),
+        ("feature-gates=PriorityRequest=true", "3.6.14", "3.7.0 or later"),
+        ("feature-gates=LeaseCheckpiont=true", "3.6.14", "`LeaseCheckpoint`"),
+        ("feature-gates=LeaseCheckpoint", "3.6.14", "true or false"),
+        ("feature-gates=LeaseCheckpointPersist=true", "3.6.14", "LeaseCheckpoint=true"),
+        ("quota-backend-byte=1", "3.5.30", "`quota-backend-bytes`"),
+        ("ETCD_SNAPSHOT_COUNT=1", "3.5.30", "`snapshot-count`"),
+        ("initial-corrupt-check=true", "3.5.30", "`experimental-initial-corrupt-check`"),
+        ("quota-backend-bytes=8GiB", "3.5.30", "plain digits"),
+        ("heartbeat-interval=100ms", "3.5.30", "without a unit"),
+        ("heartbeat-interval=300", "3.5.30", "set both"),
+        ("election-timeout=50001", "3.5.30", "50000"),
+        ("pre-vote=yes", "3.5.30", "true or false"),
+        ("log-level=warning", "3.5.30", "warn, error"),
+        ("auto-compaction-retention=1d", "3.5.30", "72h"),
+        ("auto-compaction-mode=revision auto-compaction-retention=1h", "3.5.30", "revisions"),
+        ("corrupt-check-time=1h experimental-corrupt-check-time=2h", "3.6.0", "keep one"),
+        ("data-dir=/x", "3.5.30", "`etcd.data_dir`"),
+        ("initial-cluster-state=existing", "3.5.30", "`members`"),
+        ("force-new-cluster=true", "3.5.30", "`recover`"),
+    ] {
+        let error = render_settings(&settings(given), v(version)).unwrap_err();
+        assert!(error.hint.contains(hint), "{given}: {error:?}");
+        assert!(settings(given).contains_key(&error.key), "{given}: {error:?}");
+    }
+}
+
+#[test]
+fn an_overlay_replaces_a_setting_under_any_name() {
+    let base =
+        settings("corrupt-check-time=1h feature-gates=LeaseCheckpoint=true,CompactHashCheck=true");
+    let over = settings(
+        "experimental-corrupt-check-time=2h experimental-enable-lease-checkpoint=false \
+         feature-gates=InitialCorruptCheck=true",
+    );
+    let wanted = settings(
+        "corrupt-check-time=2h \
+         feature-gates=CompactHashCheck=true,InitialCorruptCheck=true,LeaseCheckpoint=false",
+    );
+    assert_eq!(render_settings(&overlay_settings(&base, &over), v("3.6.14")), Ok(wanted));
+}
+
+/// Changing what an edition yields would restart every cluster that was built with it.
+#[test]
+fn the_first_edition_of_defaults_is_frozen() {
+    let wanted =
+        settings("auto-compaction-mode=periodic auto-compaction-retention=1h pre-vote=true");
+    for line in Line::SUPPORTED {
+        assert_eq!(default_settings(1, line.patch(0)), wanted);
+        assert_eq!(effective_settings(1, &settings(""), line.patch(0)).as_ref(), Ok(&wanted));
+    }
+}
+
+#[test]
+fn revision_mode_does_not_inherit_a_time() {
+    let user = settings("auto-compaction-mode=revision pre-vote=false");
+    assert_eq!(effective_settings(DEFAULTS_EDITION, &user, v("3.5.30")), Ok(user));
+}
+
+#[test]
+fn safe_changes_of_version() {
+    for (from, to, wanted) in [
+        ("3.5.30", "3.5.30", Transition::None),
+        ("3.5.30", "3.5.16", Transition::Patch),
+        ("3.4.23", "3.5.16", Transition::Upgrade { warning: None }),
+        ("3.5.32", "3.6.0", Transition::Upgrade { warning: None }),
+        ("3.6.11", "3.7.0", Transition::Upgrade { warning: None }),
+        ("3.7.1", "3.6.14", Transition::Downgrade),
+        ("3.6.14", "3.5.30", Transition::Downgrade),
+        ("3.5.30", "3.4.32", Transition::DowngradeByFlag),
+    ] {
+        assert_eq!(transition(v(from), v(to)), Ok(wanted), "{from} to {to}");
+    }
+    let warned = transition(v("3.5.26"), v("3.6.14"));
+    assert!(
+        matches!(warned, Ok(Transition::Upgrade { warning: Some(text) }) if text.contains("3.5.32"))
+    );
+}
+
+#[test]
+fn an_unsafe_change_names_the_way() {
+    for (from, to, way) in [
+        ("3.5.25", "3.6.14", "3.5.32 or a later 3.5 and apply, then to 3.6.14"),
+        ("3.6.10", "3.7.1", "3.6.11 or a later 3.6 and apply, then to 3.7.1"),
+        ("3.4.23", "3.6.14", "3.5.32 or a later 3.5 and apply, then to 3.6.14"),
+        ("3.7.1", "3.5.30", "3.6.11 or a later 3.6 and apply, then to 3.5.30"),
+        ("3.5.30", "3.4.31", "3.4.32 or a later 3.4"),
+    ] {
+        let hint = transition(v(from), v(to)).unwrap_err().hint();
+        assert_eq!(hint, format!("set `etcd.version` to {way}"));
+    }
+    assert_eq!(transition(v("3.3.27"), v("3.4.45")).unwrap_err().through, []);
+}
+
+#[test]
+fn every_way_that_is_named_is_safe() {
+    let all = || Line::SUPPORTED.into_iter().flat_map(|line| (0..40).map(move |n| line.patch(n)));
+    for (from, to) in all().flat_map(|from| all().map(move |to| (from, to))) {
+        let Err(refused) = transition(from, to) else { continue };
+        let end = refused.through.iter().fold(from, |at, &next| {
+            assert!(transition(at, next).is_ok(), "{refused:?}");
+            next
+        });
+        assert_eq!(end.minor_line(), to.minor_line(), "{refused:?}");
+    }
+}
+
+#[test]
+fn risky_versions() {
+    assert!(version_risk(v("3.4.45")).unwrap().contains("end of life"));
+    assert!(version_risk(v("3.5.2")).unwrap().contains("lose"));
+    assert!(version_risk(v("3.5.19")).unwrap().contains("learners"));
+    assert_eq!(version_risk(v("3.5.20")), None);
+}
