@@ -42,12 +42,31 @@ impl Document {
     }
 
     pub fn error(&self, at: &Span, cause: impl AsRef<str>, hint: impl AsRef<str>) -> Error {
-        let excerpt = Some(Box::new(excerpt(&self.text, at)));
-        Error { excerpt, ..Error::in_file(&self.name, cause, hint) }
+        let excerpt = excerpt(&self.text, at);
+        let hint = match paste_damage(&excerpt.text) {
+            Some(damage) => format!("{damage}; if that is not it, {}", hint.as_ref()),
+            None => hint.as_ref().to_owned(),
+        };
+        Error { excerpt: Some(Box::new(excerpt)), ..Error::in_file(&self.name, cause, hint) }
     }
 
     pub fn line_of(&self, at: &Span) -> usize {
         self.text.bytes().take(at.start).filter(|byte| *byte == b'\n').count() + 1
+    }
+}
+
+/// What copying from a web page or a chat has left in a line, which is hard to see.
+fn paste_damage(line: &str) -> Option<&'static str> {
+    if line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
+        Some("this line has a non-breaking or other special space, so retype its spaces")
+    } else if line.contains(['\u{200b}', '\u{feff}']) {
+        Some("this line has an invisible character, so retype it")
+    } else if line.contains(['“', '”', '‘', '’']) {
+        Some("this line has curly quotes, so make them straight")
+    } else if line.starts_with("```") {
+        Some("this line is a Markdown fence, so remove it")
+    } else {
+        None
     }
 }
 

@@ -3,6 +3,7 @@
 use super::Span;
 use crate::Excerpt;
 use crate::error::printable;
+use crate::name::is_made_of;
 
 /// How many characters to show on each side of the start of a fault.
 const REACH: usize = 100;
@@ -61,7 +62,8 @@ fn secret_start(line: &str) -> Option<usize> {
 
 fn is_reference(value: &str) -> bool {
     let value = value.trim_start_matches([' ', '{']);
-    value.starts_with("env:") || value.starts_with("file:")
+    let name = value.strip_prefix("env:").and_then(|rest| rest.split('}').next());
+    name.is_some_and(|name| is_made_of(name.trim(), "_")) || value.starts_with("file:")
 }
 
 /// Whether the line is indented under a key whose value is a secret.

@@ -39,7 +39,7 @@ impl Document {
     }
 
     fn explain(&self, error: &YamlError, schema: fn() -> Value) -> Error {
-        let at = error.location().map_or(0..0, |location| span_of(&location));
+        let at = error.location().map_or(0..0, |location| self.find(&location));
         let subject = self.key_before(&at).map_or("this".to_owned(), |key| format!("`{key}`"));
         let (cause, hint): (String, String) = match error.original_error() {
             YamlError::SerdeUnknownField { field, expected, .. } => {
@@ -61,8 +61,14 @@ impl Document {
                 (format!("{subject} must be {shape}"), hint.into())
             }
             YamlError::Message { msg, .. } if msg == INLINE_SECRET => {
-                (INLINE_SECRET.into(), "write `{env: VARIABLE}` or `{file: PATH}`".into())
+                let hint = "write `{env: VARIABLE}` or `{file: PATH}`";
+                return self.up_to(at.start).error(&at, INLINE_SECRET, hint);
             }
+            YamlError::UnknownAnchor { .. } => (
+                "this alias has no anchor before it".into(),
+                "mark a value with `&name` first, or quote this one if the `*` is part of it"
+                    .into(),
+            ),
             YamlError::UnsupportedTag { .. } => (
                 "YAML tags, which start with `!`, are not supported".into(),
                 "quote the value; for a secret, write `{env: VARIABLE}` or `{file: PATH}`".into(),
@@ -94,14 +100,32 @@ impl Document {
             format!("`{key}` belongs {}; check its indentation", homes.join(" or "))
         };
         // What an unknown key holds could be anything, a password included.
-        let head = self.text.get(..at.end).unwrap_or(&self.text).to_owned();
-        let head = Self { name: self.name.clone(), text: head };
         match key.split_once([':', '=', ' ']) {
-            None => head.error(at, format!("unknown key `{key}`"), hint),
+            None => self.up_to(at.end).error(at, format!("unknown key `{key}`"), hint),
             Some((key, _)) => {
-                head.error(at, format!("cannot read the key `{key}`"), "write `key: value`")
+                let cause = format!("`{key}` must be followed by a colon and a space");
+                self.up_to(at.start + key.len()).error(at, cause, "write `key: value`")
             }
         }
+    }
+
+    /// The document without what follows `end`, so that an excerpt cannot show it.
+    fn up_to(&self, end: usize) -> Self {
+        Self { name: self.name.clone(), text: self.text.get(..end).unwrap_or_default().to_owned() }
+    }
+
+    /// Errors from the scanner come with a line and a column only.
+    fn find(&self, location: &Location) -> Span {
+        if location.span().byte_offset().is_some() {
+            return span_of(location);
+        }
+        let skip = |count: u64| usize::try_from(count.saturating_sub(1)).unwrap_or(0);
+        let above = self.text.split_inclusive('\n').take(skip(location.line()));
+        let line_start: usize = above.map(str::len).sum();
+        let line = self.text.get(line_start..).unwrap_or_default();
+        let start = line_start
+            + line.chars().take(skip(location.column())).map(char::len_utf8).sum::<usize>();
+        start..start
     }
 
     /// The key whose value starts at `at`, if the text just before it shows one.

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use minijinja::value::ValueKind;
 use minijinja::{AutoEscape, Environment, ErrorKind, Output, State, UndefinedBehavior, Value};
+use provision_spec::nearest;
 
 use super::context::VARIABLES;
 use crate::Error;
-use crate::input::{Document, Span, suggest};
+use crate::input::{Document, Span};
 use crate::name::is_made_of;
 
 /// Instructions that one rendering may execute.
@@ -118,8 +119,15 @@ impl Template {
     }
 
     fn undefined(&self, name: &str, range: &Span) -> Error {
-        let hint = suggest(name, &VARIABLES, "the variables are");
+        let hint = match nearest(name, VARIABLES) {
+            Some(near) => format!("did you mean `{near}`?"),
+            None => {
+                "templates see `cluster` and `member`; docs/playbooks.md lists their fields".into()
+            }
+        };
+        let is_filter = self.text.get(..range.start).is_some_and(|it| it.trim_end().ends_with('|'));
         let cause = match name {
+            _ if is_filter => "this filter is given a variable that is not defined".to_owned(),
             _ if is_made_of(name, "._") => format!("`{name}` is not defined"),
             _ => "this uses a variable that is not defined".to_owned(),
         };
