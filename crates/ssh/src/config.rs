@@ -78,6 +78,7 @@ pub(crate) enum Via {
 pub(crate) struct Settings {
     pub target: Target,
     pub is_jump: bool,
+    pub home: PathBuf,
     pub hostname: String,
     pub port: u16,
     pub user: String,
@@ -170,12 +171,14 @@ impl Settings {
         let path = |text: &str| {
             environment.expand_tilde(expand_variables(&expand_tokens(text, &tokens)).as_ref())
         };
-        // ssh -G has already expanded the tilde in some options, to the account's home.
+        // In some options ssh -G has already expanded the tilde, to the account's home. That looks
+        // the same as a path written out in full, so we go by where the file is.
         let rehomed = |text: &str| {
             let path = path(text);
-            match account.home.as_ref().and_then(|home| path.strip_prefix(home.join(".ssh")).ok()) {
-                Some(rest) => environment.home.join(".ssh").join(rest),
-                None => path,
+            let rest = account.home.as_ref().and_then(|home| path.strip_prefix(home).ok());
+            match rest.map(|rest| (rest.starts_with(".ssh"), environment.home.join(rest))) {
+                Some((is_standard, moved)) if is_standard || moved.exists() => moved,
+                _ => path,
             }
         };
         let files = |name: &str, default: &str| match config.get(name).unwrap_or(default) {
@@ -232,6 +235,7 @@ impl Settings {
         Self {
             target: target.clone(),
             is_jump: false,
+            home: environment.home.clone(),
             via,
             chosen_keys,
             default_keys,

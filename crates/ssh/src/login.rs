@@ -20,13 +20,16 @@ use crate::{
 /// One reply may wait for a person to touch a token or approve a push message.
 const REPLY_LIMIT: Duration = Duration::from_secs(45);
 
+/// How many accepted steps of a login by several methods may each ask for the password anew.
+const MAX_STEPS: usize = 3;
+
 struct Login<'a> {
     handle: &'a mut Handle<KeyCheck>,
     settings: &'a Settings,
     prompts: Option<&'a Prompts>,
     key_files: &'a KeyFiles,
     agent: Option<Agent>,
-    /// Passwords sent so far. None is sent twice, since failures can lock the account.
+    /// Passwords refused so far. They are few, since failures can lock the account.
     sent: Vec<Secret>,
     /// What was tried or could not be, for the error message.
     story: Vec<String>,
@@ -74,7 +77,7 @@ impl Login<'_> {
         // Nearly every server takes keys, so we save the round trip that would ask.
         let mut offered = vec![MethodKind::PublicKey];
         let mut has_asked = false;
-        let mut rounds = 0;
+        let mut steps = 0;
         loop {
             if identities.is_empty() {
                 methods.retain(|method| *method != MethodKind::PublicKey);
@@ -98,11 +101,9 @@ impl Login<'_> {
                     return Err(format!("the server wants {}", names.join(" or ")));
                 }
             };
-            if matches!(next, Some(MethodKind::KeyboardInteractive | MethodKind::Password)) {
-                rounds += 1;
-                if self.sent.len() == sent_before || rounds > TRIES {
-                    methods.retain(|method| Some(*method) != next);
-                }
+            let asks = matches!(next, Some(MethodKind::KeyboardInteractive | MethodKind::Password));
+            if asks && self.sent.len() == sent_before {
+                methods.retain(|method| Some(*method) != next);
             }
             match result {
                 Some(AuthResult::Success) => return Ok(()),
@@ -113,7 +114,9 @@ impl Login<'_> {
                     return Err(HUNG_UP.into());
                 }
                 Some(AuthResult::Failure { remaining_methods, partial_success }) => {
-                    if partial_success {
+                    if partial_success && steps < MAX_STEPS {
+                        steps += 1;
+                        self.sent.clear();
                         self.story =
                             vec!["the first step was accepted, but it is not enough".into()];
                     }
@@ -136,7 +139,7 @@ impl Login<'_> {
             .filter_map(|name| name.parse().ok())
             .filter(|method| match method {
                 MethodKind::PublicKey => !config.is_off("pubkeyauthentication"),
-                MethodKind::Password => can_answer && !config.is_off("passwordauthentication"),
+                MethodKind::Password => !config.is_off("passwordauthentication"),
                 MethodKind::KeyboardInteractive => !config.is_off("kbdinteractiveauthentication"),
                 _ => false,
             })
@@ -209,7 +212,7 @@ impl Login<'_> {
 
     async fn interactive(&mut self) -> Attempt {
         // A challenge cannot be left unanswered, so none is requested that we could not answer.
-        if !self.sent.is_empty() && self.settings.target.password.is_some() {
+        if self.is_out_of_passwords() {
             return Ok(None);
         }
         let user = &self.settings.user;
@@ -245,10 +248,17 @@ impl Login<'_> {
         }
     }
 
+    fn is_out_of_passwords(&self) -> bool {
+        self.sent.len() >= if self.settings.target.password.is_some() { 1 } else { TRIES }
+    }
+
     async fn next_password(&mut self) -> Option<Secret> {
+        if self.is_out_of_passwords() {
+            return None;
+        }
         let settings = self.settings;
         let password = match &settings.target.password {
-            Some(given) => self.sent.is_empty().then(|| given.clone())?,
+            Some(given) => given.clone(),
             None => {
                 let (user, host) = (settings.user.clone(), settings.target.host.clone());
                 let prompt = format!("Password for {user}@{host}: ");

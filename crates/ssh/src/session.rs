@@ -131,7 +131,7 @@ impl Session {
     ) -> Result<Result<Output, LockBusy>, RunError> {
         let tag = frame::random_id();
         let (wait, holder) = (lock.wait.as_secs_f64(), quote(&lock.holder));
-        let script = format!("_r_take_lock {wait:.3} {holder} {tag}; {script}");
+        let script = format!("_r_take_lock {wait:.3} {holder} {tag}\n{script}");
         let frame = Frame::script(Mode::Run, &script, Some(&lock.path))?;
         let output = self.call(frame, deadline.saturating_add(lock.wait)).await?;
         let Some((_, refusal)) = output.stderr.split_once(&tag) else { return Ok(Ok(output)) };

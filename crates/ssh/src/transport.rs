@@ -114,6 +114,7 @@ impl Transport {
         let shell = crate::environment::path_variable("SHELL").unwrap_or_else(|| "/bin/sh".into());
         let mut child = Command::new(shell)
             .args(["-c", &format!("exec {command}")])
+            .env("HOME", &settings.home)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())

@@ -14,7 +14,8 @@ use crate::{TunnelError, frame::random_id, handshake::Link, quote, start::Starti
 
 const RELAY: &str = include_str!("relay.sh");
 
-/// Read it or drop it: some megabytes of unread data stall the host's whole connection.
+/// Read it or drop it: tens of megabytes of unread data stall the host's whole connection.
+/// Through the relay, shutting down the writing side ends the reading side too.
 pub struct Tunnel {
     stream: ChannelStream<Msg>,
     _link: Arc<Link>,
