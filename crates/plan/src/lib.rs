@@ -1,1 +1,32 @@
-//! observed state, planners and diagnosis
+//! Internal to etcdctl-provision, with no stable API: observed state, the ownership record, the
+//! planners, the quorum permit and the rules of diagnosis. Nothing here does I/O or reads a clock.
+
+pub mod action;
+pub mod apply;
+pub mod assumptions;
+pub mod audit;
+mod converge;
+pub mod desired;
+pub mod diagnosis;
+mod drift;
+pub mod finding;
+pub mod flags;
+pub mod former;
+pub mod health;
+pub mod ids;
+pub mod layout;
+pub mod maintenance;
+pub mod model;
+pub mod observed;
+mod ownership;
+pub mod quorum;
+pub mod record;
+pub mod refusal;
+pub mod reset;
+pub mod step;
+pub mod stored;
+mod survey;
+mod trust;
+
+pub use survey::{Fresh, Inputs, Terms};
+pub use trust::{CertificateWish, names as certificate_names};

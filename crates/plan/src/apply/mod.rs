@@ -1,0 +1,121 @@
+//! Plans `apply`: the steps from what was seen to what the inventory says.
+//!
+//! The order is the safety argument. Everything that disturbs nobody comes first, on all hosts.
+//! Then the cluster is made as strong as it can be (members started, dead ones removed, new ones
+//! joined), and only then are votes spent on removals and restarts. Nothing is deleted until the
+//! result has proved healthy.
+
+mod clients;
+mod guards;
+mod membership;
+mod records;
+mod rollout;
+mod sequence;
+mod versions;
+
+use crate::desired::Posture;
+use crate::flags::Transport;
+use crate::observed::Sight;
+use crate::record::{Founding, Intent};
+use crate::refusal::Refusal;
+use crate::step::{Builder, Plan};
+use crate::survey::{Inputs, Survey};
+use crate::trust::{self, CertificateWish, Trust};
+use membership::Membership;
+use rollout::Rollout;
+use versions::VersionChange;
+
+pub fn plan(inputs: Inputs, wish: CertificateWish) -> Result<Plan, Refusal> {
+    let planned = plan_in_sight(inputs, wish);
+    // Giving up a host would not help if its vote is needed, and then that is the thing to say.
+    if let Err(Refusal::CannotSee { hosts, can_give_up: true }) = &planned {
+        let mut terms = inputs.terms.clone();
+        terms.give_up.extend(hosts.iter().map(|(host, _)| host.0.clone()));
+        if let Err(risk @ Refusal::Quorum { .. }) =
+            plan_in_sight(Inputs { terms: &terms, ..inputs }, wish)
+        {
+            return Err(risk);
+        }
+    }
+    planned
+}
+
+/// One plan in the making.
+struct Run<'a> {
+    survey: &'a Survey<'a>,
+    wish: CertificateWish,
+    trust: Option<Trust>,
+    /// Some member has to learn of the signer, or of TLS, before anyone may rely on it.
+    trust_first: bool,
+    founding: Option<Founding>,
+    membership: Membership<'a>,
+    versions: VersionChange,
+    rollouts: Vec<Rollout<'a>>,
+    builder: Builder,
+}
+
+fn plan_in_sight(inputs: Inputs, wish: CertificateWish) -> Result<Plan, Refusal> {
+    let survey = &Survey::new(inputs)?;
+    survey.require_settled(|intent| {
+        matches!(intent, Intent::Bootstrap(_)) || Some(intent) == wish.intent().as_ref()
+    })?;
+    guards::check(survey)?;
+
+    let founding = founding(survey)?;
+    let trust = Trust::new(survey, wish)?;
+    let voters = || survey.seen.seen().map(|(_, host)| host).filter(|host| survey.holds_data(host));
+    let trust_first =
+        trust.as_ref().is_some_and(|trust| voters().any(|host| trust.is_news_to(host)));
+    let membership = match &founding {
+        Some(founding) => Membership::founded(survey, founding),
+        None => Membership::observed(survey, trust_first)?,
+    };
+
+    let last = match &trust {
+        None => Posture { transport: Transport::Plain, trust: Vec::new() },
+        Some(trust) => Posture { transport: Transport::Tls, trust: trust.bundle.clone() },
+    };
+    let interim = trust_first.then(|| {
+        let trusted = voters().flat_map(|host| &host.current).flat_map(|current| &current.trust);
+        let plain = voters().any(trust::is_plain);
+        Posture {
+            transport: if plain { Transport::Preparing } else { Transport::Tls },
+            trust: trust::union(last.trust.iter().chain(trusted)),
+        }
+    });
+    let mut rollouts = Vec::new();
+    for (site, role) in &membership.roles {
+        rollouts.extend(Rollout::new(survey, site, role, interim.as_ref(), &last)?);
+    }
+
+    let versions = VersionChange::new(survey)?;
+    let builder = survey.builder();
+    let run =
+        Run { survey, wish, trust, trust_first, founding, membership, versions, rollouts, builder };
+    run.sequence()
+}
+
+/// What to found the cluster with, if every host is proven never to have held it.
+fn founding(survey: &Survey) -> Result<Option<Founding>, Refusal> {
+    let recorded = match survey.intent() {
+        Some(Intent::Bootstrap(founding)) => Some(founding),
+        _ => None,
+    };
+    let has_run = survey.seen.seen().any(|(_, host)| host.has_run());
+    if has_run || (survey.cluster_id().is_some() && recorded.is_none()) {
+        return Ok(None);
+    }
+    let doubtful =
+        |(id, _): &(&_, &Sight)| survey.seen.hosts.contains_key(id) || !survey.terms.gives_up(id);
+    survey.require_sight(survey.seen.sights().filter(doubtful), survey.given_up.is_empty())?;
+    let cluster = survey.cluster;
+    if cluster.protect {
+        return Err(Refusal::ProtectedAndEmpty);
+    }
+    let founders =
+        cluster.members.iter().map(|it| (it.name.clone(), cluster.peer_url(it))).collect();
+    Ok(Some(match recorded {
+        Some(recorded) if recorded.founders == founders => recorded.clone(),
+        _ => Founding { token: survey.fresh.token.clone(), founders },
+    }))
+}

@@ -1,0 +1,232 @@
+//! Sorts what differs on one host by when it may be done: while the member runs, while it is
+//! stopped, after it is back, or once the whole cluster has proved healthy.
+
+use std::collections::BTreeSet;
+
+use provision_inventory::{BinarySource, Cluster, HostPath, Resource, Task};
+use provision_spec::Tool;
+
+use crate::action::{Action, Change, Install};
+use crate::desired::{Desired, in_generation};
+use crate::drift::{Drift, drift};
+use crate::layout;
+use crate::observed::{PathKind, Process};
+use crate::ownership::{claims, recorded};
+use crate::record::{Key, Owned, Thing, undo_order};
+use crate::refusal::Refusal;
+use crate::step::Diff;
+use crate::survey::Site;
+
+/// A step that has yet to be given its place.
+#[derive(Debug, Clone)]
+pub(crate) struct Item {
+    pub name: String,
+    pub action: Action,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Work {
+    pub before: Vec<Item>,
+    pub switch: Vec<Change>,
+    pub after: Vec<Item>,
+    pub tidy: Vec<Change>,
+    /// What the record lists when all is done.
+    pub owned: Vec<Owned>,
+    /// What it lists meanwhile: that, and what is yet to be undone.
+    pub owned_meanwhile: Vec<Owned>,
+    pub diffs: Vec<Diff>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Before,
+    Switch,
+    After,
+}
+
+impl Work {
+    pub fn new(cluster: &Cluster, site: &Site, desired: &Desired) -> Result<Self, Refusal> {
+        let mut work = Self::default();
+        let mut tasks: Vec<&Task> = Vec::new();
+        for task in &desired.tasks {
+            match occupied_link(site, task) {
+                Some(path) => work.warnings.push(format!(
+                    "{path} on {} is not ours and stays; ours is in {}/bin",
+                    site.id,
+                    layout::current(cluster)
+                )),
+                None => tasks.push(task),
+            }
+        }
+        work.owned = claims(cluster, site, &tasks);
+        work.undo_dropped(cluster, site, desired);
+
+        for (task, phase) in phases(&tasks) {
+            if in_generation(cluster, &task.resource) {
+                continue;
+            }
+            let Some(drift) = drift(cluster, site.host, &task.id, &task.resource) else { continue };
+            let place = layout::place(cluster, &task.resource);
+            if let (Drift::Blocked, Some((path, _))) = (drift, &place) {
+                let (host, path, task) = (site.id.clone(), path.clone(), task.id.clone());
+                return Err(Refusal::InTheWay { host, path, task });
+            }
+            work.diffs.extend(diff(site, task, drift, place));
+            work.put(cluster, site, task, phase, drift);
+        }
+        Ok(work)
+    }
+
+    fn put(&mut self, cluster: &Cluster, site: &Site, task: &Task, phase: Phase, drift: Drift) {
+        let original = self.owned.iter().any(|owned| match (&owned.thing, &task.resource) {
+            (Thing::Unit { name, replaced, .. }, Resource::Unit { name: ours, .. }) => {
+                *replaced && name == ours
+            }
+            (Thing::File { path, replaced }, resource) => {
+                *replaced && layout::place(cluster, resource).is_some_and(|(ours, _)| ours == *path)
+            }
+            _ => false,
+        });
+
+        if let Resource::Binary { path, attrs, source } = &task.resource {
+            let version = cluster.etcd.version;
+            let (reason, needed_to_start) = match source {
+                BinarySource::Release(tool) if drift == Drift::Missing => {
+                    (format!("{} {version}", tool.name()), *tool == Tool::Etcd)
+                }
+                _ => (format!("{path}: {}", drift.reason()), true),
+            };
+            let (path, attrs, source, arch) =
+                (path.clone(), attrs.clone(), source.clone(), site.host.arch);
+            let action = Action::Install(Install { path, attrs, source, version, arch, original });
+            // A new member holds its election while its tools are still on their way.
+            let late = !needed_to_start && site.host.current.is_none() && site.host.data.is_none();
+            let items =
+                if late || phase == Phase::After { &mut self.after } else { &mut self.before };
+            items.push(Item { name: format!("install-{}", task.id), action, reason });
+            return;
+        }
+
+        let change =
+            Change::Put { task: task.id.clone(), resource: task.resource.clone(), original };
+        let items = match phase {
+            Phase::Switch if drift.is_substantial() => return self.switch.push(change),
+            Phase::Before | Phase::Switch => &mut self.before,
+            Phase::After => &mut self.after,
+        };
+        // The built-in tasks share one step, which saves round trips and lines.
+        let name = if task.builtin { "configure".to_owned() } else { format!("task-{}", task.id) };
+        match items.iter_mut().find(|item| item.name == name) {
+            Some(Item { action: Action::Configure(changes), .. }) => changes.push(change),
+            _ => {
+                let reason = match task.builtin {
+                    true => drift.reason().to_owned(),
+                    false => format!("{} in {}: {}", task.id, task.playbook, drift.reason()),
+                };
+                items.push(Item { name, action: Action::Configure(vec![change]), reason });
+            }
+        }
+    }
+
+    fn undo_dropped(&mut self, cluster: &Cluster, site: &Site, desired: &Desired) {
+        let kept: BTreeSet<Key> = self.owned.iter().map(|owned| owned.thing.key()).collect();
+        let dropped: Vec<&Owned> =
+            recorded(site.host).iter().filter(|owned| !kept.contains(&owned.thing.key())).collect();
+        // A process with the desired digest was started after the undoing, whatever the record says.
+        let restarted = matches!(&site.host.pulse.process,
+            Process::Running { generation: Some(digest), .. } if *digest == desired.generation.digest);
+
+        let mut early = Vec::new();
+        for thing in undo_order(dropped.iter().copied()) {
+            let restarts = dropped.iter().any(|owned| owned.restarts && owned.thing == thing);
+            let changes = match thing.key() {
+                Key::Folder(_) | Key::User(_) => &mut self.tidy,
+                _ if restarts && !restarted => &mut self.switch,
+                _ => &mut early,
+            };
+            changes.push(Change::Undo(thing));
+        }
+        if !early.is_empty() {
+            let (name, reason) = ("undo".to_owned(), "no longer in the playbooks".to_owned());
+            self.before.push(Item { name, action: Action::Configure(early), reason });
+        }
+
+        let version = cluster.etcd.version.to_string();
+        let superseded = site.host.installed.iter().filter(|folder| **folder != version);
+        let trees =
+            superseded.map(|folder| Thing::Tree { path: cluster.install_dir().join(folder) });
+        self.tidy.extend(trees.map(Change::Undo));
+
+        // Kept in their old order, so that an unfinished run's record is not written again.
+        let current =
+            |old: &Owned| self.owned.iter().find(|new| new.thing.key() == old.thing.key());
+        self.owned_meanwhile =
+            recorded(site.host).iter().map(|old| current(old).unwrap_or(old).clone()).collect();
+        for new in &self.owned {
+            if self.owned_meanwhile.iter().all(|old| old.thing.key() != new.thing.key()) {
+                self.owned_meanwhile.push(new.clone());
+            }
+        }
+        self.owned = self.owned_meanwhile.clone();
+        self.owned.retain(|owned| dropped.iter().all(|gone| gone.thing.key() != owned.thing.key()));
+    }
+}
+
+/// The links in `/usr/local/bin` are a convenience, and never replace somebody's program.
+fn occupied_link<'a>(site: &Site, task: &'a Task) -> Option<&'a HostPath> {
+    let Resource::Link { path, target } = &task.resource else { return None };
+    let foreign = site.host.paths.get(path)?.kind != PathKind::Link(target.clone());
+    let ours = recorded(site.host).iter().any(|owned| owned.thing.key() == Key::File(path));
+    (task.builtin && !task.restarts && foreign && !ours).then_some(path)
+}
+
+/// A task that restarts is done while the member is stopped, and what needs it follows the
+/// restart, unless another task that restarts needs that in turn.
+fn phases<'a>(tasks: &[&'a Task]) -> Vec<(&'a Task, Phase)> {
+    let mut awaited: BTreeSet<&str> = BTreeSet::new();
+    for task in tasks.iter().rev() {
+        if task.restarts || awaited.contains(task.id.as_str()) {
+            awaited.extend(task.needs.iter().map(String::as_str));
+        }
+    }
+    let mut late: BTreeSet<&str> = BTreeSet::new();
+    let mut phased = Vec::new();
+    for &task in tasks {
+        let follows = task.needs.iter().any(|need| late.contains(need.as_str()));
+        let phase = match (task.restarts, follows) {
+            (false, false) => Phase::Before,
+            (false, true) if !awaited.contains(task.id.as_str()) => Phase::After,
+            _ => Phase::Switch,
+        };
+        if phase != Phase::Before {
+            late.insert(&task.id);
+        }
+        phased.push((task, phase));
+    }
+    phased
+}
+
+/// The text of a file that not everyone on the host may read is taken to be a secret.
+fn diff(
+    site: &Site,
+    task: &Task,
+    drift: Drift,
+    place: Option<(HostPath, Option<String>)>,
+) -> Option<Diff> {
+    let (path, after) = place.filter(|_| drift.is_substantial())?;
+    let public = |mode: u32| mode & 0o004 != 0;
+    if matches!(&task.resource, Resource::File { attrs, .. } if !public(attrs.mode)) {
+        return None;
+    }
+    let before = match site.host.paths.get(&path) {
+        None if task.builtin => return None,
+        None => String::new(),
+        Some(state) => match &state.kind {
+            PathKind::File { content, .. } if public(state.ownership.mode) => content.clone()?,
+            _ => return None,
+        },
+    };
+    Some(Diff { member: site.id.clone(), path: path.to_string(), before, after: after? })
+}

@@ -1,0 +1,84 @@
+//! Matches the inventory's hosts to the record's, which leaves over the hosts it has dropped.
+
+use std::collections::BTreeMap;
+
+use provision_inventory::Cluster;
+
+use crate::ids::HostId;
+use crate::observed::{Former, Observation, Sight};
+use crate::record::Listed;
+
+/// Each inventory host's entry. What is on a host decides; the address speaks only for a host
+/// that has no record, and the name only for one that cannot be seen.
+pub(crate) fn entries<'a>(
+    cluster: &Cluster,
+    seen: &Observation,
+    listed: &'a [Listed],
+) -> BTreeMap<HostId, &'a Listed> {
+    let identity = seen.record().map(|record| &record.identity);
+    let mut found: BTreeMap<HostId, &Listed> = BTreeMap::new();
+    for round in 0..3 {
+        for member in &cluster.members {
+            let id = HostId::from(&member.name);
+            let host = seen.hosts.get(&id).and_then(Sight::host);
+            let own = host.and_then(|host| host.record.as_ref());
+            let slot = own.filter(|own| Some(&own.identity) == identity).map(|own| &own.slot);
+            let free = |entry: &&Listed| found.values().all(|taken| taken.slot != entry.slot);
+            let entry = listed.iter().filter(free).find(|entry| match round {
+                0 => slot == Some(&entry.slot),
+                1 => entry.address() == &member.address,
+                _ => host.is_none() && entry.name == member.name,
+            });
+            if let Some(entry) = entry {
+                found.entry(id).or_insert(entry);
+            }
+        }
+    }
+    found
+}
+
+/// The former hosts that have yet to be looked at. `remembered` is where the cluster was last
+/// seen from this controller; it counts only when no host in sight knows of a cluster.
+pub fn to_visit(
+    cluster: &Cluster,
+    seen: &Observation,
+    remembered: &[Listed],
+) -> BTreeMap<HostId, Listed> {
+    let listed = seen.record().map_or(remembered, |record| &record.members);
+    let taken = entries(cluster, seen, listed);
+    let mut visits = BTreeMap::new();
+    for entry in listed {
+        let visited = |former: &Former| {
+            former.listed.slot == entry.slot || former.listed.peer_url.host == entry.peer_url.host
+        };
+        if taken.values().any(|it| it.slot == entry.slot) || seen.former.values().any(visited) {
+            continue;
+        }
+        let mut id = HostId::from(&entry.name);
+        if seen.hosts.contains_key(&id) || seen.former.contains_key(&id) || visits.contains_key(&id)
+        {
+            id = HostId(format!("{}@{}", entry.name, entry.address()));
+        }
+        visits.insert(id, entry.clone());
+    }
+    visits
+}
+
+/// Adds what a visit found, and says whether the host still has a part in this cluster. One that
+/// was cleaned, reused, or is an inventory host under an old address has none.
+pub fn admit(
+    cluster: &Cluster,
+    seen: &mut Observation,
+    id: HostId,
+    listed: Listed,
+    sight: Sight,
+) -> bool {
+    let ours = sight.host().is_none_or(|host| {
+        let same_cluster = host.record.as_ref().is_some_and(|own| {
+            own.cluster == cluster.name && seen.record().is_none_or(|r| r.identity == own.identity)
+        });
+        same_cluster && seen.seen().all(|(_, other)| other.machine != host.machine)
+    });
+    seen.former.insert(id, Former { listed, sight: ours.then_some(sight) });
+    ours
+}

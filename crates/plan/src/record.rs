@@ -1,0 +1,295 @@
+//! The ownership record that each host keeps: which cluster it belongs to, who the other members
+//! are, what is under way, and everything that we created there.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use provision_inventory::{Address, Cluster, HostPath, Member, Name, Ssh, Url};
+use serde::{Deserialize, Serialize};
+
+use crate::ids::ClusterId;
+use crate::stored::{self, StoredError};
+
+pub const RECORD_FORMAT: u32 = 1;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Record {
+    pub format: u32,
+    pub cluster: Name,
+    /// Random, and kept for the cluster's whole life, restores included.
+    pub identity: String,
+    /// Grows with every write, so that the newest record can be told among the hosts'.
+    pub serial: u64,
+    /// `None` once `reset --data-only` has emptied the cluster.
+    pub cluster_id: Option<ClusterId>,
+    /// The edition of defaults that the cluster was built with.
+    pub defaults: u32,
+    /// A digest of the inventory that was last applied.
+    pub inventory: String,
+    /// The cluster's CAs, the one that signs first. Those of `tls.trust` are not among them.
+    pub authorities: Vec<Authority>,
+    pub members: Vec<Listed>,
+    pub intent: Option<Intent>,
+    /// Client certificates from `certs issue`, by name.
+    #[serde(default)]
+    pub clients: BTreeMap<String, Client>,
+    /// The `slot` of this host's own entry in `members`.
+    pub slot: String,
+    /// In the order of creation.
+    pub owned: Vec<Owned>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Authority {
+    pub fingerprint: String,
+    pub not_after: i64,
+    pub pem: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Client {
+    pub not_after: i64,
+    /// The fingerprint of its CA.
+    pub signer: String,
+}
+
+/// A host of the cluster.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Listed {
+    /// Stays with the host when its member's name or address changes.
+    pub slot: String,
+    pub name: Name,
+    pub peer_url: Url,
+    pub standing: Standing,
+    pub route: Route,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Standing {
+    Voter,
+    /// Anywhere between an empty host and a voter.
+    Joining,
+    /// Anywhere between a voter and a clean host.
+    Leaving,
+}
+
+/// How to log in to a host once the inventory has stopped saying so.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Route {
+    pub host: Option<String>,
+    pub port: Option<u16>,
+    pub jump: Option<String>,
+    pub host_key: Option<String>,
+    /// These two only where the member differed from the cluster, whose values are each
+    /// operator's own.
+    pub user: Option<String>,
+    pub key: Option<PathBuf>,
+}
+
+/// Work that takes several hosts. It is written down before it starts, and a rerun continues it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Intent {
+    Bootstrap(Founding),
+    Reset { data_only: bool },
+    RotateCa { finish: bool },
+}
+
+/// The arguments from which etcd derives a new cluster.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Founding {
+    pub token: String,
+    pub founders: BTreeMap<Name, Url>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Owned {
+    #[serde(flatten)]
+    pub thing: Thing,
+    /// Undoing it takes a restart of the member.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub restarts: bool,
+}
+
+/// Something we created or changed, with what it takes to put the host back. `before` and
+/// `replaced` say that it was there before us.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Thing {
+    User {
+        name: String,
+    },
+    /// A folder that is ours with all it holds.
+    Tree {
+        path: HostPath,
+    },
+    /// Removed only while empty.
+    Directory {
+        path: HostPath,
+        before: Option<Ownership>,
+    },
+    /// A data or WAL directory, and the mount point it was last seen on.
+    Data {
+        path: HostPath,
+        before: Option<Ownership>,
+        mount: String,
+    },
+    /// A file, link or binary.
+    File {
+        path: HostPath,
+        replaced: bool,
+    },
+    Unit {
+        name: String,
+        replaced: bool,
+        was_enabled: bool,
+        was_active: bool,
+    },
+    Sysctl {
+        key: String,
+        before: Option<String>,
+    },
+    Command {
+        id: String,
+        undo: Option<String>,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ownership {
+    pub owner: String,
+    pub group: String,
+    pub mode: u32,
+}
+
+/// What makes two things the same thing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Key<'a> {
+    User(&'a str),
+    Folder(&'a HostPath),
+    File(&'a HostPath),
+    Unit(&'a str),
+    Sysctl(&'a str),
+    Command(&'a str),
+}
+
+impl Record {
+    pub fn parse(text: &str) -> Result<Self, StoredError> {
+        stored::parse(text, RECORD_FORMAT)
+    }
+
+    /// Whether writing `other` over this one would tell a later run nothing new. Of a route only
+    /// the far end counts, as two operators may get there in different ways.
+    pub fn says_the_same(&self, other: &Self) -> bool {
+        let plain = |record: &Self| {
+            let mut record = Self { serial: 0, ..record.clone() };
+            for Listed { route, .. } in &mut record.members {
+                *route = Route { host: route.host.take(), port: route.port, ..Route::default() };
+            }
+            record
+        };
+        plain(self) == plain(other)
+    }
+
+    pub fn listed(&self, slot: &str) -> Option<&Listed> {
+        self.members.iter().find(|listed| listed.slot == slot)
+    }
+}
+
+impl Route {
+    pub fn of(cluster: &Cluster, member: &Member) -> Self {
+        let ssh = &member.ssh;
+        Self {
+            host: ssh.host.clone(),
+            port: ssh.port,
+            jump: ssh.jump.clone(),
+            host_key: ssh.host_key.clone(),
+            user: ssh.user.clone().filter(|_| ssh.user != cluster.ssh.user),
+            key: ssh.key.clone().filter(|_| ssh.key != cluster.ssh.key),
+        }
+    }
+
+    /// The settings to log in with, taking the rest from today's inventory.
+    pub fn over(&self, shared: &Ssh) -> Ssh {
+        Ssh {
+            host: self.host.clone(),
+            port: self.port.or(shared.port),
+            jump: self.jump.clone().or_else(|| shared.jump.clone()),
+            host_key: self.host_key.clone(),
+            user: self.user.clone().or_else(|| shared.user.clone()),
+            key: self.key.clone().or_else(|| shared.key.clone()),
+            ..shared.clone()
+        }
+    }
+}
+
+impl Listed {
+    pub fn address(&self) -> &Address {
+        &self.peer_url.host
+    }
+}
+
+impl Founding {
+    pub fn cluster_id(&self) -> ClusterId {
+        ClusterId::of_founders(self.founders.values(), &self.token)
+    }
+}
+
+impl Intent {
+    /// What is under way, and the command that finishes it.
+    pub fn describe(&self) -> (&'static str, &'static str) {
+        match self {
+            Self::Bootstrap(_) => ("the first apply", "apply"),
+            Self::Reset { data_only: false } => ("a reset", "reset"),
+            Self::Reset { data_only: true } => ("a reset", "reset --data-only"),
+            Self::RotateCa { finish: false } => ("a CA rotation", "certs rotate-ca"),
+            Self::RotateCa { finish: true } => ("a CA rotation", "certs rotate-ca --finish"),
+        }
+    }
+}
+
+impl Thing {
+    pub fn key(&self) -> Key<'_> {
+        match self {
+            Self::User { name } => Key::User(name),
+            Self::Tree { path } | Self::Directory { path, .. } | Self::Data { path, .. } => {
+                Key::Folder(path)
+            }
+            Self::File { path, .. } => Key::File(path),
+            Self::Unit { name, .. } => Key::Unit(name),
+            Self::Sysctl { key, .. } => Key::Sysctl(key),
+            Self::Command { id, .. } => Key::Command(id),
+        }
+    }
+
+    /// What undoing it does, as a line of a plan.
+    pub fn undoing(&self) -> String {
+        match self {
+            Self::User { name } => format!("remove user {name}"),
+            Self::Tree { path } => format!("remove {path}"),
+            Self::Directory { path, before: None } => format!("remove {path}, if empty"),
+            Self::Directory { path, before: Some(_) } => format!("restore the owner of {path}"),
+            Self::Data { path, before: None, .. } => format!("delete {path} with its data"),
+            Self::Data { path, before: Some(_), .. } => format!("delete the data in {path}"),
+            Self::File { path, replaced: false } => format!("remove {path}"),
+            Self::File { path, replaced: true } => format!("put back the original {path}"),
+            Self::Unit { name, replaced: false, .. } => format!("remove unit {name}"),
+            Self::Unit { name, replaced: true, .. } => format!("put back the original {name}"),
+            Self::Sysctl { key, .. } => format!("restore sysctl {key}"),
+            Self::Command { undo: Some(undo), .. } => format!("run: {undo}"),
+            Self::Command { id, undo: None } => format!("forget that {id} has run"),
+        }
+    }
+}
+
+/// The order of undoing: last made first, then folders from the inside out, then accounts.
+pub fn undo_order<'a>(owned: impl DoubleEndedIterator<Item = &'a Owned>) -> Vec<Thing> {
+    let mut things: Vec<_> = owned.rev().map(|owned| owned.thing.clone()).collect();
+    things.sort_by_key(|thing| match thing.key() {
+        Key::Folder(path) => (1, std::cmp::Reverse(path.as_str().matches('/').count())),
+        Key::User(_) => (2, std::cmp::Reverse(0)),
+        _ => (0, std::cmp::Reverse(0)),
+    });
+    things
+}

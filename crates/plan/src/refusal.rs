@@ -1,0 +1,176 @@
+//! Why a planner gives no plan. Nothing has been changed when one of these is returned.
+
+use provision_inventory::{HostPath, Name, Url};
+
+use crate::ids::HostId;
+use crate::observed::{Stage, Unreachable};
+use crate::quorum::QuorumRisk;
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("{0}")]
+    BadInput(String),
+    #[error("the inventory has no member {name}; it has {known}")]
+    UnknownMember { name: String, known: String },
+    #[error("{}", unseen(.hosts))]
+    CannotSee { hosts: Vec<(HostId, Unreachable)>, can_give_up: bool },
+    #[error("{0} and {1} are the same machine")]
+    DuplicateHost(HostId, HostId),
+    #[error("{0} and {1} hold the data of the same member")]
+    DuplicateData(HostId, HostId),
+    #[error("{host} belongs to the cluster {recorded}, and a cluster cannot be renamed")]
+    OtherName { host: HostId, recorded: Name },
+    #[error("{0} and {1} belong to two different clusters of the same name")]
+    TwoClusters(HostId, HostId),
+    #[error("{host} has an etcd that is not ours: {evidence}")]
+    Foreign { host: HostId, evidence: String },
+    #[error("{dir} on {host} holds something other than etcd's data: {entries}")]
+    DirectoryInUse { host: HostId, dir: HostPath, entries: String },
+    #[error("{mount} is not mounted on {host}, and {dir} belongs on it")]
+    Unmounted { host: HostId, dir: HostPath, mount: String },
+    #[error("{path} on {host} is in the way of the task {task}")]
+    InTheWay { host: HostId, path: HostPath, task: String },
+    #[error("the inventory says `protect: true`, and none of its hosts has any data")]
+    ProtectedAndEmpty,
+    #[error("the inventory says `protect: true`")]
+    Protected,
+    #[error("no host holds a cluster")]
+    NoCluster,
+    #[error("every member has lost its data")]
+    AllDataLost,
+    #[error("only {left} of {voters} members have their data and can be started: no quorum")]
+    QuorumLost { left: usize, voters: usize },
+    #[error("{what} was started and has not finished")]
+    Unfinished { what: &'static str, command: &'static str },
+    #[error("cannot {what}: {risk}")]
+    Quorum { what: String, risk: QuorumRisk },
+    #[error("{message}")]
+    UnsafeVersion { message: String, hint: String },
+    #[error("{what} cannot be done while {obstacle}")]
+    NotNow { what: String, obstacle: String, hint: &'static str },
+    #[error("{url} is wanted for {host} while another member still has it")]
+    UrlTaken { host: HostId, url: Url },
+    #[error("a certificate has to be issued, and {cause}")]
+    CaKeyMissing { cause: String, dir: String },
+    #[error(
+        "there is no CA yet, and one made where CI is set would be thrown away with the runner"
+    )]
+    CaInCi,
+    #[error("{message}")]
+    Unsupported { message: String, hint: &'static str },
+}
+
+fn unseen(hosts: &[(HostId, Unreachable)]) -> String {
+    let lines = hosts.iter().map(|(host, why)| format!("cannot look at {host}: {}", why.message));
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+impl Refusal {
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::BadInput(_) | Self::UnknownMember { .. } => "bad-input",
+            Self::CannotSee { hosts, .. } => {
+                match hosts.iter().all(|it| it.1.stage == Stage::Inspection) {
+                    true => "host-unusable",
+                    false => "ssh-unreachable",
+                }
+            }
+            Self::DuplicateHost(..) | Self::DuplicateData(..) => "duplicate-host",
+            Self::OtherName { .. } => "name-mismatch",
+            Self::TwoClusters(..) => "cluster-id-mismatch",
+            Self::Foreign { .. } => "foreign-cluster",
+            Self::DirectoryInUse { .. } | Self::InTheWay { .. } => "path-in-use",
+            Self::Unmounted { .. } => "data-unmounted",
+            Self::ProtectedAndEmpty | Self::Protected => "protected",
+            Self::NoCluster => "no-cluster",
+            Self::AllDataLost => "data-lost",
+            Self::QuorumLost { .. } => "quorum-lost",
+            Self::Unfinished { .. } => "unfinished",
+            Self::Quorum { .. } => "quorum-risk",
+            Self::UnsafeVersion { .. } => "unsafe-version",
+            Self::NotNow { .. } | Self::UrlTaken { .. } | Self::Unsupported { .. } => {
+                "unsafe-change"
+            }
+            Self::CaKeyMissing { .. } | Self::CaInCi => "ca-missing",
+        }
+    }
+
+    pub fn is_bad_input(&self) -> bool {
+        matches!(self, Self::BadInput(_) | Self::UnknownMember { .. })
+    }
+
+    pub fn hint(&self) -> String {
+        match self {
+            Self::BadInput(_) => "correct the inventory; `validate` checks it".into(),
+            Self::UnknownMember { .. } => "use one of those names".into(),
+            Self::CannotSee { hosts, can_give_up } => {
+                let mut hints: Vec<String> = Vec::new();
+                for (host, why) in hosts {
+                    let gone = *can_give_up && matches!(why.stage, Stage::Name | Stage::Route);
+                    let give_up =
+                        gone.then(|| format!("to go on without it, pass --give-up {host}"));
+                    for hint in [why.hint.clone()].into_iter().chain(give_up) {
+                        if !hints.contains(&hint) {
+                            hints.push(hint);
+                        }
+                    }
+                }
+                hints.join("\n")
+            }
+            Self::DuplicateHost(..) => "give each member a host of its own".into(),
+            Self::DuplicateData(..) => {
+                "stop etcd on the copy and move its `member` folder away, then apply again".into()
+            }
+            Self::OtherName { recorded, .. } => format!(
+                "set `name: {recorded}`; a second cluster on the same hosts takes its own \
+                 etcd.service and ports"
+            ),
+            Self::TwoClusters(..) => {
+                "run `reset` with an inventory that lists only the hosts of the one that should go"
+                    .into()
+            }
+            Self::Foreign { .. } => {
+                "to remove it, run `reset --purge`; to run beside it, set another etcd.service, \
+                 data_dir and ports"
+                    .into()
+            }
+            Self::DirectoryInUse { dir, .. } => {
+                format!("move that away, or name a directory of etcd's own, such as {dir}/etcd")
+            }
+            Self::Unmounted { mount, .. } => format!(
+                "mount {mount} and run this again; if the volume is gone for good, pass \
+                 --waive data-unmounted"
+            ),
+            Self::InTheWay { .. } => "move it away, or give the task another path".into(),
+            Self::ProtectedAndEmpty => {
+                "check the addresses; to bring the data back run `restore FILE`, and to start \
+                 empty set `protect: false`"
+                    .into()
+            }
+            Self::Protected => "if this cluster really should go, set `protect: false`".into(),
+            Self::NoCluster => "run `apply` to build it".into(),
+            Self::AllDataLost => {
+                "run `restore FILE` with a snapshot, or `reset` to start again empty".into()
+            }
+            Self::QuorumLost { .. } => {
+                "bring the other members back with their data (`start` releases a held one), or \
+                 run `recover` to rebuild from the best survivor"
+                    .into()
+            }
+            Self::Unfinished { command, .. } => format!("run `{command}` to finish it"),
+            Self::Quorum { risk, .. } => risk.hint().into(),
+            Self::UnsafeVersion { hint, .. } => hint.clone(),
+            Self::NotNow { hint, .. } | Self::Unsupported { hint, .. } => (*hint).into(),
+            Self::UrlTaken { .. } => {
+                "make this change in two applies: first free the address, then use it".into()
+            }
+            Self::CaKeyMissing { dir, .. } => format!(
+                "put the cluster's ca.pem and ca-key.pem back in {dir}; if the key is lost for \
+                 good, run `certs rotate-ca`"
+            ),
+            Self::CaInCi => {
+                "run `certs init` on a machine that keeps the key, and give the job tls.dir".into()
+            }
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Plans `reset`: undoes what the hosts' records list, and nothing else.
+
+use crate::action::Action;
+use crate::ids::HostId;
+use crate::observed::Host;
+use crate::record::{Intent, Record, Thing, undo_order};
+use crate::refusal::Refusal;
+use crate::step::{Builder, Consent, Plan};
+use crate::survey::{Inputs, Survey};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Reset {
+    /// Keep the installation, so that the next apply founds an empty cluster on it.
+    pub data_only: bool,
+    pub no_backup: bool,
+}
+
+pub fn plan(inputs: Inputs, reset: Reset) -> Result<Plan, Refusal> {
+    if inputs.cluster.protect {
+        return Err(Refusal::Protected);
+    }
+    let survey = Survey::for_removal(inputs)?;
+    for site in &survey.sites {
+        survey.require_own_directories(site)?;
+    }
+    let ours = survey.seen.seen().filter_map(|(id, host)| Some((id, host, host.record.as_ref()?)));
+    let ours: Vec<_> = ours.collect();
+    let mut builder = survey.builder();
+    let resumed = matches!(survey.intent(), Some(Intent::Reset { .. }));
+    let emptied =
+        |(_, host, record): &(_, &Host, &Record)| record.cluster_id.is_none() && !host.has_run();
+    if ours.is_empty() || (reset.data_only && !resumed && ours.iter().all(emptied)) {
+        return Ok(builder.plan);
+    }
+    if reset.data_only {
+        survey.require_settled(|intent| *intent != Intent::Reset { data_only: false })?;
+    }
+    for (id, host, _) in &ours {
+        survey.require_mounted(id, host)?;
+    }
+
+    // The intent is written only after the snapshot, so a resumed run has one already.
+    if !reset.no_backup && !resumed {
+        last_snapshot(&survey, &mut builder);
+    }
+    let (serial, intent) =
+        (survey.next_serial(), Some(Intent::Reset { data_only: reset.data_only }));
+    let members = survey.record.map(|record| record.members.clone()).unwrap_or_default();
+    let marked = |own: &Record| Record {
+        serial,
+        intent: intent.clone(),
+        members: members.clone(),
+        ..own.clone()
+    };
+    for (id, _, record) in ours.iter().filter(|(_, _, record)| record.intent != intent) {
+        builder.on(id, Action::Record(Box::new(marked(record))), "a reset has begun");
+    }
+    builder.barrier();
+    for (id, ..) in &ours {
+        builder.on(id, Action::Halt, "before any data goes, or survivors would hand it back");
+    }
+    builder.barrier();
+
+    // Former hosts go first, while the inventory's hosts still say where they are.
+    let (current, former): (Vec<_>, Vec<_>) =
+        ours.iter().partition(|(id, ..)| survey.seen.hosts.contains_key(id));
+    for (id, _, record) in former {
+        builder.on(id, Action::Uninstall(undo_order(record.owned.iter())), "a former member");
+    }
+    builder.barrier();
+    for (id, _, record) in &current {
+        match reset.data_only {
+            true => builder.on(id, wipe(record), "the cluster is emptied"),
+            false => builder.on(
+                id,
+                Action::Uninstall(undo_order(record.owned.iter())),
+                "all that its record lists",
+            ),
+        }
+    }
+    builder.barrier();
+    for (id, _, record) in current.iter().filter(|_| reset.data_only) {
+        let mut empty =
+            Record { serial: serial + 1, intent: None, cluster_id: None, ..marked(record) };
+        empty
+            .members
+            .retain(|listed| survey.seen.former.values().all(|it| it.listed.slot != listed.slot));
+        builder.on(id, Action::Record(Box::new(empty)), "the next apply founds a new cluster");
+    }
+    builder.consent(
+        Consent::Delete,
+        format!("all data of the cluster {} is deleted", inputs.cluster.name),
+    );
+    Ok(builder.plan)
+}
+
+fn wipe(record: &Record) -> Action {
+    let dirs = record.owned.iter().filter_map(|owned| match &owned.thing {
+        Thing::Data { path, .. } => Some(path.clone()),
+        _ => None,
+    });
+    Action::Wipe(dirs.collect())
+}
+
+/// From a member that has a quorum behind it, else from the one that has seen the most.
+fn last_snapshot(survey: &Survey, builder: &mut Builder) {
+    let rank = |id: &HostId, host: &Host| {
+        let revision = host.pulse.report().filter(|_| !survey.serves(id)).map(|it| it.revision);
+        (survey.holds_data(host), survey.serves(id), revision, std::cmp::Reverse(id.clone()))
+    };
+    let holders = survey.seen.seen().filter(|(_, host)| host.record.is_some());
+    let holders = holders.filter_map(|(id, host)| Some((id, host, host.data.as_ref()?)));
+    if let Some((id, _, data)) = holders.max_by_key(|(id, host, _)| rank(id, host)) {
+        let action = Action::LastSnapshot { database: data.storage.snap().join("db") };
+        builder.alone(Some(id), action, "a last copy, on this machine");
+    }
+}

@@ -1,0 +1,174 @@
+//! A plan: typed steps, each with its reason and the steps it needs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use provision_inventory::Url;
+use serde::{Deserialize, Serialize};
+
+use crate::action::Action;
+use crate::ids::{ClusterId, HostId};
+use crate::refusal::Refusal;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Plan {
+    /// In an order that respects `needs`.
+    pub steps: Vec<Step>,
+    /// What the operator has to agree to, and why.
+    pub consents: BTreeMap<Consent, Vec<String>>,
+    pub warnings: Vec<String>,
+    pub diffs: Vec<Diff>,
+    /// The worst moment of the run, for a cluster that has a quorum at its start.
+    pub low_point: Option<LowPoint>,
+    /// The peer URLs of the members that the operator has given up.
+    pub excused: BTreeSet<Url>,
+    /// The cluster that the steps are about, where one exists or is being founded.
+    pub cluster_id: Option<ClusterId>,
+    /// Why this controller can show the plan and cannot run it.
+    pub blocked: Option<Refusal>,
+    /// This plan only brings back a quorum. The rest depends on what the cluster then says.
+    pub partial: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Step {
+    pub id: StepId,
+    /// `None` for what is done on the controller or to the cluster as a whole.
+    pub member: Option<HostId>,
+    pub action: Action,
+    pub reason: String,
+    pub needs: Vec<StepId>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct StepId(pub String);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Consent {
+    Delete,
+    Irreversible,
+    Cutoff,
+    Downtime,
+}
+
+/// A file of which the plan changes the text.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Diff {
+    pub member: HostId,
+    pub path: String,
+    pub before: String,
+    pub after: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct LowPoint {
+    pub up: usize,
+    pub voters: usize,
+}
+
+impl Consent {
+    pub const ALL: [Self; 4] = [Self::Delete, Self::Irreversible, Self::Cutoff, Self::Downtime];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Delete => "delete",
+            Self::Irreversible => "irreversible",
+            Self::Cutoff => "cutoff",
+            Self::Downtime => "downtime",
+        }
+    }
+}
+
+impl fmt::Display for StepId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+impl Plan {
+    /// Whether the run has to sign something.
+    pub fn needs_ca_key(&self) -> bool {
+        let signs =
+            |step: &Step| matches!(step.action, Action::Certificates(_) | Action::IssueClient(_));
+        self.steps.iter().any(signs) && !self.steps.iter().any(|s| s.action == Action::CreateCa)
+    }
+}
+
+/// Steps on one host follow each other and hosts proceed side by side, until a barrier.
+#[derive(Debug, Default)]
+pub(crate) struct Builder {
+    pub plan: Plan,
+    barrier: Vec<StepId>,
+    tails: BTreeMap<Option<HostId>, StepId>,
+}
+
+impl Builder {
+    pub fn on(&mut self, host: &HostId, action: Action, reason: impl Into<String>) {
+        let name = action.name();
+        self.add(Some(host), name, action, reason.into());
+    }
+
+    /// A step that is known by a name of its own, such as a task's.
+    pub fn named(&mut self, host: &HostId, name: &str, action: Action, reason: impl Into<String>) {
+        self.add(Some(host), name, action, reason.into());
+    }
+
+    /// A step with nothing else running beside it.
+    pub fn alone(&mut self, host: Option<&HostId>, action: Action, reason: impl Into<String>) {
+        self.barrier();
+        let name = action.name();
+        self.add(host, name, action, reason.into());
+        self.barrier();
+    }
+
+    /// Whatever is added from here on waits for all that was added so far.
+    pub fn barrier(&mut self) {
+        if !self.tails.is_empty() {
+            self.barrier = std::mem::take(&mut self.tails).into_values().collect();
+        }
+    }
+
+    /// Makes the step just added wait for `earlier` too, and returns it.
+    pub fn follow(&mut self, earlier: Option<StepId>) -> Option<StepId> {
+        let step = self.plan.steps.last_mut()?;
+        step.needs.extend(earlier);
+        Some(step.id.clone())
+    }
+
+    pub fn consent(&mut self, consent: Consent, why: impl Into<String>) {
+        let (reasons, why) = (self.plan.consents.entry(consent).or_default(), why.into());
+        if !reasons.contains(&why) {
+            reasons.push(why);
+        }
+    }
+
+    pub fn warn(&mut self, warning: impl Into<String>) {
+        let warning = warning.into();
+        if !self.plan.warnings.contains(&warning) {
+            self.plan.warnings.push(warning);
+        }
+    }
+
+    pub fn passes_through(&mut self, up: usize, voters: usize) {
+        let point = LowPoint { up, voters };
+        self.plan.low_point = Some(self.plan.low_point.map_or(point, |low| low.min(point)));
+    }
+
+    fn add(&mut self, host: Option<&HostId>, name: &str, action: Action, reason: String) {
+        let base = host.map_or_else(|| name.to_owned(), |host| format!("{host}/{name}"));
+        let mut id = StepId(base.clone());
+        for repeat in 2.. {
+            if self.plan.steps.iter().all(|step| step.id != id) {
+                break;
+            }
+            id = StepId(format!("{base}-{repeat}"));
+        }
+        let needs = match self.tails.insert(host.cloned(), id.clone()) {
+            Some(previous) => vec![previous],
+            None => self.barrier.clone(),
+        };
+        self.plan.steps.push(Step { id, member: host.cloned(), action, reason, needs });
+    }
+}
