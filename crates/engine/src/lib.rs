@@ -1,1 +1,31 @@
-//! observing hosts and executing plans
+//! Internal to etcdctl-provision, with no stable API: observes hosts and executes plans. It emits
+//! events, and knows nothing of the terminal.
+
+pub mod audit;
+pub mod backups;
+pub mod clock;
+pub mod diagnose;
+mod events;
+mod execute;
+mod failure;
+mod journal;
+mod keys;
+pub mod local;
+mod lock;
+mod memo;
+mod node;
+mod observe;
+pub mod offline;
+mod releases;
+mod script;
+mod session;
+mod target;
+
+pub use events::{Event, Events};
+pub use execute::Settings;
+pub use failure::{Failure, Kind};
+pub use keys::create_ca;
+pub use lock::Lock;
+pub use provision_ssh::Prompter;
+pub use releases::Binaries;
+pub use session::{Access, Session};

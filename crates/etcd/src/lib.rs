@@ -10,6 +10,7 @@ pub mod release;
 mod snapshot;
 mod transport;
 mod types;
+pub mod wal;
 
 pub use client::Client;
 pub use error::{Error, ErrorKind};

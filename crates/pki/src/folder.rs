@@ -12,6 +12,8 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use sha2::{Digest, Sha256};
+
 use crate::{Authority, Error, KeyPem, Pair, Result, inspect, key_matches};
 
 const FORMAT: u32 = 1;
@@ -68,6 +70,20 @@ impl Folder {
             }
         }
         self.commit(CA, ca.cert_pem(), ca.key_pem())
+    }
+
+    /// Makes `ca` the one that signs. `ca.pem` keeps the older CAs behind it, and the older key is
+    /// archived first, under a name that follows from its content.
+    pub fn replace_ca(&self, ca: &Authority) -> Result<()> {
+        let _lock = self.open_for_writing()?;
+        let older = read(&self.cert_path(CA))?.unwrap_or_default();
+        if let Some(key) = read(&self.key_path(CA))? {
+            let digest = hex::encode(Sha256::digest(&key));
+            let name = format!("retired-ca-{digest:.12}");
+            self.write(&self.cert_path(&name), &older, PUBLIC)?;
+            self.write(&self.key_path(&name), &key, PRIVATE)?;
+        }
+        self.commit(CA, &format!("{}{older}", ca.cert_pem()), ca.key_pem())
     }
 
     /// Replaces `ca.pem` with the certificates in `pem`.

@@ -1,0 +1,1 @@
+//! Looks for what others have left on a host.

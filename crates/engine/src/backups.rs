@@ -1,0 +1,156 @@
+//! Snapshots on the controller, each with a manifest beside it.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use provision_inventory::{Cluster, HostPath};
+use provision_plan::ids::ClusterId;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
+use tokio::io::{AsyncWrite, BufWriter};
+
+use crate::failure::Failure;
+use crate::node::{Node, READ_DEADLINE};
+use crate::script::Script;
+use crate::{clock, local};
+
+pub const MANIFEST_FORMAT: u32 = 1;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Manifest {
+    pub format: u32,
+    pub cluster: String,
+    pub member: String,
+    /// These three are unknown where etcd was not there to ask.
+    pub cluster_id: Option<ClusterId>,
+    pub version: Option<String>,
+    /// The snapshot holds at least this revision.
+    pub revision: Option<i64>,
+    pub time: String,
+    pub size: u64,
+    pub sha256: String,
+    /// A copy of the database file, which lacks a snapshot's closing hash.
+    pub bare: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Saved {
+    pub path: PathBuf,
+    pub manifest: Manifest,
+}
+
+pub fn default_folder(cluster: &Cluster) -> PathBuf {
+    cluster.folder.join("backups").join(cluster.name.as_str())
+}
+
+pub fn manifest_path(snapshot: &Path) -> PathBuf {
+    let mut name = snapshot.as_os_str().to_owned();
+    name.push(".json");
+    name.into()
+}
+
+/// An unused name in `folder`, which is kept out of git: a snapshot holds every secret in etcd.
+pub fn new_path(cluster: &Cluster, folder: &Path, occasion: &str) -> Result<PathBuf, Failure> {
+    let ignore = folder.join(".gitignore");
+    if !ignore.exists() {
+        local::write(&ignore, b"*.db\n*.db.json\n.partial-*\n", 0o644)?;
+    }
+    let stem = format!("{}-{}-{occasion}", cluster.name, clock::compact(clock::now()));
+    let mut path = folder.join(format!("{stem}.db"));
+    for repeat in 2.. {
+        if !path.exists() {
+            break;
+        }
+        path = folder.join(format!("{stem}-{repeat}.db"));
+    }
+    Ok(path)
+}
+
+pub(crate) async fn stream(
+    cluster: &Cluster,
+    node: &Node,
+    sink: impl AsyncWrite + Unpin + Send,
+    progress: impl FnMut(u64, u64) + Send,
+) -> Result<Manifest, Failure> {
+    let status = node.client()?.status().await?;
+    let client = node.client()?.with_deadline(Duration::from_secs(30));
+    let info = client.snapshot(BufWriter::with_capacity(1 << 20, sink), progress).await?;
+    Ok(Manifest {
+        cluster_id: Some(ClusterId(status.cluster_id)),
+        version: Some(status.version),
+        revision: Some(status.revision),
+        bare: false,
+        ..bare_manifest(cluster, node, info.size, info.sha256)
+    })
+}
+
+pub(crate) async fn save(
+    cluster: &Cluster,
+    node: &Node,
+    path: &Path,
+    progress: impl FnMut(u64, u64) + Send,
+) -> Result<Saved, Failure> {
+    let staged = local::stage(path)?;
+    let manifest = stream(cluster, node, writer(&staged)?, progress).await?;
+    commit(staged, path, manifest)
+}
+
+pub(crate) async fn copy_database(
+    cluster: &Cluster,
+    node: &Node,
+    database: &HostPath,
+    path: &Path,
+) -> Result<Saved, Failure> {
+    let staged = local::stage(path)?;
+    let mut script = Script::reading(cluster, &[]);
+    script.call("cat --", &[database]);
+    let mut sink = writer(&staged)?;
+    node.succeeded(node.ssh.run_streaming(script.text(), &mut sink, Some(READ_DEADLINE)).await)?;
+    sink.sync_all().await.map_err(|cause| Failure::local("write", path, &cause))?;
+    let (size, sha256) =
+        hash_file(staged.path()).map_err(|cause| Failure::local("read", path, &cause))?;
+    commit(staged, path, bare_manifest(cluster, node, size, sha256))
+}
+
+fn hash_file(path: &Path) -> std::io::Result<(u64, String)> {
+    use std::io::BufRead;
+    let mut reader = std::io::BufReader::with_capacity(1 << 20, std::fs::File::open(path)?);
+    let (mut hash, mut size) = (Sha256::new(), 0);
+    loop {
+        let chunk = reader.fill_buf()?;
+        let length = chunk.len();
+        if length == 0 {
+            return Ok((size, hex::encode(hash.finalize())));
+        }
+        hash.update(chunk);
+        size += length as u64;
+        reader.consume(length);
+    }
+}
+
+fn bare_manifest(cluster: &Cluster, node: &Node, size: u64, sha256: String) -> Manifest {
+    Manifest {
+        format: MANIFEST_FORMAT,
+        cluster: cluster.name.to_string(),
+        member: node.id.to_string(),
+        cluster_id: None,
+        version: None,
+        revision: None,
+        time: clock::rfc3339(clock::now()),
+        size,
+        sha256,
+        bare: true,
+    }
+}
+
+fn writer(staged: &NamedTempFile) -> Result<tokio::fs::File, Failure> {
+    let file = staged.reopen().map_err(|cause| Failure::local("write", staged.path(), &cause))?;
+    Ok(file.into())
+}
+
+fn commit(staged: NamedTempFile, path: &Path, manifest: Manifest) -> Result<Saved, Failure> {
+    local::commit(staged, path, 0o600)?;
+    local::write_json(&manifest_path(path), &manifest, 0o600)?;
+    Ok(Saved { path: path.to_owned(), manifest })
+}

@@ -1,0 +1,103 @@
+//! Steps that change a host's files and leave its member's process alone.
+
+use provision_inventory::{BinarySource, HostPath};
+use provision_plan::action::{Change, Generation, Install};
+use provision_plan::ids::sha256;
+use provision_plan::layout;
+use provision_plan::record::{Key, Record, Thing};
+use provision_spec::Tool;
+
+use super::Task;
+use super::resources::{original, owner_and_mode};
+use crate::failure::Failure;
+use crate::local;
+use crate::node::READ_DEADLINE;
+use crate::script::Script;
+
+impl Task<'_> {
+    pub(super) async fn write_record(self, record: &Record) -> Result<(), Failure> {
+        let mut script = self.script();
+        let path = self.cluster().config_dir().join("record.json");
+        script.put_text(&path, "root:root", "600", &local::json(record)?);
+        self.change(&script).await
+    }
+
+    pub(super) async fn configure(self, changes: &[Change]) -> Result<(), Failure> {
+        let mut script = self.script();
+        changes.iter().for_each(|change| script.apply(self.cluster(), change));
+        script.reload_units_if_changed();
+        self.change(&script).await
+    }
+
+    pub(super) async fn install(self, install: &Install) -> Result<(), Failure> {
+        let Install { path, version, arch, .. } = install;
+        let binary = self.run.binaries.find(install)?;
+        let mut script = self.script();
+        if install.original {
+            script.call("save_original", &[path, &original(self.cluster(), path)]);
+        }
+        script.call("receive", &[path, &binary.sha256, &binary.size]);
+        if let BinarySource::Release(tool) = install.source {
+            if arch.needs_unsupported_arch(*version) {
+                script.call("export", &[&format!("ETCD_UNSUPPORTED_ARCH={arch}")]);
+            }
+            let argument = if tool == Tool::Etcd { "--version" } else { "version" };
+            script.call("check_version", &[&argument, &format!("{tool} version: {version}")]);
+        }
+        let (owner, mode) = owner_and_mode(&install.attrs);
+        script.call("commit", &[path, &owner, &mode]);
+        script.call("stamp_binary", &[path, &sha256(path.as_str()), &binary.sha256]);
+        self.send(&script, &binary.path, binary.size).await
+    }
+
+    /// Streams a file of the controller's to the script's input.
+    pub(super) async fn send(
+        self,
+        script: &Script,
+        path: &std::path::Path,
+        size: u64,
+    ) -> Result<(), Failure> {
+        let file = tokio::fs::File::open(path)
+            .await
+            .map_err(|cause| Failure::local("read", path, &cause))?;
+        let node = self.node()?;
+        node.succeeded(node.ssh.run_with_input(script.text(), file, size, READ_DEADLINE).await)
+            .map(drop)
+    }
+
+    pub(super) async fn stage(self, generations: &[Generation]) -> Result<(), Failure> {
+        let (cluster, mut script) = (self.cluster(), self.script());
+        script.call_with("prune_generations", generations.iter().map(Generation::name));
+        for generation in generations {
+            let paths = generation.resources.iter().filter_map(|it| layout::place(cluster, it));
+            let names =
+                paths.filter_map(|(path, _)| path.as_str().rsplit('/').next().map(str::to_owned));
+            let folder = layout::generation(cluster, generation.name()).to_string();
+            script.call_with("prune_folder", [folder].into_iter().chain(names));
+            generation.resources.iter().for_each(|resource| script.put(cluster, "", resource));
+        }
+        self.change(&script).await
+    }
+
+    pub(super) async fn wipe(self, dirs: &[HostPath]) -> Result<(), Failure> {
+        let mut script = self.script();
+        for dir in dirs {
+            script.call("wipe_data", &[dir]);
+        }
+        self.change(script.call("unmark had-wal", &[]).call("unmark hold", &[])).await
+    }
+
+    pub(super) async fn uninstall(self, things: &[Thing]) -> Result<(), Failure> {
+        let (cluster, mut script) = (self.cluster(), self.script());
+        let config = cluster.config_dir();
+        let holds_record =
+            |thing: &&Thing| matches!(thing.key(), Key::Folder(it) if config.starts_with(it));
+        script.call("halt_member", &[]);
+        things.iter().filter(|it| !holds_record(it)).for_each(|thing| script.undo(cluster, thing));
+        script.reload_units_if_changed();
+        // Only when all that is safely gone may the list of it go.
+        script.call("sync", &[]).call("prune_folder", &[&config, &"record.json"]);
+        things.iter().filter(holds_record).for_each(|thing| script.undo(cluster, thing));
+        self.change(&script).await
+    }
+}

@@ -1,0 +1,281 @@
+//! The one executor: runs a plan's steps as their order allows, and does nothing else.
+
+mod certificates;
+mod gates;
+mod hosts;
+mod membership;
+mod process;
+mod purge;
+mod resources;
+mod snapshots;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use petgraph::Direction::Incoming;
+use petgraph::graph::{DiGraph, NodeIndex};
+use provision_plan::action::Action;
+use provision_plan::ids::HostId;
+use provision_plan::observed::Pulses;
+use provision_plan::quorum::{Gate, next_to_roll};
+use provision_plan::step::{Consent, Plan, Step};
+
+use crate::events::Event;
+use crate::failure::{Failure, Kind};
+use crate::node::Node;
+use crate::releases::Binaries;
+use crate::script::Script;
+use crate::{Session, memo};
+
+pub(crate) const POLL: Duration = Duration::from_millis(50);
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    /// How long a member may take to serve. It is extended for a large database.
+    pub health_timeout: Duration,
+    pub backup_dir: PathBuf,
+    /// Once set, no further step starts.
+    pub interrupted: Arc<AtomicBool>,
+}
+
+/// One execution of one plan.
+pub(crate) struct Run<'a> {
+    session: &'a Session,
+    plan: &'a Plan,
+    binaries: &'a Binaries,
+    settings: &'a Settings,
+    gate: tokio::sync::Mutex<Gate>,
+    /// Members that have had their restart, and so make good leaders.
+    restarted: tokio::sync::Mutex<BTreeSet<HostId>>,
+    changed: AtomicBool,
+}
+
+/// A step, with all that running it may use.
+#[derive(Clone, Copy)]
+pub(crate) struct Task<'a> {
+    run: &'a Run<'a>,
+    step: &'a Step,
+}
+
+impl Session {
+    /// The caller has the operator's agreement to the plan's consents.
+    pub async fn execute(
+        &self,
+        plan: &Plan,
+        binaries: &Binaries,
+        settings: &Settings,
+    ) -> Result<(), Failure> {
+        if let Some(refusal) = &plan.blocked {
+            return Err(refusal.clone().into());
+        }
+        let gate = Gate::new(plan.consents.contains_key(&Consent::Downtime), plan.excused.clone());
+        let run = Run {
+            session: self,
+            plan,
+            binaries,
+            settings,
+            gate: gate.into(),
+            restarted: BTreeSet::new().into(),
+            changed: false.into(),
+        };
+        let result = run.schedule().await;
+        result.map_err(|it| if run.changed.into_inner() { it.after_changes() } else { it })?;
+        self.update_memo(plan);
+        Ok(())
+    }
+
+    /// The memo is a convenience, so a folder that cannot be written fails no run.
+    fn update_memo(&self, plan: &Plan) {
+        let removes = |step: &Step| {
+            let ours = step.member.as_ref().is_some_and(|id| self.seen.hosts.contains_key(id));
+            ours && matches!(step.action, Action::Uninstall(_))
+        };
+        let written = plan.steps.iter().rev().find_map(|step| match &step.action {
+            Action::Record(record) => Some(&**record),
+            _ => None,
+        });
+        let record = written.or(self.seen.record()).filter(|_| !plan.steps.iter().any(removes));
+        if let Err(failure) = memo::remember(&self.cluster, record.map_or(&[], |it| &it.members)) {
+            (self.access.events)(Event::Note(&failure.message));
+        }
+    }
+}
+
+impl Run<'_> {
+    async fn schedule(&self) -> Result<(), Failure> {
+        let mut graph = DiGraph::<&Step, ()>::new();
+        let index: BTreeMap<_, _> =
+            self.plan.steps.iter().map(|it| (&it.id, graph.add_node(it))).collect();
+        for node in graph.node_indices() {
+            let step = graph[node];
+            for need in step.needs.iter().filter_map(|need| index.get(need)) {
+                graph.add_edge(*need, node, ());
+            }
+        }
+
+        let mut waiting: BTreeSet<NodeIndex> = graph.node_indices().collect();
+        let mut done = BTreeSet::new();
+        let mut running = FuturesUnordered::new();
+        let mut outcome = Ok(());
+        loop {
+            if outcome.is_ok() && !waiting.is_empty() {
+                outcome = self.require_standing();
+            }
+            if outcome.is_ok() {
+                let is_ready = |node: &NodeIndex| {
+                    graph.neighbors_directed(*node, Incoming).all(|it| done.contains(&it))
+                };
+                let (turns, mut ready): (Vec<_>, Vec<_>) = waiting
+                    .iter()
+                    .copied()
+                    .filter(is_ready)
+                    .partition(|it| graph[*it].action.takes_turns());
+                // Nothing runs beside a step that takes a member down.
+                if ready.is_empty() && running.is_empty() {
+                    match self.next_turn(&graph, &turns).await {
+                        Ok(next) => ready.extend(next),
+                        Err(failure) => outcome = Err(failure),
+                    }
+                }
+                for node in ready {
+                    waiting.remove(&node);
+                    let task = Task { run: self, step: graph[node] };
+                    running.push(async move { (node, task.perform_and_tell().await) });
+                }
+            }
+            let Some((node, result)) = running.next().await else { return outcome };
+            done.insert(node);
+            outcome = outcome.and(result);
+        }
+    }
+
+    async fn next_turn(
+        &self,
+        graph: &DiGraph<&Step, ()>,
+        turns: &[NodeIndex],
+    ) -> Result<Option<NodeIndex>, Failure> {
+        if turns.len() < 2 {
+            return Ok(turns.first().copied());
+        }
+        let waiting: Vec<_> = turns.iter().filter_map(|it| graph[*it].member.as_ref()).collect();
+        let next = next_to_roll(&waiting, &self.pulses().await?);
+        Ok(turns.iter().copied().find(|it| graph[*it].member.as_ref() == next))
+    }
+
+    /// The lock on a host goes with its connection, and a run that has lost one may not go on.
+    fn require_standing(&self) -> Result<(), Failure> {
+        if self.settings.interrupted.load(Ordering::Relaxed) {
+            return Err(Failure::failed(
+                "interrupted",
+                "interrupted",
+                "run the same command to finish",
+            ));
+        }
+        match self.session.nodes.values().find(|node| !node.ssh.is_alive()) {
+            Some(node) => node.succeeded(Err(provision_ssh::RunError::Lost)).map(drop),
+            None => Ok(()),
+        }
+    }
+
+    async fn pulses(&self) -> Result<Pulses, Failure> {
+        let pulses = self.session.pulses().await.into_iter();
+        pulses.map(|(id, pulse)| Ok((id, pulse?.within(self.plan.cluster_id)))).collect()
+    }
+
+    fn node(&self, id: &HostId) -> Result<&Node, Failure> {
+        self.session.nodes.get(id).ok_or_else(|| {
+            Failure::failed(
+                "ssh-lost",
+                format!("{id} cannot be reached"),
+                "run the same command again",
+            )
+        })
+    }
+}
+
+impl<'a> Task<'a> {
+    async fn perform_and_tell(self) -> Result<(), Failure> {
+        let (events, began) = (&self.run.session.access.events, Instant::now());
+        events(Event::Started(self.step));
+        let result = Box::pin(self.perform()).await;
+        // The gate refuses before its step has done anything.
+        let refused = result.as_ref().is_err_and(|failure| failure.kind == Kind::Refused);
+        if self.step.member.is_some() && !self.step.action.is_passive() && !refused {
+            self.run.changed.store(true, Ordering::Relaxed);
+        }
+        events(match result {
+            Ok(()) => Event::Finished(self.step, began.elapsed()),
+            Err(_) => Event::Failed(self.step, began.elapsed()),
+        });
+        result.map_err(|it| Failure { message: format!("{}: {}", self.step.id, it.message), ..it })
+    }
+
+    async fn perform(self) -> Result<(), Failure> {
+        match &self.step.action {
+            Action::CreateCa => self.create_ca(),
+            Action::PublishTrust { pem } => Ok(self.run.session.keys.folder.write_trust(pem)?),
+            Action::IssueClient(wanted) => self.issue_client(wanted),
+            Action::Certificates(wanted) => self.renew_member(wanted).await,
+
+            Action::Record(record) => self.write_record(record).await,
+            Action::Configure(changes) => self.configure(changes).await,
+            Action::Install(install) => self.install(install).await,
+            Action::Stage(generations) => self.stage(generations).await,
+            Action::Wipe(dirs) => self.wipe(dirs).await,
+            Action::Uninstall(things) => self.uninstall(things).await,
+            Action::Purge(purge) => self.purge(purge).await,
+
+            Action::Start { switch, first } => self.start(switch.as_ref(), first.as_ref()).await,
+            Action::Restart { switch, readdress } => {
+                self.restart(switch.as_ref(), readdress.as_ref()).await
+            }
+            Action::Hold => self.hold().await,
+            Action::Release => self.change(self.script().call("unmark hold", &[])).await,
+            Action::Halt => self.change(self.script().call("halt_member", &[])).await,
+            Action::SetAside(places) => self.set_aside(places).await,
+            Action::Await(members) => self.await_serving(members).await,
+            Action::Verify { members, excused } => self.verify(members, *excused).await,
+
+            Action::Readdress(readdress) => self.readdress(readdress.id, &readdress.to).await,
+            Action::Evict(id) => self.evict(*id).await,
+            Action::AddLearner { peer_url } => self.add_learner(peer_url).await,
+            Action::Promote { peer_url } => self.promote(peer_url).await,
+            Action::DisarmNoSpace => self.disarm_no_space().await,
+            Action::BeginDowngrade(line) => self.begin_downgrade(*line).await,
+            Action::CancelDowngrade => self.cancel_downgrade().await,
+
+            Action::Snapshot { keep } => self.snapshot(keep.as_ref()).await,
+            Action::LastSnapshot { database } => self.last_snapshot(database).await,
+        }
+    }
+
+    fn cluster(self) -> &'a provision_inventory::Cluster {
+        &self.run.session.cluster
+    }
+
+    /// The host of the step.
+    fn node(self) -> Result<&'a Node, Failure> {
+        self.run.node(self.step.member.as_ref().unwrap_or(&HostId("the step's host".into())))
+    }
+
+    fn script(self) -> Script {
+        Script::changing(self.cluster())
+    }
+
+    async fn change(self, script: &Script) -> Result<(), Failure> {
+        self.node()?.change(script).await.map(drop)
+    }
+
+    fn progress(self, text: &str) {
+        (self.run.session.access.events)(Event::Progress(self.step, text));
+    }
+
+    fn note(self, text: &str) {
+        (self.run.session.access.events)(Event::Note(text));
+    }
+}

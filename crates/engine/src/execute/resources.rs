@@ -1,0 +1,163 @@
+//! The calls that make, and undo, each kind of resource.
+
+use provision_inventory::{Attrs, Cluster, HostPath, Resource};
+use provision_plan::action::Change;
+use provision_plan::ids::sha256;
+use provision_plan::layout;
+use provision_plan::record::{Ownership, Thing};
+
+use crate::observe::sysctl_path;
+use crate::script::Script;
+
+pub(super) fn owner_and_mode(attrs: &Attrs) -> (String, String) {
+    // Five digits, or chmod would leave the setgid bit of a directory as it is.
+    (format!("{}:{}", attrs.owner, attrs.group), format!("{:05o}", attrs.mode))
+}
+
+/// Where the file that was at `path` before us is kept.
+pub(super) fn original(cluster: &Cluster, path: &HostPath) -> HostPath {
+    cluster.config_dir().join("originals").join(&sha256(path.as_str()))
+}
+
+fn command_marker(cluster: &Cluster, id: &str) -> HostPath {
+    cluster.config_dir().join("done").join(&sha256(id))
+}
+
+/// The files that a change writes or removes.
+pub(super) fn files_of(cluster: &Cluster, change: &Change) -> Vec<HostPath> {
+    let path = match change {
+        Change::Put { resource: Resource::Directory { .. }, .. } => None,
+        Change::Put { resource, .. } => layout::place(cluster, resource).map(|(path, _)| path),
+        Change::Undo(Thing::File { path, .. }) => Some(path.clone()),
+        Change::Undo(Thing::Unit { name, .. }) => Some(layout::unit_file(cluster, name)),
+        Change::Undo(Thing::Sysctl { key, .. }) => Some(layout::sysctl_file(cluster, key)),
+        Change::Undo(_) => None,
+    };
+    path.into_iter().flat_map(|path| [original(cluster, &path), path]).collect()
+}
+
+impl Script {
+    pub(super) fn put_text(&mut self, path: &HostPath, owner: &str, mode: &str, text: &str) {
+        self.call("put_file", &[path, &owner, &mode, &sha256(text), &text]);
+        self.touches(path);
+    }
+
+    fn touches(&mut self, path: &HostPath) {
+        self.units_changed |= path.as_str().contains("/systemd/");
+    }
+
+    pub(super) fn apply(&mut self, cluster: &Cluster, change: &Change) {
+        match change {
+            Change::Undo(thing) => self.undo(cluster, thing),
+            Change::Put { task, resource, original: was_there } => {
+                if let Some((path, _)) = layout::place(cluster, resource).filter(|_| *was_there) {
+                    self.call("save_original", &[&path, &original(cluster, &path)]);
+                }
+                self.put(cluster, task, resource);
+            }
+        }
+    }
+
+    pub(super) fn put(&mut self, cluster: &Cluster, task: &str, resource: &Resource) {
+        match resource {
+            Resource::User { name, home } => {
+                self.call(
+                    "put_user",
+                    &[name, &home.as_ref().map_or("/nonexistent", HostPath::as_str)],
+                );
+            }
+            Resource::Directory { path, attrs } => {
+                let (owner, mode) = owner_and_mode(attrs);
+                self.call("put_directory", &[path, &owner, &mode]);
+            }
+            Resource::File { path, attrs, content } => {
+                let (owner, mode) = owner_and_mode(attrs);
+                self.put_text(path, &owner, &mode, content);
+            }
+            Resource::Link { path, target } => {
+                self.call("put_link", &[path, target]);
+                self.touches(path);
+            }
+            Resource::Unit { name, content, enabled, started } => {
+                self.put_text(&layout::unit_file(cluster, name), "root:root", "644", content);
+                self.call("set_enabled", &[name, if *enabled { &"enable" } else { &"disable" }]);
+                if *started {
+                    self.reload_units_if_changed();
+                    self.call("systemctl restart --", &[name]);
+                }
+            }
+            // The kernel goes first, so that a value which it refuses is not left for the next boot.
+            Resource::Sysctl { key, value } => {
+                self.call("set_sysctl", &[&sysctl_path(key), value]);
+                let line = layout::sysctl_line(key, value);
+                self.put_text(&layout::sysctl_file(cluster, key), "root:root", "644", &line);
+            }
+            Resource::Command { run, .. } => {
+                self.reload_units_if_changed();
+                self.call("run_command", &[run]);
+                self.put_text(
+                    &command_marker(cluster, task),
+                    "root:root",
+                    "644",
+                    &(sha256(run) + "\n"),
+                );
+            }
+            // These come with content from the controller, and have actions of their own.
+            Resource::Binary { .. } | Resource::Certificates { .. } => {}
+        }
+    }
+
+    pub(super) fn undo(&mut self, cluster: &Cluster, thing: &Thing) {
+        match thing {
+            Thing::User { name } => _ = self.call("remove_user", &[name]),
+            Thing::Tree { path } => _ = self.call("remove_tree", &[path]),
+            Thing::Directory { path, before } => self.remove_directory(path, before.as_ref()),
+            Thing::Data { path, before, .. } => {
+                self.call("wipe_data", &[path]);
+                self.remove_directory(path, before.as_ref());
+            }
+            Thing::File { path, replaced } => self.remove_file(cluster, path, *replaced),
+            Thing::Unit { name, replaced, was_enabled, was_active } => {
+                self.call("remove_unit", &[name]);
+                self.remove_file(cluster, &layout::unit_file(cluster, name), *replaced);
+                if *was_enabled {
+                    self.call("set_enabled", &[name, &"enable"]);
+                }
+                if *was_active {
+                    self.reload_units_if_changed();
+                    self.call("systemctl start --", &[name]);
+                }
+            }
+            Thing::Sysctl { key, before } => {
+                self.remove_file(cluster, &layout::sysctl_file(cluster, key), false);
+                if let Some(value) = before {
+                    self.call("restore_sysctl", &[&sysctl_path(key), value]);
+                }
+            }
+            Thing::Command { id, undo } => {
+                self.call(
+                    "undo_command",
+                    &[&command_marker(cluster, id), &undo.as_deref().unwrap_or(":")],
+                );
+            }
+        }
+    }
+
+    fn remove_file(&mut self, cluster: &Cluster, path: &HostPath, replaced: bool) {
+        self.call_with(
+            "remove_file",
+            [path.clone()].into_iter().chain(replaced.then(|| original(cluster, path))),
+        );
+        self.touches(path);
+    }
+
+    fn remove_directory(&mut self, path: &HostPath, before: Option<&Ownership>) {
+        match before {
+            None => self.call("remove_directory", &[path]),
+            Some(Ownership { owner, group, mode }) => self.call(
+                "remove_directory",
+                &[path, &format!("{owner}:{group}"), &format!("{mode:05o}")],
+            ),
+        };
+    }
+}

@@ -1,0 +1,97 @@
+//! The one error that leaves the engine.
+
+use provision_plan::refusal::Refusal;
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub kind: Kind,
+    /// Stable, for scripts.
+    pub code: &'static str,
+    pub message: String,
+    /// Lines to show as they are, such as a member's journal.
+    pub evidence: Vec<String>,
+    /// How the cluster stands, where the failure has left it changed.
+    pub state: Option<String>,
+    pub hint: String,
+    /// Whether any host was changed before it happened.
+    pub changed: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Failed,
+    BadInput,
+    Refused,
+}
+
+impl Failure {
+    pub fn new(
+        kind: Kind,
+        code: &'static str,
+        message: impl Into<String>,
+        hint: impl Into<String>,
+    ) -> Self {
+        let (message, hint) = (message.into(), hint.into());
+        Self { kind, code, message, evidence: Vec::new(), state: None, hint, changed: false }
+    }
+
+    pub fn failed(code: &'static str, message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self::new(Kind::Failed, code, message, hint)
+    }
+
+    pub fn bad_input(message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self::new(Kind::BadInput, "bad-input", message, hint)
+    }
+
+    pub fn refused(
+        code: &'static str,
+        message: impl Into<String>,
+        hint: impl Into<String>,
+    ) -> Self {
+        Self::new(Kind::Refused, code, message, hint)
+    }
+
+    /// A file on the controller that could not be read or written.
+    pub fn local(verb: &str, path: &std::path::Path, cause: &std::io::Error) -> Self {
+        let message = format!("cannot {verb} {}: {cause}", path.display());
+        Self::failed("local-file", message, "check the path, its permissions and the free space")
+    }
+
+    /// Bad input and refusals promise that no host was changed, so this is neither.
+    #[must_use]
+    pub fn after_changes(self) -> Self {
+        Self { kind: Kind::Failed, changed: true, ..self }
+    }
+
+    #[must_use]
+    pub fn with_evidence(mut self, lines: impl IntoIterator<Item = String>) -> Self {
+        self.evidence.extend(lines);
+        self
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        let kind = if refusal.is_bad_input() { Kind::BadInput } else { Kind::Refused };
+        Self::new(kind, refusal.code(), refusal.to_string(), refusal.hint())
+    }
+}
+
+impl From<provision_pki::Error> for Failure {
+    fn from(error: provision_pki::Error) -> Self {
+        Self::new(Kind::BadInput, "pki", error.to_string(), error.hint())
+    }
+}
+
+impl From<provision_inventory::SecretError> for Failure {
+    fn from(error: provision_inventory::SecretError) -> Self {
+        Self::bad_input(error.to_string(), error.hint())
+    }
+}
+
+impl From<provision_etcd::Error> for Failure {
+    fn from(error: provision_etcd::Error) -> Self {
+        Self::failed("etcd", error.to_string(), error.hint())
+    }
+}

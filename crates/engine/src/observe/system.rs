@@ -1,0 +1,49 @@
+//! Reads what the kernel and the C library say of addresses and mounts.
+
+use std::collections::BTreeSet;
+use std::net::{IpAddr, Ipv6Addr};
+use std::path::Path;
+
+/// From the local routes in `/proc/net/fib_trie`, and from `/proc/net/if_inet6`.
+pub(super) fn addresses(fib_trie: &str, if_inet6: &str) -> BTreeSet<IpAddr> {
+    let v4 = fib_trie.lines().filter_map(|line| line.trim().strip_prefix("|-- ")?.parse().ok());
+    let v4 = v4.filter(|ip: &std::net::Ipv4Addr| !ip.is_loopback() && !ip.is_link_local());
+    let v6 = if_inet6.split_terminator('\n').filter_map(|line| {
+        u128::from_str_radix(line.split_whitespace().next()?, 16).ok().map(Ipv6Addr::from)
+    });
+    let v6 = v6.filter(|ip| !ip.is_loopback() && !ip.is_unicast_link_local());
+    v4.map(IpAddr::from).chain(v6.map(IpAddr::from)).collect()
+}
+
+/// From `getent ahosts`.
+pub(super) fn resolved(answer: &str) -> Vec<IpAddr> {
+    let found = answer.lines().filter_map(|line| line.split_whitespace().next()?.parse().ok());
+    found.collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+/// The deepest of the mount points, one a line, that `dir` is at or under.
+pub(super) fn mount_of<'a>(dir: &str, mounts: &'a str) -> Option<&'a str> {
+    let above = |mount: &&str| mount.starts_with('/') && Path::new(dir).starts_with(mount);
+    mounts.lines().filter(above).max_by_key(|mount| mount.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn own_addresses_leave_out_loopback_and_link_local() {
+        let v4 =
+            "   |-- 127.0.0.1\n      /32 host LOCAL\n--\n   |-- 192.0.2.7\n      /32 host LOCAL\n";
+        let v6 = "00000000000000000000000000000001 01 80 10 80 lo\n\
+                  fe800000000000000000000000000002 02 40 20 80 eth0\n\
+                  20010db8000000000000000000000007 02 40 00 80 eth0\n";
+        let found: Vec<_> = addresses(v4, v6).iter().map(ToString::to_string).collect();
+        assert_eq!(found, ["192.0.2.7", "2001:db8::7"]);
+    }
+
+    #[test]
+    fn a_mount_covers_whole_components_only() {
+        assert_eq!(mount_of("/var/lib/etcd", "/\n/var/lib/etc\n/var\nnone\n"), Some("/var"));
+    }
+}

@@ -1,0 +1,1 @@
+//! What a plan without any connection is made from.

@@ -1,0 +1,152 @@
+//! Builds scripts for hosts out of the `.sh` libraries and calls with quoted arguments, and reads
+//! the facts that they report.
+
+use std::fmt::{self, Display, Write as _};
+
+use provision_inventory::Cluster;
+use provision_plan::layout;
+use provision_ssh::quote;
+
+/// It may hold private keys, and so has no `Debug`.
+#[derive(Clone)]
+pub(crate) struct Script {
+    text: String,
+    /// A file of systemd's has been written since it last reloaded.
+    pub units_changed: bool,
+}
+
+impl Script {
+    /// A script that only reads, and reports with `emit`.
+    pub fn reading(cluster: &Cluster, libraries: &[&str]) -> Self {
+        let mut script = Self::new(cluster, &[include_str!("scripts/facts.sh")]);
+        libraries.iter().for_each(|library| script.include(library));
+        script
+    }
+
+    /// A script that changes the host, and ends at the first command that fails.
+    pub fn changing(cluster: &Cluster) -> Self {
+        let libraries = [
+            include_str!("scripts/files.sh"),
+            include_str!("scripts/resources.sh"),
+            include_str!("scripts/member.sh"),
+        ];
+        Self::new(cluster, &libraries)
+    }
+
+    fn new(cluster: &Cluster, libraries: &[&str]) -> Self {
+        let mut script = Self { text: String::new(), units_changed: false };
+        script.set("config", cluster.config_dir());
+        script.set("install", cluster.install_dir());
+        script.set("unit", layout::unit_name(cluster));
+        libraries.iter().for_each(|library| script.include(library));
+        script
+    }
+
+    pub fn include(&mut self, library: &str) {
+        self.text.push_str(library);
+    }
+
+    pub fn set(&mut self, name: &'static str, value: impl Display) {
+        let _ = writeln!(self.text, "{name}={}", quote(&value.to_string()));
+    }
+
+    /// `code` is ours and may be any shell text. Each argument stays one word, whatever it holds.
+    pub fn call(&mut self, code: &'static str, arguments: &[&dyn Display]) -> &mut Self {
+        self.call_with(code, arguments)
+    }
+
+    pub fn call_with(
+        &mut self,
+        code: &'static str,
+        arguments: impl IntoIterator<Item = impl Display>,
+    ) -> &mut Self {
+        self.text.push_str(code);
+        for argument in arguments {
+            let _ = write!(self.text, " {}", quote(&argument.to_string()));
+        }
+        self.text.push('\n');
+        self
+    }
+
+    pub fn reload_units_if_changed(&mut self) {
+        if std::mem::take(&mut self.units_changed) {
+            self.call("reload_units", &[]);
+        }
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+}
+
+/// What a reading script reported: rows of fields, the first of which names the kind of fact.
+pub(crate) struct Facts(Vec<Vec<String>>);
+
+impl Facts {
+    pub fn parse(output: &[u8]) -> Option<Self> {
+        let text = String::from_utf8_lossy(output);
+        let mut fields = text.split_terminator('\0');
+        let mut rows = Vec::new();
+        while let Some(count) = fields.next() {
+            let count: usize = count.parse().ok()?;
+            let row: Vec<_> = fields.by_ref().take(count).map(str::to_owned).collect();
+            if row.len() != count {
+                return None;
+            }
+            rows.push(row);
+        }
+        Some(Self(rows))
+    }
+
+    /// The rows of one kind that have `N` further fields. `emit_file` adds the path and the text.
+    pub fn all<const N: usize>(&self, kind: &str) -> impl Iterator<Item = [&str; N]> {
+        self.0.iter().filter_map(move |row| {
+            let (_, fields) = row.split_first().filter(|(first, _)| *first == kind)?;
+            Some(<&[String; N]>::try_from(fields).ok()?.each_ref().map(String::as_str))
+        })
+    }
+
+    pub fn one<const N: usize>(&self, kind: &str) -> Option<[&str; N]> {
+        self.all(kind).next()
+    }
+
+    /// The text of the file that `emit_file KIND PATH` sent.
+    pub fn file(&self, kind: &str) -> Option<&str> {
+        self.one(kind).map(|[_, text]| text)
+    }
+
+    /// The text of the file that `emit_file KIND NAME PATH` sent.
+    pub fn named_file(&self, kind: &str, name: &str) -> Option<&str> {
+        self.all(kind).find(|[found, _, _]| *found == name).map(|[_, _, text]| text)
+    }
+}
+
+impl fmt::Debug for Facts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} facts", self.0.len())
+    }
+}
+
+/// The value of a property in the output of `systemctl show`.
+pub(crate) fn property<'a>(shown: &'a str, name: &str) -> &'a str {
+    let value = shown.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
+    value.unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fields_keep_newlines_and_may_be_empty() {
+        let facts = Facts::parse(b"3\0link\0a\nb\0\x002\0mark\0hold\0").unwrap();
+        assert_eq!(facts.one("link"), Some(["a\nb", ""]));
+        assert_eq!(facts.one("mark"), Some(["hold"]));
+    }
+
+    #[test]
+    fn a_report_that_is_cut_short_is_no_report() {
+        assert!(Facts::parse(b"3\0link\0a\0").is_none());
+        assert!(Facts::parse(b"hello\0").is_none());
+    }
+}

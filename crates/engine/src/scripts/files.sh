@@ -1,0 +1,75 @@
+# shellcheck shell=sh disable=SC2154 # The caller sets config.
+# Writes files so that a reader, or a reboot, sees the old one or the new one and nothing between.
+set -eu
+
+fail() {
+    printf '%s\n' "$*" >&2
+    exit 1
+}
+
+# Old coreutils cannot sync one file.
+flush() {
+    sync -- "$@" 2>/dev/null || sync
+}
+
+relabel() {
+    if command -v restorecon >/dev/null; then restorecon -R "$@" || true; fi
+}
+
+exists() {
+    [ -e "$1" ] || [ -L "$1" ]
+}
+
+# Sets $staged to an unused name beside $1, which is removed again if the script fails.
+stage() {
+    staged=${1%/*}/.${1##*/}.etcdctl-provision
+    [ -d "${1%/*}/" ] || mkdir -p -- "${1%/*}"
+    if exists "$staged"; then rm -rf -- "$staged"; fi
+    trap 'rm -rf -- "$staged"' EXIT
+}
+
+# Puts $staged at the path $1, with the owner $2 and the mode $3.
+commit() {
+    chown -- "$2" "$staged"
+    chmod "$3" "$staged"
+    flush "$staged"
+    mv -fT -- "$staged" "$1"
+    relabel "$1"
+    flush "${1%/*}/"
+}
+
+# Arguments: path, owner, mode, SHA-256, text. printf is built in, so the text is in no argv.
+put_file() {
+    stage "$1"
+    (umask 077 && printf '%s' "$5" >"$staged")
+    [ "$(sha256sum <"$staged")" = "$4  -" ] || fail "$1 did not arrive intact"
+    commit "$1" "$2" "$3"
+}
+
+# Reads $3 bytes with the SHA-256 $2 from stdin into $staged, for the path $1.
+receive() {
+    stage "$1"
+    sum=$(umask 077 && tee -- "$staged" | sha256sum)
+    [ "$(stat -c %s -- "$staged")" = "$3" ] || fail "$1 could not be written in full"
+    [ "$sum" = "$2  -" ] || fail "$1 did not arrive intact"
+}
+
+put_link() {
+    stage "$1"
+    ln -sT -- "$2" "$staged"
+    mv -fT -- "$staged" "$1"
+    flush "${1%/*}/"
+}
+
+# Makes $2 a copy of $1, or absent like it.
+mirror() {
+    if exists "$1"; then
+        stage "$2"
+        cp -aT -- "$1" "$staged"
+        [ -L "$staged" ] || flush "$staged"
+        mv -fT -- "$staged" "$2"
+        relabel "$2"
+    else
+        rm -f -- "$2"
+    fi
+}

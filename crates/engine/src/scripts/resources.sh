@@ -1,0 +1,147 @@
+# shellcheck shell=sh disable=SC2154 # The caller sets config, and files.sh sets staged.
+# Makes and undoes the resources of playbooks. Each function may be run twice.
+
+# shadow's tools keep the previous state in files such as /etc/passwd-, where an account that we
+# have removed would live on.
+keeping_account_backups() {
+    for file in passwd shadow group gshadow subuid subgid; do
+        mirror "/etc/$file-" "$config/accounts/$file"
+    done
+    status=0
+    "$@" || status=$?
+    for file in passwd shadow group gshadow subuid subgid; do
+        mirror "$config/accounts/$file" "/etc/$file-"
+    done
+    rm -rf -- "$config/accounts"
+    return "$status"
+}
+
+# The comment marks the account as ours, which a second cluster on the host needs to know.
+put_user() {
+    if getent passwd "$1" >/dev/null; then return 0; fi
+    if getent group "$1" >/dev/null; then group=--gid=$1; else group=--user-group; fi
+    shell=$(command -v nologin || echo /bin/false)
+    keeping_account_backups useradd --system "$group" --no-create-home --no-log-init \
+        --home-dir "$2" --shell "$shell" --comment "etcdctl-provision ${group%%=*}" -- "$1"
+}
+
+remove_user() {
+    entry=$(getent passwd "$1") || return 0
+    for record in "${config%/*}"/*/record.json; do
+        if [ "$record" != "$config/record.json" ] && [ -f "$record" ] &&
+            tr -d ' \n' <"$record" | grep -qF "\"kind\":\"user\",\"name\":\"$1\""; then
+            return 0
+        fi
+    done
+    case $entry in
+    *':etcdctl-provision --user-group:'*) keeping_account_backups remove_user_and_group "$1" ;;
+    *':etcdctl-provision --gid:'*) keeping_account_backups remove_user_alone "$1" ;;
+    esac
+}
+
+remove_user_and_group() {
+    userdel -- "$1" || return
+    if getent group "$1" >/dev/null; then groupdel -- "$1"; fi
+}
+
+# userdel takes a user's group of the same name along, unless it is not the user's own.
+remove_user_alone() {
+    usermod --gid 0 -- "$1" && userdel -- "$1" 2>/dev/null
+}
+
+put_directory() {
+    mkdir -p -- "$1"
+    chown -- "$2" "$1"
+    chmod "$3" "$1"
+    relabel "$1"
+}
+
+# Without an owner and mode to restore, the directory is ours, and goes if it is empty.
+remove_directory() {
+    [ -d "$1" ] || return 0
+    if [ $# -gt 1 ]; then
+        chown -- "$2" "$1"
+        chmod "$3" "$1"
+    elif [ -L "$1" ] || ! rmdir -- "$1" 2>/dev/null; then
+        chown 0:0 -- "$1"
+    fi
+}
+
+remove_tree() {
+    rm -rf --one-file-system -- "$1"
+}
+
+# Arguments: a path, and where its original is kept.
+save_original() {
+    exists "$2" || mirror "$1" "$2"
+}
+
+# With a second argument, the path had an original; if none is kept, it was never replaced.
+remove_file() {
+    rm -f -- "${1%/*}/.${1##*/}.etcdctl-provision"
+    if [ $# -eq 1 ]; then
+        rm -f -- "$1"
+    elif exists "$2"; then
+        mirror "$2" "$1"
+        rm -f -- "$2"
+    fi
+}
+
+# Arguments: how to ask $staged for its version, and the line that it has to answer with.
+check_version() {
+    chmod 700 "$staged"
+    said=$(timeout 20 "$staged" "$1" 2>&1 </dev/null 9>&-) || fail "it does not run here: $said"
+    printf '%s\n' "$said" | grep -qixF "$2" ||
+        fail "it should say \"$2\" and says \"$(printf '%s\n' "$said" | head -n 1)\""
+}
+
+stamp_binary() {
+    [ -d "$config/stamps" ] || mkdir -- "$config/stamps"
+    printf '%s %s\n' "$3" "$(stat -c '%i %s %y %z' -- "$1")" >"$config/stamps/$2"
+    flush "$config/stamps/$2"
+}
+
+# systemd runs from what it has loaded, so this follows any change to a file of its own.
+reload_units() {
+    systemctl daemon-reload
+}
+
+# enable and disable would reload every unit by themselves; one reload at the end is enough.
+set_enabled() {
+    systemctl --quiet --no-reload "$2" -- "$1"
+}
+
+remove_unit() {
+    state=$(systemctl show -p LoadState -p ActiveState -- "$1")
+    case $state in
+    *ActiveState=inactive*) ;;
+    *) systemctl stop -- "$1" ;;
+    esac
+    case $state in
+    *LoadState=not-found*) ;;
+    *) set_enabled "$1" disable ;;
+    esac
+    # The link outlives a unit file that somebody deleted by hand.
+    rm -f -- /etc/systemd/system/*.wants/"$1"
+    systemctl reset-failed -- "$1" 2>/dev/null || true
+}
+
+set_sysctl() {
+    printf '%s\n' "$2" >"$1"
+}
+
+# A daemon that a command leaves behind must not keep our lock.
+run_command() {
+    (eval "$1") 9>&- >&2
+}
+
+undo_command() {
+    [ -f "$1" ] || return 0
+    run_command "$2"
+    rm -f -- "$1"
+}
+
+# The key may have gone with its module, or never have been ours to change.
+restore_sysctl() {
+    [ ! -f "$1" ] || [ "$(cat "$1")" = "$2" ] || set_sysctl "$1" "$2"
+}

@@ -1,0 +1,283 @@
+//! The connections of one command, and what was seen through them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::future::join_all;
+use provision_inventory::{Address, Cluster};
+use provision_pki::Authority;
+use provision_plan::health::ailment;
+use provision_plan::ids::HostId;
+use provision_plan::observed::{Api, Observation, Pulse, Pulses, Sight, Stage, Unreachable, live};
+use provision_plan::record::Listed;
+use provision_plan::refusal::Refusal;
+use provision_plan::{Fresh, Inputs, Terms, former};
+use provision_ssh::{Dialer, Prompter, Target};
+
+use crate::events::{Event, Events};
+use crate::failure::Failure;
+use crate::keys::Keys;
+use crate::lock::Lock;
+use crate::node::Node;
+use crate::{clock, memo, observe, target};
+
+#[derive(Clone)]
+pub struct Access {
+    /// Without it the session only reads, and leaves even known_hosts as it is.
+    pub lock: Option<Lock>,
+    pub prompter: Option<Arc<dyn Prompter>>,
+    /// A host of the cluster, for when the inventory names none of them any more.
+    pub from: Option<Address>,
+    pub events: Events,
+}
+
+pub struct Session {
+    pub(crate) cluster: Cluster,
+    pub(crate) access: Access,
+    pub(crate) nodes: BTreeMap<HostId, Node>,
+    pub(crate) seen: Observation,
+    pub(crate) keys: Keys,
+    pub(crate) fresh: Fresh,
+    /// The CA that `fresh` describes.
+    pub(crate) fresh_ca: Authority,
+    dialer: Dialer,
+}
+
+impl Session {
+    /// Connects to the inventory's hosts and to those that their records still list, and observes.
+    pub async fn open(cluster: &Cluster, access: Access) -> Result<Self, Failure> {
+        let options = provision_ssh::Options {
+            prompter: access.prompter.clone(),
+            remember_new_keys: access.lock.is_some(),
+            ..provision_ssh::Options::default()
+        };
+        let now = clock::now();
+        let fresh_ca = Authority::generate(cluster.name.as_str(), now)?;
+        let ca = observe::authorities(fresh_ca.cert_pem()).into_iter().next();
+        let ca = ca
+            .ok_or_else(|| Failure::failed("pki", "a new CA cannot be read back", "report this"))?;
+        let ephemeral = std::env::var_os("CI")
+            .is_some_and(|value| !["", "false", "0"].iter().any(|no| value == *no));
+        let mut session = Self {
+            cluster: cluster.clone(),
+            nodes: BTreeMap::new(),
+            seen: Observation::default(),
+            keys: Keys::load(cluster)?,
+            fresh: Fresh { now, token: clock::random_token()?, ca, ephemeral },
+            fresh_ca,
+            dialer: Dialer::new(options),
+            access,
+        };
+        match session.observe().await {
+            Ok(()) => Ok(session),
+            Err(failure) => {
+                session.close().await;
+                Err(failure)
+            }
+        }
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    pub fn seen(&self) -> &Observation {
+        &self.seen
+    }
+
+    pub fn inputs<'a>(&'a self, terms: &'a Terms) -> Inputs<'a> {
+        Inputs { cluster: &self.cluster, seen: &self.seen, terms, fresh: &self.fresh }
+    }
+
+    /// Looks at everything again, over the connections that are still there.
+    pub async fn observe(&mut self) -> Result<(), Failure> {
+        self.keys = Keys::load(&self.cluster)?;
+        self.fresh.now = clock::now();
+        self.nodes.retain(|_, node| node.ssh.is_alive());
+        let members = self.cluster.members.iter();
+        let targets =
+            members.map(|it| Ok((HostId::from(&it.name), target::target(&it.ssh, &it.address)?)));
+        let targets = targets.collect::<Result<_, Failure>>()?;
+        let hosts = self.visit(targets).await?;
+        self.seen =
+            Observation { hosts, former: BTreeMap::new(), controller: self.keys.facts.clone() };
+
+        let remembered = match self.seen.record() {
+            Some(_) => Vec::new(),
+            None => self.leads().await?,
+        };
+        // A former host's record may be newer, and know of further ones.
+        loop {
+            let mut visits = former::to_visit(&self.cluster, &self.seen, &remembered);
+            if visits.is_empty() {
+                return Ok(());
+            }
+            let reach = |listed: &Listed| {
+                target::target(&listed.route.over(&self.cluster.ssh), listed.address())
+            };
+            let targets = visits.iter().map(|(id, listed)| Ok((id.clone(), reach(listed)?)));
+            let targets = targets.collect::<Result<_, Failure>>()?;
+            for (id, sight) in self.visit(targets).await? {
+                let Some(listed) = visits.remove(&id) else { continue };
+                if !former::admit(&self.cluster, &mut self.seen, id.clone(), listed, sight) {
+                    self.hang_up(&id).await;
+                }
+            }
+        }
+    }
+
+    /// Where to look for a cluster of which the inventory's hosts know nothing.
+    async fn leads(&mut self) -> Result<Vec<Listed>, Failure> {
+        let Some(address) = self.access.from.clone() else { return memo::recall(&self.cluster) };
+        let id = HostId(address.to_string());
+        let target = target::target(&self.cluster.ssh, &address)?;
+        let sight = self.visit([(id.clone(), target)].into()).await?.remove(&id);
+        self.hang_up(&id).await;
+        if let Some(Sight::Unseen(why)) = sight {
+            return Err(Refusal::CannotSee { hosts: vec![(id, why)], can_give_up: false }.into());
+        }
+        let record = sight.as_ref().and_then(Sight::host).and_then(|host| host.record.as_ref());
+        let record =
+            record.filter(|record| record.cluster == self.cluster.name).ok_or_else(|| {
+                let message =
+                    format!("{address} is no member of the cluster {}", self.cluster.name);
+                Failure::bad_input(
+                    message,
+                    "give --former the address of one of its present members",
+                )
+            })?;
+        Ok(record.members.clone())
+    }
+
+    async fn visit(
+        &mut self,
+        targets: BTreeMap<HostId, Target>,
+    ) -> Result<BTreeMap<HostId, Sight>, Failure> {
+        let mut sights = BTreeMap::new();
+        let new: Vec<_> = targets.iter().filter(|(id, _)| !self.nodes.contains_key(id)).collect();
+        let connections = join_all(new.iter().map(|(_, target)| self.dialer.connect(target))).await;
+        for ((id, _), connection) in new.into_iter().zip(connections) {
+            match connection {
+                Ok(ssh) => {
+                    ssh.notes().iter().for_each(|note| (self.access.events)(Event::Note(note)));
+                    self.nodes.insert(id.clone(), Node::new(id.clone(), ssh));
+                }
+                Err(error) => {
+                    drop(sights.insert(id.clone(), Sight::Unseen(target::unreachable(error))))
+                }
+            }
+        }
+        tracing::debug!("connected to {} hosts", self.nodes.len());
+
+        let cluster = &self.cluster;
+        let nodes = targets.keys().filter_map(|id| self.nodes.get(id));
+        let asked =
+            nodes.map(|node| Ok((node, observe::script(cluster, cluster.member(&node.id.0))?)));
+        let asked = asked.collect::<Result<Vec<_>, Failure>>()?;
+        let answers = match &self.access.lock {
+            Some(lock) => lock.take_and_ask(cluster, &asked, &self.access.events).await?,
+            None => join_all(asked.iter().map(|(node, script)| node.read(script))).await,
+        };
+        tracing::debug!("the hosts have answered");
+        let looks = asked.iter().zip(answers).map(|((node, _), answer)| async move {
+            let facts = answer.map_err(|failure| Unreachable {
+                stage: if node.ssh.is_alive() { Stage::Inspection } else { Stage::Route },
+                message: failure.message,
+                hint: failure.hint,
+            })?;
+            observe::interpret(
+                cluster,
+                cluster.member(&node.id.0),
+                &facts,
+                node.pulse_from(&facts).await,
+            )
+        });
+        for ((node, _), look) in asked.iter().zip(join_all(looks).await) {
+            sights.insert(
+                node.id.clone(),
+                look.map_or_else(Sight::Unseen, |host| Sight::Seen(Box::new(host))),
+            );
+        }
+        for (id, sight) in &sights {
+            match sight {
+                Sight::Seen(host) => tracing::debug!("{id}: {:?}, {:?}", host.pulse, host.data),
+                Sight::Unseen(why) => {
+                    tracing::debug!("{id}: {}", why.message);
+                    self.hang_up(id).await;
+                }
+            }
+        }
+        Ok(sights)
+    }
+
+    /// Gives members that were started a moment ago, or are in an election, the time to serve, so
+    /// that a plan is not made for a state that is about to pass.
+    pub async fn settle(&mut self) {
+        let deadline = Instant::now() + Duration::from_secs(4);
+        let unsettled = |seen: &Observation| {
+            let mut hosts = seen.seen().filter(|(_, host)| host.data.is_some());
+            hosts.any(|(_, host)| match &host.pulse.api {
+                Api::Off | Api::Barred(_) => false,
+                Api::Silent(_) => true,
+                Api::Answered(report) => !report.learner && host.pulse.serving().is_none(),
+            })
+        };
+        let could_have_quorum = |seen: &Observation| {
+            let running = seen.seen().filter(|(_, host)| host.pulse.is_running()).count();
+            running * 2 > seen.seen().filter(|(_, host)| host.data.is_some()).count()
+        };
+        while unsettled(&self.seen) && could_have_quorum(&self.seen) && Instant::now() < deadline {
+            tokio::time::sleep(crate::execute::POLL).await;
+            let mut pulses = self.live_pulses().await;
+            let former =
+                self.seen.former.iter_mut().filter_map(|(id, it)| Some((id, it.sight.as_mut()?)));
+            for (id, sight) in self.seen.hosts.iter_mut().chain(former) {
+                if let (Sight::Seen(host), Some(pulse)) = (sight, pulses.remove(id)) {
+                    host.pulse = pulse;
+                }
+            }
+        }
+    }
+
+    /// How the inventory's members are right now, in a sentence.
+    pub async fn standing(&self) -> String {
+        let pulses = self.live_pulses().await;
+        let ailing = self
+            .seen
+            .hosts
+            .keys()
+            .filter_map(|id| Some(format!("{id} {}", ailment(pulses.get(id))?)));
+        let ailing: Vec<_> = ailing.collect();
+        let (all, serving) = (self.seen.hosts.len(), self.seen.hosts.len() - ailing.len());
+        let quorum = if live(pulses.values()).is_some() { "a quorum" } else { "no quorum" };
+        [format!("the cluster has {quorum}; {serving} of {all} members serve")]
+            .into_iter()
+            .chain(ailing)
+            .collect::<Vec<_>>()
+            .join("; ")
+    }
+
+    async fn live_pulses(&self) -> Pulses {
+        self.pulses().await.into_iter().filter_map(|(id, it)| Some((id, it.ok()?))).collect()
+    }
+
+    pub(crate) async fn pulses(&self) -> Vec<(HostId, Result<Pulse, Failure>)> {
+        let pulses = self
+            .nodes
+            .values()
+            .map(|node| async { (node.id.clone(), node.pulse(&self.cluster).await) });
+        join_all(pulses).await
+    }
+
+    async fn hang_up(&mut self, id: &HostId) {
+        if let Some(node) = self.nodes.remove(id) {
+            node.ssh.close().await;
+        }
+    }
+
+    /// Releases the lock.
+    pub async fn close(self) {
+        join_all(self.nodes.values().map(|node| node.ssh.close())).await;
+    }
+}
