@@ -1,0 +1,145 @@
+//! The commands, and the flags that several of them share.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use provision_inventory::Address;
+use provision_plan::Terms;
+use provision_plan::step::Consent;
+
+use crate::commands::{apply, certs, doctor, inventory, logs, maintenance, plan, reset, status};
+
+const EXAMPLES: &str = "\
+Examples:
+  etcdctl-provision init       write a cluster.yaml to edit
+  etcdctl-provision plan       see what would be done
+  etcdctl-provision apply      do it
+  etcdctl-provision status     see how the members are
+
+Exit codes: 0 done, 1 failed, 2 bad input, 3 the answer is no, 4 refused for safety.";
+
+/// Makes the etcd cluster that a YAML inventory describes exist on Linux hosts, over SSH
+#[derive(Debug, Parser)]
+#[command(version, after_help = EXAMPLES, max_term_width = 100)]
+pub struct Arguments {
+    /// The inventory
+    #[arg(
+        short,
+        long,
+        global = true,
+        value_name = "FILE",
+        default_value = "cluster.yaml",
+        display_order = 900
+    )]
+    pub file: PathBuf,
+    /// How results are written; markdown is for plans
+    #[arg(long, global = true, value_enum, default_value_t, display_order = 901)]
+    pub format: Format,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Write a starter inventory
+    Init(inventory::Init),
+    /// Check the inventory and its playbooks, without the network
+    Validate,
+    /// Print the inventory's JSON Schema
+    Schema,
+    /// Show what apply would do, and change nothing
+    Plan(plan::Plan),
+    /// Make the cluster what the inventory says
+    Apply(apply::Apply),
+    /// Show each member's health
+    Status(status::Status),
+    /// Name the cause of what is wrong, with the fix
+    Doctor(doctor::Doctor),
+    /// Show the members' journals, merged by time
+    Logs(logs::Logs),
+    /// Restart the members one at a time, or one of them
+    Restart(maintenance::Restart),
+    /// Take a member out for maintenance, until start
+    Stop(maintenance::OneMember),
+    /// Bring a member back, and wait until it has caught up
+    Start(maintenance::OneMember),
+    /// Manage the CA and the certificates
+    #[command(subcommand)]
+    Certs(certs::Certs),
+    /// Remove the cluster, then audit its hosts
+    Reset(reset::Reset),
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    Markdown,
+}
+
+/// What a planner is told beyond the inventory.
+#[derive(Debug, Clone, Default, Args)]
+pub struct Planning {
+    /// Go on without this member, whose host is unreachable or whose vote is missing
+    #[arg(long, value_name = "MEMBER", value_delimiter = ',')]
+    pub give_up: Vec<String>,
+    /// Go on although this check fails
+    #[arg(long, value_name = "CODE", value_delimiter = ',')]
+    pub waive: Vec<String>,
+    /// A present member's address, when the inventory names only new hosts
+    #[arg(long, value_name = "ADDRESS")]
+    pub former: Option<Address>,
+}
+
+/// The flags of every command that changes hosts.
+#[derive(Debug, Clone, Args)]
+pub struct Changing {
+    /// Show the plan and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Agree to what the plan asks; to downtime only in reset, restore and recover
+    #[arg(short, long)]
+    pub yes: bool,
+    /// Agree to these: delete, irreversible, cutoff, downtime
+    #[arg(long, value_name = "KIND", value_delimiter = ',', value_parser = consent)]
+    pub allow: Vec<Consent>,
+    #[command(flatten)]
+    pub planning: Planning,
+    /// How long to wait for another run to end
+    #[arg(long, value_name = "TIME", default_value = "20s", value_parser = duration)]
+    pub lock_timeout: Duration,
+    /// How long a member may take to serve; a large database gets longer
+    #[arg(long, value_name = "TIME", default_value = "45s", value_parser = duration)]
+    pub health_timeout: Duration,
+    /// Where snapshots go [default: backups/<name> beside the inventory]
+    #[arg(long, value_name = "DIR")]
+    pub backup_dir: Option<PathBuf>,
+}
+
+impl Planning {
+    pub fn terms(&self) -> Terms {
+        Terms {
+            give_up: self.give_up.iter().cloned().collect(),
+            waive: self.waive.iter().cloned().collect(),
+        }
+    }
+}
+
+fn consent(word: &str) -> Result<Consent, String> {
+    let known = Consent::ALL.into_iter().find(|consent| consent.name() == word);
+    known.ok_or_else(|| format!("use one of {}", Consent::ALL.map(Consent::name).join(", ")))
+}
+
+/// A whole number and one of the units s, m, h and d; a bare number is seconds.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let (number, unit) =
+        text.split_at(text.find(|it: char| !it.is_ascii_digit()).unwrap_or(text.len()));
+    let seconds = [("", 1), ("s", 1), ("m", 60), ("h", 3600), ("d", 86_400)];
+    let unit = seconds.into_iter().find(|(name, _)| *name == unit).map(|(_, seconds)| seconds);
+    match (number.parse::<u32>(), unit) {
+        (Ok(number), Some(unit)) => Ok(Duration::from_secs(u64::from(number) * unit)),
+        _ => Err("write a whole number and a unit, such as 30s, 5m, 12h or 90d".into()),
+    }
+}

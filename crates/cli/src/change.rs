@@ -1,0 +1,123 @@
+//! The one way from a plan to changed hosts: show it, get consent, run it, say how it went.
+
+use std::time::Instant;
+
+use provision_engine::{Binaries, Failure, Session, Settings, backups};
+use provision_plan::Inputs;
+use provision_plan::refusal::Refusal;
+use provision_plan::step::Plan;
+use serde::Serialize;
+
+use crate::arguments::{Changing, Format};
+use crate::consent::{self, Gravity};
+use crate::context::Context;
+use crate::render::plan::PlanDocument;
+use crate::terminal::{Text, Tone};
+use crate::{Answer, Outcome, checks, render};
+
+/// A plan, and the steps of it that ran, in the order in which they ended.
+#[derive(Debug, Serialize)]
+pub struct Report {
+    #[serde(flatten)]
+    pub plan: PlanDocument,
+    pub ran: Vec<String>,
+}
+
+/// Opens the session of a changing command: with the lock, unless it is a dry run.
+pub async fn open(context: &Context, flags: &Changing) -> Result<Session, Failure> {
+    let cluster = context.load()?;
+    let mut session = match flags.dry_run {
+        true => context.look(&cluster, &flags.planning).await?,
+        false => context.lock(&cluster, &flags.planning, flags.lock_timeout).await?,
+    };
+    session.settle().await;
+    Ok(session)
+}
+
+/// A whole command that consists of one plan.
+pub async fn run(
+    context: &Context,
+    flags: &Changing,
+    gravity: Gravity,
+    planner: impl FnOnce(Inputs) -> Result<Plan, Refusal>,
+) -> Outcome {
+    let mut session = open(context, flags).await?;
+    let result = async {
+        let plan = planner(session.inputs(&flags.planning.terms()))?;
+        carry_out(context, &mut session, &plan, flags, gravity).await
+    };
+    finish(context, result.await, session).await
+}
+
+/// Releases the lock, and prints the report where the format asks for one.
+pub async fn finish(
+    context: &Context,
+    result: Result<Report, Failure>,
+    session: Session,
+) -> Outcome {
+    session.close().await;
+    context.show(&result?, Text::new);
+    Ok(Answer::Yes)
+}
+
+/// Shows the plan, in any format but JSON, which has room for one document only.
+pub async fn carry_out(
+    context: &Context,
+    session: &mut Session,
+    plan: &Plan,
+    flags: &Changing,
+    gravity: Gravity,
+) -> Result<Report, Failure> {
+    let document = PlanDocument::new(session.cluster(), plan);
+    if let Some(refusal) = plan.blocked.as_ref().filter(|_| !flags.dry_run) {
+        return Err(refusal.clone().into());
+    }
+    if context.format != Format::Json {
+        render::plan::show(context, &document);
+    }
+    if flags.dry_run {
+        return Ok(Report { plan: document, ran: Vec::new() });
+    }
+    let binaries = Binaries::for_plan(session.cluster(), plan, &context.terminal.events()).await?;
+    consent::obtain(context, session.cluster(), plan, flags, gravity).await?;
+
+    let began = Instant::now();
+    let ran = execute(context, session, plan, &binaries, flags).await?;
+    if !ran.is_empty() && context.format == Format::Text {
+        let steps = render::count(ran.len(), "step");
+        let summary = format!(
+            "{steps} in {:.1} s; {}.",
+            began.elapsed().as_secs_f64(),
+            session.standing().await
+        );
+        context.terminal.print(Text::new().paragraph(0, Tone::Good, "Done: ", &summary));
+    }
+    Ok(Report { plan: document, ran })
+}
+
+/// Returns the ids of the steps, in the order in which they ended.
+pub async fn execute(
+    context: &Context,
+    session: &mut Session,
+    plan: &Plan,
+    binaries: &Binaries,
+    flags: &Changing,
+) -> Result<Vec<String>, Failure> {
+    let deferral = context.interrupt.defer();
+    let settings = Settings {
+        health_timeout: flags.health_timeout,
+        backup_dir: flags
+            .backup_dir
+            .clone()
+            .unwrap_or_else(|| backups::default_folder(session.cluster())),
+        interrupted: deferral.flag(),
+    };
+    context.terminal.begin(plan);
+    let result = session.execute(plan, binaries, &settings).await;
+    let ran = context.terminal.end();
+    drop(deferral);
+    match result {
+        Ok(()) => Ok(ran),
+        Err(failure) => Err(checks::explain(session, failure).await),
+    }
+}

@@ -1,0 +1,69 @@
+//! `init`, `validate` and `schema`.
+
+use clap::Args;
+use provision_engine::{Failure, local};
+use provision_inventory::Name;
+use serde_json::json;
+
+use crate::context::Context;
+use crate::render::count;
+use crate::terminal::{Text, Tone};
+use crate::{Answer, Outcome};
+
+#[derive(Debug, Args)]
+pub struct Init {
+    /// The cluster's name
+    #[arg(long, default_value = "main")]
+    name: Name,
+}
+
+pub fn init(context: &Context, init: &Init) -> Outcome {
+    let file = &context.file;
+    if file.symlink_metadata().is_ok() {
+        return Err(Failure::bad_input(
+            format!("{} exists", file.display()),
+            "edit it, or name another file with -f",
+        ));
+    }
+    let schema = file.with_file_name("cluster.schema.json");
+    local::write(&schema, schema_text().as_bytes(), 0o644)?;
+    local::write(file, provision_inventory::starter(init.name.as_str()).as_bytes(), 0o644)?;
+    let (file, schema) = (file.display().to_string(), schema.display().to_string());
+    context.show(&json!({"inventory": file, "schema": schema}), || {
+        let next =
+            format!("{file}, and {schema} for your editor. Put in your hosts, then run `plan`.");
+        Text::new().paragraph(0, Tone::Good, "Wrote ", &next).clone()
+    });
+    Ok(Answer::Yes)
+}
+
+pub fn validate(context: &Context) -> Outcome {
+    let cluster = context.load()?;
+    cluster.warnings.iter().for_each(|warning| context.terminal.warn(warning));
+    let members: Vec<_> =
+        cluster.members.iter().map(|it| json!({"name": it.name, "address": it.address})).collect();
+    let document = json!({
+        "cluster": cluster.name,
+        "version": cluster.etcd.version,
+        "tls": cluster.tls.enabled,
+        "members": members,
+        "warnings": cluster.warnings,
+    });
+    context.show(&document, || {
+        let transport = if cluster.tls.enabled { "TLS" } else { "plain HTTP" };
+        let (name, members) = (&cluster.name, count(members.len(), "member"));
+        let summary =
+            format!("{name} has {members} on etcd {}, with {transport}.", cluster.etcd.version);
+        Text::new().paragraph(0, Tone::Good, "Valid: ", &summary).clone()
+    });
+    Ok(Answer::Yes)
+}
+
+pub fn schema(context: &Context) -> Outcome {
+    context.terminal.print_raw(&schema_text());
+    Ok(Answer::Yes)
+}
+
+fn schema_text() -> String {
+    format!("{:#}\n", provision_inventory::schema())
+}

@@ -1,0 +1,164 @@
+//! `status`.
+
+use std::time::{Duration, Instant};
+
+use clap::Args;
+use provision_engine::{Session, clock};
+use provision_plan::health::{Health, assess};
+use provision_plan::observed::Sight;
+use provision_spec::Version;
+use serde::Serialize;
+
+use crate::arguments::{Planning, duration};
+use crate::context::Context;
+use crate::render::bytes;
+use crate::terminal::{Text, Tone};
+use crate::{Answer, Outcome};
+
+#[derive(Debug, Args)]
+pub struct Status {
+    /// Wait this long for the cluster to be healthy
+    #[arg(long, value_name = "TIME", num_args = 0..=1, default_missing_value = "5m", value_parser = duration)]
+    wait: Option<Duration>,
+}
+
+#[derive(Debug, Serialize)]
+struct Document {
+    cluster: String,
+    health: Health,
+    members: Vec<Member>,
+    problems: Vec<String>,
+    /// What a killed run has left half done.
+    unfinished: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+struct Member {
+    name: String,
+    healthy: bool,
+    /// `leader`, `follower` or `learner`, of a member that answers.
+    role: Option<&'static str>,
+    version: Option<Version>,
+    /// `ok`, `unwell`, `stopped`, `held`, `absent` or `unreachable`.
+    state: &'static str,
+    db_size: Option<u64>,
+    raft_index: Option<u64>,
+    certificate_expiry: Option<String>,
+}
+
+pub async fn run(context: &Context, flags: &Status) -> Outcome {
+    let deadline = Instant::now() + flags.wait.unwrap_or_default();
+    let mut session = context.look(&context.load()?, &Planning::default()).await?;
+    let mut document = describe(&session);
+    while document.health != Health::Healthy && Instant::now() < deadline {
+        tokio::time::sleep(Duration::from_millis(250)).await;
+        session.observe().await?;
+        document = describe(&session);
+    }
+    session.close().await;
+    context.show(&document, || text(&document));
+    Ok(Answer::of(document.health == Health::Healthy))
+}
+
+fn describe(session: &Session) -> Document {
+    let seen = session.seen();
+    let (health, problems) = assess(seen);
+    let members = seen.hosts.iter().map(|(id, sight)| {
+        let (host, pulse) = (sight.host(), sight.host().map(|host| &host.pulse));
+        let report = pulse.and_then(|pulse| pulse.report());
+        let healthy = report.is_some() && problems.iter().all(|it| it.member.as_ref() != Some(id));
+        Member {
+            name: id.to_string(),
+            healthy,
+            role: report.map(|report| match () {
+                () if report.learner => "learner",
+                () if report.is_leader() => "leader",
+                () => "follower",
+            }),
+            version: host.and_then(|host| host.version()),
+            state: match host {
+                None => "unreachable",
+                Some(_) if healthy => "ok",
+                Some(host) if host.pulse.is_running() => "unwell",
+                Some(host) if host.held => "held",
+                Some(host) if host.record.is_none() => "absent",
+                Some(_) => "stopped",
+            },
+            db_size: report.map(|report| report.db_size),
+            raft_index: report.map(|report| report.raft_index),
+            certificate_expiry: host
+                .and_then(|it| it.certificates.as_ref()?.expiry())
+                .map(clock::rfc3339),
+        }
+    });
+    let problems = problems.iter().map(|problem| {
+        let Some((id, sight)) = problem.member.as_ref().and_then(|id| seen.hosts.get_key_value(id))
+        else {
+            return problem.to_string();
+        };
+        match sight {
+            Sight::Unseen(why) => format!("{problem}: {}", why.message),
+            Sight::Seen(host) if host.held => format!("{id} is held; `start {id}` brings it back"),
+            Sight::Seen(host) => match host.certificates.as_ref().and_then(|all| all.expiry()) {
+                Some(end) if end <= host.clock => {
+                    format!("{id}'s certificates have expired; `apply` renews them")
+                }
+                _ if host.had_wal && host.data.is_none() => format!("{id} has lost its data"),
+                _ => problem.to_string(),
+            },
+        }
+    });
+    let unfinished = seen.record().and_then(|record| record.intent.as_ref()).map(|intent| {
+        let (what, command) = intent.describe();
+        format!("{what} has not finished; unless it is still running, run `{command}`")
+    });
+    let (members, problems) = (members.collect(), problems.collect());
+    Document { cluster: session.cluster().name.to_string(), health, members, problems, unfinished }
+}
+
+fn text(document: &Document) -> Text {
+    let tone = match document.health {
+        Health::Healthy => Tone::Good,
+        Health::Down => Tone::Bad,
+        Health::Degraded | Health::Absent | Health::Unknown => Tone::Warning,
+    };
+    let rows = document.members.iter().map(|member| {
+        let cells = [
+            member.role.map(Into::into),
+            member.version.map(|version| version.to_string()),
+            member.db_size.map(bytes),
+            member.raft_index.map(|index| index.to_string()),
+            member
+                .certificate_expiry
+                .as_ref()
+                .and_then(|time| Some(time.split_once('T')?.0.to_owned())),
+        ];
+        let state = (if member.healthy { Tone::Good } else { Tone::Bad }, member.state.to_owned());
+        let cells = cells.map(|cell| (Tone::Plain, cell.unwrap_or_else(|| "-".into())));
+        [(Tone::Strong, member.name.clone()), state].into_iter().chain(cells).collect()
+    });
+    let mut text = Text::new();
+    text.line([
+        (Tone::Strong, format!("{} is ", document.cluster)),
+        (tone, document.health.to_string()),
+    ])
+    .blank();
+    text.table(
+        &["MEMBER", "STATE", "ROLE", "VERSION", "DB SIZE", "RAFT INDEX", "CERT EXPIRY"],
+        rows.collect(),
+    );
+    let advice = match document.health {
+        Health::Healthy => None,
+        Health::Absent => Some("`apply` builds it"),
+        _ => Some("`doctor` names the cause"),
+    };
+    let remarks =
+        document.problems.iter().chain(&document.unfinished).map(String::as_str).chain(advice);
+    for (index, remark) in remarks.enumerate() {
+        if index == 0 {
+            text.blank();
+        }
+        text.paragraph(0, Tone::Faint, "- ", remark);
+    }
+    text
+}

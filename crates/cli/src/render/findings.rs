@@ -1,0 +1,42 @@
+//! Findings, with symptoms folded beneath their cause.
+
+use provision_plan::finding::{Finding, Severity};
+
+use crate::terminal::{Text, Tone};
+
+pub fn text(findings: &[Finding]) -> Text {
+    let mut text = Text::new();
+    for (index, finding) in findings.iter().enumerate() {
+        let member =
+            finding.member.as_ref().map(|member| format!(" on {member}")).unwrap_or_default();
+        if finding.symptom_of.is_some() {
+            let label = format!("hence {}{member}: ", finding.code);
+            text.paragraph(2, Tone::Faint, "", &(label + &finding.message));
+            continue;
+        }
+        if index > 0 {
+            text.blank();
+        }
+        let (tone, severity) = match finding.severity {
+            Severity::Error => (Tone::Bad, "error "),
+            Severity::Warning => (Tone::Warning, "warning "),
+            Severity::Note => (Tone::Faint, "note "),
+        };
+        text.line([(tone, severity), (Tone::Strong, finding.code), (Tone::Plain, &member)]);
+        text.paragraph(2, Tone::Plain, "", &finding.message);
+        for line in &finding.evidence {
+            text.line([(Tone::Plain, format!("    {line}"))]);
+        }
+        let path = finding.path.as_ref().filter(|path| !finding.message.contains(*path));
+        for (label, value) in [
+            ("path: ", path),
+            ("likely from: ", finding.origin.as_ref()),
+            ("fix: ", Some(&finding.fix)),
+        ] {
+            if let Some(value) = value {
+                text.paragraph(2, Tone::Faint, label, value);
+            }
+        }
+    }
+    text
+}

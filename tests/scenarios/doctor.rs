@@ -1,0 +1,1 @@
+//! `doctor`, `logs` and the preflight checks.

@@ -1,0 +1,1 @@
+//! `reset` and its audit.

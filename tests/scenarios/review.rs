@@ -1,0 +1,1 @@
+//! Saved and offline plans, and users' playbooks.

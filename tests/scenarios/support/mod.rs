@@ -1,0 +1,15 @@
+//! What the scenarios share.
+
+mod run;
+mod world;
+mod writer;
+
+pub use anyhow::Result;
+pub use provision_lab::{Release, wait_until};
+pub use run::{Run, product};
+pub use serde_json::{Value, json};
+pub use world::World;
+pub use writer::Writer;
+
+/// For anything that is bound to happen. It is generous, as only a failing test waits this long.
+pub const DEADLINE: std::time::Duration = std::time::Duration::from_secs(60);

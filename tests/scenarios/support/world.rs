@@ -1,0 +1,282 @@
+//! A lab with an inventory in it, and the product and etcdctl to run against it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use anyhow::Result;
+use provision_lab::{Entry, Host, Lab, Release, wait_until};
+use serde_json::{Value, json};
+
+use super::run::finished_step;
+use super::{DEADLINE, Run, product};
+
+pub struct World {
+    pub lab: Lab,
+}
+
+impl World {
+    /// Bare hosts, and `cluster.yaml` for the cluster `lab`: a member on each of the first
+    /// `members` hosts, with TLS, the newest etcd and a sudo user. `etcd1` is on host 0.
+    pub fn new(hosts: usize, members: usize) -> Result<Self> {
+        let world = Self { lab: Lab::boot(hosts)? };
+        let lab = &world.lab;
+        let inventory = json!({
+            "name": "lab",
+            "etcd": {},
+            "ssh": {"user": "ops", "key": lab.key(), "known_hosts": lab.known_hosts()},
+        });
+        world.write("cluster.yaml", &inventory.to_string());
+        world.set_release(&Release::v3_5()?);
+        world.set_members(0..members);
+        Ok(world)
+    }
+
+    /// The same, applied.
+    pub fn running(hosts: usize, members: usize) -> Result<Self> {
+        let world = Self::new(hosts, members)?;
+        world.apply("");
+        Ok(world)
+    }
+
+    pub fn host(&self, index: usize) -> &Host {
+        self.lab.host(index)
+    }
+
+    /// A path in the inventory's folder.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.lab.dir().join(name)
+    }
+
+    pub fn write(&self, name: &str, text: &str) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), text).unwrap();
+    }
+
+    pub fn inventory(&self) -> Value {
+        serde_json::from_slice(&std::fs::read(self.path("cluster.yaml")).unwrap()).unwrap()
+    }
+
+    /// The inventory is kept as JSON, which is YAML too. A watcher never sees half an edit.
+    pub fn edit(&self, change: impl FnOnce(&mut Value)) {
+        let mut inventory = self.inventory();
+        change(&mut inventory);
+        self.write(".edited", &format!("{inventory:#}\n"));
+        std::fs::rename(self.path(".edited"), self.path("cluster.yaml")).unwrap();
+    }
+
+    pub fn set_release(&self, release: &Release) {
+        self.edit(|it| {
+            (it["etcd"]["version"], it["etcd"]["source"]) =
+                (json!(release.version), json!(release.dir))
+        });
+    }
+
+    pub fn set_members(&self, hosts: impl IntoIterator<Item = usize>) {
+        let member = |index: usize| json!({"name": format!("etcd{}", index + 1), "address": self.host(index).address()});
+        self.edit(|it| it["members"] = hosts.into_iter().map(member).collect());
+    }
+
+    pub fn set_setting(&self, name: &str, value: Value) {
+        self.edit(|it| it["etcd"]["settings"][name] = value);
+    }
+
+    /// The product, in the hub's namespace and the inventory's folder.
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = self.lab.command(product());
+        command.args(arguments.split_whitespace());
+        command
+    }
+
+    pub fn run(&self, arguments: &str) -> Run {
+        Run::of(&mut self.command(arguments))
+    }
+
+    pub fn spawn(&self, arguments: &str) -> Child {
+        let mut command = self.command(arguments);
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    }
+
+    /// Applies, and checks that the plan was the truth: the steps that ran are the ones it
+    /// showed, each after those it needs, and the next plan is empty.
+    #[track_caller]
+    pub fn apply(&self, flags: &str) -> Run {
+        let run = self.as_planned(&format!("apply {flags}"));
+        let next = self.run(&format!("apply {flags} --dry-run --format json")).exits(0);
+        assert_eq!(next.steps(), [""; 0], "after {run}");
+        run
+    }
+
+    /// Runs a changing command after its dry run, and checks that it did what that showed.
+    #[track_caller]
+    pub fn as_planned(&self, command: &str) -> Run {
+        let plan = self.run(&format!("{command} --dry-run --format json")).exits(0);
+        let run = self.run(&format!("{command} --format json")).exits(0);
+        let done = run.done();
+        assert_eq!(BTreeSet::from_iter(&done), BTreeSet::from_iter(&plan.steps()), "{plan}\n{run}");
+        let position = |id: &Value| done.iter().position(|done| id == done);
+        for step in plan.json()["steps"].as_array().unwrap() {
+            let early = step["needs"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .find(|it| position(it) > position(&step["id"]));
+            assert_eq!(early, None, "{} ran too early in {run}", step["id"]);
+        }
+        run
+    }
+
+    /// Runs a command again and again, with a SIGKILL after each step that has not yet had one,
+    /// until a run gets to its end. `between` is called after each kill.
+    #[track_caller]
+    pub fn kill_after_each_step(
+        &self,
+        arguments: &str,
+        mut between: impl FnMut(),
+    ) -> BTreeSet<String> {
+        let mut killed_after = BTreeSet::new();
+        loop {
+            let mut child = self.spawn(arguments);
+            let mut said = String::new();
+            // The pipe stays open until the kill, so that it is the kill which ends the run.
+            let mut lines =
+                BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+            let step = lines.by_ref().find_map(|line| {
+                said += &format!("{line}\n");
+                finished_step(&line).filter(|step| !killed_after.contains(step))
+            });
+            println!("$ {arguments}\n{said}");
+            let Some(step) = step else {
+                assert_eq!(child.wait().unwrap().code(), Some(0), "{said}");
+                return killed_after;
+            };
+            child.kill().unwrap();
+            child.wait().unwrap();
+            killed_after.insert(step);
+            between();
+        }
+    }
+
+    /// Runs a command again and again, with a SIGKILL at a seeded instant up to `within` after its
+    /// start, at most `kills` times; then once more, to its end.
+    #[track_caller]
+    pub fn kill_at_random(&self, arguments: &str, mut seed: u64, kills: usize, within: Duration) {
+        for _ in 0..kills {
+            seed = seed
+                .wrapping_mul(6_364_136_223_846_793_005)
+                .wrapping_add(1_442_695_040_888_963_407);
+            let mut child = self.spawn(arguments);
+            std::thread::sleep(within * (seed >> 54) as u32 / 1024);
+            child.kill().unwrap();
+            let run = Run::from_output(arguments.into(), &child.wait_with_output().unwrap());
+            if run.code.is_some() {
+                run.exits(0);
+                return;
+            }
+        }
+        self.run(arguments).exits(0);
+    }
+
+    /// The inventory's client URLs.
+    pub fn endpoints(&self) -> Vec<String> {
+        let inventory = self.inventory();
+        let scheme = if inventory["tls"]["enabled"] == false { "http" } else { "https" };
+        let port = inventory["etcd"]["client_port"].as_u64().unwrap_or(2379);
+        let members = inventory["members"].as_array().unwrap().iter();
+        members.map(|it| format!("{scheme}://{}:{port}", it["address"].as_str().unwrap())).collect()
+    }
+
+    /// The stock etcdctl with no credentials.
+    pub fn bare_etcdctl(&self, arguments: &str) -> Run {
+        let mut command = self.lab.command(Release::v3_5().unwrap().dir.join("etcdctl"));
+        if !arguments.contains("--endpoints") {
+            command.arg(format!("--endpoints={}", self.endpoints().join(",")));
+        }
+        Run::of(command.args(arguments.split_whitespace()))
+    }
+
+    /// The stock etcdctl, as the admin.
+    pub fn etcdctl(&self, arguments: &str) -> Run {
+        let inventory = self.inventory();
+        let pki = format!("pki/{}", inventory["name"].as_str().unwrap());
+        match inventory["tls"]["enabled"] == false {
+            true => self.bare_etcdctl(arguments),
+            false => self.bare_etcdctl(&format!(
+                "--cacert={pki}/ca.pem --cert={pki}/admin.pem --key={pki}/admin-key.pem {arguments}"
+            )),
+        }
+    }
+
+    #[track_caller]
+    pub fn get(&self, key: &str) -> String {
+        self.etcdctl(&format!("get {key} --print-value-only")).exits(0).stdout.trim().to_owned()
+    }
+
+    /// etcd's member IDs, by name.
+    pub fn member_ids(&self) -> BTreeMap<String, u64> {
+        let list = self.etcdctl("member list -w json").exits(0).json();
+        let members = list["members"].as_array().unwrap().iter();
+        members
+            .map(|it| (it["name"].as_str().unwrap_or_default().into(), it["ID"].as_u64().unwrap()))
+            .collect()
+    }
+
+    /// etcdctl finds exactly the inventory's members, all voters, all healthy, on its version.
+    #[track_caller]
+    pub fn assert_healthy(&self) {
+        self.etcdctl("endpoint health").exits(0);
+        let inventory = self.inventory();
+        let names = inventory["members"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| it["name"].as_str().unwrap().to_owned());
+        assert_eq!(self.member_ids().into_keys().collect::<BTreeSet<_>>(), names.collect());
+        for member in self.etcdctl("endpoint status -w json").exits(0).json().as_array().unwrap() {
+            assert_eq!(member["Status"]["version"], inventory["etcd"]["version"]);
+            assert_eq!(member["Status"]["isLearner"], Value::Null);
+        }
+    }
+
+    pub fn await_healthy(&self) -> Result<()> {
+        let healthy = || {
+            Ok((self.etcdctl("endpoint health --command-timeout=1s").code == Some(0)).then_some(()))
+        };
+        wait_until("etcdctl finds every member healthy", DEADLINE, healthy)
+    }
+
+    /// The process ID of etcd on each of these hosts, which is 0 where it does not run.
+    pub fn pids(&self, hosts: impl IntoIterator<Item = usize>) -> Vec<u32> {
+        let pid = |index| self.host(index).sh("systemctl show -p MainPID --value etcd").unwrap();
+        hosts.into_iter().map(|index| pid(index).trim().parse().unwrap()).collect()
+    }
+
+    /// How each host differs from the image.
+    pub fn files(&self) -> Vec<BTreeMap<PathBuf, Entry>> {
+        self.lab.hosts().iter().map(|host| host.files().unwrap()).collect()
+    }
+
+    /// Runs `work`, and checks that it wrote no file on any host, etcd's own data aside.
+    #[track_caller]
+    pub fn untouched_by<T>(&self, work: impl FnOnce() -> T) -> T {
+        let stamps = || {
+            let hosts = self.lab.hosts().iter().map(|host| host.stamped_files().unwrap());
+            let not_data = |path: &PathBuf| !path.iter().any(|part| part == "member");
+            hosts
+                .map(|files| files.into_iter().filter(|it| not_data(&it.0)).collect())
+                .collect::<Vec<BTreeMap<_, _>>>()
+        };
+        let before = stamps();
+        let result = work();
+        for (before, after) in before.iter().zip(stamps()) {
+            let written = before
+                .keys()
+                .chain(after.keys())
+                .find(|path| before.get(*path) != after.get(*path));
+            assert_eq!(written, None, "a host was written to");
+        }
+        result
+    }
+}
