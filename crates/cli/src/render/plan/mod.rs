@@ -1,21 +1,39 @@
 //! A plan as people and scripts read it.
 
+mod diffs;
+mod graph;
+mod markdown;
+mod outline;
+mod text;
+mod verdict;
+
+use std::collections::BTreeMap;
+
 use provision_inventory::Cluster;
-use provision_plan::step::{Consent, Plan};
-use serde::Serialize;
+use provision_plan::step::{Consent, Plan, Step};
+use serde::{Deserialize, Serialize};
 
+use crate::arguments::Format;
 use crate::context::Context;
-use crate::terminal::{Text, Tone};
+use diffs::DiffDocument;
+use verdict::Verdict;
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+/// Saved plans hold this too, so a field that is added needs a default.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PlanDocument {
     pub cluster: String,
+    /// What stood in for the hosts, if none was looked at.
+    pub assumed: Option<String>,
+    pub verdict: Verdict,
     pub steps: Vec<StepDocument>,
     pub consents: Vec<Consent>,
+    pub consent_reasons: BTreeMap<Consent, Vec<String>>,
+    pub needs_ca_key: bool,
     pub warnings: Vec<String>,
+    pub diffs: Vec<DiffDocument>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StepDocument {
     pub id: String,
     pub action: String,
@@ -24,12 +42,49 @@ pub struct StepDocument {
     pub needs: Vec<String>,
     pub disruptive: bool,
     pub destructive: bool,
+    /// Such steps run one at a time, in an order chosen from live state.
+    pub rolling: bool,
+    pub on_failure: Option<String>,
     pub details: Vec<String>,
 }
 
+const NEEDS_CA_KEY: &str = "the CA key, as certificates are signed";
+
 impl PlanDocument {
     pub fn new(cluster: &Cluster, plan: &Plan) -> Self {
-        let steps = plan.steps.iter().map(|step| StepDocument {
+        let blocked =
+            plan.blocked.iter().map(|refusal| format!("apply will refuse here: {refusal}"));
+        let warnings = cluster.warnings.iter().chain(&plan.warnings).cloned().chain(blocked);
+        Self {
+            cluster: cluster.name.to_string(),
+            assumed: None,
+            verdict: Verdict::of(plan),
+            steps: plan.steps.iter().map(StepDocument::new).collect(),
+            consents: plan.consents.keys().copied().collect(),
+            consent_reasons: plan.consents.clone(),
+            needs_ca_key: plan.needs_ca_key(),
+            warnings: warnings.collect(),
+            diffs: diffs::fold(&plan.diffs),
+        }
+    }
+
+    /// The first line of every form: its label, and the rest.
+    fn headline(&self) -> (String, String) {
+        match self.steps.is_empty() {
+            true => ("No changes".into(), format!("there is nothing to do for {}.", self.cluster)),
+            false => (format!("Plan for {}", self.cluster), self.verdict.sentence()),
+        }
+    }
+
+    fn reasons_for_consent(&self) -> impl Iterator<Item = (&'static str, &String)> {
+        let all = self.consent_reasons.iter();
+        all.flat_map(|(consent, reasons)| reasons.iter().map(|why| (consent.name(), why)))
+    }
+}
+
+impl StepDocument {
+    fn new(step: &Step) -> Self {
+        Self {
             id: step.id.0.clone(),
             action: step.action.name().into(),
             member: step.member.as_ref().map(ToString::to_string),
@@ -37,40 +92,16 @@ impl PlanDocument {
             needs: step.needs.iter().map(ToString::to_string).collect(),
             disruptive: step.action.is_disruptive(),
             destructive: step.action.is_destructive(),
+            rolling: step.action.takes_turns(),
+            on_failure: step.action.on_failure().map(Into::into),
             details: step.action.details(),
-        });
-        let blocked =
-            plan.blocked.iter().map(|refusal| format!("apply will refuse here: {refusal}"));
-        Self {
-            cluster: cluster.name.to_string(),
-            steps: steps.collect(),
-            consents: plan.consents.keys().copied().collect(),
-            warnings: cluster
-                .warnings
-                .iter()
-                .chain(&plan.warnings)
-                .cloned()
-                .chain(blocked)
-                .collect(),
         }
     }
 }
 
 pub fn show(context: &Context, plan: &PlanDocument) {
-    context.show(plan, || {
-        let mut text = Text::new();
-        if plan.steps.is_empty() {
-            text.line([(Tone::Good, "No changes.")]);
-        }
-        for step in &plan.steps {
-            text.paragraph(0, Tone::Strong, &format!("{}: ", step.id), &step.reason);
-            for detail in &step.details {
-                text.paragraph(4, Tone::Plain, "", detail);
-            }
-        }
-        for warning in &plan.warnings {
-            text.paragraph(0, Tone::Warning, "warning: ", warning);
-        }
-        text
-    });
+    match context.format {
+        Format::Markdown => context.terminal.print_raw(&markdown::page(plan)),
+        Format::Text | Format::Json => context.show(plan, || text::page(plan)),
+    }
 }

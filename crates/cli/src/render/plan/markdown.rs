@@ -1,0 +1,185 @@
+//! A plan for a comment on a pull request.
+//!
+//! Text from an inventory or a host is never escaped with backslashes, which do not stop a forge
+//! from finding mentions and links in it. Whatever is not a plain word goes into a code span.
+
+use super::diffs::DiffDocument;
+use super::outline::{self, Row, Stage};
+use super::{NEEDS_CA_KEY, PlanDocument, graph};
+use crate::render::count;
+use crate::terminal::{Text, Tone};
+
+/// GitHub takes 65,536 characters, and a workflow may add some of its own.
+const LIMIT: usize = 60_000;
+
+/// How much of a plan a page shows.
+#[derive(Debug, Clone, Copy)]
+struct Extent {
+    graph: bool,
+    diff_lines: usize,
+    details: bool,
+    /// What that leaves out.
+    lacks: Option<&'static str>,
+}
+
+const EXTENTS: [Extent; 5] = [
+    Extent { graph: true, diff_lines: usize::MAX, details: true, lacks: None },
+    Extent { graph: false, diff_lines: usize::MAX, details: true, lacks: Some("the graph") },
+    Extent {
+        graph: false,
+        diff_lines: 40,
+        details: true,
+        lacks: Some("the graph and the ends of long diffs"),
+    },
+    Extent { graph: false, diff_lines: 0, details: true, lacks: Some("the graph and the diffs") },
+    Extent {
+        graph: false,
+        diff_lines: 0,
+        details: false,
+        lacks: Some("the graph, the diffs and the steps' details"),
+    },
+];
+
+pub fn page(plan: &PlanDocument) -> String {
+    let stages = outline::stages(&plan.steps);
+    let mut pages = EXTENTS.iter().map(|extent| blocks(plan, &stages, *extent).concat());
+    pages.find(|page| page.len() <= LIMIT).unwrap_or_else(|| {
+        let lacks = Some("the graph, the diffs, the steps' details and the last steps");
+        let least = Extent { graph: false, diff_lines: 0, details: false, lacks };
+        let mut size = 0;
+        let fits = |block: &String| {
+            size += block.len();
+            size <= LIMIT
+        };
+        blocks(plan, &stages, least).into_iter().take_while(fits).collect()
+    })
+}
+
+/// The gravest come first, and the page can end after any of them.
+fn blocks(plan: &PlanDocument, stages: &[Stage], extent: Extent) -> Vec<String> {
+    let (label, rest) = plan.headline();
+    let mut blocks = vec![format!("**{}:** {}\n", prose(&label), prose(&rest))];
+    blocks.extend(plan.assumed.iter().map(|it| format!("\n> **Offline:** {}\n", prose(it))));
+    blocks.extend(extent.lacks.map(|lacks| {
+        format!(
+            "\n> **Shortened** to fit a comment: this leaves out {lacks}. \
+             `--format text` shows all {}.\n",
+            count(plan.steps.len(), "step")
+        )
+    }));
+
+    let consents = plan.reasons_for_consent();
+    let mut notices: Vec<_> = consents
+        .map(|(consent, why)| format!("- **Needs consent to `{consent}`:** {}\n", prose(why)))
+        .collect();
+    notices.extend(plan.needs_ca_key.then(|| format!("- **Needs** {NEEDS_CA_KEY}\n")));
+    notices.extend(plan.warnings.iter().map(|it| format!("- **Warning:** {}\n", prose(it))));
+    section(&mut blocks, "\n", notices);
+
+    let mut steps = Vec::new();
+    for (number, stage) in (1..).zip(stages) {
+        let marker = format!("{number}. ");
+        let manner = stage.manner().map(|manner| format!(" ({manner})")).unwrap_or_default();
+        steps.push(format!("{marker}**{}**{manner}\n", prose(&stage.who())));
+        steps.extend(stage.rows().iter().map(|it| row(it, marker.len(), extent)));
+    }
+    section(&mut blocks, "\n#### Steps\n\n", steps);
+    let diffs = plan.diffs.iter().map(|it| diff(it, extent.diff_lines));
+    section(&mut blocks, "\n#### Diffs\n", diffs.collect());
+
+    if extent.graph && !stages.is_empty() {
+        let graph = fenced("mermaid", &graph::mermaid(stages));
+        blocks.push(format!("\n<details><summary>Graph</summary>\n\n{graph}\n</details>\n"));
+    }
+    blocks
+}
+
+fn section(blocks: &mut Vec<String>, heading: &str, content: Vec<String>) {
+    if !content.is_empty() {
+        blocks.push(heading.to_owned());
+        blocks.extend(content);
+    }
+}
+
+fn row(row: &Row, indent: usize, extent: Extent) -> String {
+    let on = |members: &Option<String>| {
+        members.as_ref().map(|members| format!(" on {}", prose(members))).unwrap_or_default()
+    };
+    let (name, reason) = (code(row.name), prose(row.reason));
+    let mut lines = format!("{:indent$}- {name}{}: {reason}\n", "", on(&row.only));
+    let details = row.details.iter().filter(|_| extent.details).map(|(members, detail)| {
+        detail.lines().map(code).collect::<Vec<_>>().join("<br>") + &on(members)
+    });
+    for line in details.chain(row.notes.iter().map(|note| format!("*{}*", prose(note)))) {
+        lines += &format!("{:indent$}  - {line}\n", "");
+    }
+    lines
+}
+
+fn diff(diff: &DiffDocument, most: usize) -> String {
+    let mut block = format!("\n{} on {}", code(&diff.path), prose(&diff.members.join(", ")));
+    let (shown, hidden) = diff.lines.split_at(most.min(diff.lines.len()));
+    if !hidden.is_empty() {
+        block += &format!(" ({} not shown)", count(hidden.len(), "line"));
+    }
+    match shown.is_empty() {
+        true => block + "\n",
+        false => format!("{block}\n\n{}", fenced("diff", shown)),
+    }
+}
+
+fn fenced(language: &str, lines: &[String]) -> String {
+    let body: String = lines.iter().map(|line| printable(line) + "\n").collect();
+    let fence = backticks(&body, 3);
+    format!("{fence}{language}\n{body}{fence}\n")
+}
+
+fn prose(text: &str) -> String {
+    let word = |word: &str| {
+        let bare = word.trim_end_matches([',', ';', ':', '.', ')']);
+        let core = bare.trim_start_matches('(');
+        let (before, after) = (&bare[..bare.len() - core.len()], &word[bare.len()..]);
+        let is_word = core.chars().all(|it| it.is_ascii_alphanumeric() || "-'".contains(it));
+        let is_number = core.chars().all(|it| it.is_ascii_digit() || it == '.');
+        match is_word || is_number {
+            true => word.to_owned(),
+            false => format!("{before}{}{after}", code(core)),
+        }
+    };
+    // Our own messages quote commands in backticks.
+    let paired = text.matches('`').count().is_multiple_of(2) && !text.contains("``");
+    let pieces = if paired { text.split('`').collect() } else { vec![text] };
+    let mut page = String::new();
+    for (index, piece) in pieces.into_iter().enumerate() {
+        let piece = match index % 2 {
+            0 => piece.split([' ', '\n']).map(word).collect::<Vec<_>>().join(" "),
+            _ => code(piece),
+        };
+        // Two spans that touch would read as one longer delimiter.
+        if page.ends_with('`') && piece.starts_with('`') {
+            page.push(' ');
+        }
+        page += &piece;
+    }
+    page.trim().to_owned()
+}
+
+fn code(text: &str) -> String {
+    let text = printable(text);
+    let ticks = backticks(&text, 1);
+    let pad = if text.contains('`') || text.is_empty() { " " } else { "" };
+    format!("{ticks}{pad}{text}{pad}{ticks}")
+}
+
+/// A delimiter that `text` cannot close.
+fn backticks(text: &str, least: usize) -> String {
+    let longest = text.split(|it| it != '`').map(str::len).max().unwrap_or(0);
+    "`".repeat(least.max(longest + 1))
+}
+
+/// One line, with control characters spelled out as they are for the terminal.
+fn printable(text: &str) -> String {
+    let mut line = Text::new().line([(Tone::Plain, text)]).layout(None, false);
+    line.pop();
+    line
+}

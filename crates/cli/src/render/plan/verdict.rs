@@ -1,0 +1,97 @@
+//! What a plan costs, in one line.
+
+use std::collections::BTreeSet;
+
+use provision_plan::step::{Consent, LowPoint, Plan};
+use serde::{Deserialize, Serialize};
+
+use crate::render::count;
+
+/// The numbers are of members, however often a step is done to each.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub starts: usize,
+    pub restarts: usize,
+    pub stops: usize,
+    pub removals: usize,
+    pub low_point: Option<LowPoint>,
+    pub downtime: bool,
+    pub cutoff: bool,
+    pub deletes: bool,
+    pub irreversible: bool,
+    pub partial: bool,
+}
+
+impl Verdict {
+    pub fn of(plan: &Plan) -> Self {
+        let doing = |action: &'static str| {
+            plan.steps.iter().filter(move |step| step.action.name() == action)
+        };
+        let members =
+            |action| doing(action).map(|step| &step.member).collect::<BTreeSet<_>>().len();
+        let needs = |consent| plan.consents.contains_key(&consent);
+        Self {
+            starts: members("start"),
+            restarts: members("restart"),
+            stops: members("stop") + members("halt"),
+            // One that is removed may have no host to be counted by.
+            removals: doing("remove-member").count(),
+            low_point: plan.low_point,
+            downtime: needs(Consent::Downtime) || members("halt") > 0,
+            cutoff: needs(Consent::Cutoff),
+            deletes: needs(Consent::Delete)
+                || plan.steps.iter().any(|it| it.action.is_destructive()),
+            irreversible: needs(Consent::Irreversible),
+            partial: plan.partial,
+        }
+    }
+
+    pub fn is_grave(&self) -> bool {
+        self.downtime || self.cutoff || self.deletes || self.irreversible
+    }
+
+    pub fn sentence(&self) -> String {
+        let counts = [
+            (self.starts, "start"),
+            (self.removals, "leave"),
+            (self.stops, "stop"),
+            (self.restarts, "restart"),
+        ];
+        let mut members: Vec<String> = Vec::new();
+        for (number, verb) in counts.into_iter().filter(|(number, _)| *number > 0) {
+            let who = if members.is_empty() { count(number, "member") } else { number.to_string() };
+            members.push(format!("{who} {verb}{}", if number == 1 { "s" } else { "" }));
+        }
+        if self.restarts + self.stops == 0 {
+            let none = if members.is_empty() { "no member restarts" } else { "none restarts" };
+            members.push(none.into());
+        }
+
+        let mut parts = vec![members.join(", ")];
+        parts.extend(self.low_point.map(|LowPoint { up, voters }| {
+            format!("at worst {up} of {} up", count(voters, "voter"))
+        }));
+        let risks = [
+            (self.downtime, "DOWNTIME", Some("no downtime")),
+            (self.cutoff, "SOME CLIENTS ARE CUT OFF", None),
+            (self.deletes, "DATA IS DELETED", Some("no deletion")),
+            // Nobody would call a deletion reversible.
+            (
+                self.irreversible,
+                "A POINT OF NO RETURN",
+                (!self.deletes).then_some("no point of no return"),
+            ),
+        ];
+        if self.partial {
+            parts.push("this only brings back a quorum, and the rest is planned then".into());
+        }
+        // What a second plan will do is not known, so a partial one gives no assurance.
+        let said = risks.into_iter().filter_map(|(present, alarm, assurance)| match present {
+            true => Some(alarm),
+            false => assurance.filter(|_| !self.partial),
+        });
+        parts.push(said.collect::<Vec<_>>().join(", "));
+        parts.retain(|part| !part.is_empty());
+        parts.join("; ") + "."
+    }
+}
