@@ -5,6 +5,11 @@
 mod support;
 
 mod apply;
+mod changes;
 mod doctor;
+mod interruptions;
+mod membership;
+mod refusals;
 mod reset;
 mod review;
+mod watch;

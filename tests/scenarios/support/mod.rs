@@ -1,10 +1,12 @@
 //! What the scenarios share.
 
+mod mirror;
 mod run;
 mod world;
 mod writer;
 
 pub use anyhow::Result;
+pub use mirror::Mirror;
 pub use provision_lab::{Release, wait_until};
 pub use run::{Run, product};
 pub use serde_json::{Value, json};

@@ -29,8 +29,9 @@ impl Run {
             .skip_while(|word| *word != "--")
             .skip(2)
             .map(|word| word.to_string_lossy());
-        let words: Vec<_> =
-            words.filter(|word| !word.ends_with(".pem") && !word.contains("://")).collect();
+        let words: Vec<_> = words
+            .filter(|word| word.len() < 200 && !word.ends_with(".pem") && !word.contains("://"))
+            .collect();
         Self::from_output(words.join(" "), &output)
     }
 

@@ -137,26 +137,31 @@ impl World {
         mut between: impl FnMut(),
     ) -> BTreeSet<String> {
         let mut killed_after = BTreeSet::new();
-        loop {
-            let mut child = self.spawn(arguments);
-            let mut said = String::new();
-            // The pipe stays open until the kill, so that it is the kill which ends the run.
-            let mut lines =
-                BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
-            let step = lines.by_ref().find_map(|line| {
-                said += &format!("{line}\n");
-                finished_step(&line).filter(|step| !killed_after.contains(step))
-            });
-            println!("$ {arguments}\n{said}");
-            let Some(step) = step else {
-                assert_eq!(child.wait().unwrap().code(), Some(0), "{said}");
-                return killed_after;
-            };
-            child.kill().unwrap();
-            child.wait().unwrap();
+        while let Some(step) = self.kill_after(arguments, |step| !killed_after.contains(step)) {
             killed_after.insert(step);
             between();
         }
+        killed_after
+    }
+
+    /// Kills a command after the first step that is `chosen`, and returns that step. A command
+    /// that has no such step has to succeed.
+    #[track_caller]
+    pub fn kill_after(&self, arguments: &str, chosen: impl Fn(&str) -> bool) -> Option<String> {
+        let mut child = self.spawn(arguments);
+        let mut said = String::new();
+        let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+        let step = lines.find_map(|line| {
+            said += &format!("{line}\n");
+            finished_step(&line).filter(|step| chosen(step))
+        });
+        println!("$ {arguments}\n{said}");
+        if step.is_some() {
+            child.kill().unwrap();
+        }
+        let code = child.wait().unwrap().code();
+        assert!(step.is_some() || code == Some(0), "{arguments} -> {code:?}\n{said}");
+        step
     }
 
     /// Runs a command again and again, with a SIGKILL at a seeded instant up to `within` after its

@@ -1,0 +1,159 @@
+//! Rolling changes, upgrades and maintenance, under a writer.
+
+use crate::support::*;
+
+fn leader(world: &World) -> String {
+    let status = world.run("status --format json").json();
+    let members = status["members"].as_array().unwrap();
+    members.iter().find(|it| it["role"] == "leader").unwrap()["name"].as_str().unwrap().to_owned()
+}
+
+fn restarts(run: &Run) -> Vec<String> {
+    run.done().into_iter().filter(|id| id.ends_with("/restart")).collect()
+}
+
+fn flags(world: &World, index: usize) -> Result<String> {
+    world.host(index).sh(&format!("tr '\\0' ' ' </proc/{}/cmdline", world.pids([index])[0]))
+}
+
+#[test]
+fn settings_ports_and_directories_roll_and_a_bad_one_rolls_back() -> Result<()> {
+    let world = World::running(3, 3)?;
+    // Long enough that a busy test machine causes no election, which would change who goes last.
+    world.set_setting("election-timeout", json!(3000));
+    world.apply("");
+    let ids = world.member_ids();
+    Writer::during(&world, || {
+        let leader = leader(&world);
+        world.set_setting("snapshot-count", json!(4321));
+        let order = restarts(&world.apply(""));
+        assert_eq!((order.len(), &order[2]), (3, &format!("{leader}/restart")));
+        assert!(flags(&world, 1)?.contains("--snapshot-count=4321"));
+
+        world.host(1).mount_tmpfs("/srv/disk", 400 << 20)?;
+        world.edit(|it| {
+            (it["etcd"]["peer_port"], it["etcd"]["data_dir"]) =
+                (json!(2390), json!("/srv/disk/etcd"));
+            it["members"][2]["wal_dir"] = json!("/srv/wal");
+        });
+        world.apply("");
+        assert!(!world.host(1).exists("/var/lib/etcd")? && world.host(2).exists("/srv/wal/wal")?);
+        world.etcdctl("member list").never_says(":2380");
+
+        let (good, pids) = (world.inventory(), world.pids(0..3));
+        world.set_setting("cipher-suites", json!("NO_SUCH_CIPHER"));
+        world.edit(|it| it["etcd"]["data_dir"] = json!("/srv/next"));
+        world.run("apply").exits(1).says("NO_SUCH_CIPHER").says("back on its old configuration");
+        assert_eq!(world.pids(0..3).iter().filter(|pid| pids.contains(pid)).count(), 2);
+        world.assert_healthy();
+        world.edit(|it| *it = good);
+        assert_eq!(restarts(&world.apply("")), [""; 0]);
+        assert!(!world.host(0).exists("/srv/next")?);
+
+        assert_eq!(restarts(&world.as_planned("restart etcd2")), ["etcd2/restart"]);
+        assert_eq!(restarts(&world.as_planned("restart")).len(), 3);
+        Ok(())
+    })?;
+    assert_eq!(world.member_ids(), ids);
+
+    // A hand edit that the process has read takes a restart to undo; one that it has not, does not.
+    let edit = "echo --log-level=error >>/etc/etcdctl-provision/etcd/current/flags";
+    world.host(0).sh(edit)?;
+    assert_eq!(world.apply("").done(), ["etcd1/stage", "verify"]);
+    world.host(0).sh(&format!("{edit}; systemctl restart etcd"))?;
+    world.await_healthy()?;
+    assert_eq!(restarts(&world.apply("")), ["etcd1/restart"]);
+    Ok(())
+}
+
+#[test]
+fn from_3_4_to_3_5_and_on_with_a_way_back_until_the_last_member() -> Result<()> {
+    let world = World::new(3, 3)?;
+    let (oldest, old, new) = (Release::v3_4()?, Release::v3_5_old()?, Release::v3_5()?);
+    world.set_release(&oldest);
+    world.set_setting("experimental-backend-bbolt-freelist-type", json!("map"));
+    world.apply("");
+    Writer::during(&world, || {
+        world.set_release(&old);
+        world.untouched_by(|| world.run("apply").exits(4).says("point of no return"));
+        world.kill_after("apply --yes", |step| step.ends_with("/restart"));
+        world.set_release(&oldest);
+        world.apply("");
+        world.assert_healthy();
+
+        world.set_release(&old);
+        world.apply("--allow irreversible");
+        world.assert_healthy();
+        assert!(flags(&world, 0)?.contains(" --backend-bbolt-freelist-type=map"));
+        assert!(world.host(0).exists("/var/lib/etcd/before-upgrade.db")?);
+
+        world.set_release(&oldest);
+        world.untouched_by(|| world.run("apply --yes").exits(4).says("3.4.32"));
+        world.set_release(&new);
+        world.apply("");
+        Ok(())
+    })?;
+    world.assert_healthy();
+    assert_eq!(world.host(2).sh("ls /opt/etcdctl-provision/etcd")?.trim(), new.version);
+    let backups = std::fs::read_dir(world.path("backups/lab"))?.map(|entry| entry.unwrap().path());
+    let newest =
+        backups.filter(|path| path.extension().is_some_and(|it| it == "db")).max().unwrap();
+    Run::of(
+        world
+            .lab
+            .command(new.dir.join("etcdutl"))
+            .args(["snapshot", "restore", "--data-dir=restored"])
+            .arg(newest),
+    )
+    .exits(0);
+    Ok(())
+}
+
+#[test]
+fn a_hold_survives_a_reboot_and_no_second_voter_goes_down() -> Result<()> {
+    let world = World::running(3, 3)?;
+    Writer::during(&world, || {
+        let jobs = [world.spawn("stop etcd1"), world.spawn("stop etcd2")];
+        let runs =
+            jobs.map(|job| Run::from_output("stop".into(), &job.wait_with_output().unwrap()));
+        let held = runs.iter().position(|run| run.code == Some(0)).unwrap();
+        assert_eq!(runs[1 - held].code, Some(4));
+        let name = format!("etcd{}", held + 1);
+
+        world.host(held).power_off()?;
+        world.set_setting("snapshot-count", json!(4321));
+        world
+            .run("apply")
+            .exits(4)
+            .says(&format!("{name} cannot be reached"))
+            .says("1 of 3 voters");
+        world.host(held).power_on()?;
+        world.untouched_by(|| world.run("apply").exits(4).says(&format!("{name} is not running")));
+
+        world.edit(|it| drop(it["etcd"].as_object_mut().unwrap().remove("settings")));
+        world.apply("").says("is held");
+        assert_eq!(world.pids([held]), [0]);
+
+        let waiting = world.spawn("status --wait 1m");
+        world.as_planned(&format!("start {name}"));
+        world.assert_healthy();
+        Run::from_output("status".into(), &waiting.wait_with_output()?).exits(0);
+        Ok(())
+    })
+}
+
+#[test]
+fn a_raised_quota_cures_a_full_database() -> Result<()> {
+    let world = World::new(1, 1)?;
+    world.set_setting("quota-backend-bytes", json!(200_000));
+    world.apply("");
+    let value = "x".repeat(100_000);
+    wait_until("the database is full", DEADLINE, || {
+        Ok((world.etcdctl(&format!("put key {value}")).code != Some(0)).then_some(()))
+    })?;
+    world.run("status").exits(3).says("NOSPACE");
+    world.set_setting("quota-backend-bytes", json!(100_000_000));
+    world.apply("--allow downtime");
+    world.etcdctl("put key small").exits(0);
+    Ok(())
+}

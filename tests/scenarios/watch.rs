@@ -1,0 +1,78 @@
+//! `apply --watch`.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Stdio};
+use std::sync::mpsc::{Receiver, channel};
+
+use crate::support::*;
+
+struct Watcher(Child, Receiver<String>);
+
+impl Watcher {
+    fn start(world: &World) -> Result<Self> {
+        let mut child = world
+            .command("apply --watch --interval 1s")
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()?;
+        let (lines, stdout) = (channel(), BufReader::new(child.stdout.take().unwrap()));
+        std::thread::spawn(move || {
+            stdout.lines().map_while(Result::ok).try_for_each(|line| lines.0.send(line))
+        });
+        Ok(Self(child, lines.1))
+    }
+
+    #[track_caller]
+    fn logs(&self, text: &str) {
+        let deadline = std::time::Instant::now() + DEADLINE;
+        let lines =
+            std::iter::from_fn(|| self.1.recv_timeout(deadline - std::time::Instant::now()).ok());
+        assert!(
+            lines.inspect(|line| println!("{line}")).any(|line| line.contains(text)),
+            "no {text:?}"
+        );
+    }
+}
+
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+#[test]
+fn it_heals_and_knows_what_is_not_its_business() -> Result<()> {
+    let world = World::new(1, 1)?;
+    let watcher = world.untouched_by(|| {
+        let watcher = Watcher::start(&world).unwrap();
+        watcher.logs("never founds");
+        watcher
+    });
+    world.run("apply").exits(0);
+    watcher.logs("converged");
+
+    world.host(0).sh("systemctl stop etcd")?;
+    watcher.logs("healed");
+    world.assert_healthy();
+
+    let original = world.inventory();
+    world.set_setting("snapshot-count", json!(4321));
+    watcher.logs("needs-consent");
+    world.write("other.yaml", &world.inventory().to_string());
+    world.edit(|it| *it = original.clone());
+    watcher.logs("converged");
+    world.run("apply -f other.yaml --allow downtime --lock-timeout 0s").exits(0);
+    watcher.logs("standing-down");
+
+    world.run("apply --allow downtime").exits(0);
+    watcher.logs("converged");
+    world.host(0).write(
+        "/etc/systemd/system/etcd.service.d/broken.conf",
+        "[Service]\nWorkingDirectory=/nowhere\n",
+    )?;
+    world.host(0).sh("systemctl daemon-reload; systemctl stop etcd")?;
+    watcher.logs("next try in 2 s");
+    watcher.logs("next try in 4 s");
+    Ok(())
+}
