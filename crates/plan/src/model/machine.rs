@@ -1,0 +1,163 @@
+//! One host: what is on its disk, and the process that its unit runs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use provision_inventory::{Address, HostPath, Url};
+use provision_spec::Version;
+
+use super::Files;
+use super::keys::Credentials;
+use crate::flags::{Flags, Storage};
+use crate::ids::{ClusterId, MemberId};
+use crate::record::{Authority, Record};
+
+#[derive(Debug, Clone)]
+pub struct Machine {
+    pub addresses: BTreeSet<Address>,
+    pub powered: bool,
+    /// It can be logged in to.
+    pub reachable: bool,
+    /// It can exchange packets with its peers.
+    pub connected: bool,
+    pub disk: Disk,
+    pub(super) process: Option<Running>,
+    /// systemd starts the member again whenever it exits.
+    pub(super) supervised: bool,
+    pub(super) starts: u32,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Disk {
+    pub files: Files,
+    pub installation: Installation,
+    /// By the folder that holds each.
+    pub logs: BTreeMap<HostPath, Log>,
+}
+
+/// What is in the cluster's configuration folder.
+#[derive(Debug, Clone, Default)]
+pub struct Installation {
+    pub record: Option<Record>,
+    pub had_wal: bool,
+    pub held: bool,
+    pub(super) generations: BTreeMap<String, Arc<Staged>>,
+    pub(super) current: Option<String>,
+    pub(super) credentials: Option<Credentials>,
+}
+
+/// A member's data.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Log {
+    pub storage: Storage,
+    pub member_id: MemberId,
+    pub cluster_id: ClusterId,
+    /// The last entry that it has.
+    pub index: u64,
+}
+
+/// A generation, as the launcher and etcd read it.
+#[derive(Debug)]
+pub(super) struct Staged {
+    pub digest: String,
+    pub flags: Flags,
+    pub version: Version,
+    pub trust: Vec<Authority>,
+    pub storage: Storage,
+    pub peer_url: Url,
+    /// The other files that a start takes.
+    pub needs: [HostPath; 2],
+    pub unit: String,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Running {
+    pub read: Arc<Staged>,
+    pub member_id: MemberId,
+    pub cluster_id: ClusterId,
+    /// It has had a quorum since its start. Until then it answers no client.
+    pub ready: bool,
+    /// It leads, or follows the leader.
+    pub in_touch: bool,
+}
+
+impl Machine {
+    pub fn new(address: Address) -> Self {
+        Self {
+            addresses: [address].into(),
+            powered: true,
+            reachable: true,
+            connected: true,
+            disk: Disk::default(),
+            process: None,
+            supervised: false,
+            starts: 0,
+        }
+    }
+
+    pub fn answers(&self) -> bool {
+        self.powered && self.reachable
+    }
+
+    /// What `systemctl stop` does.
+    pub fn stop(&mut self) {
+        (self.process, self.supervised) = (None, false);
+    }
+
+    /// Powers it on, or reboots it.
+    pub fn boot(&mut self) {
+        let unit = self.current().and_then(|it| self.disk.files.units.get(&it.unit));
+        self.supervised = unit.is_some_and(|unit| unit.enabled);
+        (self.powered, self.process) = (true, None);
+    }
+
+    pub(super) fn current(&self) -> Option<&Arc<Staged>> {
+        let installation = &self.disk.installation;
+        installation.generations.get(installation.current.as_ref()?)
+    }
+
+    /// The generation that a start would run, if the host has all that it takes.
+    pub(super) fn launchable(&self) -> Option<&Arc<Staged>> {
+        self.current().filter(|staged| {
+            let installation = &self.disk.installation;
+            let listens_everywhere = staged.listens_everywhere();
+            self.powered
+                && !installation.held
+                && staged.needs.iter().all(|path| self.disk.files.paths.contains_key(path))
+                && (!staged.has_tls() || installation.credentials.is_some())
+                && (listens_everywhere || self.addresses.contains(&staged.peer_url.host))
+        })
+    }
+
+    /// Whether a connection from this member to `other`, at `url`, comes about.
+    pub(super) fn dials(&self, own: &Staged, other: &Self, url: &Url, now: i64) -> bool {
+        let Some(Running { read: theirs, .. }) = &other.process else { return false };
+        let listens = (url.tls, url.port) == (theirs.peer_url.tls, theirs.peer_url.port)
+            && (url.host == theirs.peer_url.host || theirs.listens_everywhere());
+        if !(self.connected && other.connected && listens && other.addresses.contains(&url.host)) {
+            return false;
+        }
+        let pair = (&self.disk.installation.credentials, &other.disk.installation.credentials);
+        match pair {
+            _ if !url.tls => true,
+            (Some(caller), Some(called)) => {
+                caller.is_accepted(&theirs.trust, now)
+                    && called.is_accepted(&own.trust, now)
+                    && called.sans.contains(&url.host)
+                    && !caller.sans.is_disjoint(&self.addresses)
+            }
+            _ => false,
+        }
+    }
+}
+
+impl Staged {
+    pub fn has_tls(&self) -> bool {
+        !self.trust.is_empty()
+    }
+
+    fn listens_everywhere(&self) -> bool {
+        let urls = self.flags.get("listen-peer-urls").unwrap_or_default();
+        urls.contains("//0.0.0.0:") || urls.contains("//[::]:")
+    }
+}

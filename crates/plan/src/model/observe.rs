@@ -1,0 +1,184 @@
+//! What a command sees of the model.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use provision_inventory::{Address, Cluster, Member};
+use provision_spec::{Arch, Line};
+
+use super::machine::Running;
+use super::{Fault, Machine, Session, World};
+use crate::flags::Storage;
+use crate::ids::{ClusterId, HostId};
+use crate::observed::{
+    Api, Current, Data, Host, Observation, Process, Pulse, Pulses, Report, Sight, Stage,
+    Unreachable, Volume,
+};
+use crate::{former, layout};
+
+impl World {
+    pub fn observe(&self, cluster: &Cluster) -> Observation {
+        self.open(cluster).seen
+    }
+
+    /// Connects to the inventory's hosts and to those that their records still list, and observes.
+    pub fn open<'a>(&self, cluster: &'a Cluster) -> Session<'a> {
+        let mut seen = Observation { controller: self.keys.facts(cluster), ..Default::default() };
+        let mut nodes = BTreeMap::new();
+        for member in &cluster.members {
+            let (node, sight) = self.visit(cluster, &member.address, Some(member));
+            nodes.extend(node.map(|node| (HostId::from(&member.name), node)));
+            seen.hosts.insert(HostId::from(&member.name), sight);
+        }
+        loop {
+            let visits = former::to_visit(cluster, &seen, &self.remembered);
+            if visits.is_empty() {
+                return Session { cluster, seen, nodes };
+            }
+            for (id, listed) in visits {
+                let (node, sight) = self.visit(cluster, listed.address(), None);
+                if former::admit(cluster, &mut seen, id.clone(), listed, sight) {
+                    nodes.extend(node.map(|node| (id, node)));
+                }
+            }
+        }
+    }
+
+    /// The latest word from each connected host, as far as it concerns the cluster `of`.
+    pub fn pulses(&self, session: &Session, of: Option<ClusterId>) -> Result<Pulses, Fault> {
+        let pulses = session.nodes.iter().map(|(id, node)| {
+            let machine = self.machines.get(*node).filter(|it| it.answers()).ok_or(Fault::Lost)?;
+            Ok((id.clone(), self.pulse(machine).within(of)))
+        });
+        pulses.collect()
+    }
+
+    fn visit(
+        &self,
+        cluster: &Cluster,
+        address: &Address,
+        member: Option<&Member>,
+    ) -> (Option<usize>, Sight) {
+        let node = self.locate(address);
+        match node.and_then(|node| Some((node, self.machines.get(node)?))) {
+            Some((node, machine)) if machine.answers() => {
+                (Some(node), Sight::Seen(Box::new(self.look(cluster, member, node, machine))))
+            }
+            _ => {
+                let (message, hint) = ("no route to host".into(), "check that it is up".into());
+                (None, Sight::Unseen(Unreachable { stage: Stage::Route, message, hint }))
+            }
+        }
+    }
+
+    fn look(&self, cluster: &Cluster, member: Option<&Member>, node: usize, at: &Machine) -> Host {
+        let (disk, installation) = (&at.disk, &at.disk.installation);
+        let current = at.current();
+        let data = |storage: &Storage| {
+            let log = disk.logs.get(&storage.wal)?;
+            let (member_id, cluster_id) = (log.member_id, log.cluster_id);
+            Some(Data { storage: storage.clone(), member_id, cluster_id })
+        };
+        let at_wanted = member.and_then(|member| data(&Storage::of(member)));
+        let (data, data_at_destination) = match current.and_then(|it| data(&it.storage)) {
+            Some(data) => {
+                let other = at_wanted.filter(|other| other.storage.wal != data.storage.wal);
+                (Some(data), other)
+            }
+            None => (at_wanted, None),
+        };
+
+        let in_use = current.into_iter().flat_map(|it| {
+            let wal = it.storage.separate_wal().and_then(|wal| wal.parent());
+            [it.storage.data_dir.clone()].into_iter().chain(wal)
+        });
+        let dirs = member.into_iter().flat_map(layout::data_dirs).cloned().chain(in_use);
+        let volumes = dirs.map(|dir| {
+            let holds = disk.logs.values().any(|log| log.storage.data_dir == dir);
+            let volume = Volume {
+                mount: "/".into(),
+                unmounted: None,
+                entries: holds.then(|| "member".to_owned()).into_iter().collect(),
+                nested_data: BTreeSet::new(),
+                free_bytes: u64::MAX,
+            };
+            (dir, volume)
+        });
+        let inside = format!("{}/", cluster.install_dir());
+        let installed = disk.files.paths.keys().filter_map(|it| it.as_str().strip_prefix(&inside));
+        let addresses = at.addresses.iter().filter_map(|address| match address {
+            Address::Ip(ip) if !ip.is_loopback() => Some(*ip),
+            _ => None,
+        });
+        let recorded = installation.record.iter().flat_map(|record| &record.authorities);
+        let known = current.into_iter().flat_map(|it| &it.trust).chain(recorded);
+
+        Host {
+            machine: node.to_string(),
+            arch: Arch::Amd64,
+            clock: self.now,
+            addresses: addresses.collect(),
+            resolved: Vec::new(),
+            record: installation.record.clone(),
+            had_wal: installation.had_wal,
+            held: installation.held,
+            current: current.zip(installation.current.clone()).map(|(it, generation)| Current {
+                generation,
+                flags: it.flags.clone(),
+                version: Some(it.version),
+                trust: it.trust.clone(),
+            }),
+            data,
+            data_at_destination,
+            volumes: volumes.collect(),
+            paths: member.map(|_| disk.files.paths.clone()).unwrap_or_default(),
+            installed: installed.filter(|name| !name.contains('/')).map(Into::into).collect(),
+            users: disk.files.users.clone(),
+            units: disk.files.units.clone(),
+            sysctls: disk.files.sysctls.clone(),
+            commands: disk.files.commands.clone(),
+            certificates: installation.credentials.as_ref().map(|it| it.facts(known)),
+            pulse: self.pulse(at),
+        }
+    }
+
+    fn pulse(&self, machine: &Machine) -> Pulse {
+        let ours = machine.disk.installation.record.is_some();
+        let Some(running) = machine.process.as_ref().filter(|_| ours) else {
+            return Pulse::STOPPED;
+        };
+        let generation = Some(running.read.digest.clone());
+        let process = Process::Running { pid: machine.starts, generation, job_pending: false };
+        let credentials = machine.disk.installation.credentials.as_ref();
+        let lets_us_in = !running.read.has_tls()
+            || credentials.is_some_and(|it| it.is_accepted(&running.read.trust, self.now));
+        let api = match self.report(machine, running).filter(|_| running.ready) {
+            None => Api::Silent("no answer in time".into()),
+            Some(_) if !lets_us_in => Api::Barred("bad certificate".into()),
+            Some(report) => Api::Answered(Box::new(report)),
+        };
+        Pulse { process, api }
+    }
+
+    fn report(&self, machine: &Machine, running: &Running) -> Option<Report> {
+        let etcd = self.clusters.get(&running.cluster_id)?;
+        let index = machine.disk.logs.get(&running.read.storage.wal)?.index;
+        let (version, learner) = (running.read.version, etcd.member(running.member_id)?.learner);
+        let serving = running.in_touch && !learner;
+        Some(Report {
+            cluster_id: running.cluster_id,
+            member_id: running.member_id,
+            version: Some(version),
+            leader: etcd.leader.filter(|_| running.in_touch),
+            raft_index: index,
+            revision: i64::try_from(index).ok()?,
+            db_size: etcd.db_size,
+            db_size_in_use: etcd.db_size,
+            learner,
+            serving,
+            members: if serving { etcd.members.clone() } else { Vec::new() },
+            alarms: etcd.alarms.clone(),
+            downgrading: etcd.downgrade.is_some() && version.minor_line() >= Line::V3_6,
+            auth_blocks_upgrade: false,
+        })
+    }
+}

@@ -1,0 +1,280 @@
+//! What each step does to the model.
+
+use std::sync::Arc;
+
+use provision_inventory::{Cluster, HostPath, Resource};
+
+use super::keys::Credentials;
+use super::machine::Staged;
+use super::{Fault, Keys, Machine, Session, World};
+use crate::action::{Action, Generation, Install};
+use crate::flags::Flags;
+use crate::health::{ailment, problems};
+use crate::ids::{HostId, MemberId};
+use crate::layout;
+use crate::observed::{Pulses, live};
+use crate::quorum::Disruption;
+use crate::record::Authority;
+use crate::step::{Plan, Step};
+
+/// A step, with all that running it may use.
+pub(super) struct Task<'a> {
+    pub world: &'a mut World,
+    pub session: &'a Session<'a>,
+    pub plan: &'a Plan,
+    pub step: &'a Step,
+    midway: &'a mut dyn FnMut(&World) -> Result<(), Fault>,
+}
+
+impl World {
+    /// What the executor asks the gate for before this step.
+    pub fn disruption(&self, session: &Session, step: &Step) -> Option<Disruption> {
+        let host = step.member.as_ref();
+        let machine = host.and_then(|id| self.machines.get(*session.nodes.get(id)?));
+        let stops = match &step.action {
+            Action::Evict(id) => return Some(Disruption::Remove(*id)),
+            Action::Start { switch: Some(_), first: None } => machine?.process.is_some(),
+            action => matches!(action, Action::Restart { .. } | Action::Hold | Action::SetAside(_)),
+        };
+        host.filter(|_| stops).cloned().map(Disruption::Stop)
+    }
+
+    /// Carries out one step. The caller has the gate's leave for its [`disruption`](Self::disruption).
+    ///
+    /// `fresh` is the CA that the plan would save. `midway` is shown each state that the step
+    /// passes through, and can end the step there.
+    pub fn perform(
+        &mut self,
+        session: &Session,
+        plan: &Plan,
+        step: &Step,
+        fresh: &Authority,
+        midway: &mut dyn FnMut(&World) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let result = Task { world: self, session, plan, step, midway }.perform(fresh);
+        self.settle();
+        result
+    }
+}
+
+impl Task<'_> {
+    fn perform(&mut self, fresh: &Authority) -> Result<(), Fault> {
+        let cluster = self.session.cluster;
+        let step = self.step;
+        match &step.action {
+            Action::CreateCa => self.create_ca(fresh)?,
+            Action::PublishTrust { pem } => {
+                self.world.keys.learn([]);
+                self.world.keys.published = self.world.keys.read(pem);
+            }
+            Action::IssueClient(wanted) => {
+                let issued = self.issue(wanted.valid_for)?;
+                if wanted.name == "admin" {
+                    self.world.keys.admin = Some(issued);
+                }
+            }
+            Action::Certificates(wanted) => {
+                let mut issued = self.issue(cluster.tls.valid_for)?;
+                let all = wanted.names.iter().chain(&wanted.leaving).chain(&wanted.sources);
+                (issued.names, issued.sans) = (wanted.names.clone(), all.cloned().collect());
+                self.machine()?.disk.installation.credentials = Some(issued);
+            }
+
+            Action::Record(record) => {
+                let disk = &mut self.machine()?.disk;
+                disk.files.make_parents(&cluster.config_dir().join("record.json"));
+                disk.installation.record = Some((**record).clone());
+                self.world.remembered = record.members.clone();
+                self.world.keys.learn(&record.authorities);
+            }
+            Action::Configure(changes) => {
+                let disk = &mut self.machine()?.disk;
+                changes.iter().for_each(|change| disk.apply(cluster, change));
+            }
+            Action::Install(install) => {
+                let Install { path, attrs, source, original, .. } = install.clone();
+                let binary = Resource::Binary { path, attrs, source };
+                self.machine()?.disk.files.put(cluster, "", &binary, original);
+            }
+            Action::Stage(generations) => self.stage(generations)?,
+            Action::Wipe(dirs) => {
+                let disk = &mut self.machine()?.disk;
+                dirs.iter().for_each(|dir| disk.wipe(dir));
+                (disk.installation.had_wal, disk.installation.held) = (false, false);
+            }
+            Action::Uninstall(things) => {
+                self.halt()?;
+                let disk = &mut self.machine()?.disk;
+                things.iter().for_each(|thing| disk.undo(cluster, thing));
+            }
+            Action::Purge(_) => return Err(Fault::failed("the model holds nothing of others'")),
+
+            Action::Start { switch, first } => self.start(switch.as_ref(), first.as_ref())?,
+            Action::Restart { switch, readdress } => {
+                self.restart(switch.as_ref(), readdress.as_ref())?;
+            }
+            Action::Hold => {
+                self.machine()?.disk.installation.held = true;
+                self.machine()?.stop();
+            }
+            Action::Release => self.machine()?.disk.installation.held = false,
+            Action::Halt => self.halt()?,
+            Action::SetAside(places) => {
+                let machine = self.machine()?;
+                machine.stop();
+                machine.disk.logs.retain(|wal, _| places.iter().all(|place| place.wal != *wal));
+                machine.disk.installation.had_wal = false;
+            }
+            Action::Await(members) => self.await_serving(members)?,
+            Action::Verify { members, excused } => {
+                if let Some(problem) = problems(members, *excused, &self.pulses()?).first() {
+                    return Err(Fault::Failed(problem.to_string()));
+                }
+            }
+
+            Action::Readdress(readdress) => self.api()?.update(readdress.id, &readdress.to)?,
+            Action::Evict(id) => self.evict(*id)?,
+            Action::AddLearner { peer_url } => self.api()?.add_learner(peer_url)?,
+            Action::Promote { peer_url } => {
+                let own = self.pulses()?.remove(self.host()?);
+                let answers = own.is_some_and(|pulse| pulse.report().is_some());
+                Fault::unless(answers, "the learner does not answer")?;
+                self.api()?.promote(peer_url)?;
+                self.pass()?;
+                self.await_own()?;
+            }
+            Action::DisarmNoSpace => self.api()?.disarm(),
+            Action::BeginDowngrade(line) => self.api()?.begin_downgrade(*line)?,
+            Action::CancelDowngrade => self.api()?.cancel_downgrade(),
+
+            Action::Snapshot { .. } => self.await_own()?,
+            Action::LastSnapshot { database } => {
+                let mut logs = self.machine()?.disk.logs.values();
+                let found = logs.any(|log| database.starts_with(&log.storage.snap()));
+                Fault::unless(found, "there is no database to copy")?;
+            }
+        }
+        Ok(())
+    }
+
+    fn host(&self) -> Result<&HostId, Fault> {
+        self.step.member.as_ref().ok_or_else(|| Fault::failed("the step names no host"))
+    }
+
+    pub fn node(&self) -> Result<usize, Fault> {
+        let node = self.session.nodes.get(self.host()?).copied();
+        node.ok_or_else(|| Fault::failed("the step's host was never reached"))
+    }
+
+    pub fn machine(&mut self) -> Result<&mut Machine, Fault> {
+        let node = self.node()?;
+        self.world.machines.get_mut(node).filter(|machine| machine.answers()).ok_or(Fault::Lost)
+    }
+
+    pub fn pulses(&self) -> Result<Pulses, Fault> {
+        self.world.pulses(self.session, self.plan.cluster_id)
+    }
+
+    pub fn api(&mut self) -> Result<super::requests::Api<'_>, Fault> {
+        self.world.api(self.session, self.plan.cluster_id)
+    }
+
+    /// A state in the middle of the step.
+    pub fn pass(&mut self) -> Result<(), Fault> {
+        self.world.settle();
+        (self.midway)(self.world)
+    }
+
+    pub fn await_own(&self) -> Result<(), Fault> {
+        self.await_serving(std::slice::from_ref(self.host()?))
+    }
+
+    fn await_serving(&self, members: &[HostId]) -> Result<(), Fault> {
+        let now = self.pulses()?;
+        match members.iter().find_map(|id| Some((id, ailment(now.get(id))?))) {
+            Some((id, why)) => Err(Fault::Failed(format!("{id} {why}"))),
+            None => Fault::unless(live(now.values()).is_some(), "there is no quorum"),
+        }
+    }
+
+    fn evict(&mut self, id: MemberId) -> Result<(), Fault> {
+        self.api()?.remove(id)?;
+        self.pass()?;
+        if self.node().is_ok() {
+            self.machine()?.stop();
+        }
+        Ok(())
+    }
+
+    fn halt(&mut self) -> Result<(), Fault> {
+        let name = layout::unit_name(self.session.cluster);
+        let machine = self.machine()?;
+        machine.stop();
+        if let Some(unit) = machine.disk.files.units.get_mut(&name) {
+            unit.enabled = false;
+        }
+        Ok(())
+    }
+
+    fn create_ca(&mut self, fresh: &Authority) -> Result<(), Fault> {
+        let replaces = self.session.seen.record().is_some_and(|it| it.authorities.len() == 1);
+        let keys = &mut self.world.keys;
+        let vacant = keys.held.is_none() && keys.published.is_empty();
+        Fault::unless(replaces || vacant, "there is a CA in the folder already")?;
+        keys.held = Some(fresh.clone());
+        keys.published.insert(0, fresh.clone());
+        Ok(())
+    }
+
+    fn issue(&self, valid_for: std::time::Duration) -> Result<Credentials, Fault> {
+        let signer = self.world.keys.signer(self.session.cluster);
+        let signer = signer.ok_or_else(|| Fault::failed("the CA's key is not here"))?;
+        Ok(Credentials::issue(signer, self.world.now, valid_for))
+    }
+
+    fn stage(&mut self, generations: &[Generation]) -> Result<(), Fault> {
+        let cluster = self.session.cluster;
+        self.world.keys.learn([]);
+        let staged = generations.iter().map(|it| read(cluster, &self.world.keys, it));
+        let staged = staged.collect::<Option<Vec<_>>>();
+        let staged = staged.ok_or_else(|| Fault::failed("a generation is incomplete"))?;
+
+        let disk = &mut self.machine()?.disk;
+        let installation = &mut disk.installation;
+        installation.generations.retain(|name, _| {
+            let live = installation.current.as_ref() == Some(name);
+            if !live {
+                disk.files.remove_tree(&layout::generation(cluster, name));
+            }
+            live
+        });
+        for (generation, staged) in generations.iter().zip(staged) {
+            installation.generations.insert(generation.name().to_owned(), Arc::new(staged));
+            generation.resources.iter().for_each(|it| disk.files.put(cluster, "", it, false));
+        }
+        Ok(())
+    }
+}
+
+fn read(cluster: &Cluster, keys: &Keys, generation: &Generation) -> Option<Staged> {
+    let text = |name: &str| {
+        generation.resources.iter().find_map(|resource| match resource {
+            Resource::File { path, content: text, .. } | Resource::Link { path, target: text } => {
+                path.as_str().ends_with(name).then_some(text.as_str())
+            }
+            _ => None,
+        })
+    };
+    let flags = Flags::parse(text("/flags")?.lines());
+    let (bin, unit) = (text("/bin")?, layout::unit_name(cluster));
+    Some(Staged {
+        digest: generation.digest.clone(),
+        version: bin.rsplit('/').next()?.parse().ok()?,
+        trust: keys.read(text("/ca.pem").unwrap_or_default()),
+        storage: flags.storage()?,
+        peer_url: flags.peer_url()?,
+        needs: [bin.parse::<HostPath>().ok()?.join("etcd"), layout::unit_file(cluster, &unit)],
+        flags,
+        unit,
+    })
+}
