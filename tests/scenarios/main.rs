@@ -12,4 +12,5 @@ mod membership;
 mod refusals;
 mod reset;
 mod review;
+mod tools;
 mod watch;

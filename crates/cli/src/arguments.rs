@@ -8,7 +8,9 @@ use provision_inventory::Address;
 use provision_plan::Terms;
 use provision_plan::step::Consent;
 
-use crate::commands::{apply, certs, doctor, inventory, logs, maintenance, plan, reset, status};
+use crate::commands::{
+    apply, certs, doctor, import, inventory, logs, maintenance, plan, reset, status, tools,
+};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -69,6 +71,10 @@ pub enum Command {
     Certs(certs::Certs),
     /// Remove the cluster, then audit its hosts
     Reset(reset::Reset),
+    #[command(flatten)]
+    Import(import::Import),
+    #[command(flatten)]
+    Tools(tools::Tools),
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum)]

@@ -6,7 +6,6 @@ use std::time::Duration;
 use provision_inventory::{Cluster, HostPath};
 use provision_plan::ids::ClusterId;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 use tokio::io::{AsyncWrite, BufWriter};
 
@@ -108,25 +107,9 @@ pub(crate) async fn copy_database(
     let mut sink = writer(&staged)?;
     node.succeeded(node.ssh.run_streaming(script.text(), &mut sink, Some(READ_DEADLINE)).await)?;
     sink.sync_all().await.map_err(|cause| Failure::local("write", path, &cause))?;
-    let (size, sha256) =
-        hash_file(staged.path()).map_err(|cause| Failure::local("read", path, &cause))?;
-    commit(staged, path, bare_manifest(cluster, node, size, sha256))
-}
-
-fn hash_file(path: &Path) -> std::io::Result<(u64, String)> {
-    use std::io::BufRead;
-    let mut reader = std::io::BufReader::with_capacity(1 << 20, std::fs::File::open(path)?);
-    let (mut hash, mut size) = (Sha256::new(), 0);
-    loop {
-        let chunk = reader.fill_buf()?;
-        let length = chunk.len();
-        if length == 0 {
-            return Ok((size, hex::encode(hash.finalize())));
-        }
-        hash.update(chunk);
-        size += length as u64;
-        reader.consume(length);
-    }
+    let file = provision_etcd::database::checksum(staged.as_file())
+        .map_err(|cause| Failure::local("read", path, &cause))?;
+    commit(staged, path, bare_manifest(cluster, node, file.size, file.sha256))
 }
 
 fn bare_manifest(cluster: &Cluster, node: &Node, size: u64, sha256: String) -> Manifest {

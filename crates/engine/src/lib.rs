@@ -20,6 +20,7 @@ mod releases;
 mod script;
 mod session;
 mod target;
+pub mod tools;
 
 pub use events::{Event, Events};
 pub use execute::Settings;

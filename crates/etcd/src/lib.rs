@@ -4,6 +4,7 @@
 
 mod client;
 mod connection;
+pub mod database;
 mod error;
 mod proto;
 pub mod release;
@@ -12,7 +13,7 @@ mod transport;
 mod types;
 pub mod wal;
 
-pub use client::Client;
+pub use client::{Access, AuthChange, Client, Grant};
 pub use error::{Error, ErrorKind};
 pub use transport::{Credentials, Dial, Stream};
 pub use types::{Alarm, AlarmKind, Downgrade, HashKv, Member, SnapshotInfo, Status};

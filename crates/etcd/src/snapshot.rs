@@ -17,12 +17,16 @@ pub(crate) struct Verifier {
 }
 
 impl Verifier {
-    /// Returns the bytes seen so far and the size of the whole file.
-    pub fn take(&mut self, part: &SnapshotResponse) -> (u64, u64) {
-        self.tail.extend_from_slice(&part.blob);
+    pub fn update(&mut self, bytes: &[u8]) {
+        self.tail.extend_from_slice(bytes);
         let settled = self.tail.len().saturating_sub(HASH_SIZE);
         self.hasher.update(self.tail.drain(..settled).as_slice());
-        self.size += part.blob.len() as u64;
+        self.size += bytes.len() as u64;
+    }
+
+    /// Returns the bytes seen so far and the size of the whole file.
+    pub fn take(&mut self, part: &SnapshotResponse) -> (u64, u64) {
+        self.update(&part.blob);
         // etcd's count of what remains leaves out the hash.
         let total = part.remaining_bytes.saturating_add(self.size + HASH_SIZE as u64);
         (self.size, *self.total.get_or_insert(total))

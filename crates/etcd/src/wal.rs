@@ -1,8 +1,13 @@
-//! Reads from the head of a write-ahead log whose it is.
+//! Reads a write-ahead log: whose it is, and how far it has come.
 
 use prost::Message;
 
 const METADATA: i64 = 1;
+const ENTRY: i64 = 2;
+const STATE: i64 = 3;
+const SNAPSHOT: i64 = 5;
+/// Far above etcd's largest request, so only a damaged length is taken for one beyond it.
+const LARGEST_RECORD: usize = 64 << 20;
 
 #[derive(Clone, PartialEq, Message)]
 struct Record {
@@ -20,17 +25,131 @@ pub struct Owner {
     pub cluster_id: u64,
 }
 
+/// The third field is an entry's index, and in raft's state the index that is committed.
+#[derive(Clone, PartialEq, Message)]
+struct Third {
+    #[prost(uint64, tag = "3")]
+    index: u64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Snapshot {
+    #[prost(uint64, tag = "1")]
+    index: u64,
+}
+
+enum Frame<'a> {
+    Record(Record, &'a [u8]),
+    Incomplete,
+    /// The zeros of preallocated space, or a write that a crash has torn.
+    End,
+}
+
+/// A frame is its length in seven bytes, a byte whose low bits count its padding, and a record.
+fn frame(bytes: &[u8]) -> Frame<'_> {
+    let Some((word, rest)) = bytes.split_first_chunk::<8>() else { return Frame::Incomplete };
+    let word = u64::from_le_bytes(*word);
+    let (length, padding) =
+        (usize::try_from(word << 8 >> 8).unwrap_or(usize::MAX), (word >> 56 & 7) as usize);
+    if length == 0 || length > LARGEST_RECORD {
+        return Frame::End;
+    }
+    let Some((record, rest)) = rest.get(..length).zip(rest.get(length + padding..)) else {
+        return Frame::Incomplete;
+    };
+    Record::decode(record).map_or(Frame::End, |record| Frame::Record(record, rest))
+}
+
 /// `head` is the start of any segment; 128 bytes are enough.
 pub fn owner(mut head: &[u8]) -> Option<Owner> {
-    loop {
-        // A frame is its length in seven bytes, then a byte whose low bits count the padding.
-        let (word, rest) = head.split_first_chunk::<8>()?;
-        let word = u64::from_le_bytes(*word);
-        let (length, padding) = (usize::try_from(word << 8 >> 8).ok()?, (word >> 56 & 7) as usize);
-        let record = Record::decode(rest.get(..length)?).ok()?;
+    while let Frame::Record(record, rest) = frame(head) {
         if record.kind == METADATA {
             return Owner::decode(record.data.as_slice()).ok();
         }
-        head = rest.get(length + padding..)?;
+        head = rest;
+    }
+    None
+}
+
+/// Follows the last segment of a log, which is fed to it piece by piece.
+#[derive(Debug, Default)]
+pub struct Position {
+    /// The last entry that the member knew to be committed.
+    pub committed: u64,
+    pub last: u64,
+    unread: Vec<u8>,
+}
+
+impl Position {
+    /// A segment's name ends in the index of its first entry.
+    pub fn at_start_of(segment: &str) -> Self {
+        let first = segment
+            .strip_suffix(".wal")
+            .and_then(|name| u64::from_str_radix(name.rsplit('-').next()?, 16).ok());
+        Self { last: first.unwrap_or(0).saturating_sub(1), ..Self::default() }
+    }
+
+    /// Returns whether the log goes on after this piece.
+    pub fn feed(&mut self, piece: &[u8]) -> bool {
+        let bytes = [std::mem::take(&mut self.unread).as_slice(), piece].concat();
+        let mut bytes = bytes.as_slice();
+        loop {
+            let (record, rest) = match frame(bytes) {
+                Frame::Record(record, rest) => (record, rest),
+                Frame::End => return false,
+                Frame::Incomplete => {
+                    self.unread = bytes.to_vec();
+                    return !piece.is_empty();
+                }
+            };
+            let data = record.data.as_slice();
+            match record.kind {
+                ENTRY => self.last = Third::decode(data).map_or(self.last, |entry| entry.index),
+                STATE => {
+                    self.committed = Third::decode(data).map_or(self.committed, |state| state.index)
+                }
+                SNAPSHOT => {
+                    self.last = Snapshot::decode(data).map_or(0, |it| it.index).max(self.last)
+                }
+                _ => {}
+            }
+            bytes = rest;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn framed(kind: i64, content: &impl Message) -> Vec<u8> {
+        let record = Record { kind, data: content.encode_to_vec() }.encode_to_vec();
+        let padding = record.len().wrapping_neg() % 8;
+        let word =
+            record.len() as u64 | if padding > 0 { (0x80 | padding as u64) << 56 } else { 0 };
+        [&word.to_le_bytes()[..], &record, &vec![0; padding]].concat()
+    }
+
+    #[test]
+    fn an_overwritten_tail_counts_as_it_was_last_written_however_the_log_is_split() {
+        let ids = Owner { member_id: u64::MAX, cluster_id: 7 };
+        let entry = |index| framed(ENTRY, &Third { index });
+        let log = [
+            framed(METADATA, &ids),
+            entry(17),
+            entry(18),
+            entry(19),
+            entry(18),
+            framed(STATE, &Third { index: 17 }),
+            vec![0; 64],
+        ]
+        .concat();
+        assert_eq!(owner(&log), Some(ids));
+        for size in [1, 7, 1000] {
+            let mut position = Position::at_start_of("0000000000000001-0000000000000011.wal");
+            assert_eq!(position.last, 16);
+            assert!(!log.chunks(size).all(|piece| position.feed(piece)));
+            assert_eq!((position.committed, position.last), (17, 18));
+        }
     }
 }

@@ -22,6 +22,8 @@ pub struct Cluster {
     pub tls: Tls,
     /// Sorted by name.
     pub members: Vec<Member>,
+    pub auth: Option<crate::Auth>,
+    pub backup: Option<Backup>,
     /// The user's playbooks. The built-in ones always apply and are not listed.
     pub playbooks: Vec<Playbook>,
     pub warnings: Vec<String>,
@@ -100,6 +102,15 @@ pub struct Member {
     pub wal_dir: Option<HostPath>,
     /// The member's settings over the cluster's, spelled as in the inventory.
     pub settings: BTreeMap<String, String>,
+}
+
+/// Snapshots that the members take by themselves.
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
+pub struct Backup {
+    pub schedule: String,
+    pub keep: u32,
+    pub dir: HostPath,
+    pub after: Option<String>,
 }
 
 impl Cluster {

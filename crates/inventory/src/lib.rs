@@ -2,10 +2,12 @@
 //!
 //! This crate is internal to etcdctl-provision and has no stable API.
 
+mod access;
 mod address;
 mod cluster;
 mod error;
 mod host_path;
+pub mod import;
 mod input;
 mod inventory;
 mod name;
@@ -13,8 +15,9 @@ mod playbook;
 mod secret;
 mod task;
 
+pub use access::{Auth, Keys, Permission, User};
 pub use address::{Address, Url};
-pub use cluster::{Cluster, Etcd, HostKeys, Member, OwnCa, Source, Ssh, Tls};
+pub use cluster::{Backup, Cluster, Etcd, HostKeys, Member, OwnCa, Source, Ssh, Tls};
 pub use error::{Error, Excerpt};
 pub use host_path::HostPath;
 pub use input::Access;

@@ -3,12 +3,14 @@
 pub mod apply;
 pub mod certs;
 pub mod doctor;
+pub mod import;
 pub mod inventory;
 pub mod logs;
 pub mod maintenance;
 pub mod plan;
 pub mod reset;
 pub mod status;
+pub mod tools;
 mod watch;
 
 use provision_engine::Failure;
@@ -41,6 +43,8 @@ pub async fn run(context: &Context, command: Command) -> Outcome {
         Command::Stop(flags) => maintenance::stop(context, &flags).await,
         Command::Start(flags) => maintenance::start(context, &flags).await,
         Command::Certs(command) => certs::run(context, &command).await,
+        Command::Import(command) => import::run(context, &command).await,
+        Command::Tools(command) => tools::run(context, &command).await,
         Command::Reset(flags) => reset::run(context, &flags).await,
     }
 }

@@ -1,5 +1,7 @@
 //! From the text of an inventory to a [`Cluster`].
 
+mod auth;
+mod backup;
 mod data_dir;
 mod members;
 mod secret;
@@ -10,7 +12,7 @@ mod warnings;
 
 use std::path::{Path, PathBuf};
 
-use crate::input::{Document, Files};
+use crate::input::{Document, Files, span_of};
 use crate::{Access, Cluster, Error, SecretRef, playbook};
 
 /// Reads and checks an inventory and its playbooks. It reads no secret, key or etcd binary.
@@ -33,12 +35,19 @@ pub fn parse(text: impl AsRef<[u8]>, path: &Path, access: Access) -> Result<Clus
         folder: files.folder.clone(),
         tls: reader.tls(&written.tls, &name)?,
         members: reader.members(&written, &etcd, &ssh)?,
+        auth: written.auth.as_ref().map(|auth| reader.auth(&auth.value)).transpose()?,
+        backup: None,
         playbooks: Vec::new(),
         warnings: Vec::new(),
         name,
         etcd,
         ssh,
     };
+    cluster.backup = written.backup.as_ref().map(|it| reader.backup(it, &cluster)).transpose()?;
+    if let Some(auth) = written.auth.as_ref().filter(|_| !cluster.tls.enabled) {
+        let cause = "`auth` needs TLS, or passwords would travel in the clear";
+        return Err(document.error(&span_of(&auth.referenced), cause, "set `tls.enabled: true`"));
+    }
     cluster.warnings = warnings::about(&cluster);
 
     files.secrets = secret_files(&cluster);
@@ -73,6 +82,8 @@ fn secret_files(cluster: &Cluster) -> Vec<PathBuf> {
     let references = logins()
         .flat_map(|ssh| [&ssh.password, &ssh.sudo_password])
         .chain(cluster.tls.ca.iter().map(|ca| &ca.key))
+        .chain(cluster.auth.iter().map(|auth| &auth.root_password))
+        .chain(cluster.auth.iter().flat_map(|auth| auth.users.values()).map(|user| &user.password))
         .filter_map(|reference| match reference {
             Some(SecretRef::File(path)) => Some(path),
             _ => None,

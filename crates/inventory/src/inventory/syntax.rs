@@ -35,6 +35,11 @@ pub(super) struct Inventory {
     /// One entry for each host. Their order means nothing.
     #[schemars(with = "Vec<Member>", length(min = 1))]
     pub members: serde_saphyr::Spanned<Vec<Member>>,
+    /// Turns etcd's authentication on, with these users and roles. It needs TLS.
+    #[schemars(with = "Option<super::auth::AuthSyntax>")]
+    pub auth: Option<serde_saphyr::Spanned<super::auth::AuthSyntax>>,
+    /// Snapshots that the members take on a schedule.
+    pub backup: Option<super::backup::BackupSyntax>,
     /// Files of further tasks for the hosts.
     #[serde(default, deserialize_with = "or_empty")]
     pub playbooks: Vec<Field<LocalPath>>,

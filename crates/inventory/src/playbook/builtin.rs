@@ -14,8 +14,14 @@ macro_rules! embed {
 
 pub(super) fn playbooks() -> Result<&'static [Compiled], Error> {
     static COMPILED: LazyLock<Result<Vec<Compiled>, Error>> = LazyLock::new(|| {
-        let playbooks = embed!("host.yaml", "binaries.yaml", "certificates.yaml", "service.yaml");
-        let templates = embed!("etcd.service", "start.sh");
+        let playbooks = embed!(
+            "host.yaml",
+            "binaries.yaml",
+            "certificates.yaml",
+            "service.yaml",
+            "backup.yaml"
+        );
+        let templates = embed!("etcd.service", "start.sh", "backup.sh");
         let load = |(name, text): (&str, &str)| {
             compile(name, Document::decode(name, text.as_bytes())?, Home::Builtin(&templates))
         };

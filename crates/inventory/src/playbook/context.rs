@@ -81,7 +81,7 @@ impl Context {
         };
         Self {
             user: context! { cluster => shared, member => own },
-            builtin: context! { cluster => shared, member => own, rendered },
+            builtin: context! { cluster => shared, member => own, rendered, backup => cluster.backup },
         }
     }
 }

@@ -1,5 +1,8 @@
 //! The calls we make to one member.
 
+mod auth;
+mod keys;
+
 use std::fmt;
 use std::pin::pin;
 use std::sync::Arc;
@@ -22,6 +25,8 @@ use crate::{
     Alarm, AlarmKind, Credentials, Dial, Downgrade, Error, ErrorKind, HashKv, Member, SnapshotInfo,
     Status,
 };
+
+pub use auth::{Access, AuthChange, Grant};
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(2);
 const LARGEST_PAGE: usize = 16 << 20;

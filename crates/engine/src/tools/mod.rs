@@ -1,0 +1,1 @@
+//! What the commands for other programs need of hosts and files.

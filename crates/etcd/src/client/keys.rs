@@ -1,0 +1,75 @@
+//! Keys, their history, and the file that holds them.
+
+use prost::Message;
+
+use super::{Client, Rpc};
+use crate::Error;
+use crate::proto::Empty;
+
+/// A put with no value, a range and a deletion all start with these fields.
+#[derive(Clone, Message)]
+struct Range {
+    #[prost(bytes = "vec", tag = "1")]
+    key: Vec<u8>,
+    #[prost(bytes = "vec", tag = "2")]
+    end: Vec<u8>,
+}
+
+#[derive(Clone, Message)]
+struct Found {
+    #[prost(message, repeated, tag = "2")]
+    entries: Vec<Entry>,
+}
+
+#[derive(Clone, Message)]
+struct Entry {
+    #[prost(bytes = "vec", tag = "1")]
+    key: Vec<u8>,
+}
+
+#[derive(Clone, Message)]
+struct Compaction {
+    #[prost(int64, tag = "1")]
+    revision: i64,
+    #[prost(bool, tag = "2")]
+    physical: bool,
+}
+
+impl Client {
+    /// Writes a key with an empty value.
+    pub async fn touch(&self, key: &[u8]) -> Result<(), Error> {
+        self.send(Rpc::Change("/etcdserverpb.KV/Put"), Range { key: key.into(), end: Vec::new() })
+            .await
+    }
+
+    pub async fn keys(&self, start: &[u8], end: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
+        let found: Found = self
+            .call(Rpc::Read("/etcdserverpb.KV/Range"), Range { key: start.into(), end: end.into() })
+            .await?;
+        Ok(found.entries.into_iter().map(|entry| entry.key).collect())
+    }
+
+    pub async fn delete(&self, start: &[u8], end: &[u8]) -> Result<(), Error> {
+        self.send(
+            Rpc::Change("/etcdserverpb.KV/DeleteRange"),
+            Range { key: start.into(), end: end.into() },
+        )
+        .await
+    }
+
+    /// Drops the history before `revision`, and returns once this member has done so.
+    pub async fn compact(&self, revision: i64) -> Result<(), Error> {
+        match self
+            .send(Rpc::Change("/etcdserverpb.KV/Compact"), Compaction { revision, physical: true })
+            .await
+        {
+            Err(error) if error.message.contains("has been compacted") => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    /// Rewrites this member's database, during which it serves nothing.
+    pub async fn defragment(&self) -> Result<(), Error> {
+        self.send(Rpc::Local("/etcdserverpb.Maintenance/Defragment"), Empty {}).await
+    }
+}

@@ -1,0 +1,213 @@
+//! Reads a snapshot, or a member's database file, without any etcd binary: whether it is whole,
+//! and the few values that decide whether it can be restored. The file is in bbolt's format.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use provision_spec::{Line, Version};
+use sha2::{Digest, Sha256};
+
+use crate::SnapshotInfo;
+use crate::snapshot::Verifier;
+
+const MAGIC: u32 = 0xED0C_DAED;
+const PAGE_HEADER: usize = 16;
+const ELEMENT: usize = 16;
+/// Both are far beyond what etcd writes, and keep a damaged file from taking all memory or time.
+const LARGEST_PAGE: u64 = 64 << 20;
+const DEEPEST_TREE: usize = 64;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Database {
+    pub file: SnapshotInfo,
+    /// It ends in its own hash, as a snapshot does and a copied database file does not.
+    pub sealed: bool,
+    /// The revision of its newest key, from which a restore counts.
+    pub last_write: i64,
+    /// The revision that the cluster was at.
+    pub revision: i64,
+    /// The minor version that the cluster spoke.
+    pub line: Option<Line>,
+    pub auth_enabled: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum DatabaseError {
+    #[error("cannot be read: {0}")]
+    Io(#[from] io::Error),
+    #[error("is empty")]
+    Empty,
+    #[error("is not an etcd snapshot")]
+    Foreign,
+    #[error("is cut short")]
+    Truncated,
+    #[error("is damaged: it does not match the hash at its end")]
+    BadHash,
+    #[error("is damaged: its pages make no sense")]
+    BadPages,
+}
+
+type Result<T> = std::result::Result<T, DatabaseError>;
+
+pub fn inspect(path: &Path) -> Result<Database> {
+    let file = File::open(path)?;
+    let size = file.metadata()?.len();
+    let (pages, root) = Pages::open(&file, size)?;
+    // A database is whole pages, so 32 bytes more can only be the hash.
+    let sealed = match size % 512 {
+        0 => false,
+        32 => true,
+        _ => return Err(DatabaseError::Truncated),
+    };
+    let info = if sealed { verified(&file)? } else { checksum(&file)? };
+
+    let root = pages.read(root)?;
+    let value = |bucket: &str, key: Option<&str>| match pages.bucket(&root, bucket)? {
+        Some(bucket) => pages.find(bucket, key.map(str::as_bytes)),
+        None => Ok(None),
+    };
+    pages.bucket(&root, "key")?.ok_or(DatabaseError::Foreign)?;
+    let revision = |bytes: Vec<u8>| bytes.first_chunk().map_or(0, |main| i64::from_be_bytes(*main));
+    let last_write = value("key", None)?.map_or(0, |(key, _)| revision(key));
+    let compacted = value("meta", Some("scheduledCompactRev"))?.map_or(0, |(_, at)| revision(at));
+    let version = value("cluster", Some("clusterVersion"))?;
+    let version: Option<Version> =
+        version.and_then(|(_, text)| String::from_utf8(text).ok()?.parse().ok());
+    Ok(Database {
+        file: info,
+        sealed,
+        last_write,
+        revision: last_write.max(compacted).max(1),
+        // A cluster starts at 3.0 and learns its version a moment later.
+        line: version.map(Version::minor_line).filter(|line| line.minor > 0),
+        auth_enabled: value("auth", Some("authEnabled"))?.is_some_and(|(_, flag)| flag == [1]),
+    })
+}
+
+/// The size and SHA-256 of any file.
+pub fn checksum(file: &File) -> io::Result<SnapshotInfo> {
+    let (mut hash, mut size) = (Sha256::new(), 0);
+    each_chunk(file, |chunk| {
+        hash.update(chunk);
+        size += chunk.len() as u64;
+    })?;
+    Ok(SnapshotInfo { size, sha256: hex::encode(hash.finalize()) })
+}
+
+fn verified(file: &File) -> Result<SnapshotInfo> {
+    let mut verifier = Verifier::default();
+    each_chunk(file, |chunk| verifier.update(chunk))?;
+    verifier.finish().map_err(|_| DatabaseError::BadHash)
+}
+
+fn each_chunk(file: &File, mut take: impl FnMut(&[u8])) -> io::Result<()> {
+    let mut reader = BufReader::with_capacity(1 << 20, file);
+    loop {
+        let chunk = reader.fill_buf()?;
+        let length = chunk.len();
+        if length == 0 {
+            return Ok(());
+        }
+        take(chunk);
+        reader.consume(length);
+    }
+}
+
+struct Pages<'a> {
+    file: &'a File,
+    page_size: u64,
+}
+
+type Pair = (Vec<u8>, Vec<u8>);
+
+fn number<const N: usize>(bytes: &[u8], at: usize) -> Result<u64> {
+    let field =
+        bytes.get(at..).and_then(<[u8]>::first_chunk::<N>).ok_or(DatabaseError::BadPages)?;
+    Ok(field.iter().rev().fold(0, |number, byte| number << 8 | u64::from(*byte)))
+}
+
+fn slice(bytes: &[u8], start: u64, length: u64) -> Result<&[u8]> {
+    let range = usize::try_from(start).ok().zip(usize::try_from(start + length).ok());
+    range.and_then(|(start, end)| bytes.get(start..end)).ok_or(DatabaseError::BadPages)
+}
+
+impl<'a> Pages<'a> {
+    /// Also returns the root page of the newer of the file's two headers.
+    fn open(file: &'a File, size: u64) -> Result<(Self, u64)> {
+        let header = |offset: u64| -> Result<[u8; 64]> {
+            let mut header = [0; 64];
+            file.read_exact_at(&mut header, offset + PAGE_HEADER as u64)
+                .map_err(|_| DatabaseError::Truncated)?;
+            Ok(header)
+        };
+        let first = match header(0) {
+            _ if size == 0 => return Err(DatabaseError::Empty),
+            Ok(first) if number::<4>(&first, 0)? == u64::from(MAGIC) => first,
+            _ => return Err(DatabaseError::Foreign),
+        };
+        let page_size = number::<4>(&first, 8)?;
+        let is_sound = |header: &[u8; 64]| {
+            let fnv =
+                |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
+            number::<8>(header, 56)
+                .is_ok_and(|sum| sum == header.iter().take(56).fold(0xcbf2_9ce4_8422_2325, fnv))
+        };
+        let headers = [first, header(page_size)?].into_iter().filter(is_sound);
+        let newest = headers
+            .max_by_key(|header| number::<8>(header, 48).ok())
+            .ok_or(DatabaseError::BadPages)?;
+        if number::<8>(&newest, 40)?.saturating_mul(page_size) > size {
+            return Err(DatabaseError::Truncated);
+        }
+        Ok((Self { file, page_size }, number::<8>(&newest, 16)?))
+    }
+
+    fn read(&self, id: u64) -> Result<Vec<u8>> {
+        let at = |length: u64| {
+            let mut page = vec![0; usize::try_from(length.min(LARGEST_PAGE)).unwrap_or(0)];
+            let read = self.file.read_exact_at(&mut page, id.saturating_mul(self.page_size));
+            read.map(|()| page).map_err(|_| DatabaseError::BadPages)
+        };
+        let overflow = number::<4>(&at(PAGE_HEADER as u64)?, 12)?;
+        at((overflow + 1).saturating_mul(self.page_size))
+    }
+
+    /// The top page of a bucket. A small one is stored inside its own entry.
+    fn bucket(&self, root: &[u8], name: &str) -> Result<Option<Vec<u8>>> {
+        let Some((_, entry)) = self.find(root.to_vec(), Some(name.as_bytes()))? else {
+            return Ok(None);
+        };
+        Ok(Some(match number::<8>(&entry, 0)? {
+            0 => entry.get(16..).ok_or(DatabaseError::BadPages)?.to_vec(),
+            id => self.read(id)?,
+        }))
+    }
+
+    /// The pair with this key, or with none given, the last.
+    fn find(&self, mut page: Vec<u8>, wanted: Option<&[u8]>) -> Result<Option<Pair>> {
+        for _ in 0..DEEPEST_TREE {
+            let is_leaf = number::<2>(&page, 8)? & 2 != 0;
+            let fields = if is_leaf { 4 } else { 0 };
+            let mut chosen = None;
+            for index in 0..number::<2>(&page, 10)? {
+                let element = PAGE_HEADER + ELEMENT * usize::try_from(index).unwrap_or(0);
+                let start = element as u64 + number::<4>(&page, element + fields)?;
+                let key = slice(&page, start, number::<4>(&page, element + fields + 4)?)?;
+                if wanted.is_none_or(|wanted| key <= wanted) {
+                    chosen = Some((element, start + key.len() as u64, key));
+                }
+            }
+            let Some((element, value, key)) = chosen else { return Ok(None) };
+            if is_leaf {
+                let value = slice(&page, value, number::<4>(&page, element + 12)?)?;
+                return Ok(wanted
+                    .is_none_or(|wanted| key == wanted)
+                    .then(|| (key.to_vec(), value.to_vec())));
+            }
+            page = self.read(number::<8>(&page, element + 8)?)?;
+        }
+        Err(DatabaseError::BadPages)
+    }
+}

@@ -1,0 +1,1 @@
+//! `export`, `etcdctl` and `download`.
