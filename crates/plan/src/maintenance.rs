@@ -45,7 +45,7 @@ pub fn restart(inputs: Inputs, member: Option<&str>) -> Result<Plan, Refusal> {
 pub fn stop(inputs: Inputs, member: &str) -> Result<Plan, Refusal> {
     with_survey(inputs, |survey, builder| {
         let site = survey.site(member)?;
-        if site.host.record.is_none() {
+        if site.host.record.is_none() || survey.cluster_id().is_none() {
             return Err(Refusal::NoCluster);
         }
         if !site.host.held || site.host.pulse.is_running() {
@@ -125,6 +125,11 @@ fn foresee(
     foresee_stop(builder, verb, &site.id, live.voters().count(), &absent.collect::<Vec<_>>())
 }
 
+pub(crate) fn foresee_downtime(builder: &mut Builder, voters: usize) {
+    let why = format!("a cluster of {voters} has no quorum while a member is down");
+    builder.consent(Consent::Downtime, why);
+}
+
 /// What the gate will say to stopping a voter that serves, with `absent` others down.
 pub(crate) fn foresee_stop(
     builder: &mut Builder,
@@ -135,8 +140,7 @@ pub(crate) fn foresee_stop(
 ) -> Result<(), Refusal> {
     let up = voters.saturating_sub(absent.len() + 1);
     if voters <= 2 && absent.is_empty() {
-        let why = format!("a cluster of {voters} has no quorum while a member is down");
-        builder.consent(Consent::Downtime, why);
+        foresee_downtime(builder, voters);
     } else {
         spare(up, voters, absent, true)
             .map_err(|risk| Refusal::Quorum { what: format!("{verb} {id}"), risk })?;

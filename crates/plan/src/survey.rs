@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use provision_inventory::{Cluster, HostPath, Member};
+use provision_inventory::{Address, Cluster, HostPath, Member};
 
 use crate::former;
 use crate::health::ailment;
@@ -65,6 +65,25 @@ pub(crate) struct Survey<'a> {
     pub sites: Vec<Site<'a>>,
     /// Members of the inventory that cannot be seen, with their entries.
     pub given_up: BTreeMap<HostId, Option<&'a Listed>>,
+}
+
+impl Site<'_> {
+    /// Its member is set up for another address than the inventory's.
+    pub fn moves(&self) -> bool {
+        let url = self.host.current.as_ref().and_then(|current| current.flags.peer_url());
+        url.is_some_and(|url| url.host != self.member.address)
+    }
+
+    /// It is set up to listen at an address that the host no longer has.
+    pub fn has_lost_its_address(&self) -> bool {
+        let mut urls = self.host.current.iter().flat_map(|it| it.flags.urls("listen-peer-urls"));
+        urls.any(|url| match url.host {
+            Address::Ip(ip) => {
+                !(ip.is_unspecified() || ip.is_loopback() || self.host.addresses.contains(&ip))
+            }
+            Address::Dns(_) => false,
+        })
+    }
 }
 
 impl Terms {
@@ -214,6 +233,13 @@ impl<'a> Survey<'a> {
     /// Whether the host has data, and of this cluster.
     pub fn holds_data(&self, host: &Host) -> bool {
         host.data.as_ref().is_some_and(|data| Some(data.cluster_id) == self.cluster_id())
+    }
+
+    /// The former hosts that still have data of this cluster.
+    pub fn former_holders(&self) -> impl Iterator<Item = (&'a HostId, &'a Listed, &'a Host)> {
+        let former = self.seen.former.iter();
+        let seen = former.filter_map(|(id, it)| Some((id, &it.listed, it.sight.as_ref()?.host()?)));
+        seen.filter(|(.., host)| self.holds_data(host))
     }
 
     pub fn serves(&self, id: &HostId) -> bool {

@@ -7,7 +7,7 @@ use provision_inventory::{Address, Cluster, Member, Resource};
 use crate::action::{Action, ClientCertificate, MemberCertificates};
 use crate::desired::Desired;
 use crate::observed::{Host, Leaf};
-use crate::record::{Authority, Intent};
+use crate::record::{Authority, Intent, Listed};
 use crate::refusal::Refusal;
 use crate::survey::{Site, Survey};
 
@@ -140,6 +140,26 @@ impl Trust {
         Some((Action::Certificates(certificates), reason))
     }
 
+    /// New certificates, under their old names, for a member that the inventory has dropped.
+    pub fn former_step(
+        &self,
+        cluster: &Cluster,
+        listed: &Listed,
+        host: &Host,
+    ) -> Option<(Action, String)> {
+        let expired = host.certificates.as_ref().filter(|it| it.expiry() <= Some(host.clock))?;
+        let certificates = MemberCertificates {
+            path: cluster.config_dir().join("tls"),
+            group: "etcd".into(),
+            member: listed.name.clone(),
+            names: expired.names.iter().filter_map(|name| name.parse().ok()).collect(),
+            leaving: host.current.as_ref().and_then(|it| Some(it.flags.peer_url()?.host)),
+            sources: host.addresses.iter().copied().map(Address::Ip).collect(),
+        };
+        let reason = "they have expired, and its vote is needed until it has left";
+        Some((Action::Certificates(certificates), reason.into()))
+    }
+
     /// A controller without the key is somebody else's, and needs no admin certificate.
     pub fn admin_step(&self, survey: &Survey) -> Option<(Action, String)> {
         let reason = match &survey.seen.controller.admin {
@@ -203,6 +223,13 @@ fn objection(cluster: &Cluster, wish: CertificateWish, recorded: &[Authority]) -
         () => return None,
     };
     Some(Refusal::Unsupported { message: message.into(), hint })
+}
+
+/// Whether the host has all its certificates, and none has expired.
+pub(crate) fn has_sound_certificates(host: &Host) -> bool {
+    let valid =
+        |leaf: &Result<Leaf, String>| leaf.as_ref().is_ok_and(|it| host.clock < it.not_after);
+    host.certificates.as_ref().is_some_and(|all| all.leaves().iter().all(|(_, leaf)| valid(leaf)))
 }
 
 pub(crate) fn is_plain(host: &Host) -> bool {

@@ -30,6 +30,13 @@ pub(super) enum Role {
     Untouched,
 }
 
+impl Role {
+    /// It is a voter before anybody joins.
+    pub fn votes(&self) -> bool {
+        matches!(self, Self::Voter { .. } | Self::Founder(_))
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Eviction {
     pub id: MemberId,
@@ -61,6 +68,8 @@ pub(super) struct Membership<'a> {
     pub evictions: Vec<Eviction>,
     /// The voters at the start, as far as can be known.
     pub voters: usize,
+    /// Those of them that are held or given up.
+    pub away: Vec<HostId>,
     /// Without a quorum to ask, the disks did not tell the whole story.
     pub partial: bool,
 }
@@ -106,7 +115,8 @@ impl<'a> Membership<'a> {
         };
 
         for (id, listed) in &survey.given_up {
-            rest.retain(|entry| !belongs(entry, id, *listed));
+            let entry = rest.iter().position(|entry| belongs(entry, id, *listed));
+            membership.leave_alone(id, entry.map(|index| rest.remove(index)));
         }
         for site in &survey.sites {
             let wanted = survey.cluster.peer_url(site.member);
@@ -117,7 +127,10 @@ impl<'a> Membership<'a> {
             let fits = |entry: &EtcdMember| entry.peer_url.as_ref() == Some(&wanted);
             let pristine = !site.host.has_run() && site.host.record.is_some();
             let role = match (entry, pending_founder(survey, site)) {
-                _ if site.host.held => Role::Untouched,
+                (entry, _) if site.host.held => {
+                    membership.leave_alone(&site.id, entry);
+                    Role::Untouched
+                }
                 (Some(entry), _) if own.is_some() && !entry.learner => {
                     Role::Voter { id: entry.id, listed_as: entry.peer_url.clone() }
                 }
@@ -152,9 +165,22 @@ impl<'a> Membership<'a> {
             let why = if entry.learner { "a stale learner" } else { "not in the inventory" };
             membership.evictions.push(Eviction::new(entry, host, why, turn, !entry.learner));
         }
-        membership.evictions.sort_by_key(|eviction| eviction.turn);
+        // etcd's own order is that of its IDs, which are random.
+        membership.evictions.sort_by_key(|eviction| (eviction.turn, eviction.label.clone()));
         membership.require_free_urls(survey, live)?;
         Ok(membership)
+    }
+
+    /// A learner whose host is held or given up would keep everybody else from joining.
+    fn leave_alone(&mut self, id: &HostId, entry: Option<&EtcdMember>) {
+        match entry {
+            Some(entry) if entry.learner => {
+                let why = "a learner that cannot go on";
+                self.evictions.push(Eviction::new(entry, None, why, Turn::Learner, false));
+            }
+            Some(_) => self.away.push(id.clone()),
+            None => {}
+        }
     }
 
     /// Only members that are removed before anyone moves or joins can pass on their URL.
@@ -199,9 +225,13 @@ impl<'a> Membership<'a> {
             membership.roles.push((site, role));
         }
 
-        let former = survey.seen.former.values().filter_map(|it| it.sight.as_ref()?.host());
+        let held = survey.sites.iter().filter(|site| site.host.held && site.listed.is_some());
+        let given_up = survey.given_up.iter().filter(|(_, listed)| listed.is_some());
+        membership.away.extend(held.map(|site| &site.id).chain(given_up.map(|it| it.0)).cloned());
+
+        let former = || survey.former_holders().filter(|(.., host)| !host.held);
         let left = membership.roles.iter().filter(|(_, role)| *role != Role::Untouched).count()
-            + former.filter(|host| survey.holds_data(host) && !host.held).count();
+            + former().count();
         if survey
             .seen
             .sights()
@@ -216,6 +246,15 @@ impl<'a> Membership<'a> {
         if left < majority(voters) {
             survey.require_sight(unseen, false)?;
             return Err(Refusal::QuorumLost { left, voters: voters.max(1) });
+        }
+        // Only a quorum can change a URL, and it takes one member that the others can dial.
+        let mut present = membership.roles.iter().filter(|(_, role)| *role != Role::Untouched);
+        if voters > 1 && former().next().is_none() && present.all(|it| it.0.has_lost_its_address())
+        {
+            return Err(Refusal::Unsupported {
+                message: "no member is left at the address where the others look for it".into(),
+                hint: "give one host its old address back beside the new one, or run `recover`",
+            });
         }
         Ok(membership)
     }

@@ -6,12 +6,17 @@
 //! result has proved healthy.
 
 mod clients;
+mod closing;
+mod conflicts;
 mod guards;
 mod membership;
+mod prepare;
 mod records;
+mod revival;
 mod rollout;
 mod sequence;
 mod versions;
+mod votes;
 
 use crate::desired::Posture;
 use crate::flags::Transport;

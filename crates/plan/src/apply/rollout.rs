@@ -49,8 +49,7 @@ impl<'a> Rollout<'a> {
         let cluster = survey.cluster;
         let defaults = survey.record.map_or(DEFAULTS_EDITION, |record| record.defaults);
         let desired = |posture| Desired::new(cluster, site.member, site.host, posture, defaults);
-        let takes_part = matches!(role, Role::Voter { .. } | Role::Founder(_));
-        let interim = interim.filter(|_| takes_part).map(desired).transpose()?;
+        let interim = interim.filter(|_| role.votes()).map(desired).transpose()?;
         let last = desired(last)?;
         let work = Work::new(cluster, site, &last)?;
         let running = site.host.pulse.is_running()
@@ -135,6 +134,22 @@ impl<'a> Rollout<'a> {
             || host.current.as_ref().is_none_or(|it| it.generation != generation.name())
             || !self.work.switch.is_empty()
             || self.relocation().is_some()
+    }
+
+    /// Its peers cannot dial it, so it is in touch only with those that it can dial itself.
+    pub fn is_stranded(&self) -> bool {
+        self.role.votes() && self.site.has_lost_its_address()
+    }
+
+    /// It is to listen at another URL, and could go on at the one where its peers look for it.
+    pub fn leaves_its_url(&self) -> bool {
+        !self.is_at_its_url(Pass::First) && !self.site.has_lost_its_address()
+    }
+
+    /// Whether the steps so far leave it listening where it does in `pass`.
+    pub fn is_at_its_url(&self, pass: Pass) -> bool {
+        let current = self.site.host.current.as_ref().and_then(|it| it.flags.peer_url());
+        self.reached.is_some() || current == self.desired(pass).flags.peer_url()
     }
 
     /// What takes the member to `pass`, and why; from here on it counts as being there.

@@ -1,0 +1,87 @@
+//! Changes that are each safe, and that cannot be made together or while a member is away.
+
+use super::Run;
+use super::membership::{Role, Turn};
+use super::versions::Minor;
+use super::votes::Votes;
+use crate::refusal::Refusal;
+use crate::trust::has_sound_certificates;
+
+const MEMBERS_FIRST: &str = "apply the change of members first, and this one after it";
+
+type Obstacle = (String, &'static str);
+
+impl Run<'_> {
+    pub(super) fn require_no_conflict(&self, votes: &Votes) -> Result<(), Refusal> {
+        let conflicts = [
+            ("founding the cluster", self.against_founding()),
+            ("a change of minor version", self.against_the_version(votes)),
+            ("a change of CA or to TLS", self.against_new_trust(votes)),
+        ];
+        match conflicts.into_iter().find_map(|(what, obstacle)| Some((what, obstacle?))) {
+            Some((what, (obstacle, hint))) => {
+                Err(Refusal::NotNow { what: what.into(), obstacle, hint })
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn against_founding(&self) -> Option<Obstacle> {
+        self.founding.as_ref()?;
+        let held = self.survey.sites.iter().find(|site| site.host.held)?;
+        Some((format!("{} is held", held.id), "run `start` with its name"))
+    }
+
+    fn against_the_version(&self, votes: &Votes) -> Option<Obstacle> {
+        let Self { versions, membership, .. } = self;
+        let with = |role: fn(&Role) -> bool| self.rollouts.iter().find(|it| role(&it.role));
+        let founder = with(|role| matches!(role, Role::Founder(_)));
+        if let Some(founder) = founder.filter(|_| versions.minor.is_some()) {
+            let hint = "finish the first apply with the version that it began with, or `reset`";
+            return Some((format!("{} has never started", founder.site.id), hint));
+        }
+        // The cluster would move on to the newer version once its last old member had left.
+        let stays_behind = self.rollouts.iter().filter(|it| it.role.votes()).any(|it| {
+            let line = it.site.host.version().map(|version| version.minor_line());
+            line == Some(self.survey.cluster.etcd.version.minor_line())
+        });
+        let leaving = membership.evictions.first().filter(|_| versions.returning && !stays_behind);
+        if let Some(leaving) = leaving {
+            let hint = "keep that member until the others are back on its version, or finish the \
+                        upgrade first";
+            return Some((format!("{} leaves", leaving.label), hint));
+        }
+        let minor = versions.minor.filter(|_| !membership.partial)?;
+        let joining = with(|role| matches!(role, Role::Outsider { .. } | Role::Added));
+        let joining = joining.filter(|_| minor != Minor::Upgrade);
+        left_behind(votes).or(joining.map(|it| (format!("{} joins", it.site.id), MEMBERS_FIRST)))
+    }
+
+    fn against_new_trust(&self, votes: &Votes) -> Option<Obstacle> {
+        let waiting = self.rollouts.iter().filter(|it| self.keeps_its_certificates(it));
+        for site in waiting.map(|rollout| rollout.site) {
+            if site.moves() {
+                return Some((format!("{} changes its address", site.id), MEMBERS_FIRST));
+            }
+            if !has_sound_certificates(site.host) {
+                let hint = "renew them under the present CA first; if its key is lost, stop etcd \
+                            on every member and run this again";
+                return Some((format!("the certificates of {} are not valid", site.id), hint));
+            }
+        }
+        let rotating = self.wish.intent().is_some() && self.intent().is_some();
+        if self.membership.partial || !(self.trust_first || rotating) {
+            return None;
+        }
+        let mut evictions = self.membership.evictions.iter();
+        let leaving = evictions.find(|it| it.turn == Turn::Last && self.trust_first);
+        left_behind(votes).or(leaving.map(|it| (format!("{} leaves", it.label), MEMBERS_FIRST)))
+    }
+}
+
+/// A member that misses a change of minor version or of CA could never come back.
+fn left_behind(votes: &Votes) -> Option<Obstacle> {
+    let absent = votes.absent.first()?;
+    let hint = "bring it back, or drop it from the inventory and apply that first";
+    Some((format!("{} {}", absent.member, absent.condition), hint))
+}
