@@ -1,1 +1,65 @@
-//! Looks for what others have left on a host.
+//! Asks hosts what others have left on them, in one round trip each.
+
+mod catalogue;
+mod scene;
+
+use futures::future::join_all;
+use provision_inventory::Member;
+use provision_plan::audit::facts::Scene;
+use provision_plan::audit::{self, Audit, Purpose};
+use provision_plan::finding::Finding;
+use provision_plan::ids::HostId;
+use provision_plan::layout;
+
+use self::catalogue::Catalogue;
+use crate::Session;
+use crate::node::Node;
+use crate::script::Script;
+
+impl Session {
+    /// What others have left on the inventory's hosts that were seen, the worst first.
+    pub async fn audit(&self) -> Vec<Finding> {
+        self.audit_for(Purpose::Staying).await.findings
+    }
+
+    pub async fn audit_for(&self, purpose: Purpose) -> Audit {
+        let catalogue = &Catalogue::embedded();
+        let scenes = self.cluster.members.iter().filter_map(|member| {
+            let node = self.nodes.get(&HostId::from(&member.name))?;
+            Some(async move { (node.id.clone(), self.scene(node, member, catalogue).await) })
+        });
+        let scenes = join_all(scenes).await.into_iter().collect();
+        audit::judge(&self.cluster, &self.seen, &scenes, purpose)
+    }
+
+    async fn scene(
+        &self,
+        node: &Node,
+        member: &Member,
+        catalogue: &Result<Catalogue, String>,
+    ) -> Result<Scene, String> {
+        let catalogue = catalogue.as_ref().map_err(|why| format!("leftovers.yaml: {why}"))?;
+        let libraries = [include_str!("leftovers.sh"), include_str!("startup.sh")];
+        let mut script = Script::reading(&self.cluster, &libraries);
+        script.call("see_records", &[&audit::condemned_file(&self.cluster)]);
+        for (number, entry) in catalogue.entries().iter().enumerate() {
+            script.call("see_listed", &[&number, &entry.pattern, &entry.with]);
+        }
+        for dir in layout::data_dirs(member) {
+            script.call("see_data_dir", &[dir]);
+        }
+        if let Some(dir) = &member.wal_dir {
+            script.call("want", &[&dir.join("wal")]);
+        }
+        let etcd = &self.cluster.etcd;
+        let ports = [etcd.client_port, etcd.peer_port].into_iter().chain(etcd.metrics_port);
+        let ports: Vec<_> = ports.map(|port| format!("{port:04X}")).collect();
+        script.call("see_processes", &[]).call("see_listeners", &[&ports.join("|")]);
+        script.call("see_units; see_pods; see_cron", &[]);
+        script.call("see_shells", &[&node.ssh.login_user()]);
+        // A missing file is a fact, and not a failure.
+        script.call("see_wanted; true", &[]);
+        let facts = node.read(&script).await.map_err(|failure| failure.message)?;
+        Ok(scene::interpret(&facts, catalogue))
+    }
+}

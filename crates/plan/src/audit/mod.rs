@@ -1,19 +1,85 @@
-//! What others have left on a host.
+//! What others have left on a host, and how much of it `reset --purge` may clear.
 
-/// One thing that `reset --purge` clears.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Purge {}
+mod case;
+mod etcds;
+pub mod facts;
+mod files;
+mod purge;
+mod shell;
+mod units;
 
-impl Purge {
-    pub fn details(&self) -> Vec<String> {
-        match *self {}
+use std::collections::BTreeMap;
+
+use provision_inventory::{Cluster, HostPath};
+
+use self::case::Case;
+use self::facts::Scene;
+use self::purge::Cleanup;
+pub use self::purge::{Edit, Purge, Removal, Stop};
+use crate::finding::{Finding, Severity};
+use crate::ids::HostId;
+use crate::observed::Observation;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// The cluster is there to stay, or about to be built.
+    Staying,
+    /// The cluster is being removed, or has been.
+    Leaving,
+    /// The same, and the findings are shown with the plan that clears them.
+    Purging { no_backup: bool },
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Audit {
+    /// The worst first.
+    pub findings: Vec<Finding>,
+    cleanups: BTreeMap<HostId, Cleanup>,
+}
+
+/// Where a purge notes what it has stopped, until that is gone.
+pub fn condemned_file(cluster: &Cluster) -> HostPath {
+    let config = cluster.config_dir();
+    let etc = crate::layout::ancestors(&config).last().unwrap_or(config);
+    etc.join(&format!("etcdctl-provision.{}.purge", cluster.etcd.service))
+}
+
+/// A scene is `Err`, with the reason, for a host that did not answer.
+pub fn judge(
+    cluster: &Cluster,
+    seen: &Observation,
+    scenes: &BTreeMap<HostId, Result<Scene, String>>,
+    purpose: Purpose,
+) -> Audit {
+    let mut audit = Audit::default();
+    for (id, scene) in scenes {
+        let host = seen.hosts.get(id).and_then(|sight| sight.host());
+        let Some((member, host)) = cluster.member(&id.0).zip(host) else { continue };
+        let scene = match scene {
+            Ok(scene) => scene,
+            Err(why) => {
+                // A reset promises a clean host, and cannot vouch for one that it has not seen.
+                let staying = purpose == Purpose::Staying;
+                audit.findings.push(Finding::new(
+                    "audit-failed",
+                    if staying { Severity::Warning } else { Severity::Error },
+                    Some(id),
+                    format!("the host could not be searched for leftovers: {why}"),
+                    "run the same command again",
+                ));
+                continue;
+            }
+        };
+        let mut case = Case::new(cluster, seen, (id, member, host), scene, purpose);
+        // Whatever stays protects the files that it uses, so the order matters.
+        etcds::judge(&mut case);
+        units::judge(&mut case);
+        files::judge(&mut case);
+        units::judge_cron(&mut case);
+        shell::judge(&mut case);
+        audit.findings.append(&mut case.findings);
+        audit.cleanups.insert(id.clone(), case.cleanup);
     }
-
-    pub fn is_disruptive(&self) -> bool {
-        match *self {}
-    }
-
-    pub fn is_destructive(&self) -> bool {
-        match *self {}
-    }
+    audit.findings.sort_by_key(|finding| finding.severity);
+    audit
 }
