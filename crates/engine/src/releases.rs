@@ -67,11 +67,7 @@ fn installs(plan: &Plan) -> impl Iterator<Item = &Install> {
     })
 }
 
-pub(crate) async fn fetch(
-    cluster: &Cluster,
-    arch: Arch,
-    events: &Events,
-) -> Result<Release, Failure> {
+pub(crate) fn request(cluster: &Cluster, arch: Arch) -> Request {
     let version = cluster.etcd.version;
     let expand =
         |text: &str| text.replace("{version}", &version.to_string()).replace("{arch}", arch.name());
@@ -81,8 +77,16 @@ pub(crate) async fn fetch(
         Source::Url(url) => release::Source::Url(expand(url)),
     };
     let sha256 = cluster.etcd.sha256.get(&arch).cloned();
-    let request = Request { source, version, arch, sha256, cache: release::default_cache() };
-    let (events, what) = (events.clone(), format!("etcd {version} for {arch}"));
+    Request { source, version, arch, sha256, cache: release::default_cache() }
+}
+
+pub(crate) async fn fetch(
+    cluster: &Cluster,
+    arch: Arch,
+    events: &Events,
+) -> Result<Release, Failure> {
+    let request = request(cluster, arch);
+    let (events, what) = (events.clone(), format!("etcd {} for {arch}", request.version));
     let fetched = tokio::task::spawn_blocking(move || {
         release::fetch(&request, &|done, total| {
             events(Event::Download { what: &what, done, total })
@@ -91,8 +95,12 @@ pub(crate) async fn fetch(
     let fetched = fetched
         .await
         .map_err(|cause| Failure::failed("download", cause.to_string(), "try again"))?;
-    fetched.map_err(|error| match error.is_bad_input() {
+    fetched.map_err(failure)
+}
+
+pub(crate) fn failure(error: release::ReleaseError) -> Failure {
+    match error.is_bad_input() {
         true => Failure::new(Kind::BadInput, "bad-binary", error.to_string(), error.hint()),
         false => Failure::failed("download", error.to_string(), error.hint()),
-    })
+    }
 }

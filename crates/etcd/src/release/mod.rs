@@ -84,12 +84,7 @@ pub fn fetch(request: &Request, progress: &dyn Fn(u64, Option<u64>)) -> Result<R
     let pin = pin.as_deref();
     let name = tarball_name(request.version, request.arch);
     match &request.source {
-        Source::Upstream => {
-            let mirror = env::var(MIRROR_VARIABLE).ok().filter(|base| !base.is_empty());
-            let base = mirror.as_deref().unwrap_or(DEFAULT_BASE).trim_end_matches('/');
-            let url = Url::parse(&format!("{base}/v{}/{name}", request.version))?;
-            from_url(request, &url, pin, progress)
-        }
+        Source::Upstream => from_url(request, &upstream(request)?, pin, progress),
         Source::Url(url) => from_url(request, &Url::parse(url)?, pin, progress),
         Source::Path(path) if !path.is_dir() => from_tarball(request, path, pin),
         Source::Path(dir) if dir.join(&name).is_file() => {
@@ -98,6 +93,28 @@ pub fn fetch(request: &Request, progress: &dyn Fn(u64, Option<u64>)) -> Result<R
         Source::Path(dir) if pin.is_some() => Err(ReleaseError::PinnedFolder(dir.clone())),
         Source::Path(dir) => binary::examine(dir, request, &dir.display().to_string()),
     }
+}
+
+/// The verified tarball itself, as a nameless file in `dir`, with its SHA-256. A source that is
+/// not a URL stands for upstream.
+pub fn download(
+    request: &Request,
+    dir: &Path,
+    progress: &dyn Fn(u64, Option<u64>),
+) -> Result<(File, String)> {
+    let pin = request.sha256.as_deref().map(parse_pin).transpose()?;
+    let url = match &request.source {
+        Source::Url(url) => Url::parse(url)?,
+        Source::Upstream | Source::Path(_) => upstream(request)?,
+    };
+    verified(request, &url, pin.as_deref(), dir, progress)
+}
+
+fn upstream(request: &Request) -> Result<Url> {
+    let mirror = env::var(MIRROR_VARIABLE).ok().filter(|base| !base.is_empty());
+    let base = mirror.as_deref().unwrap_or(DEFAULT_BASE).trim_end_matches('/');
+    let name = tarball_name(request.version, request.arch);
+    Url::parse(&format!("{base}/v{}/{name}", request.version))
 }
 
 fn from_tarball(request: &Request, path: &Path, pin: Option<&str>) -> Result<Release> {
@@ -137,15 +154,26 @@ fn from_url(
     // A pinned tarball is the same wherever it comes from.
     let key = pin.map_or_else(|| url.cache_key(), str::to_owned);
     Entry::new(request, &key).get_or_fill(&origin, |dir| {
-        let downloader = Downloader::new(url);
-        let (expected, authority) = match pin {
-            Some(pin) => (pin.to_owned(), "the pin"),
-            None => (downloader.published_sum(request)?, "SHA256SUMS"),
-        };
-        let (file, actual) = downloader.tarball(dir, progress)?;
-        check_sum(&origin, authority, &expected, &actual)?;
+        let (file, _) = verified(request, url, pin, dir, progress)?;
         archive::unpack(file, dir, &origin)
     })
+}
+
+fn verified(
+    request: &Request,
+    url: &Url,
+    pin: Option<&str>,
+    dir: &Path,
+    progress: &dyn Fn(u64, Option<u64>),
+) -> Result<(File, String)> {
+    let downloader = Downloader::new(url);
+    let (expected, authority) = match pin {
+        Some(pin) => (pin.to_owned(), "the pin"),
+        None => (downloader.published_sum(request)?, "SHA256SUMS"),
+    };
+    let (file, actual) = downloader.tarball(dir, progress)?;
+    check_sum(&url.to_string(), authority, &expected, &actual)?;
+    Ok((file, actual))
 }
 
 fn parse_pin(text: &str) -> Result<String> {
