@@ -211,7 +211,6 @@ pub(crate) fn reserved(name: &str) -> Option<&'static str> {
         "self-signed-cert-validity" => "set `tls.valid_for`",
         "config-file" => "etcd would ignore every other flag; put its keys in `etcd.settings`",
         "force-new-cluster" => "it evicts the other members at every start; run `recover` instead",
-        "next-cluster-version-compatible" => "lower `etcd.version`; a downgrade sets it for you",
         "version" => "set `etcd.version`",
         "debug" | "log-package-levels" => "set `log-level` in `etcd.settings`",
         "logger"

@@ -23,6 +23,7 @@ use provision_plan::action::Action;
 use provision_plan::ids::HostId;
 use provision_plan::observed::Pulses;
 use provision_plan::quorum::{Gate, next_to_roll};
+use provision_plan::record::Record;
 use provision_plan::step::{Consent, Plan, Step};
 
 use crate::events::Event;
@@ -83,27 +84,34 @@ impl Session {
             restarted: BTreeSet::new().into(),
             changed: false.into(),
         };
+        // Before any host hears of it, or a killed run could leave a cluster that nothing leads to.
+        if let Some(first) = records(plan).next() {
+            self.remember(Some(first));
+        }
         let result = run.schedule().await;
         result.map_err(|it| if run.changed.into_inner() { it.after_changes() } else { it })?;
-        self.update_memo(plan);
-        Ok(())
-    }
-
-    /// The memo is a convenience, so a folder that cannot be written fails no run.
-    fn update_memo(&self, plan: &Plan) {
         let removes = |step: &Step| {
             let ours = step.member.as_ref().is_some_and(|id| self.seen.hosts.contains_key(id));
             ours && matches!(step.action, Action::Uninstall(_))
         };
-        let written = plan.steps.iter().rev().find_map(|step| match &step.action {
-            Action::Record(record) => Some(&**record),
-            _ => None,
-        });
-        let record = written.or(self.seen.record()).filter(|_| !plan.steps.iter().any(removes));
+        let last = records(plan).next_back().or(self.seen.record());
+        self.remember(last.filter(|_| !plan.steps.iter().any(removes)));
+        Ok(())
+    }
+
+    /// The memo is a convenience, so a folder that cannot be written fails no run.
+    fn remember(&self, record: Option<&Record>) {
         if let Err(failure) = memo::remember(&self.cluster, record.map_or(&[], |it| &it.members)) {
             (self.access.events)(Event::Note(&failure.message));
         }
     }
+}
+
+fn records(plan: &Plan) -> impl DoubleEndedIterator<Item = &Record> {
+    plan.steps.iter().filter_map(|step| match &step.action {
+        Action::Record(record) => Some(&**record),
+        _ => None,
+    })
 }
 
 impl Run<'_> {
