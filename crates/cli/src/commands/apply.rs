@@ -1,12 +1,15 @@
 //! `apply`.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
-use provision_engine::{Failure, Session};
+use provision_engine::{Binaries, Failure, Session};
+use provision_inventory::{Cluster, Source};
 use provision_plan::step::Plan;
 use provision_plan::{CertificateWish, Terms};
 
+use super::plan::SavedPlan;
 use crate::arguments::{Changing, duration};
 use crate::change::{self, Report};
 use crate::consent::Gravity;
@@ -17,6 +20,9 @@ use crate::{Outcome, checks};
 pub struct Apply {
     #[command(flatten)]
     pub changing: Changing,
+    /// Run exactly the steps that plan --out saved, with their consents
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["watch", "give_up", "former"])]
+    pub plan: Option<PathBuf>,
     /// Keep healing the cluster, as far as that needs no consent
     #[arg(long, conflicts_with_all = ["dry_run", "yes", "allow"])]
     pub watch: bool,
@@ -26,9 +32,41 @@ pub struct Apply {
 }
 
 pub async fn run(context: &Context, flags: &Apply) -> Outcome {
+    if let Some(file) = &flags.plan {
+        return run_saved(context, file, &flags.changing).await;
+    }
     let mut session = change::open(context, &flags.changing).await?;
     let result = converge(context, &mut session, &flags.changing, CertificateWish::Keep).await;
     change::finish(context, result, session).await
+}
+
+/// A partial plan gets no second round here, as nobody has reviewed one.
+async fn run_saved(context: &Context, file: &Path, flags: &Changing) -> Outcome {
+    let saved = SavedPlan::read(file)?;
+    let flags = &saved.flags(flags);
+    let mut session = change::open(context, flags).await?;
+    let result = async {
+        let plan = saved.revive(context, &session, &flags.planning.terms()).await?;
+        let report =
+            change::carry_out(context, &mut session, &plan, flags, Gravity::Routine).await?;
+        if plan.partial && !flags.dry_run {
+            context.terminal.warn("this plan only brought back a quorum; run `plan` for the rest");
+        }
+        Ok(report)
+    };
+    change::finish(context, result.await, session).await
+}
+
+/// A dry run finds what `apply` would find wrong with binaries that are at hand, and downloads none.
+pub async fn check_local_source(
+    context: &Context,
+    cluster: &Cluster,
+    plan: &Plan,
+) -> Result<(), Failure> {
+    if matches!(cluster.etcd.source, Source::Path(_)) {
+        Binaries::for_plan(cluster, plan, &context.terminal.events()).await?;
+    }
+    Ok(())
 }
 
 /// The plan of `apply`, once it has passed the preflight checks.
@@ -52,6 +90,9 @@ pub async fn converge(
 ) -> Result<Report, Failure> {
     let terms = flags.planning.terms();
     let plan = checked_plan(session, &terms, wish).await?;
+    if flags.dry_run {
+        check_local_source(context, session.cluster(), &plan).await?;
+    }
     let mut report = change::carry_out(context, session, &plan, flags, Gravity::Routine).await?;
     if !plan.partial || flags.dry_run {
         return Ok(report);

@@ -1,0 +1,202 @@
+//! Saved plans.
+//!
+//! Actions hold values that belong to one run, such as a new CA, so they are not stored. The file
+//! holds what was shown and what that relied on, and `apply --plan` plans again and compares.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use provision_engine::{Binaries, Failure, Session, local};
+use provision_inventory::Cluster;
+use provision_plan::action::Action;
+use provision_plan::assumptions::{Assumptions, DIGEST, Facts, rewound};
+use provision_plan::ids::sha256;
+use provision_plan::step::Plan;
+use provision_plan::stored::{self, StoredError};
+use provision_plan::{CertificateWish, Fresh, Inputs, Terms};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::arguments::{Changing, Planning};
+use crate::checks;
+use crate::context::Context;
+use crate::render::plan::PlanDocument;
+
+const FORMAT: u32 = 1;
+/// Far beyond any plan; it keeps a wrong file, such as a snapshot, from being read whole.
+const LARGEST_FILE: u64 = 64 << 20;
+const MOST_CHANGES_LISTED: usize = 20;
+const PLAN_AGAIN: &str = "run `plan --out` again, and review the new steps";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SavedPlan {
+    format: u32,
+    /// In Unix seconds.
+    planned_at: i64,
+    give_up: Vec<String>,
+    waive: Vec<String>,
+    former: Option<String>,
+    plan: PlanDocument,
+    assumptions: Assumptions,
+    binaries: Facts,
+}
+
+impl SavedPlan {
+    pub async fn new(
+        context: &Context,
+        session: &Session,
+        plan: &Plan,
+        planning: &Planning,
+    ) -> Result<Self, Failure> {
+        Ok(Self {
+            format: FORMAT,
+            planned_at: session.inputs(&Terms::default()).fresh.now,
+            give_up: planning.give_up.clone(),
+            waive: planning.waive.clone(),
+            former: planning.former.as_ref().map(ToString::to_string),
+            plan: PlanDocument::new(session.cluster(), plan),
+            assumptions: Assumptions::new(session.cluster(), session.seen())?,
+            binaries: checksums(context, session.cluster(), plan).await?,
+        })
+    }
+
+    pub fn write(&self, path: &Path) -> Result<(), Failure> {
+        let mut document = serde_json::to_value(self).map_err(|cause| {
+            Failure::failed("local-file", format!("cannot store the plan: {cause}"), "report this")
+        })?;
+        let checksum = checksum(&document);
+        if let Some(fields) = document.as_object_mut() {
+            fields.insert("checksum".into(), checksum.into());
+        }
+        local::write(path, format!("{document:#}\n").as_bytes(), 0o644)
+    }
+
+    pub fn read(path: &Path) -> Result<Self, Failure> {
+        let mut bytes = Vec::new();
+        let read = File::open(path).and_then(|it| it.take(LARGEST_FILE).read_to_end(&mut bytes));
+        read.map_err(|cause| {
+            let message = format!("cannot read the saved plan {}: {cause}", path.display());
+            Failure::bad_input(message, "name a file that `plan --out` wrote")
+        })?;
+        Self::parse(&String::from_utf8_lossy(&bytes)).map_err(|error| {
+            let hint = match error {
+                StoredError::Newer { .. } => "apply it with the release that made it",
+                StoredError::Damaged(_) => "name a file as `plan --out` wrote it",
+            };
+            Failure::bad_input(format!("the saved plan {} {error}", path.display()), hint)
+        })
+    }
+
+    fn parse(text: &str) -> Result<Self, StoredError> {
+        let mut document: Value = stored::parse(text, FORMAT)?;
+        let damaged = |cause: &str| StoredError::Damaged(cause.to_owned());
+        let stated = document.as_object_mut().and_then(|fields| fields.remove("checksum"));
+        if stated.ok_or_else(|| damaged("it has no checksum"))? != checksum(&document) {
+            return Err(damaged("its content does not match its checksum"));
+        }
+        serde_json::from_value(document).map_err(|cause| damaged(&cause.to_string()))
+    }
+
+    /// The flags to run it with: the given ones, with its own terms and consents.
+    pub fn flags(&self, given: &Changing) -> Changing {
+        let planning = Planning {
+            give_up: self.give_up.clone(),
+            waive: [self.waive.as_slice(), &given.planning.waive].concat(),
+            former: self.former.as_ref().and_then(|address| address.parse().ok()),
+        };
+        Changing { allow: self.plan.consents.clone(), planning, ..given.clone() }
+    }
+
+    /// The plan that was saved, made anew for the hosts of `session`, unless it is stale.
+    pub async fn revive(
+        &self,
+        context: &Context,
+        session: &Session,
+        terms: &Terms,
+    ) -> Result<Plan, Failure> {
+        let (cluster, inputs) = (session.cluster(), session.inputs(terms));
+        let now = Assumptions::new(cluster, session.seen())?;
+        if let Some(why) = self.assumptions.other_cluster(&now) {
+            let message = format!("this plan is for another cluster: {why}");
+            let hint = "check -f and --plan, or save a plan for this cluster";
+            return Err(Failure::refused("stale-plan", message, hint));
+        }
+        unless_any(self.assumptions.changes(&now))?;
+
+        let seen = &rewound(session.seen(), inputs.fresh.now.saturating_sub(self.planned_at));
+        let issued = seen.controller.admin.as_ref().map_or(i64::MIN, |admin| admin.not_before);
+        let fresh = &Fresh { now: self.planned_at.max(issued), ..inputs.fresh.clone() };
+        let mut plan =
+            provision_plan::apply::plan(Inputs { seen, fresh, ..inputs }, CertificateWish::Keep)?;
+        self.drop_unsaved_chores(&mut plan);
+        unless_any(self.differences(&PlanDocument::new(cluster, &plan)))?;
+        unless_any(self.binaries.changes(&checksums(context, cluster, &plan).await?))?;
+        checks::preflight(session, &mut plan, terms).await?;
+        Ok(plan)
+    }
+
+    /// Only a machine with the CA key keeps the files in `tls.dir` up to date. No host depends on
+    /// them, so a plan that was made without the key runs without these steps.
+    fn drop_unsaved_chores(&self, plan: &mut Plan) {
+        let unsaved = |step: &provision_plan::step::Step| {
+            matches!(step.action, Action::IssueClient(_) | Action::PublishTrust { .. })
+                && self.plan.steps.iter().all(|saved| saved.id != step.id.0)
+        };
+        while let Some(index) = plan.steps.iter().position(unsaved) {
+            let dropped = plan.steps.remove(index);
+            for step in plan.steps.iter_mut().filter(|step| step.needs.contains(&dropped.id)) {
+                step.needs.retain(|need| *need != dropped.id);
+                step.needs.splice(..0, dropped.needs.iter().cloned());
+            }
+        }
+    }
+
+    fn differences(&self, now: &PlanDocument) -> Vec<String> {
+        let then = &self.plan;
+        let lacking = |one: &PlanDocument, other: &PlanDocument, verdict: &str| {
+            let steps = one.steps.iter().filter(|it| other.steps.iter().all(|of| of.id != it.id));
+            steps.map(|it| format!("{} {verdict} ({})", it.id, it.reason)).collect::<Vec<_>>()
+        };
+        let mut changes =
+            [lacking(now, then, "is needed too"), lacking(then, now, "is no longer needed")]
+                .concat();
+        if changes.is_empty() {
+            let altered = now.steps.iter().zip(&then.steps).filter(|(now, then)| now != then);
+            changes.extend(altered.map(|(it, _)| format!("{} differs ({})", it.id, it.reason)));
+        }
+        let rest = [
+            (now.consent_reasons != then.consent_reasons, "it needs other consents"),
+            (now.diffs != then.diffs, "its diffs are others"),
+            (now.verdict != then.verdict, "its verdict is another"),
+        ];
+        changes.extend(rest.iter().filter(|(differs, _)| *differs).map(|(_, it)| (*it).to_owned()));
+        changes
+    }
+}
+
+/// It shows damage, not forgery: whoever can edit the file can compute it.
+fn checksum(document: &Value) -> String {
+    let mut sorted = document.clone();
+    sorted.sort_all_objects();
+    sha256(sorted.to_string())
+}
+
+async fn checksums(context: &Context, cluster: &Cluster, plan: &Plan) -> Result<Facts, Failure> {
+    let binaries = Binaries::for_plan(cluster, plan, &context.terminal.events()).await?;
+    let sums = binaries.checksums(plan).into_iter();
+    Ok(Facts(
+        sums.map(|(it, sum)| (format!("the binary {it}"), format!("{DIGEST}{sum}"))).collect(),
+    ))
+}
+
+fn unless_any(mut changes: Vec<String>) -> Result<(), Failure> {
+    let message = match changes.as_slice() {
+        [] => return Ok(()),
+        [only] => format!("this plan is stale: {only}"),
+        [first, rest @ ..] => format!("this plan is stale: {first}, and {} more", rest.len()),
+    };
+    changes.truncate(MOST_CHANGES_LISTED);
+    Err(Failure::refused("stale-plan", message, PLAN_AGAIN)
+        .with_evidence(changes.into_iter().skip(1)))
+}
