@@ -9,6 +9,7 @@ use provision_spec::Tool;
 use crate::action::{Action, Change, Install};
 use crate::desired::{Desired, in_generation};
 use crate::drift::{Drift, drift};
+use crate::ids::sha256;
 use crate::layout;
 use crate::observed::{PathKind, Process};
 use crate::ownership::{claims, recorded};
@@ -63,6 +64,7 @@ impl Work {
         work.owned = claims(cluster, site, &tasks);
         work.undo_dropped(cluster, site, desired);
 
+        let needed = needed_by(&tasks, |task| !task.builtin);
         for (task, phase) in phases(&tasks) {
             if in_generation(cluster, &task.resource) {
                 continue;
@@ -73,8 +75,19 @@ impl Work {
                 let (host, path, task) = (site.id.clone(), path.clone(), task.id.clone());
                 return Err(Refusal::InTheWay { host, path, task });
             }
-            work.diffs.extend(diff(site, task, drift, place));
-            work.put(cluster, site, task, phase, drift);
+            work.diffs.extend(place.and_then(|place| diff(site, task, drift, place)));
+            // A new member holds its election while the tools that no task needs are on their way.
+            let is_new = site.host.current.is_none() && site.host.data.is_none();
+            let is_tool = matches!(&task.resource,
+                Resource::Binary { source: BinarySource::Release(tool), .. } if *tool != Tool::Etcd);
+            let can_wait = is_tool && drift == Drift::Missing && !needed.contains(task.id.as_str());
+            work.put(
+                cluster,
+                site,
+                task,
+                if is_new && can_wait { Phase::After } else { phase },
+                drift,
+            );
         }
         Ok(work)
     }
@@ -92,19 +105,16 @@ impl Work {
 
         if let Resource::Binary { path, attrs, source } = &task.resource {
             let version = cluster.etcd.version;
-            let (reason, needed_to_start) = match source {
+            let reason = match source {
                 BinarySource::Release(tool) if drift == Drift::Missing => {
-                    (format!("{} {version}", tool.name()), *tool == Tool::Etcd)
+                    format!("{} {version}", tool.name())
                 }
-                _ => (format!("{path}: {}", drift.reason()), true),
+                _ => format!("{path}: {}", drift.reason()),
             };
             let (path, attrs, source, arch) =
                 (path.clone(), attrs.clone(), source.clone(), site.host.arch);
             let action = Action::Install(Install { path, attrs, source, version, arch, original });
-            // A new member holds its election while its tools are still on their way.
-            let late = !needed_to_start && site.host.current.is_none() && site.host.data.is_none();
-            let items =
-                if late || phase == Phase::After { &mut self.after } else { &mut self.before };
+            let items = if phase == Phase::After { &mut self.after } else { &mut self.before };
             items.push(Item { name: format!("install-{}", task.id), action, reason });
             return;
         }
@@ -124,6 +134,10 @@ impl Work {
                 let reason = match task.builtin {
                     true => drift.reason().to_owned(),
                     false => format!("{} in {}: {}", task.id, task.playbook, drift.reason()),
+                };
+                let reason = match is_private(&task.resource) && drift.is_substantial() {
+                    true if !task.builtin => reason + "; private, so its text is not shown",
+                    _ => reason,
                 };
                 items.push(Item { name, action: Action::Configure(vec![change]), reason });
             }
@@ -182,15 +196,22 @@ fn occupied_link<'a>(site: &Site, task: &'a Task) -> Option<&'a HostPath> {
     (task.builtin && !task.restarts && foreign && !ours).then_some(path)
 }
 
-/// A task that restarts is done while the member is stopped, and what needs it follows the
-/// restart, unless another task that restarts needs that in turn.
-fn phases<'a>(tasks: &[&'a Task]) -> Vec<(&'a Task, Phase)> {
-    let mut awaited: BTreeSet<&str> = BTreeSet::new();
+/// The ids of the tasks that the chosen ones need, directly or through others.
+fn needed_by<'a>(tasks: &[&'a Task], chosen: impl Fn(&Task) -> bool) -> BTreeSet<&'a str> {
+    let mut needed = BTreeSet::new();
     for task in tasks.iter().rev() {
-        if task.restarts || awaited.contains(task.id.as_str()) {
-            awaited.extend(task.needs.iter().map(String::as_str));
+        if chosen(task) || needed.contains(task.id.as_str()) {
+            needed.extend(task.needs.iter().map(String::as_str));
         }
     }
+    needed
+}
+
+/// A task that restarts is done while the member is stopped, and what needs it follows the
+/// restart, unless another task that restarts needs that in turn. Certificates are issued after
+/// all that comes before the restart, so what needs them follows it too.
+fn phases<'a>(tasks: &[&'a Task]) -> Vec<(&'a Task, Phase)> {
+    let awaited = needed_by(tasks, |task| task.restarts);
     let mut late: BTreeSet<&str> = BTreeSet::new();
     let mut phased = Vec::new();
     for &task in tasks {
@@ -200,7 +221,7 @@ fn phases<'a>(tasks: &[&'a Task]) -> Vec<(&'a Task, Phase)> {
             (false, true) if !awaited.contains(task.id.as_str()) => Phase::After,
             _ => Phase::Switch,
         };
-        if phase != Phase::Before {
+        if phase != Phase::Before || matches!(task.resource, Resource::Certificates { .. }) {
             late.insert(&task.id);
         }
         phased.push((task, phase));
@@ -209,24 +230,43 @@ fn phases<'a>(tasks: &[&'a Task]) -> Vec<(&'a Task, Phase)> {
 }
 
 /// The text of a file that not everyone on the host may read is taken to be a secret.
-fn diff(
-    site: &Site,
-    task: &Task,
-    drift: Drift,
-    place: Option<(HostPath, Option<String>)>,
-) -> Option<Diff> {
-    let (path, after) = place.filter(|_| drift.is_substantial())?;
-    let public = |mode: u32| mode & 0o004 != 0;
-    if matches!(&task.resource, Resource::File { attrs, .. } if !public(attrs.mode)) {
+fn is_private(resource: &Resource) -> bool {
+    matches!(resource, Resource::File { attrs, .. } if !is_public(attrs.mode))
+}
+
+fn is_public(mode: u32) -> bool {
+    mode & 0o004 != 0
+}
+
+/// Links, the user's binaries and live kernel parameters are shown as a line of text each.
+fn diff(site: &Site, task: &Task, drift: Drift, place: (HostPath, Option<String>)) -> Option<Diff> {
+    let (path, text) = place;
+    let state = site.host.paths.get(&path);
+    if !drift.is_substantial() || is_private(&task.resource) || (task.builtin && state.is_none()) {
         return None;
     }
-    let before = match site.host.paths.get(&path) {
-        None if task.builtin => return None,
-        None => String::new(),
-        Some(state) => match &state.kind {
-            PathKind::File { content, .. } if public(state.ownership.mode) => content.clone()?,
-            _ => return None,
-        },
+    let link = |target: &str| format!("(a link to {target})\n");
+    let opaque = |sum: &str| format!("(a file with the SHA-256 {sum})\n");
+    let after = match &task.resource {
+        Resource::Link { target, .. } => link(target),
+        Resource::Binary { source: BinarySource::Local { sha256, .. }, .. } => opaque(sha256),
+        _ => text?,
     };
-    Some(Diff { member: site.id.clone(), path: path.to_string(), before, after: after? })
+    let member = site.id.clone();
+    let before = match state.map(|state| (&state.kind, is_public(state.ownership.mode))) {
+        None => String::new(),
+        Some((PathKind::Link(target), _)) => link(target),
+        Some((PathKind::File { sha256: sum, .. }, _)) if *sum == sha256(&after) => {
+            let Resource::Sysctl { key, .. } = &task.resource else { return None };
+            let before = layout::sysctl_line(key, site.host.sysctls.get(key)?.trim());
+            return Some(Diff { member, path: "the running kernel".into(), before, after });
+        }
+        // What was private until now stays so, and may be in the new text too.
+        Some((PathKind::File { .. }, false)) => return None,
+        Some((PathKind::File { content, sha256, .. }, true)) => {
+            content.clone().filter(|text| !text.contains('\0')).unwrap_or_else(|| opaque(sha256))
+        }
+        Some((PathKind::Directory | PathKind::Other, _)) => return None,
+    };
+    Some(Diff { member, path: path.to_string(), before, after })
 }

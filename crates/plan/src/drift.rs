@@ -69,7 +69,9 @@ pub fn drift(cluster: &Cluster, host: &Host, id: &str, resource: &Resource) -> O
         },
         Resource::Unit { name, enabled, started, .. } => text_file().or_else(|| {
             let unit = host.units.get(name);
-            if unit.is_some_and(|unit| unit.enabled) != *enabled {
+            // Without this section, as in a timer's service, there is nothing to turn on or off.
+            let installable = text.lines().any(|line| line.trim() == "[Install]");
+            if installable && unit.is_some_and(|unit| unit.enabled) != *enabled {
                 return Some(Drift::Enablement);
             }
             (*started && !unit.is_some_and(|unit| unit.active)).then_some(Drift::Stopped)

@@ -130,9 +130,10 @@ set_sysctl() {
     printf '%s\n' "$2" >"$1"
 }
 
-# A daemon that a command leaves behind must not keep our lock.
+# In a shell of its own, our functions cannot stand in for programs of the same name. A daemon that
+# a command leaves behind must not keep our lock.
 run_command() {
-    (eval "$1") 9>&- >&2
+    (cd / && sh -ec -- "$1") </dev/null 9>&- >&2
 }
 
 undo_command() {
