@@ -2,15 +2,17 @@
 
 mod saved;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use provision_engine::Failure;
+use provision_inventory::Access;
 use provision_plan::CertificateWish;
 
 use super::apply::{check_local_source, checked_plan};
 use crate::arguments::Planning;
 use crate::context::Context;
+use crate::render::failure::of_inventory;
 use crate::render::plan::{PlanDocument, show};
 use crate::{Answer, Outcome};
 pub use saved::SavedPlan;
@@ -23,12 +25,21 @@ pub struct Plan {
     /// Save the plan, for apply --plan
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+    /// Look at no host, and assume that they are empty or as --base says
+    #[arg(long, conflicts_with_all = ["out", "give_up", "waive", "former"])]
+    offline: bool,
+    /// The inventory that the hosts are assumed to have converged to
+    #[arg(long, value_name = "FILE", requires = "offline")]
+    base: Option<PathBuf>,
     #[command(flatten)]
     planning: Planning,
 }
 
 pub async fn run(context: &Context, flags: &Plan) -> Outcome {
-    let document = online(context, flags).await?;
+    let document = match flags.offline {
+        true => offline(&context.file, flags.base.as_deref())?,
+        false => online(context, flags).await?,
+    };
     show(context, &document);
     Ok(Answer::of(!flags.check || document.steps.is_empty()))
 }
@@ -50,4 +61,18 @@ async fn online(context: &Context, flags: &Plan) -> Result<PlanDocument, Failure
     let document = document.await;
     session.close().await;
     document
+}
+
+fn offline(file: &Path, base: Option<&Path>) -> Result<PlanDocument, Failure> {
+    let load =
+        |file| provision_inventory::load(file, Access::InventoryFolder).map_err(of_inventory);
+    let cluster = load(file)?;
+    let base = base.map(load).transpose()?;
+    let plan = provision_engine::offline::plan(base.as_ref(), &cluster)?;
+    let state = match base {
+        Some(_) => "are healthy and have converged to the base inventory",
+        None => "are empty",
+    };
+    let assumed = Some(format!("no host was looked at; this assumes that they {state}."));
+    Ok(PlanDocument { assumed, ..PlanDocument::new(&cluster, &plan) })
 }

@@ -1,1 +1,0 @@
-//! Saved and offline plans, and users' playbooks.

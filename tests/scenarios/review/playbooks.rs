@@ -1,0 +1,168 @@
+//! Users' playbooks on real hosts.
+
+use std::path::Path;
+use std::process::Command;
+
+use provision_lab::Host;
+
+use super::set_playbook;
+use crate::support::*;
+
+const EVERY_KIND: &str = r#"
+tasks:
+  - {id: conf, needs: [folder], file: {path: /srv/site/app/conf, owner: site, template: conf.j2}}
+  - {id: folder, needs: [account], directory: {path: /srv/site/app, owner: site, mode: "0750"}}
+  - {id: account, user: {name: site}}
+  - {id: issue, file: {path: /etc/issue.net, content: "ours\n"}}
+  - {id: private, file: {path: /etc/site.key, mode: "0600", content: "hunter2\n"}}
+  - {id: tool, binary: {path: /usr/local/bin/stage, source: tool.sh}}
+  - {id: short, link: {path: /etc/site.conf, target: /srv/site/app/conf}}
+  - {id: backlog, sysctl: {key: net.core.somaxconn, value: 1234}}
+  - id: daemon
+    needs: [account]
+    unit:
+      name: site.service
+      content: |
+        [Service]
+        User=site
+        ExecStart=/bin/sleep infinity
+        [Install]
+        WantedBy=multi-user.target
+  - id: job
+    unit: {name: job.service, enabled: false, started: false, content: "[Service]\nExecStart=/bin/true\n"}
+  - id: register
+    members: [etcd1]
+    needs: [tool, etcdctl]
+    command:
+      run: "{{ cluster.install_dir }}/{{ cluster.version }}/etcdctl version; stage {{ member.name }}"
+      undo: echo undone >>/run/site.log
+  - id: certified
+    needs: [certificates]
+    command: {run: "test -f {{ cluster.config_dir }}/tls/server.pem"}
+"#;
+
+/// What `EVERY_KIND` touches.
+fn state(host: &Host) -> Result<String> {
+    host.sh("ls -d /srv/* /etc/site* /usr/local/bin/stage /etc/sysctl.d/* 2>/dev/null
+         find /etc/systemd/system -name 'site*' -o -name 'job*'
+         stat -c '%U %a' /etc/issue.net; cat /etc/issue.net /proc/sys/net/core/somaxconn
+         getent passwd site; systemctl is-active site; true")
+}
+
+#[test]
+fn every_kind_of_resource_is_made_repaired_and_undone() -> Result<()> {
+    let world = World::new(2, 2)?;
+    let (first, second) = (world.host(0), world.host(1));
+    first.sh("echo theirs >/etc/issue.net; chown ops /etc/issue.net; chmod 664 /etc/issue.net")?;
+    let before = [state(first)?, state(second)?];
+    world.write("conf.j2", "me={{ member.name }}\nall={{ cluster.members | length }}\n");
+    world.write("tool.sh", "#!/bin/sh\necho \"$1\" >>/run/site.log\n");
+    set_playbook(&world, EVERY_KIND);
+
+    world.run("plan").exits(0).says("-theirs").says("+me=etcd2").never_says("hunter2");
+    world.run("plan --out saved.json").exits(0);
+    assert!(!std::fs::read_to_string(world.path("saved.json"))?.contains("hunter2"));
+    assert!(!first.exists("/srv/site")? && first.sh("test ! -e /run/site.log").is_ok());
+    world.apply("");
+    assert_eq!(second.sh("cat /etc/site.conf")?, "me=etcd2\nall=2\n");
+    assert_eq!(second.sh("stat -c '%U:%G %a' /srv/site/app")?, "site:site 750\n");
+    assert_eq!(second.sh("cat /proc/sys/net/core/somaxconn")?, "1234\n");
+    assert_eq!(
+        second.sh("systemctl is-enabled site; systemctl is-active site")?,
+        "enabled\nactive\n"
+    );
+    assert_eq!(first.sh("cat /run/site.log")?, "etcd1\n");
+    second.sh("test ! -e /run/site.log")?;
+
+    let (pids, converged) = (world.pids(0..2), state(second)?);
+    second.sh(
+        "echo by-hand >>/etc/site.conf; echo swordfish >/etc/site.key; ln -sfT /tmp /etc/site.conf
+         echo >>/usr/local/bin/stage; chmod 777 /srv/site/app; systemctl stop site
+         echo 99 >/proc/sys/net/core/somaxconn",
+    )?;
+    (world.run("plan --check").exits(3).says("-by-hand").says("-(a link to /tmp)"))
+        .says("-net.core.somaxconn = 99")
+        .says("owner or mode differs")
+        .says("not running")
+        .says("install-tool")
+        .never_says("swordfish");
+    world.apply("");
+    assert_eq!(state(second)?, converged);
+
+    set_playbook(&world, "tasks: [{id: bad, command: {run: \"echo oops >&2; false; true\"}}]");
+    world.run("apply").exits(1).says("oops");
+    world.edit(|it| it["playbooks"] = json!([]));
+    world.apply("");
+    assert_eq!([state(first)?, state(second)?], before);
+    assert_eq!(first.sh("cat /run/site.log")?, "etcd1\nundone\n");
+    assert_eq!(world.pids(0..2), pids);
+
+    set_playbook(&world, EVERY_KIND);
+    world.apply("");
+    world.run("reset --yes --no-backup").exits(0);
+    assert_eq!([state(first)?, state(second)?], before);
+    assert_eq!(first.sh("cat /run/site.log")?, "etcd1\nundone\netcd1\nundone\n");
+    Ok(())
+}
+
+/// The image has no nftables, and shares `vm.swappiness` with this machine, where it is read-only.
+fn equip_for_the_examples(host: &Host) -> Result<()> {
+    let libraries = Command::new("ldd").arg("/usr/sbin/nft").output()?.stdout;
+    for file in String::from_utf8(libraries)?.split_whitespace().filter(|it| it.starts_with('/')) {
+        let name = Path::new(file).file_name().unwrap();
+        host.copy_in(Path::new(file).canonicalize()?, Path::new("/opt/nft").join(name))?;
+    }
+    host.copy_in("/usr/sbin/nft", "/opt/nft/nft")?;
+    host.write(
+        "/usr/sbin/nft",
+        "#!/bin/sh\nexec /opt/nft/ld-* --library-path /opt/nft /opt/nft/nft \"$@\"\n",
+    )?;
+    host.sh("chmod +x /usr/sbin/nft /opt/nft/*
+         echo 60 >/run/swappiness; mount --bind /run/swappiness /proc/sys/vm/swappiness")?;
+    Ok(())
+}
+
+#[test]
+fn the_examples_work_and_a_bad_drop_in_is_rolled_back() -> Result<()> {
+    let world = World::running(3, 3)?;
+    world.lab.hosts().iter().try_for_each(equip_for_the_examples)?;
+    let host = world.host(2);
+    let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../playbooks/examples");
+    let examples = ["tuning.yaml", "firewall.yaml"].map(|name| examples.join(name));
+    world.edit(|it| it["playbooks"] = json!(examples));
+    let peer_port_is_open = || {
+        let address = (host.address(), 2380).into();
+        let wait = std::time::Duration::from_secs(1);
+        world.lab.in_hub(|| std::net::TcpStream::connect_timeout(&address, wait).is_ok())
+    };
+
+    world.apply("");
+    world.assert_healthy();
+    assert_eq!(host.sh(&format!("ionice -p {}", world.pids([2])[0]))?, "best-effort: prio 0\n");
+    assert_eq!(host.sh("cat /proc/sys/vm/swappiness")?, "1\n");
+    assert!(!peer_port_is_open()?);
+
+    let pids = world.pids(0..3);
+    world.write(
+        "bad.yaml",
+        r#"tasks:
+  - id: bad
+    restarts: true
+    file: {path: /etc/systemd/system/etcd.service.d/bad.conf, content: "[Service]\nExecStartPre=/bin/false\n"}"#,
+    );
+    world.edit(|it| it["playbooks"].as_array_mut().unwrap().push(json!("bad.yaml")));
+    world.run("apply").exits(1).says("back on its old configuration");
+    world.assert_healthy();
+    assert_eq!(world.pids(0..3).iter().filter(|pid| pids.contains(pid)).count(), 2);
+    for host in world.lab.hosts() {
+        assert!(!host.exists("/etc/systemd/system/etcd.service.d/bad.conf")?);
+    }
+
+    world.edit(|it| it["playbooks"] = json!([]));
+    world.apply("");
+    assert_ne!(host.sh(&format!("ionice -p {}", world.pids([2])[0]))?, "best-effort: prio 0\n");
+    assert_eq!(host.sh("cat /proc/sys/vm/swappiness; nft list ruleset")?, "60\n");
+    assert!(!host.exists("/etc/systemd/system/etcd.service.d")?);
+    assert!(peer_port_is_open()?);
+    Ok(())
+}
