@@ -3,7 +3,7 @@
 //! Nothing that moves in a healthy cluster is among it: no leader, revision, size, process ID or
 //! time.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use provision_inventory::{Cluster, Member};
 use serde::{Deserialize, Serialize};
@@ -38,7 +38,7 @@ impl Assumptions {
         found.cluster(seen);
         for (id, sight) in seen.sights() {
             match sight {
-                Sight::Seen(host) => found.host(id, host),
+                Sight::Seen(host) => found.host(cluster, id, host),
                 Sight::Unseen(_) => found.put(format!("{id}: the host"), "unreachable"),
             }
         }
@@ -81,7 +81,10 @@ impl Assumptions {
 impl Facts {
     /// A line for each fact that `now` has otherwise.
     pub fn changes(&self, now: &Self) -> Vec<String> {
-        let names: BTreeSet<_> = self.0.keys().chain(now.0.keys()).collect();
+        let mut names: Vec<_> = self.0.keys().chain(now.0.keys()).collect();
+        // Those of the whole cluster come before a member's.
+        names.sort_by_key(|name| (name.contains(": "), *name));
+        names.dedup();
         let change = |name: &String| match (self.0.get(name), now.0.get(name)) {
             (then, now) if then == now => None,
             (Some(then), Some(now)) if then.starts_with(DIGEST) && now.starts_with(DIGEST) => {
@@ -200,7 +203,7 @@ impl Notes<'_> {
         }
     }
 
-    fn host(&mut self, id: &HostId, host: &Host) {
+    fn host(&mut self, cluster: &Cluster, id: &HostId, host: &Host) {
         let of = |what: &str| format!("{id}: {what}");
         self.put(of("the host"), host.arch);
         host.version().inspect(|version| self.put(of("etcd's version"), version));
@@ -230,13 +233,18 @@ impl Notes<'_> {
             };
             self.put(of(&format!("its {role} certificate")), state);
         }
+        let (generations, mut staged) = (cluster.config_dir().join("generations"), Vec::new());
         for (path, state) in &host.paths {
             let content = match &state.kind {
                 PathKind::File { sha256: content, .. } | PathKind::Link(content) => content,
                 PathKind::Directory | PathKind::Other => continue,
             };
-            self.digest(of(path.as_str()), &(content, &state.ownership));
+            match path.starts_with(&generations) {
+                true => staged.push((path, content, &state.ownership)),
+                false => self.digest(of(path.as_str()), &(content, &state.ownership)),
+            }
         }
+        self.digest(of(generations.as_str()), &staged);
         for (key, value) in &host.sysctls {
             self.put(of(&format!("sysctl {key}")), value.trim());
         }

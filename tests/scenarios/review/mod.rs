@@ -19,3 +19,10 @@ fn with_edit(world: &World, edit: impl FnOnce(&mut Value), check: impl FnOnce())
     check();
     world.edit(|it| *it = before);
 }
+
+/// Lab hosts share this machine's kernel and may not change it, so files stand in for parameters.
+fn fake_sysctls(world: &World) -> Result<()> {
+    let script = "echo 60 >/run/swappiness; mount --bind /run/swappiness /proc/sys/vm/swappiness
+        echo 128 >/run/somaxconn; mount --bind /run/somaxconn /proc/sys/net/core/somaxconn";
+    world.lab.hosts().iter().try_for_each(|host| host.sh(script).map(drop))
+}

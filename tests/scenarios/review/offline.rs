@@ -1,6 +1,6 @@
 //! The offline plan is the online plan. Each kind of change that the product learns belongs here.
 
-use super::{set_playbook, with_edit};
+use super::{fake_sysctls, set_playbook, with_edit};
 use crate::support::*;
 
 /// Keeps the inventory and its playbook as `base/`.
@@ -44,6 +44,7 @@ tasks:
 fn offline_equals_online_for_each_kind_of_change() -> Result<()> {
     let world = World::new(4, 3)?;
     world.set_release(&Release::v3_5_old()?);
+    fake_sysctls(&world)?;
     set_playbook(&world, PLAYBOOK);
     assert_agreement(&world, "");
     world.run("apply").exits(0);
@@ -74,9 +75,12 @@ fn offline_equals_online_for_each_kind_of_change() -> Result<()> {
     agrees_on(&world, |it| {
         it["members"].as_array_mut().unwrap().push(json!({"name": "etcd4", "address": spare}));
     });
+    let [a, b, c, _] = spare.octets();
+    let second = format!("{a}.{b}.{c}.200");
+    world.host(2).sh(&format!("ip address add {second}/32 dev eth0"))?;
     agrees_on(&world, |it| {
         let host = it["members"][2]["address"].take();
-        it["members"][2] = json!({"name": "etcd3", "address": "198.19.0.9", "ssh": {"host": host}});
+        it["members"][2] = json!({"name": "etcd3", "address": second, "ssh": {"host": host}});
     });
 
     world.write("other.yaml", &world.inventory().to_string().replace("\"lab\"", "\"other\""));

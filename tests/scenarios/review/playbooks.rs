@@ -5,7 +5,7 @@ use std::process::Command;
 
 use provision_lab::Host;
 
-use super::set_playbook;
+use super::{fake_sysctls, set_playbook};
 use crate::support::*;
 
 const EVERY_KIND: &str = r#"
@@ -43,7 +43,7 @@ tasks:
 
 /// What `EVERY_KIND` touches.
 fn state(host: &Host) -> Result<String> {
-    host.sh("ls -d /srv/* /etc/site* /usr/local/bin/stage /etc/sysctl.d/* 2>/dev/null
+    host.sh("set +e; ls -d /srv/* /etc/site* /usr/local/bin/stage /etc/sysctl.d/* 2>/dev/null
          find /etc/systemd/system -name 'site*' -o -name 'job*'
          stat -c '%U %a' /etc/issue.net; cat /etc/issue.net /proc/sys/net/core/somaxconn
          getent passwd site; systemctl is-active site; true")
@@ -52,6 +52,7 @@ fn state(host: &Host) -> Result<String> {
 #[test]
 fn every_kind_of_resource_is_made_repaired_and_undone() -> Result<()> {
     let world = World::new(2, 2)?;
+    fake_sysctls(&world)?;
     let (first, second) = (world.host(0), world.host(1));
     first.sh("echo theirs >/etc/issue.net; chown ops /etc/issue.net; chmod 664 /etc/issue.net")?;
     let before = [state(first)?, state(second)?];
@@ -105,8 +106,8 @@ fn every_kind_of_resource_is_made_repaired_and_undone() -> Result<()> {
     Ok(())
 }
 
-/// The image has no nftables, and shares `vm.swappiness` with this machine, where it is read-only.
-fn equip_for_the_examples(host: &Host) -> Result<()> {
+/// The image has no nftables, so a host gets this machine's, with its libraries.
+fn lend_nft(host: &Host) -> Result<()> {
     let libraries = Command::new("ldd").arg("/usr/sbin/nft").output()?.stdout;
     for file in String::from_utf8(libraries)?.split_whitespace().filter(|it| it.starts_with('/')) {
         let name = Path::new(file).file_name().unwrap();
@@ -117,15 +118,15 @@ fn equip_for_the_examples(host: &Host) -> Result<()> {
         "/usr/sbin/nft",
         "#!/bin/sh\nexec /opt/nft/ld-* --library-path /opt/nft /opt/nft/nft \"$@\"\n",
     )?;
-    host.sh("chmod +x /usr/sbin/nft /opt/nft/*
-         echo 60 >/run/swappiness; mount --bind /run/swappiness /proc/sys/vm/swappiness")?;
+    host.sh("chmod +x /usr/sbin/nft /opt/nft/*")?;
     Ok(())
 }
 
 #[test]
 fn the_examples_work_and_a_bad_drop_in_is_rolled_back() -> Result<()> {
     let world = World::running(3, 3)?;
-    world.lab.hosts().iter().try_for_each(equip_for_the_examples)?;
+    fake_sysctls(&world)?;
+    world.lab.hosts().iter().try_for_each(lend_nft)?;
     let host = world.host(2);
     let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../playbooks/examples");
     let examples = ["tuning.yaml", "firewall.yaml"].map(|name| examples.join(name));

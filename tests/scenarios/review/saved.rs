@@ -1,6 +1,7 @@
 //! A saved plan runs as it was shown, or not at all.
 
 use std::fs;
+use std::time::Instant;
 
 use super::{set_playbook, with_edit};
 use crate::support::*;
@@ -97,18 +98,22 @@ fn a_saved_plan_knows_its_binaries_its_consents_and_its_cluster() -> Result<()> 
     world.run("apply").exits(4).says("--allow downtime");
     world.run("apply --plan saved.json").exits(0);
 
-    world.edit(|it| it["tls"] = json!({"valid_for": "600s", "renew_before": "596s"}));
-    world.run("certs renew").exits(0);
+    world.run("reset --yes --no-backup").exits(0);
+    assert_stale(&world, "no host in sight holds the cluster");
+    world.edit(|it| it["tls"]["valid_for"] = json!("600s"));
+    let founded = Instant::now();
+    world.run("apply").exits(0);
+    assert_stale(&world, "for another cluster");
+
+    // The certificates come due a moment after this plan is saved.
+    let margin = 597 - founded.elapsed().as_secs();
+    world.edit(|it| it["tls"]["renew_before"] = json!(format!("{margin}s")));
+    set_playbook(&world, PLAYBOOK);
     let shown = world.run("plan --out saved.json --format json").exits(0).steps();
     wait_until("the certificates come due", DEADLINE, || {
         let steps = world.run("plan --format json").exits(0).steps();
         Ok(steps.contains(&"etcd1/certificates".into()).then_some(()))
     })?;
-    assert_eq!(world.run("apply --plan saved.json").exits(0).done().len(), shown.len());
-
-    world.run("reset --yes --no-backup").exits(0);
-    assert_stale(&world, "no host in sight holds the cluster");
-    world.run("apply").exits(0);
-    assert_stale(&world, "for another cluster");
+    assert_eq!(world.run("apply --plan saved.json").exits(0).done(), shown);
     Ok(())
 }
