@@ -71,7 +71,6 @@ fn offline_equals_online_for_each_kind_of_change() -> Result<()> {
     agrees_on(&world, |it| it["members"][2]["name"] = json!("renamed"));
     agrees_on(&world, |it| drop(it["members"].as_array_mut().unwrap().pop()));
     agrees_on(&world, |it| it["members"][2] = json!({"name": "etcd4", "address": spare}));
-    agrees_on(&world, |it| it["members"][2]["address"] = json!(spare));
     agrees_on(&world, |it| {
         it["members"].as_array_mut().unwrap().push(json!({"name": "etcd4", "address": spare}));
     });
@@ -103,6 +102,8 @@ fn offline_equals_online_for_each_kind_of_change() -> Result<()> {
         world.write("site.yaml", &PLAYBOOK.replace(old, new));
         agrees_on(&world, |_| ());
     }
+    world.write("site.yaml", PLAYBOOK);
+    agrees_on(&world, |it| it["members"][2]["address"] = json!(spare));
     Ok(())
 }
 

@@ -1,7 +1,6 @@
 //! Users' playbooks on real hosts.
 
 use std::path::Path;
-use std::process::Command;
 
 use provision_lab::Host;
 
@@ -106,42 +105,35 @@ fn every_kind_of_resource_is_made_repaired_and_undone() -> Result<()> {
     Ok(())
 }
 
-/// The image has no nftables, so a host gets this machine's, with its libraries.
-fn lend_nft(host: &Host) -> Result<()> {
-    let libraries = Command::new("ldd").arg("/usr/sbin/nft").output()?.stdout;
-    for file in String::from_utf8(libraries)?.split_whitespace().filter(|it| it.starts_with('/')) {
-        let name = Path::new(file).file_name().unwrap();
-        host.copy_in(Path::new(file).canonicalize()?, Path::new("/opt/nft").join(name))?;
-    }
-    host.copy_in("/usr/sbin/nft", "/opt/nft/nft")?;
-    host.write(
-        "/usr/sbin/nft",
-        "#!/bin/sh\nexec /opt/nft/ld-* --library-path /opt/nft /opt/nft/nft \"$@\"\n",
-    )?;
-    host.sh("chmod +x /usr/sbin/nft /opt/nft/*")?;
-    Ok(())
+/// Lab hosts may not change their network, so theirs is an `nft` that notes what it is asked.
+fn fake_nft(host: &Host) -> Result<()> {
+    host.write("/usr/sbin/nft", "#!/bin/sh\necho \"$*\" >>/run/nft.log\n")?;
+    host.sh("chmod +x /usr/sbin/nft").map(drop)
 }
 
 #[test]
 fn the_examples_work_and_a_bad_drop_in_is_rolled_back() -> Result<()> {
     let world = World::running(3, 3)?;
     fake_sysctls(&world)?;
-    world.lab.hosts().iter().try_for_each(lend_nft)?;
+    world.lab.hosts().iter().try_for_each(fake_nft)?;
     let host = world.host(2);
     let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../playbooks/examples");
     let examples = ["tuning.yaml", "firewall.yaml"].map(|name| examples.join(name));
     world.edit(|it| it["playbooks"] = json!(examples));
-    let peer_port_is_open = || {
-        let address = (host.address(), 2380).into();
-        let wait = std::time::Duration::from_secs(1);
-        world.lab.in_hub(|| std::net::TcpStream::connect_timeout(&address, wait).is_ok())
-    };
+    let nft = |arguments: &str| Run::of(world.lab.command("nft").args(arguments.split(' '))).exits(0);
 
     world.apply("");
     world.assert_healthy();
     assert_eq!(host.sh(&format!("ionice -p {}", world.pids([2])[0]))?, "best-effort: prio 0\n");
     assert_eq!(host.sh("cat /proc/sys/vm/swappiness")?, "1\n");
-    assert!(!peer_port_is_open()?);
+    let loads = host.sh("cat /run/nft.log")?;
+    assert_eq!(loads, "-f /etc/etcd-firewall.nft\n".repeat(2));
+    // The real nft takes the same calls in the hub's namespace.
+    world.write("rules.nft", &host.sh("cat /etc/etcd-firewall.nft")?);
+    nft("-f rules.nft");
+    nft("-f rules.nft");
+    let rules = nft("list ruleset").says("tcp dport 2380 drop");
+    assert_eq!(rules.stdout.matches(&format!("saddr {} accept", host.address())).count(), 1);
 
     let pids = world.pids(0..3);
     world.write(
@@ -162,8 +154,9 @@ fn the_examples_work_and_a_bad_drop_in_is_rolled_back() -> Result<()> {
     world.edit(|it| it["playbooks"] = json!([]));
     world.apply("");
     assert_ne!(host.sh(&format!("ionice -p {}", world.pids([2])[0]))?, "best-effort: prio 0\n");
-    assert_eq!(host.sh("cat /proc/sys/vm/swappiness; nft list ruleset")?, "60\n");
+    assert_eq!(host.sh("cat /proc/sys/vm/swappiness")?, "60\n");
     assert!(!host.exists("/etc/systemd/system/etcd.service.d")?);
-    assert!(peer_port_is_open()?);
+    nft(host.sh("tail -n 1 /run/nft.log")?.trim());
+    nft("list ruleset").never_says("2380");
     Ok(())
 }

@@ -83,7 +83,7 @@ impl Script {
                 self.call("set_enabled", &[name, if *enabled { &"enable" } else { &"disable" }]);
                 if *started {
                     self.reload_units_if_changed();
-                    self.call("systemctl restart --", &[name]);
+                    self.call("restart_unit", &[name]);
                 }
             }
             // The kernel goes first, so that a value which it refuses is not left for the next boot.

@@ -111,6 +111,14 @@ set_enabled() {
     systemctl --quiet --no-reload "$2" -- "$1"
 }
 
+# systemctl says only where to look for the cause.
+restart_unit() {
+    systemctl restart -- "$1" 2>/dev/null && return 0
+    journalctl --sync 2>/dev/null || true
+    journalctl --quiet --no-pager --output=cat --lines=10 --unit="$1" >&2 || true
+    fail "$1 does not start"
+}
+
 remove_unit() {
     state=$(systemctl show -p LoadState -p ActiveState -- "$1")
     case $state in
