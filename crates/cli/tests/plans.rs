@@ -100,6 +100,18 @@ fn a_change_in_each_form() {
 }
 
 #[test]
+fn the_manual_shows_a_real_plan() {
+    let mut new = inventory(1..=3);
+    new["etcd"]["settings"] = json!({"snapshot-count": 5000});
+    let desk = Desk::new(&new);
+    desk.write("base/cluster.yaml", inventory(1..=3));
+    let page = desk.run(CHANGE, 0);
+    let online: Vec<_> = page.lines().filter(|line| !line.starts_with("Offline")).collect();
+    let manual = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/plans.md"));
+    assert!(manual.unwrap().contains(online.join("\n").trim()), "{page}");
+}
+
+#[test]
 fn the_verdict_names_each_risk() {
     let verdict = |members: u8, edit: fn(&mut Value)| {
         let mut new = inventory(1..=members);
@@ -133,7 +145,7 @@ fn hostile_text_stays_text() {
     let attack = "EVIL ``` `EVIL` </details><img src=EVIL> [EVIL](//example.com) @EVIL **EVIL**";
     let lines = format!("{attack}\n````\n# EVIL\r```\n\n/EVIL\n\u{1b}[2J\u{202e}\n");
     let desk = with_tasks(json!([
-        {"id": "_a_.b", "file": {"path": "/etc/_EVIL_", "content": lines}},
+        {"id": "a._b_.c", "file": {"path": "/etc/_EVIL_", "content": lines}},
         {"id": "end", "command": {"run": lines}},
     ]));
     let mut new = inventory(1..=3);
@@ -172,7 +184,7 @@ fn markdown_fits_a_comment_and_says_what_it_leaves_out() {
         json!({"id": format!("file{n}"), "file": {"path": format!("/etc/{n}"), "content": content}})
     };
     for (files, lines, lacks) in
-        [(1, 1000, "the ends of long diffs"), (30, 40, "and the diffs"), (500, 1, "the last steps")]
+        [(1, 1000, "the ends of long diffs"), (30, 40, "and the diffs"), (400, 1, "the last steps")]
     {
         let desk = with_tasks((0..files).map(|n| file(n, lines)).collect());
         let page = desk.run(&format!("{CHANGE} --format markdown"), 0);

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use provision_inventory::{Cluster, Member};
+use provision_inventory::{Auth, Cluster, Member};
 use serde::{Deserialize, Serialize};
 
 use crate::desired::{inventory_digest, outline};
@@ -158,11 +158,26 @@ impl Notes<'_> {
         if tls.ca.is_some() || seen.record().is_none_or(|record| record.authorities.is_empty()) {
             self.authorities("the CA on this machine", &seen.controller.ca);
         }
+        cluster.backup.as_ref().inspect(|backup| self.digest("backup", backup));
+        cluster.auth.as_ref().inspect(|auth| self.auth(auth));
         for playbook in &cluster.playbooks {
             let file = playbook.file.strip_prefix(&cluster.folder).unwrap_or(&playbook.file);
             self.digest(format!("the playbook {}", file.display()), &playbook.sha256);
         }
         cluster.members.iter().try_for_each(|member| self.member(cluster, member))
+    }
+
+    /// Passwords are secrets, which a job that only plans does not have.
+    fn auth(&mut self, auth: &Auth) {
+        for (name, grants) in &auth.roles {
+            let grants = grants
+                .iter()
+                .map(|(keys, permission)| (&keys.start, &keys.end, format!("{permission:?}")));
+            self.digest(format!("the role {name}"), &grants.collect::<Vec<_>>());
+        }
+        for (name, user) in auth.accounts() {
+            self.digest(format!("the user {name}"), &(user.roles, user.password.is_some()));
+        }
     }
 
     fn member(&mut self, cluster: &Cluster, member: &Member) -> Result<(), Refusal> {

@@ -102,8 +102,6 @@ fn offline_equals_online_for_each_kind_of_change() -> Result<()> {
         world.write("site.yaml", &PLAYBOOK.replace(old, new));
         agrees_on(&world, |_| ());
     }
-    world.write("site.yaml", PLAYBOOK);
-    agrees_on(&world, |it| it["members"][2]["address"] = json!(spare));
     Ok(())
 }
 

@@ -120,7 +120,8 @@ fn the_examples_work_and_a_bad_drop_in_is_rolled_back() -> Result<()> {
     let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../playbooks/examples");
     let examples = ["tuning.yaml", "firewall.yaml"].map(|name| examples.join(name));
     world.edit(|it| it["playbooks"] = json!(examples));
-    let nft = |arguments: &str| Run::of(world.lab.command("nft").args(arguments.split(' '))).exits(0);
+    let nft =
+        |arguments: &str| Run::of(world.lab.command("nft").args(arguments.split(' '))).exits(0);
 
     world.apply("");
     world.assert_healthy();

@@ -38,6 +38,8 @@ fn a_saved_plan_outlives_ordinary_life_and_nothing_else() -> Result<()> {
         |edit: fn(&mut Value), change| with_edit(&world, edit, || assert_stale(&world, change));
     edited(|it| it["etcd"]["settings"]["snapshot-count"] = json!(6000), "was 5000 and is 6000");
     edited(|it| it["tls"]["valid_for"] = json!("100d"), "tls.valid_for");
+    edited(|it| it["backup"] = json!({"schedule": "daily"}), "backup is new");
+    edited(|it| it["auth"] = json!({"users": {"app": {"roles": ["root"]}}}), "the user app is new");
     edited(|it| it["name"] = json!("other"), "for another cluster");
     world.write("site.yaml", &PLAYBOOK.replace("one", "two"));
     assert_stale(&world, "the playbook site.yaml changed");

@@ -70,7 +70,7 @@ fn blocks(plan: &PlanDocument, stages: &[Stage], extent: Extent) -> Vec<String> 
 
     let consents = plan.reasons_for_consent();
     let mut notices: Vec<_> = consents
-        .map(|(consent, why)| format!("- **Needs consent to `{consent}`:** {}\n", prose(why)))
+        .map(|(consent, why)| format!("- **Needs consent ({consent}):** {}\n", prose(why)))
         .collect();
     notices.extend(plan.needs_ca_key.then(|| format!("- **Needs** {NEEDS_CA_KEY}\n")));
     notices.extend(plan.warnings.iter().map(|it| format!("- **Warning:** {}\n", prose(it))));

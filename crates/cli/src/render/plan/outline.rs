@@ -41,6 +41,7 @@ pub fn stages(steps: &[StepDocument]) -> Vec<Stage<'_>> {
                 None => lanes.push(Lane { who, steps: vec![step] }),
             }
         }
+        lanes.sort_by_key(|lane| lane.who);
         match (stages.last_mut().map(|stage| stage.lanes.as_mut_slice()), lanes.as_mut_slice()) {
             (Some([last]), [lane]) if last.who == lane.who => last.steps.append(&mut lane.steps),
             _ => stages.push(Stage { lanes }),

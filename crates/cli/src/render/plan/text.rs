@@ -22,7 +22,7 @@ pub fn page(plan: &PlanDocument) -> Text {
         text.blank();
     }
     for (consent, why) in plan.reasons_for_consent() {
-        text.paragraph(0, Tone::Warning, &format!("needs consent to {consent}: "), why);
+        text.paragraph(0, Tone::Warning, &format!("needs consent ({consent}): "), why);
     }
     if plan.needs_ca_key {
         text.paragraph(0, Tone::Strong, "needs ", NEEDS_CA_KEY);
