@@ -3,7 +3,7 @@
 use crate::action::Action;
 use crate::ids::HostId;
 use crate::observed::Host;
-use crate::record::{Intent, Record, Thing, undo_order};
+use crate::record::{Intent, Listed, Record, Thing, undo_order};
 use crate::refusal::Refusal;
 use crate::step::{Builder, Consent, Plan};
 use crate::survey::{Inputs, Survey};
@@ -45,7 +45,12 @@ pub fn plan(inputs: Inputs, reset: Reset) -> Result<Plan, Refusal> {
     }
     let (serial, intent) =
         (survey.next_serial(), Some(Intent::Reset { data_only: reset.data_only }));
-    let members = survey.record.map(|record| record.members.clone()).unwrap_or_default();
+    // A host that has been cleaned is known by its address alone, so that has to be today's.
+    let today = |listed: &Listed| match survey.sites.iter().find(|it| it.listed == Some(listed)) {
+        Some(site) => survey.entry(site, listed.standing),
+        None => listed.clone(),
+    };
+    let members: Vec<_> = survey.record.iter().flat_map(|it| &it.members).map(today).collect();
     let marked = |own: &Record| Record {
         serial,
         intent: intent.clone(),

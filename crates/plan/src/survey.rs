@@ -73,13 +73,15 @@ impl Site<'_> {
         let url = self.host.current.as_ref().and_then(|current| current.flags.peer_url());
         url.is_some_and(|url| url.host != self.member.address)
     }
+}
 
-    /// It is set up to listen at an address that the host no longer has.
-    pub fn has_lost_its_address(&self) -> bool {
-        let mut urls = self.host.current.iter().flat_map(|it| it.flags.urls("listen-peer-urls"));
+impl Host {
+    /// Its member is set up to listen at an address that it no longer has.
+    pub(crate) fn has_lost_its_address(&self) -> bool {
+        let mut urls = self.current.iter().flat_map(|it| it.flags.urls("listen-peer-urls"));
         urls.any(|url| match url.host {
             Address::Ip(ip) => {
-                !(ip.is_unspecified() || ip.is_loopback() || self.host.addresses.contains(&ip))
+                !(ip.is_unspecified() || ip.is_loopback() || self.addresses.contains(&ip))
             }
             Address::Dns(_) => false,
         })
@@ -287,6 +289,9 @@ impl<'a> Survey<'a> {
         builder.plan.cluster_id = self.cluster_id();
         let excused = self.record.iter().flat_map(|record| &record.members);
         let excused = excused.filter(|listed| self.terms.gives_up(&HostId::from(&listed.name)));
+        // The record may still know a member by the name that it had before.
+        let renamed = self.given_up.iter().filter(|(id, _)| self.terms.gives_up(id));
+        let excused = excused.chain(renamed.filter_map(|(_, listed)| *listed));
         builder.plan.excused = excused.map(|listed| listed.peer_url.clone()).collect();
         for id in self.given_up.keys() {
             builder.warn(format!("{id} is given up: it cannot be reached, and is left as it is"));

@@ -32,13 +32,23 @@ impl Run<'_> {
         Some((format!("{} is held", held.id), "run `start` with its name"))
     }
 
+    fn pending_founder(&self) -> Option<Obstacle> {
+        let founder = self.rollouts.iter().find(|it| matches!(it.role, Role::Founder(_)))?;
+        let hint = "finish the first apply with the inventory that it began with, or `reset`";
+        Some((format!("{} has never started", founder.site.id), hint))
+    }
+
     fn against_the_version(&self, votes: &Votes) -> Option<Obstacle> {
         let Self { versions, membership, .. } = self;
         let with = |role: fn(&Role) -> bool| self.rollouts.iter().find(|it| role(&it.role));
-        let founder = with(|role| matches!(role, Role::Founder(_)));
-        if let Some(founder) = founder.filter(|_| versions.minor.is_some()) {
-            let hint = "finish the first apply with the version that it began with, or `reset`";
-            return Some((format!("{} has never started", founder.site.id), hint));
+        if versions.minor.is_some() {
+            // A member that is down starts as it is configured, and this one could not.
+            let unfit = self.rollouts.iter().find(|it| it.is_stranded() && !it.running);
+            let unfit =
+                unfit.map(|it| (format!("{} changes its address", it.site.id), MEMBERS_FIRST));
+            if let Some(obstacle) = self.pending_founder().or(unfit) {
+                return Some(obstacle);
+            }
         }
         // The cluster would move on to the newer version once its last old member had left.
         let stays_behind = self.rollouts.iter().filter(|it| it.role.votes()).any(|it| {
@@ -58,16 +68,22 @@ impl Run<'_> {
     }
 
     fn against_new_trust(&self, votes: &Votes) -> Option<Obstacle> {
-        let waiting = self.rollouts.iter().filter(|it| self.keeps_its_certificates(it));
-        for site in waiting.map(|rollout| rollout.site) {
-            if site.moves() {
-                return Some((format!("{} changes its address", site.id), MEMBERS_FIRST));
-            }
-            if !has_sound_certificates(site.host) {
-                let hint = "renew them under the present CA first; if its key is lost, stop etcd \
-                            on every member and run this again";
-                return Some((format!("the certificates of {} are not valid", site.id), hint));
-            }
+        if let Some(obstacle) = self.pending_founder().filter(|_| self.trust_first) {
+            return Some(obstacle);
+        }
+        let waiting = || self.rollouts.iter().filter(|it| self.keeps_its_certificates(it));
+        if let Some(moving) = waiting().find(|it| it.site.moves()) {
+            return Some((format!("{} changes its address", moving.site.id), MEMBERS_FIRST));
+        }
+        let needed = self.survey.former_holders().filter(|(.., host)| {
+            self.trust_first && self.membership.partial && host.certificates.is_some()
+        });
+        let mut hosts =
+            waiting().map(|it| (&it.site.id, it.site.host)).chain(needed.map(|it| (it.0, it.2)));
+        if let Some((id, _)) = hosts.find(|(_, host)| !has_sound_certificates(host)) {
+            let hint = "renew them under the present CA first; if its key is lost, stop etcd on \
+                        every member and run this again";
+            return Some((format!("the certificates of {id} are not valid"), hint));
         }
         let rotating = self.wish.intent().is_some() && self.intent().is_some();
         if self.membership.partial || !(self.trust_first || rotating) {

@@ -247,9 +247,20 @@ impl<'a> Membership<'a> {
             survey.require_sight(unseen, false)?;
             return Err(Refusal::QuorumLost { left, voters: voters.max(1) });
         }
+        let unfit = former().filter(|it| it.2.has_lost_its_address() && !it.2.pulse.is_running());
+        let unfit: Vec<_> = unfit.map(|(id, ..)| id).collect();
+        if let Some(id) = unfit.first().filter(|_| left - unfit.len() < majority(voters)) {
+            return Err(Refusal::NotNow {
+                what: "bringing back the quorum".into(),
+                obstacle: format!("{id}, whose vote it takes, cannot start at its old address"),
+                hint: "list it in the inventory with its new address, apply, and drop it after that",
+            });
+        }
         // Only a quorum can change a URL, and it takes one member that the others can dial.
         let mut present = membership.roles.iter().filter(|(_, role)| *role != Role::Untouched);
-        if voters > 1 && former().next().is_none() && present.all(|it| it.0.has_lost_its_address())
+        if voters > 1
+            && former().next().is_none()
+            && present.all(|it| it.0.host.has_lost_its_address())
         {
             return Err(Refusal::Unsupported {
                 message: "no member is left at the address where the others look for it".into(),

@@ -61,8 +61,9 @@ struct Run<'a> {
 
 fn plan_in_sight(inputs: Inputs, wish: CertificateWish) -> Result<Plan, Refusal> {
     let survey = &Survey::new(inputs)?;
-    survey.require_settled(|intent| {
-        matches!(intent, Intent::Bootstrap(_)) || Some(intent) == wish.intent().as_ref()
+    survey.require_settled(|intent| match wish.intent() {
+        Some(rotation) => *intent == rotation,
+        None => matches!(intent, Intent::Bootstrap(_)),
     })?;
     guards::check(survey)?;
 

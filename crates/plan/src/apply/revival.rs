@@ -19,19 +19,14 @@ impl Run<'_> {
 
     /// Starts what is stopped and, where there is no quorum, restarts what is sick.
     pub(super) fn revive(&mut self) -> Vec<HostId> {
-        if self.survey.live().is_some() {
-            return self.start_the_stopped();
+        if self.survey.live().is_none() {
+            let restarted = self.restart_the_sick();
+            // The first restart may bring back the quorum, which the second then takes away.
+            if !restarted.is_empty() && !self.too_few_run() && self.membership.voters == 2 {
+                foresee_downtime(&mut self.builder, self.membership.voters);
+            }
         }
-        if self.too_few_run() {
-            self.restart_the_sick();
-            return self.start_the_stopped();
-        }
-        // The quorum may return at any moment, and the restarts that are left then need spare votes.
-        let started = self.start_the_stopped();
-        if !self.restart_the_sick().is_empty() && self.membership.voters == 2 {
-            foresee_downtime(&mut self.builder, self.membership.voters);
-        }
-        started
+        self.start_the_stopped()
     }
 
     /// Where there is a quorum, restarts what is sick.
@@ -101,12 +96,19 @@ impl Run<'_> {
             && pulse.is_running()
             && !self.survey.serves(&rollout.site.id)
             && !matches!(pulse.api, Api::Barred(_));
-        // New certificates are the likelier cure, and without a quorum no URL can be changed.
-        let waits = self.survey.live().is_none()
-            && (rollout.leaves_its_url()
-                || (!self.too_few_run()
-                    && self.rollouts.iter().any(|it| self.heals_by_itself(it))));
-        sick && !waits && self.versions.minor.is_none() && rollout.needs_switch(Pass::First)
+        // Without a quorum no URL can be changed.
+        let waits = || {
+            self.survey.live().is_none() && (rollout.leaves_its_url() || self.may_regain_quorum())
+        };
+        sick && self.versions.minor.is_none() && rollout.needs_switch(Pass::First) && !waits()
+    }
+
+    /// Whether the quorum could return between two restarts, by a cure that needs none of them.
+    fn may_regain_quorum(&self) -> bool {
+        let mut holders = self.survey.seen.seen().filter(|(_, it)| self.survey.holds_data(it));
+        !self.too_few_run()
+            && (holders.any(|(_, host)| !host.held && !host.pulse.is_running())
+                || self.rollouts.iter().any(|it| self.heals_by_itself(it)))
     }
 
     /// What keeps it from serving, or us from asking it, may be the certificates that it is given.

@@ -138,12 +138,12 @@ impl<'a> Rollout<'a> {
 
     /// Its peers cannot dial it, so it is in touch only with those that it can dial itself.
     pub fn is_stranded(&self) -> bool {
-        self.role.votes() && self.site.has_lost_its_address()
+        self.role.votes() && self.site.host.has_lost_its_address()
     }
 
     /// It is to listen at another URL, and could go on at the one where its peers look for it.
     pub fn leaves_its_url(&self) -> bool {
-        !self.is_at_its_url(Pass::First) && !self.site.has_lost_its_address()
+        !self.is_at_its_url(Pass::First) && !self.site.host.has_lost_its_address()
     }
 
     /// Whether the steps so far leave it listening where it does in `pass`.

@@ -57,16 +57,14 @@ fn build(world: &mut World, base: &Cluster, fresh: &Fresh) -> Result<(), Refusal
 
 /// Gives each machine the address of the member that stays on it.
 fn follow_members(world: &mut World, base: &Cluster, cluster: &Cluster) {
-    // The strongest clue comes first.
-    let clues: [fn(&Member, &Member) -> bool; 3] = [
+    // The stronger clue comes first. A name is none: with a new address and no `ssh.host` to say
+    // otherwise, the graver reading is taken, that the member gets a new machine.
+    let clues: [fn(&Member, &Member) -> bool; 2] = [
         |old, new| {
             let login = |it: &Member| (it.ssh.host.clone(), it.ssh.port, it.ssh.jump.clone());
             old.ssh.host.is_some() && login(old) == login(new)
         },
         |old, new| old.address == new.address,
-        |old, new| {
-            old.name == new.name && old.ssh.host.as_ref().zip(new.ssh.host.as_ref()).is_none()
-        },
     ];
     let mut hosts: BTreeMap<&Name, usize> = BTreeMap::new();
     for clue in clues {
