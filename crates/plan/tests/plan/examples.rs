@@ -1,0 +1,216 @@
+//! Situations in which provisioners go wrong, each with the plan that it has to get.
+
+use provision_plan::CertificateWish;
+use provision_plan::health::assess;
+use provision_plan::model::Machine;
+
+use crate::check::{check, interrupt};
+use crate::run::{APPLY, Command, Ending, Mishap};
+use crate::scene::{DAY, Scene, cut_off, mend, power_off, reinstall, wipe};
+
+const ROLL: &[&str] = &["m1/restart", "m2/restart", "m3/restart"];
+
+#[test]
+fn similar_names_and_addresses_are_told_apart() {
+    let mut scene = Scene::empty(1, 0);
+    scene.edit("m1", |member| member.address = "192.0.2.2".parse().unwrap());
+    scene.add("m10", "192.0.2.21");
+    scene.add("m11", "192.0.2.22");
+    check(&mut scene, &APPLY, &["create-ca", "m1/start", "m10/start", "m11/start"]);
+    scene.remove("m1");
+    check(&mut scene, &APPLY, &["allow delete", "m1/remove-member", "m1/uninstall"]);
+    scene.add("m1", "192.0.2.2");
+    check(&mut scene, &APPLY, &["m1/add-learner", "m1/start", "m1/promote"]);
+}
+
+#[test]
+fn an_inventory_in_another_order_changes_nothing() {
+    let mut scene = Scene::empty(3, 0);
+    let written = |members: &str, settings: &str, sans: &str| {
+        let text = format!(
+            "name: sim\netcd: {{version: 3.5.32, settings: {{{settings}}}}}\n\
+             tls: {{sans: [{sans}]}}\nmembers: [{members}]\n"
+        );
+        crate::scene::parse(&text)
+    };
+    let [one, two, three] = [1, 2, 3].map(|n| format!("{{name: m{n}, address: 192.0.2.{n}}}"));
+    let members = format!("{one}, {two}, {three}");
+    scene.cluster = written(&members, "snapshot-count: 5, max-wals: 3", "a.test, b.test");
+    check(&mut scene, &APPLY, &["create-ca", "m1/start", "m2/start", "m3/start"]);
+    let members = format!("{three}, {one}, {two}");
+    scene.cluster = written(&members, "max-wals: 3, snapshot-count: 5", "B.test, a.test");
+    assert_eq!(scene.plan(&APPLY).unwrap().steps, []);
+}
+
+#[test]
+fn a_new_name_on_the_same_data_is_a_rename() {
+    let mut scene = Scene::built(3);
+    scene.edit("m1", |member| member.name = "m9".parse().unwrap());
+    check(&mut scene, &APPLY, &["m9/restart"]);
+}
+
+#[test]
+fn a_binary_that_was_installed_and_never_started_is_still_rolled_out() {
+    let mut scene = Scene::built(3);
+    scene.version("3.5.33");
+    interrupt(&mut scene, &APPLY, "m1/snapshot");
+    check(&mut scene, &APPLY, &[&["m1/snapshot"], ROLL].concat());
+    let seen = scene.world.observe(&scene.cluster);
+    assert!(seen.seen().all(|(_, host)| host.version() == Some(scene.cluster.etcd.version)));
+}
+
+#[test]
+fn a_learner_that_was_added_is_started_or_cleared() {
+    let mut scene = Scene::built(3);
+    scene.add("m4", "192.0.2.4");
+    interrupt(&mut scene, &APPLY, "m4/add-learner");
+    check(&mut scene.clone(), &APPLY, &["m4/start", "m4/promote"]);
+    scene.remove("m4");
+    scene.add("m5", "192.0.2.5");
+    let joins = ["m5/add-learner", "m5/start", "m5/promote"];
+    let expected = [&["allow delete", "m4/remove-member"], &joins[..], &["m4/uninstall"]];
+    check(&mut scene, &APPLY, &expected.concat());
+}
+
+#[test]
+fn growth_restarts_no_old_member() {
+    let mut scene = Scene::built(3);
+    scene.add("m4", "192.0.2.4");
+    scene.add("m5", "192.0.2.5");
+    let joins =
+        ["m4/add-learner", "m4/start", "m4/promote", "m5/add-learner", "m5/start", "m5/promote"];
+    check(&mut scene, &APPLY, &joins);
+    scene.set("snapshot-count", "5");
+    check(&mut scene, &APPLY, &[ROLL, &["m4/restart", "m5/restart"]].concat());
+}
+
+#[test]
+fn a_newcomer_that_is_cut_off_costs_a_lone_member_nothing() {
+    let mut scene = Scene::built(1);
+    scene.add("m2", "192.0.2.2");
+    scene.on("m2", cut_off);
+    let ending = scene.run(&APPLY, Mishap::None);
+    assert!(matches!(&ending, Ok(Ending::Failed(why)) if why.starts_with("m2/")), "{ending:?}");
+    scene.on("m2", mend);
+    check(&mut scene, &APPLY, &["m2/start", "m2/promote"]);
+}
+
+#[test]
+fn stopped_members_are_started_without_a_quorum() {
+    let mut scene = Scene::built(3);
+    scene.on("m1", Machine::stop);
+    scene.on("m2", Machine::stop);
+    check(&mut scene, &APPLY, &["m1/start", "m2/start"]);
+}
+
+#[test]
+fn a_full_database_is_unhealthy_and_does_not_block_its_cure() {
+    let mut scene = Scene::built(3);
+    scene.world.clusters.values_mut().for_each(|etcd| etcd.db_size = (2 << 30) + 1);
+    scene.world.settle();
+    let (_, problems) = assess(&scene.world.observe(&scene.cluster));
+    assert_eq!(problems[0].to_string(), "the NOSPACE alarm is set");
+    scene.set("quota-backend-bytes", "8589934592");
+    check(&mut scene, &APPLY, &[ROLL, &["disarm"]].concat());
+}
+
+#[test]
+fn a_member_without_its_data_leaves_and_joins_again() {
+    let mut scene = Scene::built(3);
+    scene.on("m2", wipe);
+    let joins = ["m2/add-learner", "m2/start", "m2/promote"];
+    check(&mut scene, &APPLY, &[&["m2/remove-member", "m2/set-aside"], &joins[..]].concat());
+    scene.on("m2", reinstall);
+    check(&mut scene, &APPLY, &[&["m2/remove-member"], &joins[..]].concat());
+}
+
+#[test]
+fn a_dead_host_is_removed_before_its_replacement_joins() {
+    let mut scene = Scene::built(3);
+    scene.on("m3", power_off);
+    scene.remove("m3");
+    scene.add("m4", "192.0.2.4");
+    let expected = ["allow delete", "m3/remove-member", "m4/add-learner", "m4/start", "m4/promote"];
+    check(&mut scene, &APPLY, &expected);
+}
+
+#[test]
+fn a_newcomer_sits_out_the_first_round_of_a_change_to_tls() {
+    let mut scene = Scene::empty(3, 0);
+    scene.cluster.tls.enabled = false;
+    check(&mut scene, &APPLY, &["m1/start", "m2/start", "m3/start"]);
+    scene.cluster.tls.enabled = true;
+    scene.add("m4", "192.0.2.4");
+    let rest = [
+        "m4/add-learner",
+        "m4/start",
+        "m4/promote",
+        "m1/restart-2",
+        "m2/restart-2",
+        "m3/restart-2",
+    ];
+    check(&mut scene, &APPLY, &[&["allow cutoff", "create-ca"], ROLL, &rest].concat());
+}
+
+#[test]
+fn a_member_that_cannot_be_dialled_moves_before_anyone_joins() {
+    let mut scene = Scene::built(1);
+    scene.move_to("m1", "192.0.2.9", false);
+    scene.add("m2", "192.0.2.2");
+    let joins = ["m2/add-learner", "m2/start", "m2/promote"];
+    check(
+        &mut scene,
+        &APPLY,
+        &[&["allow cutoff", "allow downtime", "m1/restart"], &joins[..]].concat(),
+    );
+}
+
+#[test]
+fn a_new_peer_port_waits_for_the_quorum() {
+    let mut scene = Scene::built(3);
+    ["m1", "m2", "m3"].into_iter().for_each(|name| scene.on(name, Machine::stop));
+    scene.cluster.etcd.peer_port = 2480;
+    check(&mut scene, &APPLY, &["m1/start", "m2/start", "m3/start"]);
+}
+
+#[test]
+fn expired_certificates_and_a_lost_key_leave_a_way_out() {
+    let rotate = Command::Apply(CertificateWish::RotateCa);
+    let mut scene = Scene::built(3);
+    scene.world.now += 800 * DAY;
+    scene.world.settle();
+    check(&mut scene.clone(), &APPLY, &[]);
+
+    scene.world.keys.held = None;
+    let missing = "a certificate has to be issued, and ca-key.pem is missing";
+    check(&mut scene, &APPLY, &["ca-missing", missing]);
+    let why = "a change of CA or to TLS cannot be done while the certificates of m1 are not valid";
+    check(&mut scene, &rotate, &["unsafe-change", why]);
+    ["m1", "m2", "m3"].into_iter().for_each(|name| scene.on(name, Machine::stop));
+    check(&mut scene, &rotate, &["create-ca", "m1/start", "m2/start", "m3/start"]);
+}
+
+#[test]
+fn a_half_done_upgrade_is_finished_or_rolled_back() {
+    let mut scene = Scene::built(3);
+    scene.version("3.6.14");
+    // The leader goes last, so the others' restarts stay short of the point of no return.
+    let pulses = scene.world.observe(&scene.cluster).pulses();
+    let m1_leads = pulses.values().next().unwrap().report().unwrap().is_leader();
+    interrupt(&mut scene, &APPLY, if m1_leads { "m2/restart" } else { "m1/restart" });
+    let seen = scene.world.observe(&scene.cluster);
+    let restarts = |version: &str| {
+        let due = seen.seen().filter(|(_, host)| host.version() == version.parse().ok());
+        due.map(|(id, _)| format!("{id}/restart")).collect::<Vec<_>>()
+    };
+    let (behind, ahead) = (restarts("3.5.32"), restarts("3.6.14"));
+    let behind = behind.iter().map(String::as_str);
+    let finish = ["allow irreversible"].into_iter().chain(behind).chain(["cancel-downgrade"]);
+    check(&mut scene.clone(), &APPLY, &finish.collect::<Vec<_>>());
+
+    scene.version("3.4.37");
+    let why = "etcd cannot go to 3.4.37 while members run 3.5.32 and 3.6.14";
+    check(&mut scene, &APPLY, &["unsafe-version", why]);
+    scene.version("3.5.32");
+    check(&mut scene, &APPLY, &ahead.iter().map(String::as_str).collect::<Vec<_>>());
+}

@@ -1,0 +1,15 @@
+//! The real planners and the real quorum gate, run on the model.
+#![allow(clippy::unwrap_used)]
+
+mod check;
+mod dice;
+mod edits;
+mod examples;
+mod history;
+mod invariants;
+mod offline;
+mod operations;
+mod pinned;
+mod refusals;
+mod run;
+mod scene;
