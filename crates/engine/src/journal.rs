@@ -1,12 +1,96 @@
-//! Picks from a member's journal the few lines that say why it is not well.
+//! Reads etcd's log, and picks from it the few lines that say why a member is not well.
+
+use std::collections::BTreeMap;
 
 use provision_inventory::Cluster;
-use serde_json::Value;
+use provision_plan::diagnosis::{Journal, UnnamedCaller};
+use serde::Serialize;
+use serde_json::{Map, Value};
 
 use crate::node::{Node, READ_DEADLINE};
 use crate::script::Script;
 
 const MOST: usize = 4;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Debug,
+    Info,
+    Warn,
+    Error,
+    Fatal,
+}
+
+/// One line of etcd's log.
+pub(crate) struct Entry {
+    pub level: Level,
+    pub message: String,
+    pub fields: BTreeMap<String, String>,
+}
+
+impl Level {
+    pub const ALL: [Self; 5] = [Self::Debug, Self::Info, Self::Warn, Self::Error, Self::Fatal];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Debug => "debug",
+            Self::Info => "info",
+            Self::Warn => "warn",
+            Self::Error => "error",
+            Self::Fatal => "fatal",
+        }
+    }
+}
+
+impl Entry {
+    pub fn plain(level: Level, message: String) -> Self {
+        Self { level, message, fields: BTreeMap::new() }
+    }
+
+    /// `None` for a line that is not JSON.
+    pub fn parse(line: &str) -> Option<Self> {
+        let object: Map<String, Value> = serde_json::from_str(line).ok()?;
+        let texts = object.into_iter().map(|(name, value)| match value {
+            Value::String(text) => (name, text),
+            other => (name, other.to_string()),
+        });
+        let mut fields: BTreeMap<_, _> = texts.collect();
+        let (level, message) = (fields.remove("level")?, fields.remove("msg")?);
+        fields.retain(|name, _| !["ts", "caller", "logger", "stacktrace"].contains(&name.as_str()));
+        // The levels that are left are the two kinds of panic.
+        let level = Level::ALL.into_iter().find(|it| it.name() == level).unwrap_or(Level::Fatal);
+        Some(Self { level, message, fields })
+    }
+
+    fn field(&self, name: &str) -> Option<&str> {
+        self.fields.get(name).map(String::as_str)
+    }
+
+    fn summary(&self) -> String {
+        let details = ["remote-peer-url", "error"].into_iter().filter_map(|name| self.field(name));
+        [self.message.as_str()].into_iter().chain(details).collect::<Vec<_>>().join(": ")
+    }
+
+    /// The trace of a caller that gave up, or only tested the port, as we do.
+    fn is_echo(&self) -> bool {
+        let error = self.field("error").unwrap_or_default();
+        let signs = ["EOF", "does not look like a TLS handshake", "connection reset by peer"];
+        let tested = self.message.starts_with("rejected connection");
+        error == "context canceled" || (tested && signs.iter().any(|it| error.ends_with(it)))
+    }
+
+    fn unnamed_caller(&self) -> Option<UnnamedCaller> {
+        let error =
+            self.field("error").filter(|_| self.message.starts_with("rejected connection"))?;
+        if !error.contains("certificate is valid for") && !error.contains("does not match any of") {
+            return None;
+        }
+        let source: std::net::SocketAddr = self.field("remote-addr")?.parse().ok()?;
+        let named = serde_json::from_str(self.field("ip-addresses")?).ok()?;
+        Some(UnnamedCaller { source: source.ip().to_canonical(), named })
+    }
+}
 
 /// `since` is by the host's clock.
 pub(crate) async fn decisive_lines(cluster: &Cluster, node: &Node, since: i64) -> Vec<String> {
@@ -26,28 +110,50 @@ pub(crate) async fn decisive_lines(cluster: &Cluster, node: &Node, since: i64) -
 
 /// What ended the process if anything did, else its latest complaints.
 fn select(journal: &str) -> Vec<String> {
-    let (mut fatal, mut complaints) = (Vec::new(), Vec::new());
+    let Journal { fatal, complaints, .. } = digest(journal, "");
+    if fatal.is_empty() { complaints } else { fatal }
+}
+
+/// `elections` has a line for each that the member won, and before it one if it was handed the win.
+pub(crate) fn digest(journal: &str, elections: &str) -> Journal {
+    let mut digest = Journal::default();
     let mut after_plain_text = false;
     for line in journal.lines() {
-        let Ok(entry) = serde_json::from_str::<Value>(line) else {
+        let Some(entry) = Entry::parse(line) else {
             // Plain text is a usage message or a stack trace, of which the first line is the news.
-            if !std::mem::replace(&mut after_plain_text, true) && !line.contains(" | ") {
-                fatal.push(line.to_owned());
+            let is_chatter =
+                line.contains(" | ") || line.starts_with(['{', '2']) || line.starts_with("WARNING");
+            if !std::mem::replace(&mut after_plain_text, true) && !is_chatter {
+                digest.fatal.push(line.to_owned());
             }
             continue;
         };
         after_plain_text = false;
-        let field = |name| entry.get(name).and_then(Value::as_str);
-        let parts: Vec<_> =
-            ["msg", "remote-peer-url", "error"].into_iter().filter_map(field).collect();
-        match field("level") {
-            Some("fatal" | "panic" | "dpanic") => fatal.push(parts.join(": ")),
-            Some("error" | "warn") if field("error").is_some() => complaints.push(parts.join(": ")),
+        digest.unnamed_callers.extend(entry.unnamed_caller());
+        match entry.level {
+            _ if entry.message == "published local member to cluster through raft" => digest = Journal::default(),
+            // It is logged as a mere warning, and then the process ends.
+            _ if entry.summary().contains("permanently removed") => {
+                digest.fatal.push(entry.summary())
+            }
+            Level::Fatal => digest.fatal.push(entry.summary()),
+            Level::Error | Level::Warn if entry.field("error").is_some() && !entry.is_echo() => {
+                digest.complaints.push(entry.summary());
+            }
             _ => {}
         }
     }
+    let mut handed = false;
+    for line in elections.lines() {
+        let was_handed = std::mem::replace(&mut handed, line.contains("MsgTimeoutNow"));
+        digest.elections_won += usize::from(!handed && !was_handed);
+    }
+    Journal { fatal: latest(digest.fatal), complaints: latest(digest.complaints), ..digest }
+}
+
+fn latest(lines: Vec<String>) -> Vec<String> {
     let mut latest = Vec::new();
-    for line in if fatal.is_empty() { complaints } else { fatal }.into_iter().rev() {
+    for line in lines.into_iter().rev() {
         if latest.len() < MOST && !latest.contains(&line) {
             latest.insert(0, line);
         }
@@ -74,5 +180,21 @@ mod tests {
             select("flag provided but not defined: -x\nUsage:\n  etcd [flags]"),
             ["flag provided but not defined: -x"]
         );
+    }
+
+    #[test]
+    fn what_came_before_it_served_and_tests_of_its_port_are_no_news() {
+        let journal = [
+            r#"{"level":"fatal","msg":"discovery failed","error":"bind: address already in use"}"#,
+            r#"{"level":"info","msg":"published local member to cluster through raft"}"#,
+            r#"{"level":"warn","msg":"rejected connection on peer endpoint","error":"EOF"}"#,
+        ];
+        assert_eq!(select(&journal.join("\n")), [""; 0]);
+    }
+
+    #[test]
+    fn a_handover_is_no_lost_leader() {
+        let elections = "became leader\nreceived MsgTimeoutNow\nbecame leader\nbecame leader";
+        assert_eq!(digest("", elections).elections_won, 2);
     }
 }

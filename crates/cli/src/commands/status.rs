@@ -49,20 +49,23 @@ struct Member {
 pub async fn run(context: &Context, flags: &Status) -> Outcome {
     let deadline = Instant::now() + flags.wait.unwrap_or_default();
     let mut session = context.look(&context.load()?, &Planning::default()).await?;
-    let mut document = describe(&session);
+    let mut document = describe(&session).await;
     while document.health != Health::Healthy && Instant::now() < deadline {
         tokio::time::sleep(Duration::from_millis(250)).await;
         session.observe().await?;
-        document = describe(&session);
+        document = describe(&session).await;
     }
     session.close().await;
     context.show(&document, || text(&document));
     Ok(Answer::of(document.health == Health::Healthy))
 }
 
-fn describe(session: &Session) -> Document {
+async fn describe(session: &Session) -> Document {
     let seen = session.seen();
     let (health, problems) = assess(seen);
+    // etcd works around a link that is down one way, until the next failure.
+    let idle = session.idle_links().await;
+    let health = if idle.is_empty() { health } else { Health::Degraded };
     let members = seen.hosts.iter().map(|(id, sight)| {
         let (host, pulse) = (sight.host(), sight.host().map(|host| &host.pulse));
         let report = pulse.and_then(|pulse| pulse.report());
@@ -108,6 +111,8 @@ fn describe(session: &Session) -> Document {
             },
         }
     });
+    let idle = idle.iter().map(|(from, to)| format!("{from} has no connection to {to}"));
+    let problems = problems.chain(idle);
     let unfinished = seen.record().and_then(|record| record.intent.as_ref()).map(|intent| {
         let (what, command) = intent.describe();
         format!("{what} has not finished; unless it is still running, run `{command}`")

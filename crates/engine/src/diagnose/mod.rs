@@ -1,1 +1,156 @@
-//! Gathers the facts for a diagnosis.
+//! Gathers what the rules of diagnosis need, from all hosts at once, and reads the journals.
+
+mod bundle;
+mod calls;
+mod logs;
+mod metrics;
+mod network;
+mod system;
+
+use std::collections::BTreeMap;
+
+use futures::future::join_all;
+use provision_plan::Terms;
+use provision_plan::diagnosis::{self, Case, Examination, Verdict};
+use provision_plan::finding::Finding;
+use provision_plan::ids::HostId;
+use provision_plan::observed::Host;
+use provision_plan::step::Plan;
+
+pub use logs::{Excerpt, LogLine};
+
+pub use crate::journal::Level;
+use crate::node::Node;
+use crate::script::{Facts, Script};
+use crate::{Session, clock};
+
+/// Whether to compare the members' keys, for which each reads its whole database.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Hashes {
+    Compare,
+    Skip,
+}
+
+#[derive(Debug, Clone)]
+pub struct Diagnosis {
+    pub findings: Vec<Finding>,
+    examined: Examination,
+}
+
+/// A member of the inventory on a host that answers.
+#[derive(Clone, Copy)]
+struct Patient<'a> {
+    member: &'a provision_inventory::Member,
+    node: &'a Node,
+    host: &'a Host,
+}
+
+/// One host's answer, between the controller's times of asking and hearing, in milliseconds.
+struct Answer {
+    facts: Facts,
+    asked: i64,
+    heard: i64,
+}
+
+type Answers = BTreeMap<HostId, Answer>;
+
+impl Session {
+    /// Runs every check.
+    pub async fn diagnose(&self, hashes: Hashes) -> Diagnosis {
+        let patients: Vec<_> = self.patients().collect();
+        let on_hosts = async {
+            // First, as it would take our own listeners for somebody else's.
+            let audit = self.audit().await;
+            let mut examined = Examination::default();
+            let ask = |patient: Patient| system::thorough(&self.cluster, patient);
+            let answers = ask_all(&patients, &mut examined, ask).await;
+            system::interpret(&answers, &mut examined);
+            network::survey(self, &patients, &mut examined, calls::Packets::Large).await;
+            network::name_firewalls(self, &patients, &mut examined).await;
+            (audit, examined)
+        };
+        let compare = async {
+            match hashes {
+                Hashes::Compare => metrics::hashes(&patients).await,
+                Hashes::Skip => BTreeMap::new(),
+            }
+        };
+        let ((audit, mut examined), mut metrics, mut hashes) =
+            tokio::join!(on_hosts, metrics::settled(self), compare);
+        for (id, readings) in &mut examined.hosts {
+            (readings.metrics, readings.hash) = (metrics.remove(id), hashes.remove(id));
+        }
+        tracing::debug!("{examined:?}");
+        let case = Case::new(&self.cluster, &self.seen, &examined, clock::now());
+        Diagnosis { findings: diagnosis::diagnose(&case, audit), examined }
+    }
+
+    /// Runs the cheap checks for what `plan` is about to do. Only a fault takes any waiting.
+    pub async fn preflight(&self, plan: &Plan, terms: &Terms) -> Verdict {
+        let takes_part = |it: &Patient| !it.host.held && !terms.gives_up(&it.node.id);
+        let patients: Vec<_> = self.patients().filter(takes_part).collect();
+        let audit = self.audit().await;
+        let mut examined = Examination::default();
+        let ask = |patient: Patient| {
+            let mut script = system::quick(&self.cluster, patient);
+            network::add_glance(&mut script, self, patient, &patients);
+            script
+        };
+        let answers = ask_all(&patients, &mut examined, ask).await;
+        system::interpret(&answers, &mut examined);
+        if !network::interpret_glance(self, &patients, &answers, &mut examined).await {
+            network::survey(self, &patients, &mut examined, calls::Packets::Small).await;
+        }
+        network::name_firewalls(self, &patients, &mut examined).await;
+        tracing::debug!("{examined:?}");
+        let case = Case::new(&self.cluster, &self.seen, &examined, clock::now());
+        diagnosis::preflight(&case, audit, plan, terms)
+    }
+
+    /// The pairs of serving members of which the first has no connection to the second.
+    pub async fn idle_links(&self) -> Vec<(HostId, HostId)> {
+        diagnosis::idle_links(&self.seen.pulses(), &metrics::settled(self).await)
+    }
+
+    fn patients(&self) -> impl Iterator<Item = Patient<'_>> {
+        self.cluster.members.iter().filter_map(|member| {
+            let id = HostId::from(&member.name);
+            let host = self.seen.hosts.get(&id)?.host()?;
+            Some(Patient { member, node: self.nodes.get(&id)?, host })
+        })
+    }
+}
+
+/// One round trip to each host. A host that fails is noted, and the others carry on.
+async fn ask_all<'a>(
+    patients: &[Patient<'a>],
+    examined: &mut Examination,
+    script: impl Fn(Patient<'a>) -> Script,
+) -> Answers {
+    let asking = patients.iter().map(|&patient| {
+        let mut script = script(patient);
+        async move {
+            let asked = milliseconds();
+            // What cannot be read is left out of the answer, and is no failure.
+            let facts = patient.node.read(script.call("true", &[])).await;
+            (
+                patient.node.id.clone(),
+                facts.map(|facts| Answer { facts, asked, heard: milliseconds() }),
+            )
+        }
+    });
+    let mut answers = Answers::new();
+    for (id, answer) in join_all(asking).await {
+        let readings = examined.hosts.entry(id.clone()).or_default();
+        match answer {
+            Ok(answer) => drop(answers.insert(id, answer)),
+            Err(failure) => readings.failure = Some(failure.message),
+        }
+    }
+    answers
+}
+
+fn milliseconds() -> i64 {
+    let nanoseconds = time::OffsetDateTime::now_utc().unix_timestamp_nanos();
+    i64::try_from(nanoseconds / 1_000_000).unwrap_or(i64::MAX)
+}

@@ -1,1 +1,0 @@
-//! `doctor`, `logs` and the preflight checks.

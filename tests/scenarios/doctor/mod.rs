@@ -1,0 +1,60 @@
+//! Faults are injected one after another, and `doctor` has to name each as its first error.
+
+mod bare;
+mod logs;
+mod running;
+
+use crate::support::*;
+
+/// The findings of one run, after a check that its exit code agrees with them.
+#[track_caller]
+fn findings(world: &World) -> Vec<Value> {
+    let run = world.run("doctor --format json");
+    let findings = run.json()["findings"].as_array().unwrap().clone();
+    findings.iter().for_each(|finding| println!("{finding}"));
+    run.exits(if findings.iter().any(|it| it["severity"] == "error") { 3 } else { 0 });
+    findings
+}
+
+/// Checks that there is exactly one cause, and returns it.
+#[track_caller]
+fn cause(world: &World, code: &str, member: impl Into<Value>) -> Value {
+    let findings = findings(world);
+    let is_cause = |it: &&Value| it["severity"] == "error" && it["symptom_of"].is_null();
+    let causes: Vec<_> = findings.iter().filter(is_cause).collect();
+    let named: Vec<_> = causes.iter().map(|it| json!([it["code"], it["member"]])).collect();
+    assert_eq!(named, [json!([code, member.into()])]);
+    assert_eq!(causes[0], &findings[0]);
+    findings[0].clone()
+}
+
+/// Checks that there is no error, and returns the code and member of each warning.
+#[track_caller]
+fn warnings(world: &World) -> Value {
+    let findings = findings(world);
+    assert!(findings.iter().all(|it| it["severity"] != "error"));
+    let warnings = findings.iter().filter(|it| it["severity"] == "warning");
+    warnings.map(|it| json!([it["code"], it["member"]])).collect()
+}
+
+#[track_caller]
+fn mentions(finding: &Value, text: &str) {
+    assert!(finding.to_string().contains(text), "no {text:?} in {finding}");
+}
+
+/// Replaces a host's packet filter with one rule on the `input` or `output` hook.
+fn filter(world: &World, host: usize, hook: &str, rule: &str) -> Result<()> {
+    world.host(host).nft(&format!(
+        "flush ruleset
+         add table inet lab
+         add chain inet lab {hook} {{ type filter hook {hook} priority 0; }}
+         add rule inet lab {hook} {rule}\n"
+    ))
+}
+
+/// Puts a script in front of one of a host's programs.
+fn wrap(world: &World, host: usize, program: &str, script: &str) -> Result<()> {
+    let path = format!("/usr/local/bin/{program}");
+    world.host(host).write(&path, format!("#!/bin/sh\n{script}\n"))?;
+    world.host(host).sh(&format!("chmod 755 {path}")).map(drop)
+}
