@@ -46,7 +46,8 @@ fn foreign(survey: &Survey, site: &Site) -> Option<String> {
     let data = host.data.as_ref()?;
     let in_our_care =
         host.current.as_ref().and_then(|it| it.flags.storage()).as_ref() == Some(&data.storage);
-    if !survey.holds_data(host) && !(in_our_care && host.record.is_some()) {
+    let ours = survey.holds_data(host) || (in_our_care && host.record.is_some());
+    if !ours {
         return Some(describe(data));
     }
     host.data_at_destination

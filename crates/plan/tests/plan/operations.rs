@@ -12,6 +12,7 @@ pub const VERSIONS: [&str; 6] = ["3.4.37", "3.5.16", "3.5.32", "3.5.33", "3.6.14
 
 /// Changes the inventory or the world, and says what it did. It is given the earlier inventories.
 type Change = fn(&mut Scene, &[Cluster]) -> String;
+type Choice = fn(&mut Scene) -> Command;
 type Accident = (&'static str, fn(&mut Machine));
 
 /// Each with its weight.
@@ -35,7 +36,7 @@ pub const CHANGES: &[(usize, Change)] = &[
     (1, age),
 ];
 
-pub const COMMANDS: &[(usize, fn(&mut Scene) -> Command)] = &[
+pub const COMMANDS: &[(usize, Choice)] = &[
     (28, |_| APPLY),
     (1, |_| Command::Apply(CertificateWish::Renew)),
     (3, |_| Command::Apply(CertificateWish::RotateCa)),
