@@ -141,6 +141,17 @@ fn order_and_comments_make_no_difference() {
 }
 
 #[test]
+fn a_path_changes_its_kind_of_task_in_two_applies() {
+    let desk = with_tasks(json!([{"id": "new", "unit": {"name": "a.service", "content": "x"}}]));
+    let mut base = inventory(1..=3);
+    base["playbooks"] = json!(["site.yaml"]);
+    desk.write("base/cluster.yaml", base);
+    let file = json!({"path": "/etc/systemd/system/a.service", "content": "x"});
+    desk.write("base/site.yaml", json!({"tasks": [{"id": "old", "file": file}]}));
+    assert!(desk.run(CHANGE, 4).contains("apply without the new task first"));
+}
+
+#[test]
 fn hostile_text_stays_text() {
     let attack = "EVIL ``` `EVIL` </details><img src=EVIL> [EVIL](//example.com) @EVIL **EVIL**";
     let lines = format!("{attack}\n````\n# EVIL\r```\n\n/EVIL\n\u{1b}[2J\u{202e}\n");
@@ -245,10 +256,10 @@ fn offline_reads_only_certificates_in_the_folder() {
 
 #[test]
 fn format_1_opens_and_other_files_are_refused_by_name() {
-    // A host that hangs up at once.
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let port = listener.local_addr().unwrap().port();
-    std::thread::spawn(move || listener.incoming().for_each(drop));
+    // A port that is ours and takes no connection.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let port = socket.local_addr().unwrap().port();
     let desk = Desk::new(&json!({
         "name": "prod",
         "etcd": {"version": "3.5.30"},

@@ -62,6 +62,7 @@ impl Work {
             }
         }
         work.owned = claims(cluster, site, &tasks);
+        require_same_kinds(cluster, site, &tasks, &work.owned)?;
         work.undo_dropped(cluster, site, desired);
 
         let needed = needed_by(&tasks, |task| !task.builtin);
@@ -186,6 +187,36 @@ impl Work {
         self.owned = self.owned_meanwhile.clone();
         self.owned.retain(|owned| dropped.iter().all(|gone| gone.thing.key() != owned.thing.key()));
     }
+}
+
+/// Undoing a dropped task would remove the file that another was just found to have in order.
+fn require_same_kinds(
+    cluster: &Cluster,
+    site: &Site,
+    tasks: &[&Task],
+    kept: &[Owned],
+) -> Result<(), Refusal> {
+    let keys = recorded(site.host).iter().map(|owned| owned.thing.key());
+    for key in keys.filter(|key| kept.iter().all(|owned| owned.thing.key() != *key)) {
+        let path = match key {
+            Key::File(path) => path.clone(),
+            Key::Unit(name) => layout::unit_file(cluster, name),
+            Key::Sysctl(key) => layout::sysctl_file(cluster, key),
+            Key::User(_) | Key::Folder(_) | Key::Command(_) => continue,
+        };
+        let is_there =
+            |task: &&&Task| layout::place(cluster, &task.resource).is_some_and(|it| it.0 == path);
+        if let Some(Task { id, .. }) = tasks.iter().find(is_there) {
+            return Err(Refusal::Unsupported {
+                message: format!(
+                    "{id} wants {path} on {}, which another kind of task made",
+                    site.id
+                ),
+                hint: "apply without the new task first, which undoes the old one",
+            });
+        }
+    }
+    Ok(())
 }
 
 /// The links in `/usr/local/bin` are a convenience, and never replace somebody's program.

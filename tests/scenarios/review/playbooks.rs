@@ -89,9 +89,17 @@ fn every_kind_of_resource_is_made_repaired_and_undone() -> Result<()> {
     world.apply("");
     assert_eq!(state(second)?, converged);
 
-    set_playbook(&world, "tasks: [{id: bad, command: {run: \"echo oops >&2; false; true\"}}]");
-    world.run("apply").exits(1).says("oops");
+    set_playbook(
+        &world,
+        r#"tasks:
+  - {id: stuck, members: [etcd1], command: {run: "true", undo: "false"}}
+  - {id: bad, members: [etcd1], needs: [stuck], command: {run: "echo $((6 * 7))x; false; true"}}"#,
+    );
+    world.run("apply").exits(1).says("42x");
     world.edit(|it| it["playbooks"] = json!([]));
+    let error = world.run("apply --format json").exits(1).says("undo failed").json();
+    let marker = error["error"]["message"].as_str().unwrap().rsplit(' ').next().unwrap();
+    first.sh(&format!("rm {marker}"))?;
     world.apply("");
     assert_eq!([state(first)?, state(second)?], before);
     assert_eq!(first.sh("cat /run/site.log")?, "etcd1\nundone\n");

@@ -100,6 +100,13 @@ fn a_saved_plan_knows_its_binaries_its_consents_and_its_cluster() -> Result<()> 
     world.run("apply").exits(4).says("--allow downtime");
     world.run("apply --plan saved.json").exits(0);
 
+    world.host(0).sh("systemctl stop etcd")?;
+    world.set_release(&Release::v3_5_old()?);
+    let shown = world.run("plan --out saved.json --format json").exits(0);
+    assert_eq!(shown.json()["verdict"]["partial"], true);
+    let run = world.run("apply --plan saved.json").exits(0).says("run `plan` for the rest");
+    assert_eq!(run.done(), shown.steps());
+
     world.run("reset --yes --no-backup").exits(0);
     assert_stale(&world, "no host in sight holds the cluster");
     world.edit(|it| it["tls"]["valid_for"] = json!("600s"));

@@ -146,7 +146,7 @@ run_command() {
 
 undo_command() {
     [ -f "$1" ] || return 0
-    run_command "$2"
+    run_command "$2" || fail "a task's undo failed; to go on without it, remove $1"
     rm -f -- "$1"
 }
 
