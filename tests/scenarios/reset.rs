@@ -1,1 +1,0 @@
-//! `reset` and its audit.
