@@ -174,6 +174,9 @@ fn a_purge_spares_what_works_and_what_is_not_etcds() -> Result<()> {
         echo db >/srv/linked/member/snap/db && ln -s /srv/linked /opt/etcd
         echo '-----BEGIN X-----' | tee /srv/keys/a.pem >/etc/kubernetes/ssl/ca-key.pem
         ln -s /srv/keys /etc/etcd/ssl
+        mkdir -p /etc/kubernetes/manifests /etc/kubernetes/pki/etcd
+        cd /etc/kubernetes && cp ssl/ca-key.pem pki/etcd/ca.crt && cp ssl/ca-key.pem pki/etcd/peer.key
+        echo '- --etcd-cafile=/etc/kubernetes/pki/etcd/ca.crt' >manifests/kube-apiserver.yaml
         printf '[Service]\nExecStart=\nExecStart=/bin/true\n' >/etc/systemd/system/etcd.service.d/old.conf")?;
     assert_found(
         &world.run("reset --format json").exits(3),
@@ -188,7 +191,8 @@ fn a_purge_spares_what_works_and_what_is_not_etcds() -> Result<()> {
     assert!(holds(&saved(&world, "srv-kv")[0], "precious-host0"));
     assert_eq!(
         host.sh("find /srv /opt/bin /etc/kubernetes -type f | sort; systemctl is-active events kubelet jobs")?,
-        "/etc/kubernetes/ssl/ca-key.pem\n/opt/bin/etcd\n/opt/bin/etcdctl\n/srv/keys/a.pem\n/srv/kv/notes\n\
+        "/etc/kubernetes/manifests/kube-apiserver.yaml\n/etc/kubernetes/pki/etcd/ca.crt\n\
+         /etc/kubernetes/ssl/ca-key.pem\n/opt/bin/etcd\n/opt/bin/etcdctl\n/srv/keys/a.pem\n/srv/kv/notes\n\
          /srv/linked/member/snap/db\nactive\nactive\nactive\n"
     );
 

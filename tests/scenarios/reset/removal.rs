@@ -10,7 +10,7 @@ use crate::support::*;
 
 /// Each host's files, among which are its accounts, and the units that systemd knows or runs.
 fn state(world: &World) -> Vec<(BTreeMap<PathBuf, Entry>, String)> {
-    let units = "systemctl list-units --all --plain --no-legend '*etcd*'; pgrep -x etcd || true";
+    let units = "systemctl list-units --all --plain --no-legend -t service,timer '*etcd*'; pgrep -x etcd || true";
     let units = world.lab.hosts().iter().map(|host| host.sh(units).unwrap());
     world.files().into_iter().zip(units).collect()
 }

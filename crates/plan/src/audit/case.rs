@@ -41,9 +41,11 @@ pub(super) struct Case<'a> {
     pub cleanup: Cleanup,
 }
 
-/// What `--purge` does about a finding. Both hold the way to end it by hand.
+/// What `--purge` does about a finding. Each holds the way to end it by hand.
 pub(super) enum Fate {
     Cleared(String),
+    /// It stops the etcd and saves the data, and the rest is for the package manager.
+    Begun(String),
     Kept(String),
 }
 
@@ -120,15 +122,8 @@ impl<'a> Case<'a> {
     pub fn collides(&self, address: SocketAddr) -> bool {
         let ip = address.ip();
         let loopback = ip == Ipv4Addr::LOCALHOST && address.port() != self.cluster.etcd.peer_port;
-        let covers = |wide: IpAddr, other: IpAddr| {
-            wide.is_unspecified() && (wide.is_ipv6() || other.is_ipv4())
-        };
-        // Go opens a socket for both families whichever unspecified address it is given.
-        loopback
-            || ip == self.listen
-            || self.listen.is_unspecified()
-            || covers(ip, self.listen)
-            || (ip.is_unspecified() && address.port() == self.cluster.etcd.client_port)
+        // An unspecified address, theirs or ours, takes the port on every address.
+        loopback || ip == self.listen || ip.is_unspecified() || self.listen.is_unspecified()
     }
 
     pub fn uses<'p>(&mut self, who: &str, paths: impl IntoIterator<Item = &'p HostPath>) {
@@ -174,6 +169,11 @@ impl<'a> Case<'a> {
             (Fate::Cleared(fix), _) if !self.has_cluster => {
                 format!("run `reset --purge`, or {fix}")
             }
+            (Fate::Begun(fix), Purpose::Purging { .. }) => format!("after this plan, {fix}"),
+            (Fate::Begun(fix), _) if !self.has_cluster => {
+                format!("run `reset --purge`, which stops it and saves its data, then {fix}")
+            }
+            (Fate::Begun(fix), _) => format!("save its data, then {fix}"),
             (Fate::Cleared(fix) | Fate::Kept(fix), _) => fix,
         };
         let clues: Vec<_> = clues.into_iter().collect();
@@ -181,6 +181,9 @@ impl<'a> Case<'a> {
             |path: &&HostPath| Some(format!("the package {}", self.scene.package(path)?.name()));
         let origin =
             clues.first().and_then(package).or_else(|| clues.iter().find_map(|it| self.origin(it)));
+        let unknown =
+            ["leftover", "unit-broken"].contains(&code).then(|| "an earlier installation".into());
+        let origin = origin.or(unknown);
         let finding = Finding {
             path: clues.first().map(ToString::to_string),
             origin,

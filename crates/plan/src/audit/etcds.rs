@@ -147,7 +147,9 @@ fn judge_one<'a>(case: &mut Case<'a>, etcd: &Etcd<'a>) -> bool {
         (true, Some(package)) => {
             message +=
                 &format!(". The package {} has a unit of this name, which stays", package.name());
-            Fate::Kept(format!("once its data is saved, run {}; or {elsewhere}", package.removal()))
+            let fix = format!("run {}; or {elsewhere}", package.removal());
+            let spent = !running && etcd.data().iter().all(|dir| case.scene.is_gone(dir));
+            if spent { Fate::Kept(fix) } else { Fate::Begun(fix) }
         }
         (true, None) if missing.is_some() => {
             Fate::Cleared(format!("disable {label} and delete its file"))

@@ -26,11 +26,7 @@ pub(super) fn judge(case: &mut Case) {
         let traced = case.traced.contains(path) || scene.condemned.contains(path.as_str());
         let outermost = folders.iter().find(|it| path.starts_with(it) && !case.is_ours(it));
         match (entry.kind, role(path)) {
-            (_, Some(Role::Keep(what))) => {
-                let message = format!("{path} holds {what}{}", flaw(entry).unwrap_or_default());
-                let fate = Fate::Kept("delete that by hand, if it is not needed".into());
-                case.report(("leftover", Severity::Note), [path], message, fate);
-            }
+            (_, Some(Role::Keep(_))) => kept(case, path, entry),
             (Kind::Data { .. } | Kind::Wal, role) => {
                 if traced || role.is_some() || case.is_in_our_data_dir(path) {
                     data(case, path, entry);
@@ -60,6 +56,19 @@ pub(super) fn judge(case: &mut Case) {
     }
 }
 
+/// A file such as `/etc/hosts` may hold something of several installers.
+fn kept(case: &mut Case, path: &HostPath, entry: &Entry) {
+    let scene = case.scene;
+    for listed in scene.listed.iter().filter(|it| it.path == *path) {
+        let Role::Keep(what) = &listed.role else { continue };
+        let message = format!("{path} holds {what}{}", flaw(entry).unwrap_or_default());
+        let severity = if entry.kind == Kind::NotPem { Severity::Warning } else { Severity::Note };
+        let fate = Fate::Kept("delete that by hand, if it is not needed".into());
+        case.report(("leftover", severity), [path], message, fate).origin =
+            Some(listed.origin.clone());
+    }
+}
+
 fn is_named_by_a_unit(case: &Case, path: &HostPath) -> bool {
     case.scene.units.iter().any(|unit| unit.mentions_etcd && unit.named.contains(path))
 }
@@ -67,7 +76,7 @@ fn is_named_by_a_unit(case: &Case, path: &HostPath) -> bool {
 fn flaw(entry: &Entry) -> Option<&'static str> {
     match entry.kind {
         Kind::NotPem => Some(", and is not PEM"),
-        Kind::Script => Some(", and is a script that wraps it"),
+        Kind::Script => Some(", and is a wrapper script"),
         Kind::Dangling => Some(", and is a link to nothing"),
         _ => None,
     }

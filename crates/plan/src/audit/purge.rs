@@ -137,7 +137,7 @@ impl Audit {
                     id,
                     "disable-lines",
                     Action::Purge(Purge::Disable(edit.clone())),
-                    "they no longer work",
+                    "broken or stale",
                 );
             }
             if cleanup.removal != Removal::default() || cleanup.unfinished || stopped.contains(id) {
