@@ -242,7 +242,7 @@ see_wanted() {
         case $kind:$path in
         data* | wal:*) see_holders "$path" ;;
         file:*.pem | file:*.crt | file:*.key) [ ! -f "$path" ] || certificates=$certificates$path$nl ;;
-        file:*/etcd) [ "$(head -c 2 -- "$path")" != '#!' ] || kind=script ;;
+        file:*bin/etcd) [ "$(head -c 2 -- "$path")" != '#!' ] || kind=script ;;
         esac
         case $kind:$path in folder:*etcd* | folder:*kube*) emit entries "$path" "$(ls -A -- "$path")" ;; esac
         emit path "$path" "$kind" "$linked"

@@ -86,15 +86,13 @@ impl Etcd<'_> {
         }
     }
 
-    /// Its unit's file first, then what it runs and reads.
+    /// Its unit's file first, then the rest by how much each says about its installer.
     fn paths(&self) -> Vec<&HostPath> {
-        let of_unit = self
-            .unit
-            .iter()
-            .flat_map(|it| it.files.iter().chain(&it.settings).chain(&it.program).chain(&it.named));
+        let first = self.unit.iter().flat_map(|it| it.files.iter().chain(&it.settings));
+        let of_unit = self.unit.iter().flat_map(|it| it.program.iter().chain(&it.named));
         let of_processes =
             self.processes.iter().flat_map(|(_, it)| it.program.iter().chain(&it.named));
-        of_unit.chain(of_processes).chain(self.data()).collect()
+        first.chain(self.data()).chain(of_unit).chain(of_processes).collect()
     }
 
     /// What it has that the inventory wants.
@@ -107,8 +105,9 @@ impl Etcd<'_> {
         });
         let ports: BTreeSet<_> =
             listeners.map(|it| format!("port {}", it.address.port())).collect();
-        let data =
-            self.data().into_iter().find(|dir| case.is_in_our_data_dir(dir) && !case.is_ours(dir));
+        let data = self.data().into_iter().find(|dir| {
+            case.is_in_our_data_dir(dir) && !case.is_ours(dir) && !case.scene.is_gone(dir)
+        });
         name.into_iter().chain(ports).chain(data.map(|_| "data directory".to_owned())).collect()
     }
 }

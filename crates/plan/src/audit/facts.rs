@@ -50,7 +50,7 @@ pub struct Entry {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     File,
-    /// A file called `etcd` that is no binary.
+    /// A program called `etcd` that is no binary.
     Script,
     /// A file that is named like a certificate or key, and is none.
     NotPem,
@@ -202,6 +202,11 @@ impl Package {
     /// `apt-get remove` would leave an init script, from which systemd makes a unit.
     pub fn removal(&self) -> String {
         match self {
+            Self::Deb(name) if name == "etcd-server" => {
+                format!(
+                    "`apt-get purge {name}`, which deletes ALL of /var/lib/etcd and the user etcd"
+                )
+            }
             Self::Deb(name) => format!("`apt-get purge {name}`"),
             Self::Rpm(name) => format!("`rpm -e {name}`"),
         }

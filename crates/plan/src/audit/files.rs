@@ -6,7 +6,7 @@ use provision_inventory::HostPath;
 
 use super::Purpose;
 use super::case::{Case, Fate, behind_a_link};
-use super::facts::{Entry, Kind, Linked, Role, file_name};
+use super::facts::{Entry, Kind, Linked, Package, Role, file_name};
 use crate::finding::Severity;
 
 /// Where `apply` links the programs of the default service.
@@ -110,6 +110,7 @@ fn file(case: &mut Case, path: &HostPath, entry: &Entry) {
             message += &format!("; {why}");
             (Severity::Error, Fate::Kept(format!("{fix}, or set another etcd.service")))
         }
+        Some(_) if package_is_reported(case, entry) => return,
         // The etcd that it belongs to has a finding of its own.
         Some(_) if entry.kind != Kind::NotPem && layout_user(case, path).is_some() => return,
         Some((why, fix)) => {
@@ -128,6 +129,12 @@ fn file(case: &mut Case, path: &HostPath, entry: &Entry) {
         }
     };
     case.report(("leftover", severity), [path], message, fate);
+}
+
+/// One finding for a package is enough, as one command removes all its files.
+fn package_is_reported(case: &Case, entry: &Entry) -> bool {
+    let removal = entry.package.as_ref().map(Package::removal);
+    removal.is_some_and(|removal| case.findings.iter().any(|it| it.fix.contains(&removal)))
 }
 
 fn data(case: &mut Case, dir: &HostPath, entry: &Entry) {
