@@ -27,10 +27,10 @@ pub(super) fn judge(case: &mut Case) {
         let outermost = folders.iter().find(|it| path.starts_with(it) && !case.is_ours(it));
         match (entry.kind, role(path)) {
             (_, Some(Role::Keep(_))) => kept(case, path, entry),
-            (Kind::Data { .. } | Kind::Wal, role) => {
-                if traced || role.is_some() || case.is_in_our_data_dir(path) {
-                    data(case, path, entry);
-                }
+            (Kind::Data { .. } | Kind::Wal, role)
+                if traced || role.is_some() || case.is_in_our_data_dir(path) =>
+            {
+                data(case, path, entry)
             }
             (Kind::Folder, Some(Role::Folder)) => {
                 outermost.iter().for_each(|it| _ = grouped.entry(it).or_default());
