@@ -60,7 +60,10 @@ impl Entry {
         fields.retain(|name, _| !["ts", "caller", "logger", "stacktrace"].contains(&name.as_str()));
         // The levels that are left are the two kinds of panic.
         let level = Level::ALL.into_iter().find(|it| it.name() == level).unwrap_or(Level::Fatal);
-        Some(Self { level, message, fields })
+        // A test of the port, such as ours, would otherwise crowd out the real warnings.
+        let hung_up = message.starts_with("rejected connection")
+            && fields.get("error").is_some_and(|error| error.ends_with("EOF"));
+        Some(Self { level: if hung_up { Level::Debug } else { level }, message, fields })
     }
 
     fn field(&self, name: &str) -> Option<&str> {
@@ -72,12 +75,9 @@ impl Entry {
         [self.message.as_str()].into_iter().chain(details).collect::<Vec<_>>().join(": ")
     }
 
-    /// The trace of a caller that gave up, or only tested the port, as we do.
-    fn is_echo(&self) -> bool {
-        let error = self.field("error").unwrap_or_default();
-        let signs = ["EOF", "does not look like a TLS handshake", "connection reset by peer"];
-        let tested = self.message.starts_with("rejected connection");
-        error == "context canceled" || (tested && signs.iter().any(|it| error.ends_with(it)))
+    /// A request that was cancelled says only that its caller, which may be us, gave up.
+    fn is_complaint(&self) -> bool {
+        self.level >= Level::Warn && self.field("error").is_some_and(|it| it != "context canceled")
     }
 
     fn unnamed_caller(&self) -> Option<UnnamedCaller> {
@@ -121,6 +121,7 @@ pub(crate) fn digest(journal: &str, elections: &str) -> Journal {
     for line in journal.lines() {
         let Some(entry) = Entry::parse(line) else {
             // Plain text is a usage message or a stack trace, of which the first line is the news.
+            // Libraries and old releases write lines that start with a date or a level, too.
             let is_chatter =
                 line.contains(" | ") || line.starts_with(['{', '2']) || line.starts_with("WARNING");
             if !std::mem::replace(&mut after_plain_text, true) && !is_chatter {
@@ -131,15 +132,15 @@ pub(crate) fn digest(journal: &str, elections: &str) -> Journal {
         after_plain_text = false;
         digest.unnamed_callers.extend(entry.unnamed_caller());
         match entry.level {
-            _ if entry.message == "published local member to cluster through raft" => digest = Journal::default(),
+            _ if entry.message == "published local member to cluster through raft" => {
+                digest = Journal::default()
+            }
             // It is logged as a mere warning, and then the process ends.
             _ if entry.summary().contains("permanently removed") => {
                 digest.fatal.push(entry.summary())
             }
             Level::Fatal => digest.fatal.push(entry.summary()),
-            Level::Error | Level::Warn if entry.field("error").is_some() && !entry.is_echo() => {
-                digest.complaints.push(entry.summary());
-            }
+            _ if entry.is_complaint() => digest.complaints.push(entry.summary()),
             _ => {}
         }
     }

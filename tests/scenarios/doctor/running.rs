@@ -29,6 +29,8 @@ fn faults_of_the_network_and_of_certificates() -> Result<()> {
     let world = World::running(3, 3)?;
     let (host, address) = (world.host(1), world.host(1).address());
     assert_eq!(world.untouched_by(|| warnings(&world)), json!([]));
+    world.run("logs --level debug").exits(0).says("rejected connection");
+    world.run("logs").exits(0).never_says("rejected connection");
 
     host.drop_inbound(2380, Some(world.host(0).address()))?;
     mentions(&cause(&world, "peer-unreachable", "etcd2"), "etcd1 cannot reach etcd2");
@@ -66,10 +68,13 @@ fn faults_of_the_network_and_of_certificates() -> Result<()> {
     forge(&world, &format!("{ours} -days 9"), &named)?;
     assert_eq!(warnings(&world), json!([["cert-expiring", "etcd2"]]));
 
-    host.add_address("198.18.0.97".parse()?)?;
-    host.sh(&format!("ip route add {} dev eth0 src 198.18.0.97", world.host(0).address()))?;
+    // Calls come from the address that a host has had the longest.
+    let other = "198.18.0.97".parse()?;
+    host.add_address(other)?;
+    host.remove_address(address)?;
+    host.add_address(address)?;
     mentions(&cause(&world, "cert-invalid", "etcd2"), "calls its peers from 198.18.0.97");
-    host.sh(&format!("ip route del {}", world.host(0).address()))?;
+    host.remove_address(other)?;
 
     host.sh(&format!("cat {TLS}/server.pem >{TLS}/peer.pem"))?;
     mentions(&cause(&world, "cert-invalid", "etcd2"), "does not match its key");

@@ -27,8 +27,8 @@ pub struct Logs {
     #[arg(short = 'n', long, value_name = "COUNT")]
     lines: Option<usize>,
     /// Only from this level up: debug, info, warn, error, fatal
-    #[arg(long, value_name = "LEVEL", value_parser = level)]
-    level: Option<Level>,
+    #[arg(long, value_name = "LEVEL", default_value = "info", value_parser = level)]
+    level: Level,
     /// Keep showing new lines
     #[arg(long)]
     follow: bool,
@@ -41,7 +41,7 @@ pub async fn run(context: &Context, flags: &Logs) -> Outcome {
         members: flags.members.clone(),
         since: flags.since,
         lines: flags.lines.or(flags.since.is_none().then_some(DEFAULT_LINES)),
-        level: flags.level.unwrap_or(Level::Debug),
+        level: flags.level,
     };
     let width = session.seen().sights().map(|(id, _)| id.0.len()).max().unwrap_or(0);
     let mut page = Page { width, date: String::new() };

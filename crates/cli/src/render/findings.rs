@@ -10,8 +10,10 @@ pub fn text(findings: &[Finding]) -> Text {
         let member =
             finding.member.as_ref().map(|member| format!(" on {member}")).unwrap_or_default();
         if finding.symptom_of.is_some() {
-            let label = format!("hence {}{member}: ", finding.code);
-            text.paragraph(2, Tone::Faint, "", &(label + &finding.message));
+            let named = finding.member.as_ref().is_some_and(|id| finding.message.contains(&id.0));
+            let place = if named { "" } else { &member };
+            let symptom = format!("{} ({}{place})", finding.message, finding.code);
+            text.paragraph(2, Tone::Faint, "hence: ", &symptom);
             continue;
         }
         if index > 0 {

@@ -28,9 +28,10 @@ if [ "$1" = connect ]; then
     exit
 fi
 
-# More than a jumbo frame. The peer's kernel acknowledges it, whatever its program does.
+# More than a jumbo frame, in one write. The peer's kernel acknowledges it, whatever its program
+# does. It is the start of a longer TLS record, so that etcd sees only a caller that hung up.
 exec 3<>"/dev/tcp/$2/$3" || exit
-dd if=/dev/zero bs=10000 count=1 >&3 2>/dev/null
+printf '\026\003\001\076\200%9995s' '' | dd bs=10000 count=1 iflag=fullblock >&3 2>/dev/null
 now
 deadline=$((time + 1200000))
 while read -r _ _ _ state queues _ < <(socket) && [ "$state" = 01 ] && [ "${queues%:*}" != 00000000 ]; do

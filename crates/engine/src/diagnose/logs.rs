@@ -24,7 +24,9 @@ use crate::script::Script;
 
 /// How long a new line waits for earlier ones from other hosts.
 const GATHERING: Duration = Duration::from_millis(200);
-/// With a level, how far back in each journal the last lines are looked for.
+/// How many more lines are read than are wanted, to make up for those below the level: where it
+/// lets most of them through, and where it does not.
+const SPARE_LINES: usize = 200;
 const SIFTED_LINES: usize = 5000;
 
 /// Which part of the journals to read.
@@ -191,10 +193,10 @@ impl Session {
         // Old systemd gives the first lines after a time, not the last, if asked for both.
         let range = match (excerpt.since, excerpt.lines) {
             (Some(since), _) => format!("--since=@{since}"),
-            (None, Some(lines)) if excerpt.level <= Level::Info => {
-                format!("--lines={}", lines.max(1))
+            (None, Some(lines)) => {
+                let spare = if excerpt.level <= Level::Info { SPARE_LINES } else { SIFTED_LINES };
+                format!("--lines={}", lines.saturating_add(spare))
             }
-            (None, Some(lines)) => format!("--lines={}", lines.max(SIFTED_LINES)),
             (None, None) => "--no-tail".to_owned(),
         };
         let script = &self.journal_script(vec![range]);
