@@ -71,16 +71,21 @@ fn offline_equals_online_for_each_kind_of_change() -> Result<()> {
     agrees_on(&world, |it| it["members"][2]["name"] = json!("renamed"));
     agrees_on(&world, |it| drop(it["members"].as_array_mut().unwrap().pop()));
     agrees_on(&world, |it| it["members"][2] = json!({"name": "etcd4", "address": spare}));
+    agrees_on(&world, |it| it["members"][2]["address"] = json!(spare));
     agrees_on(&world, |it| {
         it["members"].as_array_mut().unwrap().push(json!({"name": "etcd4", "address": spare}));
     });
     let [a, b, c, _] = spare.octets();
     let second = format!("{a}.{b}.{c}.200");
     world.host(2).sh(&format!("ip address add {second}/32 dev eth0"))?;
+    // Offline, only an `ssh.host` in both inventories says that the machine stays.
+    let pinned = |it: &mut Value| it["members"][2]["ssh"]["host"] = json!(world.host(2).address());
+    with_edit(&world, pinned, || keep_as_base(&world));
     agrees_on(&world, |it| {
-        let host = it["members"][2]["address"].take();
-        it["members"][2] = json!({"name": "etcd3", "address": second, "ssh": {"host": host}});
+        pinned(it);
+        it["members"][2]["address"] = json!(second);
     });
+    keep_as_base(&world);
 
     world.write("other.yaml", &world.inventory().to_string().replace("\"lab\"", "\"other\""));
     world.run("-f other.yaml certs init").exits(0);
