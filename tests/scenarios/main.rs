@@ -4,11 +4,15 @@
 
 mod support;
 
+mod access;
 mod apply;
+mod backups;
+mod certificates;
 mod changes;
 mod doctor;
 mod interruptions;
 mod membership;
+mod rebuilds;
 mod refusals;
 mod reset;
 mod review;

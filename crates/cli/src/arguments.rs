@@ -9,7 +9,8 @@ use provision_plan::Terms;
 use provision_plan::step::Consent;
 
 use crate::commands::{
-    apply, certs, doctor, import, inventory, logs, maintenance, plan, reset, status, tools,
+    apply, backup, certs, doctor, import, inventory, logs, maintenance, plan, rebuild, reset,
+    status, tools,
 };
 
 const EXAMPLES: &str = "\
@@ -66,6 +67,16 @@ pub enum Command {
     Stop(maintenance::OneMember),
     /// Bring a member back, and wait until it has caught up
     Start(maintenance::OneMember),
+    /// Defragment the members one at a time
+    Defrag(rebuild::Defrag),
+    /// Kill the leader and time the recovery, or prove that a snapshot restores
+    Drill(rebuild::Drill),
+    /// Save a snapshot on this machine
+    Backup(backup::Backup),
+    /// Rebuild the cluster from a snapshot
+    Restore(rebuild::Restore),
+    /// Rebuild a cluster that has lost its quorum, from the best survivor
+    Recover(rebuild::Recover),
     /// Manage the CA and the certificates
     #[command(subcommand)]
     Certs(certs::Certs),

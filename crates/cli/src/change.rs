@@ -2,10 +2,11 @@
 
 use std::time::Instant;
 
-use provision_engine::{Binaries, Failure, Session, Settings, backups};
+use provision_engine::{Binaries, Failure, Measurement, Session, Settings, backups};
 use provision_plan::Inputs;
+use provision_plan::action::Action;
 use provision_plan::refusal::Refusal;
-use provision_plan::step::Plan;
+use provision_plan::step::{Plan, Step};
 use serde::Serialize;
 
 use crate::arguments::{Changing, Format};
@@ -21,6 +22,8 @@ pub struct Report {
     #[serde(flatten)]
     pub plan: PlanDocument,
     pub ran: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub measurements: Vec<Measurement>,
 }
 
 /// Opens the session of a changing command: with the lock, unless it is a dry run.
@@ -76,23 +79,30 @@ pub async fn carry_out(
         render::plan::show(context, &document);
     }
     if flags.dry_run {
-        return Ok(Report { plan: document, ran: Vec::new() });
+        return Ok(Report { plan: document, ran: Vec::new(), measurements: Vec::new() });
     }
     let binaries = Binaries::for_plan(session.cluster(), plan, &context.terminal.events()).await?;
     consent::obtain(context, session.cluster(), plan, flags, gravity).await?;
 
     let began = Instant::now();
     let ran = execute(context, session, plan, &binaries, flags).await?;
+    let measurements = session.take_measurements();
     if !ran.is_empty() && context.format == Format::Text {
+        context.terminal.print(&render::measurements::text(&measurements));
         let steps = render::count(ran.len(), "step");
-        let summary = format!(
-            "{steps} in {:.1} s; {}.",
-            began.elapsed().as_secs_f64(),
-            session.standing().await
-        );
+        let mut summary = format!("{steps} in {:.1} s", began.elapsed().as_secs_f64());
+        // After a reset there is no cluster to speak of, and where none was touched, no news.
+        let leaves_it_running = |step: &Step| {
+            matches!(step.action, Action::Verify { .. } | Action::Await(_) | Action::Hold)
+                || step.action.takes_turns()
+        };
+        if plan.steps.iter().any(leaves_it_running) {
+            summary = format!("{summary}; {}", session.standing().await);
+        }
+        summary.push('.');
         context.terminal.print(Text::new().paragraph(0, Tone::Good, "Done: ", &summary));
     }
-    Ok(Report { plan: document, ran })
+    Ok(Report { plan: document, ran, measurements })
 }
 
 /// Returns the ids of the steps, in the order in which they ended.

@@ -1,6 +1,6 @@
 //! What every command starts from: the inventory, the terminal, and a way to the hosts.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -91,6 +91,12 @@ impl Context {
             Format::Json => self.terminal.print_json(document),
             Format::Text | Format::Markdown => self.terminal.print(&text()),
         }
+    }
+
+    /// A path as it would be typed from the working directory.
+    pub fn shorten(&self, path: &Path) -> String {
+        let here = std::env::current_dir().unwrap_or_default();
+        path.strip_prefix(here).unwrap_or(path).display().to_string()
     }
 
     pub fn report(&self, failure: &Failure) {

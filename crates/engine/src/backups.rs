@@ -5,14 +5,16 @@ use std::time::Duration;
 
 use provision_inventory::{Cluster, HostPath};
 use provision_plan::ids::ClusterId;
+use provision_plan::refusal::Refusal;
+use provision_plan::stored;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 use tokio::io::{AsyncWrite, BufWriter};
 
 use crate::failure::Failure;
-use crate::node::{Node, READ_DEADLINE};
+use crate::node::{CHANGE_DEADLINE, Node};
 use crate::script::Script;
-use crate::{clock, local};
+use crate::{Event, Session, clock, local};
 
 pub const MANIFEST_FORMAT: u32 = 1;
 
@@ -66,7 +68,7 @@ pub fn new_path(cluster: &Cluster, folder: &Path, occasion: &str) -> Result<Path
     Ok(path)
 }
 
-pub(crate) async fn stream(
+async fn stream(
     cluster: &Cluster,
     node: &Node,
     sink: impl AsyncWrite + Unpin + Send,
@@ -101,15 +103,86 @@ pub(crate) async fn copy_database(
     database: &HostPath,
     path: &Path,
 ) -> Result<Saved, Failure> {
+    save_output(cluster, node, Script::reading(cluster, &[]).call("cat --", &[database]), path)
+        .await
+}
+
+/// Saves the database file that a script prints.
+pub(crate) async fn save_output(
+    cluster: &Cluster,
+    node: &Node,
+    script: &Script,
+    path: &Path,
+) -> Result<Saved, Failure> {
     let staged = local::stage(path)?;
-    let mut script = Script::reading(cluster, &[]);
-    script.call("cat --", &[database]);
-    let mut sink = writer(&staged)?;
-    node.succeeded(node.ssh.run_streaming(script.text(), &mut sink, Some(READ_DEADLINE)).await)?;
-    sink.sync_all().await.map_err(|cause| Failure::local("write", path, &cause))?;
+    receive(node, script, &staged).await?;
     let file = provision_etcd::database::checksum(staged.as_file())
         .map_err(|cause| Failure::local("read", path, &cause))?;
     commit(staged, path, bare_manifest(cluster, node, file.size, file.sha256))
+}
+
+pub(crate) async fn receive(
+    node: &Node,
+    script: &Script,
+    file: &NamedTempFile,
+) -> Result<(), Failure> {
+    let mut sink = writer(file)?;
+    node.succeeded(node.ssh.run_streaming(script.text(), &mut sink, Some(CHANGE_DEADLINE)).await)?;
+    sink.sync_all().await.map_err(|cause| Failure::local("write", file.path(), &cause))
+}
+
+pub fn read_manifest(snapshot: &Path) -> Result<Option<Manifest>, Failure> {
+    let path = manifest_path(snapshot);
+    let Ok(text) = std::fs::read_to_string(&path) else { return Ok(None) };
+    stored::parse(&text, MANIFEST_FORMAT).map(Some).map_err(|error| {
+        Failure::bad_input(
+            format!("{} {error}", path.display()),
+            "a manifest is optional: move it away to go on without",
+        )
+    })
+}
+
+/// Where `backup` writes.
+pub enum Destination<'a> {
+    File(&'a Path),
+    Stdout,
+}
+
+impl Session {
+    /// From the member that is named, or else from one that has just shown itself up to date: a
+    /// follower if there is one, to spare the leader the work.
+    pub async fn backup(
+        &self,
+        from: Option<&str>,
+        to: Destination<'_>,
+    ) -> Result<Manifest, Failure> {
+        let pulses = self.seen.pulses();
+        let serving = pulses.iter().filter_map(|(id, pulse)| Some((id, pulse.serving()?)));
+        let best =
+            serving.min_by_key(|(_, report)| report.is_leader()).map(|(id, _)| id.0.as_str());
+        let name = from.or(best).ok_or_else(|| match self.seen.record() {
+            None if self.nodes.len() == self.seen.hosts.len() => Refusal::NoCluster.into(),
+            _ => {
+                let hint = "run `status`; --from MEMBER saves what one running member has, which may be stale";
+                Failure::refused("quorum-lost", "no member has a quorum behind it", hint)
+            }
+        })?;
+        let (node, events) = (self.member_node(name)?, &self.access.events);
+        if pulses.get(&node.id).and_then(|pulse| pulse.serving()).is_none() {
+            events(Event::Note(&format!(
+                "{name} has no quorum behind it, so its snapshot may be stale"
+            )));
+        }
+        let what = format!("a snapshot from {name}");
+        let progress =
+            |done, total| events(Event::Download { what: &what, done, total: Some(total) });
+        match to {
+            Destination::File(path) => {
+                Ok(save(&self.cluster, node, path, progress).await?.manifest)
+            }
+            Destination::Stdout => stream(&self.cluster, node, tokio::io::stdout(), progress).await,
+        }
+    }
 }
 
 fn bare_manifest(cluster: &Cluster, node: &Node, size: u64, sha256: String) -> Manifest {

@@ -1,5 +1,6 @@
 //! The CA and the admin certificate on the controller.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use provision_inventory::{Address, Cluster};
@@ -100,6 +101,48 @@ pub fn create_ca(cluster: &Cluster) -> Result<bool, Failure> {
     }
     keys.folder.create_ca(&Authority::generate(cluster.name.as_str(), clock::now())?)?;
     Ok(true)
+}
+
+/// A certificate in `tls.dir`.
+#[derive(Debug, Clone)]
+pub struct LocalCertificate {
+    pub file: String,
+    pub fingerprint: String,
+    /// The fingerprint of its CA, if that is in `ca.pem`.
+    pub signer: Option<String>,
+    pub is_ca: bool,
+    pub names: Vec<String>,
+    pub not_after: i64,
+}
+
+/// Each CA in `ca.pem`, and the first certificate of every other file.
+pub fn local_certificates(cluster: &Cluster) -> Vec<LocalCertificate> {
+    let text = |name: &str| std::fs::read_to_string(cluster.tls.dir.join(name)).unwrap_or_default();
+    let files = std::fs::read_dir(&cluster.tls.dir).into_iter().flatten().flatten();
+    let files = files.filter_map(|file| file.file_name().into_string().ok());
+    let files = files.filter(|name| {
+        name.ends_with(".pem") && !name.ends_with("-key.pem") && !name.starts_with("retired-")
+    });
+    let mut all = Vec::new();
+    for file in files.collect::<BTreeSet<_>>() {
+        let chain = provision_pki::inspect(&text(&file)).unwrap_or_default();
+        for cert in chain.iter().take(if file == "ca.pem" { chain.len() } else { 1 }) {
+            let common_name =
+                (!cert.common_name.is_empty()).then(|| format!("CN={}", cert.common_name));
+            all.push(LocalCertificate {
+                file: file.clone(),
+                fingerprint: cert.fingerprint.clone(),
+                signer: provision_pki::signer(&text(&file), &text("ca.pem")),
+                is_ca: cert.is_ca,
+                names: common_name
+                    .into_iter()
+                    .chain(cert.sans.iter().map(ToString::to_string))
+                    .collect(),
+                not_after: cert.not_after,
+            });
+        }
+    }
+    all
 }
 
 fn read(path: &Path) -> Result<String, Failure> {

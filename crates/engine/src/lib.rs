@@ -1,6 +1,7 @@
 //! Internal to etcdctl-provision, with no stable API: observes hosts and executes plans. It emits
 //! events, and knows nothing of the terminal.
 
+mod accounts;
 pub mod audit;
 pub mod backups;
 pub mod clock;
@@ -12,21 +13,26 @@ mod journal;
 mod keys;
 pub mod local;
 mod lock;
+mod measurement;
 mod memo;
 mod node;
 mod observe;
 pub mod offline;
 mod releases;
+mod scheduled;
 mod script;
 mod session;
+mod snapshot;
 mod target;
 pub mod tools;
 
 pub use events::{Event, Events};
 pub use execute::Settings;
 pub use failure::{Failure, Kind};
-pub use keys::create_ca;
+pub use keys::{create_ca, local_certificates};
 pub use lock::Lock;
+pub use measurement::Measurement;
 pub use provision_ssh::Prompter;
 pub use releases::Binaries;
 pub use session::{Access, Session};
+pub use snapshot::SnapshotFile;

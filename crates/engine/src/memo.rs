@@ -6,7 +6,7 @@
 use std::path::PathBuf;
 
 use provision_inventory::Cluster;
-use provision_plan::record::Listed;
+use provision_plan::former::Memo;
 use provision_plan::stored;
 use serde::{Deserialize, Serialize};
 
@@ -15,9 +15,10 @@ use crate::failure::Failure;
 const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
-struct Memo {
+struct Stored {
     format: u32,
-    members: Vec<Listed>,
+    #[serde(flatten)]
+    memo: Memo,
 }
 
 fn folder(cluster: &Cluster) -> PathBuf {
@@ -28,27 +29,29 @@ fn path(cluster: &Cluster) -> PathBuf {
     folder(cluster).join(format!("{}.json", cluster.name))
 }
 
-pub(crate) fn recall(cluster: &Cluster) -> Result<Vec<Listed>, Failure> {
+pub(crate) fn recall(cluster: &Cluster) -> Result<Option<Memo>, Failure> {
     let path = path(cluster);
-    let Ok(text) = std::fs::read_to_string(&path) else { return Ok(Vec::new()) };
-    let memo: Memo = stored::parse(&text, FORMAT).map_err(|error| {
+    let Ok(text) = std::fs::read_to_string(&path) else { return Ok(None) };
+    let stored: Stored = stored::parse(&text, FORMAT).map_err(|error| {
         let hint = "it only says where the cluster was last seen; delete it to go on without";
         Failure::bad_input(format!("{} {error}", path.display()), hint)
     })?;
-    Ok(memo.members)
+    Ok(Some(stored.memo))
 }
 
-/// With no members, the cluster is forgotten.
-pub(crate) fn remember(cluster: &Cluster, members: &[Listed]) -> Result<(), Failure> {
+/// With no memo, the cluster is forgotten. The file may be in git, so it changes only when the
+/// members do.
+pub(crate) fn remember(cluster: &Cluster, memo: Option<Memo>) -> Result<(), Failure> {
     let path = path(cluster);
-    if recall(cluster).is_ok_and(|known| known == members) {
+    let gist = |memo: Option<Memo>| memo.map(|memo| (memo.identity, memo.members));
+    if recall(cluster).is_ok_and(|known| gist(known) == gist(memo.clone())) {
         return Ok(());
     }
-    if members.is_empty() {
+    let Some(memo) = memo else {
         std::fs::remove_file(&path).map_err(|cause| Failure::local("remove", &path, &cause))?;
         // It stays if another cluster has a note there.
         let _ = std::fs::remove_dir(folder(cluster));
         return Ok(());
-    }
-    crate::local::write_json(&path, &Memo { format: FORMAT, members: members.to_vec() }, 0o644)
+    };
+    crate::local::write_json(&path, &Stored { format: FORMAT, memo }, 0o644)
 }

@@ -30,6 +30,8 @@ pub(crate) struct Node {
 struct Connection {
     pid: u32,
     credentials: Vec<String>,
+    /// With authentication on, the member would take us for root.
+    root: bool,
     client: Client,
 }
 
@@ -81,6 +83,10 @@ impl Node {
         })
     }
 
+    pub fn is_root_by_certificate(&self) -> bool {
+        self.api.lock().unwrap_or_else(PoisonError::into_inner).as_ref().is_some_and(|api| api.root)
+    }
+
     pub async fn pulse(&self, cluster: &Cluster) -> Result<Pulse, Failure> {
         let facts = self.read(Script::reading(cluster, &[PULSE]).call("pulse", &[])).await?;
         Ok(self.pulse_from(&facts).await)
@@ -127,7 +133,10 @@ impl Node {
             Credentials { trust_pem, cert_pem, key_pem, server_name: "localhost".into() };
         let client = Client::new(self.dial(url.port), url.tls.then_some(&credentials))
             .map_err(|error| Api::Barred(error.message))?;
-        *api = Some(Connection { pid, credentials: files.into(), client: client.clone() });
+        let presented = provision_pki::inspect(&credentials.cert_pem).unwrap_or_default();
+        let root = flags.get("client-cert-auth") == Some("true")
+            && presented.first().is_some_and(|it| it.common_name == "root");
+        *api = Some(Connection { pid, root, credentials: files.into(), client: client.clone() });
         Ok(client)
     }
 

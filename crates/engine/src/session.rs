@@ -1,12 +1,13 @@
 //! The connections of one command, and what was seen through them.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use provision_inventory::{Address, Cluster};
 use provision_pki::Authority;
+use provision_plan::former::Memo;
 use provision_plan::health::ailment;
 use provision_plan::ids::HostId;
 use provision_plan::observed::{Api, Observation, Pulse, Pulses, Sight, Stage, Unreachable, live};
@@ -20,7 +21,7 @@ use crate::failure::Failure;
 use crate::keys::Keys;
 use crate::lock::Lock;
 use crate::node::Node;
-use crate::{clock, memo, observe, target};
+use crate::{Measurement, SnapshotFile, clock, memo, observe, target};
 
 #[derive(Clone)]
 pub struct Access {
@@ -41,6 +42,9 @@ pub struct Session {
     pub(crate) fresh: Fresh,
     /// The CA that `fresh` describes.
     pub(crate) fresh_ca: Authority,
+    /// The database that a restore or a recovery unpacks.
+    pub(crate) snapshot: OnceLock<SnapshotFile>,
+    pub(crate) measurements: Mutex<Vec<Measurement>>,
     dialer: Dialer,
 }
 
@@ -66,6 +70,8 @@ impl Session {
             keys: Keys::load(cluster)?,
             fresh: Fresh { now, token: clock::random_token()?, ca, ephemeral },
             fresh_ca,
+            snapshot: OnceLock::new(),
+            measurements: Mutex::default(),
             dialer: Dialer::new(options),
             access,
         };
@@ -100,16 +106,17 @@ impl Session {
             members.map(|it| Ok((HostId::from(&it.name), target::target(&it.ssh, &it.address)?)));
         let targets = targets.collect::<Result<_, Failure>>()?;
         let hosts = self.visit(targets).await?;
-        self.seen =
-            Observation { hosts, former: BTreeMap::new(), controller: self.keys.facts.clone() };
-
-        let remembered = match self.seen.record() {
-            Some(_) => Vec::new(),
-            None => self.leads().await?,
+        self.seen = Observation {
+            hosts,
+            former: BTreeMap::new(),
+            controller: self.keys.facts.clone(),
+            access: None,
         };
+
+        let memo = self.lead().await?;
         // A former host's record may be newer, and know of further ones.
         loop {
-            let mut visits = former::to_visit(&self.cluster, &self.seen, &remembered);
+            let mut visits = former::to_visit(&self.cluster, &self.seen, memo.as_ref());
             if visits.is_empty() {
                 return Ok(());
             }
@@ -128,8 +135,11 @@ impl Session {
     }
 
     /// Where to look for a cluster of which the inventory's hosts know nothing.
-    async fn leads(&mut self) -> Result<Vec<Listed>, Failure> {
-        let Some(address) = self.access.from.clone() else { return memo::recall(&self.cluster) };
+    async fn lead(&mut self) -> Result<Option<Memo>, Failure> {
+        let Some(address) = self.access.from.clone().filter(|_| self.seen.record().is_none())
+        else {
+            return memo::recall(&self.cluster);
+        };
         let id = HostId(address.to_string());
         let target = target::target(&self.cluster.ssh, &address)?;
         let sight = self.visit([(id.clone(), target)].into()).await?.remove(&id);
@@ -147,7 +157,7 @@ impl Session {
                     "give --former the address of one of its present members",
                 )
             })?;
-        Ok(record.members.clone())
+        Ok(Some(record.into()))
     }
 
     async fn visit(
@@ -212,7 +222,8 @@ impl Session {
     }
 
     /// Gives members that were started a moment ago, or are in an election, the time to serve, so
-    /// that a plan is not made for a state that is about to pass.
+    /// that a plan is not made for a state that is about to pass. Then reads what only planners
+    /// need.
     pub async fn settle(&mut self) {
         let deadline = Instant::now() + Duration::from_secs(4);
         let unsettled = |seen: &Observation| {
@@ -238,6 +249,7 @@ impl Session {
                 }
             }
         }
+        self.seen.access = self.read_access().await;
     }
 
     /// How the inventory's members are right now, in a sentence.
@@ -268,6 +280,19 @@ impl Session {
             .values()
             .map(|node| async { (node.id.clone(), node.pulse(&self.cluster).await) });
         join_all(pulses).await
+    }
+
+    pub(crate) fn member_node(&self, name: &str) -> Result<&Node, Failure> {
+        let id = HostId(name.to_owned());
+        self.nodes.get(&id).ok_or_else(|| match self.seen.hosts.get(&id) {
+            Some(Sight::Unseen(why)) => {
+                Refusal::CannotSee { hosts: vec![(id, why.clone())], can_give_up: false }.into()
+            }
+            _ => {
+                let known: Vec<_> = self.seen.hosts.keys().map(|id| id.0.as_str()).collect();
+                Refusal::UnknownMember { name: name.to_owned(), known: known.join(", ") }.into()
+            }
+        })
     }
 
     async fn hang_up(&mut self, id: &HostId) {

@@ -174,6 +174,7 @@ pub(crate) static FLAGS: &[Flag] = &[
     graduated("warning-unary-request-duration", Duration).since(V3_6),
     // The v2 API.
     flag("enable-v2", Switch).through(V3_5),
+    flag("next-cluster-version-compatible", Switch).through(V3_4),
     flag("v2-deprecation", Text).since(V3_5),
     graduated("enable-v2v3", Text).through(V3_5),
 ];

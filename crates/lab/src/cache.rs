@@ -12,8 +12,9 @@ use crate::process::{PATH, Run, script};
 use crate::release;
 
 /// What the lab runs on this machine, and the programs that tests compare the product with.
-const PACKAGES: [&str; 9] = [
+const PACKAGES: [&str; 10] = [
     "debian-archive-keyring",
+    "golang-cfssl",
     "iproute2",
     "mmdebstrap",
     "mount",

@@ -6,10 +6,11 @@ use std::time::Duration;
 use provision_inventory::{Address, Attrs, BinarySource, HostPath, Name, Resource, Url};
 use provision_spec::{Arch, Line, Version};
 
+use crate::access::AccessChange;
 use crate::audit::Purge;
 use crate::flags::Storage;
 use crate::ids::{HostId, MemberId};
-use crate::record::{Founding, Record, Thing};
+use crate::record::{Founding, Rebuild, Record, Thing};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Action {
@@ -64,6 +65,26 @@ pub enum Action {
         peer_url: Url,
     },
     DisarmNoSpace,
+    Access(Vec<AccessChange>),
+    /// Drops the history before the current revision.
+    Compact,
+    /// Hands over leadership first, and takes turns as a restart does.
+    Defragment,
+    /// Kills the leader under a probe writer, and times the recovery.
+    KillLeader,
+
+    /// Has a copy of a stopped member apply its whole log, and saves the database that results on
+    /// the controller. The member's own files stay as they are.
+    Salvage(Storage),
+    /// Sends the run's database to a host, and makes a member's data of it beside the live data.
+    Unpack(Box<Unpack>),
+    /// Sets a stopped member's data aside, and puts what was unpacked in its place.
+    Swap(Box<Swap>),
+    ClearAlarms,
+    /// Restores the run's database in a scratch folder under `dir`, and has an etcd start on it.
+    Rehearse {
+        dir: HostPath,
+    },
 
     /// Saves a snapshot on the controller, and a copy at `keep` on the step's host.
     Snapshot {
@@ -150,6 +171,22 @@ pub struct Switch {
     pub upgrade: Option<Line>,
 }
 
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Unpack {
+    pub name: Name,
+    pub storage: Storage,
+    pub rebuild: Rebuild,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Swap {
+    pub storage: Storage,
+    /// Where the old data is, if that is somewhere else.
+    pub old: Option<Storage>,
+    pub staging: String,
+    pub switch: Option<Switch>,
+}
+
 /// The permission to start without data.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct FirstStart {
@@ -204,7 +241,15 @@ impl Action {
             Self::SetAside(_) => "set-aside",
             Self::AddLearner { .. } => "add-learner",
             Self::Promote { .. } => "promote",
-            Self::DisarmNoSpace => "disarm",
+            Self::DisarmNoSpace | Self::ClearAlarms => "disarm",
+            Self::Access(_) => "access",
+            Self::Compact => "compact",
+            Self::Defragment => "defragment",
+            Self::KillLeader => "kill-leader",
+            Self::Salvage(_) => "salvage",
+            Self::Unpack(_) => "unpack",
+            Self::Swap(_) => "swap",
+            Self::Rehearse { .. } => "rehearse",
             Self::Snapshot { .. } | Self::LastSnapshot { .. } => "snapshot",
             Self::BeginDowngrade(_) => "begin-downgrade",
             Self::CancelDowngrade => "cancel-downgrade",
@@ -217,24 +262,38 @@ impl Action {
 
     /// It may take a vote away.
     pub fn is_disruptive(&self) -> bool {
-        matches!(self, Self::Restart { .. } | Self::Hold | Self::Evict(_) | Self::Halt)
-            || matches!(self, Self::Purge(purge) if purge.is_disruptive())
+        matches!(
+            self,
+            Self::Restart { .. }
+                | Self::Hold
+                | Self::Evict(_)
+                | Self::Halt
+                | Self::Defragment
+                | Self::KillLeader
+        ) || matches!(self, Self::Purge(purge) if purge.is_disruptive())
     }
 
     /// It is one of a rolling change: such steps run one at a time, in an order chosen live.
     pub fn takes_turns(&self) -> bool {
-        matches!(self, Self::Restart { .. })
+        matches!(self, Self::Restart { .. } | Self::Defragment)
     }
 
     /// It deletes data.
     pub fn is_destructive(&self) -> bool {
-        matches!(self, Self::Wipe(_) | Self::Uninstall(_))
+        matches!(self, Self::Wipe(_) | Self::Uninstall(_) | Self::Compact)
             || matches!(self, Self::Purge(purge) if purge.is_destructive())
     }
 
-    /// It only looks.
-    pub fn is_passive(&self) -> bool {
-        matches!(self, Self::Await(_) | Self::Verify { .. })
+    /// It does more than look, or write on the controller.
+    pub fn changes_the_cluster(&self) -> bool {
+        let local = matches!(
+            self,
+            Self::CreateCa
+                | Self::PublishTrust { .. }
+                | Self::IssueClient(_)
+                | Self::LastSnapshot { .. }
+        );
+        !local && !matches!(self, Self::Await(_) | Self::Verify { .. })
     }
 
     /// What it touches, a line for each thing, where its name and reason do not say.
@@ -259,6 +318,8 @@ impl Action {
             }
             Self::Uninstall(things) => things.iter().map(Thing::undoing).collect(),
             Self::Purge(purge) => purge.details(),
+            Self::Access(changes) => changes.iter().map(ToString::to_string).collect(),
+            Self::Swap(swap) => swap.switch.iter().flat_map(switching).collect(),
             _ => Vec::new(),
         }
     }

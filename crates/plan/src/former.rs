@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use provision_inventory::Cluster;
+use serde::{Deserialize, Serialize};
 
 use crate::ids::HostId;
-use crate::observed::{Former, Observation, Sight};
-use crate::record::Listed;
+use crate::observed::{Former, Observation, Sight, live};
+use crate::record::{Listed, Record};
 
 /// Each inventory host's entry. What is on a host decides; the address speaks only for a host
 /// that has no record, and the name only for one that cannot be seen.
@@ -37,14 +38,43 @@ pub(crate) fn entries<'a>(
     found
 }
 
-/// The former hosts that have yet to be looked at. `remembered` is where the cluster was last
-/// seen from this controller; it counts only when no host in sight knows of a cluster.
+/// Where a controller last saw the cluster. It says where to look, and is never evidence.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Memo {
+    pub identity: String,
+    pub serial: u64,
+    pub members: Vec<Listed>,
+}
+
+impl From<&Record> for Memo {
+    fn from(record: &Record) -> Self {
+        Self {
+            identity: record.identity.clone(),
+            serial: record.serial,
+            members: record.members.clone(),
+        }
+    }
+}
+
+/// The former hosts that have yet to be looked at. The memo counts only where the hosts in sight
+/// know of no cluster, or have no quorum and know less of it than the memo does.
 pub fn to_visit(
     cluster: &Cluster,
     seen: &Observation,
-    remembered: &[Listed],
+    memo: Option<&Memo>,
 ) -> BTreeMap<HostId, Listed> {
-    let listed = seen.record().map_or(remembered, |record| &record.members);
+    let knows_more = |memo: &&Memo| {
+        seen.record().is_none_or(|record| {
+            record.identity == memo.identity
+                && record.serial < memo.serial
+                && live(seen.pulses().values()).is_none()
+        })
+    };
+    let listed = memo
+        .filter(knows_more)
+        .map(|memo| &memo.members)
+        .or(seen.record().map(|record| &record.members));
+    let listed = listed.map_or(&[][..], Vec::as_slice);
     let taken = entries(cluster, seen, listed);
     let mut visits = BTreeMap::new();
     for entry in listed {

@@ -17,6 +17,8 @@ pub struct Observation {
     /// Hosts that the cluster is known to have had and that the inventory no longer names.
     pub former: BTreeMap<HostId, Former>,
     pub controller: Controller,
+    /// Read only where users are declared or recorded, and only from a quorum.
+    pub access: Option<crate::access::AccessState>,
 }
 
 /// A host that could not be seen is never an empty one.

@@ -1,10 +1,10 @@
 //! The ownership record that each host keeps: which cluster it belongs to, who the other members
 //! are, what is under way, and everything that we created there.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use provision_inventory::{Address, Cluster, HostPath, Member, Name, Ssh, Url};
+use provision_inventory::{Address, Auth, Cluster, HostPath, Member, Name, Ssh, Url};
 use serde::{Deserialize, Serialize};
 
 use crate::ids::ClusterId;
@@ -33,6 +33,9 @@ pub struct Record {
     /// Client certificates from `certs issue`, by name.
     #[serde(default)]
     pub clients: BTreeMap<String, Client>,
+    /// What we manage of etcd's authentication, if anything.
+    #[serde(default)]
+    pub accounts: Option<Accounts>,
     /// The `slot` of this host's own entry in `members`.
     pub slot: String,
     /// In the order of creation.
@@ -51,6 +54,13 @@ pub struct Client {
     pub not_after: i64,
     /// The fingerprint of its CA.
     pub signer: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Accounts {
+    pub roles: BTreeSet<String>,
+    /// With whether each has a password that somebody knows.
+    pub users: BTreeMap<String, bool>,
 }
 
 /// A host of the cluster.
@@ -92,8 +102,27 @@ pub struct Route {
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Intent {
     Bootstrap(Founding),
+    Rebuild(Rebuild),
     Reset { data_only: bool },
     RotateCa { finish: bool },
+}
+
+/// A restore or a recovery: a new cluster on existing data.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rebuild {
+    pub founding: Founding,
+    pub origin: Origin,
+    /// The cluster that it replaces.
+    pub previous: Option<ClusterId>,
+    /// The revision that it starts at, where etcd can set one.
+    pub revision: Option<i64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Origin {
+    Snapshot { sha256: String },
+    Survivor { member: String },
 }
 
 /// The arguments from which etcd derives a new cluster.
@@ -236,11 +265,29 @@ impl Founding {
     }
 }
 
+impl Rebuild {
+    /// The folder in a data or WAL directory that holds the new data until the swap.
+    pub fn staging(&self) -> String {
+        format!(".rebuilt-{}.etcdctl-provision", self.founding.cluster_id())
+    }
+}
+
+impl Accounts {
+    pub fn of(auth: &Auth) -> Self {
+        let users = auth.accounts().into_iter().map(|(name, user)| (name, user.password.is_some()));
+        Self { roles: auth.roles.keys().cloned().collect(), users: users.collect() }
+    }
+}
+
 impl Intent {
     /// What is under way, and the command that finishes it.
     pub fn describe(&self) -> (&'static str, &'static str) {
         match self {
             Self::Bootstrap(_) => ("the first apply", "apply"),
+            Self::Rebuild(Rebuild { origin: Origin::Snapshot { .. }, .. }) => {
+                ("a restore", "restore FILE")
+            }
+            Self::Rebuild(_) => ("a recovery", "recover"),
             Self::Reset { data_only: false } => ("a reset", "reset"),
             Self::Reset { data_only: true } => ("a reset", "reset --data-only"),
             Self::RotateCa { finish: false } => ("a CA rotation", "certs rotate-ca"),

@@ -28,6 +28,8 @@ pub enum Refusal {
     DirectoryInUse { host: HostId, dir: HostPath, entries: String },
     #[error("{mount} is not mounted on {host}, and {dir} belongs on it")]
     Unmounted { host: HostId, dir: HostPath, mount: String },
+    #[error("{dir} on {host} has {} MiB free, and this takes {} MiB", .free >> 20, .needed >> 20)]
+    NoRoom { host: HostId, dir: HostPath, needed: u64, free: u64 },
     #[error("{path} on {host} is in the way of the task {task}")]
     InTheWay { host: HostId, path: HostPath, task: String },
     #[error("the inventory says `protect: true`, and none of its hosts has any data")]
@@ -82,6 +84,7 @@ impl Refusal {
             Self::DirectoryInUse { .. } | Self::InTheWay { .. } => "path-in-use",
             Self::Unmounted { .. } => "data-unmounted",
             Self::ProtectedAndEmpty | Self::Protected => "protected",
+            Self::NoRoom { .. } => "disk-full",
             Self::NoCluster => "no-cluster",
             Self::AllDataLost => "data-lost",
             Self::QuorumLost { .. } => "quorum-lost",
@@ -141,6 +144,9 @@ impl Refusal {
                 "mount {mount} and run this again; if the volume is gone for good, pass \
                  --waive data-unmounted"
             ),
+            Self::NoRoom { dir, .. } => {
+                format!("make room; {dir}/member.aside-* holds older data, if there is any")
+            }
             Self::InTheWay { .. } => "move it away, or give the task another path".into(),
             Self::ProtectedAndEmpty => {
                 "check the addresses; to bring the data back run `restore FILE`, and to start \

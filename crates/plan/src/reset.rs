@@ -39,6 +39,10 @@ pub fn plan(inputs: Inputs, reset: Reset) -> Result<Plan, Refusal> {
         survey.require_mounted(id, host)?;
     }
 
+    if let Some(backup) = inputs.cluster.backup.as_ref().filter(|_| !reset.data_only) {
+        builder.warn(format!("the scheduled snapshots in {} stay on the hosts", backup.dir));
+    }
+
     // The intent is written only after the snapshot, so a resumed run has one already.
     if !reset.no_backup && !resumed {
         last_snapshot(&survey, &mut builder);

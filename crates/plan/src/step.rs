@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::action::Action;
 use crate::ids::{ClusterId, HostId};
+use crate::observed::Observation;
+use crate::record::Record;
 use crate::refusal::Refusal;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -105,6 +107,51 @@ pub(crate) struct Builder {
 }
 
 impl Builder {
+    /// What is added waits for all of `plan`.
+    pub fn continuing(plan: Plan) -> Self {
+        let needed: BTreeSet<_> = plan.steps.iter().flat_map(|step| &step.needs).collect();
+        let last = plan.steps.iter().map(|step| &step.id).filter(|id| !needed.contains(id));
+        Self { barrier: last.cloned().collect(), tails: BTreeMap::new(), plan }
+    }
+
+    /// Changes what the inventory's hosts say of the whole cluster, in the records that the steps
+    /// so far leave on them.
+    pub fn amend_records(&mut self, seen: &Observation, reason: &str, amend: impl Fn(&mut Record)) {
+        let latest = |id: &HostId| {
+            let mut steps =
+                self.plan.steps.iter().rev().filter(|step| step.member.as_ref() == Some(id));
+            let written = steps.find_map(|step| match &step.action {
+                Action::Record(record) => Some(&**record),
+                _ => None,
+            });
+            written.or_else(|| seen.hosts.get(id)?.host()?.record.as_ref())
+        };
+        let records: Vec<_> =
+            seen.hosts.keys().filter_map(|id| Some((id, latest(id)?.clone()))).collect();
+        let Some(mut newest) = records.iter().map(|(_, it)| it).max_by_key(|it| it.serial).cloned()
+        else {
+            return;
+        };
+        newest.serial = newest.serial.saturating_add(1);
+        amend(&mut newest);
+        self.barrier();
+        for (id, own) in records.into_iter().filter(|(_, own)| own.identity == newest.identity) {
+            let amended =
+                Record { slot: own.slot.clone(), owned: own.owned.clone(), ..newest.clone() };
+            if !own.says_the_same(&amended) {
+                self.on(id, Action::Record(Box::new(amended)), reason);
+            }
+        }
+        self.barrier();
+    }
+
+    /// A step of the whole cluster's, known by a name of its own, with nothing beside it.
+    pub fn alone_as(&mut self, name: &str, action: Action, reason: &str) {
+        self.barrier();
+        self.add(None, name, action, reason.into());
+        self.barrier();
+    }
+
     pub fn on(&mut self, host: &HostId, action: Action, reason: impl Into<String>) {
         let name = action.name();
         self.add(Some(host), name, action, reason.into());

@@ -9,6 +9,7 @@ use crate::desired::Desired;
 use crate::observed::{Host, Leaf};
 use crate::record::{Authority, Intent, Listed};
 use crate::refusal::Refusal;
+use crate::step::Plan;
 use crate::survey::{Site, Survey};
 
 /// What a command asks of the certificates, beyond what the inventory does.
@@ -190,6 +191,15 @@ impl Trust {
         }
         let pem = self.bundle.iter().map(|ca| ca.pem.as_str()).collect();
         Some((Action::PublishTrust { pem }, "ca.pem is to hold what the members trust".into()))
+    }
+
+    /// Why this controller cannot run the plan, if it cannot.
+    pub fn blockage(self, survey: &Survey, plan: &Plan) -> Option<Refusal> {
+        let dir = survey.cluster.tls.dir.display().to_string();
+        match self.key_missing {
+            Some(cause) if plan.needs_ca_key() => Some(Refusal::CaKeyMissing { cause, dir }),
+            _ => (self.create && survey.fresh.ephemeral).then_some(Refusal::CaInCi),
+        }
     }
 
     /// Judged by the clock of the machine that will check it.

@@ -78,14 +78,12 @@ fn offline_equals_online_for_each_kind_of_change() -> Result<()> {
     let [a, b, c, _] = spare.octets();
     let second = format!("{a}.{b}.{c}.200");
     world.host(2).sh(&format!("ip address add {second}/32 dev eth0"))?;
-    // Offline, only an `ssh.host` in both inventories says that the machine stays.
+    // Offline, only the SSH destination says that the machine stays.
     let pinned = |it: &mut Value| it["members"][2]["ssh"]["host"] = json!(world.host(2).address());
-    with_edit(&world, pinned, || keep_as_base(&world));
     agrees_on(&world, |it| {
         pinned(it);
         it["members"][2]["address"] = json!(second);
     });
-    keep_as_base(&world);
 
     world.write("other.yaml", &world.inventory().to_string().replace("\"lab\"", "\"other\""));
     world.run("-f other.yaml certs init").exits(0);

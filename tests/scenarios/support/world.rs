@@ -268,7 +268,8 @@ impl World {
     pub fn untouched_by<T>(&self, work: impl FnOnce() -> T) -> T {
         let stamps = || {
             let hosts = self.lab.hosts().iter().map(|host| host.stamped_files().unwrap());
-            let not_data = |path: &PathBuf| !path.iter().any(|part| part == "member");
+            let not_data =
+                |path: &PathBuf| !path.iter().any(|part| part == "member" || part == "wal");
             hosts
                 .map(|files| files.into_iter().filter(|it| not_data(&it.0)).collect())
                 .collect::<Vec<BTreeMap<_, _>>>()

@@ -1,6 +1,7 @@
 //! One module for each command, or family of commands.
 
 pub mod apply;
+pub mod backup;
 pub mod certs;
 pub mod doctor;
 pub mod import;
@@ -8,6 +9,7 @@ pub mod inventory;
 pub mod logs;
 pub mod maintenance;
 pub mod plan;
+pub mod rebuild;
 pub mod reset;
 pub mod status;
 pub mod tools;
@@ -42,6 +44,11 @@ pub async fn run(context: &Context, command: Command) -> Outcome {
         Command::Restart(flags) => maintenance::restart(context, &flags).await,
         Command::Stop(flags) => maintenance::stop(context, &flags).await,
         Command::Start(flags) => maintenance::start(context, &flags).await,
+        Command::Defrag(flags) => rebuild::defrag(context, &flags).await,
+        Command::Drill(flags) => rebuild::drill(context, &flags).await,
+        Command::Backup(flags) => backup::run(context, &flags).await,
+        Command::Restore(flags) => rebuild::restore(context, &flags).await,
+        Command::Recover(flags) => rebuild::recover(context, &flags).await,
         Command::Certs(command) => certs::run(context, &command).await,
         Command::Import(command) => import::run(context, &command).await,
         Command::Tools(command) => tools::run(context, &command).await,

@@ -3,9 +3,11 @@
 use std::time::{Duration, Instant};
 
 use clap::Args;
+use indicatif::HumanDuration;
 use provision_engine::{Session, clock};
 use provision_plan::health::{Health, assess};
 use provision_plan::observed::Sight;
+use provision_plan::scheduled::newest_age;
 use provision_spec::Version;
 use serde::Serialize;
 
@@ -30,6 +32,14 @@ struct Document {
     problems: Vec<String>,
     /// What a killed run has left half done.
     unfinished: Option<String>,
+    /// Only where the inventory schedules snapshots.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    backup: Option<Backup>,
+}
+
+#[derive(Debug, Serialize)]
+struct Backup {
+    newest_age_seconds: Option<i64>,
 }
 
 #[derive(Debug, Serialize)]
@@ -64,7 +74,12 @@ async fn describe(session: &Session) -> Document {
     let seen = session.seen();
     let (health, problems) = assess(seen);
     // etcd works around a link that is down one way, until the next failure.
-    let idle = session.idle_links().await;
+    let (idle, scheduled) = tokio::join!(session.idle_links(), session.scheduled_backups());
+    let backup = session
+        .cluster()
+        .backup
+        .as_ref()
+        .map(|_| Backup { newest_age_seconds: newest_age(&scheduled) });
     let health = if idle.is_empty() { health } else { Health::Degraded };
     let members = seen.hosts.iter().map(|(id, sight)| {
         let (host, pulse) = (sight.host(), sight.host().map(|host| &host.pulse));
@@ -118,7 +133,14 @@ async fn describe(session: &Session) -> Document {
         format!("{what} has not finished; unless it is still running, run `{command}`")
     });
     let (members, problems) = (members.collect(), problems.collect());
-    Document { cluster: session.cluster().name.to_string(), health, members, problems, unfinished }
+    Document {
+        cluster: session.cluster().name.to_string(),
+        health,
+        members,
+        problems,
+        unfinished,
+        backup,
+    }
 }
 
 fn text(document: &Document) -> Text {
@@ -157,8 +179,19 @@ fn text(document: &Document) -> Text {
         Health::Absent => Some("`apply` builds it"),
         _ => Some("`doctor` names the cause"),
     };
-    let remarks =
-        document.problems.iter().chain(&document.unfinished).map(String::as_str).chain(advice);
+    let backup = document.backup.as_ref().map(|backup| match backup.newest_age_seconds {
+        Some(age) => format!(
+            "the newest scheduled snapshot is {} old",
+            HumanDuration(Duration::from_secs(age.unsigned_abs()))
+        ),
+        None => "there is no scheduled snapshot yet".to_owned(),
+    });
+    let remarks = backup
+        .iter()
+        .chain(&document.problems)
+        .chain(&document.unfinished)
+        .map(String::as_str)
+        .chain(advice);
     for (index, remark) in remarks.enumerate() {
         if index == 0 {
             text.blank();

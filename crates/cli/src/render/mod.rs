@@ -2,6 +2,7 @@
 
 pub mod failure;
 pub mod findings;
+pub mod measurements;
 pub mod plan;
 
 /// "1 step", "2 steps".

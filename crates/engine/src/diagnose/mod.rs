@@ -15,6 +15,7 @@ use provision_plan::diagnosis::{self, Case, Examination, Verdict};
 use provision_plan::finding::Finding;
 use provision_plan::ids::HostId;
 use provision_plan::observed::Host;
+use provision_plan::scheduled;
 use provision_plan::step::Plan;
 
 pub use logs::{Excerpt, LogLine};
@@ -77,12 +78,13 @@ impl Session {
         };
         let ((audit, mut examined), mut metrics, mut hashes) =
             tokio::join!(on_hosts, metrics::settled(self), compare);
+        let backups = scheduled::findings(&self.cluster, &self.scheduled_backups().await);
         for (id, readings) in &mut examined.hosts {
             (readings.metrics, readings.hash) = (metrics.remove(id), hashes.remove(id));
         }
         tracing::debug!("{examined:?}");
         let case = Case::new(&self.cluster, &self.seen, &examined, clock::now());
-        Diagnosis { findings: diagnosis::diagnose(&case, audit), examined }
+        Diagnosis { findings: diagnosis::diagnose(&case, [audit, backups].concat()), examined }
     }
 
     /// Runs the cheap checks for what `plan` is about to do. Only a fault takes any waiting.

@@ -11,7 +11,7 @@ use super::Task;
 use super::resources::{original, owner_and_mode};
 use crate::failure::Failure;
 use crate::local;
-use crate::node::READ_DEADLINE;
+use crate::node::CHANGE_DEADLINE;
 use crate::script::Script;
 
 impl Task<'_> {
@@ -61,7 +61,7 @@ impl Task<'_> {
             .await
             .map_err(|cause| Failure::local("read", path, &cause))?;
         let node = self.node()?;
-        node.succeeded(node.ssh.run_with_input(script.text(), file, size, READ_DEADLINE).await)
+        node.succeeded(node.ssh.run_with_input(script.text(), file, size, CHANGE_DEADLINE).await)
             .map(drop)
     }
 

@@ -21,7 +21,10 @@ fn waiting<T>(wanting: impl Into<String>) -> Result<Look<T>, Failure> {
 }
 
 /// What an attempt came to; if it went through, the next look confirms that.
-fn attempted(result: Result<(), Error>, suspects: &[HostId]) -> Result<Look<()>, Failure> {
+pub(super) fn attempted(
+    result: Result<(), Error>,
+    suspects: &[HostId],
+) -> Result<Look<()>, Failure> {
     let wanting = match result {
         Ok(()) => "the change has yet to reach every member".to_owned(),
         Err(error) => match error.kind {

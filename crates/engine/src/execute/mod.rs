@@ -1,13 +1,16 @@
 //! The one executor: runs a plan's steps as their order allows, and does nothing else.
 
+mod access;
 mod certificates;
 mod gates;
 mod hosts;
 mod membership;
 mod process;
 mod purge;
+mod rebuild;
 mod resources;
 mod snapshots;
+mod upkeep;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -74,6 +77,7 @@ impl Session {
         if let Some(refusal) = &plan.blocked {
             return Err(refusal.clone().into());
         }
+        access::require_passwords(&self.cluster, plan)?;
         let gate = Gate::new(plan.consents.contains_key(&Consent::Downtime), plan.excused.clone());
         let run = Run {
             session: self,
@@ -101,7 +105,7 @@ impl Session {
 
     /// The memo is a convenience, so a folder that cannot be written fails no run.
     fn remember(&self, record: Option<&Record>) {
-        if let Err(failure) = memo::remember(&self.cluster, record.map_or(&[], |it| &it.members)) {
+        if let Err(failure) = memo::remember(&self.cluster, record.map(Into::into)) {
             (self.access.events)(Event::Note(&failure.message));
         }
     }
@@ -213,7 +217,7 @@ impl<'a> Task<'a> {
         let result = Box::pin(self.perform()).await;
         // The gate refuses before its step has done anything.
         let refused = result.as_ref().is_err_and(|failure| failure.kind == Kind::Refused);
-        if self.step.member.is_some() && !self.step.action.is_passive() && !refused {
+        if self.step.action.changes_the_cluster() && !refused {
             self.run.changed.store(true, Ordering::Relaxed);
         }
         events(match result {
@@ -244,7 +248,7 @@ impl<'a> Task<'a> {
             }
             Action::Hold => self.hold().await,
             Action::Release => self.change(self.script().call("unmark hold", &[])).await,
-            Action::Halt => self.change(self.script().call("halt_member", &[])).await,
+            Action::Halt => self.halt().await,
             Action::SetAside(places) => self.set_aside(places).await,
             Action::Await(members) => self.await_serving(members).await,
             Action::Verify { members, excused } => self.verify(members, *excused).await,
@@ -254,9 +258,18 @@ impl<'a> Task<'a> {
             Action::AddLearner { peer_url } => self.add_learner(peer_url).await,
             Action::Promote { peer_url } => self.promote(peer_url).await,
             Action::DisarmNoSpace => self.disarm_no_space().await,
+            Action::Access(changes) => self.change_access(changes).await,
+            Action::Compact => self.compact().await,
+            Action::Defragment => self.defragment().await,
+            Action::KillLeader => self.kill_leader().await,
             Action::BeginDowngrade(line) => self.begin_downgrade(*line).await,
             Action::CancelDowngrade => self.cancel_downgrade().await,
 
+            Action::Salvage(storage) => self.salvage(storage).await,
+            Action::Unpack(unpack) => self.unpack(unpack).await,
+            Action::Swap(swap) => self.swap(swap).await,
+            Action::ClearAlarms => self.clear_alarms().await,
+            Action::Rehearse { dir } => self.rehearse(dir).await,
             Action::Snapshot { keep } => self.snapshot(keep.as_ref()).await,
             Action::LastSnapshot { database } => self.last_snapshot(database).await,
         }

@@ -7,7 +7,7 @@ use provision_plan::action::{Entry, FirstStart, Readdress, Switch};
 use provision_plan::flags::Storage;
 use provision_plan::ids::sha256;
 use provision_plan::layout;
-use provision_plan::observed::{Pulses, live};
+use provision_plan::observed::{Pulses, Report, live};
 use provision_plan::quorum::{Disruption, Permit};
 
 use super::Task;
@@ -214,7 +214,7 @@ impl Task<'_> {
         self.cluster().config_dir().join("rollback").join(&sha256(path.as_str()))
     }
 
-    fn switch(self, script: &mut Script, switch: &Switch) {
+    pub(super) fn switch(self, script: &mut Script, switch: &Switch) {
         let cluster = self.cluster();
         let moves = switch.relocate.as_ref().map(|(from, to)| moves(from, to)).unwrap_or_default();
         for (from, to) in &moves {
@@ -234,6 +234,21 @@ impl Task<'_> {
         {
             script.call("carry_over", &[&from.data_dir, &to.data_dir]);
         }
+    }
+
+    /// A leader that is stopped together with its peers spends seven seconds on handing over to
+    /// one of them, so it lets them go first.
+    pub(super) async fn halt(self) -> Result<(), Failure> {
+        let (node, began) = (self.node()?, Instant::now());
+        let seen = self.run.session.seen.seen().find(|(id, _)| **id == node.id);
+        let leads = seen.and_then(|(_, host)| host.pulse.report()).is_some_and(Report::is_leader);
+        for other in self.run.session.nodes.values().filter(|other| leads && other.id != node.id) {
+            while began.elapsed() < SURVIVAL * 2 && other.pulse(self.cluster()).await?.is_running()
+            {
+                tokio::time::sleep(super::POLL).await;
+            }
+        }
+        self.change(self.script().call("halt_member", &[])).await
     }
 
     pub(super) async fn hold(self) -> Result<(), Failure> {

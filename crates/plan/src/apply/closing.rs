@@ -6,7 +6,6 @@ use crate::health::problems;
 use crate::observed::{Alarm, Sight};
 use crate::ownership::recorded;
 use crate::record::undo_order;
-use crate::refusal::Refusal;
 use crate::step::{Consent, Plan, Step};
 
 impl Run<'_> {
@@ -70,13 +69,7 @@ impl Run<'_> {
 
     pub(super) fn conclude(self) -> Plan {
         let mut plan = self.builder.plan;
-        let Some(trust) = self.trust else { return plan };
-        let dir = self.survey.cluster.tls.dir.display().to_string();
-        plan.blocked = match trust.key_missing {
-            Some(cause) if plan.needs_ca_key() => Some(Refusal::CaKeyMissing { cause, dir }),
-            _ if trust.create && self.survey.fresh.ephemeral => Some(Refusal::CaInCi),
-            _ => None,
-        };
+        plan.blocked = self.trust.and_then(|trust| trust.blockage(self.survey, &plan));
         plan
     }
 }

@@ -5,7 +5,7 @@ use crate::observed::Data;
 use crate::refusal::Refusal;
 use crate::survey::{Site, Survey};
 
-pub(super) fn check(survey: &Survey) -> Result<(), Refusal> {
+pub(crate) fn check(survey: &Survey) -> Result<(), Refusal> {
     for site in &survey.sites {
         if let Some(evidence) = foreign(survey, site) {
             return Err(Refusal::Foreign { host: site.id.clone(), evidence });

@@ -12,7 +12,7 @@ use crate::refusal::Refusal;
 use crate::survey::{Site, Survey};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum Role {
+pub(crate) enum Role {
     Voter {
         id: MemberId,
         listed_as: Option<Url>,
@@ -247,12 +247,16 @@ impl<'a> Membership<'a> {
             survey.require_sight(unseen, false)?;
             return Err(Refusal::QuorumLost { left, voters: voters.max(1) });
         }
-        let unfit = former().filter(|it| it.2.has_lost_its_address() && !it.2.pulse.is_running());
+        // One that still runs may get through by dialling out, unless it has had that chance.
+        let all_run =
+            survey.seen.seen().all(|(_, it)| it.pulse.is_running() || !survey.holds_data(it));
+        let unfit = former()
+            .filter(|it| it.2.has_lost_its_address() && (all_run || !it.2.pulse.is_running()));
         let unfit: Vec<_> = unfit.map(|(id, ..)| id).collect();
         if let Some(id) = unfit.first().filter(|_| left - unfit.len() < majority(voters)) {
             return Err(Refusal::NotNow {
                 what: "bringing back the quorum".into(),
-                obstacle: format!("{id}, whose vote it takes, cannot start at its old address"),
+                obstacle: format!("{id}, whose vote it takes, is no longer at its old address"),
                 hint: "list it in the inventory with its new address, apply, and drop it after that",
             });
         }

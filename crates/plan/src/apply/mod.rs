@@ -8,7 +8,7 @@
 mod clients;
 mod closing;
 mod conflicts;
-mod guards;
+pub(crate) mod guards;
 mod membership;
 mod prepare;
 mod records;
@@ -27,7 +27,8 @@ use crate::step::{Builder, Plan};
 use crate::survey::{Inputs, Survey};
 use crate::trust::{self, CertificateWish, Trust};
 use membership::Membership;
-use rollout::Rollout;
+pub(crate) use membership::Role;
+pub(crate) use rollout::{Pass, Rollout};
 use versions::VersionChange;
 
 pub fn plan(inputs: Inputs, wish: CertificateWish) -> Result<Plan, Refusal> {
@@ -42,7 +43,7 @@ pub fn plan(inputs: Inputs, wish: CertificateWish) -> Result<Plan, Refusal> {
             return Err(risk);
         }
     }
-    planned
+    planned.map(|plan| crate::access::append(plan, inputs))
 }
 
 /// One plan in the making.

@@ -90,6 +90,7 @@ impl Run<'_> {
             members,
             intent: self.intent().filter(|_| moment == Moment::Opening),
             clients: old.map(|old| old.clients.clone()).unwrap_or_default(),
+            accounts: old.and_then(|old| old.accounts.clone()).filter(|_| self.founding.is_none()),
             slot: String::new(),
             owned: Vec::new(),
         };

@@ -17,13 +17,13 @@ use crate::survey::{Site, Survey, abridged};
 
 /// A change of trust takes two rounds of restarts; any other change has only the last.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Pass {
+pub(crate) enum Pass {
     First,
     Last,
 }
 
 #[derive(Debug)]
-pub(super) struct Rollout<'a> {
+pub(crate) struct Rollout<'a> {
     cluster: &'a Cluster,
     pub site: &'a Site<'a>,
     pub role: Role,

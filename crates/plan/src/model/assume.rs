@@ -61,8 +61,14 @@ fn follow_members(world: &mut World, base: &Cluster, cluster: &Cluster) {
     // otherwise, the graver reading is taken, that the member gets a new machine.
     let clues: [fn(&Member, &Member) -> bool; 2] = [
         |old, new| {
-            let login = |it: &Member| (it.ssh.host.clone(), it.ssh.port, it.ssh.jump.clone());
-            old.ssh.host.is_some() && login(old) == login(new)
+            let login = |it: &Member| {
+                (
+                    it.ssh.host.clone().unwrap_or_else(|| it.address.to_string()),
+                    it.ssh.port,
+                    it.ssh.jump.clone(),
+                )
+            };
+            login(old) == login(new)
         },
         |old, new| old.address == new.address,
     ];

@@ -10,7 +10,7 @@ use super::Files;
 use super::keys::Credentials;
 use crate::flags::{Flags, Storage};
 use crate::ids::{ClusterId, MemberId};
-use crate::record::{Authority, Record};
+use crate::record::{Authority, Founding, Record};
 
 #[derive(Debug, Clone)]
 pub struct Machine {
@@ -33,6 +33,10 @@ pub struct Disk {
     pub installation: Installation,
     /// By the folder that holds each.
     pub logs: BTreeMap<HostPath, Log>,
+    /// What a rebuild has moved out of the way.
+    pub set_aside: Vec<Log>,
+    /// What it has unpacked, under the name of its folder.
+    pub(super) unpacked: Option<(String, Log, Founding)>,
 }
 
 /// What is in the cluster's configuration folder.

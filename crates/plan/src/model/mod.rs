@@ -4,6 +4,7 @@
 //! the same state would get. Time does not pass in it: whatever a step waits for has either
 //! happened when the step looks, or never will.
 
+mod access;
 mod assume;
 mod files;
 mod keys;
@@ -12,6 +13,7 @@ mod observe;
 mod perform;
 mod process;
 mod raft;
+mod rebuild;
 mod requests;
 
 use std::collections::BTreeMap;
@@ -24,9 +26,9 @@ pub use keys::Keys;
 pub use machine::{Disk, Installation, Log, Machine};
 pub use raft::Etcd;
 
+use crate::former::Memo;
 use crate::ids::{ClusterId, HostId};
 use crate::observed::Observation;
-use crate::record::Listed;
 
 #[derive(Debug, Clone, Default)]
 pub struct World {
@@ -36,8 +38,10 @@ pub struct World {
     /// Every cluster that was ever founded.
     pub clusters: BTreeMap<ClusterId, Etcd>,
     pub keys: Keys,
+    /// The last entry of the database that a restore or recovery has in hand.
+    pub database: Option<u64>,
     /// Where the controller last saw the cluster.
-    pub remembered: Vec<Listed>,
+    pub remembered: Option<Memo>,
 }
 
 /// The connections of one command, and what was seen through them.

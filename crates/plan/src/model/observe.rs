@@ -30,8 +30,10 @@ impl World {
             seen.hosts.insert(HostId::from(&member.name), sight);
         }
         loop {
-            let visits = former::to_visit(cluster, &seen, &self.remembered);
+            let visits = former::to_visit(cluster, &seen, self.remembered.as_ref());
             if visits.is_empty() {
+                let asked = crate::observed::live(seen.pulses().values()).map(|it| it.cluster_id);
+                seen.access = asked.and_then(|id| Some(self.clusters.get(&id)?.access.clone()));
                 return Session { cluster, seen, nodes };
             }
             for (id, listed) in visits {
@@ -94,10 +96,12 @@ impl World {
         let dirs = member.into_iter().flat_map(layout::data_dirs).cloned().chain(in_use);
         let volumes = dirs.map(|dir| {
             let holds = disk.logs.values().any(|log| log.storage.data_dir == dir);
+            let unpacked = disk.unpacked.iter().filter(|(_, log, _)| log.storage.data_dir == dir);
+            let unpacked = unpacked.map(|(name, ..)| name.clone());
             let volume = Volume {
                 mount: "/".into(),
                 unmounted: None,
-                entries: holds.then(|| "member".to_owned()).into_iter().collect(),
+                entries: unpacked.chain(holds.then(|| "member".to_owned())).collect(),
                 nested_data: BTreeSet::new(),
                 free_bytes: u64::MAX,
             };

@@ -84,7 +84,7 @@ impl Task<'_> {
                 let disk = &mut self.machine()?.disk;
                 disk.files.make_parents(&cluster.config_dir().join("record.json"));
                 disk.installation.record = Some((**record).clone());
-                self.world.remembered = record.members.clone();
+                self.world.remembered = Some(record.as_ref().into());
                 self.world.keys.learn(&record.authorities);
             }
             Action::Configure(changes) => {
@@ -144,6 +144,17 @@ impl Task<'_> {
                 self.await_own()?;
             }
             Action::DisarmNoSpace => self.api()?.disarm(),
+            Action::Access(changes) => {
+                let access = &mut self.api()?.etcd.access;
+                changes.iter().try_for_each(|change| access.apply(change))?;
+            }
+            Action::ClearAlarms => self.api()?.etcd.alarms.clear(),
+            Action::Compact | Action::Defragment | Action::KillLeader | Action::Rehearse { .. } => {
+                return Err(Fault::failed("the model has no history, file sizes or time"));
+            }
+            Action::Salvage(storage) => self.salvage(storage)?,
+            Action::Unpack(unpack) => self.unpack(unpack)?,
+            Action::Swap(swap) => self.swap(swap)?,
             Action::BeginDowngrade(line) => self.api()?.begin_downgrade(*line)?,
             Action::CancelDowngrade => self.api()?.cancel_downgrade(),
 

@@ -14,6 +14,40 @@ use crate::record::Founding;
 /// The size of a database with next to nothing in it.
 const EMPTY_DATABASE: u64 = 20 << 10;
 
+impl super::World {
+    /// The cluster exists from the moment that its first member has a log.
+    pub(super) fn found(
+        &mut self,
+        founding: &Founding,
+        version: provision_spec::Version,
+        committed: u64,
+    ) -> ClusterId {
+        let founders = founding.founders.iter().map(|(name, url)| EtcdMember {
+            id: MemberId::of_founder(url, &founding.token),
+            name: name.to_string(),
+            peer_url: Some(url.clone()),
+            started: false,
+            learner: false,
+        });
+        let id = founding.cluster_id();
+        self.clusters.entry(id).or_insert_with(|| {
+            let mut members: Vec<_> = founders.collect();
+            members.sort_by_key(|member| member.id);
+            Etcd {
+                members,
+                leader: None,
+                committed,
+                line: version.minor_line(),
+                downgrade: None,
+                db_size: EMPTY_DATABASE,
+                alarms: BTreeSet::new(),
+                access: Default::default(),
+            }
+        });
+        id
+    }
+}
+
 impl Task<'_> {
     pub fn start(
         &mut self,
@@ -64,27 +98,7 @@ impl Task<'_> {
             own.flags.get("name") == Some(name.as_str()) && own.peer_url == *url
         });
         Fault::unless(named, "it is not in the initial cluster")?;
-        let founders = founding.founders.iter().map(|(name, url)| EtcdMember {
-            id: MemberId::of_founder(url, &founding.token),
-            name: name.to_string(),
-            peer_url: Some(url.clone()),
-            started: false,
-            learner: false,
-        });
-        let id = founding.cluster_id();
-        self.world.clusters.entry(id).or_insert_with(|| {
-            let mut members: Vec<_> = founders.collect();
-            members.sort_by_key(|member| member.id);
-            Etcd {
-                members,
-                leader: None,
-                committed: 0,
-                line: own.version.minor_line(),
-                downgrade: None,
-                db_size: EMPTY_DATABASE,
-                alarms: BTreeSet::new(),
-            }
-        });
+        let id = self.world.found(founding, own.version, 0);
         Ok((id, MemberId::of_founder(&own.peer_url, &founding.token)))
     }
 
@@ -156,7 +170,7 @@ impl Task<'_> {
         Ok(())
     }
 
-    fn switch(&mut self, switch: &Switch) -> Result<(), Fault> {
+    pub fn switch(&mut self, switch: &Switch) -> Result<(), Fault> {
         let cluster = self.session.cluster;
         let disk = &mut self.machine()?.disk;
         if let Some((from, to)) = &switch.relocate {

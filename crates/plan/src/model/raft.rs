@@ -25,6 +25,7 @@ pub struct Etcd {
     pub downgrade: Option<Line>,
     pub db_size: u64,
     pub alarms: BTreeSet<Alarm>,
+    pub access: crate::access::AccessState,
 }
 
 impl Etcd {

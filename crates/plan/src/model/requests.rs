@@ -10,7 +10,7 @@ use crate::quorum::majority;
 
 /// A cluster with a quorum, as the member that is asked sees it.
 pub(super) struct Api<'a> {
-    etcd: &'a mut Etcd,
+    pub etcd: &'a mut Etcd,
     version: Version,
     in_touch: Vec<MemberId>,
 }

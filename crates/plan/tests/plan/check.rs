@@ -39,5 +39,5 @@ fn is_noticed(step: &Step) -> bool {
             | Action::IssueClient(_)
             | Action::PublishTrust { .. }
     );
-    !quiet && !step.action.is_passive()
+    !quiet && !matches!(step.action, Action::Await(_) | Action::Verify { .. })
 }

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use provision_plan::CertificateWish;
 use provision_plan::model::{Machine, World};
 use provision_plan::observed::Sight;
-use provision_plan::record::Intent;
+use provision_plan::record::{Intent, Origin, Rebuild};
 use provision_plan::refusal::Refusal;
 use provision_plan::reset::Reset;
 
@@ -92,6 +92,10 @@ impl Scene {
         let unfinished =
             seen.record().and_then(|it| it.intent.clone()).map(|intent| match intent {
                 Intent::Bootstrap(_) => APPLY,
+                Intent::Rebuild(Rebuild { origin: Origin::Snapshot { .. }, .. }) => {
+                    Command::Restore
+                }
+                Intent::Rebuild(_) => Command::Recover,
                 Intent::Reset { data_only } => {
                     Command::Reset(Reset { data_only, no_backup: false })
                 }
@@ -118,7 +122,14 @@ impl Scene {
         if let Some(mut before) = before.filter(|_| ending == Ending::Killed && self.dice.one_in(2))
         {
             ending = self.run(command, Mishap::None)?;
-            if ending != Ending::Done && before.run(command, Mishap::None)? == Ending::Done {
+            // A recovery that was killed after its last step has nothing left but to refuse.
+            let whole = *command == Command::Recover
+                && matches!(ending, Ending::Refused(Refusal::NotNow { .. }))
+                && self.loose_ends().is_empty();
+            if ending != Ending::Done
+                && !whole
+                && before.run(command, Mishap::None)? == Ending::Done
+            {
                 return Err(Breach::NotResumed(ending.to_string()));
             }
         }
@@ -134,7 +145,8 @@ impl Scene {
             // The record cannot say whether a member that was joining or leaving has a vote.
             Ending::Failed(cause) if cause.starts_with("await") && !has_a_chance() => {}
             Ending::Failed(cause)
-                if matches!(command, Command::Apply(_)) && self.hides_nothing() =>
+                if matches!(command, Command::Apply(_) | Command::Restore | Command::Recover)
+                    && self.hides_nothing() =>
             {
                 return Err(Breach::Failed(cause.clone()));
             }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use provision_plan::action::Action;
 use provision_plan::ids::{ClusterId, MemberId};
 use provision_plan::model::{Log, World};
 use provision_plan::step::{Consent, Plan};
@@ -42,7 +43,12 @@ pub fn quorum_is_within_reach(scene: &Scene) -> bool {
 /// What there is to lose in one state of the world.
 pub struct Stakes {
     founded: usize,
+    /// Logs on any disk, those that were set aside among them.
+    copies: usize,
     with_quorum: BTreeSet<ClusterId>,
+    /// Forsaken clusters count here.
+    with_any_quorum: usize,
+    all_in_sight: bool,
     /// Some disk has every write that was acknowledged.
     whole: BTreeSet<ClusterId>,
     /// A voter's log is on a host that the operator has not written off.
@@ -54,7 +60,14 @@ impl Stakes {
     pub fn of(world: &World, forsaken: &BTreeSet<ClusterId>, written_off: bool) -> Self {
         let mut stakes = Self {
             founded: world.clusters.len(),
+            copies: world
+                .machines
+                .iter()
+                .map(|it| it.disk.logs.len() + it.disk.set_aside.len())
+                .sum(),
             with_quorum: BTreeSet::new(),
+            with_any_quorum: world.clusters.values().filter(|etcd| etcd.leader.is_some()).count(),
+            all_in_sight: world.machines.iter().all(|it| it.answers()),
             whole: BTreeSet::new(),
             findable: BTreeSet::new(),
         };
@@ -84,7 +97,16 @@ impl Stakes {
 
     pub fn kept_in(&self, next: &Self, plan: &Plan) -> Result<(), Breach> {
         let downtime = plan.consents.contains_key(&Consent::Downtime);
+        let rebuilds = plan.steps.iter().any(|step| matches!(step.action, Action::Swap(_)));
         match () {
+            () if rebuilds && next.copies < self.copies => Err(Breach::LastCopyDeleted),
+            () if rebuilds
+                && next.with_any_quorum > 1
+                && self.with_any_quorum < 2
+                && next.all_in_sight =>
+            {
+                Err(Breach::SecondCluster)
+            }
             () if !self.whole.is_subset(&next.whole) => Err(Breach::LastCopyDeleted),
             () if next.founded > self.founded && !self.findable.is_empty() => {
                 Err(Breach::SecondCluster)

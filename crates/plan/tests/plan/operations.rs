@@ -41,6 +41,8 @@ pub const COMMANDS: &[(usize, Choice)] = &[
     (1, |_| Command::Apply(CertificateWish::Renew)),
     (3, |_| Command::Apply(CertificateWish::RotateCa)),
     (2, |_| Command::Apply(CertificateWish::FinishRotation)),
+    (2, |_| Command::Restore),
+    (3, |_| Command::Recover),
     (1, |_| Command::Restart(None)),
     (1, |scene| Command::Restart(Some(someone(scene)))),
     (2, |scene| Command::Stop(someone(scene))),

@@ -4,6 +4,7 @@ use std::fmt;
 
 use provision_plan::model::{Fault, Machine, Session, World};
 use provision_plan::quorum::{Gate, next_to_roll};
+use provision_plan::rebuild::{self, SnapshotFacts};
 use provision_plan::refusal::Refusal;
 use provision_plan::reset::Reset;
 use provision_plan::step::{Consent, Plan, Step};
@@ -19,6 +20,8 @@ pub enum Command {
     Stop(String),
     Start(String),
     Reset(Reset),
+    Restore,
+    Recover,
 }
 
 pub const APPLY: Command = Command::Apply(CertificateWish::Keep);
@@ -44,8 +47,23 @@ pub enum Ending {
 }
 
 impl Command {
-    fn plan(&self, inputs: Inputs) -> Result<Plan, Refusal> {
+    fn plan(&self, inputs: Inputs, world: &World) -> Result<Plan, Refusal> {
         match self {
+            Self::Restore => {
+                let (sha256, line, cluster) = ("snapshot".into(), None, None);
+                let snapshot = SnapshotFacts {
+                    sha256,
+                    size: 1,
+                    revision: 1,
+                    line,
+                    auth_enabled: false,
+                    cluster,
+                };
+                rebuild::restore(inputs, &snapshot)
+            }
+            Self::Recover => {
+                rebuild::recover(inputs, &world.log_positions(&world.open(inputs.cluster)), None)
+            }
             Self::Apply(wish) => apply::plan(inputs, *wish),
             Self::Restart(member) => maintenance::restart(inputs, member.as_deref()),
             Self::Stop(member) => maintenance::stop(inputs, member),
@@ -58,14 +76,14 @@ impl Command {
     pub fn sequel(&self) -> Option<Self> {
         match self {
             Self::Apply(_) => Some(APPLY),
-            Self::Restart(_) | Self::Start(_) => None,
+            Self::Restart(_) | Self::Start(_) | Self::Restore | Self::Recover => None,
             Self::Stop(_) | Self::Reset(_) => Some(self.clone()),
         }
     }
 
-    /// It is the operator's wish that the cluster and its data go.
+    /// It is the operator's wish that the cluster go, or give way to another.
     fn forsakes(&self) -> bool {
-        matches!(self, Self::Reset(_))
+        matches!(self, Self::Reset(_) | Self::Restore | Self::Recover)
     }
 }
 
@@ -83,12 +101,10 @@ impl fmt::Display for Ending {
 impl Scene {
     pub fn plan(&mut self, command: &Command) -> Result<Plan, Refusal> {
         let (fresh, seen) = (self.fresh(), self.world.observe(&self.cluster));
-        command.plan(Inputs {
-            cluster: &self.cluster,
-            seen: &seen,
-            terms: &self.terms,
-            fresh: &fresh,
-        })
+        command.plan(
+            Inputs { cluster: &self.cluster, seen: &seen, terms: &self.terms, fresh: &fresh },
+            &self.world,
+        )
     }
 
     /// Plans and runs, and does so once more after a plan that only brings back the quorum.
@@ -99,7 +115,8 @@ impl Scene {
         for mishap in [mishap, Mishap::None] {
             let (fresh, session) = (self.fresh(), self.world.open(&cluster));
             let (seen, terms) = (&session.seen, &self.terms);
-            let planned = command.plan(Inputs { cluster: &cluster, seen, terms, fresh: &fresh });
+            let planned =
+                command.plan(Inputs { cluster: &cluster, seen, terms, fresh: &fresh }, &self.world);
             let plan = match planned {
                 Ok(Plan { blocked: Some(refusal), .. }) | Err(refusal) => {
                     ending = Ending::Refused(refusal);
@@ -108,7 +125,10 @@ impl Scene {
                 Ok(plan) => plan,
             };
             if command.forsakes() {
-                self.forsaken.extend(self.world.clusters.keys());
+                let continued = plan.cluster_id.filter(|_| !matches!(command, Command::Reset(_)));
+                self.forsaken
+                    .extend(self.world.clusters.keys().filter(|id| Some(**id) != continued));
+                self.world.database = (*command == Command::Restore).then_some(1);
             }
             if !given_up.is_empty()
                 && plan.cluster_id.is_some_and(|id| !self.world.clusters.contains_key(&id))
@@ -125,7 +145,7 @@ impl Scene {
             }
         }
         if ending == Ending::Done && matches!(command, Command::Reset(it) if !it.data_only) {
-            self.world.remembered.clear();
+            self.world.remembered = None;
         }
         self.tell(|| format!("  => {ending}"));
         Ok(ending)

@@ -1,0 +1,67 @@
+//! What a run has found out.
+
+use provision_engine::Measurement;
+
+use super::bytes;
+use crate::terminal::{Text, Tone};
+
+pub fn text(measurements: &[Measurement]) -> Text {
+    let mut text = Text::new();
+    let seconds =
+        |milliseconds: &u128| format!("{}.{:02} s", milliseconds / 1000, milliseconds % 1000 / 10);
+    let (mut sizes, mut asides) = (Vec::new(), Vec::new());
+    let mut measurements = measurements.to_vec();
+    measurements.sort();
+    for measurement in &measurements {
+        match measurement {
+            Measurement::Defragmented { member, before, after } => {
+                sizes.push(row([member, &bytes(*before), &bytes(*after)]))
+            }
+            Measurement::SetAside { member, path } => asides.push(row([member, path])),
+            Measurement::Rehearsal { member, revision, took_ms } => {
+                let proof = format!(
+                    "on {member}, etcd started on it at revision {revision}, after {}.",
+                    seconds(took_ms)
+                );
+                text.paragraph(0, Tone::Good, "The snapshot restores: ", &proof);
+            }
+            Measurement::Drill {
+                member,
+                new_leader_ms,
+                longest_stall_ms,
+                member_back_ms,
+                writes,
+                lost_writes,
+            } => {
+                let rows = vec![
+                    row(["a new leader after", &seconds(new_leader_ms)]),
+                    row(["longest write stall", &seconds(longest_stall_ms)]),
+                    row([&format!("{member} back after"), &seconds(member_back_ms)]),
+                    row(["acknowledged writes lost", &format!("{lost_writes} of {writes}")]),
+                ];
+                text.table(&["MEASURE", "RESULT"], rows);
+            }
+        }
+    }
+    if !sizes.is_empty() {
+        text.table(&["MEMBER", "BEFORE", "AFTER"], sizes);
+    }
+    if let Some([(_, member), (_, path)]) =
+        asides.iter().find_map(|row| row.first_chunk().filter(|it| it[1].1.contains("/member.")))
+    {
+        let back = format!(
+            "run `restore --bare-db {member}:{path}/snap/db`. Delete these folders when you are sure."
+        );
+        text.table(&["MEMBER", "OLD DATA"], asides.clone()).paragraph(
+            0,
+            Tone::Strong,
+            "To go back, ",
+            &back,
+        );
+    }
+    text
+}
+
+fn row<const N: usize>(cells: [&str; N]) -> Vec<(Tone, String)> {
+    cells.map(|cell| (Tone::Plain, cell.to_owned())).into()
+}

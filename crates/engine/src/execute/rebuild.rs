@@ -1,0 +1,193 @@
+//! The steps of a restore, a recovery and a rehearsal.
+
+use provision_inventory::HostPath;
+use provision_plan::action::{Swap, Unpack};
+use provision_plan::flags::Storage;
+use provision_spec::{Tool, Version};
+
+use super::Task;
+use super::gates::Look;
+use super::membership::attempted;
+use crate::backups;
+use crate::failure::Failure;
+use crate::measurement::Measurement;
+use crate::script::Script;
+use crate::snapshot::SnapshotFile;
+
+impl<'a> Task<'a> {
+    fn scratch_script(self, dir: &HostPath) -> Script {
+        let mut script = self.script();
+        script.include(include_str!("../scripts/rebuild.sh"));
+        let host =
+            self.run.session.seen.seen().find(|(id, _)| Some(*id) == self.step.member.as_ref());
+        script.set("arch", host.map_or("", |(_, host)| host.arch.name()));
+        script.call("open_scratch", &[dir]);
+        script
+    }
+
+    fn database(self) -> Result<&'a SnapshotFile, Failure> {
+        self.run.session.snapshot.get().ok_or_else(|| {
+            Failure::failed(
+                "bad-snapshot",
+                "there is no database to restore",
+                "run the same command again",
+            )
+        })
+    }
+
+    /// A script that restores the database on its input into the scratch folder.
+    fn restoring(
+        self,
+        dir: &HostPath,
+        version: Version,
+        mut flags: Vec<String>,
+    ) -> Result<Script, Failure> {
+        let database = &self.database()?.database;
+        let tool =
+            if Tool::of(version).contains(&Tool::Etcdutl) { Tool::Etcdutl } else { Tool::Etcdctl };
+        let tool = self.cluster().install_dir().join(&version.to_string()).join(tool.name());
+        flags.extend((!database.sealed).then(|| "--skip-hash-check".to_owned()));
+        let mut script = self.scratch_script(dir);
+        let arguments =
+            [tool.to_string(), database.file.sha256.clone(), database.file.size.to_string()];
+        script.call_with("restore_into_scratch", arguments.into_iter().chain(flags));
+        Ok(script)
+    }
+
+    async fn send_database(self, script: &Script) -> Result<(), Failure> {
+        let file = self.database()?;
+        self.send(script, &file.path, file.database.file.size).await
+    }
+
+    pub(super) async fn unpack(
+        self,
+        Unpack { name, storage, rebuild }: &Unpack,
+    ) -> Result<(), Failure> {
+        let founders = &rebuild.founding.founders;
+        let all: Vec<_> = founders.iter().map(|(name, url)| format!("{name}={url}")).collect();
+        let mut flags = vec![
+            format!("--name={name}"),
+            format!("--initial-cluster={}", all.join(",")),
+            format!("--initial-cluster-token={}", rebuild.founding.token),
+        ];
+        flags.extend(founders.get(name).map(|url| format!("--initial-advertise-peer-urls={url}")));
+        if let Some(target) = rebuild.revision {
+            let database = &self.database()?.database;
+            // A recovery learns its database's revision only after it has chosen the target.
+            let target = target.max(database.revision.saturating_add(1));
+            flags.extend([
+                format!("--bump-revision={}", target - database.last_write),
+                "--mark-compacted".into(),
+            ]);
+        }
+        let mut script = self.restoring(&storage.data_dir, self.cluster().etcd.version, flags)?;
+        self.send_database(script.call_with("keep_unpacked", places(storage, &rebuild.staging())))
+            .await
+    }
+
+    pub(super) async fn swap(
+        self,
+        Swap { storage, old, staging, switch }: &Swap,
+    ) -> Result<(), Failure> {
+        let (node, mut script) = (self.node()?, self.script());
+        script.include(include_str!("../scripts/rebuild.sh"));
+        script.call("stop_member", &[]);
+        if let Some(old) = old {
+            script.call_with(
+                "set_aside",
+                old.separate_wal().into_iter().cloned().chain(
+                    [old.data_dir.join("member")]
+                        .into_iter()
+                        .filter(|_| old.data_dir != storage.data_dir),
+                ),
+            );
+        }
+        script.call_with("swap_in", places(storage, staging));
+        if let Some(old) = old.as_ref().filter(|old| old.data_dir != storage.data_dir) {
+            script.call("carry_over", &[&old.data_dir, &storage.data_dir]);
+        }
+        if let Some(switch) = switch {
+            self.switch(&mut script, switch);
+        }
+        script
+            .call("mark had-wal", &[])
+            .call("unmark hold", &[])
+            .call(r#"set_enabled "$unit" enable"#, &[]);
+        for aside in node.change(&script).await?.lines().filter(|line| line.contains(".aside-")) {
+            let name = aside.rsplit('/').next().unwrap_or_default();
+            let path = if name.starts_with("member") {
+                storage.data_dir.join(name).to_string()
+            } else {
+                aside.to_owned()
+            };
+            self.run.session.measure(Measurement::SetAside { member: node.id.to_string(), path });
+        }
+        Ok(())
+    }
+
+    pub(super) async fn salvage(self, storage: &Storage) -> Result<(), Failure> {
+        let mut script = self.scratch_script(&storage.data_dir);
+        script.call("salvage", &[&storage.snap(), &storage.wal]);
+        let path =
+            backups::new_path(self.cluster(), &self.run.settings.backup_dir, "recovered-bare")?;
+        backups::save_output(self.cluster(), self.node()?, &script, &path).await?;
+        let file = SnapshotFile::open(path.clone(), true).await?;
+        self.note(&format!(
+            "the recovered database, at revision {}, is also in {}",
+            file.database.revision,
+            path.display()
+        ));
+        let _ = self.run.session.snapshot.set(file);
+        Ok(())
+    }
+
+    /// A CORRUPT alarm fails every read, so this cannot wait for members to serve.
+    pub(super) async fn clear_alarms(self) -> Result<(), Failure> {
+        self.wait(&[], async |now| {
+            let mut led = now.iter().filter_map(|(id, pulse)| {
+                Some((id, pulse.report().filter(|it| it.leader.is_some())?))
+            });
+            let Some((id, report)) = led.next() else {
+                return Ok(Look::Waiting(
+                    "there is no leader".into(),
+                    now.keys().cloned().collect(),
+                ));
+            };
+            if report.alarms.is_empty() {
+                return Ok(Look::Done(()));
+            }
+            let client = self.run.node(id)?.client()?;
+            let disarm = async {
+                for alarm in client.alarms().await? {
+                    client.disarm(&alarm).await?;
+                }
+                Ok(())
+            };
+            attempted(disarm.await, &[])
+        })
+        .await
+    }
+
+    pub(super) async fn rehearse(self, dir: &HostPath) -> Result<(), Failure> {
+        let id = &self.node()?.id;
+        let host = self.run.session.seen.seen().find(|(other, _)| *other == id);
+        let version =
+            host.and_then(|(_, host)| host.version()).unwrap_or(self.cluster().etcd.version);
+        let began = std::time::Instant::now();
+        self.send_database(self.restoring(dir, version, Vec::new())?.call("run_scratch_etcd", &[]))
+            .await?;
+        let (revision, took_ms) = (self.database()?.database.revision, began.elapsed().as_millis());
+        self.run.session.measure(Measurement::Rehearsal {
+            member: id.to_string(),
+            revision,
+            took_ms,
+        });
+        Ok(())
+    }
+}
+
+fn places(storage: &Storage, staging: &str) -> impl Iterator<Item = String> {
+    [storage.data_dir.to_string(), staging.to_owned()]
+        .into_iter()
+        .chain(storage.separate_wal().map(ToString::to_string))
+}

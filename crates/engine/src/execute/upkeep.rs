@@ -1,0 +1,127 @@
+//! Steps that compact and defragment, and the drill.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use provision_etcd::Client;
+use provision_inventory::Keys;
+use provision_plan::observed::live;
+use provision_plan::quorum::Disruption;
+
+use super::Task;
+use super::gates::Look;
+use crate::failure::Failure;
+use crate::measurement::Measurement;
+
+const PROBE_PREFIX: &[u8] = b"/etcdctl-provision/drill/";
+/// Short, so that a write that is stuck with the dead leader does not hide the new one.
+const PROBE_DEADLINE: Duration = Duration::from_millis(200);
+const PROBE_PACE: Duration = Duration::from_millis(10);
+
+impl Task<'_> {
+    pub(super) async fn compact(self) -> Result<(), Failure> {
+        let now = self.run.pulses().await?;
+        let (Some(client), Some(live)) = (self.voter(&now, None), live(now.values())) else {
+            return Err(no_quorum());
+        };
+        Ok(client.with_deadline(self.patience() * 10).compact(live.revision).await?)
+    }
+
+    pub(super) async fn defragment(self) -> Result<(), Failure> {
+        let node = self.node()?;
+        let mut gate = self.run.gate.lock().await;
+        let (permit, now) = self.permit(&mut gate, Disruption::Stop(node.id.clone())).await?;
+        self.hand_over(&permit, &now).await;
+        let client = node.client()?;
+        let before = client.status().await?.db_size;
+        client.with_deadline(self.patience() * 10).defragment().await?;
+        self.await_serving(std::slice::from_ref(&node.id)).await?;
+        self.run.restarted.lock().await.insert(node.id.clone());
+        let after = client.status().await?.db_size;
+        self.run.session.measure(Measurement::Defragmented {
+            member: node.id.to_string(),
+            before,
+            after,
+        });
+        Ok(())
+    }
+
+    pub(super) async fn kill_leader(self) -> Result<(), Failure> {
+        let now = self.run.pulses().await?;
+        let serving = || now.iter().filter_map(|(id, pulse)| Some((id, pulse.serving()?)));
+        let (victim, old) = serving().find(|(_, it)| it.is_leader()).ok_or_else(no_quorum)?;
+        let (witness, _) = serving().find(|(id, _)| *id != victim).ok_or_else(no_quorum)?;
+        let (witness, probes) = (self.run.node(witness)?.client()?, Keys::under(PROBE_PREFIX));
+        let mut gate = self.run.gate.lock().await;
+        let _permit = self.permit(&mut gate, Disruption::Stop(victim.clone())).await?;
+        witness.delete(&probes.start, &probes.end).await?;
+
+        let over = AtomicBool::new(false);
+        let trial = async {
+            let outcome = async {
+                let began = Instant::now();
+                self.run
+                    .node(victim)?
+                    .change(self.script().call(r#"systemctl kill --signal=KILL -- "$unit""#, &[]))
+                    .await?;
+                let replaced = async || {
+                    witness
+                        .status()
+                        .await
+                        .is_ok_and(|it| it.leader != 0 && it.leader != old.member_id.0)
+                };
+                while !replaced().await && began.elapsed() < self.patience() {
+                    tokio::time::sleep(PROBE_PACE).await;
+                }
+                let election = began.elapsed();
+                self.wait(&[], async |now| {
+                    Ok(match now.get(victim).and_then(|it| it.serving()) {
+                        Some(_) => Look::Done(()),
+                        None => {
+                            Look::Waiting(format!("{victim} is not back"), vec![victim.clone()])
+                        }
+                    })
+                })
+                .await?;
+                Ok::<_, Failure>((election, began.elapsed()))
+            };
+            let outcome = outcome.await;
+            over.store(true, Ordering::Relaxed);
+            outcome
+        };
+        let ((written, stall), times) = tokio::join!(probe(&witness, &over), trial);
+
+        let kept = witness.keys(&probes.start, &probes.end).await;
+        witness.delete(&probes.start, &probes.end).await?;
+        let ((election, back), kept) = (times?, BTreeSet::from_iter(kept?));
+        self.run.session.measure(Measurement::Drill {
+            member: victim.to_string(),
+            new_leader_ms: election.as_millis(),
+            longest_stall_ms: stall.as_millis(),
+            member_back_ms: back.as_millis(),
+            writes: written.len(),
+            lost_writes: written.iter().filter(|key| !kept.contains(*key)).count(),
+        });
+        Ok(())
+    }
+}
+
+/// Writes until told to stop, and returns the keys that were acknowledged and the longest gap.
+async fn probe(client: &Client, over: &AtomicBool) -> (Vec<Vec<u8>>, Duration) {
+    let client = client.with_deadline(PROBE_DEADLINE);
+    let (mut written, mut longest, mut last) = (Vec::new(), Duration::ZERO, Instant::now());
+    for number in (0_u64..).take_while(|_| !over.load(Ordering::Relaxed)) {
+        let key = [PROBE_PREFIX, number.to_string().as_bytes()].concat();
+        if client.touch(&key).await.is_ok() {
+            longest = longest.max(std::mem::replace(&mut last, Instant::now()).elapsed());
+            written.push(key);
+        }
+        tokio::time::sleep(PROBE_PACE).await;
+    }
+    (written, longest.max(last.elapsed()))
+}
+
+fn no_quorum() -> Failure {
+    Failure::refused("quorum-lost", "the cluster has no quorum", "run `doctor`")
+}

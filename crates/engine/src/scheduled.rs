@@ -1,0 +1,48 @@
+//! What the members' backup timers have saved.
+
+use futures::future::join_all;
+use provision_plan::scheduled::{Outcome, Scheduled, Snapshot};
+
+use crate::Session;
+use crate::script::{Facts, Script};
+
+impl Session {
+    /// One entry for each host that answers and has had the timer set up.
+    pub async fn scheduled_backups(&self) -> Vec<Scheduled> {
+        let Some(backup) = &self.cluster.backup else { return Vec::new() };
+        let mut script = Script::reading(&self.cluster, &[include_str!("scripts/scheduled.sh")]);
+        let timer = format!("{}-backup.timer", self.cluster.etcd.service);
+        script.call("see_scheduled", &[&backup.dir, &timer, &backup.schedule]);
+        let script = &script;
+        let hosts = self
+            .seen
+            .hosts
+            .iter()
+            .filter_map(|(id, sight)| Some((self.nodes.get(id)?, sight.host()?)));
+        let looks = hosts.map(|(node, host)| async move {
+            let facts = node.read(script).await.ok()?;
+            let [state, due] = facts.one("timer")?;
+            Some(Scheduled {
+                member: node.id.clone(),
+                now: host.clock,
+                timer_active: state == "active",
+                next_due: due.parse().ok(),
+                outcome: match facts.file("outcome").map(str::trim) {
+                    Some("snapshot-failed") => Outcome::SnapshotFailed,
+                    Some("shipping-failed") => Outcome::ShippingFailed,
+                    _ => Outcome::Fine,
+                },
+                snapshots: snapshots(&facts),
+            })
+        });
+        join_all(looks).await.into_iter().flatten().collect()
+    }
+}
+
+fn snapshots(facts: &Facts) -> Vec<Snapshot> {
+    let all = facts.all("snapshot");
+    all.filter_map(|[path, size, time]| {
+        Some(Snapshot { path: path.into(), size: size.parse().ok()?, time: time.parse().ok()? })
+    })
+    .collect()
+}

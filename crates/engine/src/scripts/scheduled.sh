@@ -1,0 +1,17 @@
+# shellcheck shell=sh disable=SC2154 # The caller sets config.
+# What the timer has saved on a host. Arguments: the folder, the timer, and its schedule.
+
+see_scheduled() {
+    newest=$(stat -c %Y -- "$config/backup.env") || return 0
+    for snapshot in "$1"/*.db; do
+        [ -f "$snapshot" ] || continue
+        facts=$(stat -c '%s %Y' -- "$snapshot")
+        emit snapshot "$snapshot" "${facts% *}" "${facts#* }"
+        [ -n "${found:-}" ] && [ "${facts#* }" -le "$newest" ] || newest=${facts#* }
+        found=yes
+    done
+    emit_file outcome "$config/backup.outcome"
+    # Old systemd cannot work out when the next one was due.
+    due=$(systemd-analyze calendar "--base-time=@$newest" -- "$3" | sed -n 's/^ *Next elapse: //p; s/^ *(in UTC): //p' | tail -n 1)
+    emit timer "$(systemctl is-active -- "$2")" "$([ -z "$due" ] || date -d "$due" +%s)"
+}

@@ -1,0 +1,174 @@
+//! The database that a restore starts from: where it comes from, and whether it is sound.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use futures::future::join_all;
+use provision_etcd::database::{self, Database};
+use provision_etcd::wal::Position;
+use provision_inventory::HostPath;
+use provision_plan::flags::Storage;
+use provision_plan::ids::HostId;
+use provision_plan::rebuild::{LogPosition, SnapshotFacts};
+use tempfile::NamedTempFile;
+
+use crate::Session;
+use crate::backups::{self, Manifest};
+use crate::failure::{Failure, Kind};
+use crate::node::{Node, READ_DEADLINE};
+use crate::script::Script;
+
+const LOG_PIECE: usize = 2 << 20;
+
+#[derive(Debug)]
+pub struct SnapshotFile {
+    pub(crate) path: PathBuf,
+    pub(crate) database: Database,
+    manifest: Option<Manifest>,
+    /// The copy of one that came from stdin or a host, which goes with this value.
+    _spool: Option<NamedTempFile>,
+}
+
+impl SnapshotFile {
+    /// Reads the whole file, and compares it with its manifest if it has one.
+    pub async fn open(path: PathBuf, bare: bool) -> Result<Self, Failure> {
+        let label = path.display().to_string();
+        Self::verify(path, &label, bare).await
+    }
+
+    /// For input that can be read only once.
+    pub async fn from_stdin(bare: bool) -> Result<Self, Failure> {
+        let spool = spool()?;
+        let copied = async {
+            let mut copy = tokio::fs::File::from(spool.reopen()?);
+            tokio::io::copy(&mut tokio::io::stdin(), &mut copy).await?;
+            copy.sync_all().await
+        };
+        copied.await.map_err(|cause| Failure::local("write", spool.path(), &cause))?;
+        Self::spooled(spool, "the input", bare).await
+    }
+
+    async fn spooled(spool: NamedTempFile, label: &str, bare: bool) -> Result<Self, Failure> {
+        let file = Self::verify(spool.path().to_owned(), label, bare).await?;
+        Ok(Self { _spool: Some(spool), ..file })
+    }
+
+    async fn verify(path: PathBuf, label: &str, bare: bool) -> Result<Self, Failure> {
+        let bad = |fault: String, hint: &str| {
+            Failure::new(Kind::BadInput, "bad-snapshot", format!("{label} {fault}"), hint)
+        };
+        let another = "check the path, or take another snapshot; `backup --list` shows them";
+        let inspected = tokio::task::spawn_blocking({
+            let path = path.clone();
+            move || database::inspect(&path).map_err(|error| error.to_string())
+        });
+        let database = inspected
+            .await
+            .unwrap_or_else(|cause| Err(cause.to_string()))
+            .map_err(|fault| bad(fault, another))?;
+        if !database.sealed && !bare {
+            let hint =
+                "if it is a copy of a member's snap/db, pass --bare-db; if not, it was cut short";
+            return Err(bad("does not end in a hash, as a snapshot does".into(), hint));
+        }
+        let manifest = backups::read_manifest(&path)?;
+        if manifest.as_ref().is_some_and(|manifest| manifest.sha256 != database.file.sha256) {
+            return Err(bad("is not the file that its manifest describes".into(), another));
+        }
+        Ok(Self { path, database, manifest, _spool: None })
+    }
+
+    pub fn facts(&self) -> SnapshotFacts {
+        let Database { file, revision, line, auth_enabled, .. } = self.database.clone();
+        let cluster = self.manifest.as_ref().map(|manifest| manifest.cluster.clone());
+        SnapshotFacts {
+            sha256: file.sha256,
+            size: file.size,
+            revision,
+            line,
+            auth_enabled,
+            cluster,
+        }
+    }
+}
+
+/// In the cache, as the usual place for temporary files may be in memory.
+fn spool() -> Result<NamedTempFile, Failure> {
+    crate::local::stage(&provision_etcd::release::default_cache().join("snapshot"))
+}
+
+impl Session {
+    /// Makes `file` the one that steps unpack.
+    pub fn use_snapshot(&mut self, file: SnapshotFile) {
+        self.snapshot = file.into();
+    }
+
+    pub async fn fetch_snapshot(
+        &self,
+        member: &str,
+        path: &HostPath,
+        bare: bool,
+    ) -> Result<SnapshotFile, Failure> {
+        let node = self.member_node(member)?;
+        let spool = spool()?;
+        let fetched = backups::receive(
+            node,
+            Script::reading(&self.cluster, &[]).call("cat --", &[path]),
+            &spool,
+        )
+        .await;
+        fetched.map_err(|failure| match failure.code {
+            "host-command" => Failure::new(
+                Kind::BadInput,
+                "bad-snapshot",
+                failure.message,
+                "`backup --list` shows the snapshots",
+            ),
+            _ => failure,
+        })?;
+        SnapshotFile::spooled(spool, &format!("{member}:{path}"), bare).await
+    }
+
+    /// How far each host's log has come. Without a quorum a member may answer nothing, so this is
+    /// read from the files.
+    pub async fn log_positions(&self) -> BTreeMap<HostId, LogPosition> {
+        let holders = self
+            .seen
+            .seen()
+            .filter_map(|(id, host)| Some((self.nodes.get(id)?, host, host.data.as_ref()?)));
+        let reads = holders.map(|(node, host, data)| async move {
+            let read = self.log_position(node, &data.storage).await;
+            let mut log = read
+                .inspect_err(|failure| tracing::warn!("the log cannot be read: {failure}"))
+                .ok()?;
+            // A running member knows of commits that it has not yet written down.
+            log.committed =
+                log.committed.max(host.pulse.report().map_or(0, |report| report.raft_index));
+            Some((node.id.clone(), log))
+        });
+        join_all(reads).await.into_iter().flatten().collect()
+    }
+
+    async fn log_position(&self, node: &Node, storage: &Storage) -> Result<LogPosition, Failure> {
+        let script = || Script::reading(&self.cluster, &[include_str!("scripts/logs.sh")]);
+        let facts = node
+            .read(script().call("see_log", &[&storage.wal, &storage.snap().join("db")]))
+            .await?;
+        let [segment, size] = facts.one("log").unwrap_or_default();
+        let database_bytes = size.parse().map_err(|_| {
+            Failure::failed("data-lost", format!("{} has no database", node.id), "")
+        })?;
+        let mut position = Position::at_start_of(
+            Path::new(segment).file_name().and_then(|it| it.to_str()).unwrap_or_default(),
+        );
+        for piece in 0_u32.. {
+            let script = script().call("read_piece", &[&segment, &LOG_PIECE, &piece]).clone();
+            if !position
+                .feed(&node.succeeded(node.ssh.run(script.text(), READ_DEADLINE).await)?.stdout)
+            {
+                break;
+            }
+        }
+        Ok(LogPosition { committed: position.committed, last: position.last, database_bytes })
+    }
+}

@@ -1,0 +1,47 @@
+//! Plans `certs issue`: a client's certificate, and a note of it in the hosts' records.
+
+use crate::action::{Action, ClientCertificate};
+use crate::record::Client;
+use crate::refusal::Refusal;
+use crate::step::Plan;
+use crate::survey::{Inputs, Survey};
+
+pub fn plan(inputs: Inputs, wanted: ClientCertificate) -> Result<Plan, Refusal> {
+    let survey = Survey::new(inputs)?;
+    survey.require_settled(|_| false)?;
+    let (local, dir) = (&survey.seen.controller, survey.cluster.tls.dir.display().to_string());
+    let signer = survey.record.and_then(|record| record.authorities.first());
+    let ca = match (&local.ca, &local.key_missing) {
+        (None, _) if signer.is_none() => {
+            return Err(Refusal::Unsupported {
+                message: "there is no CA yet".into(),
+                hint: "run `certs init` or `apply`",
+            });
+        }
+        (Some(ca), None) if signer.is_none_or(|signer| signer == ca) => ca,
+        (_, missing) => {
+            let cause = missing
+                .clone()
+                .unwrap_or("the CA at hand is not the one that signs for the cluster".into());
+            return Err(Refusal::CaKeyMissing { cause, dir });
+        }
+    };
+
+    let mut builder = survey.builder();
+    if wanted.common_name == "root" {
+        builder.warn("a certificate for root may do anything, also with authentication on");
+    }
+    let lifetime = i64::try_from(wanted.valid_for.as_secs()).unwrap_or(i64::MAX);
+    let not_after = survey.fresh.now.saturating_add(lifetime).min(ca.not_after);
+    let (name, client) =
+        (wanted.name.clone(), Client { not_after, signer: ca.fingerprint.clone() });
+    builder.alone(
+        None,
+        Action::IssueClient(wanted),
+        format!("{name}.pem and {name}-key.pem, on request"),
+    );
+    builder.amend_records(survey.seen, "so that `doctor` can warn before it expires", |record| {
+        record.clients.insert(name.clone(), client.clone());
+    });
+    Ok(builder.plan)
+}

@@ -1,0 +1,93 @@
+//! A rebuild from a snapshot.
+
+use provision_spec::{Line, Version};
+
+use super::sequence::Sequence;
+use super::{LOG_BYTES, begin, is_supplied, require_room, roster, survey, under_way};
+use crate::record::{Intent, Origin};
+use crate::refusal::Refusal;
+use crate::step::{Consent, Plan};
+use crate::survey::Inputs;
+
+/// A snapshot that has been verified.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SnapshotFacts {
+    pub sha256: String,
+    pub size: u64,
+    pub revision: i64,
+    pub line: Option<Line>,
+    pub auth_enabled: bool,
+    /// The cluster that its manifest names.
+    pub cluster: Option<String>,
+}
+
+impl SnapshotFacts {
+    /// For the file as it is sent, what is unpacked from it, and the log.
+    pub(crate) fn room(&self) -> u64 {
+        self.size.saturating_mul(2).saturating_add(LOG_BYTES)
+    }
+
+    /// etcd's own tools accept a newer snapshot without a word.
+    pub(crate) fn require_readable_by(&self, version: Version) -> Result<(), Refusal> {
+        let own = version.minor_line();
+        match self.line.filter(|line| *line > own || line.minor + 1 < own.minor) {
+            None => Ok(()),
+            Some(line) => Err(Refusal::UnsafeVersion {
+                message: format!(
+                    "the snapshot is from etcd {line}, which {version} cannot be trusted to read"
+                ),
+                hint: format!(
+                    "set etcd.version to a {line} release, restore, and change the version afterwards"
+                ),
+            }),
+        }
+    }
+}
+
+pub fn restore(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusal> {
+    let survey = survey(inputs)?;
+    survey.require_settled(|intent| matches!(intent, Intent::Rebuild(_)))?;
+    let cluster = survey.cluster;
+    snapshot.require_readable_by(cluster.etcd.version)?;
+    if snapshot.auth_enabled && !cluster.tls.enabled {
+        return Err(Refusal::Unsupported {
+            message: "the snapshot has authentication on, and without TLS nothing would let us in"
+                .into(),
+            hint: "set `tls.enabled: true`",
+        });
+    }
+
+    let founders: Vec<_> = survey.sites.iter().collect();
+    let origin = Origin::Snapshot { sha256: snapshot.sha256.clone() };
+    let rebuild = match under_way(&survey) {
+        Some(it) if it.origin == origin && it.founding.founders == roster(&survey, &founders) => {
+            it.clone()
+        }
+        _ => begin(&survey, &founders, origin, snapshot.revision),
+    };
+    for site in founders.iter().filter(|site| !is_supplied(site, &rebuild)) {
+        require_room(site, snapshot.room())?;
+    }
+
+    let mut sequence = Sequence::new(&survey, &founders, rebuild)?;
+    let builder = &mut sequence.builder;
+    if let Some(other) = snapshot.cluster.as_ref().filter(|other| *other != cluster.name.as_str()) {
+        builder.warn(format!("the snapshot is of the cluster {other}, not of {}", cluster.name));
+    }
+    if survey.seen.seen().any(|(_, host)| host.data.is_some()) {
+        let why = format!(
+            "the cluster goes back to revision {}; its present data is set aside",
+            snapshot.revision
+        );
+        builder.consent(Consent::Delete, why);
+    }
+    if snapshot.auth_enabled || cluster.auth.is_some() {
+        builder.warn(
+            "users and passwords come back as the snapshot has them; `apply` then converges them",
+        );
+    }
+    sequence.prepare()?;
+    sequence.unpack();
+    sequence.commit_and_halt()?;
+    sequence.bring_up()
+}

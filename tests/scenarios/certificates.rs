@@ -1,0 +1,133 @@
+//! Renewal, rotation, other people's CAs, and the move to TLS.
+
+use crate::support::*;
+
+/// etcdctl with the CAs that clients are told to trust, and the pair at `pair`.
+fn as_client(world: &World, pair: &str, arguments: &str) -> Run {
+    world.bare_etcdctl(&format!("--cacert=pki/lab/ca.pem --cert={pair}.pem --key={pair}-key.pem --command-timeout=3s {arguments}"))
+}
+
+fn served_serial(world: &World, index: usize) -> String {
+    let script = format!(
+        "openssl s_client -connect {}:2379 -cert pki/lab/admin.pem -key pki/lab/admin-key.pem </dev/null 2>/dev/null | openssl x509 -noout -serial",
+        world.host(index).address()
+    );
+    Run::of(world.lab.command("sh").args(["-c", &script])).exits(0).stdout
+}
+
+#[test]
+fn renewal_restarts_nothing_and_a_rotation_survives_kills() -> Result<()> {
+    let world = World::running(3, 3)?;
+    world.as_planned("certs issue apiserver --san *.example.com");
+    Writer::during(&world, || {
+        let (pids, serial) = (world.pids(0..3), served_serial(&world, 1));
+        world.as_planned("certs renew");
+        assert_ne!(served_serial(&world, 1), serial);
+        world.edit(|it| it["tls"] = json!({"sans": ["etcd.example.com"]}));
+        world.apply("");
+        world.run("certs list").exits(0).says("etcd.example.com").says("*.example.com");
+        assert_eq!(world.pids(0..3), pids);
+
+        let old_key = std::fs::read_to_string(world.path("pki/lab/ca-key.pem"))?;
+        world.kill_after("certs rotate-ca", |step| step.ends_with("/restart"));
+        world.untouched_by(|| world.run("apply").exits(4).says("certs rotate-ca"));
+        world.kill_after_each_step("certs rotate-ca", || {});
+        let files = std::fs::read_dir(world.path("pki/lab"))?
+            .map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap());
+        assert_eq!(files.filter(|text| *text == old_key).count(), 1, "the old key is not archived");
+        as_client(&world, "pki/lab/apiserver", "endpoint health").exits(0);
+        assert_eq!(world.apply("").done(), [""; 0]);
+
+        world.untouched_by(|| {
+            world.run("certs rotate-ca --finish").exits(4).says("still on it: apiserver")
+        });
+        world.kill_after_each_step("certs rotate-ca --finish --yes", || {});
+        Ok(())
+    })?;
+    world.assert_healthy();
+    as_client(&world, "pki/lab/apiserver", "get key").exits(1);
+    assert_eq!(std::fs::read_to_string(world.path("pki/lab/ca.pem"))?.matches("BEGIN").count(), 1);
+    assert_eq!(world.apply("").done(), [""; 0]);
+    Ok(())
+}
+
+#[test]
+fn expired_certificates_and_a_lost_ca_key_are_recovered_from() -> Result<()> {
+    let world = World::running(3, 3)?;
+    world.etcdctl("put kept yes").exits(0);
+    // The run may or may not outlast what it issues.
+    world.edit(|it| it["tls"] = json!({"valid_for": "4s"}));
+    world.run("certs renew --health-timeout 1s");
+    world.edit(|it| it["tls"] = json!({}));
+    for host in world.lab.hosts() {
+        host.sh("systemctl stop etcd")?;
+    }
+    wait_until("all have expired", DEADLINE, || {
+        Ok((world.run("status").stdout.matches("have expired").count() == 3).then_some(()))
+    })?;
+    for host in world.lab.hosts() {
+        host.sh("systemctl start etcd")?;
+    }
+    world.run("apply").exits(0).never_says("restart ");
+    assert_eq!(world.get("kept"), "yes");
+
+    std::fs::remove_dir_all(world.path("pki"))?;
+    world.untouched_by(|| world.run("certs renew").exits(4).says("certs rotate-ca"));
+    world.as_planned("certs rotate-ca");
+    world.assert_healthy();
+    Ok(())
+}
+
+#[test]
+fn plain_http_moves_to_tls_and_survives_kills() -> Result<()> {
+    let world = World::new(3, 3)?;
+    world.edit(|it| it["tls"] = json!({"enabled": false}));
+    world.apply("");
+    let plain =
+        format!("--endpoints={} --command-timeout=2s endpoint health", world.endpoints().join(","));
+    Writer::during(&world, || {
+        world.edit(|it| it["tls"] = json!({"enabled": true}));
+        world.untouched_by(|| world.run("apply").exits(4).says("allow_plain_clients"));
+        world.edit(|it| it["tls"]["allow_plain_clients"] = json!(true));
+        world.kill_after_each_step("apply", || {});
+        world.bare_etcdctl(&plain).exits(0);
+        world.etcdctl("member list").exits(0).never_says("http://");
+
+        world.edit(|it| it["tls"] = json!({}));
+        world.apply("--allow cutoff");
+        Ok(())
+    })?;
+    world.assert_healthy();
+    world.bare_etcdctl(&plain).exits(1);
+    Ok(())
+}
+
+#[test]
+fn a_ca_from_cfssl_signs_a_cluster_and_gives_way_to_an_intermediate() -> Result<()> {
+    let world = World::new(1, 1)?;
+    let make = r#"
+        echo '{"CN": "corp", "key": {"algo": "rsa", "size": 2048}}' | cfssl gencert -initca - | cfssljson -bare corp
+        echo '{"CN": "etcd", "key": {"algo": "ecdsa", "size": 256}}' | cfssl genkey -initca - | cfssljson -bare sub
+        echo '{"signing": {"default": {"expiry": "87600h", "usages": ["cert sign"], "ca_constraint": {"is_ca": true}}}}' >sign.json
+        cfssl sign -ca corp.pem -ca-key corp-key.pem -config sign.json sub.csr | cfssljson -bare sub
+        cat corp.pem >>sub.pem
+    "#;
+    Run::of(world.lab.command("sh").args(["-ec", make])).exits(0);
+
+    world.edit(|it| it["tls"] = json!({"ca": {"cert": "corp.pem", "key": "sub-key.pem"}}));
+    world.untouched_by(|| world.run("apply").exits(2).says("key"));
+    world.edit(|it| it["tls"]["ca"]["key"] = json!("corp-key.pem"));
+    world.apply("");
+    world.assert_healthy();
+    assert!(!world.path("pki/lab/ca-key.pem").exists());
+    world.run("certs issue app").exits(0);
+
+    world.edit(|it| it["tls"] = json!({"ca": {"cert": "sub.pem", "key": {"file": "sub-key.pem"}}, "trust": ["corp.pem"]}));
+    world.apply("--allow downtime");
+    as_client(&world, "pki/lab/app", "endpoint health").exits(0);
+    world.edit(|it| it["tls"]["trust"] = json!([]));
+    world.apply("--allow downtime,cutoff");
+    world.assert_healthy();
+    as_client(&world, "pki/lab/app", "get key").exits(1);
+    Ok(())
+}
