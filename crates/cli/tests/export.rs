@@ -1,0 +1,229 @@
+//! `export`, from an inventory and a folder of certificates alone.
+
+#![cfg(test)]
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use provision_engine::clock;
+use provision_pki::{Authority, Folder, Request, Usage, inspect, key_matches, signer};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+const INVENTORY: &str = "
+name: prod
+etcd: {version: 3.5.30}
+members:
+  - {name: a, address: 192.0.2.11}
+  - {name: b, address: '2001:db8::12'}
+  - {name: c, address: c.example.com}
+";
+const AUTH: &str = "auth: {users: {patroni: {roles: [], password: {env: PASSWORD}}}}";
+const PASSWORD: &str = "no: \"it's\" \\ #$(x)\u{85}";
+const YEAR: u64 = 365 * 86_400;
+
+/// A folder whose name needs quoting in every format.
+struct Site(TempDir);
+
+impl Site {
+    fn empty() -> Self {
+        Self(tempfile::Builder::new().prefix("it's $(a) \"b\": #c\n").tempdir().unwrap())
+    }
+
+    fn with(more: &str) -> Self {
+        let site = Self::empty();
+        fs::write(site.path("cluster.yaml"), format!("{INVENTORY}{more}")).unwrap();
+        let ca = Authority::generate("prod", clock::now()).unwrap();
+        site.folder().create_ca(&ca).unwrap();
+        for (name, common_name) in [("admin", "root"), ("app", "app"), ("patroni", "")] {
+            site.issue(&ca, name, common_name, YEAR);
+        }
+        site.issue(&ca, "old", "old", 1);
+        site
+    }
+
+    fn issue(&self, ca: &Authority, name: &str, common_name: &str, seconds: u64) {
+        let request = Request {
+            common_name: common_name.into(),
+            sans: Vec::new(),
+            usage: Usage::Client,
+            now: clock::now() - 60,
+            valid_for: Duration::from_secs(seconds),
+        };
+        self.folder().write_pair(name, &ca.issue(&request).unwrap()).unwrap();
+    }
+
+    fn folder(&self) -> Folder {
+        Folder::new(&self.path("pki/prod"))
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().canonicalize().unwrap().join(name)
+    }
+
+    /// Returns stdout and stderr.
+    #[track_caller]
+    fn export(&self, arguments: &str, code: i32) -> (String, String) {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_etcdctl-provision"));
+        command.current_dir(self.0.path()).env("PASSWORD", PASSWORD);
+        let output = command.arg("export").args(arguments.split(' ')).output().unwrap();
+        let [out, err] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+        assert_eq!(output.status.code(), Some(code), "{arguments}\n{out}{err}");
+        (out, err)
+    }
+
+    /// The documents, which have to be the same in YAML and in JSON.
+    #[track_caller]
+    fn documents(&self, arguments: &str) -> Vec<Value> {
+        let yaml = self.export(arguments, 0).0;
+        let documents: Vec<Value> =
+            yaml.split("\n---\n").map(|it| serde_saphyr::from_str(it).unwrap()).collect();
+        let json = self.export(&format!("{arguments} --format json"), 0).0;
+        let json: Value = serde_json::from_str(&json).unwrap();
+        assert_eq!(json, json!({"format": 1, "documents": documents}));
+        documents
+    }
+
+    #[track_caller]
+    fn refuses(&self, arguments: &str, words: &str) {
+        let (stdout, stderr) = self.export(arguments, 2);
+        assert!(stdout.is_empty() && stderr.contains(words), "{arguments}\n{stdout}{stderr}");
+    }
+}
+
+fn data(secret: &Value, key: &str) -> String {
+    let bytes = BASE64_STANDARD.decode(secret["data"][key].as_str().unwrap()).unwrap();
+    String::from_utf8(bytes).unwrap()
+}
+
+#[test]
+fn what_the_operator_reads() {
+    let site = Site::with("");
+    let page = ["env", "kubeadm", "kubekey", "patroni", "prometheus"].map(|kind| {
+        let (stdout, stderr) = site.export(&format!("{kind} --client app --cert-dir /etc/tls"), 0);
+        format!("$ export {kind}\n{stderr}{stdout}")
+    });
+    insta::with_settings!({filters => vec![(r"\d{4}-\d\d-\d\d", "DATE")]}, {
+        insta::assert_snapshot!(page.join("\n"));
+    });
+}
+
+#[test]
+fn a_shell_and_a_yaml_reader_get_the_paths_as_they_are() {
+    let site = Site::with("");
+    let script = site.export("env", 0).0 + "printenv ETCDCTL_KEY";
+    let shown = Command::new("sh").args(["-c", &script]).output().unwrap().stdout;
+    let key = site.path("pki/prod/admin-key.pem");
+    assert_eq!(String::from_utf8(shown).unwrap(), format!("{}\n", key.display()));
+    assert_eq!(site.documents("kubeadm")[0]["etcd"]["external"]["keyFile"], json!(key));
+    assert!(site.export("kubeadm", 0).1.contains("this is the admin certificate"));
+}
+
+#[test]
+fn plain_http_names_no_files() {
+    let site = Site::with("tls: {enabled: false}");
+    assert!(site.export("env", 0).0.contains("unset ETCDCTL_CERT\n"));
+    let urls =
+        ["http://192.0.2.11:2379", "http://[2001:db8::12]:2379", "http://c.example.com:2379"];
+    assert_eq!(site.documents("kubeadm")[0]["etcd"]["external"], json!({"endpoints": urls}));
+    assert_eq!(site.documents("patroni")[0]["etcd3"]["protocol"], "http");
+    site.refuses("secret", "has no certificates");
+    site.refuses("env --client app", "has no TLS");
+}
+
+#[test]
+fn prometheus_prefers_the_metrics_port() {
+    let site = Site::empty();
+    fs::write(site.path("cluster.yaml"), INVENTORY.replace("30}", "30, metrics_port: 2381}"))
+        .unwrap();
+    let job = &site.documents("prometheus")[0]["scrape_configs"][0];
+    assert_eq!((&job["scheme"], &job["tls_config"]), (&json!("http"), &Value::Null));
+    assert_eq!(job["static_configs"][0]["targets"][1], "[2001:db8::12]:2381");
+}
+
+#[test]
+fn a_secret_holds_the_chosen_pair_and_no_other_key() {
+    let site = Site::with("");
+    let [ca, ca_key, cert, key] = ["ca", "ca-key", "app", "app-key"]
+        .map(|name| fs::read_to_string(site.path(&format!("pki/prod/{name}.pem"))).unwrap());
+    fs::write(site.path("pki/prod/ca.pem"), format!("{ca}{ca_key}")).unwrap();
+    let secret = &site.documents("secret --client app --name no -n 123")[0];
+    assert_eq!(secret["metadata"], json!({"name": "no", "namespace": "123"}));
+    assert_eq!(["ca.crt", "cert.pem", "key.pem"].map(|it| data(secret, it)), [ca, cert, key]);
+    site.refuses("secret --name Etcd", "lower-case");
+}
+
+#[test]
+fn a_certificate_that_cannot_work_is_not_exported() {
+    let site = Site::with("");
+    site.refuses("env --client nobody", "certs issue nobody");
+    site.refuses("secret --client old", "it expired on");
+    site.refuses("secret --client ca", "error:");
+    site.refuses("secret --client ../prod/app", "error:");
+    site.refuses("kubeadm --cert-dir pki", "absolute path");
+
+    site.issue(&Authority::generate("other", clock::now()).unwrap(), "alien", "x", YEAR);
+    site.refuses("kubekey --client alien", "no CA in ca.pem has signed it");
+    fs::copy(site.path("pki/prod/admin-key.pem"), site.path("pki/prod/app-key.pem")).unwrap();
+    site.refuses("env --client app", "is not its own");
+}
+
+#[test]
+fn under_auth_patroni_needs_a_nameless_certificate_and_a_password() {
+    let site = Site::with(AUTH);
+    site.refuses("patroni --client app", "--empty-cn");
+    site.refuses("patroni --client patroni --user root", "gives root none");
+    let block = &site.documents("patroni --client patroni")[0]["etcd3"];
+    assert_eq!((&block["username"], &block["password"]), (&json!("patroni"), &Value::Null));
+    let block = &site.documents("patroni --client patroni --with-password")[0]["etcd3"];
+    assert_eq!(block["password"], PASSWORD);
+    assert!(site.export("kubeadm --client app", 0).1.contains("auth.users does not declare"));
+}
+
+#[test]
+fn helm_needs_no_inventory_and_repeats_itself() {
+    let site = Site::empty();
+    site.documents("helm --only values");
+    assert!(!site.path("pki").exists());
+
+    let flags = "helm --release kv -n shop";
+    let [secret, values] = &site.documents(flags)[..] else { panic!("not two documents") };
+    assert_eq!(secret["metadata"], json!({"name": "kv-etcd-tls", "namespace": "shop"}));
+    assert_eq!(values["fullnameOverride"], "kv-etcd");
+    assert_eq!(values["auth"]["rbac"]["existingSecret"], Value::Null);
+    for side in [&values["auth"]["client"], &values["auth"]["peer"]] {
+        assert_eq!(side["existingSecret"], secret["metadata"]["name"]);
+        let [ca, cert, key] = ["caFilename", "certFilename", "certKeyFilename"]
+            .map(|value| data(secret, side[value].as_str().unwrap()));
+        assert!(signer(&cert, &ca).is_some() && key_matches(&cert, &key));
+    }
+
+    let wider = &site.documents(&format!("{flags} --san kv.example.com --empty-cn"))[0];
+    assert_eq!(data(wider, "ca.crt"), data(secret, "ca.crt"));
+    let leaf = inspect(&data(wider, "cert.pem")).unwrap().remove(0);
+    assert!(leaf.common_name.is_empty());
+    assert!(leaf.sans.iter().any(|name| name.to_string() == "kv.example.com"));
+    site.refuses("helm --release 1st", "--fullname");
+}
+
+#[test]
+fn helm_takes_a_clusters_ca_or_a_password_only_when_told_to() {
+    let site = Site::with("auth: {root_password: {env: PASSWORD}}");
+    let prod = fs::read_to_string(site.path("pki/prod/ca.pem")).unwrap();
+    let is_prods = |secret: &Value| signer(&data(secret, "cert.pem"), &prod).is_some();
+    let [secret] = &site.documents("helm --only secrets")[..] else { panic!("not one Secret") };
+    assert!(!is_prods(secret));
+    assert!(is_prods(&site.documents("helm --ca-dir pki/prod")[0]));
+    assert!(site.export("helm --ca-dir pki/prod", 0).1.contains("gives access too"));
+
+    let [_, root, values] = &site.documents("helm --root-password-env PASSWORD")[..] else {
+        panic!("not three documents")
+    };
+    let rbac = &values["auth"]["rbac"];
+    assert_eq!(rbac["existingSecret"], root["metadata"]["name"]);
+    assert_eq!(data(root, rbac["existingSecretPasswordKey"].as_str().unwrap()), PASSWORD);
+    site.refuses("helm --root-password-file nowhere", "cannot read the secret");
+}
