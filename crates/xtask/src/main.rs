@@ -5,6 +5,7 @@ mod run;
 
 use std::ffi::OsString;
 use std::path::Path;
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use clap::Parser;
@@ -13,6 +14,8 @@ use crate::run::{as_root, cargo, is_root, run, sudo};
 
 /// Labs boot side by side, and more of them than this starve etcd on a small machine.
 const TEST_THREADS: &str = "3";
+/// Names the folder of the programs that `consumers` fetches.
+const CONSUMERS: &str = "PROVISION_CONSUMERS";
 
 /// Chores for working on etcdctl-provision. Each asks for sudo when it needs root.
 #[derive(Parser)]
@@ -21,6 +24,12 @@ enum Task {
     /// Run every test of the workspace
     Test {
         /// Passed to the test binaries: a filter, --nocapture, --test-threads N
+        #[arg(last = true)]
+        args: Vec<OsString>,
+    },
+    /// Run Kubernetes, Patroni and Prometheus on our exports, after fetching them
+    Consumers {
+        /// Passed to the test binary, as for test
         #[arg(last = true)]
         args: Vec<OsString>,
     },
@@ -41,7 +50,8 @@ fn main() -> Result<()> {
     // A build replaces this file, after which the kernel reports its path as deleted.
     let xtask = std::env::current_exe().context("cannot find the running program")?;
     match Task::parse() {
-        Task::Test { args } => test(&xtask, &args),
+        Task::Test { args } => run(tests(&xtask)?.arg("--").args(args)),
+        Task::Consumers { args } => consumers(&xtask, &args),
         Task::Demo { keep, built } => demo(&xtask, keep, built),
         Task::Prepare => prepare(&xtask),
     }
@@ -51,7 +61,8 @@ fn prepare(xtask: &Path) -> Result<()> {
     if is_root() { provision_lab::prepare() } else { run(as_root(xtask).arg("prepare")) }
 }
 
-fn test(xtask: &Path, args: &[OsString]) -> Result<()> {
+/// Builds all that the tests need, and returns the `cargo test` that runs them as root.
+fn tests(xtask: &Path) -> Result<Command> {
     // The scenarios run the product's binary. Building it along with the tests gives its
     // dependencies the same features, so that they compile once.
     run(cargo().args(["build", "--workspace", "--bins", "--tests"]))?;
@@ -69,7 +80,22 @@ fn test(xtask: &Path, args: &[OsString]) -> Result<()> {
     if std::env::var_os("RUST_TEST_THREADS").is_none() {
         tests.env("RUST_TEST_THREADS", TEST_THREADS);
     }
-    run(tests.arg("--").args(args))
+    Ok(tests)
+}
+
+fn consumers(xtask: &Path, args: &[OsString]) -> Result<()> {
+    // Patroni runs as nobody, who may not be able to see into a home folder.
+    let dir =
+        std::env::var_os(CONSUMERS).unwrap_or("/var/cache/etcdctl-provision-consumers".into());
+    let dir = std::path::absolute(dir)?;
+    // sudo has a PATH of its own, and micromamba is often installed for one user.
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let mut fetch = if is_root() { Command::new("sh") } else { as_root("sh".as_ref()) };
+    run(fetch.args(["-c", include_str!("scripts/consumers.sh"), "sh"]).arg(&dir).arg(path))?;
+
+    let mut tests = tests(xtask)?;
+    tests.env(CONSUMERS, dir).args(["--test", "scenarios", "tools::consumers", "--", "--ignored"]);
+    run(tests.args(args))
 }
 
 fn demo(xtask: &Path, keep: bool, built: bool) -> Result<()> {
