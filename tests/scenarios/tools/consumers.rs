@@ -46,7 +46,7 @@ impl Drop for Server {
 }
 
 fn await_output(what: &str, wanted: &str, run: impl Fn() -> Run) -> Result<()> {
-    wait_until(what, 2 * DEADLINE, || Ok(run().stdout.contains(wanted).then_some(())))
+    wait_until(what, DEADLINE, || Ok(run().stdout.contains(wanted).then_some(())))
 }
 
 fn kubectl(world: &World, arguments: &str) -> Command {
@@ -192,7 +192,8 @@ fn start_patroni(world: &World, home: &std::path::Path) -> Result<Server> {
     let libraries = format!("debian/usr/lib/{}-linux-gnu", std::env::consts::ARCH);
     command.env("LD_LIBRARY_PATH", fetched(&libraries));
     command.env("PYTHONPATH", fetched("debian/usr/lib/python3/dist-packages"));
-    Server::start(command.env("PATRONI_ETCD3_PASSWORD", "sesame"), world.path("patroni.log"))
+    command.envs([("PATRONI_ETCD3_PASSWORD", "sesame"), ("PATRONI_ETCD3_PROTOCOL", "https")]);
+    Server::start(&mut command, world.path("patroni.log"))
 }
 
 #[test]
@@ -214,8 +215,10 @@ fn with_auth_on_patroni_leads_and_prometheus_scrapes() -> Result<()> {
     let home = tempfile::tempdir()?;
     let _patroni = start_patroni(&world, home.path())?;
     await_output("Patroni has taken its leader key", "pg1", || {
-        world.run("etcdctl -- get /service/shop/leader")
+        world.etcdctl("get /service/shop/leader")
     })?;
+
+    world.run("etcdctl -- get /service/shop/leader").exits(0).says("pg1");
 
     let job = world.run("export prometheus --client prometheus").exits(0).stdout;
     world.write("prometheus.yaml", &format!("{job}global: {{scrape_interval: 1s}}\n"));

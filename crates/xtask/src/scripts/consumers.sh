@@ -27,7 +27,7 @@ if [ ! -d "$out/debian" ]; then
     # This takes the named packages, and whatever they need that this machine lacks.
     apt-get install -qq --download-only --reinstall --no-install-recommends \
         -o Dir::Cache::archives="$work/debs" -o APT::Sandbox::User=root -o Debug::NoLocking=true \
-        patroni python3-etcd prometheus "$postgresql" "postgresql-client-${postgresql#*-}"
+        patroni python3-etcd python3-idna prometheus "$postgresql" "postgresql-client-${postgresql#*-}"
     for package in "$work"/debs/*.deb; do
         dpkg-deb -x "$package" "$work"
     done

@@ -92,7 +92,10 @@ pub fn patroni(context: &Context, flags: &Patroni) -> Result<Exported, Failure> 
     if flags.with_password {
         etcd3["password"] = password.read()?.into();
     } else {
-        comment.get_or_insert_default().push_str("\nPut the password in PATRONI_ETCD3_PASSWORD.");
+        comment.get_or_insert_default().push_str(
+            "\nPut the password in PATRONI_ETCD3_PASSWORD, and set PATRONI_ETCD3_PROTOCOL=https:\n\
+             Patroni ignores the first unless it finds a variable like the second.",
+        );
     }
     Ok(Exported::one(comment, json!({"etcd3": etcd3})))
 }
