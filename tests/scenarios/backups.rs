@@ -84,3 +84,44 @@ fn a_full_cluster_is_compacted_and_a_drill_loses_nothing() -> Result<()> {
     world.etcdctl("put key small").exits(0);
     Ok(())
 }
+
+/// Runs a command to its end, and returns the most memory that it was seen to hold, in MB.
+fn peak_memory(world: &World, arguments: &str) -> Result<u64> {
+    let mut child = world.command(arguments).spawn()?;
+    let (status, mut peak) = (format!("/proc/{}/status", child.id()), 0);
+    let ended = wait_until("it ends", DEADLINE * 20, || {
+        let status = std::fs::read_to_string(&status)?;
+        let mark = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok());
+        peak = mark.unwrap_or(peak);
+        Ok(child.try_wait()?)
+    })?;
+    assert!(ended.success());
+    Ok(peak * 1024 / 1_000_000)
+}
+
+#[test]
+#[ignore = "takes minutes and 10 GB; docs/backups.md has the command"]
+fn two_gibibytes_pass_through_a_small_controller() -> Result<()> {
+    let world = World::new(1, 1)?;
+    world.host(0).mount_tmpfs("/var/lib/etcd", 8 << 30)?;
+    world.edit(|it| it["tls"] = json!({"enabled": false}));
+    world.set_setting("quota-backend-bytes", json!(4_u64 << 30));
+    // Or etcd would hold the whole log in memory as well.
+    world.set_setting("snapshot-count", json!(100));
+    world.apply("");
+    world.host(0).sh("head -c 1400000 /dev/urandom >/run/value; for key in $(seq 1540); do etcdctl put $key </run/value; done")?;
+
+    let snapshot = tempfile::tempdir_in("/var/tmp")?;
+    let snapshot = snapshot.path().join("large.db");
+    let backup = peak_memory(&world, &format!("backup --out {}", snapshot.display()))?;
+    let restore = peak_memory(&world, &format!("restore {} --yes", snapshot.display()))?;
+    println!(
+        "{} bytes: backup peaked at {backup} MB, restore at {restore} MB",
+        snapshot.metadata()?.len()
+    );
+    assert!(snapshot.metadata()?.len() > 2 << 30 && backup < 100 && restore < 100);
+    world.etcdctl("get 1540 --keys-only").exits(0).says("1540");
+    Ok(())
+}

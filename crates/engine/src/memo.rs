@@ -55,3 +55,16 @@ pub(crate) fn remember(cluster: &Cluster, memo: Option<Memo>) -> Result<(), Fail
     };
     crate::local::write_json(&path, &Stored { format: FORMAT, memo }, 0o644)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_memo_of_format_1_opens() {
+        let text = r#"{"format": 1, "identity": "5f", "serial": 3, "members": [{"slot": "a@192.0.2.1/1",
+            "name": "a", "peer_url": "https://192.0.2.1:2380", "standing": "voter", "route": {"port": 2222}}]}"#;
+        let Stored { memo, .. } = stored::parse(text, FORMAT).unwrap();
+        assert_eq!((memo.serial, memo.members[0].route.port), (3, Some(2222)));
+    }
+}

@@ -1,0 +1,102 @@
+//! Keeps the manual in step with the binary.
+
+#![cfg(test)]
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+type Flags = BTreeSet<String>;
+
+fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+fn run(folder: &Path, arguments: &str) -> Output {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_etcdctl-provision"));
+    command.current_dir(folder).args(arguments.split_whitespace()).output().unwrap()
+}
+
+/// The flags of every command that has none under it.
+fn commands(name: &str, found: &mut BTreeMap<String, Flags>) {
+    let help = String::from_utf8(run(&repository(), &format!("{name} -h")).stdout).unwrap();
+    let entries = |heading: &str| {
+        let section = help.split("\n\n").find_map(|section| section.strip_prefix(heading));
+        let lines = section.unwrap_or_default().lines().filter(|line| !line.starts_with("       "));
+        lines
+            .map(|line| line.split_whitespace().map(str::to_owned).collect())
+            .collect::<Vec<Vec<_>>>()
+    };
+    let below = entries("Commands:\n");
+    if below.is_empty() {
+        let flags = entries("Options:\n").into_iter();
+        let flags = flags.filter_map(|words| words.into_iter().find(|word| word.starts_with("--")));
+        found.insert(name.trim().to_owned(), flags.collect());
+    }
+    for words in below.iter().filter(|words| words[0] != "help") {
+        commands(&format!("{name} {}", words[0]), found);
+    }
+}
+
+#[test]
+fn the_page_of_commands_has_every_command_with_its_flags() {
+    let page = std::fs::read_to_string(repository().join("docs/commands.md")).unwrap();
+    let rows = |heading: &str| {
+        let section = page.split("\n## ").find(|section| section.starts_with(heading)).unwrap();
+        let rows = section.lines().filter(|line| line.starts_with("| `"));
+        rows.map(|row| row.split('|').skip(1).collect()).collect::<Vec<Vec<_>>>()
+    };
+    let flags = |cell: &str| {
+        cell.split('`').filter(|it| it.starts_with("--")).map(str::to_owned).collect::<Flags>()
+    };
+    let shared = |heading| rows(heading).iter().flat_map(|row| flags(row[0])).collect::<Flags>();
+    let documented = rows("The commands").into_iter().map(|row| {
+        let mut all = &shared("Flags of every command") | &flags(row[1]);
+        if row[0].contains('✎') {
+            all.extend(shared("Flags of the commands that change"));
+        }
+        (row[0].split('`').nth(1).unwrap().to_owned(), all)
+    });
+
+    let mut actual = BTreeMap::new();
+    commands("", &mut actual);
+    assert_eq!(documented.collect::<BTreeMap<_, _>>(), actual);
+}
+
+#[test]
+fn every_link_between_pages_leads_to_a_file_and_a_heading() {
+    let docs =
+        std::fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    for page in docs.filter(|path| path.is_file()).chain([repository().join("README.md")]) {
+        let text = std::fs::read_to_string(&page).unwrap();
+        let links = text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap());
+        for link in links.filter(|link| !link.contains("://")) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            assert!(target.exists(), "{page:?} links to {link}");
+            let has_heading = || {
+                let text = std::fs::read_to_string(&target).unwrap();
+                let mut headings =
+                    text.lines().filter_map(|line| line.trim_start_matches('#').strip_prefix(' '));
+                headings.any(|it| {
+                    it.to_lowercase().replace(['`', ',', '\''], "").replace(' ', "-") == anchor
+                })
+            };
+            assert!(anchor.is_empty() || has_heading(), "{page:?} links to {link}");
+        }
+    }
+}
+
+#[test]
+fn the_readmes_inventory_and_the_starter_are_valid_and_init_overwrites_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let code = |arguments| run(folder.path(), arguments).status.code();
+    assert_eq!((code("init"), code("validate")), (Some(0), Some(0)));
+    assert!(folder.path().join("cluster.schema.json").exists());
+
+    let readme = std::fs::read_to_string(repository().join("README.md")).unwrap();
+    let inventory = readme.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
+    std::fs::write(folder.path().join("cluster.yaml"), inventory).unwrap();
+    assert_eq!((code("init"), code("validate")), (Some(2), Some(0)));
+    assert_eq!(std::fs::read_to_string(folder.path().join("cluster.yaml")).unwrap(), inventory);
+}
