@@ -79,6 +79,8 @@ fn a_full_cluster_is_compacted_and_a_drill_loses_nothing() -> Result<()> {
     assert_eq!((world.pids(0..3), world.host(2).sh("ls -A /var/lib/etcd")?), (pids, files));
 
     // The alarm travels in the snapshot.
+    world.set_setting("quota-backend-bytes", json!(500_000));
+    world.run("restore full.db --yes").exits(4).says("exceed the quota");
     world.set_setting("quota-backend-bytes", json!(100_000_000));
     world.run("restore full.db --yes").exits(0);
     world.etcdctl("put key small").exits(0);

@@ -157,3 +157,29 @@ fn a_raised_quota_cures_a_full_database() -> Result<()> {
     world.etcdctl("put key small").exits(0);
     Ok(())
 }
+
+#[test]
+fn a_move_never_deletes_the_place_that_it_moves_to() -> Result<()> {
+    let world = World::new(1, 1)?;
+    world.host(0).sh("mkdir /srv/fast; ln -s /srv/fast /srv/alias")?;
+    world.edit(|it| it["etcd"]["data_dir"] = json!("/srv/fast"));
+    world.apply("");
+    world.etcdctl("put kept yes").exits(0);
+    for dir in ["/srv/alias", "/srv/fast/member/snap/inner"] {
+        world.edit(|it| it["etcd"]["data_dir"] = json!(dir));
+        world.run("apply --allow downtime").exits(4).says("cannot move there");
+    }
+
+    world.edit(|it| {
+        (it["etcd"]["data_dir"], it["etcd"]["wal_dir"]) =
+            (json!("/srv/big"), json!("/srv/alias/wal"))
+    });
+    world.apply("--allow downtime");
+    world.as_planned("restart --allow downtime");
+    assert_eq!(world.get("kept"), "yes");
+
+    // The log alone is not the member's data.
+    world.host(0).sh("systemctl stop etcd; rm -r /srv/big/member")?;
+    world.run("apply").exits(4).says("lost its data");
+    Ok(())
+}

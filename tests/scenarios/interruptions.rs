@@ -77,7 +77,7 @@ fn a_roll_stops_when_a_second_member_a_link_or_a_host_fails() -> Result<()> {
         let began =
             |index: &usize| world.host(*index).exists(format!("/run/began-{round}")).unwrap();
         let paused =
-            wait_until("a member is being restarted", DEADLINE, || Ok((0..3).find(began)))?;
+            wait_until("a member is being restarted", DEADLINE, || Ok((0..3).find(began))).unwrap();
         Ok((apply, paused))
     };
     let resume = |round: u32| {

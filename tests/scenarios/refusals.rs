@@ -97,13 +97,14 @@ fn two_runs_are_kept_apart_and_ctrl_c_stops_at_a_safe_point() -> Result<()> {
     let mut first = world.spawn("apply");
     wait_until("the first run is at work", DEADLINE, || {
         Ok(world.host(0).exists("/run/began")?.then_some(()))
-    })?;
+    })
+    .unwrap();
     world.run("apply --lock-timeout 0s").exits(4).says(&format!("pid {}", first.id()));
 
     Run::of(world.lab.command("kill").args(["-INT", &first.id().to_string()])).exits(0);
     let mut said = BufReader::new(first.stderr.take().unwrap()).lines().map(Result::unwrap);
     assert!(said.any(|line| line.contains("stopping after")));
-    world.host(0).sh("touch /run/go")?;
+    world.host(0).sh("touch /run/go").unwrap();
     let rest: Vec<_> = said.collect();
     assert_eq!(first.wait()?.code(), Some(1));
     assert!(

@@ -40,7 +40,7 @@ impl Session {
             let secret =
                 declared.get(&user).and_then(|it| it.password.as_ref()).filter(|_| enabled);
             let password_matches = match secret.and_then(|secret| secret.read().ok()) {
-                Some(password) => Some(client.password_matches(&user, &password).await?),
+                Some(password) => client.password_matches(&user, &password).await?,
                 None => None,
             };
             let roles = client.roles_of(&user).await?.into_iter().collect();

@@ -29,10 +29,11 @@ pub enum Measurement {
         revision: i64,
         took_ms: u128,
     },
-    /// Where a member's old data is kept.
+    /// Where a member's old data is kept, and how far it had come if the member could be asked.
     SetAside {
         member: String,
         path: String,
+        raft_index: Option<u64>,
     },
 }
 

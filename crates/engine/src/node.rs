@@ -1,6 +1,7 @@
 //! One connected host: its shell, and its member's API through the same connection.
 
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use provision_plan::flags::Flags;
 use provision_plan::ids::{ClusterId, HostId, MemberId};
 use provision_plan::observed::{Alarm, Api, EtcdMember, Process, Pulse, Report};
 use provision_spec::{Line, Version};
-use provision_ssh::{Output, RunError};
+use provision_ssh::{Output, RunError, TunnelError};
 
 use crate::failure::Failure;
 use crate::script::{Facts, Script, property};
@@ -24,6 +25,8 @@ pub(crate) struct Node {
     pub id: HostId,
     pub ssh: provision_ssh::Host,
     api: Mutex<Option<Connection>>,
+    /// The last tunnel failed for a reason that says nothing about etcd.
+    tunnel_broken: Arc<AtomicBool>,
 }
 
 /// Kept for as long as the process and the credentials stay the same.
@@ -37,7 +40,7 @@ struct Connection {
 
 impl Node {
     pub fn new(id: HostId, ssh: provision_ssh::Host) -> Self {
-        Self { id, ssh, api: Mutex::new(None) }
+        Self { id, ssh, api: Mutex::new(None), tunnel_broken: Arc::default() }
     }
 
     /// Runs a script that has to succeed, and returns what it printed.
@@ -107,7 +110,12 @@ impl Node {
                 || !matches!(property(state, "Job"), "" | "0"),
         };
         let api = match self.connect(pid, &Flags::parse(command_line.lines()), facts) {
-            Ok(client) => ask(&client).await,
+            Ok(client) => match ask(&client).await {
+                Api::Silent(cause) if self.tunnel_broken.load(Ordering::Relaxed) => {
+                    Api::Barred(cause)
+                }
+                api => api,
+            },
             Err(api) => api,
         };
         Pulse { process, api }
@@ -141,12 +149,16 @@ impl Node {
     }
 
     pub fn dial(&self, port: u16) -> Dial {
-        let ssh = self.ssh.clone();
+        let shared = (self.ssh.clone(), self.tunnel_broken.clone());
         Arc::new(move || {
-            let ssh = ssh.clone();
+            let (ssh, broken) = shared.clone();
             Box::pin(async move {
-                let tunnel = ssh.tunnel("127.0.0.1", port).await.map_err(io::Error::other)?;
-                Ok(Box::new(tunnel) as Box<dyn Stream>)
+                let tunnel = ssh.tunnel("127.0.0.1", port).await;
+                broken.store(
+                    !matches!(tunnel, Ok(_) | Err(TunnelError::Refused { .. })),
+                    Ordering::Relaxed,
+                );
+                Ok(Box::new(tunnel.map_err(io::Error::other)?) as Box<dyn Stream>)
             })
         })
     }

@@ -172,7 +172,7 @@ fn additions(
     }
     if !unchecked.is_empty() {
         builder.warn(format!(
-            "unchecked, as they are not at hand: the passwords of {}",
+            "unchecked: the password of {} (not at hand, or the user was made unable to have one)",
             unchecked.join(", ")
         ));
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write as _;
 
-use provision_inventory::{Attrs, BinarySource, Cluster, Member, Rendered, Resource, Task};
+use provision_inventory::{Attrs, Backup, BinarySource, Cluster, Member, Rendered, Resource, Task};
 use provision_spec::Arch;
 
 use crate::action::Generation;
@@ -142,6 +142,34 @@ pub fn inventory_digest(cluster: &Cluster) -> Result<String, Refusal> {
         format!("tls {} {}", tls.enabled, tls.allow_plain_clients),
     ];
     lines.extend(tls.sans.iter().map(|san| format!("san {san}")));
+    let cas = tls
+        .ca
+        .iter()
+        .map(|own| ("ca", &own.cert))
+        .chain(tls.trust.iter().map(|file| ("trust", file)));
+    lines.extend(
+        cas.map(|(role, file)| {
+            format!("{role} {}", file.file_name().unwrap_or_default().display())
+        }),
+    );
+    if let Some(Backup { schedule, keep, dir, after }) = &cluster.backup {
+        lines.push(format!(
+            "backup {schedule} {keep} {dir} {}",
+            after.as_deref().unwrap_or_default()
+        ));
+    }
+    if let Some(auth) = &cluster.auth {
+        for (name, user) in auth.accounts() {
+            lines.push(format!("user {name} {}", user.password.is_some()));
+            lines.extend(user.roles.iter().map(|role| format!("user {name} has {role}")));
+        }
+        for (role, grants) in &auth.roles {
+            lines.push(format!("role {role}"));
+            lines.extend(
+                grants.iter().map(|(keys, it)| format!("role {role} {} {keys}", it.name())),
+            );
+        }
+    }
     for member in &cluster.members {
         let mut line = format!("member {} {}", member.name, member.address);
         let places = layout::data_dirs(member).map(ToString::to_string);

@@ -116,6 +116,13 @@ fn foresee(
     site: &Site,
     returning: &[&HostId],
 ) -> Result<(), Refusal> {
+    if survey.live().is_none() && site.host.pulse.is_running() {
+        // The hosts that we cannot ask may be the rest of a quorum that needs this member.
+        survey.require_sight(
+            survey.seen.hosts.iter().filter(|(id, _)| !survey.terms.gives_up(id)),
+            true,
+        )?;
+    }
     let Some(live) = survey.live().filter(|_| survey.serves(&site.id)) else { return Ok(()) };
     let serving =
         |id| survey.pulses.values().filter_map(|it| it.serving()).any(|it| it.member_id == id);

@@ -115,6 +115,8 @@ pub struct Data {
 pub struct Volume {
     /// The mount point that the directory is on, or would be on.
     pub mount: String,
+    /// Its device and inode, if it exists: equal for two paths that lead to one directory.
+    pub inode: Option<String>,
     /// A mount point above or at the directory that `/etc/fstab` lists and that is not mounted.
     pub unmounted: Option<String>,
     pub entries: BTreeSet<String>,

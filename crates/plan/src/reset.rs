@@ -1,7 +1,6 @@
 //! Plans `reset`: undoes what the hosts' records list, and nothing else.
 
 use crate::action::Action;
-use crate::ids::HostId;
 use crate::observed::Host;
 use crate::record::{Intent, Listed, Record, Thing, undo_order};
 use crate::refusal::Refusal;
@@ -43,8 +42,9 @@ pub fn plan(inputs: Inputs, reset: Reset) -> Result<Plan, Refusal> {
         builder.warn(format!("the scheduled snapshots in {} stay on the hosts", backup.dir));
     }
 
-    // The intent is written only after the snapshot, so a resumed run has one already.
-    if !reset.no_backup && !resumed {
+    // The intent is written only after the snapshot, so a resumed run has one already, unless the
+    // cluster has gone on taking writes.
+    if !reset.no_backup && (!resumed || survey.live().is_some()) {
         last_snapshot(&survey, &mut builder);
     }
     let (serial, intent) =
@@ -111,16 +111,19 @@ fn wipe(record: &Record) -> Action {
     Action::Wipe(dirs.collect())
 }
 
-/// From a member that has a quorum behind it, else from the one that has seen the most.
+/// From one member that has a quorum behind it. Without one there is no telling whose data is the
+/// newest, so everyone's is saved.
 fn last_snapshot(survey: &Survey, builder: &mut Builder) {
-    let rank = |id: &HostId, host: &Host| {
-        let revision = host.pulse.report().filter(|_| !survey.serves(id)).map(|it| it.revision);
-        (survey.holds_data(host), survey.serves(id), revision, std::cmp::Reverse(id.clone()))
-    };
-    let holders = survey.seen.seen().filter(|(_, host)| host.record.is_some());
-    let holders = holders.filter_map(|(id, host)| Some((id, host, host.data.as_ref()?)));
-    if let Some((id, _, data)) = holders.max_by_key(|(id, host, _)| rank(id, host)) {
-        let action = Action::LastSnapshot { database: data.storage.snap().join("db") };
-        builder.alone(Some(id), action, "a last copy, on this machine");
+    let ours = || survey.seen.seen().filter(|(_, host)| host.record.is_some());
+    let holders = || ours().filter_map(|(id, host)| Some((id, host, host.data.as_ref()?)));
+    for (id, _, data) in holders() {
+        let mut peers = holders().filter(|(.., other)| other.cluster_id == data.cluster_id);
+        if peers
+            .find(|(_, host, _)| host.pulse.serving().is_some())
+            .is_none_or(|(first, ..)| first == id)
+        {
+            let action = Action::LastSnapshot { database: data.storage.snap().join("db") };
+            builder.alone(Some(id), action, "a last copy, on this machine");
+        }
     }
 }

@@ -68,10 +68,16 @@ impl Trust {
             ([], _) => vec![local.ca.as_ref().unwrap_or(fresh).clone()],
             _ if never_ran => vec![fresh.clone()],
             _ if tls.ca.is_some() => local.ca.iter().cloned().collect(),
-            ([old], CertificateWish::RotateCa) => {
+            // With older CAs behind it, the signer's rotation goes on, unless its key is lost too.
+            ([old, older @ ..], CertificateWish::RotateCa)
+                if older.is_empty() || usable != Some(old) =>
+            {
                 // A run that was killed may have saved its new CA and not yet told the hosts.
-                let saved = usable.filter(|ca| *ca != old && local.published.contains(old));
-                vec![saved.unwrap_or(fresh).clone(), old.clone()]
+                let is_newest = |ca: &&Authority| {
+                    local.published.first() == Some(ca) && local.published.contains(old)
+                };
+                let saved = usable.filter(|ca| !recorded.contains(ca)).filter(is_newest);
+                [saved.unwrap_or(fresh)].into_iter().chain(recorded).cloned().collect()
             }
             _ => recorded.to_vec(),
         };
@@ -186,7 +192,9 @@ impl Trust {
     pub fn publish_step(&self, survey: &Survey) -> Option<(Action, String)> {
         let published = &survey.seen.controller.published;
         let written = union(self.create.then_some(&self.signer).into_iter().chain(published));
-        if self.key_missing.is_some() || written == self.bundle {
+        let tls = &survey.cluster.tls;
+        let is_the_users = tls.ca.as_ref().is_some_and(|own| own.cert == tls.dir.join("ca.pem"));
+        if self.key_missing.is_some() || written == self.bundle || is_the_users {
             return None;
         }
         let pem = self.bundle.iter().map(|ca| ca.pem.as_str()).collect();

@@ -9,7 +9,7 @@ pub fn text(measurements: &[Measurement]) -> Text {
     let mut text = Text::new();
     let seconds =
         |milliseconds: &u128| format!("{}.{:02} s", milliseconds / 1000, milliseconds % 1000 / 10);
-    let (mut sizes, mut asides) = (Vec::new(), Vec::new());
+    let (mut sizes, mut asides, mut newest) = (Vec::new(), Vec::new(), None);
     let mut measurements = measurements.to_vec();
     measurements.sort();
     for measurement in &measurements {
@@ -17,7 +17,12 @@ pub fn text(measurements: &[Measurement]) -> Text {
             Measurement::Defragmented { member, before, after } => {
                 sizes.push(row([member, &bytes(*before), &bytes(*after)]))
             }
-            Measurement::SetAside { member, path } => asides.push(row([member, path])),
+            Measurement::SetAside { member, path, raft_index } => {
+                asides.push(row([member, path]));
+                if raft_index.is_some() && path.contains("/member.") {
+                    newest = newest.max(Some((raft_index, format!("{member}:{path}"))));
+                }
+            }
             Measurement::Rehearsal { member, revision, took_ms } => {
                 let proof = format!(
                     "on {member}, etcd started on it at revision {revision}, after {}.",
@@ -46,13 +51,13 @@ pub fn text(measurements: &[Measurement]) -> Text {
     if !sizes.is_empty() {
         text.table(&["MEMBER", "BEFORE", "AFTER"], sizes);
     }
-    if let Some([(_, member), (_, path)]) =
-        asides.iter().find_map(|row| row.first_chunk().filter(|it| it[1].1.contains("/member.")))
-    {
+    if !asides.is_empty() {
+        // Of members that did not answer, any may have been far behind.
+        let place = newest.map_or("MEMBER:FOLDER".into(), |(_, place)| place);
         let back = format!(
-            "run `restore --bare-db {member}:{path}/snap/db`. Delete these folders when you are sure."
+            "run `restore --bare-db {place}/snap/db`. Delete these folders when you are sure."
         );
-        text.table(&["MEMBER", "OLD DATA"], asides.clone()).paragraph(
+        text.table(&["MEMBER", "OLD DATA"], asides).paragraph(
             0,
             Tone::Strong,
             "To go back, ",

@@ -11,7 +11,7 @@ use crate::{clock, keys};
 impl<'a> Task<'a> {
     pub(super) fn create_ca(self) -> Result<(), Failure> {
         let session = self.run.session;
-        Ok(match session.seen.record().is_some_and(|record| record.authorities.len() == 1) {
+        Ok(match session.seen.record().is_some_and(|record| !record.authorities.is_empty()) {
             true => session.keys.folder.replace_ca(&session.fresh_ca),
             false => session.keys.folder.create_ca(&session.fresh_ca),
         }?)
@@ -79,9 +79,10 @@ impl<'a> Task<'a> {
         self.change(script.call("switch_certificates", &[&wanted.path])).await?;
 
         // A member without a quorum shakes no hands, and one without TLS has nothing to show.
-        let seen = self.run.session.seen.seen().find(|(id, _)| **id == node.id);
-        let serves_tls =
-            seen.and_then(|(_, host)| host.current.as_ref()).is_some_and(|it| !it.trust.is_empty());
+        let serves_tls = self
+            .seen()
+            .and_then(|host| host.current.as_ref())
+            .is_some_and(|it| !it.trust.is_empty());
         if serves_tls && node.pulse(self.cluster()).await?.report().is_some() {
             let served = node.client()?.served_certificate().await?;
             if fingerprint != Some(sha256(served)) {

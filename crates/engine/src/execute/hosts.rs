@@ -92,7 +92,8 @@ impl Task<'_> {
         let config = cluster.config_dir();
         let holds_record =
             |thing: &&Thing| matches!(thing.key(), Key::Folder(it) if config.starts_with(it));
-        script.call("halt_member", &[]);
+        // Without a generation, no data is live any more.
+        script.call("halt_member", &[]).call("rm -f --", &[&layout::current(cluster)]);
         things.iter().filter(|it| !holds_record(it)).for_each(|thing| script.undo(cluster, thing));
         script.reload_units_if_changed();
         // Only when all that is safely gone may the list of it go.

@@ -24,7 +24,7 @@ use petgraph::Direction::Incoming;
 use petgraph::graph::{DiGraph, NodeIndex};
 use provision_plan::action::Action;
 use provision_plan::ids::HostId;
-use provision_plan::observed::Pulses;
+use provision_plan::observed::{Host, Pulses};
 use provision_plan::quorum::{Gate, next_to_roll};
 use provision_plan::record::Record;
 use provision_plan::step::{Consent, Plan, Step};
@@ -282,6 +282,12 @@ impl<'a> Task<'a> {
     /// The host of the step.
     fn node(self) -> Result<&'a Node, Failure> {
         self.run.node(self.step.member.as_ref().unwrap_or(&HostId("the step's host".into())))
+    }
+
+    /// That host, as it was when the plan was made.
+    fn seen(self) -> Option<&'a Host> {
+        let mut hosts = self.run.session.seen.seen();
+        hosts.find(|(id, _)| Some(*id) == self.step.member.as_ref()).map(|(_, host)| host)
     }
 
     fn script(self) -> Script {

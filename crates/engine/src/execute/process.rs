@@ -57,10 +57,8 @@ impl Task<'_> {
     }
 
     fn start_on_data(self, script: &mut Script, switch: Option<&Switch>) {
-        let seen =
-            self.run.session.seen.seen().find(|(id, _)| Some(*id) == self.step.member.as_ref());
         let moved = switch.and_then(|switch| Some(&switch.relocate.as_ref()?.1));
-        let storage = moved.or(seen.and_then(|(_, host)| Some(&host.data.as_ref()?.storage)));
+        let storage = moved.or(self.seen().and_then(|host| Some(&host.data.as_ref()?.storage)));
         let folders =
             storage.into_iter().flat_map(|it| [it.data_dir.join("member"), it.wal.clone()]);
         script.call("mark had-wal", &[]).call_with("start_member", folders);
@@ -240,8 +238,7 @@ impl Task<'_> {
     /// one of them, so it lets them go first.
     pub(super) async fn halt(self) -> Result<(), Failure> {
         let (node, began) = (self.node()?, Instant::now());
-        let seen = self.run.session.seen.seen().find(|(id, _)| **id == node.id);
-        let leads = seen.and_then(|(_, host)| host.pulse.report()).is_some_and(Report::is_leader);
+        let leads = self.seen().and_then(|host| host.pulse.report()).is_some_and(Report::is_leader);
         for other in self.run.session.nodes.values().filter(|other| leads && other.id != node.id) {
             while began.elapsed() < SURVIVAL * 2 && other.pulse(self.cluster()).await?.is_running()
             {

@@ -18,9 +18,7 @@ impl<'a> Task<'a> {
     fn scratch_script(self, dir: &HostPath) -> Script {
         let mut script = self.script();
         script.include(include_str!("../scripts/rebuild.sh"));
-        let host =
-            self.run.session.seen.seen().find(|(id, _)| Some(*id) == self.step.member.as_ref());
-        script.set("arch", host.map_or("", |(_, host)| host.arch.name()));
+        script.set("arch", self.seen().map_or("", |host| host.arch.name()));
         script.call("open_scratch", &[dir]);
         script
     }
@@ -93,14 +91,10 @@ impl<'a> Task<'a> {
         script.include(include_str!("../scripts/rebuild.sh"));
         script.call("stop_member", &[]);
         if let Some(old) = old {
-            script.call_with(
-                "set_aside",
-                old.separate_wal().into_iter().cloned().chain(
-                    [old.data_dir.join("member")]
-                        .into_iter()
-                        .filter(|_| old.data_dir != storage.data_dir),
-                ),
-            );
+            // What is where the new data goes is for the swap, which knows a rerun when it sees one.
+            let wal = old.separate_wal().filter(|wal| **wal != storage.wal).cloned();
+            let member = (old.data_dir != storage.data_dir).then(|| old.data_dir.join("member"));
+            script.call_with("set_aside", wal.into_iter().chain(member));
         }
         script.call_with("swap_in", places(storage, staging));
         if let Some(old) = old.as_ref().filter(|old| old.data_dir != storage.data_dir) {
@@ -113,6 +107,7 @@ impl<'a> Task<'a> {
             .call("mark had-wal", &[])
             .call("unmark hold", &[])
             .call(r#"set_enabled "$unit" enable"#, &[]);
+        let raft_index = self.seen().and_then(|host| Some(host.pulse.report()?.raft_index));
         for aside in node.change(&script).await?.lines().filter(|line| line.contains(".aside-")) {
             let name = aside.rsplit('/').next().unwrap_or_default();
             let path = if name.starts_with("member") {
@@ -120,7 +115,11 @@ impl<'a> Task<'a> {
             } else {
                 aside.to_owned()
             };
-            self.run.session.measure(Measurement::SetAside { member: node.id.to_string(), path });
+            self.run.session.measure(Measurement::SetAside {
+                member: node.id.to_string(),
+                path,
+                raft_index,
+            });
         }
         Ok(())
     }
@@ -170,9 +169,8 @@ impl<'a> Task<'a> {
 
     pub(super) async fn rehearse(self, dir: &HostPath) -> Result<(), Failure> {
         let id = &self.node()?.id;
-        let host = self.run.session.seen.seen().find(|(other, _)| *other == id);
         let version =
-            host.and_then(|(_, host)| host.version()).unwrap_or(self.cluster().etcd.version);
+            self.seen().and_then(|host| host.version()).unwrap_or(self.cluster().etcd.version);
         let began = std::time::Instant::now();
         self.send_database(self.restoring(dir, version, Vec::new())?.call("run_scratch_etcd", &[]))
             .await?;

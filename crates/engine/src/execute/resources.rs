@@ -113,7 +113,7 @@ impl Script {
             Thing::Tree { path } => _ = self.call("remove_tree", &[path]),
             Thing::Directory { path, before } => self.remove_directory(path, before.as_ref()),
             Thing::Data { path, before, .. } => {
-                self.call("wipe_data", &[path]);
+                self.call("wipe_former_data", &[path]);
                 self.remove_directory(path, before.as_ref());
             }
             Thing::File { path, replaced } => self.remove_file(cluster, path, *replaced),

@@ -38,7 +38,7 @@ impl Task<'_> {
                 let path = backups::new_path(
                     self.cluster(),
                     &self.run.settings.backup_dir,
-                    "before-reset-bare",
+                    &format!("before-reset-{}-bare", self.node()?.id),
                 )?;
                 backups::copy_database(self.cluster(), self.node()?, database, &path).await
             }

@@ -151,7 +151,7 @@ fn paths(facts: &Facts) -> BTreeMap<HostPath, PathState> {
 
 fn volumes(facts: &Facts) -> BTreeMap<HostPath, Volume> {
     let [mounted, fstab] = facts.one("mounts").unwrap_or_default();
-    let volumes = facts.all("volume").filter_map(|[dir, real, blocks]| {
+    let volumes = facts.all("volume").filter_map(|[dir, real, blocks, inode]| {
         let entries = || facts.all("entry").filter(|[parent, _, _]| *parent == dir);
         let mount = system::mount_of(real, mounted).unwrap_or("/");
         let due = system::mount_of(real, fstab).map(|due| due.trim_end_matches('/'));
@@ -159,6 +159,7 @@ fn volumes(facts: &Facts) -> BTreeMap<HostPath, Volume> {
         let volume = Volume {
             unmounted: due.filter(|due| due.len() > mount.len()).map(Into::into),
             mount: mount.to_owned(),
+            inode: (!inode.is_empty()).then(|| inode.to_owned()),
             entries: entries().map(|[_, name, _]| name.to_owned()).collect(),
             nested_data: entries()
                 .filter(|[.., nested]| *nested == "yes")

@@ -32,7 +32,7 @@ fn ask_about(script: &mut Script, cluster: &Cluster, member: &Member) -> Result<
     }
     let storage = Storage::of(member);
     script.call("see_current_storage", &[&storage.data_dir, &storage.wal]);
-    script.call("see_wal wanted", &[&storage.wal]);
+    script.call("see_wal wanted", &[&storage.wal, &storage.data_dir]);
     for dir in layout::data_dirs(member) {
         script.call("see_volume", &[dir]);
     }

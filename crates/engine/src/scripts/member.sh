@@ -84,6 +84,25 @@ wipe_data() {
         "$1/.first-start" "$1"/member.aside-* "$1"/wal.aside-* "$1"/.*.etcdctl-provision
 }
 
+# Whether the member's data or log is in the directory $1 or anywhere below, by whatever name.
+holds_live_data() {
+    [ -f "$config/current/flags" ] && [ -d "$1" ] || return 1
+    inode=$(stat -L -c %d:%i -- "$1")
+    sed -n 's/^--\(data\|wal\)-dir=//p' "$config/current/flags" | while IFS= read -r live; do
+        for path in "$live" "$(readlink -m -- "$live")"; do
+            while [ -n "$path" ]; do
+                stat -L -c %d:%i -- "$path" 2>/dev/null || true
+                path=${path%/*}
+            done
+        done
+    done | grep -qxF "$inode"
+}
+
+# For a directory that the member has moved out of, and that may be the parent of its new one.
+wipe_former_data() {
+    holds_live_data "$1" || wipe_data "$1"
+}
+
 # The first of a move's two halves. The member is stopped, and its data is whole in the old place
 # until the switch and in the new place from then on.
 copy_data() {

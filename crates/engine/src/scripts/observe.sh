@@ -86,7 +86,8 @@ see_binary() {
 see_volume() {
     existing=$1
     while [ ! -d "${existing:-/}" ]; do existing=${existing%/*}; done
-    emit volume "$1" "$(readlink -m -- "$1")" "$(stat -f -c '%a %S' -- "${existing:-/}")"
+    emit volume "$1" "$(readlink -m -- "$1")" "$(stat -f -c '%a %S' -- "${existing:-/}")" \
+        "$([ ! -d "$1" ] || stat -L -c %d:%i -- "$1")"
     for entry in "$1"/* "$1"/.[!.]* "$1"/..?*; do
         [ -e "$entry" ] || [ -L "$entry" ] || continue
         if [ -d "$entry/member/wal" ]; then nested=yes; else nested=no; fi
@@ -94,8 +95,10 @@ see_volume() {
     done
 }
 
-# Every segment of a write-ahead log starts with the IDs of its member and cluster.
+# Every segment of a write-ahead log starts with the IDs of its member and cluster. A log that has
+# outlived its member's data directory, $3, is no data to start on.
 see_wal() {
+    [ -f "$3/member/snap/db" ] || [ ! -e "$config/had-wal" ] || return 0
     for segment in "$2"/*.wal; do
         [ -f "$segment" ] || return 0
         emit wal "$1" "$(od -An -v -tx1 -N 128 -- "$segment")"
@@ -115,7 +118,7 @@ see_current_storage() {
     [ -n "$data" ] || return 0
     [ "$data" = "$1" ] || see_volume "$data"
     [ -z "$wal" ] || [ "$wal" = "$2" ] || see_volume "${wal%/*}"
-    see_wal current "${wal:-$data/member/wal}"
+    see_wal current "${wal:-$data/member/wal}" "$data"
 }
 
 see_user() {

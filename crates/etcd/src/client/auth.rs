@@ -97,12 +97,18 @@ impl Client {
             .grants)
     }
 
-    /// etcd can tell only while authentication is on.
-    pub async fn password_matches(&self, user: &str, password: &str) -> Result<bool, Error> {
+    /// etcd can tell only while authentication is on. `None` is for a user that was made without a
+    /// password, and so can never have one.
+    pub async fn password_matches(
+        &self,
+        user: &str,
+        password: &str,
+    ) -> Result<Option<bool>, Error> {
         let request = words(&[user.as_bytes(), password.as_bytes()]);
         match self.send(Rpc::Read(auth!("Authenticate")), request).await {
-            Err(error) if error.kind == ErrorKind::Denied => Ok(false),
-            outcome => outcome.map(|()| true),
+            Err(error) if error.message.contains("no password user") => Ok(None),
+            Err(error) if error.kind == ErrorKind::Denied => Ok(Some(false)),
+            outcome => outcome.map(|()| Some(true)),
         }
     }
 

@@ -1,5 +1,7 @@
 //! What `apply` must not touch, or mistake for an empty host.
 
+use provision_inventory::HostPath;
+
 use crate::layout;
 use crate::observed::Data;
 use crate::refusal::Refusal;
@@ -12,6 +14,15 @@ pub(crate) fn check(survey: &Survey) -> Result<(), Refusal> {
         }
         survey.require_own_directories(site)?;
         survey.require_mounted(&site.id, site.host)?;
+        if let Some((new, old)) = overlap(site) {
+            return Err(Refusal::Unsupported {
+                message: format!(
+                    "on {}, {new} leads to or into {old}, so the data cannot move there",
+                    site.id
+                ),
+                hint: "keep the path that the member has, or name a directory apart from it",
+            });
+        }
         let has_tls =
             site.host.current.as_ref().is_some_and(|it| it.flags.get("cert-file").is_some());
         if has_tls && survey.holds_data(site.host) && !survey.cluster.tls.enabled {
@@ -23,6 +34,23 @@ pub(crate) fn check(survey: &Survey) -> Result<(), Refusal> {
         }
     }
     Ok(())
+}
+
+/// A move ends by deleting the old place, so the new one must not be that under another name,
+/// through a link or a bind mount, nor lie inside what is deleted.
+fn overlap<'a>(site: &Site<'a>) -> Option<(&'a HostPath, HostPath)> {
+    let volumes = &site.host.volumes;
+    let storage = site.host.current.as_ref().and_then(|it| it.flags.storage());
+    layout::data_dirs(site.member).find_map(|new| {
+        let inode = volumes.get(new).and_then(|volume| volume.inode.as_ref());
+        let aliases = volumes
+            .iter()
+            .filter(|(old, it)| *old != new && inode.is_some() && it.inode.as_ref() == inode);
+        let deleted = storage.iter().flat_map(|old| [old.data_dir.join("member"), old.wal.clone()]);
+        let mut clashes =
+            aliases.map(|(old, _)| old.clone()).chain(deleted.filter(|old| new.starts_with(old)));
+        Some((new, clashes.next()?))
+    })
 }
 
 /// A path in the inventory is no proof of ownership; the record, or our cluster's ID, is.

@@ -120,7 +120,11 @@ fn judge_one<'a>(case: &mut Case<'a>, etcd: &Etcd<'a>) -> bool {
         etcd.unit.filter(|_| !running).and_then(|unit| units::missing_program(case, unit));
     let condemned = !running && etcd.unit.is_some_and(|it| case.scene.condemned.contains(&it.name));
     let unstoppable = etcd.processes.iter().any(|(_, process)| {
+        // An instance of a template has no unit file of its own, and systemd would start it again.
+        let instance =
+            unit_of(process).is_some_and(|name| name.contains("etcd") && name.contains('@'));
         matches!(process.supervisor, Supervisor::Kubelet | Supervisor::OtherContainer)
+            || (instance && etcd.unit.is_none())
     });
     let goes = !unstoppable && (!claims.is_empty() || missing.is_some() || condemned);
     let package =
@@ -141,7 +145,7 @@ fn judge_one<'a>(case: &mut Case<'a>, etcd: &Etcd<'a>) -> bool {
         (false, _) if claims.is_empty() => Fate::Kept("none is needed".into()),
         (false, _) => Fate::Kept(format!(
             "have what runs it remove it (for a static pod, move its manifest out of \
-             /etc/kubernetes/manifests), or {elsewhere}"
+             /etc/kubernetes/manifests; for a unit, `systemctl disable --now` it), or {elsewhere}"
         )),
         (true, Some(package)) => {
             message +=

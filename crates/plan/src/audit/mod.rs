@@ -55,6 +55,15 @@ pub fn judge(
     for (id, scene) in scenes {
         let host = seen.hosts.get(id).and_then(|sight| sight.host());
         let Some((member, host)) = cluster.member(&id.0).zip(host) else { continue };
+        // Without its record, another cluster's files would look like anybody's.
+        let scene = scene.as_ref().map_err(String::clone).and_then(|scene| {
+            match scene.records.iter().find(|(_, record)| record.is_none()) {
+                Some((service, _)) => {
+                    Err(format!("the record of our cluster {service} is damaged or too new"))
+                }
+                None => Ok(scene),
+            }
+        });
         let scene = match scene {
             Ok(scene) => scene,
             Err(why) => {
@@ -65,7 +74,7 @@ pub fn judge(
                     if staying { Severity::Warning } else { Severity::Error },
                     Some(id),
                     format!("the host could not be searched for leftovers: {why}"),
-                    "run the same command again",
+                    "remove that cause, and run the same command again",
                 ));
                 continue;
             }

@@ -100,6 +100,7 @@ impl World {
             let unpacked = unpacked.map(|(name, ..)| name.clone());
             let volume = Volume {
                 mount: "/".into(),
+                inode: None,
                 unmounted: None,
                 entries: unpacked.chain(holds.then(|| "member".to_owned())).collect(),
                 nested_data: BTreeSet::new(),

@@ -228,7 +228,7 @@ impl Task<'_> {
     }
 
     fn create_ca(&mut self, fresh: &Authority) -> Result<(), Fault> {
-        let replaces = self.session.seen.record().is_some_and(|it| it.authorities.len() == 1);
+        let replaces = self.session.seen.record().is_some_and(|it| !it.authorities.is_empty());
         let keys = &mut self.world.keys;
         let vacant = keys.held.is_none() && keys.published.is_empty();
         Fault::unless(replaces || vacant, "there is a CA in the folder already")?;

@@ -5,13 +5,16 @@ mod recover;
 mod restore;
 mod sequence;
 
+use std::collections::BTreeMap;
+
+use provision_inventory::{Name, Url};
 use provision_spec::{Line, Version};
 
 pub use recover::{LogPosition, recover};
 pub use restore::{SnapshotFacts, restore};
 
 use crate::apply::guards;
-use crate::ids::HostId;
+use crate::ids::ClusterId;
 use crate::record::{Founding, Intent, Origin, Rebuild};
 use crate::refusal::Refusal;
 use crate::survey::{Inputs, Site, Survey};
@@ -32,8 +35,8 @@ fn survey(inputs: Inputs) -> Result<Survey, Refusal> {
     Ok(survey)
 }
 
-/// The rebuild that a killed run got so far with that some host has the new data. Before that
-/// point nothing depends on its token, and the next run simply begins again.
+/// The rebuild that a killed run got so far with that old data may have been moved, which is once
+/// every founder has the new. Before that nothing depends on its token, and a run begins again.
 fn under_way<'a>(survey: &Survey<'a>) -> Option<&'a Rebuild> {
     let intents = survey.seen.seen().filter_map(|(_, host)| host.record.as_ref()?.intent.as_ref());
     let mut rebuilds = intents.filter_map(|intent| match intent {
@@ -41,7 +44,25 @@ fn under_way<'a>(survey: &Survey<'a>) -> Option<&'a Rebuild> {
         _ => None,
     });
     let rebuild = rebuilds.find(|it| Some(it.founding.cluster_id()) == survey.cluster_id())?;
-    survey.seen.seen().any(|(_, host)| survey.holds_data(host)).then_some(rebuild)
+    let supplied = |name: &Name| {
+        survey.sites.iter().any(|it| it.member.name == *name && is_supplied(it, rebuild))
+    };
+    (has_swapped_any(survey) || rebuild.founding.founders.keys().all(supplied)).then_some(rebuild)
+}
+
+fn has_swapped_any(survey: &Survey) -> bool {
+    survey.seen.seen().any(|(_, host)| survey.holds_data(host))
+}
+
+/// A rebuild may be the only way on from a rotation, and its members all start with the same trust.
+fn gives_way(intent: &Intent) -> bool {
+    matches!(intent, Intent::RotateCa { .. })
+}
+
+/// Whether a cluster other than `new` serves. The records may have stopped speaking of it.
+fn another_serves(survey: &Survey, new: Option<ClusterId>) -> bool {
+    let mut serving = survey.seen.seen().filter_map(|(_, host)| host.pulse.serving());
+    serving.any(|report| Some(report.cluster_id) != new)
 }
 
 fn begin(survey: &Survey, founders: &[&Site], origin: Origin, revision: i64) -> Rebuild {
@@ -50,7 +71,7 @@ fn begin(survey: &Survey, founders: &[&Site], origin: Origin, revision: i64) -> 
     let by_clock = survey.fresh.now.saturating_mul(REVISIONS_PER_SECOND);
     let target = if highest < by_clock { by_clock } else { highest.saturating_add(1_000_000_000) };
     let previous = match survey.intent() {
-        Some(Intent::Rebuild(abandoned)) if under_way(survey).is_none() => abandoned.previous,
+        Some(Intent::Rebuild(abandoned)) if !has_swapped_any(survey) => abandoned.previous,
         _ => survey.cluster_id(),
     };
     Rebuild {
@@ -64,10 +85,7 @@ fn begin(survey: &Survey, founders: &[&Site], origin: Origin, revision: i64) -> 
     }
 }
 
-fn roster(
-    survey: &Survey,
-    founders: &[&Site],
-) -> std::collections::BTreeMap<provision_inventory::Name, provision_inventory::Url> {
+fn roster(survey: &Survey, founders: &[&Site]) -> BTreeMap<Name, Url> {
     founders.iter().map(|it| (it.member.name.clone(), survey.cluster.peer_url(it.member))).collect()
 }
 
@@ -89,7 +107,7 @@ pub(crate) fn require_room(site: &Site, needed: u64) -> Result<(), Refusal> {
     let dir = &site.member.data_dir;
     match site.host.volumes.get(dir).map(|volume| volume.free_bytes).filter(|free| *free < needed) {
         Some(free) => {
-            Err(Refusal::NoRoom { host: HostId::clone(&site.id), dir: dir.clone(), needed, free })
+            Err(Refusal::NoRoom { host: site.id.clone(), dir: dir.clone(), needed, free })
         }
         None => Ok(()),
     }

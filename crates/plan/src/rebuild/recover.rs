@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::sequence::{Sequence, can_be_set_up};
-use super::{LOG_BYTES, begin, is_supplied, require_room, roster, survey, under_way};
+use super::{
+    LOG_BYTES, another_serves, begin, gives_way, has_swapped_any, is_supplied, require_room,
+    roster, survey, under_way,
+};
 use crate::action::Action;
 use crate::ids::HostId;
 use crate::observed::{Api, Data};
@@ -29,14 +32,18 @@ pub fn recover(
 ) -> Result<Plan, Refusal> {
     let survey = survey(inputs)?;
     survey.require_settled(|intent| {
-        matches!(intent, Intent::Rebuild(Rebuild { origin: Origin::Survivor { .. }, .. }))
+        gives_way(intent)
+            || matches!(intent, Intent::Rebuild(Rebuild { origin: Origin::Survivor { .. }, .. }))
     })?;
     survey.record.ok_or(Refusal::NoCluster)?;
     let (founders, left_out): (Vec<&Site>, Vec<_>) =
         survey.sites.iter().partition(|it| can_be_set_up(&survey, it));
 
     let resumed = under_way(&survey).filter(|it| {
-        it.founding.founders == roster(&survey, &founders)
+        let overruled =
+            from.is_some_and(|from| it.origin != Origin::Survivor { member: from.into() });
+        (has_swapped_any(&survey) || !overruled)
+            && it.founding.founders == roster(&survey, &founders)
             && founders.iter().all(|site| is_supplied(site, it))
     });
     if let Some(rebuild) = resumed {
@@ -48,13 +55,28 @@ pub fn recover(
     require_no_quorum(&survey)?;
 
     let mut rebuild = begin(&survey, &founders, Origin::Survivor { member: String::new() }, 0);
-    let survivors = survey.seen.seen().filter_map(|(id, host)| {
-        let data = host.data.as_ref().filter(|data| Some(data.cluster_id) == rebuild.previous)?;
-        Some((id, (data, *logs.get(id)?)))
-    });
-    let survivors: BTreeMap<&HostId, (&Data, LogPosition)> = survivors.collect();
+    let mut survivors: BTreeMap<&HostId, (&Data, LogPosition)> = BTreeMap::new();
+    for (id, host) in survey.seen.seen() {
+        let Some(data) =
+            host.data.as_ref().filter(|data| Some(data.cluster_id) == rebuild.previous)
+        else {
+            continue;
+        };
+        match logs.get(id) {
+            Some(log) => _ = survivors.insert(id, (data, *log)),
+            None if from.is_some() || survey.terms.gives_up(id) => {}
+            None => {
+                return Err(Refusal::NotNow {
+                    what: "a recovery".into(),
+                    obstacle: format!("the log of {id}, which may be the newest, cannot be read"),
+                    hint: "try again; or pass --give-up with its name, or --from with another's",
+                });
+            }
+        }
+    }
     let (id, (data, log)) = choose(&survey, &survivors, from)?;
     rebuild.origin = Origin::Survivor { member: id.to_string() };
+    require_same_line(&survey, id)?;
     if founders.is_empty() {
         let (cause, dir) =
             ("the CA's key is not here".into(), survey.cluster.tls.dir.display().to_string());
@@ -65,6 +87,9 @@ pub fn recover(
     }
 
     let mut sequence = Sequence::new(&survey, &founders, rebuild)?;
+    if sequence.quota_below(log.database_bytes).is_some() {
+        sequence.builder.warn("the database exceeds its quota; run `defrag --compact` afterwards");
+    }
     let builder = &mut sequence.builder;
     builder.consent(
         Consent::Delete,
@@ -104,6 +129,13 @@ fn require_no_quorum(survey: &Survey) -> Result<(), Refusal> {
             "run `apply`, which repairs members with no loss",
         );
     }
+    if another_serves(survey, survey.cluster_id())
+        && !has_swapped_any(survey)
+        && survey.intent().is_some()
+    {
+        let hint = "save what it has with `backup --from MEMBER`, and `restore` that file";
+        return refuse("the old cluster has a quorum again".into(), hint);
+    }
     let barred = survey.pulses.values().filter(|pulse| matches!(pulse.api, Api::Barred(_))).count();
     if barred >= majority(survey.record.map_or(0, |record| record.members.len())) {
         return refuse(
@@ -112,6 +144,20 @@ fn require_no_quorum(survey: &Survey) -> Result<(), Refusal> {
         );
     }
     Ok(())
+}
+
+/// A recovery is no way around the rules for changing the version.
+fn require_same_line(survey: &Survey, survivor: &HostId) -> Result<(), Refusal> {
+    let ran =
+        survey.seen.seen().find(|(id, _)| *id == survivor).and_then(|(_, host)| host.version());
+    let wanted = survey.cluster.etcd.version;
+    match ran.filter(|ran| ran.minor_line() != wanted.minor_line()) {
+        None => Ok(()),
+        Some(ran) => Err(Refusal::UnsafeVersion {
+            message: format!("{survivor} has run etcd {ran}, and the inventory says {wanted}"),
+            hint: format!("set etcd.version to {ran}, recover, and change the version afterwards"),
+        }),
+    }
 }
 
 /// Committed entries are the same in every log that has them, so more of them is simply better.

@@ -3,7 +3,7 @@
 use provision_spec::{Line, Version};
 
 use super::sequence::Sequence;
-use super::{LOG_BYTES, begin, is_supplied, require_room, roster, survey, under_way};
+use super::{LOG_BYTES, begin, gives_way, is_supplied, require_room, roster, survey, under_way};
 use crate::record::{Intent, Origin};
 use crate::refusal::Refusal;
 use crate::step::{Consent, Plan};
@@ -46,7 +46,7 @@ impl SnapshotFacts {
 
 pub fn restore(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusal> {
     let survey = survey(inputs)?;
-    survey.require_settled(|intent| matches!(intent, Intent::Rebuild(_)))?;
+    survey.require_settled(|intent| gives_way(intent) || matches!(intent, Intent::Rebuild(_)))?;
     let cluster = survey.cluster;
     snapshot.require_readable_by(cluster.etcd.version)?;
     if snapshot.auth_enabled && !cluster.tls.enabled {
@@ -70,6 +70,15 @@ pub fn restore(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusal
     }
 
     let mut sequence = Sequence::new(&survey, &founders, rebuild)?;
+    if let Some(quota) =
+        sequence.quota_below(snapshot.size).filter(|_| !survey.terms.waive.contains("nospace"))
+    {
+        return Err(Refusal::NotNow {
+            what: "a restore".into(),
+            obstacle: format!("the snapshot's {} bytes exceed the quota of {quota}", snapshot.size),
+            hint: "raise quota-backend-bytes; or pass --waive nospace, and run `defrag --compact` afterwards",
+        });
+    }
     let builder = &mut sequence.builder;
     if let Some(other) = snapshot.cluster.as_ref().filter(|other| *other != cluster.name.as_str()) {
         builder.warn(format!("the snapshot is of the cluster {other}, not of {}", cluster.name));

@@ -2,7 +2,7 @@
 
 use provision_spec::DEFAULTS_EDITION;
 
-use super::{has_swapped, is_supplied};
+use super::{another_serves, has_swapped, is_supplied};
 use crate::action::{Action, Swap, Unpack};
 use crate::apply::{Pass, Role, Rollout};
 use crate::desired::{Posture, inventory_digest};
@@ -74,6 +74,11 @@ impl<'a> Sequence<'a> {
             ));
         }
         Ok(Self { survey, rebuild, trust, rollouts, builder })
+    }
+
+    /// A quota at which the first write to a database of this size would raise NOSPACE.
+    pub fn quota_below(&self, size: u64) -> Option<u64> {
+        self.rollouts.iter().map(|it| it.last.flags.quota()).find(|quota| *quota < size)
     }
 
     /// Installs what is missing. The old cluster notices none of it.
@@ -149,7 +154,7 @@ impl<'a> Sequence<'a> {
                 self.builder.on(id, Action::Halt, "no old member may run beside the new ones");
             }
         }
-        if self.survey.live().is_some_and(|live| Some(live.cluster_id) != new) {
+        if another_serves(self.survey, new) {
             self.builder.consent(Consent::Downtime, "every member is stopped");
         }
         self.builder.barrier();

@@ -214,3 +214,64 @@ fn a_half_done_upgrade_is_finished_or_rolled_back() {
     scene.version("3.5.32");
     check(&mut scene, &APPLY, &ahead.iter().map(String::as_str).collect::<Vec<_>>());
 }
+
+#[test]
+fn a_recovery_takes_the_newest_log_and_keeps_it_through_a_cut_in_its_swap() {
+    let mut scene = Scene::built(3);
+    scene.on("m1", Machine::stop);
+    scene.on("m2", Machine::stop);
+    scene.on("m3", reinstall);
+    let plan = scene.plan(&Command::Recover).unwrap();
+    assert!(plan.steps.iter().any(|step| step.id.0 == "m2/salvage"), "{:?}", plan.steps);
+
+    scene.version("3.6.14");
+    check(
+        &mut scene,
+        &Command::Recover,
+        &["unsafe-version", "m2 has run etcd 3.5.32, and the inventory says 3.6.14"],
+    );
+    scene.version("3.5.32");
+    while scene
+        .plan(&Command::Recover)
+        .unwrap()
+        .steps
+        .iter()
+        .any(|step| step.action.name() == "salvage")
+    {
+        interrupt(&mut scene, &Command::Recover, "m3/unpack");
+    }
+    // Its old data has been set aside, and the new is not yet in its place.
+    scene.on("m2", wipe);
+    let swaps = ["m1/swap", "m2/swap", "m3/swap", "m1/start", "m2/start", "m3/start", "disarm"];
+    check(&mut scene, &Command::Recover, &[&["m1/halt", "m2/halt"], &swaps[..]].concat());
+}
+
+#[test]
+fn a_key_that_is_lost_in_mid_rotation_leaves_a_way_out() {
+    let rotate = Command::Apply(CertificateWish::RotateCa);
+    let mut scene = Scene::built(3);
+    interrupt(&mut scene, &rotate, "m1/restart");
+    scene.world.keys.held = None;
+    check(&mut scene, &rotate, &[&["create-ca"], ROLL].concat());
+}
+
+#[test]
+fn a_reset_saves_every_copy_unless_one_is_known_to_be_the_newest() {
+    let snapshots = |scene: &mut Scene| {
+        let plan = scene.plan(&Command::Reset(Default::default())).unwrap();
+        plan.steps
+            .iter()
+            .filter(|step| step.action.name() == "snapshot")
+            .map(|step| step.id.0.clone())
+            .collect::<Vec<_>>()
+    };
+    let mut scene = Scene::built(3);
+    scene.on("m1", Machine::stop);
+    assert_eq!(snapshots(&mut scene), ["m2/snapshot"]);
+    interrupt(&mut scene, &Command::Reset(Default::default()), "m1/record");
+    assert_eq!(snapshots(&mut scene), ["m2/snapshot"]);
+
+    let mut scene = Scene::built(3);
+    ["m1", "m2"].into_iter().for_each(|name| scene.on(name, Machine::stop));
+    assert_eq!(snapshots(&mut scene), ["m1/snapshot", "m2/snapshot", "m3/snapshot"]);
+}

@@ -9,6 +9,7 @@ use provision_engine::Failure;
 use provision_inventory::{Address, Name};
 use provision_plan::CertificateWish;
 use provision_plan::action::{Action, ClientCertificate};
+use provision_plan::desired::inventory_digest;
 use provision_plan::refusal::Refusal;
 use serde_json::json;
 
@@ -93,7 +94,16 @@ fn init(context: &Context, cluster: &provision_inventory::Cluster) -> Outcome {
 /// Renewal is an apply with a wish, and must not be the way in for edits that wait in the inventory.
 async fn renew(context: &Context, flags: &Changing) -> Outcome {
     change::run(context, flags, Gravity::Routine, |inputs| {
-        inputs.seen.record().ok_or(Refusal::NoCluster)?;
+        let not_now = |obstacle| Refusal::NotNow {
+            what: "a renewal alone".into(),
+            obstacle,
+            hint: "run `apply` first, which renews what is due as well",
+        };
+        if inputs.seen.record().ok_or(Refusal::NoCluster)?.inventory
+            != inventory_digest(inputs.cluster)?
+        {
+            return Err(not_now("the inventory has edits that are not applied".into()));
+        }
         let plan = provision_plan::apply::plan(inputs, CertificateWish::Renew)?;
         let beyond = |action: &Action| {
             action.is_disruptive()
@@ -101,11 +111,7 @@ async fn renew(context: &Context, flags: &Changing) -> Outcome {
         };
         match plan.steps.iter().find(|step| beyond(&step.action)) {
             None => Ok(plan),
-            Some(step) => Err(Refusal::NotNow {
-                what: "a renewal alone".into(),
-                obstacle: format!("the inventory also calls for {}", step.id),
-                hint: "run `apply` first, which renews what is due as well",
-            }),
+            Some(step) => Err(not_now(format!("the inventory also calls for {}", step.id))),
         }
     })
     .await
