@@ -40,9 +40,9 @@ fn scheduled_snapshots_are_shipped_pruned_restored_and_kept_by_reset() -> Result
 
     world.run("reset --yes --no-backup").exits(0).says("/var/backups/etcd");
     assert_eq!(listing("/var/backups/etcd")?, kept);
+    world.run("backup --list").exits(0).says(&kept[0]);
     world.as_planned(&format!("restore etcd1:/var/backups/etcd/{}", kept[1]));
     assert_eq!(world.get("kept"), "yes");
-    world.run("backup --list").exits(0).says(&kept[0]);
     Ok(())
 }
 

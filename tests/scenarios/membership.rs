@@ -64,6 +64,7 @@ fn wiped_reinstalled_removed_and_dead_members_are_repaired() -> Result<()> {
     world.assert_healthy();
 
     world.host(0).power_on()?;
+    world.run("doctor").says("no longer in the inventory");
     world.apply("--yes");
     assert!(
         !world.host(0).exists("/var/lib/etcd")?

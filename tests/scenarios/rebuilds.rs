@@ -76,7 +76,7 @@ fn on_3_4_a_restore_warns_of_the_revision_and_can_be_taken_back() -> Result<()> 
     let run = world.run("restore piped.db --yes").exits(0).says("cannot move the revision");
     assert_eq!(world.get("key"), "saved");
     let way_back =
-        run.stdout.split('`').find(|part| part.starts_with("restore --bare-db")).unwrap();
+        run.stdout.lines().find_map(|line| line.strip_prefix("  etcdctl-provision ")).unwrap();
     world.run(&format!("{way_back} --yes")).exits(0);
     assert_eq!(world.get("key"), "later");
 

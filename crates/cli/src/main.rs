@@ -36,7 +36,8 @@ impl Answer {
 async fn main() -> ExitCode {
     let Arguments { file, format, command } = Arguments::parse();
     let context = Context::new(file, format);
-    let code = match commands::run(&context, command).await {
+    let outcome = commands::run(&context, command).await;
+    let code = match outcome.and_then(|answer| context.terminal.confirm_output().map(|()| answer)) {
         Ok(Answer::Yes) => 0,
         Ok(Answer::No) => 3,
         Err(failure) => {

@@ -100,3 +100,15 @@ fn the_readmes_inventory_and_the_starter_are_valid_and_init_overwrites_nothing()
     assert_eq!((code("init"), code("validate")), (Some(2), Some(0)));
     assert_eq!(std::fs::read_to_string(folder.path().join("cluster.yaml")).unwrap(), inventory);
 }
+
+#[test]
+fn a_result_that_cannot_be_written_exits_with_1() {
+    let full = std::fs::File::create("/dev/full").unwrap();
+    let output = Command::new(env!("CARGO_BIN_EXE_etcdctl-provision"))
+        .arg("schema")
+        .stdout(full)
+        .output()
+        .unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("cannot write to stdout"));
+}

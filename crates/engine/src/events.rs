@@ -14,6 +14,8 @@ pub enum Event<'a> {
         done: u64,
         total: Option<u64>,
     },
+    /// A login is taking long.
+    Dialling(&'a provision_plan::ids::HostId),
     Started(&'a Step),
     /// What a step is waiting for, or how far it has come.
     Progress(&'a Step, &'a str),

@@ -7,7 +7,7 @@ use crate::Session;
 use crate::script::{Facts, Script};
 
 impl Session {
-    /// One entry for each host that answers and has had the timer set up.
+    /// One entry for each host that answers.
     pub async fn scheduled_backups(&self) -> Vec<Scheduled> {
         let Some(backup) = &self.cluster.backup else { return Vec::new() };
         let mut script = Script::reading(&self.cluster, &[include_str!("scripts/scheduled.sh")]);
@@ -21,12 +21,12 @@ impl Session {
             .filter_map(|(id, sight)| Some((self.nodes.get(id)?, sight.host()?)));
         let looks = hosts.map(|(node, host)| async move {
             let facts = node.read(script).await.ok()?;
-            let [state, due] = facts.one("timer")?;
+            let timer = facts.one("timer");
             Some(Scheduled {
                 member: node.id.clone(),
                 now: host.clock,
-                timer_active: state == "active",
-                next_due: due.parse().ok(),
+                timer_active: timer.map(|[state, _]| state == "active"),
+                next_due: timer.and_then(|[_, due]| due.parse().ok()),
                 outcome: match facts.file("outcome").map(str::trim) {
                     Some("snapshot-failed") => Outcome::SnapshotFailed,
                     Some("shipping-failed") => Outcome::ShippingFailed,

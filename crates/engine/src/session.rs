@@ -14,7 +14,7 @@ use provision_plan::observed::{Api, Observation, Pulse, Pulses, Sight, Stage, Un
 use provision_plan::record::Listed;
 use provision_plan::refusal::Refusal;
 use provision_plan::{Fresh, Inputs, Terms, former};
-use provision_ssh::{Dialer, Prompter, Target};
+use provision_ssh::{ConnectError, Dialer, Prompter, Target};
 
 use crate::events::{Event, Events};
 use crate::failure::Failure;
@@ -166,7 +166,7 @@ impl Session {
     ) -> Result<BTreeMap<HostId, Sight>, Failure> {
         let mut sights = BTreeMap::new();
         let new: Vec<_> = targets.iter().filter(|(id, _)| !self.nodes.contains_key(id)).collect();
-        let connections = join_all(new.iter().map(|(_, target)| self.dialer.connect(target))).await;
+        let connections = join_all(new.iter().map(|(id, target)| self.connect(id, target))).await;
         for ((id, _), connection) in new.into_iter().zip(connections) {
             match connection {
                 Ok(ssh) => {
@@ -219,6 +219,19 @@ impl Session {
             }
         }
         Ok(sights)
+    }
+
+    async fn connect(
+        &self,
+        id: &HostId,
+        target: &Target,
+    ) -> Result<provision_ssh::Host, ConnectError> {
+        let mut attempt = std::pin::pin!(self.dialer.connect(target));
+        if let Ok(outcome) = tokio::time::timeout(Duration::from_secs(3), &mut attempt).await {
+            return outcome;
+        }
+        (self.access.events)(Event::Dialling(id));
+        attempt.await
     }
 
     /// Gives members that were started a moment ago, or are in an election, the time to serve, so

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use provision_inventory::Cluster;
 use serde::{Deserialize, Serialize};
 
+use crate::finding::{Finding, Severity};
 use crate::ids::HostId;
 use crate::observed::{Former, Observation, Sight, live};
 use crate::record::{Listed, Record};
@@ -92,6 +93,23 @@ pub fn to_visit(
         visits.insert(id, entry.clone());
     }
     visits
+}
+
+/// The former hosts that answer and have yet to be cleaned.
+pub fn findings(seen: &Observation) -> Vec<Finding> {
+    let waiting = seen.former.iter().filter(|(_, it)| matches!(it.sight, Some(Sight::Seen(_))));
+    let finding = |id| {
+        let message =
+            format!("{id} is no longer in the inventory, and its host still has etcd and its data");
+        Finding::new(
+            "leftover",
+            Severity::Warning,
+            Some(id),
+            message,
+            "run `apply`, which removes and cleans it",
+        )
+    };
+    waiting.map(|(id, _)| finding(id)).collect()
 }
 
 /// Adds what a visit found, and says whether the host still has a part in this cluster. One that

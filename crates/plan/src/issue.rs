@@ -31,6 +31,21 @@ pub fn plan(inputs: Inputs, wanted: ClientCertificate) -> Result<Plan, Refusal> 
     if wanted.common_name == "root" {
         builder.warn("a certificate for root may do anything, also with authentication on");
     }
+    let user = &wanted.common_name;
+    if survey
+        .cluster
+        .auth
+        .as_ref()
+        .is_some_and(|auth| !user.is_empty() && !auth.accounts().contains_key(user))
+    {
+        builder.warn(format!("authentication is on, and the inventory has no user {user}"));
+    }
+    if survey.record.is_some_and(|record| record.clients.contains_key(&wanted.name)) {
+        builder.warn(format!(
+            "this replaces the files of {}; its earlier certificate stays valid",
+            wanted.name
+        ));
+    }
     let lifetime = i64::try_from(wanted.valid_for.as_secs()).unwrap_or(i64::MAX);
     let not_after = survey.fresh.now.saturating_add(lifetime).min(ca.not_after);
     let (name, client) =
@@ -38,7 +53,7 @@ pub fn plan(inputs: Inputs, wanted: ClientCertificate) -> Result<Plan, Refusal> 
     builder.alone(
         None,
         Action::IssueClient(wanted),
-        format!("{name}.pem and {name}-key.pem, on request"),
+        format!("{name}.pem and {name}-key.pem, in {dir}"),
     );
     builder.amend_records(survey.seen, "so that `doctor` can warn before it expires", |record| {
         record.clients.insert(name.clone(), client.clone());

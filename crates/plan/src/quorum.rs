@@ -53,7 +53,7 @@ impl QuorumRisk {
     pub fn hint(&self) -> &'static str {
         match self {
             Self::TooFew { .. } | Self::Blind(_) => {
-                "bring the missing member back (`doctor` says what it needs), or drop it from the \
+                "bring the missing member back (`start` if it is held; `doctor` says what it needs), or drop it from the \
                  inventory and apply that first"
             }
             Self::SecondVoter { .. } => {

@@ -317,8 +317,12 @@ impl Thing {
             Self::Tree { path } => format!("remove {path}"),
             Self::Directory { path, before: None } => format!("remove {path}, if empty"),
             Self::Directory { path, before: Some(_) } => format!("restore the owner of {path}"),
-            Self::Data { path, before: None, .. } => format!("delete {path} with its data"),
-            Self::Data { path, before: Some(_), .. } => format!("delete the data in {path}"),
+            Self::Data { path, before: None, .. } => {
+                format!("delete {path} with its data, also any that was set aside")
+            }
+            Self::Data { path, before: Some(_), .. } => {
+                format!("delete the data in {path}, also any that was set aside")
+            }
             Self::File { path, replaced: false } => format!("remove {path}"),
             Self::File { path, replaced: true } => format!("put back the original {path}"),
             Self::Unit { name, replaced: false, .. } => format!("remove unit {name}"),

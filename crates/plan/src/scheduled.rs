@@ -13,7 +13,8 @@ pub struct Scheduled {
     pub member: HostId,
     /// By the host's clock, as are the other times.
     pub now: i64,
-    pub timer_active: bool,
+    /// `None` where the timer has not been set up.
+    pub timer_active: Option<bool>,
     /// When the schedule called for the one after the newest.
     pub next_due: Option<i64>,
     pub outcome: Outcome,
@@ -47,7 +48,7 @@ pub fn findings(cluster: &Cluster, all: &[Scheduled]) -> Vec<Finding> {
     let judge = |host: &Scheduled| {
         let late = host.next_due.map(|due| host.now - due).filter(|late| *late > GRACE_SECONDS);
         let (code, message, fix) = match (host.outcome, late) {
-            _ if !host.timer_active => {
+            _ if host.timer_active == Some(false) => {
                 ("backup-overdue", "the backup timer is not running".into(), "run `apply`")
             }
             (Outcome::SnapshotFailed, _) => {

@@ -65,7 +65,14 @@ impl Trust {
         let usable = local.ca.as_ref().filter(|_| local.key_missing.is_none());
         let fresh = &survey.fresh.ca;
         let mut authorities = match (recorded, wish) {
-            ([], _) => vec![local.ca.as_ref().unwrap_or(fresh).clone()],
+            // On empty hosts, the folder alone knows of a rotation that has not been finished.
+            ([], _) => {
+                let older = local
+                    .published
+                    .iter()
+                    .filter(|it| tls.ca.is_none() && !local.also_trusted.contains(it));
+                union([local.ca.as_ref().unwrap_or(fresh)].into_iter().chain(older))
+            }
             _ if never_ran => vec![fresh.clone()],
             _ if tls.ca.is_some() => local.ca.iter().cloned().collect(),
             // With older CAs behind it, the signer's rotation goes on, unless its key is lost too.

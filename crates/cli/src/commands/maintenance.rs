@@ -6,7 +6,7 @@ use provision_plan::maintenance;
 use crate::arguments::Changing;
 use crate::consent::Gravity::Routine;
 use crate::context::Context;
-use crate::{Outcome, change};
+use crate::{Outcome, change, checks};
 
 #[derive(Debug, Args)]
 pub struct Restart {
@@ -25,10 +25,14 @@ pub struct OneMember {
 }
 
 pub async fn restart(context: &Context, flags: &Restart) -> Outcome {
-    change::run(context, &flags.changing, Routine, |it| {
-        maintenance::restart(it, flags.member.as_deref())
-    })
-    .await
+    let mut session = change::open(context, &flags.changing).await?;
+    let result = async {
+        let terms = flags.changing.planning.terms();
+        let mut plan = maintenance::restart(session.inputs(&terms), flags.member.as_deref())?;
+        checks::preflight(&session, &mut plan, &terms).await?;
+        change::carry_out(context, &mut session, &plan, &flags.changing, Routine).await
+    };
+    change::finish(context, result.await, session).await
 }
 
 pub async fn stop(context: &Context, flags: &OneMember) -> Outcome {

@@ -54,15 +54,12 @@ pub fn text(measurements: &[Measurement]) -> Text {
     if !asides.is_empty() {
         // Of members that did not answer, any may have been far behind.
         let place = newest.map_or("MEMBER:FOLDER".into(), |(_, place)| place);
-        let back = format!(
-            "run `restore --bare-db {place}/snap/db`. Delete these folders when you are sure."
-        );
-        text.table(&["MEMBER", "OLD DATA"], asides).paragraph(
-            0,
+        text.table(&["MEMBER", "OLD DATA"], asides);
+        text.line([(Tone::Plain, "Delete these folders when you are sure. To go back, run:")]);
+        text.line([(
             Tone::Strong,
-            "To go back, ",
-            &back,
-        );
+            format!("  etcdctl-provision restore --bare-db {place}/snap/db"),
+        )]);
     }
     text
 }

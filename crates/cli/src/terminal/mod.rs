@@ -7,10 +7,11 @@ mod text;
 
 use std::collections::BTreeSet;
 use std::io::{self, IsTerminal, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use console::Term;
-use provision_engine::{Event, Events, Prompter};
+use provision_engine::{Event, Events, Failure, Prompter};
 use provision_plan::step::Plan;
 use serde::Serialize;
 
@@ -22,11 +23,16 @@ pub use text::{Text, Tone};
 pub struct Terminal {
     progress: Mutex<Progress>,
     noted: Mutex<BTreeSet<String>>,
+    unwritten: OnceLock<io::Error>,
 }
 
 impl Terminal {
     pub fn new() -> Self {
-        Self { progress: Progress::new().into(), noted: Mutex::default() }
+        Self {
+            progress: Progress::new().into(),
+            noted: Mutex::default(),
+            unwritten: OnceLock::new(),
+        }
     }
 
     /// A result, on stdout.
@@ -47,10 +53,22 @@ impl Terminal {
         }
     }
 
-    /// For text that has been escaped for a format of its own. A reader that has gone away is no
-    /// reason to abandon a change halfway, so errors are dropped.
+    /// For text that has been escaped for a format of its own. An error is no reason to abandon a
+    /// change halfway, so it waits for the end; a reader that has gone away is none.
     pub fn print_raw(&self, text: &str) {
-        self.progress().suspend(|| drop(io::stdout().write_all(text.as_bytes())));
+        self.progress().suspend(|| match io::stdout().write_all(text.as_bytes()) {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                _ = self.unwritten.set(error)
+            }
+            _ => {}
+        });
+    }
+
+    /// Fails if a result did not reach stdout.
+    pub fn confirm_output(&self) -> Result<(), Failure> {
+        self.unwritten
+            .get()
+            .map_or(Ok(()), |error| Err(Failure::local("write to", "stdout".as_ref(), error)))
     }
 
     /// Anything that is not a result, on stderr.
@@ -67,6 +85,12 @@ impl Terminal {
         let terminal = self.clone();
         Arc::new(move |event| match event {
             Event::Note(note) => terminal.note(note),
+            // The time may be going into a password that somebody is typing.
+            Event::Dialling(id)
+                if io::stderr().is_terminal() && !ASKING.load(Ordering::Relaxed) =>
+            {
+                terminal.note(&format!("waiting for {id} to answer"));
+            }
             event => terminal.progress().show(event),
         })
     }
@@ -105,15 +129,17 @@ impl Terminal {
     }
 }
 
+static ASKING: AtomicBool = AtomicBool::new(false);
+
 struct Keyboard;
 
 impl Prompter for Keyboard {
     fn ask(&self, prompt: &str, echo: bool) -> Option<String> {
         let term = Term::stderr();
         term.write_str(&text::printable(prompt)).ok()?;
-        if !echo {
-            return term.read_secure_line().ok();
-        }
-        io::stdin().lines().next()?.ok()
+        ASKING.store(true, Ordering::Relaxed);
+        let answer = if echo { io::stdin().lines().next() } else { Some(term.read_secure_line()) };
+        ASKING.store(false, Ordering::Relaxed);
+        answer?.ok()
     }
 }

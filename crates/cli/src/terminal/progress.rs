@@ -78,7 +78,7 @@ impl Progress {
 
     pub fn show(&mut self, event: Event) {
         match event {
-            Event::Note(_) => {}
+            Event::Note(_) | Event::Dialling(_) => {}
             Event::Download { what, done, total } => self.show_download(what, done, total),
             Event::Started(step) => {
                 tracing::info!("started {}", step.id);

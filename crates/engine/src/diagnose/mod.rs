@@ -15,8 +15,8 @@ use provision_plan::diagnosis::{self, Case, Examination, Verdict};
 use provision_plan::finding::Finding;
 use provision_plan::ids::HostId;
 use provision_plan::observed::Host;
-use provision_plan::scheduled;
 use provision_plan::step::Plan;
+use provision_plan::{former, scheduled};
 
 pub use logs::{Excerpt, LogLine};
 
@@ -84,7 +84,13 @@ impl Session {
         }
         tracing::debug!("{examined:?}");
         let case = Case::new(&self.cluster, &self.seen, &examined, clock::now());
-        Diagnosis { findings: diagnosis::diagnose(&case, [audit, backups].concat()), examined }
+        Diagnosis {
+            findings: diagnosis::diagnose(
+                &case,
+                [audit, backups, former::findings(&self.seen)].concat(),
+            ),
+            examined,
+        }
     }
 
     /// Runs the cheap checks for what `plan` is about to do. Only a fault takes any waiting.

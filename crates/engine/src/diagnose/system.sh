@@ -31,5 +31,9 @@ time_writes() {
 see_journal() {
     set -- journalctl --quiet --no-pager --all -o cat "SYSLOG_IDENTIFIER=$1"
     emit journal "$("$@" -n 300 | cut -c -2000)"
-    emit elections "$("$@" --since=-10min | grep -oE 'received MsgTimeoutNow|became leader at term')"
+    # A bootstrap or a restore holds elections of its own, and ends by writing the record.
+    since=$(($(date +%s) - 600))
+    written=$(stat -c %Y -- "$config/record.json" 2>/dev/null)
+    [ "${written:-0}" -lt "$since" ] || since=$written
+    emit elections "$("$@" "--since=@$since" | grep -oE 'received MsgTimeoutNow|became leader at term')"
 }

@@ -2,7 +2,7 @@
 # What the timer has saved on a host. Arguments: the folder, the timer, and its schedule.
 
 see_scheduled() {
-    newest=$(stat -c %Y -- "$config/backup.env") || return 0
+    newest=$(stat -c %Y -- "$config/backup.env") || newest=''
     for snapshot in "$1"/*.db; do
         [ -f "$snapshot" ] || continue
         facts=$(stat -c '%s %Y' -- "$snapshot")
@@ -10,6 +10,8 @@ see_scheduled() {
         [ -n "${found:-}" ] && [ "${facts#* }" -le "$newest" ] || newest=${facts#* }
         found=yes
     done
+    # Snapshots outlive a reset, and the timer does not.
+    [ -f "$config/backup.env" ] || return 0
     emit_file outcome "$config/backup.outcome"
     # Old systemd cannot work out when the next one was due.
     due=$(systemd-analyze calendar "--base-time=@$newest" -- "$3" | sed -n 's/^ *Next elapse: //p; s/^ *(in UTC): //p' | tail -n 1)

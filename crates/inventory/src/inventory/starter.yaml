@@ -5,7 +5,7 @@ name: NAME
 protect: false
 
 etcd:
-  version: 3.6.14
+  version: 3.5.33
   # settings:
   #   quota-backend-bytes: 8589934592
 

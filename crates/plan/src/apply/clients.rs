@@ -5,13 +5,21 @@ use std::collections::BTreeSet;
 use provision_inventory::Url;
 
 use super::Run;
+use crate::observed::Data;
 use crate::step::Consent;
 use crate::survey::abridged;
 
 impl Run<'_> {
     pub(super) fn mind_the_clients(&mut self) {
         let (survey, cluster) = (self.survey, self.survey.cluster);
-        let members = survey.seen.seen().filter(|(_, host)| survey.holds_data(host) && !host.held);
+        let members = survey.seen.seen().filter(|(_, host)| {
+            let listed = |data: &Data| {
+                survey
+                    .live()
+                    .is_none_or(|live| live.members.iter().any(|it| it.id == data.member_id))
+            };
+            survey.holds_data(host) && !host.held && host.data.as_ref().is_some_and(listed)
+        });
         let currents: Vec<_> = members.filter_map(|(_, host)| host.current.as_ref()).collect();
 
         let endpoint = |url: Url| Url { tls: cluster.tls.enabled, ..url }.to_string();
@@ -31,6 +39,13 @@ impl Run<'_> {
         }
 
         let Some(trust) = &self.trust else { return };
+        let signed = survey.record.and_then(|record| record.authorities.first());
+        if self.founding.is_none() && signed.is_some_and(|old| *old != trust.signer) {
+            self.builder.warn(
+                "the members get certificates from a new CA, and a client that does not trust it \
+                 cannot verify them on its next connection; ca.pem has it from the start of this run",
+            );
+        }
         let mut listeners = currents.iter().flat_map(|it| it.flags.urls("listen-client-urls"));
         if listeners.any(|url| !url.tls) && !cluster.tls.allow_plain_clients {
             let why = "clients without TLS are turned away (`tls.allow_plain_clients: true` \

@@ -29,6 +29,7 @@ impl Run<'_> {
             let reason = match old {
                 Some(old) if old.says_the_same(record) => continue,
                 Some(old) if old.members != record.members => "the members change",
+                Some(old) if old.authorities != record.authorities => "the CAs change",
                 Some(old) if old.owned == record.owned => "the inventory changed",
                 _ => "what this run will create",
             };

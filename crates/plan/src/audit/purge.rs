@@ -146,7 +146,10 @@ impl Audit {
             }
         }
         if builder.plan.steps.len() > earlier {
-            builder.consent(Consent::Delete, "what others have left on the hosts is deleted");
+            builder.consent(
+                Consent::Delete,
+                "what others have left on the hosts is cleared, as listed",
+            );
         }
         for step in builder.plan.steps.iter_mut().skip(earlier).filter(|it| it.needs.is_empty()) {
             step.needs.clone_from(&last);

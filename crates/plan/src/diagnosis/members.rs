@@ -129,7 +129,10 @@ fn identity(case: &Case, site: Site) -> Option<Found> {
     let (id, host, record) = (site.id, site.host, case.record()?);
     let journal = case.readings(id).map(|it| it.journal.fatal.clone()).unwrap_or_default();
     let repair = match can_recover(case) {
-        true => format!("run `apply`, which has {id} join afresh"),
+        true if case.live().is_some() => format!("run `apply`, which has {id} join afresh"),
+        true => {
+            format!("bring the quorum back first; then run `apply`, which has {id} join afresh")
+        }
         false => format!("too few members have data for a quorum: {REBUILD}"),
     };
     let Some(data) = &host.data else {

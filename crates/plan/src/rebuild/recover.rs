@@ -105,6 +105,13 @@ pub fn recover(
     if survivors.len() >= majority(survey.cluster.members.len()) && survey.given_up.is_empty() {
         builder.warn("most members still have their data, so `apply` or `doctor` may bring the quorum back with no loss");
     }
+    if founders.len() < survey.cluster.members.len() {
+        builder.warn(format!(
+            "the new cluster has only {} of its {} members until `apply` joins the rest",
+            founders.len(),
+            survey.cluster.members.len()
+        ));
+    }
     for site in left_out {
         builder.warn(format!(
             "{} needs a certificate and the CA's key is not here; a later `apply` joins it",

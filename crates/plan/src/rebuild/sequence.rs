@@ -204,7 +204,7 @@ impl<'a> Sequence<'a> {
             );
             rollout.finish(&mut self.builder);
         }
-        self.builder.alone(None, Action::ClearAlarms, "any that came with the data");
+        self.builder.alone(None, Action::ClearAlarms, "clears the alarms that came with the data");
         self.builder.alone(
             None,
             Action::Verify { members, excused: 0 },

@@ -14,6 +14,7 @@ use crate::arguments::Planning;
 use crate::context::Context;
 use crate::render::failure::of_inventory;
 use crate::render::plan::{PlanDocument, show};
+use crate::terminal::{Text, Tone};
 use crate::{Answer, Outcome};
 pub use saved::SavedPlan;
 
@@ -52,7 +53,9 @@ async fn online(context: &Context, flags: &Plan) -> Result<PlanDocument, Failure
         let plan = checked_plan(&session, &flags.planning.terms(), CertificateWish::Keep).await?;
         match &flags.out {
             Some(out) => {
-                SavedPlan::new(context, &session, &plan, &flags.planning).await?.write(out)?
+                SavedPlan::new(context, &session, &plan, &flags.planning).await?.write(out)?;
+                let next = format!("saved; `apply --plan {}` runs it", out.display());
+                context.terminal.tell(Text::new().paragraph(0, Tone::Strong, "note: ", &next));
             }
             None => check_local_source(context, &cluster, &plan).await?,
         }

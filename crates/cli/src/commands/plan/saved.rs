@@ -122,7 +122,15 @@ impl SavedPlan {
             let hint = "check -f and --plan, or save a plan for this cluster";
             return Err(Failure::refused("stale-plan", message, hint));
         }
-        unless_any(self.assumptions.changes(&now))?;
+        unless_any(self.assumptions.changes(&now)).map_err(|stale| {
+            match provision_plan::apply::plan(inputs, CertificateWish::Keep) {
+                Ok(plan) if plan.steps.is_empty() => Failure {
+                    hint: "nothing is left to do: the cluster is as the inventory says".into(),
+                    ..stale
+                },
+                _ => stale,
+            }
+        })?;
 
         let seen = &rewound(session.seen(), inputs.fresh.now.saturating_sub(self.planned_at));
         let issued = seen.controller.admin.as_ref().map_or(i64::MIN, |admin| admin.not_before);

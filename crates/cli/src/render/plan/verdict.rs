@@ -18,6 +18,9 @@ pub struct Verdict {
     pub downtime: bool,
     pub cutoff: bool,
     pub deletes: bool,
+    /// A restore or recovery, which keeps what it replaces.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub replaces: bool,
     pub irreversible: bool,
     pub partial: bool,
 }
@@ -32,14 +35,15 @@ impl Verdict {
         let needs = |consent| plan.consents.contains_key(&consent);
         Self {
             starts: members("start"),
-            restarts: members("restart"),
+            restarts: members("restart") + members("kill-leader"),
             stops: members("stop") + members("halt"),
             // One that is removed may have no host to be counted by.
             removals: doing("remove-member").count(),
             low_point: plan.low_point,
             downtime: needs(Consent::Downtime) || members("halt") > 0,
             cutoff: needs(Consent::Cutoff),
-            deletes: needs(Consent::Delete)
+            replaces: needs(Consent::Delete) && members("swap") > 0,
+            deletes: (needs(Consent::Delete) && members("swap") == 0)
                 || plan.steps.iter().any(|it| it.action.is_destructive()),
             irreversible: needs(Consent::Irreversible),
             partial: plan.partial,
@@ -47,7 +51,7 @@ impl Verdict {
     }
 
     pub fn is_grave(&self) -> bool {
-        self.downtime || self.cutoff || self.deletes || self.irreversible
+        self.downtime || self.cutoff || self.deletes || self.replaces || self.irreversible
     }
 
     pub fn sentence(&self) -> String {
@@ -74,6 +78,7 @@ impl Verdict {
         let risks = [
             (self.downtime, "DOWNTIME", Some("no downtime")),
             (self.cutoff, "SOME CLIENTS ARE CUT OFF", None),
+            (self.replaces, "DATA IS REPLACED", None),
             (self.deletes, "DATA IS DELETED", Some("no deletion")),
             // Nobody would call a deletion reversible.
             (
