@@ -69,6 +69,9 @@ fn plan_in_sight(inputs: Inputs, wish: CertificateWish) -> Result<Plan, Refusal>
     guards::check(survey)?;
 
     let founding = founding(survey)?;
+    if founding.is_some() && wish.intent().is_some() {
+        return Err(Refusal::NoCluster);
+    }
     let trust = Trust::new(survey, wish)?;
     let voters = || survey.seen.seen().map(|(_, host)| host).filter(|host| survey.holds_data(host));
     let trust_first =

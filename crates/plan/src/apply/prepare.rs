@@ -5,6 +5,7 @@ use super::membership::Role;
 use super::rollout::Rollout;
 use crate::action::Action;
 use crate::ids::HostId;
+use crate::observed::Host;
 
 impl Run<'_> {
     pub(super) fn prepare_controller(&mut self) {
@@ -41,13 +42,23 @@ impl Run<'_> {
     }
 
     /// A member keeps the certificates that it uses until its peers trust the new ones. Where
-    /// nothing runs, every member starts with the new trust anyway.
+    /// some have expired and nothing runs, every member starts with the new trust instead.
     pub(super) fn keeps_its_certificates(&self, rollout: &Rollout) -> bool {
         let in_use = rollout.site.host.current.as_ref().is_some_and(|it| !it.trust.is_empty());
         let Self { survey, .. } = self;
-        let all_at_once = survey.seen.former.is_empty()
-            && survey.given_up.is_empty()
-            && survey.seen.seen().all(|(_, host)| !host.pulse.is_running() && !host.held);
+        let expired = |host: &Host| {
+            host.certificates
+                .as_ref()
+                .and_then(|it| it.expiry())
+                .is_none_or(|end| end <= host.clock)
+        };
+        let all_at_once =
+            survey.seen.seen().any(|(_, host)| survey.holds_data(host) && expired(host))
+                && !self.rollouts.iter().any(Rollout::leaves_its_url)
+                && self.versions.minor.is_none()
+                && survey.seen.former.is_empty()
+                && survey.given_up.is_empty()
+                && survey.seen.seen().all(|(_, host)| !host.pulse.is_running() && !host.held);
         self.trust_first && in_use && matches!(rollout.role, Role::Voter { .. }) && !all_at_once
     }
 

@@ -8,6 +8,7 @@ use super::rollout::{Pass, Rollout};
 use super::versions::Minor;
 use crate::action::{Action, Entry, FirstStart};
 use crate::flags::Storage;
+use crate::ids::HostId;
 use crate::maintenance::foresee_stop;
 use crate::observed::Api;
 use crate::quorum::{Absent, QuorumRisk, majority, spare};
@@ -60,6 +61,23 @@ impl<'a> Run<'a> {
             let label = &eviction.label;
             if turn != Turn::Learner {
                 votes.voters = votes.voters.saturating_sub(1);
+            }
+            if turn == Turn::Dead {
+                // The quorum may rest on a voter that we cannot see, and the gate counts no such vote.
+                let present = |id: &HostId| votes.absent.iter().all(|it| it.member != id.0);
+                let staying =
+                    self.rollouts.iter().filter(|it| it.role.votes() && present(&it.site.id));
+                let leaving = self.membership.evictions.iter().filter(|it| it.turn > Turn::Dead);
+                let up = staying.count() + leaving.count();
+                let others = self
+                    .membership
+                    .evictions
+                    .iter()
+                    .filter(|it| it.turn == turn && it.id != eviction.id);
+                let absent = others.filter_map(|it| self.survey.absence(it.host.as_ref()?));
+                let absent: Vec<_> = absent.chain(votes.absent.iter().cloned()).collect();
+                spare(up, votes.voters, &absent, false)
+                    .map_err(|risk| Refusal::Quorum { what: format!("remove {label}"), risk })?;
             }
             if turn >= Turn::Doomed {
                 let up = votes.voters.saturating_sub(votes.absent.len());

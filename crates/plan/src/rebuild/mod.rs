@@ -14,6 +14,7 @@ pub use recover::{LogPosition, recover};
 pub use restore::{SnapshotFacts, restore};
 
 use crate::apply::guards;
+use crate::desired::inventory_digest;
 use crate::ids::ClusterId;
 use crate::record::{Founding, Intent, Origin, Rebuild};
 use crate::refusal::Refusal;
@@ -31,6 +32,7 @@ fn survey(inputs: Inputs) -> Result<Survey, Refusal> {
     let survey = Survey::new(inputs)?;
     survey
         .require_sight(inputs.seen.sights().filter(|(id, _)| !inputs.terms.gives_up(id)), true)?;
+    survey.require_sight(inputs.seen.hosts.iter().filter(|_| survey.sites.is_empty()), false)?;
     guards::check(&survey)?;
     Ok(survey)
 }
@@ -48,6 +50,12 @@ fn under_way<'a>(survey: &Survey<'a>) -> Option<&'a Rebuild> {
         survey.sites.iter().any(|it| it.member.name == *name && is_supplied(it, rebuild))
     };
     (has_swapped_any(survey) || rebuild.founding.founders.keys().all(supplied)).then_some(rebuild)
+}
+
+/// Members that run already have been set up as the inventory then was.
+fn inventory_is_unchanged(survey: &Survey) -> Result<bool, Refusal> {
+    let digest = inventory_digest(survey.cluster)?;
+    Ok(survey.record.is_some_and(|record| record.inventory == digest))
 }
 
 fn has_swapped_any(survey: &Survey) -> bool {

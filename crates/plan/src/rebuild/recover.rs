@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::sequence::{Sequence, can_be_set_up};
 use super::{
-    LOG_BYTES, another_serves, begin, gives_way, has_swapped_any, is_supplied, require_room,
-    roster, survey, under_way,
+    LOG_BYTES, another_serves, begin, gives_way, has_swapped_any, inventory_is_unchanged,
+    is_supplied, require_room, roster, survey, under_way,
 };
 use crate::action::Action;
 use crate::ids::HostId;
@@ -46,6 +46,13 @@ pub fn recover(
             && it.founding.founders == roster(&survey, &founders)
             && founders.iter().all(|site| is_supplied(site, it))
     });
+    if under_way(&survey).is_some() && !inventory_is_unchanged(&survey)? {
+        return Err(Refusal::NotNow {
+            what: "the rest of the recovery".into(),
+            obstacle: "the inventory differs from the one that it began with".into(),
+            hint: "take the edit back, run `recover`, and apply the edit after that",
+        });
+    }
     if let Some(rebuild) = resumed {
         let mut sequence = Sequence::new(&survey, &founders, rebuild.clone())?;
         sequence.prepare()?;

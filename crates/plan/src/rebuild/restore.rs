@@ -3,7 +3,10 @@
 use provision_spec::{Line, Version};
 
 use super::sequence::Sequence;
-use super::{LOG_BYTES, begin, gives_way, is_supplied, require_room, roster, survey, under_way};
+use super::{
+    LOG_BYTES, begin, gives_way, inventory_is_unchanged, is_supplied, require_room, roster, survey,
+    under_way,
+};
 use crate::record::{Intent, Origin};
 use crate::refusal::Refusal;
 use crate::step::{Consent, Plan};
@@ -59,7 +62,8 @@ pub fn restore(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusal
 
     let founders: Vec<_> = survey.sites.iter().collect();
     let origin = Origin::Snapshot { sha256: snapshot.sha256.clone() };
-    let rebuild = match under_way(&survey) {
+    let unchanged = inventory_is_unchanged(&survey)?;
+    let rebuild = match under_way(&survey).filter(|_| unchanged) {
         Some(it) if it.origin == origin && it.founding.founders == roster(&survey, &founders) => {
             it.clone()
         }

@@ -57,7 +57,7 @@ fn a_record_of_format_1_is_read() {
             "restore sysctl vm.swappiness",
             "remove unit etcd.service",
             "remove /usr/local/bin/etcd",
-            "delete the data in /var/lib/etcd",
+            "delete the data in /var/lib/etcd, also any that was set aside",
             "remove /etc/etcdctl-provision/etcd",
             "remove /etc/etcdctl-provision, if empty",
             "remove user etcd",
