@@ -1,4 +1,4 @@
-# shellcheck shell=sh
+# shellcheck shell=sh disable=SC2154 # The caller sets config.
 # Reads a host's disks and its member's journal.
 
 # The directory $1, or else the nearest above it that exists.
