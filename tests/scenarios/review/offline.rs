@@ -68,6 +68,11 @@ fn offline_equals_online_for_each_kind_of_change() -> Result<()> {
     agrees_on(&world, |it| it["etcd"]["wal_dir"] = json!("/srv/wal"));
     agrees_on(&world, |it| it["tls"]["sans"] = json!(["etcd.example.com"]));
     agrees_on(&world, |it| it["tls"]["allow_plain_clients"] = json!(true));
+    agrees_on(&world, |it| it["backup"] = json!({"schedule": "daily", "after": "true"}));
+    agrees_on(&world, |it| {
+        let roles = json!({"app": [{"prefix": "/app/", "access": "read"}]});
+        it["auth"] = json!({"roles": roles, "users": {"app": {"roles": ["app"]}}});
+    });
     agrees_on(&world, |it| it["members"][2]["name"] = json!("renamed"));
     agrees_on(&world, |it| drop(it["members"].as_array_mut().unwrap().pop()));
     agrees_on(&world, |it| it["members"][2] = json!({"name": "etcd4", "address": spare}));

@@ -4,7 +4,7 @@
 use provision_etcd::{AlarmKind, Client, Downgrade, Error, ErrorKind};
 use provision_inventory::Url;
 use provision_plan::ids::{HostId, MemberId};
-use provision_plan::observed::{EtcdMember, Pulses, Report, live};
+use provision_plan::observed::{Alarm, EtcdMember, Pulses, Report, live};
 use provision_plan::quorum::{Disruption, Permit};
 use provision_spec::Line;
 
@@ -175,18 +175,31 @@ impl Task<'_> {
         }
     }
 
-    pub(super) async fn disarm_no_space(self) -> Result<(), Failure> {
+    /// A CORRUPT alarm fails every read, so this asks for a leader and not for members that serve.
+    pub(super) async fn disarm(self, kinds: &[Alarm]) -> Result<(), Failure> {
         self.wait(&[], async |now| {
-            let Some(client) = self.voter(now, None) else { return waiting("there is no quorum") };
-            let full = provision_plan::observed::Alarm::NoSpace;
-            if !serving(now).any(|(_, report)| report.alarms.contains(&full)) {
-                return Ok(Look::Done(()));
+            let reports = now.iter().filter_map(|(id, pulse)| Some((id, pulse.report()?)));
+            let led: Vec<_> =
+                reports.filter(|(_, it)| it.leader.is_some() && !it.learner).collect();
+            if led.is_empty() {
+                return Ok(Look::Waiting(
+                    "there is no leader".into(),
+                    now.keys().cloned().collect(),
+                ));
             }
+            let mut alarmed =
+                led.iter().filter(|(_, it)| kinds.iter().any(|kind| it.alarms.contains(kind)));
+            let Some((id, _)) = alarmed.next() else { return Ok(Look::Done(())) };
+            let client = self.run.node(id)?.client()?;
             let disarm = async {
-                for alarm in
-                    client.alarms().await?.iter().filter(|it| it.kind == AlarmKind::NoSpace)
-                {
-                    client.disarm(alarm).await?;
+                for alarm in client.alarms().await? {
+                    let kind = match alarm.kind {
+                        AlarmKind::NoSpace => Alarm::NoSpace,
+                        AlarmKind::Corrupt => Alarm::Corrupt,
+                    };
+                    if kinds.contains(&kind) {
+                        client.disarm(&alarm).await?;
+                    }
                 }
                 Ok(())
             };

@@ -24,7 +24,7 @@ use petgraph::Direction::Incoming;
 use petgraph::graph::{DiGraph, NodeIndex};
 use provision_plan::action::Action;
 use provision_plan::ids::HostId;
-use provision_plan::observed::{Host, Pulses};
+use provision_plan::observed::{Alarm, Host, Pulses};
 use provision_plan::quorum::{Gate, next_to_roll};
 use provision_plan::record::Record;
 use provision_plan::step::{Consent, Plan, Step};
@@ -257,7 +257,7 @@ impl<'a> Task<'a> {
             Action::Evict(id) => self.evict(*id).await,
             Action::AddLearner { peer_url } => self.add_learner(peer_url).await,
             Action::Promote { peer_url } => self.promote(peer_url).await,
-            Action::DisarmNoSpace => self.disarm_no_space().await,
+            Action::DisarmNoSpace => self.disarm(&[Alarm::NoSpace]).await,
             Action::Access(changes) => self.change_access(changes).await,
             Action::Compact => self.compact().await,
             Action::Defragment => self.defragment().await,
@@ -268,7 +268,7 @@ impl<'a> Task<'a> {
             Action::Salvage(storage) => self.salvage(storage).await,
             Action::Unpack(unpack) => self.unpack(unpack).await,
             Action::Swap(swap) => self.swap(swap).await,
-            Action::ClearAlarms => self.clear_alarms().await,
+            Action::ClearAlarms => self.disarm(&[Alarm::NoSpace, Alarm::Corrupt]).await,
             Action::Rehearse { dir } => self.rehearse(dir).await,
             Action::Snapshot { keep } => self.snapshot(keep.as_ref()).await,
             Action::LastSnapshot { database } => self.last_snapshot(database).await,

@@ -6,8 +6,6 @@ use provision_plan::flags::Storage;
 use provision_spec::{Tool, Version};
 
 use super::Task;
-use super::gates::Look;
-use super::membership::attempted;
 use crate::backups;
 use crate::failure::Failure;
 use crate::measurement::Measurement;
@@ -138,33 +136,6 @@ impl<'a> Task<'a> {
         ));
         let _ = self.run.session.snapshot.set(file);
         Ok(())
-    }
-
-    /// A CORRUPT alarm fails every read, so this cannot wait for members to serve.
-    pub(super) async fn clear_alarms(self) -> Result<(), Failure> {
-        self.wait(&[], async |now| {
-            let mut led = now.iter().filter_map(|(id, pulse)| {
-                Some((id, pulse.report().filter(|it| it.leader.is_some())?))
-            });
-            let Some((id, report)) = led.next() else {
-                return Ok(Look::Waiting(
-                    "there is no leader".into(),
-                    now.keys().cloned().collect(),
-                ));
-            };
-            if report.alarms.is_empty() {
-                return Ok(Look::Done(()));
-            }
-            let client = self.run.node(id)?.client()?;
-            let disarm = async {
-                for alarm in client.alarms().await? {
-                    client.disarm(&alarm).await?;
-                }
-                Ok(())
-            };
-            attempted(disarm.await, &[])
-        })
-        .await
     }
 
     pub(super) async fn rehearse(self, dir: &HostPath) -> Result<(), Failure> {
