@@ -161,7 +161,7 @@ fn a_full_database_and_leaders_that_do_not_last() -> Result<()> {
     world.set_setting("election-timeout", json!(500));
     world.run("apply").exits(0);
 
-    for _ in 0..3 {
+    for _ in 0..4 {
         let leader = |status: Value| {
             let mut members = status["members"].as_array().unwrap().iter();
             members.position(|member| member["role"] == "leader")
