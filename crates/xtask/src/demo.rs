@@ -86,12 +86,13 @@ fn enter_script(lab: &Lab, release: &Release, binaries: &Path) -> Result<String>
     Ok(format!(
         r#"cd {dir} || exit
 export HOME={home} PATH={binaries}:{etcd}:"$PATH" ETCDCTL_ENDPOINTS={endpoints}
-export ETCDCTL_CACERT="$PWD/pki/demo/ca.pem"
+export TERM={term} ETCDCTL_CACERT="$PWD/pki/demo/ca.pem"
 export ETCDCTL_CERT="$PWD/pki/demo/admin.pem" ETCDCTL_KEY="$PWD/pki/demo/admin-key.pem"
 exec {env} "$@"
 "#,
         dir = quote(lab.dir())?,
         home = quote(lab.home())?,
+        term = quote(std::env::var_os("TERM").unwrap_or("dumb".into()))?,
         binaries = quote(binaries)?,
         etcd = quote(&release.dir)?,
         endpoints = endpoints.join(","),
