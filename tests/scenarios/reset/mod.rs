@@ -1,6 +1,5 @@
 //! `reset`: the removal of what is ours, the audit of what is not, and `--purge`.
 
-pub mod layouts;
 mod purge;
 mod removal;
 

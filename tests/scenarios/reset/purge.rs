@@ -1,7 +1,20 @@
 //! What others have left: the audit names it, and `--purge` clears as much as is safe.
 
-use super::{assert_found, findings, holds, layouts, saved};
+use provision_lab::Host;
+
+use super::{assert_found, findings, holds, saved};
 use crate::support::*;
+
+/// Writes the key `written-on` with the value `precious-HOST`, as soon as etcd takes it.
+fn put(host: &Host, etcdctl: &str, port: u16) -> Result<()> {
+    let put = format!(
+        "{etcdctl} --endpoints=http://127.0.0.1:{port} --command-timeout=300ms put written-on precious-{}",
+        host.name()
+    );
+    wait_until("the foreign etcd serves", DEADLINE, || {
+        Ok(host.try_sh(&put)?.status.success().then_some(()))
+    })
+}
 
 /// What a KubeKey 1.0 cluster leaves once its installer has deleted it.
 const STORY: &str = r#"
@@ -86,15 +99,11 @@ fn a_deleted_cluster_no_longer_breaks_the_next() -> Result<()> {
 #[test]
 fn foreign_etcds_outlive_apply_and_reset_and_not_a_purge() -> Result<()> {
     let world = World::new(3, 3)?;
-    // A cluster of one never dials a peer, so any pair will do for layout A.
-    world.run("certs init").exits(0);
-    for (from, to) in [("ca", "server"), ("ca-key", "server-key")] {
-        let file = |name| world.path(&format!("pki/lab/{name}.pem"));
-        std::fs::copy(file(from), file(to))?;
+    for (index, layout) in [Layout::A, Layout::BPlain, Layout::Debian].into_iter().enumerate() {
+        layout.install(&world.lab, &[index], &Release::v3_4()?)?;
+        let folder = if layout == Layout::A { "/opt/kubernetes/bin" } else { "/usr/bin" };
+        put(world.host(index), &format!("{folder}/etcdctl"), 2379)?;
     }
-    layouts::a(&[world.host(0)], &world.path("pki/lab"))?;
-    layouts::b(&[world.host(1)])?;
-    layouts::debian(world.host(2))?;
 
     let pids = world.pids(0..3);
     let audit = world.untouched_by(|| {
@@ -138,12 +147,9 @@ fn foreign_etcds_outlive_apply_and_reset_and_not_a_purge() -> Result<()> {
     world.set_members(2..3);
     world.run("reset --purge --yes").exits(3).says("apt-get purge etcd-server");
     assert!(holds(&saved(&world, "purged-etcd3")[0], "precious-host2"));
-    assert_eq!(
-        world
-            .host(2)
-            .sh("! pgrep -x etcd && dpkg --verify etcd-server | grep -v /share/ || true")?,
-        ""
-    );
+    // Of the package's files, only the one that its user has edited differs.
+    let differences = "pgrep -x etcd || dpkg --verify etcd-server | grep -v /share/";
+    assert_eq!(world.host(2).sh(differences)?, "??5?????? c /etc/default/etcd\n");
 
     world.set_members(0..2);
     world.apply("");
@@ -167,8 +173,8 @@ fn a_purge_spares_what_works_and_what_is_not_etcds() -> Result<()> {
         systemctl start events kubelet
         systemd-run -q --unit=jobs sh -c '/opt/bin/etcd --data-dir /srv/kv & exec sleep infinity'
         rm /run/systemd/transient/jobs.service")?;
-    layouts::put(host, "/opt/bin/etcdctl", 2383)?;
-    layouts::put(host, "/opt/bin/etcdctl", 2379)?;
+    put(host, "/opt/bin/etcdctl", 2383)?;
+    put(host, "/opt/bin/etcdctl", 2379)?;
     host.sh("echo mine >/srv/kv/notes
         mkdir -p /srv/linked/member/snap /srv/keys /etc/etcd /etc/kubernetes/ssl /etc/systemd/system/etcd.service.d
         echo db >/srv/linked/member/snap/db && ln -s /srv/linked /opt/etcd
@@ -203,5 +209,33 @@ fn a_purge_spares_what_works_and_what_is_not_etcds() -> Result<()> {
     world.run("reset --purge --yes").exits(3).says("another cluster of ours").says("other-cluster");
     world.edit(|it| *it = first);
     world.assert_healthy();
-    layouts::put(host, "/opt/bin/etcdctl", 2383)
+    put(host, "/opt/bin/etcdctl", 2383)
+}
+
+#[test]
+fn the_clusters_of_installers_are_saved_and_purged() -> Result<()> {
+    for layout in [Layout::B, Layout::KubeKey, Layout::Kubespray] {
+        let world = World::foreign(layout, 1, &Release::v3_5_old()?)?;
+        let (host, (ca, ca_key)) = (world.host(0), world.old_ca());
+        let copies = |of: &std::path::Path| {
+            let line = std::fs::read_to_string(of)?.lines().nth(2).unwrap().to_owned();
+            host.sh(&format!("grep -rlF -e '{line}' /etc /usr/local || true"))
+        };
+        world.etcdctl("put key precious").exits(0);
+        world.set_members([0]);
+        Writer::during(&world, || Ok(world.run("apply --yes").exits(4).says("not ours")))?;
+        world.assert_healthy();
+        assert_ne!(copies(&ca_key)?, "");
+
+        world.run("reset --purge --yes").exits(0);
+        assert!(holds(&saved(&world, "purged")[0], "precious"));
+        assert_eq!(
+            host.sh("pgrep -x etcd || systemctl list-unit-files --no-legend '*etcd*' || true")?,
+            ""
+        );
+        assert_eq!(copies(&ca_key)?, "");
+        let anchor = "/usr/local/share/ca-certificates/etcd-ca.crt\n";
+        assert_eq!(copies(&ca)?, if layout == Layout::Kubespray { anchor } else { "" });
+    }
+    Ok(())
 }

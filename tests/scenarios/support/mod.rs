@@ -1,11 +1,13 @@
 //! What the scenarios share.
 
+mod layouts;
 mod mirror;
 mod run;
 mod world;
 mod writer;
 
 pub use anyhow::Result;
+pub use layouts::Layout;
 pub use mirror::Mirror;
 pub use provision_lab::{Release, wait_until};
 pub use run::{Run, product};

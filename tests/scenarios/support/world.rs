@@ -10,18 +10,34 @@ use anyhow::Result;
 use provision_lab::{Entry, Host, Lab, Release, wait_until};
 use serde_json::{Value, json};
 
+use super::layouts::OLD_PKI;
 use super::run::finished_step;
-use super::{DEADLINE, Run, product};
+use super::{DEADLINE, Layout, Run, product};
 
 pub struct World {
     pub lab: Lab,
+    foreign: Option<Foreign>,
+}
+
+/// A cluster that something else has built.
+struct Foreign {
+    layout: Layout,
+    /// Stands in for `cluster.yaml` until there is one.
+    inventory: Value,
+}
+
+/// The files with which the tests' own clients reach the cluster, from the lab's folder.
+pub(super) struct Credentials {
+    pub ca: String,
+    pub cert: String,
+    pub key: String,
 }
 
 impl World {
     /// Bare hosts, and `cluster.yaml` for the cluster `lab`: a member on each of the first
     /// `members` hosts, with TLS, the newest etcd and a sudo user. `etcd1` is on host 0.
     pub fn new(hosts: usize, members: usize) -> Result<Self> {
-        let world = Self { lab: Lab::boot(hosts)? };
+        let world = Self { lab: Lab::boot(hosts)?, foreign: None };
         let lab = &world.lab;
         let inventory = json!({
             "name": "lab",
@@ -41,6 +57,49 @@ impl World {
         Ok(world)
     }
 
+    /// A healthy cluster that is not ours, and no `cluster.yaml`. `ssh ADDRESS` reaches each host
+    /// as a sudo user. If the layout has TLS, `etcdctl` and the writer use its old client
+    /// certificate for good.
+    pub fn foreign(layout: Layout, members: usize, release: &Release) -> Result<Self> {
+        Self::foreign_among(members, layout, members, release)
+    }
+
+    /// The same on the first `members` of more hosts.
+    pub fn foreign_among(
+        hosts: usize,
+        layout: Layout,
+        members: usize,
+        release: &Release,
+    ) -> Result<Self> {
+        let lab = Lab::boot(hosts)?;
+        layout.install(&lab, &Vec::from_iter(0..members), release)?;
+        let member = |index| json!({"name": layout.member_name(index), "address": lab.host(index).address()});
+        let inventory = json!({
+            "name": "lab",
+            "etcd": {"version": release.version, "source": release.dir},
+            "tls": {"enabled": layout.has_tls()},
+            "members": Vec::from_iter((0..members).map(member)),
+        });
+        let world = Self { lab, foreign: Some(Foreign { layout, inventory }) };
+        world.write_ssh_config("");
+        world.await_healthy()?;
+        Ok(world)
+    }
+
+    /// The certificate and key of the CA that a foreign cluster began with.
+    pub fn old_ca(&self) -> (PathBuf, PathBuf) {
+        (self.path(OLD_PKI).join("ca.pem"), self.path(OLD_PKI).join("ca-key.pem"))
+    }
+
+    /// Writes `~/.ssh/config`: `blocks`, then the user `ops`, the lab's key and its known hosts.
+    pub fn write_ssh_config(&self, blocks: &str) {
+        let (key, known_hosts) = (self.lab.key().display(), self.lab.known_hosts().display());
+        let text = format!(
+            "{blocks}\nHost *\n User ops\n IdentityFile {key}\n UserKnownHostsFile {known_hosts}\n"
+        );
+        self.write(self.lab.home().join(".ssh/config").to_str().unwrap(), &text);
+    }
+
     pub fn host(&self, index: usize) -> &Host {
         self.lab.host(index)
     }
@@ -55,11 +114,16 @@ impl World {
         std::fs::write(self.path(name), text).unwrap();
     }
 
+    /// `cluster.yaml`, which may be what `import` printed. Until a foreign cluster has one, this
+    /// is the least that describes it.
     pub fn inventory(&self) -> Value {
-        serde_json::from_slice(&std::fs::read(self.path("cluster.yaml")).unwrap()).unwrap()
+        match (std::fs::read_to_string(self.path("cluster.yaml")), &self.foreign) {
+            (Err(_), Some(foreign)) => foreign.inventory.clone(),
+            (text, _) => serde_saphyr::from_str(&text.unwrap()).unwrap(),
+        }
     }
 
-    /// The inventory is kept as JSON, which is YAML too. A watcher never sees half an edit.
+    /// The inventory is written as JSON, which is YAML too. A watcher never sees half an edit.
     pub fn edit(&self, change: impl FnOnce(&mut Value)) {
         let mut inventory = self.inventory();
         change(&mut inventory);
@@ -74,8 +138,18 @@ impl World {
         });
     }
 
+    /// In a foreign cluster, members that stay keep their entries, and new ones get its kind of name.
     pub fn set_members(&self, hosts: impl IntoIterator<Item = usize>) {
-        let member = |index: usize| json!({"name": format!("etcd{}", index + 1), "address": self.host(index).address()});
+        let before = self.inventory();
+        let member = |index: usize| {
+            let address = json!(self.host(index).address());
+            let Some(Foreign { layout, .. }) = &self.foreign else {
+                return json!({"name": format!("etcd{}", index + 1), "address": address});
+            };
+            let kept =
+                before["members"].as_array().unwrap().iter().find(|it| it["address"] == address);
+            kept.cloned().unwrap_or(json!({"name": layout.member_name(index), "address": address}))
+        };
         self.edit(|it| it["members"] = hosts.into_iter().map(member).collect());
     }
 
@@ -202,16 +276,26 @@ impl World {
         Run::of(command.args(arguments.split_whitespace()))
     }
 
-    /// The stock etcdctl, as the admin.
-    pub fn etcdctl(&self, arguments: &str) -> Run {
-        let inventory = self.inventory();
-        let pki = format!("pki/{}", inventory["name"].as_str().unwrap());
-        match inventory["tls"]["enabled"] == false {
-            true => self.bare_etcdctl(arguments),
-            false => self.bare_etcdctl(&format!(
-                "--cacert={pki}/ca.pem --cert={pki}/admin.pem --key={pki}/admin-key.pem {arguments}"
-            )),
+    /// The admin's, or those that the clients of a foreign cluster have always had.
+    pub(super) fn credentials(&self) -> Credentials {
+        let (folder, pair) = match &self.foreign {
+            Some(foreign) if foreign.layout.has_tls() => (OLD_PKI.to_owned(), "client"),
+            _ => (format!("pki/{}", self.inventory()["name"].as_str().unwrap()), "admin"),
+        };
+        Credentials {
+            ca: format!("{folder}/ca.pem"),
+            cert: format!("{folder}/{pair}.pem"),
+            key: format!("{folder}/{pair}-key.pem"),
         }
+    }
+
+    /// The stock etcdctl, with the [`World::credentials`].
+    pub fn etcdctl(&self, arguments: &str) -> Run {
+        if self.inventory()["tls"]["enabled"] == false {
+            return self.bare_etcdctl(arguments);
+        }
+        let Credentials { ca, cert, key } = self.credentials();
+        self.bare_etcdctl(&format!("--cacert={ca} --cert={cert} --key={key} {arguments}"))
     }
 
     #[track_caller]

@@ -96,23 +96,24 @@ struct Gateway {
 }
 
 impl Gateway {
-    /// Tries the lab's hosts and the inventory's endpoints in turn, with the admin's files of the moment.
+    /// Tries the lab's hosts and the inventory's endpoints in turn, with the credentials of the moment.
     fn new(world: &World, turn: usize) -> Self {
-        let file = |name: &str| std::fs::read(world.path(&format!("pki/lab/{name}.pem"))).ok();
-        let admin = || {
-            let cert = Certificate::from_pem(&file("admin")?).ok()?;
+        let (credentials, file) =
+            (world.credentials(), |name: &str| std::fs::read(world.path(name)).ok());
+        let pair = || {
+            let cert = Certificate::from_pem(&file(&credentials.cert)?).ok()?;
             Some(ClientCert::new_with_certs(
                 &[cert],
-                PrivateKey::from_pem(&file("admin-key")?).ok()?,
+                PrivateKey::from_pem(&file(&credentials.key)?).ok()?,
             ))
         };
-        let scheme = if admin().is_some() { "https" } else { "http" };
+        let scheme = if pair().is_some() { "https" } else { "http" };
         let mut urls = world.endpoints();
         urls.extend(
             world.lab.hosts().iter().map(|host| format!("{scheme}://{}:2379", host.address())),
         );
         let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-        let tls = TlsConfig::builder().client_cert(admin()).disable_verification(true).build();
+        let tls = TlsConfig::builder().client_cert(pair()).disable_verification(true).build();
         let config = ureq::Agent::config_builder()
             .tls_config(tls)
             .proxy(None)
