@@ -16,5 +16,6 @@ mod rebuilds;
 mod refusals;
 mod reset;
 mod review;
+mod ssh;
 mod tools;
 mod watch;

@@ -4,19 +4,9 @@ mod chart;
 mod consumers;
 mod etcdctl;
 
-use std::process::{Child, Command};
+use std::process::Command;
 
 use crate::support::*;
-
-/// A program that is killed when its test ends, however that ends.
-struct Background(Child);
-
-impl Drop for Background {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
 
 /// Runs a script in which `$0` is the product.
 fn shell(world: &World, script: &str) -> Run {

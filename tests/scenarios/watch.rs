@@ -1,43 +1,37 @@
 //! `apply --watch`.
 
 use std::io::{BufRead, BufReader};
-use std::process::{Child, Stdio};
+use std::process::Stdio;
 use std::sync::mpsc::{Receiver, channel};
 
 use crate::support::*;
 
-struct Watcher(Child, Receiver<String>);
+struct Watcher {
+    lines: Receiver<String>,
+    _process: Background,
+}
 
 impl Watcher {
     fn start(world: &World) -> Result<Self> {
-        let mut child = world
-            .command("apply --watch --interval 1s")
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()?;
-        let (lines, stdout) = (channel(), BufReader::new(child.stdout.take().unwrap()));
+        let mut command = world.command("apply --watch --interval 1s");
+        let mut child = Background(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?);
+        let (lines, stdout) = (channel(), BufReader::new(child.0.stdout.take().unwrap()));
         std::thread::spawn(move || {
             stdout.lines().map_while(Result::ok).try_for_each(|line| lines.0.send(line))
         });
-        Ok(Self(child, lines.1))
+        Ok(Self { lines: lines.1, _process: child })
     }
 
     #[track_caller]
     fn logs(&self, text: &str) {
         let deadline = std::time::Instant::now() + DEADLINE;
-        let lines =
-            std::iter::from_fn(|| self.1.recv_timeout(deadline - std::time::Instant::now()).ok());
+        let lines = std::iter::from_fn(|| {
+            self.lines.recv_timeout(deadline - std::time::Instant::now()).ok()
+        });
         assert!(
             lines.inspect(|line| println!("{line}")).any(|line| line.contains(text)),
             "no {text:?}"
         );
-    }
-}
-
-impl Drop for Watcher {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
     }
 }
 

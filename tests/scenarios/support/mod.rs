@@ -1,5 +1,6 @@
 //! What the scenarios share.
 
+mod background;
 mod layouts;
 mod mirror;
 mod run;
@@ -7,6 +8,7 @@ mod world;
 mod writer;
 
 pub use anyhow::Result;
+pub use background::Background;
 pub use layouts::Layout;
 pub use mirror::Mirror;
 pub use provision_lab::{Release, wait_until};

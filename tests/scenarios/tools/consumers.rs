@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use super::{Background, exported, shell};
+use super::{exported, shell};
 use crate::support::*;
 
 const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";

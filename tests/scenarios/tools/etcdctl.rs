@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
 
-use super::{Background, shell};
+use super::shell;
 use crate::support::*;
 
 /// Waits until no host has an etcdctl or its pipes.
