@@ -10,6 +10,7 @@ mod backups;
 mod certificates;
 mod changes;
 mod doctor;
+mod fleets;
 mod interruptions;
 mod membership;
 mod rebuilds;

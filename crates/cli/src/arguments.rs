@@ -1,9 +1,12 @@
 //! The commands, and the flags that several of them share.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::error::ErrorKind;
+use clap::parser::ValueSource;
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use provision_inventory::Address;
 use provision_plan::Terms;
 use provision_plan::step::Consent;
@@ -26,7 +29,7 @@ Exit codes: 0 done, 1 failed, 2 bad input, 3 the answer is no, 4 refused for saf
 #[derive(Debug, Parser)]
 #[command(version, after_help = EXAMPLES, max_term_width = 100)]
 pub struct Arguments {
-    /// The inventory
+    /// The inventory; some commands take several, or a folder of them
     #[arg(
         short,
         long,
@@ -35,7 +38,7 @@ pub struct Arguments {
         default_value = "cluster.yaml",
         display_order = 900
     )]
-    pub file: PathBuf,
+    pub file: Vec<PathBuf>,
     /// How results are written; markdown is for plans
     #[arg(long, global = true, value_enum, default_value_t, display_order = 901)]
     pub format: Format,
@@ -48,7 +51,7 @@ pub enum Command {
     /// Write a starter inventory
     Init(inventory::Init),
     /// Check the inventory and its playbooks, without the network
-    Validate,
+    Validate(Fleet),
     /// Print the inventory's JSON Schema
     Schema,
     /// Show what apply would do, and change nothing
@@ -135,6 +138,34 @@ pub struct Changing {
     pub backup_dir: Option<PathBuf>,
 }
 
+/// The flags of every command that takes several inventories.
+#[derive(Debug, Clone, Args)]
+pub struct Fleet {
+    /// Of several clusters, how many to work on at a time
+    #[arg(long, value_name = "COUNT", default_value = "4", value_parser = at_least_one, display_order = 902)]
+    pub parallel: NonZeroUsize,
+    /// Of several clusters, start the rest although one has failed
+    #[arg(long, display_order = 903)]
+    pub keep_going: bool,
+}
+
+impl Arguments {
+    /// Exits if they are wrong.
+    pub fn read() -> Self {
+        let arguments = Self::parse();
+        // clap lets an -f after the command hide those before it, which would leave clusters out.
+        let before = Self::command().mut_arg("file", |it| it.global(false)).ignore_errors(true);
+        let before = before.try_get_matches().unwrap_or_default();
+        let mut files = before.try_get_many::<PathBuf>("file").ok().flatten().into_iter().flatten();
+        let hidden = files.find(|file| !arguments.file.contains(file));
+        if hidden.is_some() && before.value_source("file") == Some(ValueSource::CommandLine) {
+            let message = "-f is given both before and after the command; put all on one side";
+            Self::command().error(ErrorKind::ArgumentConflict, message).exit();
+        }
+        arguments
+    }
+}
+
 impl Planning {
     pub fn terms(&self) -> Terms {
         Terms {
@@ -142,6 +173,10 @@ impl Planning {
             waive: self.waive.iter().cloned().collect(),
         }
     }
+}
+
+fn at_least_one(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.parse().map_err(|_| "write a whole number, 1 or more")
 }
 
 fn consent(word: &str) -> Result<Consent, String> {

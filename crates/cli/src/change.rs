@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use provision_engine::{Binaries, Failure, Measurement, Session, Settings, backups};
+use provision_engine::{Binaries, Failure, Measurement, Session, Settings};
 use provision_plan::Inputs;
 use provision_plan::action::Action;
 use provision_plan::refusal::Refusal;
@@ -13,7 +13,7 @@ use crate::arguments::{Changing, Format};
 use crate::consent::{self, Gravity};
 use crate::context::Context;
 use crate::render::plan::PlanDocument;
-use crate::terminal::{Text, Tone};
+use crate::terminal::Text;
 use crate::{Answer, Outcome, checks, render};
 
 /// A plan, and the steps of it that ran, in the order in which they ended.
@@ -75,8 +75,9 @@ pub async fn carry_out(
     if let Some(refusal) = plan.blocked.as_ref().filter(|_| !flags.dry_run) {
         return Err(refusal.clone().into());
     }
-    if context.format != Format::Json {
-        render::plan::show(context, &document);
+    match context.format {
+        Format::Json => context.summarize(&document.summary()),
+        Format::Text | Format::Markdown => render::plan::show(context, &document),
     }
     if flags.dry_run {
         return Ok(Report { plan: document, ran: Vec::new(), measurements: Vec::new() });
@@ -87,8 +88,8 @@ pub async fn carry_out(
     let began = Instant::now();
     let ran = execute(context, session, plan, &binaries, flags).await?;
     let measurements = session.take_measurements();
-    if !ran.is_empty() && context.format == Format::Text {
-        context.terminal.print(&render::measurements::text(&measurements));
+    if !ran.is_empty() && (context.format == Format::Text || context.fleet_name().is_some()) {
+        context.print(&render::measurements::text(&measurements));
         let steps = render::count(ran.len(), "step");
         let mut summary = format!("{steps} in {:.1} s", began.elapsed().as_secs_f64());
         // After a reset there is no cluster to speak of, and where none was touched, no news.
@@ -100,7 +101,7 @@ pub async fn carry_out(
             summary = format!("{summary}; {}", session.standing().await);
         }
         summary.push('.');
-        context.terminal.print(Text::new().paragraph(0, Tone::Good, "Done: ", &summary));
+        context.conclude("Done: ", &summary);
     }
     Ok(Report { plan: document, ran, measurements })
 }
@@ -116,12 +117,12 @@ pub async fn execute(
     let deferral = context.interrupt.defer();
     let settings = Settings {
         health_timeout: flags.health_timeout,
-        backup_dir: flags
-            .backup_dir
-            .clone()
-            .unwrap_or_else(|| backups::default_folder(session.cluster())),
+        backup_dir: context.backup_folder(session.cluster(), flags.backup_dir.as_deref()),
         interrupted: deferral.flag(),
     };
+    if !plan.steps.is_empty() {
+        context.begin_changes();
+    }
     context.terminal.begin(plan);
     let result = session.execute(plan, binaries, &settings).await;
     let ran = context.terminal.end();

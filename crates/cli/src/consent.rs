@@ -4,8 +4,9 @@ use provision_engine::Failure;
 use provision_inventory::Cluster;
 use provision_plan::step::{Consent, Plan};
 
-use crate::arguments::Changing;
+use crate::arguments::{Changing, Format};
 use crate::context::Context;
+use crate::terminal::{Text, Tone};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Gravity {
@@ -30,20 +31,31 @@ pub async fn obtain(
         return Ok(());
     }
     let names: Vec<_> = missing.iter().map(|(consent, _)| consent.name()).collect();
+    let reasons =
+        missing.iter().flat_map(|(consent, all)| all.iter().map(|why| (consent.name(), why)));
+    // The plan is out of sight if stdout is not text, or if other clusters have written since.
+    let mut preface = Text::new();
+    if context.fleet_name().is_some() || context.format != Format::Text {
+        for (consent, why) in reasons.clone() {
+            let label = format!("{} needs consent ({consent}): ", cluster.name);
+            preface.paragraph(0, Tone::Warning, &label, why);
+        }
+    }
     let (question, expected) = match gravity {
-        Gravity::Routine => (format!("Allow {}? Type yes to go on: ", names.join(" and ")), "yes"),
+        Gravity::Routine => (
+            format!("Allow {} for {}? Type yes to go on: ", names.join(" and "), cluster.name),
+            "yes",
+        ),
         Gravity::Drastic => (
             format!("Type the cluster's name, {}, to go on: ", cluster.name),
             cluster.name.as_str(),
         ),
     };
-    let (message, evidence) = match context.terminal.ask(question).await {
+    let (message, evidence) = match context.terminal.ask(preface, question).await {
         Some(answer) if answer.trim() == expected => return Ok(()),
         Some(_) => (format!("the answer was not {expected:?}"), Vec::new()),
         None => {
-            let reasons = missing.iter().flat_map(|(consent, why)| {
-                why.iter().map(|why| format!("{}: {why}", consent.name()))
-            });
+            let reasons = reasons.map(|(consent, why)| format!("{consent}: {why}"));
             ("this plan needs consent".to_owned(), reasons.collect())
         }
     };

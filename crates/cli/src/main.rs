@@ -6,48 +6,46 @@ mod checks;
 mod commands;
 mod consent;
 mod context;
+mod fleet;
+mod outcome;
 mod render;
 mod terminal;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-use provision_engine::{Failure, Kind};
+use provision_engine::Failure;
 
-use crate::arguments::Arguments;
+use crate::arguments::{Arguments, Command, Format};
 use crate::context::Context;
-
-/// How a command that did its work came out.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Answer {
-    Yes,
-    No,
-}
-
-pub type Outcome = Result<Answer, Failure>;
-
-impl Answer {
-    pub fn of(yes: bool) -> Self {
-        if yes { Self::Yes } else { Self::No }
-    }
-}
+use crate::outcome::{Answer, Exit, Outcome};
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let Arguments { file, format, command } = Arguments::parse();
-    let context = Context::new(file, format);
-    let outcome = commands::run(&context, command).await;
-    let code = match outcome.and_then(|answer| context.terminal.confirm_output().map(|()| answer)) {
-        Ok(Answer::Yes) => 0,
-        Ok(Answer::No) => 3,
-        Err(failure) => {
-            context.report(&failure);
-            match failure.kind {
-                Kind::Failed => 1,
-                Kind::BadInput => 2,
-                Kind::Refused => 4,
-            }
-        }
+    let arguments = Arguments::read();
+    let context =
+        Context::new(arguments.file.first().cloned().unwrap_or_default(), arguments.format);
+    let exit = run(&context, &arguments).await.unwrap_or_else(|failure| {
+        context.report(&failure);
+        Exit::of(&Err(failure))
+    });
+    if context.interrupt.was_requested() {
+        // The runtime would wait for a question that nobody is going to answer.
+        std::process::exit(exit.code().into());
+    }
+    exit.code().into()
+}
+
+async fn run(context: &Context, arguments: &Arguments) -> Result<Exit, Failure> {
+    let Arguments { file, format, command } = arguments;
+    if *format == Format::Markdown && !matches!(command, Command::Plan(_) | Command::Apply(_)) {
+        return Err(Failure::bad_input(
+            "only plan and apply write Markdown",
+            "use --format text or json",
+        ));
+    }
+    let exit = match fleet::is_meant_by(file) {
+        true => fleet::run(context, file, command)?,
+        false => Exit::of(&Ok(commands::run(context, command).await?)),
     };
-    ExitCode::from(code)
+    context.terminal.confirm_output().map(|()| exit)
 }

@@ -2,56 +2,19 @@
 
 #![cfg(test)]
 
+mod desk;
+
 use std::fs;
 use std::io::ErrorKind;
 use std::net::TcpListener;
-use std::process::Command;
 
+use desk::{Desk, inventory};
 use insta::assert_snapshot;
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
 const CHANGE: &str = "plan --offline --base base/cluster.yaml";
 const FORMAT_1: &str = include_str!("fixtures/plan-format-1.json");
-
-/// A home with an inventory's folder in it.
-struct Desk(TempDir);
-
-impl Desk {
-    fn new(inventory: &Value) -> Self {
-        let desk = Self(tempfile::tempdir().unwrap());
-        desk.write("cluster.yaml", inventory);
-        desk
-    }
-
-    fn write(&self, name: &str, content: impl ToString) {
-        let path = self.0.path().join("work").join(name);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, content.to_string()).unwrap();
-    }
-
-    /// Returns stdout after exit code 0 or 3, and stderr after any other.
-    #[track_caller]
-    fn run(&self, arguments: &str, code: i32) -> String {
-        let output = Command::new(env!("CARGO_BIN_EXE_etcdctl-provision"))
-            .args(arguments.split(' '))
-            .current_dir(self.0.path().join("work"))
-            .env_clear()
-            .env("HOME", self.0.path())
-            .output()
-            .unwrap();
-        let stderr = String::from_utf8(output.stderr).unwrap();
-        assert_eq!(output.status.code(), Some(code), "{stderr}");
-        if [0, 3].contains(&code) { String::from_utf8(output.stdout).unwrap() } else { stderr }
-    }
-}
-
-fn inventory(members: impl IntoIterator<Item = u8>) -> Value {
-    let member = |n| json!({"name": format!("etcd{n}"), "address": format!("192.0.2.{n}")});
-    let members: Vec<_> = members.into_iter().map(member).collect();
-    json!({"name": "prod", "etcd": {"version": "3.5.30"}, "members": members})
-}
 
 /// Three members that are given these tasks.
 fn with_tasks(tasks: Value) -> Desk {

@@ -10,7 +10,7 @@ use provision_plan::step::Plan;
 use provision_plan::{CertificateWish, Terms};
 
 use super::plan::SavedPlan;
-use crate::arguments::{Changing, duration};
+use crate::arguments::{Changing, Fleet, duration};
 use crate::change::{self, Report};
 use crate::consent::Gravity;
 use crate::context::Context;
@@ -20,7 +20,7 @@ use crate::{Outcome, checks};
 pub struct Apply {
     #[command(flatten)]
     pub changing: Changing,
-    /// Run exactly the steps that plan --out saved, with their consents
+    /// Run exactly the steps that plan --out saved, with their consents; a folder for several clusters
     #[arg(long, value_name = "FILE", conflicts_with_all = ["watch", "give_up", "former"])]
     pub plan: Option<PathBuf>,
     /// Keep healing the cluster, as far as that needs no consent
@@ -29,11 +29,13 @@ pub struct Apply {
     /// How often --watch looks
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = duration, requires = "watch")]
     pub interval: Duration,
+    #[command(flatten)]
+    pub fleet: Fleet,
 }
 
 pub async fn run(context: &Context, flags: &Apply) -> Outcome {
     if let Some(file) = &flags.plan {
-        return run_saved(context, file, &flags.changing).await;
+        return run_saved(context, &context.plan_file(file), &flags.changing).await;
     }
     let mut session = change::open(context, &flags.changing).await?;
     let result = converge(context, &mut session, &flags.changing, CertificateWish::Keep).await;

@@ -9,9 +9,9 @@ use provision_engine::{Failure, Session, clock};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::arguments::Planning;
+use crate::arguments::{Fleet, Planning};
 use crate::context::Context;
-use crate::render::bytes;
+use crate::render::{bytes, count};
 use crate::terminal::{Text, Tone};
 use crate::{Answer, Outcome};
 
@@ -19,16 +19,18 @@ use crate::{Answer, Outcome};
 pub struct Backup {
     /// Write to this file, or with - to stdout
     #[arg(long, value_name = "FILE")]
-    out: Option<PathBuf>,
+    pub out: Option<PathBuf>,
     /// Take it from this member, also if that has no quorum behind it
     #[arg(long, value_name = "MEMBER")]
-    from: Option<String>,
+    pub from: Option<String>,
     /// Show the snapshots here and on the members, and take none
     #[arg(long, conflicts_with_all = ["out", "from"])]
     list: bool,
     /// Where snapshots go [default: backups/<name> beside the inventory]
     #[arg(long, value_name = "DIR", conflicts_with = "out")]
     backup_dir: Option<PathBuf>,
+    #[command(flatten)]
+    pub fleet: Fleet,
 }
 
 #[derive(Debug, Serialize)]
@@ -42,7 +44,7 @@ struct Listed {
 
 pub async fn run(context: &Context, flags: &Backup) -> Outcome {
     let cluster = context.load()?;
-    let folder = flags.backup_dir.clone().unwrap_or_else(|| backups::default_folder(&cluster));
+    let folder = context.backup_folder(&cluster, flags.backup_dir.as_deref());
     match flags.out.as_deref() {
         Some(out) if out == "-" && std::io::stdout().is_terminal() => {
             return Err(Failure::bad_input(
@@ -89,11 +91,13 @@ async fn take(context: &Context, session: &Session, folder: &Path, flags: &Backu
         bytes(manifest.size),
         manifest.member
     );
-    let text = Text::new().paragraph(0, Tone::Good, "Saved to ", &summary).clone();
     match path {
-        Some(path) => context
-            .show(&json!({"path": path.display().to_string(), "manifest": manifest}), || text),
-        None => context.terminal.tell(&text),
+        Some(path) => {
+            let document = json!({"path": path.display().to_string(), "manifest": manifest});
+            context.show(&document, Text::new);
+            context.conclude("Saved to ", &summary);
+        }
+        None => context.terminal.tell(Text::new().paragraph(0, Tone::Good, "Saved to ", &summary)),
     }
     Ok(Answer::Yes)
 }
@@ -125,6 +129,8 @@ async fn list(context: &Context, session: &Session, folder: &Path) -> Outcome {
     }
     all.sort_by(|one, other| (&one.time, &one.snapshot).cmp(&(&other.time, &other.snapshot)));
 
+    let newest = all.last().map(|it| format!(", the newest of {}", it.time)).unwrap_or_default();
+    context.summarize(&(count(all.len(), "snapshot") + &newest));
     context.show(&json!({"snapshots": all}), || {
         let rows = all.iter().map(|it| {
             [it.time.clone(), bytes(it.size), it.snapshot.clone()]

@@ -1,5 +1,6 @@
 //! `doctor`.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use clap::Args;
@@ -8,7 +9,7 @@ use provision_plan::finding::{Finding, Severity};
 use provision_plan::health::{Health, assess};
 use serde::Serialize;
 
-use crate::arguments::Planning;
+use crate::arguments::{Fleet, Planning};
 use crate::context::Context;
 use crate::render::{count, findings};
 use crate::terminal::{Text, Tone};
@@ -18,7 +19,9 @@ use crate::{Answer, Outcome};
 pub struct Doctor {
     /// Also save the facts and logs, free of secrets, for a bug report
     #[arg(long, value_name = "FILE")]
-    bundle: Option<PathBuf>,
+    pub bundle: Option<PathBuf>,
+    #[command(flatten)]
+    pub fleet: Fleet,
 }
 
 #[derive(Debug, Serialize)]
@@ -40,34 +43,50 @@ pub async fn run(context: &Context, flags: &Doctor) -> Outcome {
     saved?;
 
     let document = Document { cluster: cluster.name.to_string(), findings: &diagnosis.findings };
-    context.show(&document, || text(&document, health, cluster.members.len()));
+    let (tone, verdict) = verdict(document.findings);
+    let causes = document.findings.iter().filter(|it| it.symptom_of.is_none() && it.is_error());
+    let codes: Vec<_> = causes.map(|it| it.code).collect::<BTreeSet<_>>().into_iter().collect();
+    let summary = format!("{}: {}", verdict.to_lowercase(), codes.join(", "));
+    context.summarize(summary.trim_end_matches(": "));
+    context.show(&document, || match document.findings.is_empty() {
+        true if context.fleet_name().is_some() => Text::new(),
+        _ => text(&document, (tone, verdict), health, cluster.members.len()),
+    });
     if let Some(path) = &flags.bundle {
         let note = format!("saved {}; it has addresses and names, and no secrets", path.display());
-        context.terminal.tell(Text::new().paragraph(0, Tone::Strong, "note: ", &note));
+        context.terminal.note(&note);
     }
     Ok(Answer::of(!diagnosis.findings.iter().any(Finding::is_error)))
 }
 
-fn text(document: &Document, health: Health, hosts: usize) -> Text {
+fn text(
+    document: &Document,
+    (tone, verdict): (Tone, String),
+    health: Health,
+    hosts: usize,
+) -> Text {
     let mut text = findings::text(document.findings);
     if !document.findings.is_empty() {
         text.blank();
     }
-    let causes = || document.findings.iter().filter(|finding| finding.symptom_of.is_none());
-    let of = |severity| causes().filter(|finding| finding.severity == severity).count();
-    let (errors, warnings) = (of(Severity::Error), of(Severity::Warning));
-    let (tone, verdict) = match (errors, warnings) {
-        (0, 0) => (Tone::Good, "Nothing is wrong".to_owned()),
-        (0, _) => (Tone::Warning, format!("No errors and {}", count(warnings, "warning"))),
-        (_, 0) => (Tone::Bad, count(errors, "error")),
-        _ => (Tone::Bad, format!("{} and {}", count(errors, "error"), count(warnings, "warning"))),
-    };
     let (name, hosts) = (&document.cluster, count(hosts, "host"));
     let rest = match health {
-        Health::Absent if errors == 0 => format!("on {hosts}; `apply` builds {name} there."),
+        Health::Absent if tone != Tone::Bad => format!("on {hosts}; `apply` builds {name} there."),
         Health::Absent => format!("on {hosts}, where {name} is not built yet."),
         _ => format!("in {name}, on {hosts}."),
     };
     text.paragraph(0, tone, &(verdict + " "), &rest);
     text
+}
+
+fn verdict(findings: &[Finding]) -> (Tone, String) {
+    let causes = || findings.iter().filter(|finding| finding.symptom_of.is_none());
+    let of = |severity| causes().filter(|finding| finding.severity == severity).count();
+    let (errors, warnings) = (of(Severity::Error), of(Severity::Warning));
+    match (errors, warnings) {
+        (0, 0) => (Tone::Good, "Nothing is wrong".to_owned()),
+        (0, _) => (Tone::Warning, format!("No errors and {}", count(warnings, "warning"))),
+        (_, 0) => (Tone::Bad, count(errors, "error")),
+        _ => (Tone::Bad, format!("{} and {}", count(errors, "error"), count(warnings, "warning"))),
+    }
 }

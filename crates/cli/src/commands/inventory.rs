@@ -49,13 +49,12 @@ pub fn validate(context: &Context) -> Outcome {
         "members": members,
         "warnings": cluster.warnings,
     });
-    context.show(&document, || {
-        let transport = if cluster.tls.enabled { "TLS" } else { "plain HTTP" };
-        let (name, members) = (&cluster.name, count(members.len(), "member"));
-        let summary =
-            format!("{name} has {members} on etcd {}, with {transport}.", cluster.etcd.version);
-        Text::new().paragraph(0, Tone::Good, "Valid: ", &summary).clone()
-    });
+    context.show(&document, Text::new);
+    let transport = if cluster.tls.enabled { "TLS" } else { "plain HTTP" };
+    let (name, members) = (&cluster.name, count(members.len(), "member"));
+    let summary =
+        format!("{name} has {members} on etcd {}, with {transport}.", cluster.etcd.version);
+    context.conclude("Valid: ", &summary);
     Ok(Answer::Yes)
 }
 

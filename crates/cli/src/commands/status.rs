@@ -11,9 +11,9 @@ use provision_plan::scheduled::newest_age;
 use provision_spec::Version;
 use serde::Serialize;
 
-use crate::arguments::{Planning, duration};
+use crate::arguments::{Fleet, Planning, duration};
 use crate::context::Context;
-use crate::render::bytes;
+use crate::render::{bytes, count};
 use crate::terminal::{Text, Tone};
 use crate::{Answer, Outcome};
 
@@ -22,6 +22,8 @@ pub struct Status {
     /// Wait this long for the cluster to be healthy
     #[arg(long, value_name = "TIME", num_args = 0..=1, default_missing_value = "5m", value_parser = duration)]
     wait: Option<Duration>,
+    #[command(flatten)]
+    pub fleet: Fleet,
 }
 
 #[derive(Debug, Serialize)]
@@ -66,6 +68,9 @@ pub async fn run(context: &Context, flags: &Status) -> Outcome {
         document = describe(&session).await;
     }
     session.close().await;
+    let healthy = document.members.iter().filter(|member| member.healthy).count();
+    let members = count(document.members.len(), "member");
+    context.summarize(&format!("{}; {healthy} of {members} ok", document.health));
     context.show(&document, || text(&document));
     Ok(Answer::of(document.health == Health::Healthy))
 }

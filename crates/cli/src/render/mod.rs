@@ -2,6 +2,8 @@
 
 pub mod failure;
 pub mod findings;
+pub mod fleet;
+pub mod markdown;
 pub mod measurements;
 pub mod plan;
 

@@ -1,14 +1,15 @@
 //! The one owner of stdout, stderr and the keyboard.
 
 mod interrupt;
+mod keyboard;
 mod log;
 mod progress;
+mod screen;
 mod text;
 
 use std::collections::BTreeSet;
-use std::io::{self, IsTerminal, Write};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::io::{self, IsTerminal};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use console::Term;
 use provision_engine::{Event, Events, Failure, Prompter};
@@ -16,23 +17,49 @@ use provision_plan::step::Plan;
 use serde::Serialize;
 
 pub use interrupt::Interrupt;
+use keyboard::Keyboard;
 pub use log::RunLog;
-use progress::Progress;
-pub use text::{Text, Tone};
+use progress::{Progress, Tally};
+use screen::{Screen, Stream};
+pub use text::{Text, Tone, printable};
 
 pub struct Terminal {
+    screen: Arc<Screen>,
+    keyboard: Arc<Keyboard>,
+    /// Where several clusters run side by side, the one that this speaks for.
+    cluster: Option<String>,
     progress: Mutex<Progress>,
     noted: Mutex<BTreeSet<String>>,
-    unwritten: OnceLock<io::Error>,
+}
+
+/// A JSON document as scripts get it.
+#[derive(Serialize)]
+pub struct Versioned<T> {
+    format: u32,
+    #[serde(flatten)]
+    document: T,
+}
+
+impl<T> Versioned<T> {
+    pub fn new(document: T) -> Self {
+        Self { format: 1, document }
+    }
 }
 
 impl Terminal {
     pub fn new() -> Self {
-        Self {
-            progress: Progress::new().into(),
-            noted: Mutex::default(),
-            unwritten: OnceLock::new(),
-        }
+        let screen = Arc::new(Screen::new());
+        Self::on(screen.clone(), Keyboard::new(screen), None)
+    }
+
+    /// The same screen and keyboard, with `cluster` named in every remark.
+    pub fn speaking_for(&self, cluster: &str) -> Self {
+        Self::on(self.screen.clone(), self.keyboard.share(), Some(cluster.to_owned()))
+    }
+
+    fn on(screen: Arc<Screen>, keyboard: Keyboard, cluster: Option<String>) -> Self {
+        let progress = Progress::new(screen.clone(), cluster.clone()).into();
+        Self { screen, keyboard: keyboard.into(), cluster, progress, noted: Mutex::default() }
     }
 
     /// A result, on stdout.
@@ -41,44 +68,44 @@ impl Terminal {
     }
 
     pub fn print_json(&self, document: &impl Serialize) {
-        #[derive(Serialize)]
-        struct Versioned<T> {
-            format: u32,
-            #[serde(flatten)]
-            document: T,
-        }
-        match serde_json::to_string_pretty(&Versioned { format: 1, document }) {
+        match serde_json::to_string_pretty(&Versioned::new(document)) {
             Ok(json) => self.print_raw(&(json + "\n")),
             Err(error) => self.warn(&format!("the result cannot be written as JSON: {error}")),
         }
     }
 
-    /// For text that has been escaped for a format of its own. An error is no reason to abandon a
-    /// change halfway, so it waits for the end; a reader that has gone away is none.
+    /// For text that has been escaped for a format of its own.
     pub fn print_raw(&self, text: &str) {
-        self.progress().suspend(|| match io::stdout().write_all(text.as_bytes()) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-                _ = self.unwritten.set(error)
-            }
-            _ => {}
-        });
+        self.screen.write(Stream::Out, text);
     }
 
     /// Fails if a result did not reach stdout.
     pub fn confirm_output(&self) -> Result<(), Failure> {
-        self.unwritten
-            .get()
-            .map_or(Ok(()), |error| Err(Failure::local("write to", "stdout".as_ref(), error)))
+        let unwritten = self.screen.unwritten.get();
+        unwritten.map_or(Ok(()), |error| Err(Failure::local("write to", "stdout".as_ref(), error)))
     }
 
     /// Anything that is not a result, on stderr.
     pub fn tell(&self, text: &Text) {
-        self.progress().tell(text);
+        self.screen.tell(text);
     }
 
     pub fn warn(&self, warning: &str) {
         tracing::warn!("{warning}");
-        self.tell(Text::new().paragraph(0, Tone::Warning, "warning: ", warning));
+        self.remark(Tone::Warning, "warning: ", warning);
+    }
+
+    /// Once only, as each host behind a jump host has the same to say about it.
+    pub fn note(&self, note: &str) {
+        if locked(&self.noted).insert(note.to_owned()) {
+            tracing::info!("{note}");
+            self.remark(Tone::Strong, "note: ", note);
+        }
+    }
+
+    fn remark(&self, tone: Tone, label: &str, body: &str) {
+        let cluster = self.cluster.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
+        self.tell(Text::new().paragraph(0, tone, label, &(cluster + body)));
     }
 
     pub fn events(self: &Arc<Self>) -> Events {
@@ -86,60 +113,45 @@ impl Terminal {
         Arc::new(move |event| match event {
             Event::Note(note) => terminal.note(note),
             // The time may be going into a password that somebody is typing.
-            Event::Dialling(id)
-                if io::stderr().is_terminal() && !ASKING.load(Ordering::Relaxed) =>
-            {
+            Event::Dialling(id) if io::stderr().is_terminal() && !terminal.screen.is_held() => {
                 terminal.note(&format!("waiting for {id} to answer"));
             }
-            event => terminal.progress().show(event),
+            event => locked(&terminal.progress).show(event),
         })
     }
 
-    /// Each host behind a jump host has the same to say about it.
-    fn note(&self, note: &str) {
-        if self.noted.lock().unwrap_or_else(PoisonError::into_inner).insert(note.to_owned()) {
-            tracing::info!("{note}");
-            self.tell(Text::new().paragraph(0, Tone::Strong, "note: ", note));
-        }
-    }
-
     pub fn begin(&self, plan: &Plan) {
-        self.progress().begin(plan);
+        locked(&self.progress).begin(plan);
     }
 
     /// Returns the steps that have finished since `begin`.
     pub fn end(&self) -> Vec<String> {
-        self.noted.lock().unwrap_or_else(PoisonError::into_inner).clear();
-        self.progress().end()
+        locked(&self.noted).clear();
+        locked(&self.progress).end()
+    }
+
+    pub fn tally(&self, clusters: usize) -> Tally {
+        Tally::new(self.screen.clone(), clusters)
     }
 
     /// `None` where nobody is there to answer.
     pub fn prompter(&self) -> Option<Arc<dyn Prompter>> {
-        (io::stdin().is_terminal() && io::stderr().is_terminal()).then(|| Arc::new(Keyboard) as _)
+        is_attended().then(|| self.keyboard.clone() as _)
     }
 
-    pub async fn ask(&self, question: String) -> Option<String> {
-        let prompter = self.prompter()?;
-        let answer = tokio::task::spawn_blocking(move || prompter.ask(&question, true));
+    /// `None` where nobody is there to answer.
+    pub async fn ask(&self, preface: Text, question: String) -> Option<String> {
+        let keyboard = is_attended().then(|| self.keyboard.clone())?;
+        let answer = tokio::task::spawn_blocking(move || keyboard.confirm(&preface, &question));
         Some(answer.await.ok().flatten().unwrap_or_default())
-    }
-
-    fn progress(&self) -> MutexGuard<'_, Progress> {
-        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-static ASKING: AtomicBool = AtomicBool::new(false);
+fn is_attended() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
 
-struct Keyboard;
-
-impl Prompter for Keyboard {
-    fn ask(&self, prompt: &str, echo: bool) -> Option<String> {
-        let term = Term::stderr();
-        term.write_str(&text::printable(prompt)).ok()?;
-        ASKING.store(true, Ordering::Relaxed);
-        let answer = if echo { io::stdin().lines().next() } else { Some(term.read_secure_line()) };
-        ASKING.store(false, Ordering::Relaxed);
-        answer?.ok()
-    }
+/// What a panic has left behind these locks is still fit to show.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -19,7 +19,7 @@ pub struct Text(Vec<Block>);
 #[derive(Debug, Clone)]
 enum Block {
     Line(Vec<(Tone, String)>),
-    Paragraph { label: (Tone, String), body: String },
+    Paragraph { label: Vec<(Tone, String)>, body: (Tone, String) },
 }
 
 impl Text {
@@ -40,33 +40,36 @@ impl Text {
 
     /// Prose after a label. On a terminal it wraps, and like its own lines hangs under its start.
     pub fn paragraph(&mut self, indent: usize, tone: Tone, label: &str, body: &str) -> &mut Self {
-        let label = (tone, " ".repeat(indent) + &printable(label));
+        let label = vec![(tone, " ".repeat(indent) + &printable(label))];
         let body = body.lines().map(printable).collect::<Vec<_>>().join("\n");
-        self.0.push(Block::Paragraph { label, body });
+        self.0.push(Block::Paragraph { label, body: (Tone::Plain, body) });
         self
     }
 
-    /// Columns two spaces apart, under faint headings.
+    /// Columns two spaces apart, under faint headings. On a terminal the last one wraps.
     pub fn table(&mut self, headings: &[&str], rows: Vec<Vec<(Tone, String)>>) -> &mut Self {
         let headings = headings.iter().map(|heading| (Tone::Faint, (*heading).to_owned()));
-        let rows: Vec<Vec<_>> = [headings.collect()].into_iter().chain(rows).collect();
-        let width = |column: usize| {
-            rows.iter()
-                .filter_map(|row| Some(measure_text_width(&row.get(column)?.1)))
-                .max()
-                .unwrap_or(0)
-        };
-        for row in &rows {
-            self.line(row.iter().enumerate().map(|(column, (tone, cell))| {
-                let gap = if column + 1 < row.len() {
-                    width(column) + 2 - measure_text_width(cell)
-                } else {
-                    0
-                };
-                (*tone, format!("{cell}{:gap$}", ""))
-            }));
+        let mut rows: Vec<Vec<_>> = [headings.collect()].into_iter().chain(rows).collect();
+        let mut widths: Vec<usize> = Vec::new();
+        for row in &mut rows {
+            widths.resize(widths.len().max(row.len()), 0);
+            for ((_, cell), width) in row.iter_mut().zip(&mut widths) {
+                *cell = printable(cell);
+                *width = measure_text_width(cell).max(*width);
+            }
+        }
+        for mut label in rows {
+            let Some(body) = label.pop() else { continue };
+            for ((_, cell), width) in label.iter_mut().zip(&widths) {
+                *cell += &" ".repeat(width + 2 - measure_text_width(cell));
+            }
+            self.0.push(Block::Paragraph { label, body });
         }
         self
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn append(&mut self, other: Self) -> &mut Self {
@@ -89,8 +92,8 @@ impl Text {
         for block in &self.0 {
             match block {
                 Block::Line(spans) => page.extend(spans.iter().map(paint)),
-                Block::Paragraph { label, body } => {
-                    let hang = measure_text_width(&label.1);
+                Block::Paragraph { label, body: (tone, body) } => {
+                    let hang: usize = label.iter().map(|(_, text)| measure_text_width(text)).sum();
                     let room = columns
                         .map_or(usize::MAX, |columns| columns.saturating_sub(hang + 1).max(20));
                     // Paths and flags stay whole, so that they can be copied.
@@ -98,8 +101,9 @@ impl Text {
                         .break_words(false)
                         .word_separator(textwrap::WordSeparator::AsciiSpace)
                         .word_splitter(textwrap::WordSplitter::NoHyphenation);
-                    page += &paint(label);
-                    page += &textwrap::wrap(body, options).join(&format!("\n{:hang$}", ""));
+                    page.extend(label.iter().map(paint));
+                    let lines = textwrap::wrap(body, options).join(&format!("\n{:hang$}", ""));
+                    page += &paint(&(*tone, lines));
                 }
             }
             page.push('\n');
@@ -122,7 +126,7 @@ impl Tone {
 }
 
 /// Spells out control characters, and those that reverse the direction of text.
-pub(super) fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
         match character {

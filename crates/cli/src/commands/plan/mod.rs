@@ -6,15 +6,12 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use provision_engine::Failure;
-use provision_inventory::Access;
 use provision_plan::CertificateWish;
 
 use super::apply::{check_local_source, checked_plan};
-use crate::arguments::Planning;
+use crate::arguments::{Fleet, Planning};
 use crate::context::Context;
-use crate::render::failure::of_inventory;
 use crate::render::plan::{PlanDocument, show};
-use crate::terminal::{Text, Tone};
 use crate::{Answer, Outcome};
 pub use saved::SavedPlan;
 
@@ -23,22 +20,24 @@ pub struct Plan {
     /// Exit with 3 if there is anything to do
     #[arg(long)]
     check: bool,
-    /// Save the plan, for apply --plan
+    /// Save the plan, for apply --plan; a folder for several clusters
     #[arg(long, value_name = "FILE")]
-    out: Option<PathBuf>,
+    pub out: Option<PathBuf>,
     /// Look at no host, and assume that they are empty or as --base says
     #[arg(long, conflicts_with_all = ["out", "give_up", "waive", "former"])]
-    offline: bool,
-    /// The inventory that the hosts are assumed to have converged to
+    pub offline: bool,
+    /// The inventory that the hosts are assumed to have converged to, or a folder of them
     #[arg(long, value_name = "FILE", requires = "offline")]
-    base: Option<PathBuf>,
+    pub base: Option<PathBuf>,
     #[command(flatten)]
-    planning: Planning,
+    pub planning: Planning,
+    #[command(flatten)]
+    pub fleet: Fleet,
 }
 
 pub async fn run(context: &Context, flags: &Plan) -> Outcome {
     let document = match flags.offline {
-        true => offline(&context.file, flags.base.as_deref())?,
+        true => offline(context, flags.base.as_deref())?,
         false => online(context, flags).await?,
     };
     show(context, &document);
@@ -53,9 +52,9 @@ async fn online(context: &Context, flags: &Plan) -> Result<PlanDocument, Failure
         let plan = checked_plan(&session, &flags.planning.terms(), CertificateWish::Keep).await?;
         match &flags.out {
             Some(out) => {
-                SavedPlan::new(context, &session, &plan, &flags.planning).await?.write(out)?;
-                let next = format!("saved; `apply --plan {}` runs it", out.display());
-                context.terminal.tell(Text::new().paragraph(0, Tone::Strong, "note: ", &next));
+                let saved = SavedPlan::new(context, &session, &plan, &flags.planning).await?;
+                saved.write(&context.plan_file(out))?;
+                context.terminal.note(&format!("saved; `apply --plan {}` runs it", out.display()));
             }
             None => check_local_source(context, &cluster, &plan).await?,
         }
@@ -66,11 +65,8 @@ async fn online(context: &Context, flags: &Plan) -> Result<PlanDocument, Failure
     document
 }
 
-fn offline(file: &Path, base: Option<&Path>) -> Result<PlanDocument, Failure> {
-    let load =
-        |file| provision_inventory::load(file, Access::InventoryFolder).map_err(of_inventory);
-    let cluster = load(file)?;
-    let base = base.map(load).transpose()?;
+fn offline(context: &Context, base: Option<&Path>) -> Result<PlanDocument, Failure> {
+    let (cluster, base) = context.load_offline(base)?;
     let plan = provision_engine::offline::plan(base.as_ref(), &cluster)?;
     let state = match base {
         Some(_) => "are healthy and have converged to the base inventory",

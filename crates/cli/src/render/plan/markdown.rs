@@ -1,16 +1,10 @@
 //! A plan for a comment on a pull request.
-//!
-//! Text from an inventory or a host is never escaped with backslashes, which do not stop a forge
-//! from finding mentions and links in it. Whatever is not a plain word goes into a code span.
 
 use super::diffs::DiffDocument;
 use super::outline::{self, Row, Stage};
 use super::{NEEDS_CA_KEY, PlanDocument, graph};
 use crate::render::count;
-use crate::terminal::{Text, Tone};
-
-/// GitHub takes 65,536 characters, and a workflow may add some of its own.
-const LIMIT: usize = 60_000;
+use crate::render::markdown::{code, fenced, first_that_fit, prose};
 
 /// How much of a plan a page shows.
 #[derive(Debug, Clone, Copy)]
@@ -40,18 +34,14 @@ const EXTENTS: [Extent; 5] = [
     },
 ];
 
-pub fn page(plan: &PlanDocument) -> String {
+/// Of at most `limit` bytes.
+pub fn page(plan: &PlanDocument, limit: usize) -> String {
     let stages = outline::stages(&plan.steps);
     let mut pages = EXTENTS.iter().map(|extent| blocks(plan, &stages, *extent).concat());
-    pages.find(|page| page.len() <= LIMIT).unwrap_or_else(|| {
+    pages.find(|page| page.len() <= limit).unwrap_or_else(|| {
         let lacks = Some("the graph, the diffs, the steps' details and the last steps");
         let least = Extent { graph: false, diff_lines: 0, details: false, lacks };
-        let mut size = 0;
-        let fits = |block: &String| {
-            size += block.len();
-            size <= LIMIT
-        };
-        blocks(plan, &stages, least).into_iter().take_while(fits).collect()
+        first_that_fit(blocks(plan, &stages, least), limit)
     })
 }
 
@@ -126,60 +116,4 @@ fn diff(diff: &DiffDocument, most: usize) -> String {
         true => block + "\n",
         false => format!("{block}\n\n{}", fenced("diff", shown)),
     }
-}
-
-fn fenced(language: &str, lines: &[String]) -> String {
-    let body: String = lines.iter().map(|line| printable(line) + "\n").collect();
-    let fence = backticks(&body, 3);
-    format!("{fence}{language}\n{body}{fence}\n")
-}
-
-fn prose(text: &str) -> String {
-    let word = |word: &str| {
-        let bare = word.trim_end_matches([',', ';', ':', '.', ')']);
-        let core = bare.trim_start_matches('(');
-        let (before, after) = (&bare[..bare.len() - core.len()], &word[bare.len()..]);
-        let is_word = core.chars().all(|it| it.is_ascii_alphanumeric() || "-'".contains(it));
-        let is_number = core.chars().all(|it| it.is_ascii_digit() || it == '.');
-        match is_word || is_number {
-            true => word.to_owned(),
-            false => format!("{before}{}{after}", code(core)),
-        }
-    };
-    // Our own messages quote commands in backticks.
-    let paired = text.matches('`').count().is_multiple_of(2) && !text.contains("``");
-    let pieces = if paired { text.split('`').collect() } else { vec![text] };
-    let mut page = String::new();
-    for (index, piece) in pieces.into_iter().enumerate() {
-        let piece = match index % 2 {
-            0 => piece.split([' ', '\n']).map(word).collect::<Vec<_>>().join(" "),
-            _ => code(piece),
-        };
-        // Two spans that touch would read as one longer delimiter.
-        if page.ends_with('`') && piece.starts_with('`') {
-            page.push(' ');
-        }
-        page += &piece;
-    }
-    page.trim().to_owned()
-}
-
-fn code(text: &str) -> String {
-    let text = printable(text);
-    let ticks = backticks(&text, 1);
-    let pad = if text.contains('`') || text.is_empty() { " " } else { "" };
-    format!("{ticks}{pad}{text}{pad}{ticks}")
-}
-
-/// A delimiter that `text` cannot close.
-fn backticks(text: &str, least: usize) -> String {
-    let longest = text.split(|it| it != '`').map(str::len).max().unwrap_or(0);
-    "`".repeat(least.max(longest + 1))
-}
-
-/// One line, with control characters spelled out as they are for the terminal.
-fn printable(text: &str) -> String {
-    let mut line = Text::new().line([(Tone::Plain, text)]).layout(None, false);
-    line.pop();
-    line
 }

@@ -15,6 +15,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::arguments::Format;
 use crate::context::Context;
+use crate::render::count;
+use crate::terminal::Text;
 use diffs::DiffDocument;
 use verdict::Verdict;
 
@@ -68,6 +70,22 @@ impl PlanDocument {
         }
     }
 
+    /// Whether there is nothing to do, and nothing to say.
+    pub fn is_blank(&self) -> bool {
+        self.steps.is_empty() && self.warnings.is_empty()
+    }
+
+    pub fn summary(&self) -> String {
+        match self.steps.len() {
+            0 => "no changes".into(),
+            steps => format!("{}: {}", count(steps, "step"), self.verdict.sentence()),
+        }
+    }
+
+    pub fn markdown(&self, limit: usize) -> String {
+        markdown::page(self, limit)
+    }
+
     /// The first line of every form: its label, and the rest.
     fn headline(&self) -> (String, String) {
         match self.steps.is_empty() {
@@ -100,8 +118,12 @@ impl StepDocument {
 }
 
 pub fn show(context: &Context, plan: &PlanDocument) {
+    context.summarize(&plan.summary());
     match context.format {
-        Format::Markdown => context.terminal.print_raw(&markdown::page(plan)),
-        Format::Text | Format::Json => context.show(plan, || text::page(plan)),
+        Format::Markdown => context.show_markdown(plan),
+        Format::Json => context.show(plan, Text::new),
+        // Among several clusters, the summary says as much.
+        Format::Text if plan.is_blank() && context.fleet_name().is_some() => {}
+        Format::Text => context.print(&text::page(plan)),
     }
 }

@@ -1,0 +1,91 @@
+//! From the files and folders of `-f` to clusters.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use provision_engine::Failure;
+use provision_inventory::{Access, Cluster};
+use serde::de::IgnoredAny;
+
+use super::clashes;
+use crate::render::failure::of_inventory;
+
+/// No inventory or playbook may be larger.
+const LARGEST_FILE: u64 = 1 << 20;
+
+pub struct Inventory {
+    pub file: PathBuf,
+    pub name: Option<String>,
+    pub cluster: Result<Cluster, Failure>,
+}
+
+/// In the order in which they are named, and by path within a folder. A file counts once.
+pub fn read(paths: &[PathBuf], access: Access) -> Result<Vec<Inventory>, Failure> {
+    let mut all = Vec::new();
+    for path in paths {
+        match path.is_dir() {
+            true => all.extend(in_folder(path, access)?),
+            false => all.push(load(path, access)),
+        }
+    }
+    let mut seen = BTreeSet::new();
+    all.retain(|it| seen.insert(it.file.canonicalize().unwrap_or_else(|_| it.file.clone())));
+
+    let sound = all.iter().enumerate();
+    let sound = sound.filter_map(|(at, it)| Some((at, &*it.file, it.cluster.as_ref().ok()?)));
+    for (index, failure) in clashes::among(sound) {
+        if let Some(inventory) = all.get_mut(index) {
+            inventory.cluster = Err(failure);
+        }
+    }
+    Ok(all)
+}
+
+fn load(file: &Path, access: Access) -> Inventory {
+    let cluster = provision_inventory::load(file, access).map_err(of_inventory);
+    let name = cluster.as_ref().ok().map(|cluster| cluster.name.to_string());
+    Inventory { file: file.to_owned(), name, cluster }
+}
+
+/// A YAML file is taken for an inventory unless it is plainly something else, so that a broken
+/// one is reported and not passed over.
+fn in_folder(folder: &Path, access: Access) -> Result<Vec<Inventory>, Failure> {
+    let entries = std::fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let entries = entries.map_err(|cause| {
+        let message = format!("cannot read the folder {}: {cause}", folder.display());
+        Failure::bad_input(message, "check its permissions")
+    })?;
+    let visible = entries.iter().filter(|it| !it.file_name().as_encoded_bytes().starts_with(b"."));
+    let files = visible.map(|entry| entry.path()).filter_map(|path| match path.is_dir() {
+        true => Some(path.join("cluster.yaml")).filter(|file| file.symlink_metadata().is_ok()),
+        false => path.extension().is_some_and(|it| it == "yaml" || it == "yml").then_some(path),
+    });
+
+    let mut found = Vec::new();
+    for file in files.collect::<BTreeSet<_>>() {
+        let mut inventory = load(&file, access);
+        if let Err(failure) = &mut inventory.cluster {
+            let keys = top_keys(&file).unwrap_or_default();
+            let has = |key: &str| keys.contains_key(key);
+            if !has("members") && !has("etcd") {
+                if has("tasks") || (has("plan") && has("checksum")) {
+                    continue;
+                }
+                failure.hint += "\nif it is no inventory, move it into a subfolder";
+            }
+        }
+        found.push(inventory);
+    }
+    if found.is_empty() {
+        return Err(Failure::bad_input(
+            format!("there is no inventory in {}", folder.display()),
+            "a folder stands for its *.yaml, *.yml and */cluster.yaml",
+        ));
+    }
+    Ok(found)
+}
+
+fn top_keys(file: &Path) -> Option<BTreeMap<String, IgnoredAny>> {
+    file.metadata().ok().filter(|it| it.is_file() && it.len() <= LARGEST_FILE)?;
+    serde_saphyr::from_str(&std::fs::read_to_string(file).ok()?).ok()
+}

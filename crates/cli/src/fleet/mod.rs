@@ -1,0 +1,117 @@
+//! One command over several clusters, side by side.
+//!
+//! Each cluster runs the very code that it would run alone, with a [`Context`] of its own that
+//! keeps its results for the summary.
+
+mod clashes;
+mod inventories;
+mod runner;
+mod usage;
+
+use std::path::{Path, PathBuf};
+
+use provision_engine::Failure;
+use provision_inventory::{Access, Cluster};
+
+use crate::arguments::{Command, Format};
+use crate::context::{Context, Results, Seat};
+use crate::outcome::{Exit, Outcome};
+use crate::render;
+use inventories::Inventory;
+use runner::Runner;
+
+/// How the command went for one inventory.
+pub struct Entry {
+    pub file: PathBuf,
+    /// Unknown where the inventory could not be read.
+    pub cluster: Option<String>,
+    /// `None` if it was not started.
+    pub outcome: Option<Outcome>,
+    pub results: Results,
+}
+
+impl Entry {
+    pub fn label(&self) -> String {
+        self.cluster.clone().unwrap_or_else(|| self.file.display().to_string())
+    }
+
+    pub fn exit(&self) -> Option<Exit> {
+        self.outcome.as_ref().map(Exit::of)
+    }
+
+    pub fn failure(&self) -> Option<&Failure> {
+        self.outcome.as_ref()?.as_ref().err()
+    }
+}
+
+/// It depends on how the inventories are named and not on how many there are, so that a script
+/// knows which form of output it gets.
+pub fn is_meant_by(files: &[PathBuf]) -> bool {
+    files.len() > 1 || files.iter().any(|file| file.is_dir())
+}
+
+pub fn run(context: &Context, files: &[PathBuf], command: &Command) -> Result<Exit, Failure> {
+    let flags = usage::flags(command)?;
+    let (access, base) = match command {
+        Command::Plan(plan) if plan.offline => (Access::InventoryFolder, plan.base.as_ref()),
+        _ => (Access::Anywhere, None),
+    };
+    let inventories = inventories::read(files, access)?;
+    let bases = base.map(|base| bases(context, base, &inventories)).transpose()?;
+
+    let mut entries = Vec::new();
+    let mut seats = Vec::new();
+    // A plan has to be seen before it runs. Everything else waits, and comes in order.
+    let at_once = context.format == Format::Text
+        && matches!(command, Command::Apply(apply) if !apply.changing.dry_run);
+    for Inventory { file, name, cluster } in inventories {
+        let seat = cluster.and_then(|cluster| {
+            let base = bases.iter().flatten().find(|base| base.name == cluster.name).cloned();
+            let seat = context.seat(&file, Seat::new(cluster, base, at_once));
+            usage::require_inputs(&seat, command).map(|()| seat)
+        });
+        let entry = Entry { file, cluster: name, outcome: None, results: Results::default() };
+        match seat {
+            Ok(seat) => {
+                seats.push((entries.len(), seat));
+                entries.push(entry);
+            }
+            Err(failure) => {
+                context.terminal.tell(&render::failure::text(&failure, None));
+                entries.push(Entry { outcome: Some(Err(failure)), ..entry });
+            }
+        }
+    }
+
+    context.interrupt.take_over();
+    let keep_going = flags.keep_going || matches!(command, Command::Validate(_));
+    if keep_going || seats.len() == entries.len() {
+        let runner = Runner { command, parallel: flags.parallel.get(), keep_going };
+        for (index, outcome, results) in runner.run(context, &seats) {
+            if let Some(entry) = entries.get_mut(index) {
+                (entry.outcome, entry.results) = (Some(outcome), results);
+            }
+        }
+    }
+
+    let interrupted = context.interrupt.was_requested();
+    let unstarted = if interrupted { Exit::Failed } else { Exit::Done };
+    let exit = entries.iter().map(|it| it.exit().unwrap_or(unstarted)).min().unwrap_or(Exit::Done);
+    render::fleet::show(context, &entries, exit);
+    Ok(exit)
+}
+
+/// What an offline plan takes the clusters to be now.
+fn bases(context: &Context, base: &Path, new: &[Inventory]) -> Result<Vec<Cluster>, Failure> {
+    let bases = inventories::read(&[base.to_owned()], Access::InventoryFolder)?;
+    let bases: Vec<_> = bases.into_iter().map(|it| it.cluster).collect::<Result<_, _>>()?;
+    if new.iter().all(|it| it.name.is_some()) {
+        let is_kept = |name: &str| new.iter().any(|it| it.name.as_deref() == Some(name));
+        for Cluster { name, .. } in bases.iter().filter(|base| !is_kept(base.name.as_str())) {
+            context
+                .terminal
+                .warn(&format!("{name} is only in the base; `apply` leaves it running"));
+        }
+    }
+    Ok(bases)
+}

@@ -1,0 +1,125 @@
+//! Several clusters in one run, and two on the same hosts.
+
+use std::io::{BufRead, BufReader};
+use std::process::Command;
+
+use crate::support::*;
+
+/// Writes `fleet/NAME.yaml`, which is the world's inventory with these changes.
+fn enlist(world: &World, name: &str, change: impl FnOnce(&mut Value)) {
+    let mut inventory = world.inventory();
+    inventory["name"] = json!(name);
+    inventory["tls"]["dir"] = json!(world.path(&format!("pki/{name}")));
+    change(&mut inventory);
+    world.write(&format!("fleet/{name}.yaml"), &inventory.to_string());
+}
+
+/// Points the world's etcdctl and its commands without `-f` at one of the fleet.
+fn turn_to(world: &World, name: &str) {
+    let inventory = std::fs::read_to_string(world.path(&format!("fleet/{name}.yaml"))).unwrap();
+    world.write("cluster.yaml", &inventory);
+}
+
+fn exit_codes(run: &Run) -> Value {
+    run.json()["clusters"].as_array().unwrap().iter().map(|it| it["exit_code"].clone()).collect()
+}
+
+#[test]
+fn two_clusters_share_hosts_and_leave_them_clean() -> Result<()> {
+    let world = World::new(2, 2)?;
+    let before = world.files();
+    let older = Release::v3_4()?;
+    enlist(&world, "main", |_| {});
+    enlist(&world, "events", |it| {
+        it["etcd"] = json!({"version": older.version, "source": older.dir,
+            "service": "etcd-events", "client_port": 2381, "peer_port": 2382});
+    });
+    // Whichever cluster gets to useradd first is still in it when the other comes to look.
+    let slow = "#!/bin/sh\ntouch /run/slow\nsleep 1\nexec /usr/sbin/useradd \"$@\"\n";
+    world.host(0).write("/usr/local/sbin/useradd", slow)?;
+    world.host(0).sh("chmod 755 /usr/local/sbin/useradd")?;
+
+    world.untouched_by(|| world.run("plan -f fleet --out plans --check").exits(3));
+    let applied = world.run("apply -f fleet --plan plans").exits(0).says("2 clusters: 2 ok.");
+    let owners: Vec<_> = applied.done().iter().map(|id| id.starts_with("main/")).collect();
+    assert!(owners.chunk_by(|one, next| one == next).count() > 2, "not side by side: {applied}");
+    world.host(0).sh("rm /usr/local/sbin/useradd /run/slow")?;
+    for name in ["main", "events"] {
+        turn_to(&world, name);
+        world.assert_healthy();
+        world.etcdctl(&format!("put whose of-{name}")).exits(0);
+    }
+
+    world.untouched_by(|| {
+        world.run("plan -f fleet --check").exits(0);
+        world.run("doctor -f fleet").exits(0).never_says(" on etcd");
+        let fleet = world.run("plan -f fleet --format json").exits(0).json();
+        assert_eq!(fleet["clusters"][0]["result"], world.run("plan --format json").json());
+        let saved = world.run("backup -f fleet --backup-dir safe --format json").exits(0).json();
+        for (index, name) in ["events", "main"].into_iter().enumerate() {
+            let path = saved["clusters"][index]["result"]["path"].as_str().unwrap();
+            assert!(path.starts_with(&format!("safe/{name}/")), "{path}");
+            let snapshot = std::fs::read(world.path(path)).unwrap();
+            let value = format!("of-{name}");
+            assert!(snapshot.windows(value.len()).any(|bytes| bytes == value.as_bytes()));
+        }
+    });
+
+    world.run("reset -f fleet/main.yaml --yes --no-backup").exits(0);
+    for host in world.lab.hosts() {
+        host.sh("! test -e /var/lib/etcd && systemctl restart etcd-events")?;
+    }
+    world.await_healthy()?;
+    assert_eq!(world.get("whose"), "of-events");
+    // An answer of no is no failure, so the second is asked too.
+    let status = world.run("status -f fleet/main.yaml -f fleet --parallel 1 --format json");
+    assert_eq!(exit_codes(&status.exits(3)), json!([3, 0]));
+    world.run("plan --check").exits(0);
+
+    // Leaving at once, neither may count on the other to remove what they share.
+    world.run("apply -f fleet").exits(0);
+    let resets = ["main", "events"]
+        .map(|name| world.spawn(&format!("reset -f fleet/{name}.yaml --yes --no-backup")));
+    for reset in resets {
+        Run::from_output("reset".into(), &reset.wait_with_output()?).exits(0);
+    }
+    assert_eq!(world.files(), before);
+    Ok(())
+}
+
+#[test]
+fn a_failure_or_an_interrupt_starts_no_further_cluster() -> Result<()> {
+    let world = World::new(2, 1)?;
+    let task = |run: &str| json!({"tasks": [{"id": "site", "command": {"run": run}}]}).to_string();
+    world.write("fleet/site.yaml", &task("echo broken >&2; false"));
+    enlist(&world, "a", |it| it["playbooks"] = json!(["site.yaml"]));
+    world.set_members(1..2);
+    enlist(&world, "b", |_| {});
+    let bare = world.host(1).files()?;
+
+    let stopped = world.run("apply -f fleet --parallel 1 --format json").exits(1);
+    assert_eq!(exit_codes(&stopped), json!([1, null]));
+    assert_eq!(stopped.json()["error"]["changed"], true);
+    stopped.says("error: a: ").says("broken");
+    assert_eq!(world.host(1).files()?, bare);
+
+    world.write("fleet/site.yaml", &task("until [ -e /run/go ]; do sleep 0.1; done"));
+    let mut apply = world.spawn("apply -f fleet --parallel 1 --keep-going");
+    let mut told = BufReader::new(apply.stderr.take().unwrap()).lines().map(Result::unwrap);
+    told.find(|line| line.starts_with("done a/")).unwrap();
+    assert!(
+        Command::new("kill").args(["-INT", &apply.id().to_string()]).status().unwrap().success()
+    );
+    told.find(|line| line.contains("stopping after the steps")).unwrap();
+    world.host(0).sh("touch /run/go").unwrap();
+    let interrupted = Run::from_output("apply".into(), &apply.wait_with_output()?);
+    interrupted.exits(1).says("2 clusters: 1 failed, 1 skipped.");
+    assert_eq!(world.host(1).files()?, bare);
+
+    world.write("fleet/site.yaml", &task("false"));
+    let kept_going = world.run("apply -f fleet --parallel 1 --keep-going --format json").exits(1);
+    assert_eq!(exit_codes(&kept_going), json!([1, 0]));
+    turn_to(&world, "b");
+    world.assert_healthy();
+    Ok(())
+}
