@@ -16,16 +16,27 @@ keeping_account_backups() {
     return "$status"
 }
 
+# Each cluster has a lock of its own, and the accounts are the whole host's.
+lock_accounts() {
+    (umask 077 && : >>/run/etcdctl-provision-accounts.lock)
+    exec 8>>/run/etcdctl-provision-accounts.lock
+    flock -w 60 8 || fail "the run of another cluster does not let go of the accounts"
+}
+
 # The comment marks the account as ours, which a second cluster on the host needs to know.
-put_user() {
+put_user() (
+    lock_accounts
     if getent passwd "$1" >/dev/null; then return 0; fi
     if getent group "$1" >/dev/null; then group=--gid=$1; else group=--user-group; fi
     shell=$(command -v nologin || echo /bin/false)
     keeping_account_backups useradd --system "$group" --no-create-home --no-log-init \
         --home-dir "$2" --shell "$shell" --comment "etcdctl-provision ${group%%=*}" -- "$1"
-}
+)
 
+# The lock is kept until the script ends, and an uninstall has removed its record. Two clusters that
+# go at once would otherwise each leave the user to the other.
 remove_user() {
+    lock_accounts
     entry=$(getent passwd "$1") || return 0
     for record in "${config%/*}"/*/record.json; do
         if [ "$record" != "$config/record.json" ] && [ -f "$record" ] &&
@@ -63,7 +74,8 @@ remove_directory() {
         chown -- "$2" "$1"
         chmod "$3" "$1"
     elif [ -L "$1" ] || ! rmdir -- "$1" 2>/dev/null; then
-        chown 0:0 -- "$1"
+        # Another cluster may have been the last in it just now.
+        chown 0:0 -- "$1" || ! exists "$1"
     fi
 }
 
@@ -141,7 +153,7 @@ set_sysctl() {
 # In a shell of its own, our functions cannot stand in for programs of the same name. A daemon that
 # a command leaves behind must not keep our lock.
 run_command() {
-    (cd / && sh -ec -- "$1") </dev/null 9>&- >&2
+    (cd / && sh -ec -- "$1") </dev/null 8>&- 9>&- >&2
 }
 
 undo_command() {
