@@ -16,6 +16,10 @@ use crate::commands::{
     status, tools,
 };
 
+const CHANGES: &str = "Options for changes";
+const FLEETS: &str = "Options for several clusters (-f A -f B, or -f FOLDER)";
+const GLOBAL: &str = "Global options";
+
 const EXAMPLES: &str = "\
 Examples:
   etcdctl-provision init       write a cluster.yaml to edit
@@ -23,24 +27,21 @@ Examples:
   etcdctl-provision apply      do it
   etcdctl-provision status     see how the members are
 
-Exit codes: 0 done, 1 failed, 2 bad input, 3 the answer is no, 4 refused for safety.";
+Exit codes: 0 done, 1 failed, 2 bad input, 3 the answer is no, 4 refused.";
 
 /// Makes the etcd cluster that a YAML inventory describes exist on Linux hosts, over SSH
 #[derive(Debug, Parser)]
 #[command(version, after_help = EXAMPLES, max_term_width = 100)]
 pub struct Arguments {
-    /// The inventory; some commands take several, or a folder of them
-    #[arg(
-        short,
+    /// The inventory
+    #[arg(short,
         long,
         global = true,
         value_name = "FILE",
-        default_value = "cluster.yaml",
-        display_order = 900
-    )]
+        default_value = "cluster.yaml", help_heading = GLOBAL)]
     pub file: Vec<PathBuf>,
     /// How results are written; markdown is for plans
-    #[arg(long, global = true, value_enum, default_value_t, display_order = 901)]
+    #[arg(long, global = true, value_enum, default_value_t, help_heading = GLOBAL)]
     pub format: Format,
     #[command(subcommand)]
     pub command: Command,
@@ -103,13 +104,13 @@ pub enum Format {
 #[derive(Debug, Clone, Default, Args)]
 pub struct Planning {
     /// Go on without this member, whose host is unreachable or whose vote is missing
-    #[arg(long, value_name = "MEMBER", value_delimiter = ',')]
+    #[arg(long, value_name = "MEMBER", value_delimiter = ',', help_heading = CHANGES)]
     pub give_up: Vec<String>,
     /// Go on although this check fails
-    #[arg(long, value_name = "CODE", value_delimiter = ',')]
+    #[arg(long, value_name = "CODE", value_delimiter = ',', help_heading = CHANGES)]
     pub waive: Vec<String>,
     /// A present member's address, when the inventory names only new hosts
-    #[arg(long, value_name = "ADDRESS")]
+    #[arg(long, value_name = "ADDRESS", help_heading = CHANGES)]
     pub former: Option<Address>,
 }
 
@@ -117,35 +118,35 @@ pub struct Planning {
 #[derive(Debug, Clone, Args)]
 pub struct Changing {
     /// Show the plan and change nothing
-    #[arg(long)]
+    #[arg(long, help_heading = CHANGES)]
     pub dry_run: bool,
     /// Agree to what the plan asks; to downtime only in reset, restore and recover
-    #[arg(short, long)]
+    #[arg(short, long, help_heading = CHANGES)]
     pub yes: bool,
     /// Agree to these: delete, irreversible, cutoff, downtime
-    #[arg(long, value_name = "KIND", value_delimiter = ',', value_parser = consent)]
+    #[arg(long, value_name = "KIND", value_delimiter = ',', value_parser = consent, help_heading = CHANGES)]
     pub allow: Vec<Consent>,
     #[command(flatten)]
     pub planning: Planning,
     /// How long to wait for another run to end
-    #[arg(long, value_name = "TIME", default_value = "20s", value_parser = duration)]
+    #[arg(long, value_name = "TIME", default_value = "20s", value_parser = duration, help_heading = CHANGES)]
     pub lock_timeout: Duration,
     /// How long a member may take to serve; a large database gets longer
-    #[arg(long, value_name = "TIME", default_value = "45s", value_parser = duration)]
+    #[arg(long, value_name = "TIME", default_value = "45s", value_parser = duration, help_heading = CHANGES)]
     pub health_timeout: Duration,
     /// Where snapshots go [default: backups/<name> beside the inventory]
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", help_heading = CHANGES)]
     pub backup_dir: Option<PathBuf>,
 }
 
 /// The flags of every command that takes several inventories.
 #[derive(Debug, Clone, Args)]
 pub struct Fleet {
-    /// Of several clusters, how many to work on at a time
-    #[arg(long, value_name = "COUNT", default_value = "4", value_parser = at_least_one, display_order = 902)]
+    /// How many clusters to work on at a time
+    #[arg(long, value_name = "COUNT", default_value = "4", value_parser = at_least_one, help_heading = FLEETS)]
     pub parallel: NonZeroUsize,
-    /// Of several clusters, start the rest although one has failed
-    #[arg(long, display_order = 903)]
+    /// Start the remaining clusters although one has failed
+    #[arg(long, help_heading = FLEETS)]
     pub keep_going: bool,
 }
 

@@ -3,9 +3,8 @@
 use std::time::Instant;
 
 use provision_engine::{Binaries, Failure, Measurement, Session, Settings};
-use provision_plan::Inputs;
+use provision_plan::Terms;
 use provision_plan::action::Action;
-use provision_plan::refusal::Refusal;
 use provision_plan::step::{Plan, Step};
 use serde::Serialize;
 
@@ -26,6 +25,15 @@ pub struct Report {
     pub measurements: Vec<Measurement>,
 }
 
+impl Report {
+    /// Adds what a second plan of the same run did.
+    pub fn append(&mut self, mut next: Self) {
+        let ids = self.plan.append(next.plan);
+        self.ran.extend(next.ran.iter().filter_map(|id| ids.get(id).cloned()));
+        self.measurements.append(&mut next.measurements);
+    }
+}
+
 /// Opens the session of a changing command: with the lock, unless it is a dry run.
 pub async fn open(context: &Context, flags: &Changing) -> Result<Session, Failure> {
     let cluster = context.load()?;
@@ -42,11 +50,11 @@ pub async fn run(
     context: &Context,
     flags: &Changing,
     gravity: Gravity,
-    planner: impl FnOnce(Inputs) -> Result<Plan, Refusal>,
+    planner: impl AsyncFnOnce(&mut Session, &Terms) -> Result<Plan, Failure>,
 ) -> Outcome {
     let mut session = open(context, flags).await?;
     let result = async {
-        let plan = planner(session.inputs(&flags.planning.terms()))?;
+        let plan = planner(&mut session, &flags.planning.terms()).await?;
         carry_out(context, &mut session, &plan, flags, gravity).await
     };
     finish(context, result.await, session).await
@@ -59,8 +67,10 @@ pub async fn finish(
     session: Session,
 ) -> Outcome {
     session.close().await;
-    context.show(&result?, Text::new);
-    Ok(Answer::Yes)
+    let report = result?;
+    context.show(&report, Text::new);
+    let loses_writes = |it: &Measurement| matches!(it, Measurement::Drill { lost_writes: 1.., .. });
+    Ok(Answer::of(!report.measurements.iter().any(loses_writes)))
 }
 
 /// Shows the plan, in any format but JSON, which has room for one document only.

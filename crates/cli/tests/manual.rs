@@ -21,15 +21,16 @@ fn run(folder: &Path, arguments: &str) -> Output {
 fn commands(name: &str, found: &mut BTreeMap<String, Flags>) {
     let help = String::from_utf8(run(&repository(), &format!("{name} -h")).stdout).unwrap();
     let entries = |heading: &str| {
-        let section = help.split("\n\n").find_map(|section| section.strip_prefix(heading));
-        let lines = section.unwrap_or_default().lines().filter(|line| !line.starts_with("       "));
+        let sections = help.split("\n\n").filter_map(|section| section.split_once(":\n"));
+        let sections = sections.filter(|(title, _)| title.to_lowercase().contains(heading));
+        let lines = sections.flat_map(|(_, it)| it.lines()).filter(|it| !it.starts_with("       "));
         lines
             .map(|line| line.split_whitespace().map(str::to_owned).collect())
             .collect::<Vec<Vec<_>>>()
     };
-    let below = entries("Commands:\n");
+    let below = entries("commands");
     if below.is_empty() {
-        let flags = entries("Options:\n").into_iter();
+        let flags = entries("options").into_iter();
         let flags = flags.filter_map(|words| words.into_iter().find(|word| word.starts_with("--")));
         found.insert(name.trim().to_owned(), flags.collect());
     }

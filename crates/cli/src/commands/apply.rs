@@ -46,17 +46,14 @@ pub async fn run(context: &Context, flags: &Apply) -> Outcome {
 async fn run_saved(context: &Context, file: &Path, flags: &Changing) -> Outcome {
     let saved = SavedPlan::read(file)?;
     let flags = &saved.flags(flags);
-    let mut session = change::open(context, flags).await?;
-    let result = async {
-        let plan = saved.revive(context, &session, &flags.planning.terms()).await?;
-        let report =
-            change::carry_out(context, &mut session, &plan, flags, Gravity::Routine).await?;
-        if plan.partial && !flags.dry_run {
-            context.terminal.warn("this plan only brought back a quorum; run `plan` for the rest");
-        }
-        Ok(report)
-    };
-    change::finish(context, result.await, session).await
+    let answer = change::run(context, flags, Gravity::Routine, async |session, terms| {
+        saved.revive(context, session, terms).await
+    });
+    let answer = answer.await?;
+    if saved.is_partial() && !flags.dry_run {
+        context.terminal.warn("this plan only brought back a quorum; run `plan` for the rest");
+    }
+    Ok(answer)
 }
 
 /// A dry run finds what `apply` would find wrong with binaries that are at hand, and downloads none.
@@ -114,8 +111,7 @@ pub async fn converge(
     };
     match rest.await {
         Ok(rest) => {
-            report.plan.steps.extend(rest.plan.steps);
-            report.ran.extend(rest.ran);
+            report.append(rest);
             Ok(report)
         }
         Err(failure) => Err(checks::explain(session, failure.after_changes()).await),

@@ -51,8 +51,7 @@ pub async fn run(context: &Context, flags: &Logs) -> Outcome {
         session.logs(&excerpt).await.map(|lines| {
             context.show(&json!({"lines": lines}), || page.text(&lines));
             if lines.is_empty() {
-                let note = "the journals have no such lines";
-                context.terminal.tell(Text::new().paragraph(0, Tone::Strong, "note: ", note));
+                context.terminal.note("the journals have no such lines");
             }
         })
     };

@@ -25,20 +25,24 @@ pub struct OneMember {
 }
 
 pub async fn restart(context: &Context, flags: &Restart) -> Outcome {
-    let mut session = change::open(context, &flags.changing).await?;
-    let result = async {
-        let terms = flags.changing.planning.terms();
-        let mut plan = maintenance::restart(session.inputs(&terms), flags.member.as_deref())?;
-        checks::preflight(&session, &mut plan, &terms).await?;
-        change::carry_out(context, &mut session, &plan, &flags.changing, Routine).await
-    };
-    change::finish(context, result.await, session).await
+    change::run(context, &flags.changing, Routine, async |session, terms| {
+        let mut plan = maintenance::restart(session.inputs(terms), flags.member.as_deref())?;
+        checks::preflight(session, &mut plan, terms).await?;
+        Ok(plan)
+    })
+    .await
 }
 
 pub async fn stop(context: &Context, flags: &OneMember) -> Outcome {
-    change::run(context, &flags.changing, Routine, |it| maintenance::stop(it, &flags.member)).await
+    change::run(context, &flags.changing, Routine, async |session, terms| {
+        Ok(maintenance::stop(session.inputs(terms), &flags.member)?)
+    })
+    .await
 }
 
 pub async fn start(context: &Context, flags: &OneMember) -> Outcome {
-    change::run(context, &flags.changing, Routine, |it| maintenance::start(it, &flags.member)).await
+    change::run(context, &flags.changing, Routine, async |session, terms| {
+        Ok(maintenance::start(session.inputs(terms), &flags.member)?)
+    })
+    .await
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use clap::Args;
-use provision_engine::{Failure, Measurement, Session, SnapshotFile};
+use provision_engine::{Failure, Session, SnapshotFile};
 use provision_plan::rebuild::{self, SnapshotFacts};
 use provision_plan::refusal::Refusal;
 use provision_plan::step::Plan;
@@ -12,7 +12,7 @@ use provision_plan::{Inputs, upkeep};
 use crate::arguments::Changing;
 use crate::consent::Gravity;
 use crate::context::Context;
-use crate::{Answer, Outcome, change};
+use crate::{Outcome, change};
 
 #[derive(Debug, Args)]
 pub struct Restore {
@@ -61,18 +61,18 @@ pub async fn restore(context: &Context, flags: &Restore) -> Outcome {
 }
 
 pub async fn recover(context: &Context, flags: &Recover) -> Outcome {
-    let mut session = change::open(context, &flags.changing).await?;
-    let result = async {
-        let (terms, logs) = (flags.changing.planning.terms(), session.log_positions().await);
-        let plan = rebuild::recover(session.inputs(&terms), &logs, flags.from.as_deref())?;
-        change::carry_out(context, &mut session, &plan, &flags.changing, Gravity::Drastic).await
-    };
-    change::finish(context, result.await, session).await
+    change::run(context, &flags.changing, Gravity::Drastic, async |session, terms| {
+        let logs = session.log_positions().await;
+        Ok(rebuild::recover(session.inputs(terms), &logs, flags.from.as_deref())?)
+    })
+    .await
 }
 
 pub async fn defrag(context: &Context, flags: &Defrag) -> Outcome {
-    change::run(context, &flags.changing, Gravity::Routine, |it| upkeep::defrag(it, flags.compact))
-        .await
+    change::run(context, &flags.changing, Gravity::Routine, async |session, terms| {
+        Ok(upkeep::defrag(session.inputs(terms), flags.compact)?)
+    })
+    .await
 }
 
 pub async fn drill(context: &Context, flags: &Drill) -> Outcome {
@@ -80,15 +80,10 @@ pub async fn drill(context: &Context, flags: &Drill) -> Outcome {
         return with_snapshot(context, snapshot, flags.bare_db, &flags.changing, upkeep::rehearse)
             .await;
     }
-    let mut session = change::open(context, &flags.changing).await?;
-    let result = async {
-        let plan = upkeep::drill(session.inputs(&flags.changing.planning.terms()))?;
-        change::carry_out(context, &mut session, &plan, &flags.changing, Gravity::Routine).await
-    };
-    let result = result.await;
-    let mut measurements = result.iter().flat_map(|report| &report.measurements);
-    let lost = measurements.any(|it| matches!(it, Measurement::Drill { lost_writes: 1.., .. }));
-    change::finish(context, result, session).await.map(|_| Answer::of(!lost))
+    change::run(context, &flags.changing, Gravity::Routine, async |session, terms| {
+        Ok(upkeep::drill(session.inputs(terms))?)
+    })
+    .await
 }
 
 /// A local file is verified before any host is asked for its lock.
@@ -108,17 +103,16 @@ async fn with_snapshot(
         None if source == "-" => Some(SnapshotFile::from_stdin(bare).await?),
         None => Some(SnapshotFile::open(source.into(), bare).await?),
     };
-    let mut session = change::open(context, flags).await?;
-    let result = async {
+    change::run(context, flags, Gravity::Drastic, async |session, terms| {
         let file = match local {
             Some(file) => file,
-            None => fetch(&session, on_host.unwrap_or_default(), bare).await?,
+            None => fetch(session, on_host.unwrap_or_default(), bare).await?,
         };
-        let plan = planner(session.inputs(&flags.planning.terms()), &file.facts())?;
+        let plan = planner(session.inputs(terms), &file.facts())?;
         session.use_snapshot(file);
-        change::carry_out(context, &mut session, &plan, flags, Gravity::Drastic).await
-    };
-    change::finish(context, result.await, session).await
+        Ok(plan)
+    })
+    .await
 }
 
 async fn fetch(

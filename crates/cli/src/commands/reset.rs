@@ -63,7 +63,7 @@ async fn reset(
         plan = audit.purge_after(plan, no_backup);
         let shown_later = plan.steps.is_empty() && !changing.dry_run;
         if context.format != Format::Json && !audit.findings.is_empty() && !shown_later {
-            context.terminal.print(render::findings::text(&audit.findings).blank());
+            context.print(render::findings::text(&audit.findings).blank());
         }
         listed = Some(audit.findings);
     }

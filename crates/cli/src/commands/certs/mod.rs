@@ -79,8 +79,9 @@ pub async fn run(context: &Context, command: &Certs) -> Outcome {
 
 fn init(context: &Context, cluster: &provision_inventory::Cluster) -> Outcome {
     let created = provision_engine::create_ca(cluster)?;
-    let dir = cluster.tls.dir.display().to_string();
-    context.show(&json!({"created": created, "dir": dir}), || {
+    let document = json!({"created": created, "dir": cluster.tls.dir.display().to_string()});
+    let dir = context.shorten(&cluster.tls.dir);
+    context.show(&document, || {
         let (label, rest) = match (created, &cluster.tls.ca) {
             (true, _) => ("Made a CA ", format!("in {dir}. Keep ca-key.pem safe, and out of git.")),
             (false, None) => ("No changes: ", format!("there is a CA in {dir}.")),
@@ -93,7 +94,8 @@ fn init(context: &Context, cluster: &provision_inventory::Cluster) -> Outcome {
 
 /// Renewal is an apply with a wish, and must not be the way in for edits that wait in the inventory.
 async fn renew(context: &Context, flags: &Changing) -> Outcome {
-    change::run(context, flags, Gravity::Routine, |inputs| {
+    change::run(context, flags, Gravity::Routine, async |session, terms| {
+        let inputs = session.inputs(terms);
         let not_now = |obstacle| Refusal::NotNow {
             what: "a renewal alone".into(),
             obstacle,
@@ -102,7 +104,7 @@ async fn renew(context: &Context, flags: &Changing) -> Outcome {
         if inputs.seen.record().ok_or(Refusal::NoCluster)?.inventory
             != inventory_digest(inputs.cluster)?
         {
-            return Err(not_now("the inventory has edits that are not applied".into()));
+            return Err(not_now("the inventory has edits that are not applied".into()).into());
         }
         let plan = provision_plan::apply::plan(inputs, CertificateWish::Renew)?;
         let beyond = |action: &Action| {
@@ -111,7 +113,7 @@ async fn renew(context: &Context, flags: &Changing) -> Outcome {
         };
         match plan.steps.iter().find(|step| beyond(&step.action)) {
             None => Ok(plan),
-            Some(step) => Err(not_now(format!("the inventory also calls for {}", step.id))),
+            Some(step) => Err(not_now(format!("the inventory also calls for {}", step.id)).into()),
         }
     })
     .await
@@ -122,9 +124,9 @@ async fn rotate(context: &Context, finish: bool, flags: &Changing) -> Outcome {
     let mut session = change::open(context, flags).await?;
     let result = converge(context, &mut session, flags, wish).await;
     if result.is_ok() && !finish && !flags.dry_run {
-        let bundle = session.cluster().tls.dir.join("ca.pem");
+        let bundle = context.shorten(&session.cluster().tls.dir.join("ca.pem"));
         let steps = [
-            format!("Now give every client {}, which holds both CAs. Until it has that, a client cannot verify the members.", bundle.display()),
+            format!("Now give every client {bundle}, which holds both CAs. Until it has that, a client cannot verify the members."),
             "Then give each a new certificate, from `certs issue NAME`. The old ones work meanwhile.".into(),
             "When `certs list` shows none on the old CA, run `certs rotate-ca --finish`.".into(),
         ];
@@ -160,8 +162,8 @@ async fn issue(
         valid_for: flags.valid_for.unwrap_or(cluster.tls.valid_for),
         name,
     };
-    change::run(context, &flags.changing, Gravity::Routine, |inputs| {
-        provision_plan::issue::plan(inputs, wanted)
+    change::run(context, &flags.changing, Gravity::Routine, async |session, terms| {
+        Ok(provision_plan::issue::plan(session.inputs(terms), wanted)?)
     })
     .await
 }

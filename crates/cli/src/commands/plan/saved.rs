@@ -98,6 +98,10 @@ impl SavedPlan {
         serde_json::from_value(document).map_err(|cause| damaged(&cause.to_string()))
     }
 
+    pub fn is_partial(&self) -> bool {
+        self.plan.verdict.partial
+    }
+
     /// The flags to run it with: the given ones, with its own terms and consents.
     pub fn flags(&self, given: &Changing) -> Changing {
         let planning = Planning {

@@ -22,7 +22,7 @@ Examples:
   etcdctl-provision etcdctl -- put /app/config < config.json
   etcdctl-provision etcdctl --member etcd2 -- get /app/ --prefix --consistency=s
 
-etcdctl runs as root on a member's host, so a file or a command in ARGS is one on that host.
+etcdctl runs as root on a member's host, so a file or a command in ARGS is one on that host. \
 The exit code is etcdctl's own.")]
 pub struct Etcdctl {
     /// Run on this member, and talk to no other [default: any that serves, and talk to all]

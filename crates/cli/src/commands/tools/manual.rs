@@ -17,7 +17,7 @@ use crate::{Answer, Outcome};
 #[command(after_help = "\
 Examples:
   source <(etcdctl-provision completions bash)
-  etcdctl-provision completions fish > ~/.config/fish/completions/etcdctl-provision.fish")]
+  etcdctl-provision completions fish | source")]
 pub struct Completions {
     /// The shell
     shell: Shell,

@@ -4,6 +4,7 @@ mod diffs;
 mod graph;
 mod markdown;
 mod outline;
+mod rounds;
 mod text;
 mod verdict;
 
@@ -57,11 +58,12 @@ impl PlanDocument {
         let blocked =
             plan.blocked.iter().map(|refusal| format!("apply will refuse here: {refusal}"));
         let warnings = cluster.warnings.iter().chain(&plan.warnings).cloned().chain(blocked);
+        let steps: Vec<_> = plan.steps.iter().map(StepDocument::new).collect();
         Self {
             cluster: cluster.name.to_string(),
             assumed: None,
-            verdict: Verdict::of(plan),
-            steps: plan.steps.iter().map(StepDocument::new).collect(),
+            verdict: Verdict::of(plan, &steps),
+            steps,
             consents: plan.consents.keys().copied().collect(),
             consent_reasons: plan.consents.clone(),
             needs_ca_key: plan.needs_ca_key(),

@@ -124,10 +124,16 @@ impl<'a> Stage<'a> {
     }
 }
 
-/// A step's id without its member.
+/// A step's id without its member, and without the number that tells it from an earlier one.
 pub fn name(step: &StepDocument) -> &str {
     let own = step.member.as_ref().and_then(|it| step.id.strip_prefix(it)?.strip_prefix('/'));
-    own.unwrap_or(&step.id)
+    let own = own.unwrap_or(&step.id);
+    // These end in a task's id, where a number is the user's.
+    let of_a_task = own.starts_with("task-") || own.starts_with("install-");
+    match own.rsplit_once('-') {
+        Some((name, number)) if !of_a_task && number.parse::<u32>().is_ok() => name,
+        _ => own,
+    }
 }
 
 fn some_of(members: &[&str], all: usize) -> Option<String> {

@@ -5,7 +5,12 @@ use std::collections::BTreeSet;
 use provision_plan::step::{Consent, LowPoint, Plan};
 use serde::{Deserialize, Serialize};
 
+use super::StepDocument;
 use crate::render::count;
+
+const STARTS: &[&str] = &["start"];
+const RESTARTS: &[&str] = &["restart", "kill-leader"];
+const STOPS: &[&str] = &["stop", "halt"];
 
 /// The numbers are of members, however often a step is done to each.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,27 +31,40 @@ pub struct Verdict {
 }
 
 impl Verdict {
-    pub fn of(plan: &Plan) -> Self {
-        let doing = |action: &'static str| {
-            plan.steps.iter().filter(move |step| step.action.name() == action)
-        };
-        let members =
-            |action| doing(action).map(|step| &step.member).collect::<BTreeSet<_>>().len();
+    pub fn of(plan: &Plan, steps: &[StepDocument]) -> Self {
+        let members = |actions| members(steps, actions);
         let needs = |consent| plan.consents.contains_key(&consent);
         Self {
-            starts: members("start"),
-            restarts: members("restart") + members("kill-leader"),
-            stops: members("stop") + members("halt"),
+            starts: members(STARTS),
+            restarts: members(RESTARTS),
+            stops: members(STOPS),
             // One that is removed may have no host to be counted by.
-            removals: doing("remove-member").count(),
+            removals: steps.iter().filter(|step| step.action == "remove-member").count(),
             low_point: plan.low_point,
-            downtime: needs(Consent::Downtime) || members("halt") > 0,
+            downtime: needs(Consent::Downtime) || members(&["halt"]) > 0,
             cutoff: needs(Consent::Cutoff),
-            replaces: needs(Consent::Delete) && members("swap") > 0,
-            deletes: (needs(Consent::Delete) && members("swap") == 0)
-                || plan.steps.iter().any(|it| it.action.is_destructive()),
+            replaces: needs(Consent::Delete) && members(&["swap"]) > 0,
+            deletes: (needs(Consent::Delete) && members(&["swap"]) == 0)
+                || steps.iter().any(|step| step.destructive),
             irreversible: needs(Consent::Irreversible),
             partial: plan.partial,
+        }
+    }
+
+    /// Of two plans that ran in turn, which have `steps` between them.
+    pub fn followed_by(&self, next: &Self, steps: &[StepDocument]) -> Self {
+        Self {
+            starts: members(steps, STARTS),
+            restarts: members(steps, RESTARTS),
+            stops: members(steps, STOPS),
+            removals: self.removals + next.removals,
+            low_point: self.low_point.into_iter().chain(next.low_point).min(),
+            downtime: self.downtime || next.downtime,
+            cutoff: self.cutoff || next.cutoff,
+            deletes: self.deletes || next.deletes,
+            replaces: self.replaces || next.replaces,
+            irreversible: self.irreversible || next.irreversible,
+            partial: next.partial,
         }
     }
 
@@ -99,4 +117,9 @@ impl Verdict {
         parts.retain(|part| !part.is_empty());
         parts.join("; ") + "."
     }
+}
+
+fn members(steps: &[StepDocument], actions: &[&str]) -> usize {
+    let doing = steps.iter().filter(|step| actions.contains(&step.action.as_str()));
+    doing.map(|step| &step.member).collect::<BTreeSet<_>>().len()
 }

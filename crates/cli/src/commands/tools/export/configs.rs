@@ -14,7 +14,7 @@ pub struct Kubeadm {
     #[command(flatten)]
     client: Client,
     /// kubeadm before 1.31 needs v1beta3
-    #[arg(long, default_value = "v1beta4", value_parser = ["v1beta3", "v1beta4"])]
+    #[arg(long, value_name = "VERSION", default_value = "v1beta4", value_parser = ["v1beta3", "v1beta4"])]
     api_version: String,
 }
 
@@ -23,7 +23,7 @@ pub struct Patroni {
     #[command(flatten)]
     client: Client,
     /// The user to log in as, where auth is on [default: the name given to --client]
-    #[arg(long)]
+    #[arg(long, value_name = "NAME")]
     user: Option<String>,
     /// Print the user's password too, in place of setting PATRONI_ETCD3_PASSWORD
     #[arg(long)]

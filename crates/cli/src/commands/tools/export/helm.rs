@@ -24,22 +24,22 @@ const LONGEST_NAME: usize = 52;
 #[derive(Debug, Args)]
 #[command(after_help = "\
 Examples:
-  etcdctl-provision export helm --release kv -n shop --only secrets | kubectl apply -f -
-  etcdctl-provision export helm --release kv -n shop --only values > values.yaml
+  etcdctl-provision export helm -n shop --only secrets | kubectl apply -f -
+  etcdctl-provision export helm -n shop --only values > values.yaml
 
 Give both the same flags.")]
 pub struct Helm {
     /// The Helm release
-    #[arg(long, default_value = "etcd", value_parser = label)]
+    #[arg(long, value_name = "NAME", default_value = "etcd", value_parser = label)]
     release: String,
     /// Its namespace
-    #[arg(short, long, default_value = "default", value_parser = label)]
+    #[arg(short, long, value_name = "NAME", default_value = "default", value_parser = label)]
     namespace: String,
     /// Print one part [default: the Secrets, then the values]
     #[arg(long, value_name = "PART")]
     only: Option<Part>,
     /// The number of members
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..=25))]
+    #[arg(long, value_name = "COUNT", default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..=25))]
     replicas: u8,
     /// The StatefulSet's name [default: the release, with -etcd unless it has that word]
     #[arg(long, value_name = "NAME", value_parser = label)]
@@ -47,10 +47,10 @@ pub struct Helm {
     /// The DNS domain of the Kubernetes cluster
     #[arg(long, value_name = "DOMAIN", default_value = "cluster.local", value_parser = subdomain)]
     cluster_domain: String,
-    /// A further name or address for the certificate
+    /// A further DNS name or IP address
     #[arg(long = "san", value_name = "NAME", value_delimiter = ',')]
     sans: Vec<Address>,
-    /// Leave out the common name, so that clients of the JSON gateway can use the certificate
+    /// Leave the common name out, as clients of the JSON gateway need
     #[arg(long)]
     empty_cn: bool,
     /// How long a new certificate lasts

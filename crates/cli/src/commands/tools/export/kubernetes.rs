@@ -23,7 +23,7 @@ pub struct Secret {
     #[arg(long, default_value = "etcd-client", value_parser = subdomain)]
     name: String,
     /// Its namespace [default: the one kubectl is given]
-    #[arg(short, long, value_parser = label)]
+    #[arg(short, long, value_name = "NAME", value_parser = label)]
     namespace: Option<String>,
 }
 

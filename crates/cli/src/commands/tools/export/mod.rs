@@ -22,8 +22,8 @@ use crate::{Answer, Outcome};
 #[command(after_help = "\
 Examples:
   eval \"$(etcdctl-provision export env)\"
-  etcdctl-provision export kubeadm --client apiserver --cert-dir /etc/kubernetes/pki/etcd
-  etcdctl-provision export secret --client app --namespace shop | kubectl apply -f -")]
+  etcdctl-provision export kubeadm --client apiserver --cert-dir /etc/etcd-pki
+  etcdctl-provision export secret --client app -n shop | kubectl apply -f -")]
 pub enum Export {
     /// ETCDCTL_* variables for a POSIX shell
     Env(Client),

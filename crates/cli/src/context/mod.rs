@@ -1,18 +1,18 @@
 //! What every command starts from: the inventory, the terminal, and a way to the hosts.
 
+mod output;
+
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use provision_engine::{Access, Failure, Lock, Session, backups, clock};
 use provision_inventory::Cluster;
-use serde::Serialize;
-use serde_json::Value;
 
 use crate::arguments::{Format, Planning};
 use crate::render;
-use crate::render::plan::PlanDocument;
-use crate::terminal::{Interrupt, RunLog, Terminal, Text, Tone, locked};
+use crate::terminal::{Interrupt, RunLog, Terminal};
+pub use output::Results;
 
 pub struct Context {
     pub file: PathBuf,
@@ -31,17 +31,6 @@ pub struct Seat {
     /// Its text is printed as it comes, and not kept.
     at_once: bool,
     results: Mutex<Results>,
-}
-
-#[derive(Debug, Default)]
-pub struct Results {
-    pub text: Text,
-    pub document: Option<Value>,
-    /// Only for Markdown, where they have to share a page.
-    pub plans: Vec<PlanDocument>,
-    pub summary: String,
-    /// A plan with steps was handed to the executor.
-    pub changing: bool,
 }
 
 impl Seat {
@@ -160,68 +149,6 @@ impl Context {
         Ok(session)
     }
 
-    /// Writes a result to stdout in the chosen format. A JSON document gains its `format`.
-    pub fn show(&self, document: &impl Serialize, text: impl FnOnce() -> Text) {
-        match (self.format, &self.seat) {
-            (Format::Json, None) => self.terminal.print_json(document),
-            (Format::Json, Some(_)) => {
-                self.keep(|it| it.document = serde_json::to_value(document).ok());
-            }
-            (Format::Text | Format::Markdown, _) => self.print(&text()),
-        }
-    }
-
-    pub fn show_markdown(&self, plan: &PlanDocument) {
-        match &self.seat {
-            None => self.terminal.print_raw(&plan.markdown(render::markdown::LIMIT)),
-            Some(_) => self.keep(|it| it.plans.push(plan.clone())),
-        }
-    }
-
-    /// A result for people, on stdout.
-    pub fn print(&self, text: &Text) {
-        match &self.seat {
-            _ if text.is_empty() => {}
-            None => self.terminal.print(text),
-            Some(Seat { at_once: true, cluster, .. }) => {
-                self.terminal.print(&render::fleet::section(cluster.name.as_str(), text.clone()));
-            }
-            Some(_) => self.keep(|it| _ = it.text.append(text.clone())),
-        }
-    }
-
-    /// The cluster's line in a fleet's summary. The last one counts.
-    pub fn summarize(&self, summary: &str) {
-        self.keep(|it| it.summary = summary.trim_end_matches('.').to_owned());
-    }
-
-    /// A result that is one sentence. In a fleet it is in the summary, and only there.
-    pub fn conclude(&self, label: &str, sentence: &str) {
-        self.summarize(sentence);
-        if self.seat.is_none() && self.format == Format::Text {
-            self.print(Text::new().paragraph(0, Tone::Good, label, sentence));
-        }
-    }
-
-    pub fn begin_changes(&self) {
-        self.keep(|it| it.changing = true);
-    }
-
-    pub fn has_begun_changes(&self) -> bool {
-        self.seat.as_ref().is_some_and(|seat| locked(&seat.results).changing)
-    }
-
-    pub fn take_results(&self) -> Results {
-        let results = self.seat.as_ref().map(|seat| std::mem::take(&mut *locked(&seat.results)));
-        results.unwrap_or_default()
-    }
-
-    fn keep(&self, note: impl FnOnce(&mut Results)) {
-        if let Some(seat) = &self.seat {
-            note(&mut locked(&seat.results));
-        }
-    }
-
     /// A path as it would be typed from the working directory.
     pub fn shorten(&self, path: &Path) -> String {
         let here = std::env::current_dir().unwrap_or_default();
@@ -230,17 +157,6 @@ impl Context {
 
     pub fn log_path(&self) -> Option<&Path> {
         self.log.path()
-    }
-
-    pub fn report(&self, failure: &Failure) {
-        tracing::error!("{}: {failure}\n{}", failure.code, failure.evidence.join("\n"));
-        let log = self.log.path();
-        let cluster = self.fleet_name().map(|name| format!("{name}: ")).unwrap_or_default();
-        let named = Failure { message: cluster + &failure.message, ..failure.clone() };
-        self.terminal.tell(&render::failure::text(&named, log));
-        if self.format == Format::Json {
-            self.show(&render::failure::document(failure, log), Text::new);
-        }
     }
 }
 

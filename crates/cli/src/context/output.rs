@@ -1,0 +1,97 @@
+//! Where a command's results go: to stdout, or in a fleet to the cluster's seat.
+
+use provision_engine::Failure;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{Context, Seat};
+use crate::arguments::Format;
+use crate::render;
+use crate::render::plan::PlanDocument;
+use crate::terminal::{Text, Tone, locked};
+
+#[derive(Debug, Default)]
+pub struct Results {
+    pub text: Text,
+    pub document: Option<Value>,
+    /// Only for Markdown, where they have to share a page.
+    pub plans: Vec<PlanDocument>,
+    pub summary: String,
+    /// A plan with steps was handed to the executor.
+    pub changing: bool,
+}
+
+impl Context {
+    /// Writes a result to stdout in the chosen format. A JSON document gains its `format`.
+    pub fn show(&self, document: &impl Serialize, text: impl FnOnce() -> Text) {
+        match (self.format, &self.seat) {
+            (Format::Json, None) => self.terminal.print_json(document),
+            (Format::Json, Some(_)) => {
+                self.keep(|it| it.document = serde_json::to_value(document).ok());
+            }
+            (Format::Text | Format::Markdown, _) => self.print(&text()),
+        }
+    }
+
+    pub fn show_markdown(&self, plan: &PlanDocument) {
+        match &self.seat {
+            None => self.terminal.print_raw(&plan.markdown(render::markdown::LIMIT)),
+            Some(_) => self.keep(|it| it.plans.push(plan.clone())),
+        }
+    }
+
+    /// A result for people, on stdout.
+    pub fn print(&self, text: &Text) {
+        match &self.seat {
+            _ if text.is_empty() => {}
+            None => self.terminal.print(text),
+            Some(Seat { at_once: true, cluster, .. }) => {
+                self.terminal.print(&render::fleet::section(cluster.name.as_str(), text.clone()));
+            }
+            Some(_) => self.keep(|it| _ = it.text.append(text.clone())),
+        }
+    }
+
+    /// The cluster's line in a fleet's summary. The last one counts.
+    pub fn summarize(&self, summary: &str) {
+        self.keep(|it| it.summary = summary.trim_end_matches('.').to_owned());
+    }
+
+    /// A result that is one sentence. In a fleet it is in the summary, and only there.
+    pub fn conclude(&self, label: &str, sentence: &str) {
+        self.summarize(sentence);
+        if self.seat.is_none() && self.format == Format::Text {
+            self.print(Text::new().paragraph(0, Tone::Good, label, sentence));
+        }
+    }
+
+    pub fn begin_changes(&self) {
+        self.keep(|it| it.changing = true);
+    }
+
+    pub fn has_begun_changes(&self) -> bool {
+        self.seat.as_ref().is_some_and(|seat| locked(&seat.results).changing)
+    }
+
+    pub fn take_results(&self) -> Results {
+        let results = self.seat.as_ref().map(|seat| std::mem::take(&mut *locked(&seat.results)));
+        results.unwrap_or_default()
+    }
+
+    fn keep(&self, note: impl FnOnce(&mut Results)) {
+        if let Some(seat) = &self.seat {
+            note(&mut locked(&seat.results));
+        }
+    }
+
+    pub fn report(&self, failure: &Failure) {
+        tracing::error!("{}: {failure}\n{}", failure.code, failure.evidence.join("\n"));
+        let log = self.log.path();
+        let cluster = self.fleet_name().map(|name| format!("{name}: ")).unwrap_or_default();
+        let named = Failure { message: cluster + &failure.message, ..failure.clone() };
+        self.terminal.tell(&render::failure::text(&named, log));
+        if self.format == Format::Json {
+            self.show(&render::failure::document(failure, log), Text::new);
+        }
+    }
+}
