@@ -34,6 +34,12 @@ pub fn prepare() -> Result<()> {
     Cache::get().map(drop)
 }
 
+/// Installs whichever of these Debian packages this machine lacks.
+pub fn install_packages(names: &[&str]) -> Result<()> {
+    let result = isolated(include_str!("scripts/packages.sh")).args(names).run();
+    result.map(drop).with_context(|| format!("cannot install the packages {}", names.join(", ")))
+}
+
 pub(crate) struct Cache {
     dir: PathBuf,
 }
@@ -69,15 +75,21 @@ impl Cache {
         self.dir.join("labs")
     }
 
+    /// Fetched at its first use, as only the benchmark has one.
+    pub fn python(&self) -> Result<PathBuf> {
+        let (_lock, python) = (lock(&self.dir)?, self.dir.join("python"));
+        build_once(&python, "Python for hosts", |out| {
+            isolated(include_str!("scripts/python.sh")).arg(out).arg(self.image()).run()
+        })?;
+        Ok(python)
+    }
+
     fn fill(&self) -> Result<()> {
         fs::create_dir_all(self.labs())
             .with_context(|| format!("cannot create {}", self.labs().display()))?;
         let _lock = lock(&self.dir)?;
 
-        isolated(include_str!("scripts/packages.sh"))
-            .args(PACKAGES)
-            .run()
-            .with_context(|| format!("cannot install the packages {}", PACKAGES.join(", ")))?;
+        install_packages(&PACKAGES)?;
 
         let mirror = std::env::var_os("PROVISION_LAB_MIRROR").unwrap_or_default();
         build_once(&self.image(), "the hosts' image", |out| {

@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::cache::Cache;
 use crate::container::{BOOT_DEADLINE, Container};
 use crate::files::{self, Entry, Stamped};
 use crate::lab::{Site, generate_key};
@@ -102,6 +103,19 @@ impl Host {
         let path = path.as_ref();
         let result = self.on_disk(r#"rm -r -- "$1""#, path).run();
         result.map(drop).with_context(|| self.cannot("remove", path))
+    }
+
+    /// Gives this one host `/usr/bin/python3`, for a tool that cannot do without.
+    pub fn add_python(&self) -> Result<()> {
+        let copy =
+            r#"tar -cC "$1" usr lib | tar -xC "$2" --skip-old-files --keep-directory-symlink"#;
+        let mut shell = self.site.hub.enter();
+        shell
+            .args(script(copy))
+            .arg(Cache::get()?.python()?)
+            .arg(self.disk().join("root"))
+            .run()?;
+        self.sh("python3 -c 'import json'").map(drop)
     }
 
     /// Mounts `size` bytes at `path`. Like a volume that `fstab` lacks, it is gone after a power cycle.

@@ -19,7 +19,7 @@ use crate::scratch::Scratch;
 /// Hosts on a network of their own, with no route out. Dropping it removes them.
 pub struct Lab {
     hosts: Vec<Host>,
-    site: Arc<Site>,
+    pub(crate) site: Arc<Site>,
     dir: PathBuf,
     home: PathBuf,
     key: PathBuf,

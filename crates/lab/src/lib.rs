@@ -1,10 +1,11 @@
-//! Throw-away Linux hosts with systemd and sshd, for the tests and the demo of etcdctl-provision.
+//! Throw-away Linux hosts with systemd and sshd, for the tests, the demo and the benchmark.
 //!
 //! This crate is internal and has no stable API. It needs root.
 
 mod cache;
 mod cgroup;
 mod container;
+mod delay;
 mod files;
 mod host;
 mod hub;
@@ -15,7 +16,7 @@ mod release;
 mod scratch;
 mod wait;
 
-pub use cache::prepare;
+pub use cache::{install_packages, prepare};
 pub use files::{Entry, Kind, Stamped};
 pub use host::Host;
 pub use lab::Lab;

@@ -1,5 +1,6 @@
 //! The project's chores: `cargo xtask --help`.
 
+mod bench;
 mod demo;
 mod run;
 
@@ -42,6 +43,8 @@ enum Task {
         #[arg(long, hide = true)]
         built: bool,
     },
+    /// Time the release binary and its yardsticks on lab hosts
+    Bench(bench::Flags),
     /// Install what the lab needs, build its image and fetch its etcd releases
     Prepare,
 }
@@ -53,6 +56,7 @@ fn main() -> Result<()> {
         Task::Test { args } => run(tests(&xtask)?.arg("--").args(args)),
         Task::Consumers { args } => consumers(&xtask, &args),
         Task::Demo { keep, built } => demo(&xtask, keep, built),
+        Task::Bench(flags) => bench::start(&xtask, &flags),
         Task::Prepare => prepare(&xtask),
     }
 }

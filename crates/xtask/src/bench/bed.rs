@@ -1,0 +1,131 @@
+//! Fresh hosts with an inventory, and timed commands against them.
+
+use std::fs;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Context, Result, ensure};
+use provision_lab::{Host, Lab, install_packages};
+use serde_json::{Value, json};
+
+use super::Bench;
+
+pub struct Bed<'a> {
+    pub lab: Lab,
+    pub bench: &'a Bench<'a>,
+}
+
+/// A command that has ended as it should.
+pub struct Timed {
+    pub began: SystemTime,
+    pub seconds: f64,
+    pub stdout: String,
+}
+
+impl<'a> Bed<'a> {
+    /// Bare hosts that have finished booting, and `cluster.yaml` with a member on each.
+    pub fn bare(bench: &'a Bench, hosts: usize) -> Result<Self> {
+        let bed = Self { lab: Lab::boot(hosts)?, bench };
+        for host in bed.lab.hosts() {
+            host.try_sh("systemctl is-system-running --wait")?;
+        }
+        bed.write("cluster.yaml", bed.inventory("bench", bed.lab.hosts()).to_string())?;
+        Ok(bed)
+    }
+
+    pub fn running(bench: &'a Bench, hosts: usize) -> Result<Self> {
+        let bed = Self::bare(bench, hosts)?;
+        bed.run("apply", 0)?;
+        Ok(bed)
+    }
+
+    /// JSON is YAML too.
+    pub fn inventory(&self, name: &str, hosts: &[Host]) -> Value {
+        let (lab, release) = (&self.lab, &self.bench.release);
+        let member = |host: &Host| json!({"name": host.name(), "address": host.address()});
+        json!({
+            "name": name,
+            "etcd": {"version": release.version, "source": release.dir},
+            "ssh": {"user": "ops", "key": lab.key(), "known_hosts": lab.known_hosts()},
+            "members": hosts.iter().map(member).collect::<Value>(),
+        })
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> Result<()> {
+        fs::write(self.lab.dir().join(name), content)
+            .with_context(|| format!("cannot write {name}"))
+    }
+
+    /// Moves the controller away from the hosts. Returns the words for that distance.
+    pub fn delay(&self, round_trip: Duration) -> Result<String> {
+        if round_trip.is_zero() {
+            return Ok("no delay".into());
+        }
+        let means = self.lab.add_delay(round_trip)?;
+        Ok(format!("{} ms round trips by {means}", round_trip.as_millis()))
+    }
+
+    pub fn product(&self, arguments: &str) -> Command {
+        let mut command = self.lab.command(&self.bench.binary);
+        command.args(arguments.split(' '));
+        command
+    }
+
+    pub fn run(&self, arguments: &str, exit: i32) -> Result<Timed> {
+        time(&mut self.product(arguments), exit)
+    }
+
+    /// Also returns the product's peak resident memory, in megabytes.
+    pub fn weigh(&self, arguments: &str) -> Result<(Timed, f64)> {
+        install_packages(&["time"])?;
+        let report = self.lab.home().join("memory");
+        let mut command = self.lab.command("time");
+        command.args(["--format=%M", "--output"]).arg(&report).arg(&self.bench.binary);
+        let timed = time(command.args(arguments.split(' ')), 0)?;
+        Ok((timed, fs::read_to_string(report)?.trim().parse::<f64>()? * 1024.0 / 1e6))
+    }
+
+    /// Has etcdctl prove that every member serves. `pki` is a folder with `ca.pem` and an admin pair.
+    pub fn require_health(&self, pki: &str, hosts: &[Host]) -> Result<()> {
+        let mut etcdctl = self.lab.command(self.bench.release.dir.join("etcdctl"));
+        for (flag, file) in [("cacert", "ca"), ("cert", "admin"), ("key", "admin-key")] {
+            etcdctl.arg(format!("--{flag}={pki}/{file}.pem"));
+        }
+        etcdctl.args(hosts.iter().map(|host| format!("--endpoints={}", endpoint(host))));
+        time(etcdctl.args(["endpoint", "health"]), 0).map(drop)
+    }
+}
+
+/// Where the product keeps the certificates of the cluster in `cluster.yaml`.
+pub const PKI: &str = "pki/bench";
+
+pub fn endpoint(host: &Host) -> String {
+    format!("https://{}:2379", host.address())
+}
+
+/// A figure counts only if the command did its job, so any other exit code is an error.
+pub fn time(command: &mut Command, exit: i32) -> Result<Timed> {
+    let (began, clock) = (SystemTime::now(), Instant::now());
+    let output = command.stdin(Stdio::null()).output()?;
+    let seconds = clock.elapsed().as_secs_f64();
+    let stdout = String::from_utf8_lossy(&output.stdout).into_owned();
+    ensure!(
+        output.status.code() == Some(exit),
+        "{:?} ended with {}, not with {exit}\n{stdout}{}",
+        command.get_args().skip(2).collect::<Vec<_>>(),
+        output.status,
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(Timed { began, seconds, stdout })
+}
+
+impl Timed {
+    pub fn json(&self) -> Result<Value> {
+        serde_json::from_str(&self.stdout).with_context(|| format!("not JSON: {}", self.stdout))
+    }
+
+    pub fn saying(self, text: &str) -> Result<Self> {
+        ensure!(self.stdout.contains(text), "{text:?} is missing from:\n{}", self.stdout);
+        Ok(self)
+    }
+}

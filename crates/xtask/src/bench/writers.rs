@@ -1,0 +1,75 @@
+//! Clients that write through etcd's JSON gateway, and so share no code with the product.
+
+use std::fs;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use provision_lab::Host;
+use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig};
+
+use super::bed::{Bed, PKI, endpoint};
+
+const PACE: Duration = Duration::from_millis(10);
+/// A write that meets a change of leader may be dropped without an answer.
+const PATIENCE: Duration = Duration::from_millis(100);
+
+pub struct Writer {
+    agent: ureq::Agent,
+    url: String,
+}
+
+impl Writer {
+    pub fn new(bed: &Bed, host: &Host, patience: Duration) -> Result<Self> {
+        let file = |name: &str| fs::read(bed.lab.dir().join(PKI).join(format!("{name}.pem")));
+        let certificate = |name| anyhow::Ok(Certificate::from_pem(&file(name)?)?);
+        let key = PrivateKey::from_pem(&file("admin-key")?)?;
+        // It fails only if an earlier writer has done it.
+        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        let tls = TlsConfig::builder()
+            .root_certs(RootCerts::new_with_certs(&[certificate("ca")?]))
+            .client_cert(Some(ClientCert::new_with_certs(&[certificate("admin")?], key)));
+        let config = ureq::Agent::config_builder().tls_config(tls.build()).proxy(None);
+        let agent = config.timeout_global(Some(patience)).build().into();
+        Ok(Self { agent, url: format!("{}/v3/kv/put", endpoint(host)) })
+    }
+
+    /// Only on the hub's network. The value is in Base64.
+    pub fn put(&self, value: &str) -> Result<()> {
+        let request = format!(r#"{{"key": "YmVuY2g=", "value": "{value}"}}"#);
+        self.agent.post(&self.url).send(request)?.body_mut().read_to_vec()?;
+        Ok(())
+    }
+
+    fn acknowledgements(&self, stop: &AtomicBool) -> Vec<Instant> {
+        let mut times = Vec::new();
+        while !stop.load(SeqCst) {
+            times.extend(self.put("").ok().map(|()| Instant::now()));
+            thread::sleep(PACE);
+        }
+        times
+    }
+}
+
+/// The longest time, while `work` ran, in which no member acknowledged a write.
+pub fn longest_stall(bed: &Bed, work: impl FnOnce() -> Result<()>) -> Result<Duration> {
+    let writers = bed.lab.hosts().iter().map(|host| Writer::new(bed, host, PATIENCE));
+    let (writers, stop) = (writers.collect::<Result<Vec<_>>>()?, &AtomicBool::new(false));
+    thread::scope(|scope| {
+        let writing = writers
+            .iter()
+            .map(|writer| scope.spawn(move || bed.lab.in_hub(|| writer.acknowledgements(stop))));
+        let writing: Vec<_> = writing.collect();
+        // With both ends in the list, writes that never succeed count as one long stall.
+        let (began, outcome) = (Instant::now(), work());
+        let mut times = vec![began, Instant::now()];
+        stop.store(true, SeqCst);
+        outcome?;
+        for thread in writing {
+            times.extend(thread.join().map_err(|_| anyhow!("a writer panicked"))??);
+        }
+        times.sort();
+        Ok(times.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or_default())
+    })
+}
