@@ -13,6 +13,7 @@ pub async fn preflight(session: &Session, plan: &mut Plan, terms: &Terms) -> Res
         return Ok(());
     }
     let verdict = session.preflight(plan, terms).await;
+    tracing::debug!("preflight is done");
     plan.warnings.extend(verdict.warnings);
     let Some((first, others)) = verdict.errors.split_first() else { return Ok(()) };
     let mut hint = first.fix.clone();

@@ -41,7 +41,7 @@ impl Binaries {
     pub(crate) fn find(&self, install: &Install) -> Result<Binary, Failure> {
         match &install.source {
             BinarySource::Local { file, sha256, size } => {
-                Ok(Binary { path: file.clone(), size: *size, sha256: sha256.clone() })
+                Ok(Binary { path: file.clone(), size: *size, sha256: sha256.clone(), cksum: None })
             }
             BinarySource::Release(tool) => {
                 let binary =

@@ -1,6 +1,7 @@
 //! Builds scripts for hosts out of the `.sh` libraries and calls with quoted arguments, and reads
 //! the facts that they report.
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Display, Write as _};
 
 use provision_inventory::Cluster;
@@ -86,14 +87,26 @@ impl Facts {
     pub fn parse(output: &[u8]) -> Option<Self> {
         let text = String::from_utf8_lossy(output);
         let mut fields = text.split_terminator('\0');
-        let mut rows = Vec::new();
+        let (mut rows, mut texts) = (Vec::new(), BTreeMap::new());
         while let Some(count) = fields.next() {
+            if count == "texts" {
+                while let Some(path) = Some(fields.next()?).filter(|path| !path.is_empty()) {
+                    texts.insert(path, fields.next()?);
+                }
+                continue;
+            }
             let count: usize = count.parse().ok()?;
             let row: Vec<_> = fields.by_ref().take(count).map(str::to_owned).collect();
             if row.len() != count {
                 return None;
             }
             rows.push(row);
+        }
+        for row in rows.iter_mut().filter(|row| row.first().is_some_and(|it| it == "promised")) {
+            // An empty file sends no text.
+            let text = texts.get(row.last()?.as_str()).copied().unwrap_or_default();
+            row.remove(0);
+            row.push(text.to_owned());
         }
         Some(Self(rows))
     }
@@ -145,8 +158,26 @@ mod tests {
     }
 
     #[test]
+    fn a_promised_file_reads_like_one_that_was_sent_at_once() {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, text) in [("lines", "a\n\nb\n"), ("empty", ""), ("torn", "a\0\0\0b")] {
+            std::fs::write(folder.path().join(name), text).unwrap();
+        }
+        let calls =
+            "for it in lines empty missing torn; do promise_file $it $it; done; emit_promised";
+        let script = format!("{}{calls}; emit after", include_str!("scripts/facts.sh"));
+        let mut shell = std::process::Command::new("sh");
+        let output = shell.args(["-c", &script]).current_dir(&folder).output().unwrap();
+        let facts = Facts::parse(&output.stdout).unwrap();
+        let texts = ["lines", "empty", "missing", "torn"].map(|name| facts.file(name));
+        assert_eq!(texts, [Some("a\n\nb\n"), Some(""), None, Some("a")]);
+        assert_eq!(facts.one("after"), Some([]));
+    }
+
+    #[test]
     fn a_report_that_is_cut_short_is_no_report() {
         assert!(Facts::parse(b"3\0link\0a\0").is_none());
+        assert!(Facts::parse(b"texts\0path\0text\0").is_none());
         assert!(Facts::parse(b"hello\0").is_none());
     }
 }

@@ -46,7 +46,11 @@ pub struct Session {
     pub(crate) snapshot: OnceLock<SnapshotFile>,
     pub(crate) measurements: Mutex<Vec<Measurement>>,
     dialer: Dialer,
+    /// Made ahead of the first visit, which takes them.
+    logins: Logins,
 }
+
+type Logins = BTreeMap<HostId, Result<provision_ssh::Host, ConnectError>>;
 
 impl Session {
     /// Connects to the inventory's hosts and to those that their records still list, and observes.
@@ -56,23 +60,24 @@ impl Session {
             remember_new_keys: access.lock.is_some(),
             ..provision_ssh::Options::default()
         };
-        let now = clock::now();
-        let fresh_ca = Authority::generate(cluster.name.as_str(), now)?;
-        let ca = observe::authorities(fresh_ca.cert_pem()).into_iter().next();
-        let ca = ca
-            .ok_or_else(|| Failure::failed("pki", "a new CA cannot be read back", "report this"))?;
-        let ephemeral = std::env::var_os("CI")
-            .is_some_and(|value| !["", "false", "0"].iter().any(|no| value == *no));
+        let (dialer, name) = (Dialer::new(options), cluster.name.to_string());
+        // A process's first random number takes as long as a login, so the two go side by side.
+        let drawing = tokio::task::spawn_blocking(move || draw(&name));
+        let (keys, targets) = (Keys::load(cluster)?, targets(cluster)?);
+        let logins = connect(&dialer, &access.events, &targets).await;
+        let drawn = drawing.await.unwrap_or_else(|it| std::panic::resume_unwind(it.into_panic()));
+        let (fresh, fresh_ca) = drawn?;
         let mut session = Self {
             cluster: cluster.clone(),
             nodes: BTreeMap::new(),
             seen: Observation::default(),
-            keys: Keys::load(cluster)?,
-            fresh: Fresh { now, token: clock::random_token()?, ca, ephemeral },
+            keys,
+            fresh,
             fresh_ca,
             snapshot: OnceLock::new(),
             measurements: Mutex::default(),
-            dialer: Dialer::new(options),
+            dialer,
+            logins,
             access,
         };
         match session.observe().await {
@@ -101,11 +106,7 @@ impl Session {
         self.keys = Keys::load(&self.cluster)?;
         self.fresh.now = clock::now();
         self.nodes.retain(|_, node| node.ssh.is_alive());
-        let members = self.cluster.members.iter();
-        let targets =
-            members.map(|it| Ok((HostId::from(&it.name), target::target(&it.ssh, &it.address)?)));
-        let targets = targets.collect::<Result<_, Failure>>()?;
-        let hosts = self.visit(targets).await?;
+        let hosts = self.visit(targets(&self.cluster)?).await?;
         self.seen = Observation {
             hosts,
             former: BTreeMap::new(),
@@ -165,9 +166,11 @@ impl Session {
         targets: BTreeMap<HostId, Target>,
     ) -> Result<BTreeMap<HostId, Sight>, Failure> {
         let mut sights = BTreeMap::new();
-        let new: Vec<_> = targets.iter().filter(|(id, _)| !self.nodes.contains_key(id)).collect();
-        let connections = join_all(new.iter().map(|(id, target)| self.connect(id, target))).await;
-        for ((id, _), connection) in new.into_iter().zip(connections) {
+        let mut logins = std::mem::take(&mut self.logins);
+        let is_new = |id: &HostId| !self.nodes.contains_key(id) && !logins.contains_key(id);
+        let new: Vec<_> = targets.iter().filter(|(id, _)| is_new(id)).collect();
+        logins.extend(connect(&self.dialer, &self.access.events, new).await);
+        for (id, connection) in logins {
             match connection {
                 Ok(ssh) => {
                     ssh.notes().iter().for_each(|note| (self.access.events)(Event::Note(note)));
@@ -209,6 +212,7 @@ impl Session {
                 look.map_or_else(Sight::Unseen, |host| Sight::Seen(Box::new(host))),
             );
         }
+        tracing::debug!("the members have answered");
         for (id, sight) in &sights {
             match sight {
                 Sight::Seen(host) => tracing::debug!("{id}: {:?}, {:?}", host.pulse, host.data),
@@ -219,19 +223,6 @@ impl Session {
             }
         }
         Ok(sights)
-    }
-
-    async fn connect(
-        &self,
-        id: &HostId,
-        target: &Target,
-    ) -> Result<provision_ssh::Host, ConnectError> {
-        let mut attempt = std::pin::pin!(self.dialer.connect(target));
-        if let Ok(outcome) = tokio::time::timeout(Duration::from_secs(3), &mut attempt).await {
-            return outcome;
-        }
-        (self.access.events)(Event::Dialling(id));
-        attempt.await
     }
 
     /// Gives members that were started a moment ago, or are in an election, the time to serve, so
@@ -318,4 +309,37 @@ impl Session {
     pub async fn close(self) {
         join_all(self.nodes.values().map(|node| node.ssh.close())).await;
     }
+}
+
+fn targets(cluster: &Cluster) -> Result<BTreeMap<HostId, Target>, Failure> {
+    let members = cluster.members.iter();
+    members.map(|it| Ok((HostId::from(&it.name), target::target(&it.ssh, &it.address)?))).collect()
+}
+
+async fn connect<'a>(
+    dialer: &Dialer,
+    events: &Events,
+    targets: impl IntoIterator<Item = (&'a HostId, &'a Target)>,
+) -> Logins {
+    let logins = targets.into_iter().map(|(id, target)| async move {
+        let mut attempt = std::pin::pin!(dialer.connect(target));
+        if let Ok(outcome) = tokio::time::timeout(Duration::from_secs(3), &mut attempt).await {
+            return (id.clone(), outcome);
+        }
+        events(Event::Dialling(id));
+        (id.clone(), attempt.await)
+    });
+    join_all(logins).await.into_iter().collect()
+}
+
+/// What a planner cannot make up for itself, and the CA that is described in it.
+fn draw(cluster: &str) -> Result<(Fresh, Authority), Failure> {
+    let now = clock::now();
+    let fresh_ca = Authority::generate(cluster, now)?;
+    let ca = observe::authorities(fresh_ca.cert_pem()).into_iter().next();
+    let ca =
+        ca.ok_or_else(|| Failure::failed("pki", "a new CA cannot be read back", "report this"))?;
+    let ephemeral = std::env::var_os("CI")
+        .is_some_and(|value| !["", "false", "0"].iter().any(|no| value == *no));
+    Ok((Fresh { now, token: clock::random_token()?, ca, ephemeral }, fresh_ca))
 }

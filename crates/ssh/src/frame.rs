@@ -80,8 +80,9 @@ impl Frame {
     }
 }
 
-pub(crate) fn input_chunk(bytes: &[u8]) -> Vec<u8> {
-    [format!("{}\n", bytes.len()).as_bytes(), bytes].concat()
+/// What goes before `size` bytes of input.
+pub(crate) fn chunk_header(size: u64) -> Vec<u8> {
+    format!("{size}\n").into_bytes()
 }
 
 /// Takes one reply apart as its bytes arrive.

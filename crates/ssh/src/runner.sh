@@ -29,7 +29,7 @@ _r_feed() {
     while read -r _r_size && [ "$_r_size" != 0 ]; do
         if [ -n "$_r_size" ]; then
             {
-                dd bs="$_r_size" count=1 iflag=fullblock
+                dd bs=64k count="$_r_size" iflag=count_bytes,fullblock
                 kill -s STOP "$_r_watchdog"
             } | dd bs="$_r_size" count=1 iflag=fullblock
         fi

@@ -5,7 +5,10 @@
 
 use std::{
     convert::Infallible,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
@@ -46,6 +49,8 @@ pub(crate) struct Session {
     /// Held while a caller waits for its reply, so that a deadline does not run in the queue.
     turn: Mutex<()>,
     progress: Arc<Notify>,
+    /// The bytes in a second that the latest upload reached.
+    pace: AtomicU64,
     task: AbortHandle,
 }
 
@@ -68,7 +73,7 @@ impl Session {
                 _ = serve(reader, queue, outbox, &moved) => {}
             }
         });
-        Self { requests, turn: Mutex::new(()), progress, task: task.abort_handle() }
+        Self { requests, turn: Mutex::new(()), progress, pace: 0.into(), task: task.abort_handle() }
     }
 
     pub fn is_alive(&self) -> bool {
@@ -101,7 +106,7 @@ impl Session {
         let work = async {
             tokio::select! {
                 output = self.exchange(frame, Some(receiver), &mut stdout) => output,
-                Err(error) = send_input(input, len, chunks, &self.progress) => Err(error),
+                Err(error) = send_input(input, len, chunks, &self.progress, &self.pace) => Err(error),
             }
         };
         let output = self.unless_idle(deadline, work).await?;
@@ -200,25 +205,31 @@ async fn send_input(
     len: u64,
     chunks: mpsc::Sender<Vec<u8>>,
     progress: &Notify,
+    pace: &AtomicU64,
 ) -> Result<(), RunError> {
     let started = Instant::now();
     let mut sent = 0;
     while sent < len {
-        let rate = sent.saturating_sub(SSHD_WINDOW) as f64 / started.elapsed().as_secs_f64();
-        let size = (rate as u64).clamp(SMALLEST_CHUNK, LARGEST_CHUNK).min(len - sent);
-        let mut chunk = Vec::with_capacity(size as usize);
+        if sent > SSHD_WINDOW {
+            let rate = (sent - SSHD_WINDOW) as f64 / started.elapsed().as_secs_f64();
+            pace.store(rate as u64, Relaxed);
+        }
+        let size = pace.load(Relaxed).clamp(SMALLEST_CHUNK, LARGEST_CHUNK).min(len - sent);
+        let mut chunk = frame::chunk_header(size);
+        let header = chunk.len();
+        chunk.reserve_exact(size as usize);
         let mut part = (&mut input).take(size);
         while part.limit() > 0 {
             match part.read_buf(&mut chunk).await {
                 Ok(0) => {
-                    let read = sent + chunk.len() as u64;
+                    let read = sent + (chunk.len() - header) as u64;
                     return Err(RunError::Input(format!("it ended after {read} of {len} bytes")));
                 }
                 Ok(_) => progress.notify_one(),
                 Err(error) => return Err(RunError::Input(error.to_string())),
             }
         }
-        if chunks.send(frame::input_chunk(&chunk)).await.is_err() {
+        if chunks.send(chunk).await.is_err() {
             break;
         }
         sent += size;

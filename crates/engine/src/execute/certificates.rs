@@ -1,5 +1,7 @@
 //! Steps that sign.
 
+use std::collections::BTreeMap;
+
 use provision_pki::Authority;
 use provision_plan::action::{Action, ClientCertificate, MemberCertificates};
 use provision_plan::ids::sha256;
@@ -51,11 +53,10 @@ impl<'a> Task<'a> {
         ];
 
         let mut script = self.script();
+        let mut alike = BTreeMap::<_, Vec<String>>::new();
         let mut put = |name: &str, group: &str, mode: &str, text: &str| {
-            script.call(
-                "put_certificate",
-                &[&name, &format!("root:{group}"), &mode, &sha256(text), &text],
-            );
+            script.call("put_certificate", &[&name, &sha256(text), &text]);
+            alike.entry([format!("root:{group}"), mode.to_owned()]).or_default().push(name.into());
         };
         let mut fingerprint = None;
         for (name, common_name, sans) in pairs {
@@ -76,6 +77,9 @@ impl<'a> Task<'a> {
             "644",
             &wanted.names.iter().map(|name| format!("{name}\n")).collect::<String>(),
         );
+        for (protection, names) in &alike {
+            script.call_with("protect_certificates", protection.iter().chain(names));
+        }
         self.change(script.call("switch_certificates", &[&wanted.path])).await?;
 
         // A member without a quorum shakes no hands, and one without TLS has nothing to show.

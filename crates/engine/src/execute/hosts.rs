@@ -6,6 +6,7 @@ use provision_plan::ids::sha256;
 use provision_plan::layout;
 use provision_plan::record::{Key, Record, Thing};
 use provision_spec::Tool;
+use tokio::io::AsyncRead;
 
 use super::Task;
 use super::resources::{original, owner_and_mode};
@@ -36,7 +37,10 @@ impl Task<'_> {
         if install.original {
             script.call("save_original", &[path, &original(self.cluster(), path)]);
         }
-        script.call("receive", &[path, &binary.sha256, &binary.size]);
+        match binary.cksum {
+            Some(cksum) => script.call("receive_quickly", &[path, &cksum, &binary.size]),
+            None => script.call("receive", &[path, &binary.sha256, &binary.size]),
+        };
         if let BinarySource::Release(tool) = install.source {
             if arch.needs_unsupported_arch(*version) {
                 script.call("export", &[&format!("ETCD_UNSUPPORTED_ARCH={arch}")]);
@@ -47,7 +51,9 @@ impl Task<'_> {
         let (owner, mode) = owner_and_mode(&install.attrs);
         script.call("commit", &[path, &owner, &mode]);
         script.call("stamp_binary", &[path, &sha256(path.as_str()), &binary.sha256]);
-        self.send(&script, &binary.path, binary.size).await
+        let file =
+            binary.open().await.map_err(|cause| Failure::local("read", &binary.path, &cause))?;
+        self.feed(&script, file, binary.size).await
     }
 
     /// Streams a file of the controller's to the script's input.
@@ -60,8 +66,17 @@ impl Task<'_> {
         let file = tokio::fs::File::open(path)
             .await
             .map_err(|cause| Failure::local("read", path, &cause))?;
+        self.feed(script, file, size).await
+    }
+
+    async fn feed(
+        self,
+        script: &Script,
+        input: impl AsyncRead + Unpin + Send,
+        size: u64,
+    ) -> Result<(), Failure> {
         let node = self.node()?;
-        node.succeeded(node.ssh.run_with_input(script.text(), file, size, CHANGE_DEADLINE).await)
+        node.succeeded(node.ssh.run_with_input(script.text(), input, size, CHANGE_DEADLINE).await)
             .map(drop)
     }
 

@@ -30,7 +30,8 @@ stage() {
 
 # Puts $staged at the path $1, with the owner $2 and the mode $3.
 commit() {
-    chown -- "$2" "$staged"
+    # shellcheck disable=SC3067 # Every sh on Linux has -O and -G, which save a process.
+    { [ "$2" = root:root ] && [ -O "$staged" ] && [ -G "$staged" ]; } || chown -- "$2" "$staged"
     chmod "$3" "$staged"
     flush "$staged"
     mv -fT -- "$staged" "$1"
@@ -52,6 +53,14 @@ receive() {
     sum=$(umask 077 && tee -- "$staged" | sha256sum)
     [ "$(stat -c %s -- "$staged")" = "$3" ] || fail "$1 could not be written in full"
     [ "$sum" = "$2  -" ] || fail "$1 did not arrive intact"
+}
+
+# The same with the CRC $2, for a sender that checks the SHA-256 as it sends. SSH guards the way
+# here, so what is left to catch is an accident, and sha256sum would take longer than the upload.
+receive_quickly() {
+    stage "$1"
+    (umask 077 && exec cat >"$staged") || fail "$1 could not be written in full"
+    [ "$(cksum <"$staged")" = "$2 $3" ] || fail "$1 did not arrive intact"
 }
 
 put_link() {

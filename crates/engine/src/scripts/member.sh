@@ -152,18 +152,31 @@ prune_folder() {
     done
 }
 
-# Takes the arguments of put_file, with a name for the path. The files gather in a new folder.
+# Arguments: a name, SHA-256 and text. The files gather in a new folder that only root can enter.
 put_certificate() {
-    if [ -z "${folder:-}" ]; then
-        folder=$(mktemp -d -- "$config/tls.XXXXXX")
-        chmod 755 "$folder"
-    fi
-    put_file "$folder/$1" "$2" "$3" "$4" "$5"
+    [ -n "${folder:-}" ] || folder=$(mktemp -d -- "$config/tls.XXXXXX")
+    printf '%s' "$3" >"$folder/$1" || fail "$folder/$1 could not be written in full"
+    sums="${sums:-}$2  $1
+"
 }
+
+# Arguments: an owner, a mode, and the names of the files that get them.
+protect_certificates() (
+    owner=$1 mode=$2
+    shift 2
+    cd -- "$folder" || exit
+    chown -- "$owner" "$@"
+    chmod "$mode" "$@"
+)
 
 # One rename switches certificates and keys together.
 switch_certificates() {
-    [ -L "$1" ] || rm -rf -- "$1"
+    (cd -- "$folder" && printf '%s' "$sums" | sha256sum --check --status) ||
+        fail "the certificates did not arrive intact"
+    chmod 755 "$folder"
+    relabel "$folder"
+    flush "$folder"/* "$folder"
+    if [ ! -L "$1" ] && [ -e "$1" ]; then rm -rf -- "$1"; fi
     put_link "$1" "${folder##*/}"
     for old in "$1".??????; do
         [ "$old" = "$folder" ] || rm -rf -- "$old"

@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154 # The caller sets config and install.
+# shellcheck shell=sh disable=SC2154 # The caller sets config, install and unit.
 # Reads a host, and changes nothing.
 
 see_system() {
@@ -19,7 +19,7 @@ see_name() {
 }
 
 see_installation() {
-    emit_file record "$config/record.json"
+    promise_file record "$config/record.json"
     for mark in had-wal hold; do
         [ ! -e "$config/$mark" ] || emit mark "$mark"
     done
@@ -31,12 +31,13 @@ see_installation() {
     done
     if [ -d "$config/current" ]; then
         emit current "$(readlink "$config/current")" "$(readlink "$config/current/bin")"
-        emit_file flags "$config/current/flags"
+        promise_file flags "$config/current/flags"
     fi
     for file in server server-key peer peer-key; do
-        emit_file tls "$file" "$config/tls/$file.pem"
+        promise_file tls "$file" "$config/tls/$file.pem"
     done
-    emit_file tls names "$config/tls/names"
+    promise_file tls names "$config/tls/names"
+    emit_promised
 }
 
 see_folders() {
@@ -126,7 +127,11 @@ see_user() {
 }
 
 see_unit() {
-    emit unit "$1" "$(systemctl show -p FragmentPath -p UnitFileState -p ActiveState -- "$1")"
+    if [ "$1" = "$unit" ] && [ -n "${service:-}" ]; then
+        emit unit "$1" "$service"
+    else
+        emit unit "$1" "$(systemctl show -p FragmentPath -p UnitFileState -p ActiveState -- "$1")"
+    fi
 }
 
 see_sysctl() {

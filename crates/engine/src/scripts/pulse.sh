@@ -4,16 +4,18 @@
 pulse() {
     # Without a record, a unit of this name is somebody else's.
     [ -f "$config/record.json" ] || return 0
-    state=$(systemctl show -p MainPID -p ActiveState -p Job -- "$unit") || exit
-    emit service "$state"
-    pid=${state#*MainPID=}
+    # The last two are for see_unit, as each call of systemctl is dear.
+    service=$(systemctl show -p MainPID -p ActiveState -p Job -p FragmentPath -p UnitFileState -- "$unit") || exit
+    emit service "$service"
+    pid=${service#*MainPID=}
     pid=${pid%%[!0-9]*}
     if [ "${pid:-0}" != 0 ]; then
         emit process \
             "$(tr '\000' '\n' <"/proc/$pid/cmdline")" \
-            "$(grep -az '^PROVISION_GENERATION=' "/proc/$pid/environ" | tr -d '\000')"
+            "$(grep -aow 'PROVISION_GENERATION=[0-9a-f]*' "/proc/$pid/environ")"
     fi
-    emit_file trust "$config/current/ca.pem"
-    emit_file tls root "$config/tls/root.pem"
-    emit_file tls root-key "$config/tls/root-key.pem"
+    promise_file trust "$config/current/ca.pem"
+    promise_file tls root "$config/tls/root.pem"
+    promise_file tls root-key "$config/tls/root-key.pem"
+    emit_promised
 }

@@ -3,16 +3,23 @@
 
 # shadow's tools keep the previous state in files such as /etc/passwd-, where an account that we
 # have removed would live on.
+# shellcheck disable=SC2086 # The lists hold only those names.
 keeping_account_backups() {
-    for file in passwd shadow group gshadow subuid subgid; do
-        mirror "/etc/$file-" "$config/accounts/$file"
+    present='' absent=''
+    for file in /etc/passwd- /etc/shadow- /etc/group- /etc/gshadow- /etc/subuid- /etc/subgid-; do
+        if exists "$file"; then present="$present $file"; else absent="$absent $file"; fi
     done
+    if exists "$config/accounts"; then rm -rf -- "$config/accounts"; fi
+    mkdir -p -- "$config/accounts"
+    [ -z "$present" ] || cp -a -- $present "$config/accounts/"
     status=0
     "$@" || status=$?
-    for file in passwd shadow group gshadow subuid subgid; do
-        mirror "$config/accounts/$file" "/etc/$file-"
-    done
-    rm -rf -- "$config/accounts"
+    if [ -n "$present" ]; then
+        flush "$config"/accounts/*
+        mv -f -- "$config"/accounts/* /etc/
+        relabel $present
+    fi
+    rm -rf -- "$config/accounts" $absent
     return "$status"
 }
 

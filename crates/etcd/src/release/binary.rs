@@ -9,6 +9,7 @@ use memchr::memmem::Finder;
 use provision_spec::{Arch, Tool};
 use sha2::{Digest, Sha256};
 
+use super::cksum::Cksum;
 use super::{Binary, Release, ReleaseError, Request, Result, each_chunk};
 
 const ELF_HEADER_SIZE: u64 = 64;
@@ -52,9 +53,10 @@ fn scan(tool: Tool, path: PathBuf, request: &Request, origin: &str) -> Result<Bi
 
     let version = request.version.to_string();
     let mut search = Search::new(&version);
-    let (mut hasher, mut size) = (Sha256::new(), 0);
+    let (mut hasher, mut cksum, mut size) = (Sha256::new(), Cksum::new(), 0);
     each_chunk(header.as_slice().chain(file), ReleaseError::unreadable(&path), |chunk| {
         hasher.update(chunk);
+        cksum.update(chunk);
         search.feed(chunk);
         size += chunk.len() as u64;
         Ok(())
@@ -62,7 +64,7 @@ fn scan(tool: Tool, path: PathBuf, request: &Request, origin: &str) -> Result<Bi
     if !search.found {
         return Err(ReleaseError::WrongVersion { origin, tool, wanted: request.version });
     }
-    Ok(Binary { path, size, sha256: hex::encode(hasher.finalize()) })
+    Ok(Binary { path, size, sha256: hex::encode(hasher.finalize()), cksum: Some(cksum.finish()) })
 }
 
 /// Finds a text in a stream, also where it spans chunks.

@@ -1,12 +1,14 @@
 //! Turns a folder, a tarball or a URL into checked binaries on the controller.
 //!
-//! Everything here blocks, and nothing that is fetched is executed.
+//! Fetching blocks, and nothing that is fetched is executed.
 
 mod archive;
 mod binary;
 mod cache;
+mod cksum;
 mod download;
 mod error;
+mod reader;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -69,6 +71,8 @@ pub struct Binary {
     pub path: PathBuf,
     pub size: u64,
     pub sha256: String,
+    /// What `cksum` prints for the same bytes, if they were examined here.
+    pub cksum: Option<u32>,
 }
 
 /// Our folder under `$XDG_CACHE_HOME`, else `~/.cache`, else `.cache` in the working directory.
