@@ -5,6 +5,7 @@
 mod support;
 
 mod access;
+mod adopt;
 mod apply;
 mod backups;
 mod certificates;

@@ -112,6 +112,9 @@ pub struct Planning {
     /// A present member's address, when the inventory names only new hosts
     #[arg(long, value_name = "ADDRESS", help_heading = CHANGES)]
     pub former: Option<Address>,
+    /// Only `plan` and `apply` have the flag.
+    #[arg(skip)]
+    pub adopt: bool,
 }
 
 /// The flags of every command that changes hosts.
@@ -172,6 +175,7 @@ impl Planning {
         Terms {
             give_up: self.give_up.iter().cloned().collect(),
             waive: self.waive.iter().cloned().collect(),
+            adopt: self.adopt,
         }
     }
 }

@@ -9,6 +9,7 @@ pub mod diagnose;
 mod events;
 mod execute;
 mod failure;
+pub mod incumbent;
 mod journal;
 mod keys;
 pub mod local;

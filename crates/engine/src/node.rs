@@ -25,11 +25,22 @@ pub(crate) struct Node {
     pub id: HostId,
     pub ssh: provision_ssh::Host,
     api: Mutex<Option<Connection>>,
+    /// The member as an old installation runs it.
+    predecessor: Mutex<Option<Result<Connection, String>>>,
     /// The last tunnel failed for a reason that says nothing about etcd.
     tunnel_broken: Arc<AtomicBool>,
 }
 
+/// Where an etcd that something else installed serves, and what lets us in.
+pub(crate) struct Endpoint {
+    pub host: String,
+    pub port: u16,
+    pub credentials: Option<Credentials>,
+    pub root: bool,
+}
+
 /// Kept for as long as the process and the credentials stay the same.
+#[derive(Clone)]
 struct Connection {
     pid: u32,
     credentials: Vec<String>,
@@ -40,7 +51,13 @@ struct Connection {
 
 impl Node {
     pub fn new(id: HostId, ssh: provision_ssh::Host) -> Self {
-        Self { id, ssh, api: Mutex::new(None), tunnel_broken: Arc::default() }
+        Self {
+            id,
+            ssh,
+            api: Mutex::new(None),
+            predecessor: Mutex::new(None),
+            tunnel_broken: Arc::default(),
+        }
     }
 
     /// Runs a script that has to succeed, and returns what it printed.
@@ -86,12 +103,27 @@ impl Node {
         })
     }
 
+    /// From here on, a process that our launcher did not start is called at `endpoint`.
+    pub fn meet_predecessor(&self, endpoint: Endpoint) -> Option<Client> {
+        let Endpoint { host, port, credentials, root } = endpoint;
+        let client = Client::new(self.dial_at(host, port), credentials.as_ref());
+        let connection = |client| Connection { pid: 0, credentials: Vec::new(), root, client };
+        let known = client.map(connection).map_err(|error| error.message);
+        *self.predecessor.lock().unwrap_or_else(PoisonError::into_inner) = Some(known.clone());
+        known.ok().map(|known| known.client)
+    }
+
+    fn predecessor(&self) -> Option<Result<Connection, String>> {
+        self.predecessor.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
     pub fn is_root_by_certificate(&self) -> bool {
         self.api.lock().unwrap_or_else(PoisonError::into_inner).as_ref().is_some_and(|api| api.root)
     }
 
     pub async fn pulse(&self, cluster: &Cluster) -> Result<Pulse, Failure> {
-        let facts = self.read(Script::reading(cluster, &[PULSE]).call("pulse", &[])).await?;
+        let call = if self.predecessor().is_some() { "pulse adopting" } else { "pulse" };
+        let facts = self.read(Script::reading(cluster, &[PULSE]).call(call, &[])).await?;
         Ok(self.pulse_from(&facts).await)
     }
 
@@ -109,7 +141,15 @@ impl Node {
             job_pending: property(state, "ActiveState") != "active"
                 || !matches!(property(state, "Job"), "" | "0"),
         };
-        let api = match self.connect(pid, &Flags::parse(command_line.lines()), facts) {
+        let client = match self.predecessor().filter(|_| generation.is_empty()) {
+            Some(Err(cause)) => Err(Api::Barred(cause)),
+            Some(Ok(old)) => {
+                *self.api.lock().unwrap_or_else(PoisonError::into_inner) = Some(old.clone());
+                Ok(old.client)
+            }
+            None => self.connect(pid, &Flags::parse(command_line.lines()), facts),
+        };
+        let api = match client {
             Ok(client) => match ask(&client).await {
                 Api::Silent(cause) if self.tunnel_broken.load(Ordering::Relaxed) => {
                     Api::Barred(cause)
@@ -137,8 +177,8 @@ impl Node {
             return Ok(known.client.clone());
         }
         let [trust_pem, cert_pem, key_pem] = files.clone();
-        let credentials =
-            Credentials { trust_pem, cert_pem, key_pem, server_name: "localhost".into() };
+        let server_name = facts.named_file("tls", "server-name").unwrap_or("localhost").into();
+        let credentials = Credentials { trust_pem, cert_pem, key_pem, server_name };
         let client = Client::new(self.dial(url.port), url.tls.then_some(&credentials))
             .map_err(|error| Api::Barred(error.message))?;
         let presented = provision_pki::inspect(&credentials.cert_pem).unwrap_or_default();
@@ -149,11 +189,15 @@ impl Node {
     }
 
     pub fn dial(&self, port: u16) -> Dial {
-        let shared = (self.ssh.clone(), self.tunnel_broken.clone());
+        self.dial_at("127.0.0.1".into(), port)
+    }
+
+    fn dial_at(&self, host: String, port: u16) -> Dial {
+        let shared = (self.ssh.clone(), self.tunnel_broken.clone(), host);
         Arc::new(move || {
-            let (ssh, broken) = shared.clone();
+            let (ssh, broken, host) = shared.clone();
             Box::pin(async move {
-                let tunnel = ssh.tunnel("127.0.0.1", port).await;
+                let tunnel = ssh.tunnel(&host, port).await;
                 broken.store(
                     !matches!(tunnel, Ok(_) | Err(TunnelError::Refused { .. })),
                     Ordering::Relaxed,

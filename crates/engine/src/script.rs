@@ -24,6 +24,12 @@ impl Script {
         script
     }
 
+    /// The same, for where there is no cluster of ours to speak of.
+    pub fn unbound(libraries: &[&str]) -> Self {
+        let text = [&[include_str!("scripts/facts.sh")], libraries].concat().concat();
+        Self { text, units_changed: false }
+    }
+
     /// A script that changes the host, and ends at the first command that fails.
     pub fn changing(cluster: &Cluster) -> Self {
         let libraries = [

@@ -30,6 +30,8 @@ pub struct Access {
     pub prompter: Option<Arc<dyn Prompter>>,
     /// A host of the cluster, for when the inventory names none of them any more.
     pub from: Option<Address>,
+    /// Look at an etcd that something else installed, where the hosts have none of ours.
+    pub adopt: bool,
     pub events: Events,
 }
 
@@ -119,7 +121,7 @@ impl Session {
         loop {
             let mut visits = former::to_visit(&self.cluster, &self.seen, memo.as_ref());
             if visits.is_empty() {
-                return Ok(());
+                return self.meet_incumbents().await;
             }
             let reach = |listed: &Listed| {
                 target::target(&listed.route.over(&self.cluster.ssh), listed.address())

@@ -179,6 +179,16 @@ pub(crate) static FLAGS: &[Flag] = &[
     graduated("enable-v2v3", Text).through(V3_5),
 ];
 
+/// Whether an inventory's `settings` may have this flag, on some version.
+pub fn is_setting(name: &str) -> bool {
+    name == FEATURE_GATES || Flag::named(name).is_some()
+}
+
+/// Whether this flag of etcd's follows from other keys of an inventory, or has no place in one.
+pub fn is_reserved(name: &str) -> bool {
+    reserved(name).is_some()
+}
+
 /// For a flag that an inventory may not set, what to do instead.
 pub(crate) fn reserved(name: &str) -> Option<&'static str> {
     Some(match name {

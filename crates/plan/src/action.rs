@@ -7,6 +7,7 @@ use provision_inventory::{Address, Attrs, BinarySource, HostPath, Name, Resource
 use provision_spec::{Arch, Line, Version};
 
 use crate::access::AccessChange;
+use crate::adopt::facts::{Estate, PairFiles};
 use crate::audit::Purge;
 use crate::flags::Storage;
 use crate::ids::{HostId, MemberId};
@@ -27,6 +28,8 @@ pub enum Action {
     Configure(Vec<Change>),
     Install(Install),
     Certificates(MemberCertificates),
+    /// Copies the certificates of the old installation, in place of new ones.
+    Inherit(Box<Inheritance>),
     /// Writes generations beside the live one, and drops any others that lie there.
     Stage(Vec<Generation>),
 
@@ -42,6 +45,8 @@ pub enum Action {
         switch: Option<Switch>,
         readdress: Option<Readdress>,
     },
+    /// A restart that sets the old installation aside, and puts it back if ours does not serve.
+    TakeOver(Box<TakeOver>),
     /// Stops a member and keeps it down, across reboots.
     Hold,
     Release,
@@ -88,6 +93,7 @@ pub enum Action {
 
     /// Saves a snapshot on the controller, and a copy at `keep` on the step's host.
     Snapshot {
+        occasion: &'static str,
         keep: Option<HostPath>,
     },
     /// Saves a snapshot from the step's host, or else a copy of its database file.
@@ -104,6 +110,8 @@ pub enum Action {
     Wipe(Vec<HostPath>),
     /// Undoes these things, and removes the record last.
     Uninstall(Vec<Thing>),
+    /// The same on a host that was never taken over, whose etcd goes on running.
+    Withdraw(Vec<Thing>),
     Purge(Purge),
 }
 
@@ -139,6 +147,20 @@ pub struct MemberCertificates {
     pub leaving: Option<Address>,
     /// Addresses that its calls may come from, which peers look for in its certificate.
     pub sources: BTreeSet<Address>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Inheritance {
+    pub wanted: MemberCertificates,
+    pub server: PairFiles,
+    /// It also stands in for the root pair.
+    pub peer: PairFiles,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct TakeOver {
+    pub estate: Estate,
+    pub switch: Switch,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -228,10 +250,11 @@ impl Action {
             Self::Record(_) => "record",
             Self::Configure(_) => "configure",
             Self::Install(_) => "install",
-            Self::Certificates(_) => "certificates",
+            Self::Certificates(_) | Self::Inherit(_) => "certificates",
             Self::Stage(_) => "stage",
             Self::Start { .. } => "start",
             Self::Restart { .. } => "restart",
+            Self::TakeOver(_) => "take-over",
             Self::Hold => "stop",
             Self::Release => "release",
             Self::Await(_) => "await",
@@ -255,7 +278,7 @@ impl Action {
             Self::CancelDowngrade => "cancel-downgrade",
             Self::Halt => "halt",
             Self::Wipe(_) => "wipe",
-            Self::Uninstall(_) => "uninstall",
+            Self::Uninstall(_) | Self::Withdraw(_) => "uninstall",
             Self::Purge(_) => "purge",
         }
     }
@@ -265,6 +288,7 @@ impl Action {
         matches!(
             self,
             Self::Restart { .. }
+                | Self::TakeOver(_)
                 | Self::Hold
                 | Self::Evict(_)
                 | Self::Halt
@@ -275,7 +299,7 @@ impl Action {
 
     /// It is one of a rolling change: such steps run one at a time, in an order chosen live.
     pub fn takes_turns(&self) -> bool {
-        matches!(self, Self::Restart { .. } | Self::Defragment)
+        matches!(self, Self::Restart { .. } | Self::TakeOver(_) | Self::Defragment)
     }
 
     /// It deletes data.
@@ -291,6 +315,7 @@ impl Action {
             Self::CreateCa
                 | Self::PublishTrust { .. }
                 | Self::IssueClient(_)
+                | Self::Snapshot { keep: None, .. }
                 | Self::LastSnapshot { .. }
         );
         !local && !matches!(self, Self::Await(_) | Self::Verify { .. })
@@ -313,10 +338,18 @@ impl Action {
                 let moved = readdress.iter().map(|new| format!("list it as {}", new.to));
                 switch.iter().flat_map(switching).chain(moved).collect()
             }
+            Self::TakeOver(take_over) => {
+                let Estate { timers, files, .. } = &take_over.estate;
+                let timers = timers.iter().map(|timer| format!("stop {}", timer.name));
+                let files = files.iter().map(|file| format!("set aside {file}"));
+                timers.chain(files).chain(switching(&take_over.switch)).collect()
+            }
             Self::Wipe(dirs) => {
                 dirs.iter().map(|dir| format!("delete the data in {dir}")).collect()
             }
-            Self::Uninstall(things) => things.iter().map(Thing::undoing).collect(),
+            Self::Uninstall(things) | Self::Withdraw(things) => {
+                things.iter().map(Thing::undoing).collect()
+            }
             Self::Purge(purge) => purge.details(),
             Self::Access(changes) => changes.iter().map(ToString::to_string).collect(),
             Self::Swap(swap) => swap.switch.iter().flat_map(switching).collect(),
@@ -326,7 +359,8 @@ impl Action {
 
     /// What the step does by itself if it fails.
     pub fn on_failure(&self) -> Option<&'static str> {
-        matches!(self, Self::Restart { switch: Some(_), .. }).then_some("rollback")
+        matches!(self, Self::Restart { switch: Some(_), .. } | Self::TakeOver(_))
+            .then_some("rollback")
     }
 }
 

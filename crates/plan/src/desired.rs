@@ -13,12 +13,23 @@ use crate::layout;
 use crate::observed::Host;
 use crate::record::Authority;
 use crate::refusal::Refusal;
+use crate::trust::Trust;
 
 /// How the members talk to each other, and whom they trust.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Posture {
     pub transport: Transport,
     pub trust: Vec<Authority>,
+}
+
+impl Posture {
+    /// As it is when no change of trust is under way.
+    pub(crate) fn settled(trust: Option<&Trust>) -> Self {
+        match trust {
+            None => Self { transport: Transport::Plain, trust: Vec::new() },
+            Some(trust) => Self { transport: Transport::Tls, trust: trust.bundle.clone() },
+        }
+    }
 }
 
 #[derive(Debug, Clone)]

@@ -25,6 +25,11 @@ pub fn generation(cluster: &Cluster, name: &str) -> HostPath {
     cluster.config_dir().join("generations").join(name)
 }
 
+/// Where an adoption keeps the old installation's files, each under its old path.
+pub fn predecessor(cluster: &Cluster) -> HostPath {
+    cluster.config_dir().join("predecessor")
+}
+
 pub fn unit_name(cluster: &Cluster) -> String {
     format!("{}.service", cluster.etcd.service)
 }

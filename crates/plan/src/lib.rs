@@ -3,6 +3,7 @@
 
 pub mod access;
 pub mod action;
+pub mod adopt;
 pub mod apply;
 pub mod assumptions;
 pub mod audit;

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use provision_inventory::{HostPath, Url};
 use provision_spec::{Arch, Version};
 
+use crate::adopt::facts::Incumbent;
 use crate::flags::{Flags, Storage};
 use crate::ids::{ClusterId, HostId, MemberId};
 use crate::record::{Authority, Listed, Ownership, Record};
@@ -91,6 +92,8 @@ pub struct Host {
     /// For each command that has run, the SHA-256 of its task's id and of its text.
     pub commands: BTreeMap<String, String>,
     pub certificates: Option<Certificates>,
+    /// Looked for only in an adoption. If it is a service, `pulse` is its pulse.
+    pub incumbent: Option<Incumbent>,
     pub pulse: Pulse,
 }
 
@@ -320,6 +323,11 @@ impl Host {
 impl Certificates {
     pub fn leaves(&self) -> [(&'static str, &Result<Leaf, String>); 3] {
         [("server", &self.server), ("peer", &self.peer), ("root", &self.root)]
+    }
+
+    /// They are copies of an old installation's, made for want of the CA's key.
+    pub fn are_inherited(&self) -> bool {
+        matches!((&self.root, &self.peer), (Ok(root), Ok(peer)) if root == peer)
     }
 
     /// When the first of the sound ones runs out.

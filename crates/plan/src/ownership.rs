@@ -38,6 +38,14 @@ pub(crate) fn claims(cluster: &Cluster, site: &Site, tasks: &[&Task]) -> Vec<Own
     for path in &paths {
         claims.ancestors(host, path);
     }
+    // An adoption may have opened the way to the data, and no task stands for that.
+    if host.record.as_ref().is_some_and(|record| record.adopted.is_some()) {
+        for path in layout::data_dirs(site.member).flat_map(layout::ancestors) {
+            if let Some(thing) = claims.earlier(Key::Folder(&path)).cloned() {
+                claims.add(thing, false);
+            }
+        }
+    }
     claims.claims
 }
 

@@ -7,10 +7,13 @@ use std::path::PathBuf;
 use provision_inventory::{Address, Auth, Cluster, HostPath, Member, Name, Ssh, Url};
 use serde::{Deserialize, Serialize};
 
-use crate::ids::ClusterId;
+use crate::adopt::facts::Estate;
+use crate::ids::{ClusterId, MemberId};
 use crate::stored::{self, StoredError};
 
 pub const RECORD_FORMAT: u32 = 1;
+/// Only an adopted cluster has it, so that older releases go on reading the others' records.
+pub const ADOPTED_FORMAT: u32 = 2;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
@@ -36,10 +39,19 @@ pub struct Record {
     /// What we manage of etcd's authentication, if anything.
     #[serde(default)]
     pub accounts: Option<Accounts>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub adopted: Option<Adopted>,
     /// The `slot` of this host's own entry in `members`.
     pub slot: String,
     /// In the order of creation.
     pub owned: Vec<Owned>,
+}
+
+/// What lasts of a cluster's having been built by something else.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Adopted {
+    /// The fingerprint of its CA, if that also signs for Kubernetes.
+    pub kubernetes_ca: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -101,6 +113,7 @@ pub struct Route {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Intent {
+    Adopt { estates: BTreeMap<MemberId, Estate> },
     Bootstrap(Founding),
     Rebuild(Rebuild),
     Reset { data_only: bool },
@@ -205,7 +218,7 @@ pub enum Key<'a> {
 
 impl Record {
     pub fn parse(text: &str) -> Result<Self, StoredError> {
-        stored::parse(text, RECORD_FORMAT)
+        stored::parse(text, ADOPTED_FORMAT)
     }
 
     /// Whether writing `other` over this one would tell a later run nothing new. Of a route only
@@ -283,6 +296,7 @@ impl Intent {
     /// What is under way, and the command that finishes it.
     pub fn describe(&self) -> (&'static str, &'static str) {
         match self {
+            Self::Adopt { .. } => ("an adoption", "apply --adopt"),
             Self::Bootstrap(_) => ("the first apply", "apply"),
             Self::Rebuild(Rebuild { origin: Origin::Snapshot { .. }, .. }) => {
                 ("a restore", "restore FILE")

@@ -24,6 +24,8 @@ pub enum Refusal {
     TwoClusters(HostId, HostId),
     #[error("{host} has an etcd that is not ours: {evidence}")]
     Foreign { host: HostId, evidence: String },
+    #[error("cannot adopt the cluster: {cause}")]
+    CannotAdopt { cause: String, hint: String },
     #[error("{dir} on {host} holds something other than etcd's data: {entries}")]
     DirectoryInUse { host: HostId, dir: HostPath, entries: String },
     #[error("{mount} is not mounted on {host}, and {dir} belongs on it")]
@@ -81,6 +83,7 @@ impl Refusal {
             Self::OtherName { .. } => "name-mismatch",
             Self::TwoClusters(..) => "cluster-id-mismatch",
             Self::Foreign { .. } => "foreign-cluster",
+            Self::CannotAdopt { .. } => "cannot-adopt",
             Self::DirectoryInUse { .. } | Self::InTheWay { .. } => "path-in-use",
             Self::Unmounted { .. } => "data-unmounted",
             Self::ProtectedAndEmpty | Self::Protected => "protected",
@@ -133,8 +136,8 @@ impl Refusal {
                     .into()
             }
             Self::Foreign { .. } => {
-                "to remove it, run `reset --purge`; to run beside it, set another etcd.service, \
-                 data_dir and ports"
+                "to take it over, run `apply --adopt`; to remove it, `reset --purge`; to run beside \
+                 it, set another etcd.service, data_dir and ports"
                     .into()
             }
             Self::DirectoryInUse { dir, .. } => {
@@ -165,7 +168,7 @@ impl Refusal {
             }
             Self::Unfinished { command, .. } => format!("run `{command}` to finish it"),
             Self::Quorum { risk, .. } => risk.hint().into(),
-            Self::UnsafeVersion { hint, .. } => hint.clone(),
+            Self::UnsafeVersion { hint, .. } | Self::CannotAdopt { hint, .. } => hint.clone(),
             Self::NotNow { hint, .. } | Self::Unsupported { hint, .. } => (*hint).into(),
             Self::UrlTaken { .. } => {
                 "make this change in two applies: first free the address, then use it".into()

@@ -1,6 +1,8 @@
 //! Plans `reset`: undoes what the hosts' records list, and nothing else.
 
 use crate::action::Action;
+use crate::adopt;
+use crate::layout;
 use crate::observed::Host;
 use crate::record::{Intent, Listed, Record, Thing, undo_order};
 use crate::refusal::Refusal;
@@ -15,6 +17,9 @@ pub struct Reset {
 }
 
 pub fn plan(inputs: Inputs, reset: Reset) -> Result<Plan, Refusal> {
+    if let Some(plan) = adopt::withdrawal::plan(inputs).filter(|_| !reset.data_only) {
+        return plan;
+    }
     if inputs.cluster.protect {
         return Err(Refusal::Protected);
     }
@@ -32,7 +37,9 @@ pub fn plan(inputs: Inputs, reset: Reset) -> Result<Plan, Refusal> {
         return Ok(builder.plan);
     }
     if reset.data_only {
-        survey.require_settled(|intent| *intent != Intent::Reset { data_only: false })?;
+        survey.require_settled(|intent| {
+            !matches!(intent, Intent::Reset { data_only: false } | Intent::Adopt { .. })
+        })?;
     }
     for (id, host, _) in &ours {
         survey.require_mounted(id, host)?;
@@ -40,6 +47,11 @@ pub fn plan(inputs: Inputs, reset: Reset) -> Result<Plan, Refusal> {
 
     if let Some(backup) = inputs.cluster.backup.as_ref().filter(|_| !reset.data_only) {
         builder.warn(format!("the scheduled snapshots in {} stay on the hosts", backup.dir));
+    }
+
+    if !reset.data_only && ours.iter().any(|(.., record)| record.adopted.is_some()) {
+        let folder = layout::predecessor(inputs.cluster);
+        builder.warn(format!("what the adoption set aside in {folder} is deleted too"));
     }
 
     // The intent is written only after the snapshot, so a resumed run has one already, unless the

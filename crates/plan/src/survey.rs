@@ -4,7 +4,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use provision_inventory::{Address, Cluster, HostPath, Member};
+use provision_spec::DEFAULTS_EDITION;
 
+use crate::desired::inventory_digest;
 use crate::former;
 use crate::health::ailment;
 use crate::ids::{ClusterId, HostId};
@@ -12,7 +14,7 @@ use crate::layout;
 use crate::observed::{Host, Observation, Pulses, Report, Sight, Unreachable, live};
 use crate::ownership::recorded;
 use crate::quorum::Absent;
-use crate::record::{Authority, Intent, Listed, Record, Route, Standing, Thing};
+use crate::record::{Authority, Intent, Listed, RECORD_FORMAT, Record, Route, Standing, Thing};
 use crate::refusal::Refusal;
 use crate::step::Builder;
 
@@ -30,6 +32,8 @@ pub struct Inputs<'a> {
 pub struct Terms {
     pub give_up: BTreeSet<String>,
     pub waive: BTreeSet<String>,
+    /// An etcd that something else installed may be taken over.
+    pub adopt: bool,
 }
 
 /// What a pure function cannot come by. A plan shows none of it, so equal states give equal plans.
@@ -276,6 +280,27 @@ impl<'a> Survey<'a> {
             standing,
             route: Route::of(self.cluster, member),
         }
+    }
+
+    /// The record of a cluster that has none yet, and no members.
+    pub fn blank_record(&self) -> Result<Record, Refusal> {
+        Ok(Record {
+            format: RECORD_FORMAT,
+            cluster: self.cluster.name.clone(),
+            identity: self.fresh.token.clone(),
+            serial: 0,
+            cluster_id: None,
+            defaults: DEFAULTS_EDITION,
+            inventory: inventory_digest(self.cluster)?,
+            authorities: Vec::new(),
+            members: Vec::new(),
+            intent: None,
+            clients: BTreeMap::new(),
+            accounts: None,
+            adopted: None,
+            slot: String::new(),
+            owned: Vec::new(),
+        })
     }
 
     /// A serial above that of every record in sight.

@@ -55,7 +55,7 @@ impl Trust {
             && survey.seen.seen().all(|(_, host)| !host.has_run());
         let recorded = survey.record.map_or(&[][..], |record| &record.authorities);
         let recorded = if never_ran && local.ca.is_some() { &[] } else { recorded };
-        if let Some(refusal) = objection(survey.cluster, wish, recorded) {
+        if let Some(refusal) = objection(survey, wish, recorded) {
             return Err(refusal);
         }
         if !tls.enabled {
@@ -133,6 +133,15 @@ impl Trust {
             None => "new".to_owned(),
             Some(has) if has.names != names.iter().map(ToString::to_string).collect() => {
                 "their names differ from the inventory's".to_owned()
+            }
+            Some(has) if has.are_inherited() && self.key_missing.is_none() => {
+                "they are the old installation's, and the CA's key is here now".to_owned()
+            }
+            // Nothing can be done about an early notice, and it must not block other changes.
+            Some(has)
+                if has.are_inherited() && !self.renew && has_sound_certificates(site.host) =>
+            {
+                return None;
             }
             Some(has) => has.leaves().into_iter().find_map(|(role, leaf)| {
                 let why = match leaf {
@@ -233,8 +242,9 @@ impl Trust {
     }
 }
 
-fn objection(cluster: &Cluster, wish: CertificateWish, recorded: &[Authority]) -> Option<Refusal> {
-    let rotates = wish.intent().is_some();
+fn objection(survey: &Survey, wish: CertificateWish, recorded: &[Authority]) -> Option<Refusal> {
+    let (cluster, rotates) = (survey.cluster, wish.intent().is_some());
+    let shared = survey.record.and_then(|it| it.adopted.as_ref()?.kubernetes_ca.as_ref());
     let (message, hint) = match () {
         () if !cluster.tls.enabled && wish != CertificateWish::Keep => {
             ("this cluster has no certificates", "set `tls.enabled: true` and apply")
@@ -243,6 +253,11 @@ fn objection(cluster: &Cluster, wish: CertificateWish, recorded: &[Authority]) -
             "this cluster uses your own CA",
             "point tls.ca at the new CA, list the old one under tls.trust, and apply; take it off \
              that list when the clients have moved",
+        ),
+        () if rotates && recorded.iter().any(|ca| Some(&ca.fingerprint) == shared) => (
+            "this cluster's CA also signs for Kubernetes, so it is not ours to rotate",
+            "to give etcd a CA of its own, point tls.ca at it, list the present one under \
+             tls.trust, and apply",
         ),
         () if rotates && recorded.is_empty() => return Some(Refusal::NoCluster),
         () => return None,

@@ -27,6 +27,13 @@ pub(crate) fn check_names(target: &Target) -> Result<(), ConnectError> {
     })
 }
 
+impl Target {
+    /// Reads `[user@]host[:port]`.
+    pub fn parse(destination: &str) -> Option<Self> {
+        last_jump(destination, &Self::default()).filter(|target| target.jump.is_none())
+    }
+}
+
 /// Splits a chain into the jump host nearest to `behind` and the chain that leads to it.
 ///
 /// The jump host shares the key and the known-hosts settings of `behind`. It gets neither the

@@ -23,6 +23,9 @@ pub struct Apply {
     /// Run exactly the steps that plan --out saved, with their consents; a folder for several clusters
     #[arg(long, value_name = "FILE", conflicts_with_all = ["watch", "give_up", "former"])]
     pub plan: Option<PathBuf>,
+    /// Take over the etcd that something else has installed, one member at a time
+    #[arg(long, conflicts_with_all = ["plan", "watch", "give_up", "former"])]
+    adopt: bool,
     /// Keep healing the cluster, as far as that needs no consent
     #[arg(long, conflicts_with_all = ["dry_run", "yes", "allow"])]
     pub watch: bool,
@@ -37,8 +40,10 @@ pub async fn run(context: &Context, flags: &Apply) -> Outcome {
     if let Some(file) = &flags.plan {
         return run_saved(context, &context.plan_file(file), &flags.changing).await;
     }
-    let mut session = change::open(context, &flags.changing).await?;
-    let result = converge(context, &mut session, &flags.changing, CertificateWish::Keep).await;
+    let mut changing = flags.changing.clone();
+    changing.planning.adopt = flags.adopt;
+    let mut session = change::open(context, &changing).await?;
+    let result = converge(context, &mut session, &changing, CertificateWish::Keep).await;
     change::finish(context, result, session).await
 }
 

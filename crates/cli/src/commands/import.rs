@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
+use provision_engine::incumbent;
 use provision_inventory::Name;
 use provision_inventory::import::{self, Draft, RemarkKind, Value};
 use provision_spec::Version;
@@ -18,12 +19,13 @@ const EXAMPLES: &str = "\
 Examples:
   etcdctl-provision import config-sample.yaml --etcd-version 3.5.13 > cluster.yaml
   etcdctl-provision import inventory/prod/hosts.ini --etcd-version 3.5.16 > cluster.yaml
+  etcdctl-provision import --host ops@192.0.2.11 --name prod > cluster.yaml
 
 Exits with 3 if the inventory that it prints has lines to fill in or correct.";
 
 #[derive(Debug, Subcommand)]
 pub enum Import {
-    /// Print an inventory made from KubeKey's, Kubespray's or kubeasz's
+    /// Print an inventory made from KubeKey's, Kubespray's or kubeasz's, or from a running cluster
     #[command(after_help = EXAMPLES)]
     Import(Flags),
 }
@@ -31,8 +33,14 @@ pub enum Import {
 #[derive(Debug, Args)]
 pub struct Flags {
     /// The other tool's file that lists the hosts
-    #[arg(value_name = "FILE")]
-    source: PathBuf,
+    #[arg(value_name = "FILE", required_unless_present = "host")]
+    source: Option<PathBuf>,
+    /// Ask a host of the running cluster instead: [user@]host[:port], as for ssh
+    #[arg(long, value_name = "DEST", conflicts_with_all = ["source", "etcd_version", "config"])]
+    host: Option<String>,
+    /// The unit to look at, on a host that runs several etcds
+    #[arg(long, value_name = "NAME", conflicts_with = "source")]
+    service: Option<Name>,
     /// The version that the members run, which most files do not say
     #[arg(long, value_name = "VERSION")]
     etcd_version: Option<Version>,
@@ -45,8 +53,20 @@ pub struct Flags {
 }
 
 pub async fn run(context: &Context, Import::Import(flags): &Import) -> Outcome {
-    let mut draft = import::read(&flags.source, flags.config.as_deref())
-        .map_err(render::failure::of_inventory)?;
+    let mut draft = match &flags.source {
+        Some(file) => {
+            import::read(file, flags.config.as_deref()).map_err(render::failure::of_inventory)?
+        }
+        None => {
+            incumbent::import(incumbent::Import {
+                destination: flags.host.as_deref().unwrap_or_default(),
+                service: flags.service.as_ref(),
+                name: flags.name.clone(),
+                prompter: context.terminal.prompter(),
+            })
+            .await?
+        }
+    };
     draft.name = Value::from(flags.name.clone()).or(draft.name);
     draft.version = Value::from(flags.etcd_version).or(draft.version);
     Ok(show(context, &draft))

@@ -131,6 +131,7 @@ impl Context {
             lock,
             prompter: self.terminal.prompter(),
             from: planning.former.clone(),
+            adopt: planning.adopt,
             events: self.terminal.events(),
         };
         let session = Session::open(cluster, access).await?;

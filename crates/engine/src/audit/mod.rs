@@ -12,6 +12,7 @@ use provision_plan::ids::HostId;
 use provision_plan::layout;
 
 use self::catalogue::Catalogue;
+pub(crate) use self::scene::supervisor;
 use crate::Session;
 use crate::node::Node;
 use crate::script::Script;

@@ -157,7 +157,7 @@ fn process(
     Some((pid.parse().ok()?, process))
 }
 
-fn supervisor(groups: &str) -> Supervisor {
+pub(crate) fn supervisor(groups: &str) -> Supervisor {
     let mut lines = groups.lines().rev();
     let group = lines.clone().find(|line| line.contains(":name=systemd:")).or_else(|| lines.next());
     let group = group.unwrap_or_default();

@@ -103,12 +103,17 @@ impl Task<'_> {
     }
 
     pub(super) async fn uninstall(self, things: &[Thing]) -> Result<(), Failure> {
-        let (cluster, mut script) = (self.cluster(), self.script());
+        let mut script = self.script();
+        // Without a generation, no data is live any more.
+        script.call("halt_member", &[]).call("rm -f --", &[&layout::current(self.cluster())]);
+        self.remove(script, things).await
+    }
+
+    pub(super) async fn remove(self, mut script: Script, things: &[Thing]) -> Result<(), Failure> {
+        let cluster = self.cluster();
         let config = cluster.config_dir();
         let holds_record =
             |thing: &&Thing| matches!(thing.key(), Key::Folder(it) if config.starts_with(it));
-        // Without a generation, no data is live any more.
-        script.call("halt_member", &[]).call("rm -f --", &[&layout::current(cluster)]);
         things.iter().filter(|it| !holds_record(it)).for_each(|thing| script.undo(cluster, thing));
         script.reload_units_if_changed();
         // Only when all that is safely gone may the list of it go.

@@ -10,6 +10,7 @@ mod purge;
 mod rebuild;
 mod resources;
 mod snapshots;
+mod takeover;
 mod upkeep;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -96,7 +97,7 @@ impl Session {
         result.map_err(|it| if run.changed.into_inner() { it.after_changes() } else { it })?;
         let removes = |step: &Step| {
             let ours = step.member.as_ref().is_some_and(|id| self.seen.hosts.contains_key(id));
-            ours && matches!(step.action, Action::Uninstall(_))
+            ours && matches!(step.action, Action::Uninstall(_) | Action::Withdraw(_))
         };
         let last = records(plan).next_back().or(self.seen.record());
         self.remember(last.filter(|_| !plan.steps.iter().any(removes)));
@@ -233,6 +234,7 @@ impl<'a> Task<'a> {
             Action::PublishTrust { pem } => Ok(self.run.session.keys.folder.write_trust(pem)?),
             Action::IssueClient(wanted) => self.issue_client(wanted),
             Action::Certificates(wanted) => self.renew_member(wanted).await,
+            Action::Inherit(inheritance) => self.inherit(inheritance).await,
 
             Action::Record(record) => self.write_record(record).await,
             Action::Configure(changes) => self.configure(changes).await,
@@ -240,12 +242,14 @@ impl<'a> Task<'a> {
             Action::Stage(generations) => self.stage(generations).await,
             Action::Wipe(dirs) => self.wipe(dirs).await,
             Action::Uninstall(things) => self.uninstall(things).await,
+            Action::Withdraw(things) => self.remove(self.script(), things).await,
             Action::Purge(purge) => self.purge(purge).await,
 
             Action::Start { switch, first } => self.start(switch.as_ref(), first.as_ref()).await,
             Action::Restart { switch, readdress } => {
                 self.restart(switch.as_ref(), readdress.as_ref()).await
             }
+            Action::TakeOver(wish) => self.take_over(wish).await,
             Action::Hold => self.hold().await,
             Action::Release => self.change(self.script().call("unmark hold", &[])).await,
             Action::Halt => self.halt().await,
@@ -270,7 +274,7 @@ impl<'a> Task<'a> {
             Action::Swap(swap) => self.swap(swap).await,
             Action::ClearAlarms => self.disarm(&[Alarm::NoSpace, Alarm::Corrupt]).await,
             Action::Rehearse { dir } => self.rehearse(dir).await,
-            Action::Snapshot { keep } => self.snapshot(keep.as_ref()).await,
+            Action::Snapshot { occasion, keep } => self.snapshot(occasion, keep.as_ref()).await,
             Action::LastSnapshot { database } => self.last_snapshot(database).await,
         }
     }

@@ -106,9 +106,7 @@ impl Task<'_> {
         // A script of its own, so that the copies are whole whenever a rollback needs them.
         if let Some(switch) = switch {
             let mut script = self.script();
-            for path in self.switched_files(switch) {
-                script.call("mirror", &[&path, &self.rollback_copy(&path)]);
-            }
+            self.keep_for_rollback(&mut script, switch);
             self.change(&script).await?;
         }
         let mut script = self.stopping(&permit, &before, "").await;
@@ -128,7 +126,7 @@ impl Task<'_> {
         }
     }
 
-    async fn bring_back(self, script: &Script, had_quorum: bool) -> Result<(), Failure> {
+    pub(super) async fn bring_back(self, script: &Script, had_quorum: bool) -> Result<(), Failure> {
         let member = std::slice::from_ref(&self.node()?.id);
         self.change(script).await?;
         if had_quorum {
@@ -174,9 +172,7 @@ impl Task<'_> {
         for (from, to) in &moved_back {
             script.call("copy_data_back", &[from, to, &switch.generation]);
         }
-        for path in self.switched_files(switch) {
-            script.call("mirror", &[&self.rollback_copy(&path), &path]);
-        }
+        self.restore_from_rollback(&mut script, switch);
         script.call("reload_units", &[]);
         for (from, _) in &moved_back {
             script.call("remove_tree", &[from]);
@@ -199,6 +195,18 @@ impl Task<'_> {
                 &format!("nor did its old configuration bring it back: {second}"),
                 &second.hint,
             ),
+        }
+    }
+
+    pub(super) fn keep_for_rollback(self, script: &mut Script, switch: &Switch) {
+        for path in self.switched_files(switch) {
+            script.call("mirror", &[&path, &self.rollback_copy(&path)]);
+        }
+    }
+
+    pub(super) fn restore_from_rollback(self, script: &mut Script, switch: &Switch) {
+        for path in self.switched_files(switch) {
+            script.call("mirror", &[&self.rollback_copy(&path), &path]);
         }
     }
 

@@ -15,10 +15,14 @@ impl Task<'_> {
         backups::save(self.cluster(), self.node()?, &path, progress).await
     }
 
-    pub(super) async fn snapshot(self, keep: Option<&HostPath>) -> Result<(), Failure> {
+    pub(super) async fn snapshot(
+        self,
+        occasion: &str,
+        keep: Option<&HostPath>,
+    ) -> Result<(), Failure> {
         let node = self.node()?;
         self.await_serving(std::slice::from_ref(&node.id)).await?;
-        let Saved { path, manifest } = self.save("before-upgrade").await?;
+        let Saved { path, manifest } = self.save(occasion).await?;
         let mut places = path.display().to_string();
         if let Some(keep) = keep {
             let mut script = self.script();

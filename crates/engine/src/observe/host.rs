@@ -99,6 +99,7 @@ pub(crate) fn interpret(
         data,
         data_at_destination,
         paths,
+        incumbent: None,
         pulse,
     })
 }

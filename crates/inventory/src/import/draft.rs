@@ -16,6 +16,7 @@ pub struct Draft {
     pub origin: String,
     pub name: Value<Name>,
     pub version: Value<Version>,
+    pub service: Value<Name>,
     pub ports: Ports,
     pub tls: Tls,
     pub backup: Option<Backup>,
@@ -44,6 +45,7 @@ pub struct Ports {
 #[derive(Debug, Clone, Default)]
 pub struct Tls {
     pub enabled: Value<bool>,
+    pub allow_plain_clients: Value<bool>,
     pub ca: Option<Ca>,
     pub sans: Vec<Address>,
 }

@@ -6,6 +6,7 @@
 
 mod ansible;
 mod draft;
+mod etcd_config;
 mod kubekey;
 mod node;
 mod notes;
@@ -18,6 +19,7 @@ mod yaml;
 use std::path::Path;
 
 pub use draft::{Backup, Ca, Draft, Member, Ports, Remark, RemarkKind, Ssh, Tls, Value};
+pub use etcd_config::etcd_config;
 pub use write::{Fault, Written};
 
 use crate::Error;

@@ -81,6 +81,7 @@ impl Draft {
         );
         let etcd = pairs([
             ("version", required(&self.version)),
+            ("service", scalar(&self.service)),
             ("client_port", scalar(&self.ports.client)),
             ("peer_port", scalar(&self.ports.peer)),
             ("metrics_port", scalar(&self.ports.metrics)),
@@ -121,7 +122,12 @@ impl Draft {
         });
         let sans: Vec<_> = self.tls.sans.iter().map(|san| quote(&san.to_string())).collect();
         let sans = (!sans.is_empty()).then(|| format!("[{}]", sans.join(", ")));
-        pairs([("enabled", scalar(&self.tls.enabled)), ("ca", ca.into()), ("sans", sans.into())])
+        pairs([
+            ("enabled", scalar(&self.tls.enabled)),
+            ("allow_plain_clients", scalar(&self.tls.allow_plain_clients)),
+            ("ca", ca.into()),
+            ("sans", sans.into()),
+        ])
     }
 }
 

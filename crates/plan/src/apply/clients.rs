@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use provision_inventory::Url;
 
 use super::Run;
+use crate::adopt::changes::lost_names;
 use crate::observed::Data;
 use crate::step::Consent;
 use crate::survey::abridged;
@@ -39,6 +40,12 @@ impl Run<'_> {
         }
 
         let Some(trust) = &self.trust else { return };
+        for site in survey.sites.iter().filter(|_| trust.key_missing.is_none()) {
+            let inherited = site.host.certificates.as_ref().filter(|all| all.are_inherited());
+            if let Some(Ok(server)) = inherited.map(|all| &all.server) {
+                lost_names(&mut self.builder, cluster, site, server);
+            }
+        }
         let signed = survey.record.and_then(|record| record.authorities.first());
         if self.founding.is_none() && signed.is_some_and(|old| *old != trust.signer) {
             self.builder.warn(

@@ -15,9 +15,11 @@ mod records;
 mod revival;
 mod rollout;
 mod sequence;
+mod takeover;
 mod versions;
 mod votes;
 
+use crate::adopt::{self, Pending};
 use crate::desired::Posture;
 use crate::flags::Transport;
 use crate::observed::Sight;
@@ -32,18 +34,27 @@ pub(crate) use rollout::{Pass, Rollout};
 use versions::VersionChange;
 
 pub fn plan(inputs: Inputs, wish: CertificateWish) -> Result<Plan, Refusal> {
-    let planned = plan_in_sight(inputs, wish);
+    if inputs.terms.adopt && adopt::is_open(inputs.seen) {
+        return adopt::plan(inputs);
+    }
+    let planned = plan_in_sight(inputs, wish, None);
     // Giving up a host would not help if its vote is needed, and then that is the thing to say.
     if let Err(Refusal::CannotSee { hosts, can_give_up: true }) = &planned {
         let mut terms = inputs.terms.clone();
         terms.give_up.extend(hosts.iter().map(|(host, _)| host.0.clone()));
         if let Err(risk @ Refusal::Quorum { .. }) =
-            plan_in_sight(Inputs { terms: &terms, ..inputs }, wish)
+            plan_in_sight(Inputs { terms: &terms, ..inputs }, wish, None)
         {
             return Err(risk);
         }
     }
     planned.map(|plan| crate::access::append(plan, inputs))
+}
+
+/// For hosts that are described as they will be without their old installation.
+pub(crate) fn plan_adoption(inputs: Inputs, pending: &Pending) -> Result<Plan, Refusal> {
+    let plan = plan_in_sight(inputs, CertificateWish::Keep, Some(pending))?;
+    Ok(crate::access::append(plan, inputs))
 }
 
 /// One plan in the making.
@@ -54,17 +65,22 @@ struct Run<'a> {
     /// Some member has to learn of the signer, or of TLS, before anyone may rely on it.
     trust_first: bool,
     founding: Option<Founding>,
+    adopting: Option<&'a Pending>,
     membership: Membership<'a>,
     versions: VersionChange,
     rollouts: Vec<Rollout<'a>>,
     builder: Builder,
 }
 
-fn plan_in_sight(inputs: Inputs, wish: CertificateWish) -> Result<Plan, Refusal> {
+fn plan_in_sight(
+    inputs: Inputs,
+    wish: CertificateWish,
+    adopting: Option<&Pending>,
+) -> Result<Plan, Refusal> {
     let survey = &Survey::new(inputs)?;
     survey.require_settled(|intent| match wish.intent() {
         Some(rotation) => *intent == rotation,
-        None => matches!(intent, Intent::Bootstrap(_)),
+        None => adopting.is_some() || matches!(intent, Intent::Bootstrap(_)),
     })?;
     guards::check(survey)?;
 
@@ -81,10 +97,7 @@ fn plan_in_sight(inputs: Inputs, wish: CertificateWish) -> Result<Plan, Refusal>
         None => Membership::observed(survey, trust_first)?,
     };
 
-    let last = match &trust {
-        None => Posture { transport: Transport::Plain, trust: Vec::new() },
-        Some(trust) => Posture { transport: Transport::Tls, trust: trust.bundle.clone() },
-    };
+    let last = Posture::settled(trust.as_ref());
     let interim = trust_first.then(|| {
         let trusted = voters().flat_map(|host| &host.current).flat_map(|current| &current.trust);
         let plain = voters().any(trust::is_plain);
@@ -100,8 +113,18 @@ fn plan_in_sight(inputs: Inputs, wish: CertificateWish) -> Result<Plan, Refusal>
 
     let versions = VersionChange::new(survey)?;
     let builder = survey.builder();
-    let run =
-        Run { survey, wish, trust, trust_first, founding, membership, versions, rollouts, builder };
+    let run = Run {
+        survey,
+        wish,
+        trust,
+        trust_first,
+        founding,
+        adopting,
+        membership,
+        versions,
+        rollouts,
+        builder,
+    };
     run.sequence()
 }
 

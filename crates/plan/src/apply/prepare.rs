@@ -63,7 +63,9 @@ impl Run<'_> {
     }
 
     fn certificates(&self, rollout: &Rollout) -> Option<(Action, String)> {
-        self.trust.as_ref()?.member_step(self.survey.cluster, rollout.site, &rollout.last)
+        let trust = self.trust.as_ref()?;
+        let step = trust.member_step(self.survey.cluster, rollout.site, &rollout.last)?;
+        Some(self.or_inherited(rollout, step))
     }
 
     pub(super) fn early_certificates(&self, rollout: &Rollout) -> Option<(Action, String)> {

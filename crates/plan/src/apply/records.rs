@@ -1,7 +1,5 @@
 //! The two records of a run: one before it, that names all it will touch, and one after it.
 
-use provision_spec::DEFAULTS_EDITION;
-
 use super::Run;
 use super::membership::Role;
 use crate::action::Action;
@@ -9,7 +7,7 @@ use crate::desired::inventory_digest;
 use crate::ids::HostId;
 use crate::observed::Sight;
 use crate::ownership::recorded;
-use crate::record::{Intent, Listed, RECORD_FORMAT, Record, Standing};
+use crate::record::{Intent, Listed, Record, Standing};
 use crate::refusal::Refusal;
 use crate::survey::Site;
 
@@ -28,6 +26,7 @@ impl Run<'_> {
                 hosts.find(|(other, _)| *other == id).and_then(|(_, host)| host.record.as_ref());
             let reason = match old {
                 Some(old) if old.says_the_same(record) => continue,
+                _ if self.adopting.is_some() => "the adoption, and how to put the old unit back",
                 Some(old) if old.members != record.members => "the members change",
                 Some(old) if old.authorities != record.authorities => "the CAs change",
                 Some(old) if old.owned == record.owned => "the inventory changed",
@@ -60,7 +59,6 @@ impl Run<'_> {
 
     fn records(&self, moment: Moment) -> Result<Vec<(HostId, Record)>, Refusal> {
         let survey = self.survey;
-        let old = survey.record;
         let sites = self.membership.roles.iter();
         let entries: Vec<_> =
             sites.map(|(site, role)| (site, self.entry(site, role, moment))).collect();
@@ -79,21 +77,16 @@ impl Run<'_> {
         }
         members.sort_by(|one, other| one.slot.cmp(&other.slot));
 
+        let old = survey.record.cloned().map_or_else(|| survey.blank_record(), Ok)?;
         let shared = Record {
-            format: RECORD_FORMAT,
-            cluster: survey.cluster.name.clone(),
-            identity: old.map_or(&survey.fresh.token, |old| &old.identity).clone(),
             serial: survey.next_serial().saturating_add(u64::from(moment == Moment::Closing)),
             cluster_id: self.builder.plan.cluster_id,
-            defaults: old.map_or(DEFAULTS_EDITION, |old| old.defaults),
             inventory: inventory_digest(survey.cluster)?,
             authorities: self.trust.iter().flat_map(|trust| trust.authorities.clone()).collect(),
             members,
             intent: self.intent().filter(|_| moment == Moment::Opening),
-            clients: old.map(|old| old.clients.clone()).unwrap_or_default(),
-            accounts: old.and_then(|old| old.accounts.clone()).filter(|_| self.founding.is_none()),
-            slot: String::new(),
-            owned: Vec::new(),
+            accounts: old.accounts.clone().filter(|_| self.founding.is_none()),
+            ..old
         };
 
         let mut records = Vec::new();

@@ -16,10 +16,12 @@ impl Run<'_> {
         let mut votes = self.count_votes();
         self.require_no_conflict(&votes)?;
 
+        self.open_adoption()?;
         self.prepare_controller();
         let opening = self.write_opening_records()?;
         self.prepare_hosts();
         self.mind_the_clients();
+        self.take_over(&votes)?;
 
         let mut returning = self.revive();
         if self.membership.partial {

@@ -118,7 +118,7 @@ impl Run<'_> {
                 host.data.as_ref().map(|it| it.storage.data_dir.join(layout::UPGRADE_SNAPSHOT));
             self.builder.alone(
                 Some(id),
-                Action::Snapshot { keep },
+                Action::Snapshot { occasion: "before-upgrade", keep },
                 format!("before leaving {from}"),
             );
         }

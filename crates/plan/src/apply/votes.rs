@@ -18,7 +18,7 @@ use crate::survey::Survey;
 
 /// The voters as the steps so far leave them.
 pub(super) struct Votes {
-    voters: usize,
+    pub voters: usize,
     /// Those that do not serve and that this plan will not bring back.
     pub absent: Vec<Absent>,
 }

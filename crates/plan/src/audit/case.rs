@@ -22,6 +22,8 @@ pub(super) struct Case<'a> {
     id: &'a HostId,
     /// Whether `reset` would take a cluster with it, and so must not be offered as a fix.
     has_cluster: bool,
+    /// The cluster's clients may still use what its first installer has left.
+    was_adopted: bool,
     listen: IpAddr,
     our_paths: BTreeSet<HostPath>,
     our_trees: Vec<HostPath>,
@@ -37,6 +39,8 @@ pub(super) struct Case<'a> {
     /// The units that have had their verdict.
     pub judged: BTreeSet<&'a str>,
     pub an_etcd_stays: bool,
+    /// An etcd runs under our unit's name, and may be the very cluster that the inventory means.
+    pub adoptable: bool,
     pub findings: Vec<Finding>,
     pub cleanup: Cleanup,
 }
@@ -83,6 +87,8 @@ impl<'a> Case<'a> {
         let trees = [cluster.config_dir(), cluster.install_dir()];
         Self {
             has_cluster: staying && seen.record().is_some(),
+            was_adopted: staying && seen.record().is_some_and(|record| record.adopted.is_some()),
+            adoptable: false,
             listen: flags::listen_address(member, host),
             our_trees: trees.iter().filter_map(HostPath::parent).collect(),
             an_etcd_stays: scene
@@ -102,6 +108,21 @@ impl<'a> Case<'a> {
             judged: BTreeSet::new(),
             findings: Vec::new(),
             cleanup: Cleanup { unfinished: !scene.condemned.is_empty(), ..Cleanup::default() },
+        }
+    }
+
+    pub fn has_no_cluster_yet(&self) -> bool {
+        self.purpose == Purpose::Staying && !self.has_cluster
+    }
+
+    /// The verdict on a file or folder that a purge would clear, and that is not in our way.
+    pub fn surplus(&self) -> (Severity, Fate) {
+        match self.was_adopted {
+            true => (
+                Severity::Note,
+                Fate::Kept("keep it if clients or jobs use it, or if it holds the CA's key".into()),
+            ),
+            false => (Severity::Warning, Fate::Cleared("delete it".into())),
         }
     }
 

@@ -141,7 +141,14 @@ fn judge_one<'a>(case: &mut Case<'a>, etcd: &Etcd<'a>) -> bool {
         false => format!("; it has our {}", claims.join(", ")),
     };
     let elsewhere = "give this cluster another etcd.service, data_dir and ports";
+    let adoptable = running
+        && case.has_no_cluster_yet()
+        && etcd.unit.is_some_and(|unit| has_our_name(case, unit));
+    case.adoptable |= adoptable;
     let fate = match (goes, package) {
+        _ if adoptable => Fate::Kept(format!(
+            "take it over with `apply --adopt`, remove it with `reset --purge`, or {elsewhere}"
+        )),
         (false, _) if claims.is_empty() => Fate::Kept("none is needed".into()),
         (false, _) => Fate::Kept(format!(
             "have what runs it remove it (for a static pod, move its manifest out of \

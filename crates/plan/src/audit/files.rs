@@ -122,10 +122,10 @@ fn file(case: &mut Case, path: &HostPath, entry: &Entry) {
         }
         None => {
             case.cleanup.removal.files.insert(path.clone());
-            (
-                if in_the_way { Severity::Error } else { Severity::Warning },
-                Fate::Cleared("delete it".into()),
-            )
+            match in_the_way {
+                true => (Severity::Error, Fate::Cleared("delete it".into())),
+                false => case.surplus(),
+            }
         }
     };
     case.report(("leftover", severity), [path], message, fate);
@@ -219,12 +219,8 @@ fn judge_folder(
         );
     }
     if !files.is_empty() || case.cleanup.removal.folders.contains(folder) {
-        case.report(
-            ("leftover", Severity::Warning),
-            [folder],
-            message,
-            Fate::Cleared("delete it".into()),
-        );
+        let (severity, fate) = case.surplus();
+        case.report(("leftover", severity), [folder], message, fate);
     } else if !strangers.is_empty() && obstacle(case, folder).is_none() {
         let fate = Fate::Kept("delete it by hand, if that is not needed".into());
         case.report(("leftover", Severity::Note), [folder], message, fate);

@@ -83,7 +83,10 @@ pub fn judge(
         // Whatever stays protects the files that it uses, so the order matters.
         etcds::judge(&mut case);
         units::judge(&mut case);
-        files::judge(&mut case);
+        // To call its files leftovers would invite deleting a cluster that is in use.
+        if !case.adoptable {
+            files::judge(&mut case);
+        }
         units::judge_cron(&mut case);
         shell::judge(&mut case);
         audit.findings.append(&mut case.findings);

@@ -45,12 +45,20 @@ pub fn preflight(case: &Case, audit: Vec<Finding>, plan: &Plan, terms: &Terms) -
         timing::check_latency,
         storage::check_volumes,
     ];
-    let found = rules.iter().flat_map(|rule| rule(case)).chain(audit.into_iter().map(Found::from));
+    // What an audit finds in an adoption is the very etcd that the plan takes over.
+    let adopts = plan.steps.iter().any(|step| matches!(step.action, Action::TakeOver(_)));
+    let audit = audit.into_iter().filter(|_| !adopts);
+    let found = rules.iter().flat_map(|rule| rule(case)).chain(audit.map(Found::from));
     // The planner has its own say on volumes that are not mounted.
     let found = found.filter(|it| it.code != Some(Code::DataUnmounted));
     let found = found.filter(|it| it.finding.severity != Severity::Note);
 
     let demands = Demands::of(case, plan);
+    // What another etcd has left is no news on a host that has long run ours. `doctor` lists it.
+    let found = found.filter(|it| {
+        let arrives = it.finding.member.as_ref().is_some_and(|id| demands.arriving.contains(id));
+        it.code != Some(Code::Leftover) || it.finding.is_error() || arrives
+    });
     let mut verdict = Verdict::default();
     for found in arrange(found.collect()).into_iter().filter(|it| it.finding.symptom_of.is_none()) {
         let blocks = found.finding.is_error() && demands.depend_on(case, &found);
@@ -78,7 +86,9 @@ impl<'a> Demands<'a> {
                 | Action::AddLearner { .. }
                 | Action::Promote { .. }
                 | Action::Restart { readdress: Some(_), .. } => Some(&mut demands.arriving),
-                Action::Restart { .. } if serves => Some(&mut demands.restarting),
+                Action::Restart { .. } | Action::TakeOver(_) if serves => {
+                    Some(&mut demands.restarting)
+                }
                 Action::Start { .. } | Action::Restart { .. } => Some(&mut demands.returning),
                 _ => None,
             };

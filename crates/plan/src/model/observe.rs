@@ -118,6 +118,7 @@ impl World {
         let known = current.into_iter().flat_map(|it| &it.trust).chain(recorded);
 
         Host {
+            incumbent: None,
             machine: node.to_string(),
             arch: Arch::Amd64,
             clock: self.now,

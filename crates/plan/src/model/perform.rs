@@ -119,6 +119,9 @@ impl Task<'_> {
             }
             Action::Release => self.machine()?.disk.installation.held = false,
             Action::Halt => self.halt()?,
+            Action::Inherit(_) | Action::TakeOver(_) | Action::Withdraw(_) => {
+                return Err(Fault::Failed("the model has no other installers".into()));
+            }
             Action::SetAside(places) => {
                 let machine = self.machine()?;
                 machine.stop();

@@ -1,15 +1,13 @@
 //! The steps that `restore` and `recover` share.
 
-use provision_spec::DEFAULTS_EDITION;
-
 use super::{another_serves, has_swapped, is_supplied};
 use crate::action::{Action, Swap, Unpack};
 use crate::apply::{Pass, Role, Rollout};
 use crate::desired::{Posture, inventory_digest};
-use crate::flags::{Storage, Transport};
+use crate::flags::Storage;
 use crate::ids::HostId;
 use crate::observed::Sight;
-use crate::record::{Intent, Listed, RECORD_FORMAT, Rebuild, Record, Standing};
+use crate::record::{Intent, Listed, Rebuild, Record, Standing};
 use crate::refusal::Refusal;
 use crate::step::{Builder, Consent, Plan};
 use crate::survey::{Site, Survey};
@@ -41,6 +39,13 @@ fn has_working_certificates(trust: &Trust, site: &Site) -> bool {
     })
 }
 
+/// Writes one host's copy of what all are to say.
+fn record_of(survey: &Survey, rollout: &Rollout, shared: &Record) -> Action {
+    let slot = survey.entry(rollout.site, Standing::Voter).slot;
+    let owned = rollout.work.owned_meanwhile.clone();
+    Action::Record(Box::new(Record { slot, owned, ..shared.clone() }))
+}
+
 impl<'a> Sequence<'a> {
     pub fn new(
         survey: &'a Survey<'a>,
@@ -48,10 +53,7 @@ impl<'a> Sequence<'a> {
         rebuild: Rebuild,
     ) -> Result<Self, Refusal> {
         let trust = Trust::new(survey, CertificateWish::Keep)?;
-        let posture = match &trust {
-            None => Posture { transport: Transport::Plain, trust: Vec::new() },
-            Some(trust) => Posture { transport: Transport::Tls, trust: trust.bundle.clone() },
-        };
+        let posture = Posture::settled(trust.as_ref());
         let mut rollouts = Vec::new();
         for site in founders {
             rollouts.extend(Rollout::new(
@@ -95,15 +97,10 @@ impl<'a> Sequence<'a> {
         }
         let shared = self.record()?;
         for rollout in &mut self.rollouts {
-            let (site, owned) = (rollout.site, rollout.work.owned_meanwhile.clone());
-            if site.host.record.as_ref().is_none_or(|own| own.owned != owned) {
-                let slot = self.survey.entry(site, Standing::Joining).slot;
-                let record = Record { slot, owned, ..shared.clone() };
-                self.builder.on(
-                    &site.id,
-                    Action::Record(Box::new(record)),
-                    "what this run will create",
-                );
+            let (site, owned) = (rollout.site, &rollout.work.owned_meanwhile);
+            if site.host.record.as_ref().is_none_or(|own| own.owned != *owned) {
+                let record = record_of(self.survey, rollout, &shared);
+                self.builder.on(&site.id, record, "what this run will create");
             }
             // Unpacking takes the tools, which a first apply sends last.
             let work = &mut rollout.work;
@@ -138,14 +135,8 @@ impl<'a> Sequence<'a> {
         self.builder.barrier();
         let shared = self.rebuilt_record(Some(Intent::Rebuild(self.rebuild.clone())), 1)?;
         for rollout in self.rollouts.iter().filter(|it| !has_swapped(it.site, &self.rebuild)) {
-            let slot = self.survey.entry(rollout.site, Standing::Voter).slot;
-            let record =
-                Record { slot, owned: rollout.work.owned_meanwhile.clone(), ..shared.clone() };
-            self.builder.on(
-                &rollout.site.id,
-                Action::Record(Box::new(record)),
-                "the rebuild has begun",
-            );
+            let record = record_of(self.survey, rollout, &shared);
+            self.builder.on(&rollout.site.id, record, "the rebuild has begun");
         }
         self.builder.barrier();
         let new = Some(self.rebuild.founding.cluster_id());
@@ -213,10 +204,8 @@ impl<'a> Sequence<'a> {
 
         let shared = self.rebuilt_record(None, 2)?;
         for rollout in &self.rollouts {
-            let slot = self.survey.entry(rollout.site, Standing::Voter).slot;
-            let record =
-                Record { slot, owned: rollout.work.owned_meanwhile.clone(), ..shared.clone() };
-            self.builder.on(&rollout.site.id, Action::Record(Box::new(record)), "the work is done");
+            let record = record_of(self.survey, rollout, &shared);
+            self.builder.on(&rollout.site.id, record, "the work is done");
         }
         for (id, _) in self
             .survey
@@ -240,24 +229,8 @@ impl<'a> Sequence<'a> {
         let mut record = match survey.record {
             Some(record) => record.clone(),
             None => Record {
-                format: RECORD_FORMAT,
-                cluster: survey.cluster.name.clone(),
-                identity: survey.fresh.token.clone(),
-                serial: 0,
-                cluster_id: None,
-                defaults: DEFAULTS_EDITION,
-                inventory: inventory_digest(survey.cluster)?,
-                authorities: self
-                    .trust
-                    .iter()
-                    .flat_map(|trust| trust.authorities.clone())
-                    .collect(),
-                members: Vec::new(),
-                intent: None,
-                clients: Default::default(),
-                accounts: None,
-                slot: String::new(),
-                owned: Vec::new(),
+                authorities: self.trust.iter().flat_map(|it| it.authorities.clone()).collect(),
+                ..survey.blank_record()?
             },
         };
         record.serial = survey.next_serial();

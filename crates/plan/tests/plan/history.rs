@@ -91,7 +91,7 @@ impl Scene {
         let held = seen.hosts.iter().filter(|(_, it)| it.host().is_some_and(|host| host.held));
         let unfinished =
             seen.record().and_then(|it| it.intent.clone()).map(|intent| match intent {
-                Intent::Bootstrap(_) => APPLY,
+                Intent::Adopt { .. } | Intent::Bootstrap(_) => APPLY,
                 Intent::Rebuild(Rebuild { origin: Origin::Snapshot { .. }, .. }) => {
                     Command::Restore
                 }

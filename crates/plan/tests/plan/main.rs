@@ -1,6 +1,7 @@
 //! The real planners and the real quorum gate, run on the model.
 #![allow(clippy::unwrap_used)]
 
+mod adoption;
 mod check;
 mod dice;
 mod edits;

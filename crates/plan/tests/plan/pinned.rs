@@ -66,6 +66,17 @@ fn a_record_of_format_1_is_read() {
 }
 
 #[test]
+fn a_record_of_format_2_is_read() {
+    let record = Record::parse(include_str!("fixtures/record-2.json")).unwrap();
+    assert_eq!(record.adopted.unwrap().kubernetes_ca.unwrap(), "ca1");
+    let Some(Intent::Adopt { estates }) = record.intent else { panic!() };
+    let (member, estate) = estates.first_key_value().unwrap();
+    assert_eq!((member.0, estate.files[1].as_str()), (0x8e9e_05c5_2164_694d, "/etc/etcd.env"));
+    assert!(estate.enabled && estate.timers[0].enabled && !estate.timers[0].active);
+    assert_eq!(estate.folders.values().next().unwrap().mode, 0o700);
+}
+
+#[test]
 fn a_record_of_a_later_format_is_refused_as_that() {
     let later = Record::parse(&RECORD.replace("\"format\": 1", "\"format\": 999"));
     assert!(matches!(later, Err(StoredError::Newer { found: 999, .. })), "{later:?}");

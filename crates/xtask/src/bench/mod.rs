@@ -30,6 +30,9 @@ pub struct Flags {
     /// The numbers of members for sizes
     #[arg(long, value_name = "N", value_delimiter = ',', default_value = "3,5,7")]
     members: Vec<usize>,
+    /// The numbers of clusters for fleet
+    #[arg(long, value_name = "N", value_delimiter = ',', default_value = "1,5,10")]
+    clusters: Vec<usize>,
     /// Time this program, in place of a release build
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,
@@ -56,6 +59,8 @@ enum Measure {
     Sizes,
     /// The controller's memory, with small and large binaries and snapshots
     Memory,
+    /// How time and memory grow with the clusters of one run
+    Fleet,
 }
 
 /// What every measure goes by.
@@ -98,6 +103,7 @@ pub fn start(xtask: &Path, flags: &Flags) -> Result<()> {
             Measure::Dead => measures::faults::dead_host(&bench),
             Measure::Sizes => measures::install::by_size(&bench),
             Measure::Memory => measures::memory::measure(&bench),
+            Measure::Fleet => measures::fleet::measure(&bench),
         }?;
     }
     Ok(())

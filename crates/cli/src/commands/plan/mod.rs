@@ -23,6 +23,9 @@ pub struct Plan {
     /// Save the plan, for apply --plan; a folder for several clusters
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
+    /// Plan to take over the etcd that something else has installed
+    #[arg(long, conflicts_with_all = ["offline", "give_up", "former"])]
+    adopt: bool,
     /// Look at no host, and assume that they are empty or as --base says
     #[arg(long, conflicts_with_all = ["out", "give_up", "waive", "former"])]
     pub offline: bool,
@@ -46,13 +49,14 @@ pub async fn run(context: &Context, flags: &Plan) -> Outcome {
 
 async fn online(context: &Context, flags: &Plan) -> Result<PlanDocument, Failure> {
     let cluster = context.load()?;
-    let mut session = context.look(&cluster, &flags.planning).await?;
+    let planning = &Planning { adopt: flags.adopt, ..flags.planning.clone() };
+    let mut session = context.look(&cluster, planning).await?;
     session.settle().await;
     let document = async {
-        let plan = checked_plan(&session, &flags.planning.terms(), CertificateWish::Keep).await?;
+        let plan = checked_plan(&session, &planning.terms(), CertificateWish::Keep).await?;
         match &flags.out {
             Some(out) => {
-                let saved = SavedPlan::new(context, &session, &plan, &flags.planning).await?;
+                let saved = SavedPlan::new(context, &session, &plan, planning).await?;
                 saved.write(&context.plan_file(out))?;
                 context.terminal.note(&format!("saved; `apply --plan {}` runs it", out.display()));
             }

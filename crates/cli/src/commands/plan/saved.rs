@@ -37,6 +37,8 @@ pub struct SavedPlan {
     give_up: Vec<String>,
     waive: Vec<String>,
     former: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    adopt: bool,
     plan: PlanDocument,
     assumptions: Assumptions,
     binaries: Facts,
@@ -55,6 +57,7 @@ impl SavedPlan {
             give_up: planning.give_up.clone(),
             waive: planning.waive.clone(),
             former: planning.former.as_ref().map(ToString::to_string),
+            adopt: planning.adopt,
             plan: PlanDocument::new(session.cluster(), plan),
             assumptions: Assumptions::new(session.cluster(), session.seen())?,
             binaries: checksums(context, session.cluster(), plan).await?,
@@ -108,6 +111,7 @@ impl SavedPlan {
             give_up: self.give_up.clone(),
             waive: [self.waive.as_slice(), &given.planning.waive].concat(),
             former: self.former.as_ref().and_then(|address| address.parse().ok()),
+            adopt: self.adopt,
         };
         Changing { allow: self.plan.consents.clone(), planning, ..given.clone() }
     }

@@ -82,8 +82,9 @@ impl<'a> Stage<'a> {
         (self.lanes.len() > 1).then_some(manner)
     }
 
+    /// What follows a member's turn is done before the next one has its own.
     fn is_rolling(&self) -> bool {
-        self.lanes.iter().flat_map(|lane| &lane.steps).all(|step| step.rolling)
+        self.lanes.iter().all(|lane| lane.steps.first().is_some_and(|step| step.rolling))
     }
 
     pub fn rows(&self) -> Vec<Row<'a>> {

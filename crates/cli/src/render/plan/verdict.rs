@@ -9,7 +9,7 @@ use super::StepDocument;
 use crate::render::count;
 
 const STARTS: &[&str] = &["start"];
-const RESTARTS: &[&str] = &["restart", "kill-leader"];
+const RESTARTS: &[&str] = &["restart", "take-over", "kill-leader"];
 const STOPS: &[&str] = &["stop", "halt"];
 
 /// The numbers are of members, however often a step is done to each.

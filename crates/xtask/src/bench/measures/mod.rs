@@ -1,6 +1,7 @@
 //! One file for each kind of figure.
 
 pub mod faults;
+pub mod fleet;
 pub mod idle;
 pub mod install;
 pub mod memory;

@@ -1,0 +1,148 @@
+//! Steps that take a member from the installation that has run it so far.
+
+use provision_plan::action::{Inheritance, TakeOver};
+use provision_plan::adopt::facts::Incumbent;
+use provision_plan::health::ailment;
+use provision_plan::ids::sha256;
+use provision_plan::layout;
+use provision_plan::observed::live;
+use provision_plan::quorum::Disruption;
+
+use super::Task;
+use super::gates::Look;
+use crate::failure::Failure;
+use crate::incumbent::{inspect, server_name};
+use crate::script::Script;
+
+impl Task<'_> {
+    fn takeover_script(self) -> Script {
+        let mut script = self.script();
+        script.set("kept", layout::predecessor(self.cluster()));
+        script.include(include_str!("takeover.sh"));
+        script
+    }
+
+    /// The keys are copied on the host, from one file to another.
+    pub(super) async fn inherit(self, inheritance: &Inheritance) -> Result<(), Failure> {
+        let Inheritance { wanted, server, peer } = inheritance;
+        let mut script = self.takeover_script();
+        let shared = format!("root:{}", wanted.group);
+        let pairs = [
+            ("server", server, shared.as_str(), "640"),
+            ("peer", peer, shared.as_str(), "640"),
+            ("root", peer, "root:root", "600"),
+        ];
+        for (name, files, owner, mode) in pairs {
+            let (cert, key) = (format!("{name}.pem"), format!("{name}-key.pem"));
+            script.call("inherit_certificate", &[&cert, &files.cert]);
+            script.call("protect_certificates root:root 644", &[&cert]);
+            script.call("inherit_certificate", &[&key, &files.key]);
+            script.call("protect_certificates", &[&owner, &mode, &key]);
+        }
+        let old = self.seen().and_then(|host| host.incumbent.as_ref()?.predecessor()?.pki.as_ref());
+        let names: String = wanted.names.iter().map(|name| format!("{name}\n")).collect();
+        let name = server_name(old.and_then(|pki| pki.server.leaf.as_ref().ok()));
+        for (file, text) in [("names", names), ("server-name", name)] {
+            script.call("put_certificate", &[&file, &sha256(&text), &text]);
+            script.call("protect_certificates root:root 644", &[&file]);
+        }
+        self.change(script.call("switch_certificates", &[&wanted.path])).await
+    }
+
+    pub(super) async fn take_over(self, wish: &TakeOver) -> Result<(), Failure> {
+        let TakeOver { estate, switch } = wish;
+        let id = &self.node()?.id;
+        let mut script = self.takeover_script();
+        script.call_with("keep_predecessor", &estate.files);
+        self.keep_for_rollback(&mut script, switch);
+        self.change(&script).await?;
+
+        let mut gate = self.run.gate.lock().await;
+        let (permit, before) = self.permit(&mut gate, Disruption::Stop(id.clone())).await?;
+        self.hand_over(&permit, &before).await;
+        let mut script = self.takeover_script();
+        for timer in &estate.timers {
+            script.call("retire", &[&timer.name]);
+        }
+        script.call(r#"retire "$unit""#, &[]).call_with("remove_predecessor", &estate.files);
+        self.switch(&mut script, switch);
+        script.call_with("give_data etcd:", self.data_folders()).call("start_member", &[]);
+
+        let had_quorum = live(before.values()).is_some();
+        match self.bring_back(&script, had_quorum).await {
+            Ok(()) => {
+                self.run.restarted.lock().await.insert(id.clone());
+                self.change(self.script().call("mark had-wal", &[])).await
+            }
+            Err(failure) if failure.code == "ssh-lost" => Err(failure),
+            Err(failure) => Err(self.put_back(failure, wish, had_quorum).await),
+        }
+    }
+
+    fn data_folders(self) -> Vec<provision_inventory::HostPath> {
+        let storage = self.seen().and_then(|host| host.data.as_ref()).map(|data| &data.storage);
+        storage.into_iter().flat_map(|it| [it.data_dir.join("member"), it.wal.clone()]).collect()
+    }
+
+    /// Has the old unit run the member again, and returns `failure` with how that went.
+    async fn put_back(self, failure: Failure, wish: &TakeOver, had_quorum: bool) -> Failure {
+        let TakeOver { estate, switch } = wish;
+        self.progress("putting its old unit back");
+        let mut script = self.takeover_script();
+        script.call(r#"retire "$unit""#, &[]);
+        self.restore_from_rollback(&mut script, switch);
+        script.call_with("restore_predecessor", &estate.files).call("reload_units", &[]);
+        let owner = std::iter::once(estate.runs_as.clone());
+        script.call_with(
+            "give_data",
+            owner.chain(self.data_folders().iter().map(|it| it.to_string())),
+        );
+        for (path, had) in &estate.folders {
+            let (owner, mode) =
+                (format!("{}:{}", had.owner, had.group), format!("{:05o}", had.mode));
+            script.call("put_directory", &[path, &owner, &mode]);
+        }
+        if estate.enabled {
+            script.call(r#"set_enabled "$unit" enable"#, &[]);
+        }
+        for timer in &estate.timers {
+            if timer.enabled {
+                script.call("set_enabled", &[&timer.name, &"enable"]);
+            }
+            if timer.active {
+                script.call("systemctl start --", &[&timer.name]);
+            }
+        }
+        script.call("start_predecessor", &[]);
+
+        let (outcome, hint) = match self.await_predecessor(&script, had_quorum).await {
+            Ok(()) => (
+                "it is back under its old unit".to_owned(),
+                "correct the inventory, and run `apply --adopt` again".to_owned(),
+            ),
+            Err(second) => (format!("nor did its old unit bring it back: {second}"), second.hint),
+        };
+        let message = format!("{}; {outcome}", failure.message);
+        Failure { code: "adoption-failed", message, hint, ..failure }
+    }
+
+    async fn await_predecessor(self, script: &Script, had_quorum: bool) -> Result<(), Failure> {
+        self.change(script).await?;
+        let (node, session) = (self.node()?, self.run.session);
+        let member = std::slice::from_ref(&node.id);
+        let incumbent = self.seen().and_then(|host| host.incumbent.as_ref());
+        let mut known = matches!(incumbent, Some(Incumbent::Service(_)));
+        self.wait(member, async |now| {
+            // A run that continues another has never seen it, and does not know how to call it.
+            if !known {
+                let service = session.cluster.etcd.service.as_str();
+                known = inspect(node, service, Some(&session.keys)).await?.predecessor().is_some();
+            }
+            Ok(match ailment(now.get(&node.id)).filter(|_| had_quorum) {
+                Some(why) => Look::Waiting(format!("{} {why}", node.id), member.to_vec()),
+                None => Look::Done(()),
+            })
+        })
+        .await
+    }
+}

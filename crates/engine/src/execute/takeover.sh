@@ -1,0 +1,67 @@
+# shellcheck shell=sh disable=SC2154 # The caller sets config, unit and kept.
+# Sets an old installation aside and puts it back. Each function may be run twice.
+
+# The arguments are its files. Every one has a copy before the first is removed.
+keep_predecessor() {
+    [ -d "$kept" ] || mkdir -m 700 -- "$kept"
+    for file; do
+        if [ ! -e "$kept/.whole" ] || ! exists "$kept$file"; then mirror "$file" "$kept$file"; fi
+    done
+    : >"$kept/.whole"
+    sync
+}
+
+# Its file may be gone already.
+retire() {
+    set_enabled "$1" disable 2>/dev/null || true
+    case $(systemctl show -p ActiveState -- "$1") in
+    ActiveState=inactive) ;;
+    *) systemctl stop -- "$1" ;;
+    esac
+    systemctl reset-failed -- "$1" 2>/dev/null || true
+}
+
+remove_predecessor() {
+    rm -f -- "$@"
+    rmdir -- "/etc/systemd/system/$unit.d" 2>/dev/null || true
+}
+
+# An etcd that ran as root has left root's files, whoever owns the folder.
+give_data() {
+    owner=$1
+    shift
+    chown -hR -- "$owner" "$@"
+}
+
+restore_predecessor() {
+    rm -f -- "/etc/systemd/system/$unit" "$config/current"
+    for file; do
+        if exists "$kept$file"; then mirror "$kept$file" "$file"; fi
+    done
+    sync
+}
+
+# A unit of Type=notify would keep systemctl waiting for as long as there is no quorum.
+start_predecessor() {
+    rm -rf -- "$kept"
+    systemctl --no-block start -- "$unit"
+    tries=0
+    while [ "$(systemctl show -p MainPID -- "$unit")" = MainPID=0 ]; do
+        tries=$((tries + 1))
+        [ "$tries" -le 600 ] || fail "the old unit does not start"
+        sleep 0.05
+    done
+}
+
+# Arguments: a name as for put_certificate, and the file to copy. A file that holds both a
+# certificate and its key must not become readable to everybody.
+inherit_certificate() {
+    case $1 in
+    *-key.pem) text=$(cat -- "$2") ;;
+    *) text=$(sed -n '/-BEGIN CERTIFICATE-/,/-END CERTIFICATE-/p' -- "$2") ;;
+    esac
+    text="$text
+"
+    sum=$(printf '%s' "$text" | sha256sum)
+    put_certificate "$1" "${sum%% *}" "$text"
+}

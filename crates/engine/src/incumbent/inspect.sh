@@ -1,0 +1,100 @@
+# shellcheck shell=sh disable=SC2013 # The lists hold paths without spaces.
+# Reads an etcd that something else installed, and changes nothing.
+
+unit_dirs='/etc/systemd/system /usr/local/lib/systemd/system /usr/lib/systemd/system'
+[ -L /lib ] || unit_dirs="$unit_dirs /lib/systemd/system"
+
+see_etcds() {
+    for found in $(grep -lsxE 'etcd([-_]?v?[0-9.]+)?' /proc/[0-9]*/comm); do
+        process=${found%/comm}
+        # shellcheck disable=SC3013 # Every sh on Linux has -ef.
+        if [ "$process/root" -ef / ]; then root=shared; else root=own; fi
+        emit etcd "$(cat "$process/cgroup")" "$root" "$(stat -c %u:%g "$process")" \
+            "$(readlink "$process/exe")" "$(readlink "$process/cwd")" \
+            "$(tr '\000' '\n' <"$process/cmdline")" \
+            "$(tr '\000' '\n' <"$process/environ" | grep -aE '^(ETCD_|PROVISION_GENERATION=)')"
+    done
+    emit pods "$(grep -lsE '^[ -]*(component|name): etcd$' /etc/kubernetes/manifests/*.y*ml)"
+}
+
+# With a merged /usr, dpkg may know a file under its other name.
+package_of() {
+    list=$(grep -lsxF -e "$1" -e "${1#/usr}" /var/lib/dpkg/info/*.list | head -n 1)
+    if [ -n "$list" ]; then
+        basename "$list" .list
+    elif command -v rpm >/dev/null && list=$(rpm -qf --qf '%{NAME}' -- "$1"); then
+        echo "$list"
+    fi
+}
+
+# Arguments: a kind of fact, and a file, which is reported unless it is a package's.
+unpackaged() {
+    if [ -f "$2" ] && [ -z "$(package_of "$2")" ]; then emit "$1" "$2"; fi
+}
+
+# The argument is a unit.
+see_wrapper() {
+    shown=$(systemctl show -p ExecStart -- "$1")
+    program=${shown#*'path='}
+    program=${program%% *}
+    [ ! -f "$program" ] || [ "$(head -c 2 -- "$program")" != '#!' ] || shown="$shown $(cat -- "$program")"
+    if printf '%s\n' "$shown" | grep -qE '(docker|podman|nerdctl|rkt|ctr) +(run|start)'; then emit wrapper; fi
+}
+
+# Arguments: the unit, and the program that runs in it.
+see_unit() {
+    shown=$(systemctl show -p UnitFileState -p FragmentPath -p DropInPaths -p EnvironmentFiles \
+        -p EnvironmentFile -p RequiredBy -p BoundBy -p ConsistsOf -- "$1")
+    emit unit "$shown" "$(systemctl cat -- "$1")" "$(package_of "$2")"
+    for dir in $unit_dirs; do
+        unpackaged file "$dir/$1"
+        for file in "$dir/$1.d"/*.conf; do unpackaged file "$file"; done
+    done
+    for file in /usr/local/bin/etcd /usr/local/bin/etcdctl /usr/local/bin/etcdutl; do
+        unpackaged program "$file"
+    done
+    # What other units name is not this one's alone.
+    for dir in $unit_dirs; do
+        for file in $(grep -lsi etcd "$dir"/*.service "$dir"/*.service.d/*.conf); do
+            [ -L "$file" ] || emit_file neighbour "$file"
+        done
+    done
+    emit cron "$(grep -lsi '^[^#]*etcd' /etc/crontab /etc/cron.*/* /var/spool/cron/* /var/spool/cron/crontabs/*)"
+}
+
+# A job that only mentions etcd, such as a backup of the whole host, is not etcd's.
+see_timers() {
+    for dir in $unit_dirs; do
+        for timer in "$dir"/*.timer; do
+            [ -f "$timer" ] && ! grep -q 'Written by etcdctl-provision' "$timer" || continue
+            case ${timer##*/} in
+            *etcd*) ;;
+            *) grep -qsE '^ExecStart=(/[^ ]*/(ba)?sh +)?[^ ]*etcd[^/ ]*( |$)' "${timer%.timer}.service" || continue ;;
+            esac
+            emit timer "${timer##*/}" "$(systemctl show -p UnitFileState -p ActiveState -- "${timer##*/}")" \
+                "$(sed -n 's/^OnCalendar *= *//p' "$timer")"
+            unpackaged timer-file "$timer"
+            unpackaged timer-file "${timer%.timer}.service"
+        done
+    done
+}
+
+# The keys of the v2 API are under /1 in the store that a raft snapshot holds.
+see_v2_store() {
+    for newest in "$1"/*.snap; do :; done
+    if grep -qsaF '"Path":"/1/' -- "$newest"; then emit v2; fi
+}
+
+# The arguments are folders. Keys are only looked for: of each, a file's name is all that is sent.
+see_authorities() {
+    for dir; do
+        for file in "$dir"/ca.pem "$dir"/ca.crt; do emit_file ca "$file"; done
+        for file in "$dir"/*-key.pem "$dir"/*.key; do
+            [ ! -f "$file" ] || emit key "$file"
+        done
+    done
+    for file in /etc/kubernetes/pki/ca.crt /etc/kubernetes/ssl/ca.pem /etc/kubernetes/ssl/ca.crt \
+        /opt/kubernetes/ssl/ca.pem; do
+        emit_file kubernetes "$file"
+    done
+}

@@ -1,0 +1,47 @@
+//! Many clusters of three in one run, all at once.
+
+use std::fs;
+
+use anyhow::Result;
+
+use crate::bench::Bench;
+use crate::bench::bed::Bed;
+use crate::bench::figures::{Samples, Target, heading, row};
+
+const FIGURES: [&str; 3] = ["first apply, s", "apply again, s", "peak memory, MB"];
+
+pub fn measure(bench: &Bench) -> Result<()> {
+    let mut sizes: Vec<(usize, [Samples; 3])> =
+        bench.flags.clusters.iter().map(|&clusters| (clusters, Default::default())).collect();
+    for _ in bench.rounds(3) {
+        for (clusters, figures) in &mut sizes {
+            let round = round(bench, *clusters)?;
+            figures.iter_mut().zip(round).for_each(|(samples, value)| samples.push(value));
+        }
+    }
+    let Some(((fewest, base), larger)) = sizes.split_first() else { return Ok(()) };
+    for (index, figure) in FIGURES.into_iter().enumerate() {
+        heading("Clusters of 3 members in one run, no delay", figure);
+        row(&format!("{} hosts", 3 * fewest), &base[index], Target::None);
+        for (clusters, figures) in larger {
+            let target = Target::Times(*clusters as f64 / *fewest as f64, &base[index]);
+            row(&format!("{} hosts", 3 * clusters), &figures[index], target);
+        }
+    }
+    Ok(())
+}
+
+fn round(bench: &Bench, clusters: usize) -> Result<[f64; 3]> {
+    let bed = Bed::bare(bench, 3 * clusters)?;
+    let named = || bed.lab.hosts().chunks(3).zip(0..).map(|(hosts, n)| (format!("c{n}"), hosts));
+    fs::create_dir(bed.lab.dir().join("fleet"))?;
+    for (name, hosts) in named() {
+        bed.write(&format!("fleet/{name}.yaml"), bed.inventory(&name, hosts).to_string())?;
+    }
+    let apply = format!("apply -f fleet --parallel {clusters}");
+    let (first, memory) = bed.weigh(&apply)?;
+    for (name, hosts) in named() {
+        bed.require_health(&format!("fleet/pki/{name}"), hosts)?;
+    }
+    Ok([first.seconds, bed.run(&apply, 0)?.saying("no changes")?.seconds, memory])
+}
