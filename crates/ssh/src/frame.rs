@@ -47,7 +47,17 @@ pub(crate) struct Frame {
 pub(crate) enum Mode {
     Run,
     Stream,
-    Feed,
+    Input(Appetite),
+}
+
+/// How readily a script takes its input.
+#[derive(Debug, Clone, Copy)]
+pub enum Appetite {
+    /// It may leave its input waiting for any time.
+    Fitful,
+    /// It reads at once, which costs the host a third as much. If it makes no progress for 15
+    /// seconds, the session ends as if the controller were gone.
+    Steady,
 }
 
 impl Frame {
@@ -65,7 +75,8 @@ impl Frame {
         let mode = match mode {
             Mode::Run => "run",
             Mode::Stream => "stream",
-            Mode::Feed => "feed",
+            Mode::Input(Appetite::Fitful) => "feed",
+            Mode::Input(Appetite::Steady) => "pour",
         };
         let id = random_id();
         // The shell strips final newlines, which would spoil its check of the size.

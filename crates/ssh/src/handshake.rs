@@ -178,8 +178,8 @@ fn algorithms(settings: &Settings, trust: &Trust) -> Preferred {
     kex.extend([kex::EXTENSION_SUPPORT_AS_CLIENT, kex::EXTENSION_OPENSSH_STRICT_KEX_AS_CLIENT]);
 
     let mut cipher = vec![
-        cipher::AES_256_GCM,
         cipher::AES_128_GCM,
+        cipher::AES_256_GCM,
         cipher::CHACHA20_POLY1305,
         cipher::AES_256_CTR,
         cipher::AES_192_CTR,

@@ -1,8 +1,9 @@
 # shellcheck shell=sh
 # The long-lived root shell. It reads these lines from stdin:
 #
-#   (empty)                       a heartbeat
-#   run|stream|feed ID SIZE LOCK  then SIZE bytes of script; after feed, the input in chunks
+#   (empty)                  a heartbeat
+#   run|stream ID SIZE LOCK  then SIZE bytes of script
+#   feed|pour ID SIZE LOCK   the same, then the script's input in chunks
 #   unlock ID
 #
 # and answers each request with  <ID> stdout <ID> stderr and [ID:status] <ID>.
@@ -22,19 +23,26 @@ _r_watch() {
     kill -s HUP 0
 }
 
-# Copies chunks (a line with the size, then the bytes) until the size is 0. The second dd takes in
-# a whole chunk before it writes. So the first always consumes its chunk, and from then on we wait
-# for the script, not for the controller, and the watchdog must not count.
-_r_feed() {
+# Copies chunks (a line with the size, then the bytes) until the size is 0.
+_r_copy() {
     while read -r _r_size && [ "$_r_size" != 0 ]; do
-        if [ -n "$_r_size" ]; then
-            {
-                dd bs=64k count="$_r_size" iflag=count_bytes,fullblock
-                kill -s STOP "$_r_watchdog"
-            } | dd bs="$_r_size" count=1 iflag=fullblock
-        fi
+        [ -z "$_r_size" ] || "_r_$_r_mode"
         kill -s CONT "$_r_watchdog"
     done
+}
+
+# What is left of a chunk must never be read as a request.
+_r_pour() {
+    dd bs=64k count="$_r_size" iflag=count_bytes,fullblock || kill -s HUP 0
+}
+
+# The second dd takes in a whole chunk before it writes. From then on we wait for the script, not
+# for the controller, and the watchdog must not count.
+_r_feed() {
+    {
+        _r_pour
+        kill -s STOP "$_r_watchdog"
+    } | dd bs="$_r_size" count=1 iflag=fullblock
 }
 
 # Once nobody listens, output is thrown away so that the script can finish. A stream may be
@@ -107,7 +115,7 @@ _r_main() {
         kill -s CONT "$_r_watchdog"
         case $_r_mode in
             '') continue ;;
-            run | stream | feed) ;;
+            run | stream | feed | pour) ;;
             unlock)
                 # Closing alone would leave the lock with any daemon that a script started.
                 [ -z "$_r_lock" ] || flock -u 9
@@ -125,11 +133,12 @@ _r_main() {
         [ -z "$_r_last" ] || wait "$_r_last"
         _r_last=
 
-        if [ "$_r_mode" = feed ]; then
-            _r_feed 9>&- | {
+        if [ "$_r_mode" = feed ] || [ "$_r_mode" = pour ]; then
+            _r_copy 9>&- | {
                 trap '' HUP
                 exec 5<&0
-                { exec <&5 5<&-; _r_job; } &
+                # The script may leave some of its input unread.
+                { exec <&5 5<&-; _r_job; exec cat >/dev/null; } &
             }
         else
             trap '' HUP

@@ -20,7 +20,7 @@ use tokio::{
 };
 
 use crate::{
-    LockBusy, LockRequest, Output, RunError,
+    Appetite, LockBusy, LockRequest, Output, RunError,
     error::printable,
     frame::{self, Frame, Mode, Reply},
     quote,
@@ -95,11 +95,12 @@ impl Session {
     pub async fn run_with_input(
         &self,
         script: &str,
+        appetite: Appetite,
         input: impl AsyncRead + Unpin,
         len: u64,
         deadline: Duration,
     ) -> Result<Output, RunError> {
-        let frame = Frame::script(Mode::Feed, script, None)?;
+        let frame = Frame::script(Mode::Input(appetite), script, None)?;
         let _turn = self.turn.lock().await;
         let (chunks, receiver) = mpsc::channel(1);
         let mut stdout = Vec::new();
@@ -198,7 +199,7 @@ impl Session {
     }
 }
 
-/// Each chunk costs the host three forks, but must also arrive before its watchdog loses patience.
+/// Each chunk costs the host a process or more, but must also arrive before its watchdog loses patience.
 /// So a chunk is what the link has been seen to carry in a second.
 async fn send_input(
     mut input: impl AsyncRead + Unpin,

@@ -4,15 +4,30 @@
 program_dirs=/usr/local/sbin$nl/usr/local/bin$nl/usr/sbin$nl/usr/bin$nl/snap/bin$nl/usr/games$nl
 [ -L /bin ] || program_dirs=$program_dirs/bin$nl/sbin$nl
 
-# The paths in the text on stdin, with the home folder $1 filled in.
+tab=$(printf '\t')
+
+# Sets $paths to those in the line $1, with $home filled in. It starts no process, as every run
+# reads hundreds of such lines. The caller has turned off globbing.
+# shellcheck disable=SC2016,SC2088 # These are the spellings to look for.
 paths_at_home() {
-    # shellcheck disable=SC2016 # These are the spellings to look for.
-    for path in $(sed -E 's/"//g; s#\$HOME|\$\{HOME\}|~#/@home#g' | paths_in); do
-        case $path in
-        /@home*) printf '%s\n' "$1${path#/@home}" ;;
-        *) printf '%s\n' "$path" ;;
+    IFS='"'
+    set -- $1
+    IFS=''
+    unquoted="$*" paths=''
+    IFS=" $tab'\`\\;&|<>(=:,"
+    for word in $unquoted; do
+        case $word in
+        '$HOME' | '$HOME/'*) base=$home word=${word#'$HOME'} ;;
+        '${HOME}'*) base=$home word=${word#'${HOME}'} ;;
+        '~' | '~/'*) base=$home word=${word#'~'} ;;
+        /dev | /dev/* | /proc | /proc/* | /sys | /sys/*) continue ;;
+        /[A-Za-z0-9._+@-]*) base='' ;;
+        *) continue ;;
         esac
+        word=${word%%[!A-Za-z0-9._+@/-]*}
+        paths=$paths$base${word%"${word##*[!/]}"}$nl
     done
+    IFS=$nl
 }
 
 # Arguments: a home folder, which is empty for the system's files, and the files that may be there.
@@ -25,13 +40,23 @@ see_startup_files() {
         emit_file startup "$home" "$file"
         files=$files$file$nl
     done
-    text=$(without_comments /dev/null $files)
-    want "$files" "$(printf '%s\n' "$text" | paths_at_home "$home")"
+    want "$files"
     sourced=''
-    for file in $(printf '%s\n' "$text" | grep -aE '(^|[ ;&\\])(\.|source) ' | paths_at_home "$home"); do
-        [ ! -f "$file" ] || sourced=$sourced$file$nl
+    set -f
+    for line in $(without_comments /dev/null $files); do
+        case $line in */* | *'~'* | *HOME*) paths_at_home "$line" ;; *) continue ;; esac
+        want "$paths"
+        case $line in *[Pp][Aa][Tt][Hh]*) program_dirs=$program_dirs$paths ;; esac
+        case " $line" in *[\ \;\&\\"$tab"].\ * | *[\ \;\&\\"$tab"]source\ *)
+            for file in $paths; do [ ! -f "$file" ] || sourced=$sourced$file$nl; done
+            ;;
+        esac
     done
-    program_dirs=$program_dirs$(without_comments /dev/null $files $sourced | grep -ai path | paths_at_home "$home")$nl
+    [ -z "$sourced" ] || for line in $(without_comments $sourced | grep -ai path); do
+        paths_at_home "$line"
+        program_dirs=$program_dirs$paths
+    done
+    set +f
 }
 
 # Runs a program as sshd would for the account. What it leaves running must not hold us up.

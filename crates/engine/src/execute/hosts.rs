@@ -6,6 +6,7 @@ use provision_plan::ids::sha256;
 use provision_plan::layout;
 use provision_plan::record::{Key, Record, Thing};
 use provision_spec::Tool;
+use provision_ssh::Appetite;
 use tokio::io::AsyncRead;
 
 use super::Task;
@@ -53,7 +54,7 @@ impl Task<'_> {
         script.call("stamp_binary", &[path, &sha256(path.as_str()), &binary.sha256]);
         let file =
             binary.open().await.map_err(|cause| Failure::local("read", &binary.path, &cause))?;
-        self.feed(&script, file, binary.size).await
+        self.feed(&script, Appetite::Steady, file, binary.size).await
     }
 
     /// Streams a file of the controller's to the script's input.
@@ -66,18 +67,19 @@ impl Task<'_> {
         let file = tokio::fs::File::open(path)
             .await
             .map_err(|cause| Failure::local("read", path, &cause))?;
-        self.feed(script, file, size).await
+        self.feed(script, Appetite::Fitful, file, size).await
     }
 
     async fn feed(
         self,
         script: &Script,
+        appetite: Appetite,
         input: impl AsyncRead + Unpin + Send,
         size: u64,
     ) -> Result<(), Failure> {
         let node = self.node()?;
-        node.succeeded(node.ssh.run_with_input(script.text(), input, size, CHANGE_DEADLINE).await)
-            .map(drop)
+        let fed = node.ssh.run_with_input(script.text(), appetite, input, size, CHANGE_DEADLINE);
+        node.succeeded(fed.await).map(drop)
     }
 
     pub(super) async fn stage(self, generations: &[Generation]) -> Result<(), Failure> {

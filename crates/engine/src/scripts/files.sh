@@ -25,7 +25,7 @@ stage() {
     staged=${1%/*}/.${1##*/}.etcdctl-provision
     [ -d "${1%/*}/" ] || mkdir -p -- "${1%/*}"
     if exists "$staged"; then rm -rf -- "$staged"; fi
-    trap 'rm -rf -- "$staged"' EXIT
+    trap '! exists "$staged" || rm -rf -- "$staged"' EXIT
 }
 
 # Puts $staged at the path $1, with the owner $2 and the mode $3.
@@ -42,7 +42,9 @@ commit() {
 # Arguments: path, owner, mode, SHA-256, text. printf is built in, so the text is in no argv.
 put_file() {
     stage "$1"
-    (umask 077 && printf '%s' "$5" >"$staged")
+    umask 077
+    printf '%s' "$5" >"$staged"
+    umask 022
     [ "$(sha256sum <"$staged")" = "$4  -" ] || fail "$1 did not arrive intact"
     commit "$1" "$2" "$3"
 }
@@ -65,8 +67,12 @@ receive_quickly() {
 
 put_link() {
     stage "$1"
-    ln -sT -- "$2" "$staged"
-    mv -fT -- "$staged" "$1"
+    if exists "$1"; then
+        ln -sT -- "$2" "$staged"
+        mv -fT -- "$staged" "$1"
+    else
+        ln -sT -- "$2" "$1"
+    fi
     flush "${1%/*}/"
 }
 

@@ -12,7 +12,7 @@ use provision_plan::flags::Flags;
 use provision_plan::health::ailment;
 use provision_plan::ids::HostId;
 use provision_plan::record::Record;
-use provision_ssh::{Dialer, Host, Options, Prompter};
+use provision_ssh::{Appetite, Dialer, Host, Options, Prompter};
 use tokio::io::AsyncWrite;
 use tokio::sync::mpsc;
 
@@ -138,7 +138,13 @@ impl<'a> Remote<'a> {
         let feed = feed.call("feed_input", &[]).text();
         while let Some(chunk) = stdin.recv().await {
             let size = chunk.len() as u64;
-            let fed = self.feeder.run_with_input(feed, chunk.as_slice(), size, CHANGE_DEADLINE);
+            let fed = self.feeder.run_with_input(
+                feed,
+                Appetite::Fitful,
+                chunk.as_slice(),
+                size,
+                CHANGE_DEADLINE,
+            );
             match fed.await {
                 Ok(output) if output.status == 0 => {}
                 // `watch` reads nothing, and may run for as long as it likes.

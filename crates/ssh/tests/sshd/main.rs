@@ -16,7 +16,7 @@ use std::{
 
 use provision_lab::Lab;
 use provision_ssh::{
-    ConnectError, Dialer, Environment, Host, Options, Prompter, Secret, Stage, Target,
+    Appetite, ConnectError, Dialer, Environment, Host, Options, Prompter, Secret, Stage, Target,
 };
 
 const LONG: Duration = Duration::from_secs(60);

@@ -59,7 +59,14 @@ fn scripts_finish_and_locks_go_when_the_controller_does() {
                     let result = match work {
                         "up" => {
                             let script = format!("{script}; cat >/dev/null; : >{name}.done");
-                            host.run_with_input(&script, tokio::io::repeat(0), u64::MAX, LONG).await
+                            host.run_with_input(
+                                &script,
+                                Appetite::Fitful,
+                                tokio::io::repeat(0),
+                                u64::MAX,
+                                LONG,
+                            )
+                            .await
                         }
                         "down" => {
                             host.run(&format!("{script}; seq 999999; : >{name}.done"), LONG).await
