@@ -1,6 +1,10 @@
 //! Distance between the hub and the hosts.
 
+use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::process::{Child, Stdio};
+use std::sync::mpsc;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -11,12 +15,15 @@ use crate::{Lab, install_packages, wait_until};
 
 impl Lab {
     /// Lengthens every round trip between the hub and a host, for the rest of the lab's life. The
-    /// hosts stay next to each other. Returns the name of the means: netem, or else wirefilter.
-    pub fn add_delay(&self, round_trip: Duration) -> Result<String> {
-        install_packages(&["vde2"])?;
+    /// hosts stay next to each other. Returns the name of the means.
+    pub fn add_delay(&self, round_trip: Duration) -> Result<&'static str> {
         let mut delay = self.site.hub.enter();
         delay.args(script(include_str!("scripts/delay.sh"))).arg(with_prefix(HUB_ADDRESS));
-        let means = delay.arg(round_trip.as_millis().to_string()).run().context("cannot delay")?;
+        let said = delay.arg(round_trip.as_millis().to_string()).run().context("cannot delay")?;
+        let has_netem = said.is_empty();
+        if !has_netem {
+            self.connect_taps(round_trip / 2)?;
+        }
 
         // This also has every address resolved, which would cost the first caller a round trip.
         let expected = round_trip * 9 / 10..round_trip * 3 / 2;
@@ -30,6 +37,45 @@ impl Lab {
                 })
             })?;
         }
-        Ok(String::from_utf8_lossy(&means).trim().to_owned())
+        Ok(if has_netem { "netem" } else { "a relay" })
     }
+
+    /// vde's own wirefilter writes with one thread both ways, and so locks up under an upload.
+    fn connect_taps(&self, one_way: Duration) -> Result<()> {
+        install_packages(&["vdeplug"])?;
+        let plug = |tap: &str| -> Result<Child> {
+            let mut plug = self.site.hub.enter();
+            plug.args(["vde_plug", &format!("tap://{tap}")]);
+            plug.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+            plug.spawn().context("cannot start vde_plug")
+        };
+        let (mut near, mut far) = (plug("near")?, plug("far")?);
+        relay(near.stdout.take().zip(far.stdin.take()).context("no pipes")?, one_way);
+        relay(far.stdout.take().zip(near.stdin.take()).context("no pipes")?, one_way);
+        // They end with the lab's other processes.
+        thread::spawn(move || (near.wait(), far.wait()));
+        Ok(())
+    }
+}
+
+/// Passes every byte on after `delay`, until either end closes.
+fn relay(
+    (mut from, mut to): (impl Read + Send + 'static, impl Write + Send + 'static),
+    delay: Duration,
+) {
+    let (sender, under_way) = mpsc::channel();
+    thread::spawn(move || {
+        let mut buffer = vec![0; 1 << 16];
+        while let Ok(count @ 1..) = from.read(&mut buffer) {
+            if sender.send((Instant::now() + delay, buffer[..count].to_vec())).is_err() {
+                break;
+            }
+        }
+    });
+    thread::spawn(move || {
+        under_way.into_iter().try_for_each(|(due, bytes)| {
+            thread::sleep(due.saturating_duration_since(Instant::now()));
+            to.write_all(&bytes)
+        })
+    });
 }

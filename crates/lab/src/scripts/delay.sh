@@ -1,12 +1,9 @@
 #!/bin/sh
 # Adds $2 milliseconds to each round trip between the hub, whose address is $1, and the hosts.
-# Prints the means that it used.
+# Without netem it prints "taps", and leaves two for the caller to connect.
 set -eu
 
-if tc qdisc add dev hub root netem delay "$2ms" limit 100000 2>/dev/null; then
-    echo netem
-    exit
-fi
+if tc qdisc add dev hub root netem delay "$2ms" limit 100000 2>/dev/null; then exit; fi
 
 # The hub's address moves off the bridge, to the near end of a slow cable.
 ip -batch - <<END
@@ -17,7 +14,5 @@ address add $1 dev near
 link set near txqueuelen 10000 up
 link set far txqueuelen 10000 master hub up
 END
-# It ends with the lab's other processes.
-dpipe vde_plug tap://near = wirefilter -d "$(($2 / 2))" = vde_plug tap://far </dev/null >/dev/null 2>&1 &
 ip -all netns exec ip neighbour flush all >/dev/null
-echo wirefilter
+echo taps
