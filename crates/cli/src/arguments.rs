@@ -157,12 +157,15 @@ impl Arguments {
     /// Exits if they are wrong.
     pub fn read() -> Self {
         let arguments = Self::parse();
-        // clap lets an -f after the command hide those before it, which would leave clusters out.
+        // clap lets an -f after the command hide those before it. One file may so replace another,
+        // such as an alias's, but no cluster of a fleet may be left out.
         let before = Self::command().mut_arg("file", |it| it.global(false)).ignore_errors(true);
         let before = before.try_get_matches().unwrap_or_default();
-        let mut files = before.try_get_many::<PathBuf>("file").ok().flatten().into_iter().flatten();
-        let hidden = files.find(|file| !arguments.file.contains(file));
-        if hidden.is_some() && before.value_source("file") == Some(ValueSource::CommandLine) {
+        let files = before.try_get_many::<PathBuf>("file").ok().flatten().into_iter().flatten();
+        let files: Vec<_> = files.collect();
+        let hides = files.iter().any(|file| !arguments.file.contains(file));
+        let replaces_one = files.len() == 1 && arguments.file.len() == 1;
+        if hides && !replaces_one && before.value_source("file") == Some(ValueSource::CommandLine) {
             let message = "-f is given both before and after the command; put all on one side";
             Self::command().error(ErrorKind::ArgumentConflict, message).exit();
         }

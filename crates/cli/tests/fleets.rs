@@ -106,9 +106,10 @@ fn what_is_for_one_cluster_says_so() {
         "backup -f fleet --from etcd1",
         "validate -f empty",
         "validate -f fleet --parallel 0",
-        "-f fleet/a.yaml validate -f cluster.yaml",
+        "-f fleet/a.yaml -f fleet/b.yaml validate -f cluster.yaml",
     ];
     assert_snapshot!(refusals.map(|it| format!("$ {it}\n{}", desk.run(it, 2))).join("\n"));
+    desk.run("-f overridden.yaml validate -f fleet/a.yaml", 0);
 }
 
 #[test]
