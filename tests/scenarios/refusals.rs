@@ -82,8 +82,8 @@ fn on_a_running_cluster() -> Result<()> {
     world.set_members(0..1);
 
     let record = "/etc/etcdctl-provision/etcd/record.json";
-    world.host(0).sh(&format!(r#"sed -i 's/"format": 1/"format": 2/' {record}"#))?;
-    refused(&world, 4, |_| {}).says("record.json has format 2");
+    world.host(0).sh(&format!(r#"sed -i 's/"format": 1/"format": 3/' {record}"#))?;
+    refused(&world, 4, |_| {}).says("record.json has format 3");
     Ok(())
 }
 

@@ -12,6 +12,7 @@ mod failure;
 pub mod incumbent;
 mod journal;
 mod keys;
+mod kubernetes;
 pub mod local;
 mod lock;
 mod measurement;

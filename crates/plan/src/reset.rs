@@ -14,11 +14,20 @@ pub struct Reset {
     /// Keep the installation, so that the next apply founds an empty cluster on it.
     pub data_only: bool,
     pub no_backup: bool,
+    /// The audit's steps are to follow this plan.
+    pub purge: bool,
 }
 
 pub fn plan(inputs: Inputs, reset: Reset) -> Result<Plan, Refusal> {
     if let Some(plan) = adopt::withdrawal::plan(inputs).filter(|_| !reset.data_only) {
-        return plan;
+        return match reset.purge {
+            false => plan,
+            true => Err(Refusal::NotNow {
+                what: "a purge".into(),
+                obstacle: "an adoption has begun, and the old cluster still needs its files".into(),
+                hint: "run `reset` without --purge first, which takes the adoption back",
+            }),
+        };
     }
     if inputs.cluster.protect {
         return Err(Refusal::Protected);

@@ -78,6 +78,8 @@ fn layout_b_gets_new_certificates_from_its_old_ca() -> Result<()> {
     let world = World::foreign(Layout::B, 3, &release)?;
     tells(&import(&world, &release), &["its key is /etc/kubernetes/pki/etcd/ca-key.pem"]);
     bring_the_ca(&world)?;
+    let shared = "/etc/kubernetes/pki/etcd";
+    world.host(0).sh(&format!("cp {shared}/ca.pem /etc/kubernetes/pki/ca.crt"))?;
     let reset = live_through(&world, "/opt/etcd", || {
         world.apply("--adopt --allow cutoff");
         world.bare_etcdctl(
@@ -91,6 +93,8 @@ fn layout_b_gets_new_certificates_from_its_old_ca() -> Result<()> {
         Ok(())
     })?;
     assert_clean(&world, reset);
+    assert_eq!(world.host(0).sh(&format!("ls {shared}"))?, "ca-key.pem\nca.pem\n");
+    assert!(!world.host(1).exists(shared)?);
     Ok(())
 }
 
@@ -142,6 +146,10 @@ fn kubesprays_adoption_survives_a_kill_at_each_member() -> Result<()> {
         assert!(world.kill_after(command, |step| step.ends_with("/take-over")).is_some());
         tells(&world.run("restart").exits(4), &["an adoption was started", "apply --adopt"]);
         world.run("status --wait 60s").says("healthy");
+        // The member that is ours by now has to be back before the next one can be spared.
+        for host in world.lab.hosts() {
+            host.sh("test ! -e /etc/etcdctl-provision/etcd/had-wal || systemctl stop etcd")?;
+        }
         assert!(world.kill_after(command, |step| step.ends_with("/take-over")).is_some());
         world.run(command).exits(0);
         world.run("plan --check").exits(0);

@@ -26,14 +26,19 @@ fn a_member_that_fails_under_our_unit_is_put_back() -> Result<()> {
     is_as_it_was()?;
 
     // Nothing was taken over, so a reset takes only our files, whatever `protect` says.
+    tells(&world.run("reset --purge --yes").exits(4), &["without --purge"]);
     world.run("reset").says("stay as they are");
     is_as_it_was()?;
     assert_eq!(files(), before);
 
     // The power fails when the old unit is gone and ours has not yet served.
-    let drop_in = json!({"tasks": [{"id": "stall", "restarts": true,
-        "command": {"run": "test -e /cut || { touch /cut; sleep 60; }"}}]});
-    world.write("stall.yaml", &drop_in.to_string());
+    let drop_in = "/etc/systemd/system/etcd.service.d/ours.conf";
+    let playbook = json!({"tasks": [
+        {"id": "drop-in", "restarts": true, "file": {"path": drop_in, "content": "[Service]\n"}},
+        {"id": "stall", "restarts": true, "needs": ["drop-in"],
+            "command": {"run": "test -e /cut || { touch /cut; sleep 60; }"}},
+    ]});
+    world.write("stall.yaml", &playbook.to_string());
     world.edit(|it| it["playbooks"] = json!(["stall.yaml"]));
     let mut apply = world.spawn("apply --adopt --allow downtime");
     wait_until("the switch has begun", DEADLINE, || {
@@ -48,6 +53,7 @@ fn a_member_that_fails_under_our_unit_is_put_back() -> Result<()> {
     tells(&world.run("apply --adopt --allow downtime").exits(1), &["back under its old unit"]);
     world.await_healthy()?;
     is_as_it_was()?;
+    assert!(!world.host(0).exists(drop_in)?);
 
     world.edit(|it| *it = good);
     world.run("apply --adopt --allow downtime").exits(0);
@@ -104,6 +110,7 @@ fn a_unit_of_another_name_with_a_configuration_file_is_found_and_adopted() -> Re
         "/etc/systemd/system/app.service",
         "[Unit]\nRequires=dcs.service\n[Service]\nExecStart=sleep infinity\n",
     )?;
+    host.write("/etc/systemd/system/etcd-backup@.timer", "[Timer]\nOnCalendar=daily\n")?;
     host.sh("install -d -m 700 -o ops /srv/private; systemctl start app dcs")?;
 
     import(&world, &release).never_says("hunter2");
@@ -126,5 +133,24 @@ fn a_unit_of_another_name_with_a_configuration_file_is_found_and_adopted() -> Re
     world.edit(|it| it["protect"] = json!(false));
     world.run("reset --yes --no-backup").exits(0);
     assert_eq!(host.sh("stat -c '%U %a' /srv/private; ls /srv/private")?.trim(), "ops 700");
+    Ok(())
+}
+
+#[test]
+fn an_adoption_goes_on_without_a_host_that_is_lost_halfway() -> Result<()> {
+    let release = Release::v3_5()?;
+    let world = World::foreign(Layout::BPlain, 3, &release)?;
+    world.etcdctl("put kept yes").exits(0);
+    import(&world, &release);
+    let taken = world.kill_after("apply --adopt --yes", |step| step.ends_with("/take-over"));
+    let lost = usize::from(taken.unwrap().starts_with("etcd1/"));
+    world.run("status --wait 60s").says("healthy");
+    world.host(lost).sh("systemctl stop etcd ssh")?;
+
+    world.set_members((0..3).filter(|index| *index != lost));
+    world.run("apply --adopt --allow delete,cutoff,downtime").exits(0);
+    world.assert_healthy();
+    assert_eq!(world.get("kept"), "yes");
+    world.run("plan --check").exits(0);
     Ok(())
 }

@@ -55,7 +55,7 @@ async fn reset(
     flags: &Reset,
 ) -> Result<Document, Failure> {
     let &Reset { purge, data_only, no_backup, ref changing } = flags;
-    let wish = provision_plan::reset::Reset { data_only, no_backup };
+    let wish = provision_plan::reset::Reset { data_only, no_backup, purge };
     let mut plan = provision_plan::reset::plan(session.inputs(&changing.planning.terms()), wish)?;
     let mut listed = None;
     if purge {

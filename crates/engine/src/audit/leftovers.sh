@@ -244,6 +244,7 @@ see_wanted() {
         file:*.pem | file:*.crt | file:*.key) [ ! -f "$path" ] || certificates=$certificates$path$nl ;;
         file:*bin/etcd) [ "$(head -c 2 -- "$path")" != '#!' ] || kind=script ;;
         esac
+        case $kind:$path in file:*/ca.pem | file:*/ca.crt) emit_file ca "$path" ;; esac
         case $kind:$path in folder:*etcd* | folder:*kube*) emit entries "$path" "$(ls -A -- "$path")" ;; esac
         emit path "$path" "$kind" "$linked"
     done

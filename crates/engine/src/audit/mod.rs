@@ -13,9 +13,9 @@ use provision_plan::layout;
 
 use self::catalogue::Catalogue;
 pub(crate) use self::scene::supervisor;
-use crate::Session;
 use crate::node::Node;
 use crate::script::Script;
+use crate::{Session, kubernetes};
 
 impl Session {
     /// What others have left on the inventory's hosts that were seen, the worst first.
@@ -58,6 +58,7 @@ impl Session {
         script.call("see_processes", &[]).call("see_listeners", &[&ports.join("|")]);
         script.call("see_units; see_pods; see_cron", &[]);
         script.call("see_shells", &[&node.ssh.login_user()]);
+        kubernetes::ask(&mut script);
         // A missing file is a fact, and not a failure.
         script.call("see_wanted; true", &[]);
         let facts = node.read(&script).await.map_err(|failure| failure.message)?;

@@ -11,6 +11,9 @@ use provision_plan::audit::facts::{
 use provision_plan::record::Record;
 
 use super::catalogue::Catalogue;
+use crate::incumbent::key_files;
+use crate::kubernetes;
+use crate::observe::authorities;
 use crate::script::{Facts, property};
 
 pub(super) fn interpret(facts: &Facts, catalogue: &Catalogue) -> Scene {
@@ -56,6 +59,7 @@ pub(super) fn interpret(facts: &Facts, catalogue: &Catalogue) -> Scene {
         condemned: facts.file("condemned").unwrap_or_default().lines().map(Into::into).collect(),
         paths: entries_on_disk(facts),
         absent: one_path("absent").collect(),
+        shared_with_kubernetes: shared_with_kubernetes(facts),
         listed: listed.collect(),
         units: facts.all("unit").filter_map(unit).collect(),
         drop_ins: drop_ins.collect(),
@@ -70,6 +74,13 @@ pub(super) fn interpret(facts: &Facts, catalogue: &Catalogue) -> Scene {
         programs: programs.collect(),
         watched_programs: catalogue.programs.iter().cloned().collect(),
     }
+}
+
+fn shared_with_kubernetes(facts: &Facts) -> BTreeSet<HostPath> {
+    let is_shared = |pem| authorities(pem).iter().any(|ca| kubernetes::relies_on(facts, ca));
+    let shared = facts.all("ca").filter(|[_, pem]| is_shared(pem));
+    let files = shared.flat_map(|[file, _]| key_files(file).into_iter().chain([file.to_owned()]));
+    files.filter_map(|file| file.parse().ok()).collect()
 }
 
 fn paths<T: FromIterator<HostPath>>(lines: &str) -> T {

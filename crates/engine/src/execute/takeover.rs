@@ -53,8 +53,11 @@ impl Task<'_> {
         let TakeOver { estate, switch } = wish;
         let id = &self.node()?.id;
         let mut script = self.takeover_script();
-        script.call_with("keep_predecessor", &estate.files);
+        if !self.sees_predecessor() {
+            script.call_with("exit_if_kept", &estate.files);
+        }
         self.keep_for_rollback(&mut script, switch);
+        script.call_with("keep_predecessor", &estate.files);
         self.change(&script).await?;
 
         let mut gate = self.run.gate.lock().await;
@@ -77,6 +80,11 @@ impl Task<'_> {
             Err(failure) if failure.code == "ssh-lost" => Err(failure),
             Err(failure) => Err(self.put_back(failure, wish, had_quorum).await),
         }
+    }
+
+    /// Whether the old unit ran the member when the plan was made.
+    fn sees_predecessor(self) -> bool {
+        self.seen().is_some_and(|host| matches!(host.incumbent, Some(Incumbent::Service(_))))
     }
 
     fn data_folders(self) -> Vec<provision_inventory::HostPath> {
@@ -130,8 +138,7 @@ impl Task<'_> {
         self.change(script).await?;
         let (node, session) = (self.node()?, self.run.session);
         let member = std::slice::from_ref(&node.id);
-        let incumbent = self.seen().and_then(|host| host.incumbent.as_ref());
-        let mut known = matches!(incumbent, Some(Incumbent::Service(_)));
+        let mut known = self.sees_predecessor();
         self.wait(member, async |now| {
             // A run that continues another has never seen it, and does not know how to call it.
             if !known {

@@ -5,10 +5,20 @@
 keep_predecessor() {
     [ -d "$kept" ] || mkdir -m 700 -- "$kept"
     for file; do
-        if [ ! -e "$kept/.whole" ] || ! exists "$kept$file"; then mirror "$file" "$kept$file"; fi
+        if exists "$file"; then mirror "$file" "$kept$file"; fi
     done
-    : >"$kept/.whole"
     sync
+}
+
+# After a run that died halfway, a file that has a copy may be ours by now. That run's copies stand.
+exit_if_kept() {
+    [ -d "$kept" ] || return 0
+    for file; do
+        shift
+        exists "$kept$file" || set -- "$@" "$file"
+    done
+    keep_predecessor "$@"
+    exit
 }
 
 # Its file may be gone already.

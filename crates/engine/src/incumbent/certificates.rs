@@ -11,11 +11,11 @@ use provision_plan::adopt::invocation::path;
 use provision_plan::flags::Flags;
 use provision_plan::observed::Leaf;
 
-use crate::clock;
 use crate::failure::Failure;
 use crate::keys::{Keys, issue};
 use crate::observe::{authorities, leaf};
 use crate::script::{Facts, Script};
+use crate::{clock, kubernetes};
 
 const PAIR_FLAGS: [&str; 4] = ["cert-file", "key-file", "peer-cert-file", "peer-key-file"];
 const TRUST_FLAGS: [&str; 2] = ["trusted-ca-file", "peer-trusted-ca-file"];
@@ -29,6 +29,7 @@ pub(super) fn ask(script: &mut Script, flags: &Flags, cwd: &HostPath) {
         }
     }
     script.call_with("see_authorities", folders);
+    kubernetes::ask(script);
 }
 
 fn text<'a>(facts: &'a Facts, file: &HostPath) -> &'a str {
@@ -59,18 +60,11 @@ pub(super) fn interpret(
 
     let holds_it = |[_, pem]: &[&str; 2]| ca.iter().any(|ca| authorities(pem).contains(ca));
     let ca_file = facts.all("ca").find(holds_it).map(|[file, _]| file);
-    let stem = ca_file.and_then(|file| Some(file.rsplit_once('.')?.0));
-    let key_names = stem.map(|stem| [format!("{stem}-key.pem"), format!("{stem}.key")]);
+    let key_names = ca_file.map(key_files);
     let ca_key_file =
         facts.all("key").find(|[it]| key_names.iter().flatten().any(|name| name == it));
 
-    let signs_for_kubernetes = ca.as_ref().is_some_and(|ca| {
-        let own = provision_pki::inspect(&ca.pem).unwrap_or_default();
-        own.iter().any(|it| it.common_name.starts_with("kubernetes"))
-            || facts.all("kubernetes").any(|[_, pem]| {
-                authorities(pem).contains(ca) || provision_pki::signer(pem, &ca.pem).is_some()
-            })
-    });
+    let signs_for_kubernetes = ca.as_ref().is_some_and(|ca| kubernetes::relies_on(facts, ca));
     let client_trust = path(flags, "trusted-ca-file", cwd);
     Some(Pki {
         client_trust: client_trust.map(|it| authorities(text(facts, &it))).unwrap_or_default(),
@@ -81,6 +75,12 @@ pub(super) fn interpret(
         ca,
         signs_for_kubernetes,
     })
+}
+
+/// Where cfssl and openssl users keep the key of the certificate in `file`.
+pub(crate) fn key_files(file: &str) -> [String; 2] {
+    let stem = file.rsplit_once('.').map_or(file, |(stem, _)| stem);
+    [format!("{stem}-key.pem"), format!("{stem}.key")]
 }
 
 /// What to call the member with, and whether that is root's certificate. With the CA's key it is

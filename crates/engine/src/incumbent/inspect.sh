@@ -68,6 +68,8 @@ see_timers() {
         for timer in "$dir"/*.timer; do
             [ -f "$timer" ] && ! grep -q 'Written by etcdctl-provision' "$timer" || continue
             case ${timer##*/} in
+            # A template is no unit that could be stopped.
+            *@.timer) continue ;;
             *etcd*) ;;
             *) grep -qsE '^ExecStart=(/[^ ]*/(ba)?sh +)?[^ ]*etcd[^/ ]*( |$)' "${timer%.timer}.service" || continue ;;
             esac
@@ -92,9 +94,5 @@ see_authorities() {
         for file in "$dir"/*-key.pem "$dir"/*.key; do
             [ ! -f "$file" ] || emit key "$file"
         done
-    done
-    for file in /etc/kubernetes/pki/ca.crt /etc/kubernetes/ssl/ca.pem /etc/kubernetes/ssl/ca.crt \
-        /opt/kubernetes/ssl/ca.pem; do
-        emit_file kubernetes "$file"
     done
 }

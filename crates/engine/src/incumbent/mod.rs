@@ -15,7 +15,7 @@ use provision_plan::flags::Flags;
 use provision_plan::observed::Sight;
 use provision_spec::Version;
 
-pub(crate) use self::certificates::server_name;
+pub(crate) use self::certificates::{key_files, server_name};
 pub use self::import::{Import, import};
 use crate::Session;
 use crate::audit::supervisor;
@@ -115,7 +115,7 @@ pub(crate) async fn inspect(
         return Ok(Incumbent::Container);
     }
     if let Some(process) = runs {
-        let alone = strangers().count() == 1;
+        let alone = all.len() == 1;
         let predecessor = describe(node, service, process, alone, keys).await?;
         return Ok(Incumbent::Service(Box::new(predecessor)));
     }

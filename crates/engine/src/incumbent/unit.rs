@@ -27,6 +27,9 @@ const ORDINARY: [&str; 17] = [
     "WorkingDirectory",
 ];
 
+/// How the names of limits and priorities begin.
+const TUNING: [&str; 8] = ["CPU", "BlockIO", "IO", "Limit", "Memory", "Nice", "OOM", "Tasks"];
+
 /// The part of a predecessor that systemd knows.
 pub(super) fn interpret(
     facts: &Facts,
@@ -91,32 +94,47 @@ pub(super) fn interpret(
     }
 }
 
-/// A command or a variable may hold a password, so only its name is told.
+/// A directive may hold a password, so its value is told only if it is a limit or a priority.
 fn directives(unit: &str) -> Vec<String> {
-    let (unit, mut section, mut found) = (unit.replace("\\\n", " "), "", Vec::new());
-    for line in unit.lines().map(str::trim).filter(|line| !line.starts_with(['#', ';'])) {
+    // systemd skips a comment even between the parts of a continued line.
+    let lines = unit.lines().map(str::trim).filter(|line| !line.starts_with(['#', ';']));
+    let unit = lines.collect::<Vec<_>>().join("\n").replace("\\\n", " ");
+    let (mut section, mut found) = ("", Vec::new());
+    for line in unit.lines() {
         match line.split_once('=').map(|(name, value)| (name.trim(), value.trim())) {
             None if line.starts_with('[') => section = line,
             Some((name, _)) if section != "[Service]" || ORDINARY.contains(&name) => {}
             Some(("Environment", value)) => {
-                let names = value.split_whitespace().filter_map(|it| it.split_once('='));
-                let names = names.map(|(name, _)| name.trim_start_matches(['"', '\'']));
-                let is_lost = |name: &&str| {
-                    name.starts_with(|first: char| first.is_ascii_uppercase())
-                        && !name.starts_with("ETCD")
-                        && *name != "DAEMON_ARGS"
-                };
-                found.extend(names.filter(is_lost).map(|name| format!("${name}")));
+                let is_lost = |name: &&str| !name.starts_with("ETCD") && *name != "DAEMON_ARGS";
+                found.extend(variables(value).filter(is_lost).map(|name| format!("${name}")));
             }
-            Some((name, _)) if name.starts_with("Exec") || name.contains("Credential") => {
+            Some((name, value)) if TUNING.iter().any(|kind| name.starts_with(kind)) => {
+                found.push(format!("{name}={value}"));
+            }
+            Some((name, _)) if name.chars().all(|it| it.is_ascii_alphanumeric()) => {
                 found.push(name.to_owned());
             }
-            Some((name, value)) => found.push(format!("{name}={value}")),
-            None => {}
+            _ => {}
         }
     }
     found.dedup();
     found
+}
+
+/// The names that an `Environment=` sets.
+fn variables(value: &str) -> impl Iterator<Item = &str> {
+    let (mut quote, mut escaped) = (None, false);
+    let words = value.split(move |character: char| {
+        match (std::mem::take(&mut escaped), character, quote) {
+            (false, '\\', _) => escaped = true,
+            (false, '"' | '\'', None) => quote = Some(character),
+            (false, _, Some(open)) if open == character => quote = None,
+            (false, _, None) => return character.is_whitespace(),
+            _ => {}
+        }
+        false
+    });
+    words.filter_map(|word| Some(word.trim_start_matches(['"', '\'']).split_once('=')?.0))
 }
 
 #[cfg(test)]
@@ -127,5 +145,12 @@ mod tests {
                     ExecStart=/bin/etcd \\\n  --name=a\nExecStartPre=/bin/login secret\n\
                     Environment=\"TOKEN=secret\" ETCD_NAME=a\n[Install]\nAlias=etcd2.service\n";
         assert_eq!(super::directives(unit), ["Nice=-20", "ExecStartPre", "$TOKEN"]);
+
+        let unit = "[Service]\nExecStartPre=/bin/login \\\n# why\n  --password=secret\n\
+                    Environment=\"AUTH=Basic QWxh==\" A='x\\' SECRET=y' B=1\nStandardInputText=secret\n";
+        assert_eq!(
+            super::directives(unit),
+            ["ExecStartPre", "$AUTH", "$A", "$B", "StandardInputText"]
+        );
     }
 }

@@ -87,7 +87,7 @@ fn opening_record(
     let intent = Some(Intent::Adopt { estates });
     let ca = fitness::common_authority(olds, survey.record.and_then(|it| it.authorities.first()))?;
     if let Some(record) = survey.record {
-        require_the_same_members(survey, record)?;
+        require_the_same_members(survey)?;
         return Ok(Record { intent, ..record.clone() });
     }
     let shared = olds.iter().any(|(_, old)| old.pki.iter().any(|pki| pki.signs_for_kubernetes));
@@ -103,17 +103,18 @@ fn opening_record(
     })
 }
 
-fn require_the_same_members(survey: &Survey, record: &Record) -> Result<(), Refusal> {
+/// A member whose host or data is lost may be dropped, or the others could never be taken over.
+fn require_the_same_members(survey: &Survey) -> Result<(), Refusal> {
     let stays = |site: &Site| {
         site.listed.is_some_and(|it| it.peer_url == survey.cluster.peer_url(site.member))
     };
-    if survey.sites.len() == record.members.len() && survey.sites.iter().all(stays) {
+    if survey.former_holders().next().is_none() && survey.sites.iter().all(stays) {
         return Ok(());
     }
     Err(Refusal::NotNow {
         what: "a change of members".into(),
         obstacle: "the adoption is unfinished".into(),
-        hint: "finish it with the members that it began with",
+        hint: "finish it with the members that it began with, less any that is lost for good",
     })
 }
 
@@ -174,6 +175,14 @@ fn project(
             *name != unit && estate.files.iter().all(|file| file.as_str() != state.fragment)
         });
         host.current = None;
+        // A run that died in its switch has left these, and a put-back has to remove them.
+        if !matches!(host.incumbent, Some(Incumbent::Service(_))) {
+            for owned in record.owned.iter().filter(|owned| owned.restarts) {
+                if let Thing::File { path, .. } = &owned.thing {
+                    host.paths.remove(path);
+                }
+            }
+        }
     }
     host.record = Some(record);
 }

@@ -85,7 +85,7 @@ fn plan_in_sight(
     guards::check(survey)?;
 
     let founding = founding(survey)?;
-    if founding.is_some() && wish.intent().is_some() {
+    if founding.is_some() && (wish.intent().is_some() || inputs.terms.adopt) {
         return Err(Refusal::NoCluster);
     }
     let trust = Trust::new(survey, wish)?;

@@ -120,7 +120,8 @@ impl Run<'_> {
     }
 
     fn restart_the_sick(&mut self) -> Vec<HostId> {
-        let sick = self.rollouts.iter().filter(|it| self.restarts_early(it));
+        let sick =
+            self.rollouts.iter().filter(|it| self.restarts_early(it) && !self.awaits_take_over(it));
         let sick: Vec<_> = sick.map(|it| it.site.id.clone()).collect();
         let has_quorum = self.survey.live().is_some();
         for rollout in self.rollouts.iter_mut().filter(|it| sick.contains(&it.site.id)) {

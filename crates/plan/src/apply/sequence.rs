@@ -21,7 +21,7 @@ impl Run<'_> {
         let opening = self.write_opening_records()?;
         self.prepare_hosts();
         self.mind_the_clients();
-        self.take_over(&votes)?;
+        self.take_over(&votes, Self::costs_no_vote)?;
 
         let mut returning = self.revive();
         if self.membership.partial {
@@ -35,6 +35,7 @@ impl Run<'_> {
         returning.extend(self.cure());
         self.correct_the_member_list();
         self.await_the_returning(returning);
+        self.take_over(&votes, |_, _| true)?;
 
         self.open_version_change();
         self.roll(Pass::First, &votes, Rollout::is_stranded)?;

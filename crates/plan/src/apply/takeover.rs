@@ -58,9 +58,23 @@ impl Run<'_> {
         }
     }
 
-    pub(super) fn take_over(&mut self, votes: &Votes) -> Result<(), Refusal> {
+    /// Only a take-over may restart a member that its old unit runs.
+    pub(super) fn awaits_take_over(&self, rollout: &Rollout) -> bool {
+        self.adopting.is_some_and(|pending| pending.contains_key(&rollout.site.id))
+    }
+
+    pub(super) fn costs_no_vote(&self, rollout: &Rollout) -> bool {
+        !rollout.running || (self.survey.live().is_some() && self.restarts_early(rollout))
+    }
+
+    pub(super) fn take_over(
+        &mut self,
+        votes: &Votes,
+        among: fn(&Self, &Rollout) -> bool,
+    ) -> Result<(), Refusal> {
         let Some(pending) = self.adopting else { return Ok(()) };
-        for rollout in &mut self.rollouts {
+        let chosen: Vec<_> = self.rollouts.iter().map(|it| among(self, it)).collect();
+        for (rollout, _) in self.rollouts.iter_mut().zip(chosen).filter(|(_, chosen)| *chosen) {
             let id = &rollout.site.id;
             let Some(estate) = pending.get(id) else { continue };
             let Some((switch, _)) = rollout.switch(Pass::Last, None) else { continue };

@@ -168,6 +168,10 @@ impl<'a> Case<'a> {
         if let Some(package) = &entry.package {
             return Some(owned_by(package));
         }
+        if self.scene.shared_with_kubernetes.contains(path) {
+            let fix = "delete it by hand, once Kubernetes is gone";
+            return Some(("that CA also signs for Kubernetes".into(), fix.into()));
+        }
         let covers = |used: &HostPath| {
             used == path || (path.starts_with(used) && used.as_str().contains("etcd"))
         };

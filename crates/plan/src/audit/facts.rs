@@ -17,6 +17,8 @@ pub struct Scene {
     pub paths: BTreeMap<HostPath, Entry>,
     /// Looked for and not there. Of a path that is in neither, nothing is known.
     pub absent: BTreeSet<HostPath>,
+    /// The certificates and keys of CAs that also sign for Kubernetes.
+    pub shared_with_kubernetes: BTreeSet<HostPath>,
     pub listed: Vec<Listed>,
     pub units: Vec<Unit>,
     pub drop_ins: Vec<DropIn>,

@@ -97,7 +97,7 @@ impl Scene {
                 }
                 Intent::Rebuild(_) => Command::Recover,
                 Intent::Reset { data_only } => {
-                    Command::Reset(Reset { data_only, no_backup: false })
+                    Command::Reset(Reset { data_only, ..Reset::default() })
                 }
                 Intent::RotateCa { finish: false } => Command::Apply(CertificateWish::RotateCa),
                 Intent::RotateCa { finish: true } => {

@@ -47,7 +47,7 @@ pub const COMMANDS: &[(usize, Choice)] = &[
     (1, |scene| Command::Restart(Some(someone(scene)))),
     (2, |scene| Command::Stop(someone(scene))),
     (1, |scene| Command::Start(someone(scene))),
-    (1, |scene| Command::Reset(Reset { data_only: scene.dice.one_in(2), no_backup: false })),
+    (1, |scene| Command::Reset(Reset { data_only: scene.dice.one_in(2), ..Reset::default() })),
 ];
 
 pub const ACCIDENTS: &[Accident] = &[
