@@ -13,6 +13,7 @@ use crate::journal::decisive_lines;
 
 /// Long enough for an election, so that one is not mistaken for a missing vote.
 const PERMIT_PATIENCE: Duration = Duration::from_secs(4);
+const LONGEST_POLL: Duration = Duration::from_millis(500);
 /// A member has to read its database, or be sent it, before it serves.
 const SLOWEST_BYTES_PER_SECOND: u64 = 5 << 20;
 
@@ -65,7 +66,8 @@ impl Task<'_> {
                 self.run.require_standing()?;
             }
             self.progress(&wanting);
-            tokio::time::sleep(POLL).await;
+            // Each look costs every host a few processes, which a struggling one can ill afford.
+            tokio::time::sleep((began.elapsed() / 10).clamp(POLL, LONGEST_POLL)).await;
         }
     }
 
