@@ -3,10 +3,6 @@
 use std::fmt;
 use std::ops::Range;
 
-use miette::{
-    Diagnostic, LabeledSpan, MietteError, MietteSpanContents, SourceCode, SourceSpan, SpanContents,
-};
-
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Error {
     /// The file's path, as the user would write it.
@@ -66,40 +62,3 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
-
-impl Diagnostic for Error {
-    fn help(&self) -> Option<Box<dyn fmt::Display + '_>> {
-        Some(Box::new(&self.hint))
-    }
-
-    fn source_code(&self) -> Option<&dyn SourceCode> {
-        self.excerpt.as_ref().map(|_| self as &dyn SourceCode)
-    }
-
-    fn labels(&self) -> Option<Box<dyn Iterator<Item = LabeledSpan> + '_>> {
-        let label = LabeledSpan::underline(self.excerpt.as_ref()?.marked.clone());
-        Some(Box::new(std::iter::once(label)))
-    }
-}
-
-/// Shows the excerpt under its true line number. Neighbouring lines are never shown, since any of
-/// them might hold a secret.
-impl SourceCode for Error {
-    fn read_span<'a>(
-        &'a self,
-        span: &SourceSpan,
-        before: usize,
-        after: usize,
-    ) -> Result<Box<dyn SpanContents<'a> + 'a>, MietteError> {
-        let excerpt = self.excerpt.as_ref().ok_or(MietteError::OutOfBounds)?;
-        let found = excerpt.text.read_span(span, before, after)?;
-        Ok(Box::new(MietteSpanContents::new_named(
-            self.file.clone(),
-            found.data(),
-            *found.span(),
-            excerpt.line.saturating_sub(1),
-            if found.column() == 0 { 0 } else { excerpt.column.saturating_sub(1) },
-            found.line_count(),
-        )))
-    }
-}

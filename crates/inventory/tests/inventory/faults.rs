@@ -1,15 +1,6 @@
 //! What a user is told about a faulty inventory.
 
-use miette::{GraphicalReportHandler, GraphicalTheme};
-
 use super::*;
-
-pub fn report(error: &Error) -> String {
-    let mut text = String::new();
-    let handler = GraphicalReportHandler::new_themed(GraphicalTheme::none());
-    handler.render_report(&mut text, error).unwrap();
-    text
-}
 
 fn transcript(inventories: impl IntoIterator<Item = String>) -> String {
     let fault = |text: String| shown(&read(&text).expect_err(&text));
@@ -83,7 +74,7 @@ fn faults_of_value() {
 #[test]
 fn the_report_points_at_the_place() {
     let error = read(format!("# Zoë\r\n{HEAD}{MEMBERS}ssh: {{key: é, prot: 22}}\n")).unwrap_err();
-    insta::assert_snapshot!(report(&error));
+    insta::assert_snapshot!(shown(&error));
 }
 
 #[test]
@@ -114,7 +105,7 @@ fn no_error_repeats_a_secret() {
         "tls: {ca: {cert: c, key: LS0tLS1CRUdJTihunter2}}",
     ] {
         let error = read(format!("{HEAD}{MEMBERS}{extra}\n")).expect_err(extra);
-        let all = format!("{error:?}{}", report(&error));
+        let all = format!("{error:?}{}", shown(&error));
         assert!(!all.contains("hunter2"), "{extra}: {all}");
         assert!(error.excerpt.unwrap().line >= 7, "{extra}: {all}");
     }

@@ -174,7 +174,7 @@ proptest! {
     ) {
         let damaged = format!("{}{junk}{}", &FULL[..at], &FULL[(at + cut).min(FULL.len())..]);
         if let Err(error) = read(&damaged) {
-            let report = faults::report(&error);
+            let report = shown(&error);
             prop_assert!(!report.contains('\u{1b}') && !error.message().contains('\n'), "{report}");
             prop_assert!(error.excerpt.unwrap().line <= damaged.lines().count() + 1);
         }
