@@ -211,6 +211,8 @@ async fn send_input(
     let started = Instant::now();
     let mut sent = 0;
     while sent < len {
+        // Room is found first, here and in `serve`, so that few chunks are in memory at once.
+        let Ok(room) = chunks.reserve().await else { break };
         if sent > SSHD_WINDOW {
             let rate = (sent - SSHD_WINDOW) as f64 / started.elapsed().as_secs_f64();
             pace.store(rate as u64, Relaxed);
@@ -221,7 +223,8 @@ async fn send_input(
         chunk.reserve_exact(size as usize);
         let mut part = (&mut input).take(size);
         while part.limit() > 0 {
-            match part.read_buf(&mut chunk).await {
+            // A file copies each read through a buffer of the read's size.
+            match (&mut part).take(4 * PIECE as u64).read_buf(&mut chunk).await {
                 Ok(0) => {
                     let read = sent + (chunk.len() - header) as u64;
                     return Err(RunError::Input(format!("it ended after {read} of {len} bytes")));
@@ -230,9 +233,7 @@ async fn send_input(
                 Err(error) => return Err(RunError::Input(error.to_string())),
             }
         }
-        if chunks.send(chunk).await.is_err() {
-            break;
-        }
+        room.send(chunk);
         sent += size;
     }
     Ok(())
@@ -279,8 +280,10 @@ async fn serve(
         let send = async {
             outbox.send(bytes).await.map_err(drop)?;
             if let Some(mut chunks) = input {
-                while let Some(chunk) = chunks.recv().await {
-                    outbox.send(chunk).await.map_err(drop)?;
+                while let (room, Some(chunk)) =
+                    (outbox.reserve().await.map_err(drop)?, chunks.recv().await)
+                {
+                    room.send(chunk);
                 }
                 outbox.send(frame::END_OF_INPUT.to_vec()).await.map_err(drop)?;
             }
