@@ -4,7 +4,7 @@ use std::fs;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use provision_lab::{Host, Lab, install_packages};
 use serde_json::{Value, json};
 
@@ -19,7 +19,18 @@ pub struct Bed<'a> {
 pub struct Timed {
     pub began: SystemTime,
     pub seconds: f64,
+    /// How long all processors together were at work meanwhile, on the hosts too.
+    pub busy: f64,
     pub stdout: String,
+}
+
+/// What one run of the product has cost the controller.
+pub struct Weight {
+    pub seconds: f64,
+    /// Its peak resident memory.
+    pub megabytes: f64,
+    /// Its seconds on a processor.
+    pub own_work: f64,
 }
 
 impl<'a> Bed<'a> {
@@ -75,14 +86,16 @@ impl<'a> Bed<'a> {
         time(&mut self.product(arguments), exit)
     }
 
-    /// Also returns the product's peak resident memory, in megabytes.
-    pub fn weigh(&self, arguments: &str) -> Result<(Timed, f64)> {
+    pub fn weigh(&self, arguments: &str) -> Result<Weight> {
         install_packages(&["time"])?;
         let report = self.lab.home().join("memory");
         let mut command = self.lab.command("time");
-        command.args(["--format=%M", "--output"]).arg(&report).arg(&self.bench.binary);
-        let timed = time(command.args(arguments.split(' ')), 0)?;
-        Ok((timed, fs::read_to_string(report)?.trim().parse::<f64>()? * 1024.0 / 1e6))
+        command.args(["--format=%M %U %S", "--output"]).arg(&report).arg(&self.bench.binary);
+        let seconds = time(command.args(arguments.split(' ')), 0)?.seconds;
+        let report = fs::read_to_string(report)?;
+        let figures = report.split_whitespace().map(str::parse).collect::<Result<Vec<f64>, _>>()?;
+        let [kibibytes, user, system] = figures[..] else { bail!("time has reported {report:?}") };
+        Ok(Weight { seconds, megabytes: kibibytes * 1024.0 / 1e6, own_work: user + system })
     }
 
     /// Has etcdctl prove that every member serves. `pki` is a folder with `ca.pem` and an admin pair.
@@ -105,9 +118,11 @@ pub fn endpoint(host: &Host) -> String {
 
 /// A figure counts only if the command did its job, so any other exit code is an error.
 pub fn time(command: &mut Command, exit: i32) -> Result<Timed> {
-    let (began, clock) = (SystemTime::now(), Instant::now());
+    let (was_idle, began, clock) = (idle_seconds()?, SystemTime::now(), Instant::now());
     let output = command.stdin(Stdio::null()).output()?;
     let seconds = clock.elapsed().as_secs_f64();
+    let cores = std::thread::available_parallelism()?.get() as f64;
+    let busy = cores * seconds - (idle_seconds()? - was_idle);
     let stdout = String::from_utf8_lossy(&output.stdout).into_owned();
     ensure!(
         output.status.code() == Some(exit),
@@ -116,7 +131,13 @@ pub fn time(command: &mut Command, exit: i32) -> Result<Timed> {
         output.status,
         String::from_utf8_lossy(&output.stderr)
     );
-    Ok(Timed { began, seconds, stdout })
+    Ok(Timed { began, seconds, busy, stdout })
+}
+
+/// Since the boot, summed over the processors.
+fn idle_seconds() -> Result<f64> {
+    let uptime = fs::read_to_string("/proc/uptime")?;
+    Ok(uptime.split_whitespace().nth(1).context("/proc/uptime has no idle time")?.parse()?)
 }
 
 impl Timed {

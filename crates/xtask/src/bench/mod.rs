@@ -31,8 +31,11 @@ pub struct Flags {
     #[arg(long, value_name = "N", value_delimiter = ',', default_value = "3,5,7")]
     members: Vec<usize>,
     /// The numbers of clusters for fleet
-    #[arg(long, value_name = "N", value_delimiter = ',', default_value = "1,5,10")]
+    #[arg(long, value_name = "N", value_delimiter = ',', default_value = "1,10")]
     clusters: Vec<usize>,
+    /// How many clusters fleet works on at a time
+    #[arg(long, value_name = "COUNT", default_value_t = 4)]
+    parallel: usize,
     /// Time this program, in place of a release build
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,

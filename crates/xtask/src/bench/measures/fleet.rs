@@ -1,4 +1,4 @@
-//! Many clusters of three in one run, all at once.
+//! Many clusters of three in one run.
 
 use std::fs;
 
@@ -8,10 +8,11 @@ use crate::bench::Bench;
 use crate::bench::bed::Bed;
 use crate::bench::figures::{Samples, Target, heading, row};
 
-const FIGURES: [&str; 3] = ["first apply, s", "apply again, s", "peak memory, MB"];
+const FIGURES: [&str; 4] =
+    ["first apply, s", "its own processor time, s", "apply again, s", "peak memory, MB"];
 
 pub fn measure(bench: &Bench) -> Result<()> {
-    let mut sizes: Vec<(usize, [Samples; 3])> =
+    let mut sizes: Vec<(usize, [Samples; 4])> =
         bench.flags.clusters.iter().map(|&clusters| (clusters, Default::default())).collect();
     for _ in bench.rounds(3) {
         for (clusters, figures) in &mut sizes {
@@ -21,7 +22,7 @@ pub fn measure(bench: &Bench) -> Result<()> {
     }
     let Some(((fewest, base), larger)) = sizes.split_first() else { return Ok(()) };
     for (index, figure) in FIGURES.into_iter().enumerate() {
-        heading("Clusters of 3 members in one run, no delay", figure);
+        heading(&format!("Clusters of 3 members, {} at a time", bench.flags.parallel), figure);
         row(&format!("{} hosts", 3 * fewest), &base[index], Target::None);
         for (clusters, figures) in larger {
             let target = Target::Times(*clusters as f64 / *fewest as f64, &base[index]);
@@ -31,17 +32,18 @@ pub fn measure(bench: &Bench) -> Result<()> {
     Ok(())
 }
 
-fn round(bench: &Bench, clusters: usize) -> Result<[f64; 3]> {
+fn round(bench: &Bench, clusters: usize) -> Result<[f64; 4]> {
     let bed = Bed::bare(bench, 3 * clusters)?;
     let named = || bed.lab.hosts().chunks(3).zip(0..).map(|(hosts, n)| (format!("c{n}"), hosts));
     fs::create_dir(bed.lab.dir().join("fleet"))?;
     for (name, hosts) in named() {
         bed.write(&format!("fleet/{name}.yaml"), bed.inventory(&name, hosts).to_string())?;
     }
-    let apply = format!("apply -f fleet --parallel {clusters}");
-    let (first, memory) = bed.weigh(&apply)?;
+    let apply = format!("apply -f fleet --parallel {}", bench.flags.parallel);
+    let first = bed.weigh(&apply)?;
     for (name, hosts) in named() {
         bed.require_health(&format!("fleet/pki/{name}"), hosts)?;
     }
-    Ok([first.seconds, bed.run(&apply, 0)?.saying("no changes")?.seconds, memory])
+    let again = bed.run(&apply, 0)?.saying("no changes")?;
+    Ok([first.seconds, first.own_work, again.seconds, first.megabytes])
 }

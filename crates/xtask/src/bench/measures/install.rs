@@ -17,6 +17,8 @@ struct Race {
     distance: String,
     theirs: Samples,
     ours: Samples,
+    their_work: Samples,
+    our_work: Samples,
     timelines: Vec<Timeline>,
 }
 
@@ -30,7 +32,9 @@ impl Race {
     ) -> Result<()> {
         let bed = Bed::bare(bench, hosts)?;
         self.distance = bed.delay(delay)?;
-        self.theirs.push(rival(&bed)?.seconds);
+        let theirs = rival(&bed)?;
+        self.theirs.push(theirs.seconds);
+        self.their_work.push(theirs.busy);
         drop(bed);
 
         let bed = Bed::bare(bench, hosts)?;
@@ -38,6 +42,7 @@ impl Race {
         let apply = bed.run("apply --format json", 0)?;
         bed.require_health(PKI, bed.lab.hosts())?;
         self.ours.push(apply.seconds);
+        self.our_work.push(apply.busy);
         self.timelines.push(Timeline::of(&bed, &apply)?);
         Ok(())
     }
@@ -53,6 +58,8 @@ pub fn against_the_script(bench: &Bench) -> Result<()> {
         heading(&format!("First apply, 3 members, {}", race.distance), "seconds");
         row("tar | ssh", &race.theirs, Target::None);
         row("apply", &race.ours, Target::Times(1.25, &race.theirs));
+        row("(processor time, tar | ssh)", &race.their_work, Target::None);
+        row("(processor time, apply)", &race.our_work, Target::Beside(&race.their_work));
         if bench.flags.timeline {
             Timeline::show_median(race.timelines);
         }

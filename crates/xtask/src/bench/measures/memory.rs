@@ -18,6 +18,7 @@ pub fn measure(bench: &Bench) -> Result<()> {
     let names = [
         "first apply".to_owned(),
         "status".to_owned(),
+        "first apply, 7 members".to_owned(),
         format!("apply, etcd of {LARGE_MB} MB"),
         format!("backup of {LARGE_MB} MB"),
         format!("restore of {LARGE_MB} MB"),
@@ -25,22 +26,23 @@ pub fn measure(bench: &Bench) -> Result<()> {
     let mut peaks = names.map(|name| (name, Samples::default()));
     for _ in bench.rounds(1) {
         let bed = Bed::bare(bench, 3)?;
-        let small = [bed.weigh("apply")?.1, bed.weigh("status")?.1];
+        let (apply, status) = (bed.weigh("apply")?.megabytes, bed.weigh("status")?.megabytes);
         drop(bed);
+        let small = [apply, status, Bed::bare(bench, 7)?.weigh("apply")?.megabytes];
 
         let bed = Bed::bare(bench, 3)?;
         enlarge_etcd(&bed)?;
-        let apply = bed.weigh("apply")?.1;
+        let apply = bed.weigh("apply")?.megabytes;
         let writer = Writer::new(&bed, bed.lab.host(0), Duration::from_secs(30))?;
         let megabyte = "AAAA".repeat(1_000_000 / 3);
         bed.lab.in_hub(|| (0..LARGE_MB).try_for_each(|_| writer.put(&megabyte)))??;
-        let backup = bed.weigh("backup --out large.db")?.1;
-        let large = [apply, backup, bed.weigh("restore large.db --yes")?.1];
+        let backup = bed.weigh("backup --out large.db")?.megabytes;
+        let large = [apply, backup, bed.weigh("restore large.db --yes")?.megabytes];
         for ((_, samples), peak) in peaks.iter_mut().zip(small.into_iter().chain(large)) {
             samples.push(peak);
         }
     }
-    heading("The controller's peak memory, 3 members", "MB");
+    heading("The controller's peak memory", "MB");
     peaks.iter().for_each(|(name, samples)| row(name, samples, Target::Under(100.0)));
     Ok(())
 }
