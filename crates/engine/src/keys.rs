@@ -29,6 +29,7 @@ impl Keys {
         if !tls.enabled {
             return Ok(keys);
         }
+        keys.facts.key_exposed = keys.folder.exposes_ca_key();
         let published = keys.folder.read_ca_cert()?;
         if let Some(pem) = &published {
             keys.facts.published = bundle(pem, &tls.dir.join("ca.pem"))?;

@@ -49,6 +49,11 @@ impl Folder {
         Ok(read(&self.key_path(CA))?.map(KeyPem::new))
     }
 
+    /// Whether every account may read the CA's key, as after a careless copy.
+    pub fn exposes_ca_key(&self) -> bool {
+        fs::metadata(self.key_path(CA)).is_ok_and(|it| it.permissions().mode() & 0o004 != 0)
+    }
+
     /// `None` unless both files are there.
     pub fn read_pair(&self, name: &str) -> Result<Option<Pair>> {
         check_name(name)?;

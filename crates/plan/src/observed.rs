@@ -259,6 +259,8 @@ pub struct Controller {
     pub ca: Option<Authority>,
     /// Why we cannot sign with `ca`, if we cannot.
     pub key_missing: Option<String>,
+    /// Every account may read `ca-key.pem` in `tls.dir`.
+    pub key_exposed: bool,
     /// The CAs of `tls.trust`.
     pub also_trusted: Vec<Authority>,
     /// What `ca.pem` in `tls.dir` holds.

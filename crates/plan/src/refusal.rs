@@ -38,7 +38,7 @@ pub enum Refusal {
     ProtectedAndEmpty,
     #[error("the inventory says `protect: true`")]
     Protected,
-    #[error("no host holds a cluster")]
+    #[error("no host holds a cluster of ours")]
     NoCluster,
     #[error("every member has lost its data")]
     AllDataLost,
@@ -157,7 +157,7 @@ impl Refusal {
                     .into()
             }
             Self::Protected => "if this cluster really should go, set `protect: false`".into(),
-            Self::NoCluster => "run `apply` to build it".into(),
+            Self::NoCluster => "run `apply` to build one, or `apply --adopt` to take one over".into(),
             Self::AllDataLost => {
                 "run `restore FILE` with a snapshot, or `reset` to start again empty".into()
             }

@@ -1,5 +1,8 @@
 //! Each layout is imported, adopted, upgraded and reset, under a writer with the old certificate.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+
 use super::*;
 
 /// `adopt` runs the adoption. Returns the report of the reset.
@@ -82,6 +85,8 @@ fn layout_b_gets_new_certificates_from_its_old_ca() -> Result<()> {
     world.host(0).sh(&format!("cp {shared}/ca.pem /etc/kubernetes/pki/ca.crt"))?;
     let reset = live_through(&world, "/opt/etcd", || {
         world.apply("--adopt --allow cutoff");
+        std::fs::set_permissions(world.path("pki/lab/ca-key.pem"), Permissions::from_mode(0o644))?;
+        tells(&world.run("doctor").exits(0), &["others on this machine can read", "chmod 600"]);
         world.bare_etcdctl(
             "--cacert=pki/lab/ca.pem --cert=pki/lab/admin.pem --key=pki/lab/admin-key.pem put a b",
         )
@@ -153,7 +158,7 @@ fn kubesprays_adoption_survives_a_kill_at_each_member() -> Result<()> {
         assert!(world.kill_after(command, |step| step.ends_with("/take-over")).is_some());
         world.run(command).exits(0);
         world.run("plan --check").exits(0);
-        world.run("doctor").exits(0).says("/etc/ssl/etcd").never_says("fix: delete it");
+        tells(&world.run("doctor").exits(0), &["/etc/ssl/etcd", "unless clients or jobs use it"]);
         Ok(())
     })?;
     assert_clean(&world, reset);

@@ -25,7 +25,7 @@ pub fn fenced(language: &str, lines: &[String]) -> String {
 
 pub fn prose(text: &str) -> String {
     let word = |word: &str| {
-        let bare = word.trim_end_matches([',', ';', ':', '.', ')']);
+        let bare = word.trim_end_matches([',', ';', ':', '.', '?', ')']);
         let core = bare.trim_start_matches('(');
         let (before, after) = (&bare[..bare.len() - core.len()], &word[bare.len()..]);
         let is_word = core.chars().all(|it| it.is_ascii_alphanumeric() || "-'".contains(it));

@@ -150,7 +150,7 @@ fn differing(these: &Flags, those: &Flags) -> String {
         })
     };
     let flags = these.0.iter().filter(|(name, value)| !is_certificate(name) && !agree(name, value));
-    flags.map(|(name, value)| format!("{name}={value}\n")).collect()
+    flags.map(|(name, value)| format!(" {name}={value}\n")).collect()
 }
 
 /// Asks before a certificate of the old installation's gives way to one with fewer names.

@@ -173,8 +173,10 @@ impl Sample<'_> {
         remark(RemarkKind::LeftOut, list(&old.directives).map(|it| format!("the unit's {it}")));
         let timers = list(old.estate.timers.iter().map(|timer| &timer.name));
         let timers = timers.map(|timers| match old.schedule {
-            Some(_) => format!("what {timers} runs; `backup` takes snapshots on its schedule"),
-            None => format!("what {timers} runs; `backup` can take snapshots in its place"),
+            Some(_) => {
+                format!("what {timers} runs; the key `backup` takes snapshots on its schedule")
+            }
+            None => format!("what {timers} runs; the key `backup` can take snapshots in its place"),
         });
         remark(RemarkKind::LeftOut, timers);
         let others = format!(

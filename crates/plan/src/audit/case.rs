@@ -120,7 +120,9 @@ impl<'a> Case<'a> {
         match self.was_adopted {
             true => (
                 Severity::Note,
-                Fate::Kept("keep it if clients or jobs use it, or if it holds the CA's key".into()),
+                Fate::Kept(
+                    "delete it, unless clients or jobs use it or it holds a CA's key".into(),
+                ),
             ),
             false => (Severity::Warning, Fate::Cleared("delete it".into())),
         }

@@ -82,12 +82,12 @@ pub fn judge(
         let mut case = Case::new(cluster, seen, (id, member, host), scene, purpose);
         // Whatever stays protects the files that it uses, so the order matters.
         etcds::judge(&mut case);
-        units::judge(&mut case);
-        // To call its files leftovers would invite deleting a cluster that is in use.
+        // To call its files and jobs leftovers would invite deleting a cluster that is in use.
         if !case.adoptable {
+            units::judge(&mut case);
             files::judge(&mut case);
+            units::judge_cron(&mut case);
         }
-        units::judge_cron(&mut case);
         shell::judge(&mut case);
         audit.findings.append(&mut case.findings);
         audit.cleanups.insert(id.clone(), case.cleanup);

@@ -25,7 +25,12 @@ pub(super) fn check(case: &Case) -> Vec<Found> {
         found.extend(member_expiry(case, site.id, all));
         found
     });
-    authority(case).into_iter().chain(members).chain(clients(case)).collect()
+    authority(case)
+        .into_iter()
+        .chain(exposed_key(case))
+        .chain(members)
+        .chain(clients(case))
+        .collect()
 }
 
 fn faults(case: &Case, site: Site, current: &Current, all: &Certificates) -> Vec<Found> {
@@ -186,6 +191,14 @@ fn authority(case: &Case) -> Option<Found> {
     };
     let found = expiry(case, None, "the cluster's CA", (ca.not_after, renewal_margin(case)), fix)?;
     Some(found.affecting(case.everyone()))
+}
+
+fn exposed_key(case: &Case) -> Option<Found> {
+    case.seen.controller.key_exposed.then(|| {
+        let key = case.cluster.tls.dir.join("ca-key.pem");
+        let message = format!("others on this machine can read {}", key.display());
+        Found::new(Code::CertInvalid, Severity::Warning, None, message, "run `chmod 600` on it")
+    })
 }
 
 fn clients(case: &Case) -> Vec<Found> {

@@ -44,6 +44,7 @@ impl Keys {
         let known = || ca.iter().chain(&self.published);
         Controller {
             key_missing: signer.is_none().then(|| "ca-key.pem is missing".to_owned()),
+            key_exposed: false,
             also_trusted: self.also_trusted.clone(),
             published: self.published.clone(),
             admin: self.admin.as_ref().map(|admin| admin.leaf("root", known())),

@@ -58,7 +58,9 @@ async fn online(context: &Context, flags: &Plan) -> Result<PlanDocument, Failure
             Some(out) => {
                 let saved = SavedPlan::new(context, &session, &plan, planning).await?;
                 saved.write(&context.plan_file(out))?;
-                context.terminal.note(&format!("saved; `apply --plan {}` runs it", out.display()));
+                let with = context.fleet_name().map_or("", |_| ", with the same -f,");
+                let out = out.display();
+                context.terminal.note(&format!("saved; `apply --plan {out}`{with} runs it"));
             }
             None => check_local_source(context, &cluster, &plan).await?,
         }

@@ -80,7 +80,11 @@ impl SavedPlan {
         let read = File::open(path).and_then(|it| it.take(LARGEST_FILE).read_to_end(&mut bytes));
         read.map_err(|cause| {
             let message = format!("cannot read the saved plan {}: {cause}", path.display());
-            Failure::bad_input(message, "name a file that `plan --out` wrote")
+            let hint = match path.is_dir() {
+                true => "for a folder of plans, give the same -f as to `plan`",
+                false => "name a file that `plan --out` wrote",
+            };
+            Failure::bad_input(message, hint)
         })?;
         Self::parse(&String::from_utf8_lossy(&bytes)).map_err(|error| {
             let hint = match error {
