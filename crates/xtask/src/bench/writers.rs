@@ -12,8 +12,9 @@ use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig};
 use super::bed::{Bed, PKI, endpoint};
 
 const PACE: Duration = Duration::from_millis(10);
-/// A write that meets a change of leader may be dropped without an answer.
-const PATIENCE: Duration = Duration::from_millis(100);
+/// A write that meets a change of leader may be dropped without an answer, and the wait for it
+/// counts as a stall.
+const PATIENCE: Duration = Duration::from_millis(50);
 
 pub struct Writer {
     agent: ureq::Agent,
