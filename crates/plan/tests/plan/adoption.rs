@@ -63,7 +63,7 @@ impl Stranger {
     }
 
     #[track_caller]
-    fn is_refused(mut self, words: &str) {
+    fn assert_refused(mut self, words: &str) {
         let refusal = self.plan().unwrap_err();
         assert!(refusal.contains(words), "{refusal}");
     }
@@ -92,7 +92,7 @@ fn the_snapshot_comes_first_and_nothing_but_a_take_over_disturbs_a_member() {
 #[test]
 fn the_inventory_has_to_describe_the_cluster_that_runs() {
     let refused =
-        |edit: fn(&mut Cluster), words| Stranger::new().with_inventory(edit).is_refused(words);
+        |edit: fn(&mut Cluster), words| Stranger::new().with_inventory(edit).assert_refused(words);
     refused(|it| it.etcd.version = "3.6.5".parse().unwrap(), "set `etcd.version: 3.5.32`");
     refused(|it| it.etcd.peer_port = 2390, "known to its peers as http://192.0.2.1:2380");
     refused(|it| it.tls.enabled = true, "set `tls.enabled: false`");
@@ -104,19 +104,19 @@ fn the_inventory_has_to_describe_the_cluster_that_runs() {
 
     let mut stranger = Stranger::new().with_inventory(|it| drop(it.members.pop()));
     stranger.seen.hosts.pop_last();
-    stranger.is_refused("a member that the inventory lacks: m3");
+    stranger.assert_refused("a member that the inventory lacks: m3");
 }
 
 #[test]
-fn what_could_not_be_put_back_or_carried_over_is_refused() {
-    Stranger::new().with_flag("force-new-cluster", "True").is_refused("would evict the others");
+fn what_could_not_be_put_back_or_carried_over_assert_refused() {
+    Stranger::new().with_flag("force-new-cluster", "True").assert_refused("would evict the others");
     let mixed = Stranger::new().with_flag("listen-client-urls", "https://192.0.2.2:2379");
-    mixed.is_refused("TLS on one of its two ports");
+    mixed.assert_refused("TLS on one of its two ports");
 
     let refused = |change: fn(&mut Stranger), words| {
         let mut stranger = Stranger::new();
         change(&mut stranger);
-        stranger.is_refused(words);
+        stranger.assert_refused(words);
     };
     refused(|it| it.old("m3").estate.version = "3.3.25".parse().ok(), "upgrade it to 3.4");
     refused(|it| it.old("m3").locks_us_out = true, "auth disable");
@@ -133,7 +133,7 @@ fn a_database_beyond_the_inventorys_quota_would_stop_all_writes() {
     let mut stranger = Stranger::new().with_flag("quota-backend-bytes", "8589934592");
     let Api::Answered(report) = &mut stranger.host("m2").pulse.api else { panic!() };
     report.db_size = 3 << 30;
-    stranger.is_refused("add `quota-backend-bytes: 8589934592`");
+    stranger.assert_refused("add `quota-backend-bytes: 8589934592`");
 }
 
 #[test]
@@ -171,5 +171,7 @@ fn a_run_that_died_between_two_units_goes_on_from_the_record() {
     assert!(matches!(&step.action, Action::TakeOver(it) if it.estate.files == estate.files));
     assert!(plan.steps.iter().all(|step| !matches!(step.action, Action::Start { .. })));
 
-    stranger.with_inventory(|it| it.etcd.peer_port = 2390).is_refused("m1 is known to its peers");
+    stranger
+        .with_inventory(|it| it.etcd.peer_port = 2390)
+        .assert_refused("m1 is known to its peers");
 }
