@@ -63,7 +63,7 @@ fn layout_a_keeps_its_certificates_for_want_of_the_key() -> Result<()> {
         world.apply("--adopt --allow cutoff");
         let host = world.host(2);
         host.sh("cmp /opt/kubernetes/ssl/server.pem /etc/etcdctl-provision/etcd/tls/server.pem")?;
-        assert!(host.exists(&format!("{KEPT}/opt/kubernetes/cfg/etcd"))?);
+        assert!(host.exists(format!("{KEPT}/opt/kubernetes/cfg/etcd"))?);
         assert!(!host.exists("/usr/lib/systemd/system/etcd.service")?);
         tells(&world.run("certs rotate-ca").exits(4), &["also signs for Kubernetes"]);
         world.run("certs renew").exits(4).says("ca-key.pem");
@@ -93,7 +93,7 @@ fn layout_b_gets_new_certificates_from_its_old_ca() -> Result<()> {
         .exits(0);
         // The unit that was shadowed would found a cluster of its own once ours is gone.
         for unit in ["/etc/systemd/system/etcd.service", "/usr/lib/systemd/system/etcd.service"] {
-            assert!(world.host(0).exists(&format!("{KEPT}{unit}"))?);
+            assert!(world.host(0).exists(format!("{KEPT}{unit}"))?);
         }
         Ok(())
     })?;
@@ -130,7 +130,7 @@ fn kubekeys_timer_gives_way_to_ours_by_a_saved_plan() -> Result<()> {
         let host = world.host(1);
         host.sh("! systemctl is-active backup-etcd.timer && systemctl start etcd-backup.service")?;
         host.sh("ls /var/backups/etcd/*.db && test -L /usr/local/bin/etcdctl")?;
-        assert!(host.exists(&format!("{KEPT}/etc/etcd.env"))? && !host.exists("/etc/etcd.env")?);
+        assert!(host.exists(format!("{KEPT}/etc/etcd.env"))? && !host.exists("/etc/etcd.env")?);
         Ok(())
     })?;
     assert_clean(&world, reset);

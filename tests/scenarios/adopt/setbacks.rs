@@ -41,11 +41,12 @@ fn a_member_that_fails_under_our_unit_is_put_back() -> Result<()> {
     world.write("stall.yaml", &playbook.to_string());
     world.edit(|it| it["playbooks"] = json!(["stall.yaml"]));
     let mut apply = world.spawn("apply --adopt --allow downtime");
-    wait_until("the switch has begun", DEADLINE, || {
+    let begun = wait_until("the switch has begun", DEADLINE, || {
         Ok(world.host(0).exists("/cut")?.then_some(()))
-    })?;
-    apply.kill()?;
+    });
+    apply.kill().unwrap();
     apply.wait()?;
+    begun?;
     world.host(0).power_off()?;
     world.host(0).power_on()?;
     assert!(!world.host(0).exists("/etc/etcd.env")?);
@@ -95,7 +96,7 @@ fn a_unit_of_another_name_with_a_configuration_file_is_found_and_adopted() -> Re
     host.copy_in(release.dir.join("etcd"), "/srv/bin/etcd")?;
     host.write(
         "/srv/etcd.yml",
-        &format!(
+        format!(
             "name: pg1\nsnapshot-count: 777\nlisten-client-urls: http://0.0.0.0:2479\n\
              advertise-client-urls: http://{address}:2479\nlisten-peer-urls: http://0.0.0.0:2480\n\
              initial-advertise-peer-urls: http://{address}:2480\n"

@@ -66,7 +66,7 @@ see_unit() {
 see_timers() {
     for dir in $unit_dirs; do
         for timer in "$dir"/*.timer; do
-            [ -f "$timer" ] && ! grep -q 'Written by etcdctl-provision' "$timer" || continue
+            if [ ! -f "$timer" ] || grep -q 'Written by etcdctl-provision' "$timer"; then continue; fi
             case ${timer##*/} in
             # A template is no unit that could be stopped.
             *@.timer) continue ;;
