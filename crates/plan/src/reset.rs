@@ -24,7 +24,7 @@ pub fn plan(inputs: Inputs, reset: Reset) -> Result<Plan, Refusal> {
             false => plan,
             true => Err(Refusal::NotNow {
                 what: "a purge".into(),
-                obstacle: "an adoption has begun, and the old cluster still needs its files".into(),
+                obstacle: "the old cluster of an unfinished adoption still needs its files".into(),
                 hint: "run `reset` without --purge first, which takes the adoption back",
             }),
         };

@@ -25,7 +25,7 @@ start_member() {
             chown -hR etcd: -- "$folder"
         fi
     done
-    systemctl restart -- "$unit"
+    systemctl restart -- "$unit" || fail "systemd cannot start $unit"
 }
 
 mark() {
