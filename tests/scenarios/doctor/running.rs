@@ -38,8 +38,11 @@ fn faults_of_the_network_and_of_certificates() -> Result<()> {
     world.set_setting("snapshot-count", json!(5000));
     world.untouched_by(|| world.run("apply").exits(4).says("--waive peer-unreachable"));
     world.edit(|it| it["etcd"]["settings"] = json!({}));
-    // A member goes on writing to a connection that was cut, until it starts afresh.
-    host.sh(&format!("{KILL}; systemctl start etcd"))?;
+    // Both ends hold on to a connection that was cut until they start afresh: the end of one may
+    // never reach the other, as its FIN queues behind data that nobody acknowledges.
+    for script in [KILL, "systemctl start etcd"] {
+        [world.host(0), host].into_iter().try_for_each(|end| end.sh(script).map(drop))?;
+    }
     wait_until("etcd has worked around the link", DEADLINE, || {
         let status = world.run("status --format json").json();
         let alone = status["problems"] == json!(["etcd1 has no connection to etcd2"]);
