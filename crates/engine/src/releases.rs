@@ -40,9 +40,12 @@ impl Binaries {
 
     pub(crate) fn find(&self, install: &Install) -> Result<Binary, Failure> {
         match &install.source {
-            BinarySource::Local { file, sha256, size } => {
-                Ok(Binary { path: file.clone(), size: *size, sha256: sha256.clone(), cksum: None })
-            }
+            BinarySource::Local { file, sha256, size } => Ok(Binary {
+                path: file.clone(),
+                size: *size,
+                sha256: sha256.clone(),
+                examined: None,
+            }),
             BinarySource::Release(tool) => {
                 let binary =
                     self.0.get(&install.arch).and_then(|release| release.binaries.get(tool));

@@ -7,9 +7,9 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use provision_spec::{Line, Version};
-use sha2::{Digest, Sha256};
 
 use crate::SnapshotInfo;
+use crate::hash::Hasher;
 use crate::snapshot::Verifier;
 
 const MAGIC: u32 = 0xED0C_DAED;
@@ -88,12 +88,12 @@ pub fn inspect(path: &Path) -> Result<Database> {
 
 /// The size and SHA-256 of any file.
 pub fn checksum(file: &File) -> io::Result<SnapshotInfo> {
-    let (mut hash, mut size) = (Sha256::new(), 0);
+    let (mut hash, mut size) = (Hasher::default(), 0);
     each_chunk(file, |chunk| {
         hash.update(chunk);
         size += chunk.len() as u64;
     })?;
-    Ok(SnapshotInfo { size, sha256: hex::encode(hash.finalize()) })
+    Ok(SnapshotInfo { size, sha256: hash.hex() })
 }
 
 fn verified(file: &File) -> Result<SnapshotInfo> {

@@ -6,6 +6,7 @@ mod client;
 mod connection;
 pub mod database;
 mod error;
+mod hash;
 mod proto;
 pub mod release;
 mod snapshot;

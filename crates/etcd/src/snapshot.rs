@@ -1,7 +1,6 @@
 //! Checks a snapshot as it passes: it is the database, then the SHA-256 of the database.
 
-use sha2::{Digest, Sha256};
-
+use crate::hash::Hasher;
 use crate::proto::SnapshotResponse;
 use crate::{Error, ErrorKind, SnapshotInfo};
 
@@ -9,7 +8,7 @@ const HASH_SIZE: usize = 32;
 
 #[derive(Default)]
 pub(crate) struct Verifier {
-    hasher: Sha256,
+    hasher: Hasher,
     /// The last bytes seen, kept out of the hasher because they may be the trailing hash.
     tail: Vec<u8>,
     size: u64,
@@ -33,17 +32,19 @@ impl Verifier {
     }
 
     pub fn finish(mut self) -> Result<SnapshotInfo, Error> {
-        if self.hasher.clone().finalize().as_slice() != self.tail {
+        if self.hasher.hex() != hex::encode(&self.tail) {
             let message = format!("the snapshot's {} bytes do not end in their hash", self.size);
             return Err(Error::new(ErrorKind::Other, message));
         }
         self.hasher.update(&self.tail);
-        Ok(SnapshotInfo { size: self.size, sha256: hex::encode(self.hasher.finalize()) })
+        Ok(SnapshotInfo { size: self.size, sha256: self.hasher.hex() })
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use sha2::{Digest, Sha256};
+
     use super::*;
 
     fn verify(file: &[u8], part_size: usize) -> Result<SnapshotInfo, Error> {

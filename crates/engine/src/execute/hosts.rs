@@ -38,8 +38,8 @@ impl Task<'_> {
         if install.original {
             script.call("save_original", &[path, &original(self.cluster(), path)]);
         }
-        match binary.cksum {
-            Some(cksum) => script.call("receive_quickly", &[path, &cksum, &binary.size]),
+        match binary.examined {
+            Some(known) => script.call("receive_quickly", &[path, &known.cksum, &binary.size]),
             None => script.call("receive", &[path, &binary.sha256, &binary.size]),
         };
         if let BinarySource::Release(tool) = install.source {
@@ -52,8 +52,7 @@ impl Task<'_> {
         let (owner, mode) = owner_and_mode(&install.attrs);
         script.call("commit", &[path, &owner, &mode]);
         script.call("stamp_binary", &[path, &sha256(path.as_str()), &binary.sha256]);
-        let file =
-            binary.open().await.map_err(|cause| Failure::local("read", &binary.path, &cause))?;
+        let file = binary.open().map_err(|cause| Failure::local("read", &binary.path, &cause))?;
         self.feed(&script, Appetite::Steady, file, binary.size).await
     }
 

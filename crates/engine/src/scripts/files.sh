@@ -57,7 +57,7 @@ receive() {
     [ "$sum" = "$2  -" ] || fail "$1 did not arrive intact"
 }
 
-# The same with the CRC $2, for a sender that checks the SHA-256 as it sends. SSH guards the way
+# The same with the CRC $2, for a sender that has checked the SHA-256 itself. SSH guards the way
 # here, so what is left to catch is an accident, and sha256sum would take longer than the upload.
 receive_quickly() {
     stage "$1"

@@ -7,10 +7,11 @@ use std::{panic, thread};
 
 use memchr::memmem::Finder;
 use provision_spec::{Arch, Tool};
-use sha2::{Digest, Sha256};
 
 use super::cksum::Cksum;
-use super::{Binary, Release, ReleaseError, Request, Result, each_chunk};
+use super::reader::Stamp;
+use super::{Binary, Examined, Release, ReleaseError, Request, Result, each_chunk};
+use crate::hash::Hasher;
 
 const ELF_HEADER_SIZE: u64 = 64;
 
@@ -41,6 +42,7 @@ pub(super) fn examine(dir: &Path, request: &Request, origin: &str) -> Result<Rel
 fn scan(tool: Tool, path: PathBuf, request: &Request, origin: &str) -> Result<Binary> {
     let origin = origin.to_owned();
     let mut file = File::open(&path).map_err(ReleaseError::unreadable(&path))?;
+    let stamp = Stamp::of(&file).map_err(ReleaseError::unreadable(&path))?;
     let mut header = Vec::new();
     let read = file.by_ref().take(ELF_HEADER_SIZE).read_to_end(&mut header);
     read.map_err(ReleaseError::unreadable(&path))?;
@@ -53,7 +55,7 @@ fn scan(tool: Tool, path: PathBuf, request: &Request, origin: &str) -> Result<Bi
 
     let version = request.version.to_string();
     let mut search = Search::new(&version);
-    let (mut hasher, mut cksum, mut size) = (Sha256::new(), Cksum::new(), 0);
+    let (mut hasher, mut cksum, mut size) = (Hasher::default(), Cksum::new(), 0);
     each_chunk(header.as_slice().chain(file), ReleaseError::unreadable(&path), |chunk| {
         hasher.update(chunk);
         cksum.update(chunk);
@@ -64,7 +66,8 @@ fn scan(tool: Tool, path: PathBuf, request: &Request, origin: &str) -> Result<Bi
     if !search.found {
         return Err(ReleaseError::WrongVersion { origin, tool, wanted: request.version });
     }
-    Ok(Binary { path, size, sha256: hex::encode(hasher.finalize()), cksum: Some(cksum.finish()) })
+    let examined = Some(Examined { cksum: cksum.finish(), stamp });
+    Ok(Binary { path, size, sha256: hasher.hex(), examined })
 }
 
 /// Finds a text in a stream, also where it spans chunks.

@@ -11,11 +11,11 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::Uri;
 use percent_encoding::percent_decode_str;
-use sha2::{Digest, Sha256};
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body, Proxy};
 
 use super::{LARGEST_FILE, ReleaseError, Request, Result, Source, each_chunk, parse_sum};
+use crate::hash::{Hasher, sha256};
 
 pub(super) const DOWNLOAD_DEADLINE: Duration = Duration::from_secs(30 * 60);
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
@@ -69,7 +69,7 @@ impl Url {
     }
 
     pub fn cache_key(&self) -> String {
-        hex::encode(Sha256::digest(self.target()))
+        sha256(self.target())
     }
 
     fn target(&self) -> String {
@@ -159,7 +159,7 @@ impl<'a> Downloader<'a> {
         let body = self.get(self.url)?;
         let total = body.content_length();
         let mut file = tempfile::tempfile_in(dir).map_err(ReleaseError::cache(dir))?;
-        let (mut hasher, mut done) = (Sha256::new(), 0);
+        let (mut hasher, mut done) = (Hasher::default(), 0);
         let reader = body.into_with_config().limit(LARGEST_FILE).reader();
         let broke = |cause: std::io::Error| failure(self.url, cause.into());
         each_chunk(reader, broke, |chunk| {
@@ -169,7 +169,7 @@ impl<'a> Downloader<'a> {
             file.write_all(chunk).map_err(ReleaseError::cache(dir))
         })?;
         file.rewind().map_err(ReleaseError::cache(dir))?;
-        Ok((file, hex::encode(hasher.finalize())))
+        Ok((file, hasher.hex()))
     }
 
     fn get(&self, url: &Url) -> Result<Body> {

@@ -18,11 +18,12 @@ use std::{env, fmt};
 
 use provision_spec::release::{DEFAULT_BASE, tarball_name};
 use provision_spec::{Arch, Tool, Version};
-use sha2::{Digest, Sha256};
 
 use self::cache::Entry;
 use self::download::{Downloader, Url};
 pub use self::error::ReleaseError;
+use self::reader::Stamp;
+use crate::hash::Hasher;
 
 /// Replaces the base URL of upstream's releases.
 const MIRROR_VARIABLE: &str = "ETCDCTL_PROVISION_MIRROR";
@@ -71,8 +72,15 @@ pub struct Binary {
     pub path: PathBuf,
     pub size: u64,
     pub sha256: String,
-    /// What `cksum` prints for the same bytes, if they were examined here.
-    pub cksum: Option<u32>,
+    pub examined: Option<Examined>,
+}
+
+/// What is known of a binary that was hashed here.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Examined {
+    /// What `cksum` prints for the same bytes.
+    pub cksum: u32,
+    stamp: Stamp,
 }
 
 /// Our folder under `$XDG_CACHE_HOME`, else `~/.cache`, else `.cache` in the working directory.
@@ -129,7 +137,7 @@ fn from_tarball(request: &Request, path: &Path, pin: Option<&str>) -> Result<Rel
             return Err(io::Error::other("it is neither a folder nor a regular file"));
         }
         let mut file = File::open(path)?;
-        let mut hasher = Sha256::new();
+        let mut hasher = Hasher::default();
         each_chunk(
             &mut file,
             |cause| cause,
@@ -139,7 +147,7 @@ fn from_tarball(request: &Request, path: &Path, pin: Option<&str>) -> Result<Rel
             },
         )?;
         file.rewind()?;
-        Ok((file, hex::encode(hasher.finalize())))
+        Ok((file, hasher.hex()))
     };
     let (file, actual) = read().map_err(ReleaseError::unreadable(path))?;
     if let Some(pin) = pin {

@@ -1,28 +1,66 @@
 //! Reads a binary again, and proves that it is still the one that was examined.
 
+use std::fs::File;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use sha2::{Digest, Sha256};
-use tokio::fs::File;
 use tokio::io::{AsyncRead, ReadBuf};
 
 use super::Binary;
+use crate::hash::Hasher;
+
+/// A write moves a file's time of change, and no program can set that back. The time moves in
+/// ticks, so a write in the tick of the one before it is left to the host's CRC.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Stamp {
+    inode: (u64, u64),
+    size: u64,
+    changed: (i64, i64),
+}
+
+impl Stamp {
+    pub fn of(file: &File) -> io::Result<Self> {
+        let it = file.metadata()?;
+        let changed = (it.ctime(), it.ctime_nsec());
+        Ok(Self { inode: (it.dev(), it.ino()), size: it.size(), changed })
+    }
+}
+
+enum Proof {
+    /// Nothing has touched the file since it was hashed, which saves a hash for every host.
+    Untouched(File, Stamp),
+    Hash(Box<Hasher>),
+}
 
 impl Binary {
-    /// Gives an error in place of the last bytes, unless the whole has the binary's SHA-256.
-    pub async fn open(&self) -> io::Result<impl AsyncRead + Unpin + Send + use<>> {
-        let file = File::open(&self.path).await?;
-        Ok(Reader { file, hasher: Sha256::new(), read: 0, binary: self.clone() })
+    /// Gives an error in place of the last bytes, unless the whole is what was hashed.
+    pub fn open(&self) -> io::Result<impl AsyncRead + Unpin + Send + use<>> {
+        let file = File::open(&self.path)?;
+        let stamp = Stamp::of(&file)?;
+        let proof = match self.examined.is_some_and(|then| then.stamp == stamp) {
+            true => Proof::Untouched(file.try_clone()?, stamp),
+            false => Proof::Hash(Box::default()),
+        };
+        Ok(Reader { file: file.into(), proof, read: 0, binary: self.clone() })
     }
 }
 
 struct Reader {
-    file: File,
-    hasher: Sha256,
+    file: tokio::fs::File,
+    proof: Proof,
     read: u64,
     binary: Binary,
+}
+
+impl Reader {
+    fn was_the_same(&self) -> bool {
+        match &self.proof {
+            Proof::Untouched(file, then) => Stamp::of(file).is_ok_and(|now| now == *then),
+            Proof::Hash(hasher) => hasher.hex() == self.binary.sha256,
+        }
+    }
 }
 
 impl AsyncRead for Reader {
@@ -34,12 +72,14 @@ impl AsyncRead for Reader {
         let before = buffer.filled().len();
         ready!(Pin::new(&mut self.file).poll_read(cx, buffer))?;
         let new = &buffer.filled()[before..];
-        self.hasher.update(new);
+        if let Proof::Hash(hasher) = &mut self.proof {
+            hasher.update(new);
+        }
         self.read += new.len() as u64;
-        let Binary { path, size, sha256, .. } = &self.binary;
-        if self.read >= *size && hex::encode(self.hasher.clone().finalize()) != *sha256 {
+        if self.read >= self.binary.size && !self.was_the_same() {
             buffer.set_filled(before);
-            let message = format!("{} has changed since it was checked", path.display());
+            let path = self.binary.path.display();
+            let message = format!("{path} has changed since it was checked");
             return Poll::Ready(Err(io::Error::other(message)));
         }
         Poll::Ready(Ok(()))
@@ -48,20 +88,54 @@ impl AsyncRead for Reader {
 
 #[cfg(test)]
 mod tests {
+    use std::time::{Duration, Instant};
+
+    use tempfile::NamedTempFile;
     use tokio::io::AsyncReadExt;
 
     use super::*;
+    use crate::hash::sha256;
+    use crate::release::Examined;
+
+    fn examined() -> (NamedTempFile, Binary) {
+        let file = NamedTempFile::new().unwrap();
+        std::fs::write(&file, "sound").unwrap();
+        let examined = Some(Examined { cksum: 0, stamp: Stamp::of(file.as_file()).unwrap() });
+        let path = file.path().into();
+        (file, Binary { path, size: 5, sha256: sha256("sound"), examined })
+    }
+
+    /// Until the clock has ticked.
+    fn rewrite(file: &NamedTempFile, content: &str) {
+        let (stamp, began) = (|| Stamp::of(file.as_file()).unwrap(), Instant::now());
+        let before = stamp();
+        while stamp() == before {
+            assert!(began.elapsed() < Duration::from_secs(10));
+            std::fs::write(file, content).unwrap();
+        }
+    }
+
+    async fn reads_whole(mut reader: impl AsyncRead + Unpin) -> bool {
+        let mut read = Vec::new();
+        let outcome = reader.read_to_end(&mut read).await;
+        assert_eq!(outcome.is_ok(), read.len() == 5);
+        outcome.is_ok()
+    }
 
     #[tokio::test]
     async fn a_binary_that_has_changed_is_never_read_to_its_end() {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        let sha256 = hex::encode(Sha256::digest("sound"));
-        let binary = Binary { path: file.path().into(), size: 5, sha256, cksum: None };
-        for (content, whole) in [("sound", true), ("found", false)] {
-            std::fs::write(&file, content).unwrap();
-            let mut read = Vec::new();
-            let outcome = binary.open().await.unwrap().read_to_end(&mut read).await;
-            assert_eq!((outcome.is_ok(), read.len() == 5), (whole, whole));
-        }
+        let (file, binary) = examined();
+        assert!(reads_whole(binary.open().unwrap()).await);
+        let open = binary.open().unwrap();
+        rewrite(&file, "found");
+        assert!(!reads_whole(open).await);
+        assert!(!reads_whole(binary.open().unwrap()).await);
+    }
+
+    #[tokio::test]
+    async fn one_that_was_only_touched_passes_by_its_hash() {
+        let (file, binary) = examined();
+        rewrite(&file, "sound");
+        assert!(reads_whole(binary.open().unwrap()).await);
     }
 }

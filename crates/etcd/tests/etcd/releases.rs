@@ -63,6 +63,10 @@ fn from_web(web: &Web, cache: &TempDir) -> Request {
     request(Source::Url(format!("http://{}/v3.5.30/{NAME}", web.address)), cache.path())
 }
 
+fn contents(release: &Release) -> Vec<(&Path, &str)> {
+    release.binaries.values().map(|it| (it.path.as_path(), it.sha256.as_str())).collect()
+}
+
 #[test]
 fn real_binaries_pass_as_their_own_version_and_architecture_only() {
     let cache = TempDir::new().unwrap();
@@ -103,12 +107,13 @@ fn runs_at_once_download_once_and_damage_is_repaired() {
     let left_by_a_kill = format!("{}.partial", etcd.parent().unwrap().display());
     fs::create_dir_all(Path::new(&left_by_a_kill).join("etcd")).unwrap();
     let last = Cell::new((0, None));
-    assert_eq!(fetch(&request, &|done, total| last.set((done, total))).unwrap(), releases[0]);
+    let repaired = fetch(&request, &|done, total| last.set((done, total))).unwrap();
+    assert_eq!(contents(&repaired), contents(&releases[0]));
     let size = tarball().len() as u64;
     assert_eq!((last.get(), fs::read(etcd).unwrap()), ((size, Some(size)), ELF.to_vec()));
 
     fs::remove_file(etcd.with_file_name("etcdctl")).unwrap();
-    assert_eq!(get(&request).unwrap(), releases[0]);
+    assert_eq!(contents(&get(&request).unwrap()), contents(&releases[0]));
     assert_eq!(web.seen(NAME), 3);
 }
 
