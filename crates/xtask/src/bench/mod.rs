@@ -39,7 +39,7 @@ pub struct Flags {
     /// Time this program, in place of a release build
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,
-    /// Also print the timeline of the product's median run, in install and idle
+    /// Also print the timeline of the product's median run in install and idle, and of the worst stall
     #[arg(long)]
     timeline: bool,
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, anyhow};
 use provision_lab::Host;
@@ -43,6 +43,17 @@ impl Writer {
         Ok(())
     }
 
+    /// A process's first TLS handshake takes longer than any stall, and is not the cluster's doing.
+    fn connect(&self) -> Result<()> {
+        let deadline = Instant::now() + Duration::from_secs(30);
+        loop {
+            match self.put("") {
+                Err(_) if Instant::now() < deadline => thread::sleep(PACE),
+                outcome => return outcome,
+            }
+        }
+    }
+
     fn acknowledgements(&self, stop: &AtomicBool) -> Vec<Instant> {
         let mut times = Vec::new();
         while !stop.load(SeqCst) {
@@ -53,10 +64,17 @@ impl Writer {
     }
 }
 
-/// The longest time, while `work` ran, in which no member acknowledged a write.
-pub fn longest_stall(bed: &Bed, work: impl FnOnce() -> Result<()>) -> Result<Duration> {
+/// A time in which no member acknowledged a write.
+#[derive(Clone, Copy)]
+pub struct Stall {
+    pub began: SystemTime,
+    pub lasted: Duration,
+}
+
+pub fn longest_stall(bed: &Bed, work: impl FnOnce() -> Result<()>) -> Result<Stall> {
     let writers = bed.lab.hosts().iter().map(|host| Writer::new(bed, host, PATIENCE));
     let (writers, stop) = (writers.collect::<Result<Vec<_>>>()?, &AtomicBool::new(false));
+    bed.lab.in_hub(|| writers.iter().try_for_each(Writer::connect))??;
     thread::scope(|scope| {
         let writing = writers
             .iter()
@@ -71,6 +89,8 @@ pub fn longest_stall(bed: &Bed, work: impl FnOnce() -> Result<()>) -> Result<Dur
             times.extend(thread.join().map_err(|_| anyhow!("a writer panicked"))??);
         }
         times.sort();
-        Ok(times.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or_default())
+        let gaps = times.windows(2).map(|pair| (pair[1] - pair[0], pair[0]));
+        let (lasted, from) = gaps.max().unwrap_or((Duration::ZERO, began));
+        Ok(Stall { began: SystemTime::now() - from.elapsed(), lasted })
     })
 }

@@ -1,14 +1,19 @@
 //! What clients notice of a rolling restart.
 
+use std::time::UNIX_EPOCH;
+
 use anyhow::{Result, ensure};
+use serde_json::Value;
 
 use crate::bench::Bench;
 use crate::bench::bed::Bed;
 use crate::bench::figures::{Samples, Target, heading, row};
-use crate::bench::writers::longest_stall;
+use crate::bench::writers::{Stall, longest_stall};
 
 /// etcd's default, in seconds.
 const ELECTION_TIMEOUT: f64 = 1.0;
+/// How many seconds before a stall its cause is looked for.
+const LEAD: f64 = 0.15;
 
 pub fn measure(bench: &Bench) -> Result<()> {
     let bed = Bed::running(bench, 3)?;
@@ -16,15 +21,45 @@ pub fn measure(bench: &Bench) -> Result<()> {
         bed.lab.hosts().iter().map(|host| host.sh("systemctl show -p MainPID etcd")).collect()
     };
     let (mut stalls, mut times) = (Samples::default(), Samples::default());
+    let mut all = Vec::new();
     for _ in bench.rounds(9) {
         let before = processes()?;
         let restart = || bed.run("restart", 0).map(|run| times.push(run.seconds));
-        stalls.push(longest_stall(&bed, restart)?.as_secs_f64());
+        let stall = longest_stall(&bed, restart)?;
+        stalls.push(stall.lasted.as_secs_f64());
+        all.push(stall);
         let all_new = processes()?.iter().zip(&before).all(|(now, before)| now != before);
         ensure!(all_new, "a member was not restarted");
     }
     heading("Rolling restart under a writer on each of 3 members", "seconds");
     row("restart", &times, Target::None);
     row("longest stall", &stalls, Target::Under(0.15 * ELECTION_TIMEOUT));
+    match all.iter().max_by_key(|stall| stall.lasted) {
+        Some(worst) if bench.flags.timeline => show_journals(&bed, worst),
+        _ => Ok(()),
+    }
+}
+
+/// What all members logged around a stall.
+fn show_journals(bed: &Bed, stall: &Stall) -> Result<()> {
+    let (began, lasted) = (stall.began.duration_since(UNIX_EPOCH)?.as_secs_f64(), stall.lasted);
+    let (since, until) = (began - LEAD, began + lasted.as_secs_f64());
+    let mut lines = Vec::new();
+    for host in bed.lab.hosts() {
+        let range = format!("--since=@{since:.6} --until=@{until:.6}");
+        for line in host.sh(&format!("journalctl -q -u etcd -o short-unix {range}"))?.lines() {
+            let Some((time, (_, text))) = line.split(' ').next().zip(line.split_once("]: ")) else {
+                continue;
+            };
+            let entry: Value = serde_json::from_str(text).unwrap_or_default();
+            let text = entry["msg"].as_str().unwrap_or(text).to_owned();
+            lines.push((time.parse::<f64>()? - began, host.name(), text));
+        }
+    }
+    lines.sort_by(|one, other| one.0.total_cmp(&other.0));
+    println!("\n  milliseconds since the start of a stall of {}", lasted.as_millis());
+    for (time, member, text) in lines {
+        println!("  {:>5.0}  {member}  {text}", time * 1e3);
+    }
     Ok(())
 }
