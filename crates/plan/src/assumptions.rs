@@ -90,12 +90,25 @@ impl Facts {
             (Some(then), Some(now)) if then.starts_with(DIGEST) && now.starts_with(DIGEST) => {
                 Some(format!("{name} changed"))
             }
-            (Some(then), Some(now)) => Some(format!("{name} was {then} and is {now}")),
+            (Some(then), Some(now)) => {
+                Some(format!("{name} was {} and is {}", shown(name, then), shown(name, now)))
+            }
             (None, Some(_)) => Some(format!("{name} is new")),
             (_, None) => Some(format!("{name} is gone")),
         };
         names.into_iter().filter_map(change).collect()
     }
+}
+
+/// The lifetimes of certificates are stored in seconds, and read better as an inventory has them.
+fn shown(name: &str, value: &str) -> String {
+    let seconds = value.strip_suffix('s').and_then(|number| number.parse::<u64>().ok());
+    let in_larger_unit = seconds.filter(|_| name.starts_with("tls.")).and_then(|seconds| {
+        let mut units = [(86_400, 'd'), (3600, 'h'), (60, 'm')].into_iter();
+        let (length, unit) = units.find(|(length, _)| seconds.is_multiple_of(*length))?;
+        Some(format!("{}{unit}", seconds / length))
+    });
+    in_larger_unit.unwrap_or_else(|| value.to_owned())
 }
 
 /// Starts a value that means nothing to a reader.
@@ -264,4 +277,15 @@ impl Notes<'_> {
             self.put(of(&format!("sysctl {key}")), value.trim());
         }
     }
+}
+
+#[test]
+fn a_changed_lifetime_is_told_in_the_largest_unit_that_fits() {
+    let facts = |value: &str| {
+        Facts(["tls.valid_for", "a: a setting"].map(|name| (name.into(), value.into())).into())
+    };
+    assert_eq!(
+        facts("63072000s").changes(&facts("5400s")),
+        ["tls.valid_for was 730d and is 90m", "a: a setting was 63072000s and is 5400s"]
+    );
 }

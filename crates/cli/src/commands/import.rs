@@ -87,7 +87,9 @@ fn show(context: &Context, draft: &Draft) -> Answer {
     }
 
     let mut text = Text::new();
-    for remark in &written.remarks {
+    // The inventory starts with the same remarks.
+    let on_screen = context.terminal.shows_results();
+    for remark in written.remarks.iter().filter(|_| !on_screen) {
         let tone = if remark.kind == RemarkKind::Predicted { Tone::Strong } else { Tone::Warning };
         text.paragraph(0, tone, &format!("{}: ", remark.kind.label()), &remark.message);
     }

@@ -52,9 +52,9 @@ pub fn validate(context: &Context) -> Outcome {
     context.show(&document, Text::new);
     let transport = if cluster.tls.enabled { "TLS" } else { "plain HTTP" };
     let (name, members) = (&cluster.name, count(members.len(), "member"));
-    let summary =
-        format!("{name} has {members} on etcd {}, with {transport}.", cluster.etcd.version);
-    context.conclude("Valid: ", &summary);
+    let summary = format!("{members} on etcd {}, with {transport}.", cluster.etcd.version);
+    context.conclude("Valid: ", &format!("{name} has {summary}"));
+    context.summarize(&summary);
     Ok(Answer::Yes)
 }
 

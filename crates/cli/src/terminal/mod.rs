@@ -79,6 +79,11 @@ impl Terminal {
         self.screen.write(Stream::Out, text);
     }
 
+    /// Whether results appear among the remarks, and not in a file or a pipe.
+    pub fn shows_results(&self) -> bool {
+        io::stdout().is_terminal() && io::stderr().is_terminal()
+    }
+
     /// Fails if a result did not reach stdout.
     pub fn confirm_output(&self) -> Result<(), Failure> {
         let unwritten = self.screen.unwritten.get();

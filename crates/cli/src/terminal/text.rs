@@ -34,8 +34,12 @@ impl Text {
         self
     }
 
+    /// Two in a row make one.
     pub fn blank(&mut self) -> &mut Self {
-        self.line::<&str>([])
+        match self.0.last() {
+            Some(Block::Line(spans)) if spans.is_empty() => self,
+            _ => self.line::<&str>([]),
+        }
     }
 
     /// Prose after a label. On a terminal it wraps, and like its own lines hangs under its start.
@@ -150,6 +154,12 @@ mod tests {
         let page =
             Text::new().paragraph(0, Tone::Bad, "error: ", "\x1b[2Jgone\rok").layout(None, false);
         assert_eq!(page, "error: \\u{1b}[2Jgone\\rok\n");
+    }
+
+    #[test]
+    fn parts_that_each_end_with_a_gap_leave_one_blank_line() {
+        let part = Text::new().line([(Tone::Plain, "a")]).blank().clone();
+        assert_eq!(Text::new().append(part).blank().layout(None, false), "a\n\n");
     }
 
     #[test]

@@ -62,7 +62,7 @@ impl Document {
             }
             YamlError::Message { msg, .. } if msg == INLINE_SECRET => {
                 let hint = "write `{env: VARIABLE}` or `{file: PATH}`";
-                return self.up_to(at.start).error(&at, INLINE_SECRET, hint);
+                return self.error_up_to(at.start, &at, INLINE_SECRET, hint);
             }
             YamlError::UnknownAnchor { .. } => (
                 "this alias has no anchor before it".into(),
@@ -101,17 +101,24 @@ impl Document {
         };
         // What an unknown key holds could be anything, a password included.
         match key.split_once([':', '=', ' ']) {
-            None => self.up_to(at.end).error(at, format!("unknown key `{key}`"), hint),
+            None => self.error_up_to(at.end, at, &format!("unknown key `{key}`"), &hint),
             Some((key, _)) => {
                 let cause = format!("`{key}` must be followed by a colon and a space");
-                self.up_to(at.start + key.len()).error(at, cause, "write `key: value`")
+                self.error_up_to(at.start + key.len(), at, &cause, "write `key: value`")
             }
         }
     }
 
-    /// The document without what follows `end`, so that an excerpt cannot show it.
-    fn up_to(&self, end: usize) -> Self {
-        Self { name: self.name.clone(), text: self.text.get(..end).unwrap_or_default().to_owned() }
+    /// An error whose excerpt cannot show what follows `end`.
+    fn error_up_to(&self, end: usize, at: &Span, cause: &str, hint: &str) -> Error {
+        let (shown, hidden) = self.text.split_at_checked(end).unwrap_or_default();
+        let mut error = Self { name: self.name.clone(), text: shown.into() }.error(at, cause, hint);
+        let is_cut = !matches!(hidden.lines().next().map(str::trim), None | Some("" | ":"));
+        if let Some(excerpt) = error.excerpt.as_mut().filter(|it| is_cut && !it.text.ends_with('…'))
+        {
+            excerpt.text.push('…');
+        }
+        error
     }
 
     /// Errors from the scanner come with a line and a column only.

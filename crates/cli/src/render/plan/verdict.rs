@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::StepDocument;
 use crate::render::count;
 
+// Scripts rely on the names of actions, so these do not change.
 const STARTS: &[&str] = &["start"];
 const RESTARTS: &[&str] = &["restart", "take-over", "kill-leader"];
 const STOPS: &[&str] = &["stop", "halt"];
