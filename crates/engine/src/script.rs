@@ -8,6 +8,8 @@ use provision_inventory::Cluster;
 use provision_plan::layout;
 use provision_ssh::quote;
 
+pub(crate) const STRANGERS: &str = include_str!("scripts/strangers.sh");
+
 /// It may hold private keys, and so has no `Debug`.
 #[derive(Clone)]
 pub(crate) struct Script {

@@ -36,13 +36,22 @@ impl Storage {
         Self { data_dir: member.data_dir.clone(), wal: parent.join("wal") }
     }
 
+    pub fn member(&self) -> HostPath {
+        self.data_dir.join("member")
+    }
+
     pub fn snap(&self) -> HostPath {
-        self.data_dir.join("member").join("snap")
+        self.member().join("snap")
+    }
+
+    /// Together they hold all that etcd has written. The second may lie inside the first.
+    pub fn folders(&self) -> [HostPath; 2] {
+        [self.member(), self.wal.clone()]
     }
 
     /// The WAL's folder, unless that is inside `member`.
     pub fn separate_wal(&self) -> Option<&HostPath> {
-        Some(&self.wal).filter(|wal| !wal.starts_with(&self.data_dir.join("member")))
+        Some(&self.wal).filter(|wal| !wal.starts_with(&self.member()))
     }
 }
 

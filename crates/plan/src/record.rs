@@ -205,6 +205,24 @@ pub struct Ownership {
     pub mode: u32,
 }
 
+impl Ownership {
+    pub fn etcd_may_read(&self) -> bool {
+        self.bits_for_etcd() & 0o4 != 0
+    }
+
+    pub fn etcd_may_enter(&self) -> bool {
+        self.bits_for_etcd() & 0o1 != 0
+    }
+
+    fn bits_for_etcd(&self) -> u32 {
+        match () {
+            () if self.owner == "etcd" => self.mode >> 6,
+            () if self.group == "etcd" => self.mode >> 3,
+            () => self.mode,
+        }
+    }
+}
+
 /// What makes two things the same thing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Key<'a> {

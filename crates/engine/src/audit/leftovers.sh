@@ -50,9 +50,7 @@ see_process() {
 }
 
 see_processes() {
-    for found in $(grep -lsxE 'etcd([-_]?v?[0-9.]+)?' /proc/[0-9]*/comm); do
-        pid=${found#/proc/}
-        pid=${pid%/comm}
+    for pid in $(etcd_pids); do
         pids=$pids$pid$nl groups=''
         see_process "$pid"
         named=$(cat "/proc/$pid/cmdline" "/proc/$pid/environ" | tr '\000' '\n' | grep -av '^PATH=' | paths_in)
@@ -195,15 +193,12 @@ see_cron() {
     done
 }
 
-# The arguments are paths. With a merged /usr, dpkg may know a file under its other name.
+# The arguments are paths.
 see_packages() {
-    if [ -d /var/lib/dpkg/info ]; then
-        emit dpkg "$(for path; do printf '%s\n' "$path" "${path#/usr}"; done |
-            grep -HsxF -f /dev/stdin /var/lib/dpkg/info/*.list)"
-    fi
+    if [ -d /var/lib/dpkg/info ]; then emit dpkg "$(dpkg_entries "$@")"; fi
     command -v rpm >/dev/null || return 0
     for path; do
-        if package=$(rpm -qf --qf '%{NAME}\n' -- "$path"); then emit rpm "$path" "${package%%"$nl"*}"; fi
+        if package=$(rpm_of "$path"); then emit rpm "$path" "$package"; fi
     done
 }
 

@@ -14,7 +14,7 @@ use provision_plan::layout;
 use self::catalogue::Catalogue;
 pub(crate) use self::scene::supervisor;
 use crate::node::Node;
-use crate::script::Script;
+use crate::script::{STRANGERS, Script};
 use crate::{Session, kubernetes};
 
 impl Session {
@@ -40,7 +40,7 @@ impl Session {
         catalogue: &Result<Catalogue, String>,
     ) -> Result<Scene, String> {
         let catalogue = catalogue.as_ref().map_err(|why| format!("leftovers.yaml: {why}"))?;
-        let libraries = [include_str!("leftovers.sh"), include_str!("startup.sh")];
+        let libraries = [STRANGERS, include_str!("leftovers.sh"), include_str!("startup.sh")];
         let mut script = Script::reading(&self.cluster, &libraries);
         script.call("see_records", &[&audit::condemned_file(&self.cluster)]);
         for (number, entry) in catalogue.entries().iter().enumerate() {

@@ -59,8 +59,7 @@ impl Task<'_> {
     fn start_on_data(self, script: &mut Script, switch: Option<&Switch>) {
         let moved = switch.and_then(|switch| Some(&switch.relocate.as_ref()?.1));
         let storage = moved.or(self.seen().and_then(|host| Some(&host.data.as_ref()?.storage)));
-        let folders =
-            storage.into_iter().flat_map(|it| [it.data_dir.join("member"), it.wal.clone()]);
+        let folders = storage.into_iter().flat_map(Storage::folders);
         script.call("mark had-wal", &[]).call_with("start_member", folders);
     }
 
@@ -269,7 +268,7 @@ impl Task<'_> {
         let (permit, now) = self.permit(&mut gate, Disruption::Stop(node.id.clone())).await?;
         let mut script = self.stopping(&permit, &now, "").await;
         for storage in places {
-            script.call("set_aside", &[&storage.data_dir.join("member"), &storage.wal]);
+            script.call_with("set_aside", storage.folders());
         }
         for aside in node.change(script.call("unmark had-wal", &[])).await?.lines() {
             self.note(&format!("what {} had is kept in {aside}", node.id));

@@ -91,7 +91,7 @@ impl<'a> Task<'a> {
         if let Some(old) = old {
             // What is where the new data goes is for the swap, which knows a rerun when it sees one.
             let wal = old.separate_wal().filter(|wal| **wal != storage.wal).cloned();
-            let member = (old.data_dir != storage.data_dir).then(|| old.data_dir.join("member"));
+            let member = (old.data_dir != storage.data_dir).then(|| old.member());
             script.call_with("set_aside", wal.into_iter().chain(member));
         }
         script.call_with("swap_in", places(storage, staging));

@@ -9,9 +9,18 @@ use provision_plan::record::{Ownership, Thing};
 use crate::observe::sysctl_path;
 use crate::script::Script;
 
-pub(super) fn owner_and_mode(attrs: &Attrs) -> (String, String) {
+/// As chown and chmod take them.
+fn spelled(owner: &str, group: &str, mode: u32) -> (String, String) {
     // Five digits, or chmod would leave the setgid bit of a directory as it is.
-    (format!("{}:{}", attrs.owner, attrs.group), format!("{:05o}", attrs.mode))
+    (format!("{owner}:{group}"), format!("{mode:05o}"))
+}
+
+pub(super) fn owner_and_mode(attrs: &Attrs) -> (String, String) {
+    spelled(&attrs.owner, &attrs.group, attrs.mode)
+}
+
+pub(super) fn former_owner_and_mode(had: &Ownership) -> (String, String) {
+    spelled(&had.owner, &had.group, had.mode)
 }
 
 /// Where the file that was at `path` before us is kept.
@@ -152,12 +161,9 @@ impl Script {
     }
 
     fn remove_directory(&mut self, path: &HostPath, before: Option<&Ownership>) {
-        match before {
+        match before.map(former_owner_and_mode) {
             None => self.call("remove_directory", &[path]),
-            Some(Ownership { owner, group, mode }) => self.call(
-                "remove_directory",
-                &[path, &format!("{owner}:{group}"), &format!("{mode:05o}")],
-            ),
+            Some((owner, mode)) => self.call("remove_directory", &[path, &owner, &mode]),
         };
     }
 }

@@ -2,6 +2,7 @@
 
 use provision_plan::action::{Inheritance, TakeOver};
 use provision_plan::adopt::facts::Incumbent;
+use provision_plan::flags::Storage;
 use provision_plan::health::ailment;
 use provision_plan::ids::sha256;
 use provision_plan::layout;
@@ -10,6 +11,7 @@ use provision_plan::quorum::Disruption;
 
 use super::Task;
 use super::gates::Look;
+use super::resources::former_owner_and_mode;
 use crate::failure::Failure;
 use crate::incumbent::{inspect, server_name};
 use crate::script::Script;
@@ -89,7 +91,7 @@ impl Task<'_> {
 
     fn data_folders(self) -> Vec<provision_inventory::HostPath> {
         let storage = self.seen().and_then(|host| host.data.as_ref()).map(|data| &data.storage);
-        storage.into_iter().flat_map(|it| [it.data_dir.join("member"), it.wal.clone()]).collect()
+        storage.into_iter().flat_map(Storage::folders).collect()
     }
 
     /// Has the old unit run the member again, and returns `failure` with how that went.
@@ -106,8 +108,7 @@ impl Task<'_> {
             owner.chain(self.data_folders().iter().map(|it| it.to_string())),
         );
         for (path, had) in &estate.folders {
-            let (owner, mode) =
-                (format!("{}:{}", had.owner, had.group), format!("{:05o}", had.mode));
+            let (owner, mode) = former_owner_and_mode(had);
             script.call("put_directory", &[path, &owner, &mode]);
         }
         if estate.enabled {

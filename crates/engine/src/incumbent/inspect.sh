@@ -5,8 +5,8 @@ unit_dirs='/etc/systemd/system /usr/local/lib/systemd/system /usr/lib/systemd/sy
 [ -L /lib ] || unit_dirs="$unit_dirs /lib/systemd/system"
 
 see_etcds() {
-    for found in $(grep -lsxE 'etcd([-_]?v?[0-9.]+)?' /proc/[0-9]*/comm); do
-        process=${found%/comm}
+    for pid in $(etcd_pids); do
+        process=/proc/$pid
         # shellcheck disable=SC3013 # Every sh on Linux has -ef.
         if [ "$process/root" -ef / ]; then root=shared; else root=own; fi
         emit etcd "$(cat "$process/cgroup")" "$root" "$(stat -c %u:%g "$process")" \
@@ -17,13 +17,12 @@ see_etcds() {
     emit pods "$(grep -lsE '^[ -]*(component|name): etcd$' /etc/kubernetes/manifests/*.y*ml)"
 }
 
-# With a merged /usr, dpkg may know a file under its other name.
 package_of() {
-    list=$(grep -lsxF -e "$1" -e "${1#/usr}" /var/lib/dpkg/info/*.list | head -n 1)
-    if [ -n "$list" ]; then
-        basename "$list" .list
-    elif command -v rpm >/dev/null && list=$(rpm -qf --qf '%{NAME}' -- "$1"); then
-        echo "$list"
+    entries=$(dpkg_entries "$1")
+    if [ -n "$entries" ]; then
+        basename "${entries%%.list:*}"
+    elif command -v rpm >/dev/null; then
+        rpm_of "$1"
     fi
 }
 

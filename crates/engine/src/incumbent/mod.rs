@@ -22,7 +22,7 @@ use crate::audit::supervisor;
 use crate::failure::Failure;
 use crate::keys::Keys;
 use crate::node::{Endpoint, Node};
-use crate::script::{Facts, Script};
+use crate::script::{Facts, STRANGERS, Script};
 
 const INSPECT: &str = include_str!("inspect.sh");
 
@@ -63,7 +63,7 @@ impl Session {
 }
 
 fn script() -> Script {
-    Script::unbound(&[INSPECT])
+    Script::unbound(&[STRANGERS, INSPECT])
 }
 
 async fn ask(node: &Node, script: &mut Script) -> Result<Facts, Failure> {

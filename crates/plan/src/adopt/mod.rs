@@ -124,16 +124,8 @@ fn folders(site: &Site) -> BTreeMap<HostPath, Ownership> {
         let ownership = site.host.paths.get(&path)?.ownership.clone();
         Some((path, ownership))
     };
-    let shuts_out_etcd = |(_, it): &(HostPath, Ownership)| {
-        let bit = match () {
-            () if it.owner == "etcd" => 0o100,
-            () if it.group == "etcd" => 0o010,
-            () => 0o001,
-        };
-        it.mode & bit == 0
-    };
     let above = layout::data_dirs(site.member).flat_map(layout::ancestors);
-    let above = above.filter_map(ownership).filter(shuts_out_etcd);
+    let above = above.filter_map(ownership).filter(|(_, it)| !it.etcd_may_enter());
     above.chain(layout::data_dirs(site.member).cloned().filter_map(ownership)).collect()
 }
 

@@ -2,6 +2,7 @@
 
 use provision_inventory::HostPath;
 
+use crate::flags::Storage;
 use crate::layout;
 use crate::observed::Data;
 use crate::refusal::Refusal;
@@ -46,7 +47,7 @@ fn overlap<'a>(site: &Site<'a>) -> Option<(&'a HostPath, HostPath)> {
         let aliases = volumes
             .iter()
             .filter(|(old, it)| *old != new && inode.is_some() && it.inode.as_ref() == inode);
-        let deleted = storage.iter().flat_map(|old| [old.data_dir.join("member"), old.wal.clone()]);
+        let deleted = storage.iter().flat_map(Storage::folders);
         let mut clashes =
             aliases.map(|(old, _)| old.clone()).chain(deleted.filter(|old| new.starts_with(old)));
         Some((new, clashes.next()?))

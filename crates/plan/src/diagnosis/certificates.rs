@@ -73,15 +73,10 @@ fn faults(case: &Case, site: Site, current: &Current, all: &Certificates) -> Vec
 fn is_readable(case: &Case, site: Site, role: &str) -> bool {
     let folder = case.cluster.config_dir().join("tls");
     let readable = |name: String| {
-        site.host.paths.get(&folder.join(&name)).is_some_and(|state| {
-            let has = &state.ownership;
-            let bit = match () {
-                () if has.owner == "etcd" => 0o400,
-                () if has.group == "etcd" => 0o040,
-                () => 0o004,
-            };
-            has.mode & bit != 0
-        })
+        site.host
+            .paths
+            .get(&folder.join(&name))
+            .is_some_and(|state| state.ownership.etcd_may_read())
     };
     role == "root" || (readable(format!("{role}.pem")) && readable(format!("{role}-key.pem")))
 }

@@ -1,0 +1,21 @@
+# shellcheck shell=sh disable=SC2013 # Paths in /proc hold no spaces.
+# Finds the processes and packages of an etcd that we did not install.
+
+etcd_pids() {
+    for found in $(grep -lsxE 'etcd([-_]?v?[0-9.]+)?' /proc/[0-9]*/comm); do
+        found=${found#/proc/}
+        echo "${found%/comm}"
+    done
+}
+
+# A line LIST:PATH for each of the paths that a package has. With a merged /usr, dpkg may know a file
+# under its other name.
+dpkg_entries() {
+    for path; do printf '%s\n' "$path" "${path#/usr}"; done |
+        grep -HsxF -f /dev/stdin /var/lib/dpkg/info/*.list
+}
+
+# Fails if no package has the path $1.
+rpm_of() {
+    names=$(rpm -qf --qf '%{NAME} ' -- "$1") && echo "${names%% *}"
+}
