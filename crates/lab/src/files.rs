@@ -9,7 +9,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use sha2::{Digest, Sha256};
 
 /// What booting, logging in and sudo write by themselves.
 const VOLATILE: [&str; 4] = ["/run", "/var/log", "/var/lib/sudo", "/var/lib/systemd/random-seed"];
@@ -19,8 +18,8 @@ const PRIVATE_TMP: &str = "systemd-private-";
 /// What is at a path.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Kind {
-    /// A regular file.
-    File { sha256: String },
+    /// A regular file. A member's host has 200 MB of them, which a SHA-256 would take seconds over.
+    File { size: u64, crc32: u32 },
     /// A folder. What it holds has entries of its own.
     Directory,
     /// A symbolic link.
@@ -141,19 +140,19 @@ fn kind(path: &Path, meta: &Metadata) -> io::Result<Kind> {
     } else if meta.is_symlink() {
         Kind::Link { target: fs::read_link(path)? }
     } else if meta.is_file() {
-        Kind::File { sha256: sha256(path)? }
+        Kind::File { size: meta.len(), crc32: crc32(path)? }
     } else {
         Kind::Special
     })
 }
 
-fn sha256(path: &Path) -> io::Result<String> {
+fn crc32(path: &Path) -> io::Result<u32> {
     let mut reader = BufReader::with_capacity(1 << 18, File::open(path)?);
-    let mut hasher = Sha256::new();
+    let mut hasher = crc32fast::Hasher::new();
     loop {
         let chunk = reader.fill_buf()?;
         if chunk.is_empty() {
-            return Ok(hex::encode(hasher.finalize()));
+            return Ok(hasher.finalize());
         }
         hasher.update(chunk);
         let length = chunk.len();

@@ -110,7 +110,7 @@ fn files_show_differences_and_stamps_show_writes() -> Result<()> {
             "/etc/skel/.profile 0000 0:0 Removed",
             r#"/opt/link 0777 0:0 Link { target: "/nowhere" }"#,
             "/srv 0700 0:0 Directory",
-            r#"/tmp/new 0640 1000:0 File { sha256: "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad" }"#,
+            "/tmp/new 0640 1000:0 File { size: 3, crc32: 891568578 }",
         ]
     );
     host.remove("/etc/skel")?;
