@@ -10,6 +10,7 @@ use tokio::{
 
 use crate::{
     ConnectError, Environment, Host, Options, Stage, Target,
+    backlog::Backlog,
     config::{Settings, Via},
     environment::Account,
     handshake::{Link, handshake},
@@ -64,7 +65,9 @@ impl Dialer {
         let link = self.link(&settings, 0).await?;
         let channel = start::root_shell(&link, &settings, &self.0.prompts).await?;
         tracing::debug!(hop = link.hop, user = settings.user, "the root shell is ready");
-        Ok(Host::new(self.clone(), settings, link, Session::new(channel.into_stream())))
+        let backlog = Backlog::new(&link, channel.id().number());
+        let session = Session::new(channel.into_stream(), Some(backlog));
+        Ok(Host::new(self.clone(), settings, link, session))
     }
 
     async fn settings(
@@ -100,7 +103,8 @@ impl Dialer {
                 .filter(|seconds| *seconds > 0)
                 .map_or(shared.options.connect_timeout, Duration::from_secs);
             let remember = shared.options.remember_new_keys;
-            let (mut handle, new_key) = handshake(settings, jump.as_ref(), limit, remember).await?;
+            let (mut handle, room, new_key) =
+                handshake(settings, jump.as_ref(), limit, remember).await?;
             log_in(&mut handle, settings, &shared.prompts, &shared.key_files).await?;
 
             let mut notes = jump.map(|jump| jump.notes.clone()).unwrap_or_default();
@@ -109,7 +113,7 @@ impl Dialer {
                     notes.push(note);
                 }
             }
-            Ok(Arc::new(Link { handle, hop: settings.hop(), notes }))
+            Ok(Arc::new(Link { handle, room, hop: settings.hop(), notes }))
         })
     }
 

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use russh::{
-    Channel, Preferred, cipher,
+    Channel, ChannelId, Preferred, cipher,
     client::{self, Handle, Msg},
     kex,
     keys::{Algorithm, PublicKeyOrCertificate},
@@ -15,6 +15,7 @@ use tokio::{
 
 use crate::{
     ConnectError, Stage,
+    backlog::Room,
     config::{Settings, Via},
     error::{excerpt, printable},
     host_key::{Accepted, Trust, same_type},
@@ -23,7 +24,8 @@ use crate::{
 
 /// A connection that has logged in.
 pub(crate) struct Link {
-    pub handle: Handle<KeyCheck>,
+    pub handle: Handle<Listener>,
+    pub room: Room,
     pub hop: String,
     pub notes: Vec<String>,
 }
@@ -34,10 +36,12 @@ impl Link {
     }
 }
 
-pub(crate) struct KeyCheck {
+/// Hears what the server says outside any channel's data.
+pub(crate) struct Listener {
     settings: Arc<Settings>,
     trust: Arc<Trust>,
     accepted: watch::Sender<Accepted>,
+    room: watch::Sender<Option<(u32, u32)>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -50,7 +54,7 @@ pub(crate) enum Failure {
     Route(#[from] ConnectError),
 }
 
-impl client::Handler for KeyCheck {
+impl client::Handler for Listener {
     type Error = Failure;
 
     async fn check_server_key(&mut self, key: &PublicKeyOrCertificate) -> Result<bool, Failure> {
@@ -62,6 +66,19 @@ impl client::Handler for KeyCheck {
         self.accepted.send_replace(accepted.map_err(|error| Failure::HostKey(error, algorithm))?);
         Ok(true)
     }
+
+    async fn window_adjusted(
+        &mut self,
+        channel: ChannelId,
+        room: u32,
+        session: &mut client::Session,
+    ) -> Result<(), Failure> {
+        // Other servers have other windows, and other times to tell of them.
+        if session.remote_sshid().starts_with(b"SSH-2.0-OpenSSH") {
+            self.room.send_replace(Some((channel.number(), room)));
+        }
+        Ok(())
+    }
 }
 
 /// Connects and exchanges keys, trying again while the server drops us as `MaxStartups` does.
@@ -71,7 +88,7 @@ pub(crate) async fn handshake(
     jump: Option<&Arc<Link>>,
     limit: Duration,
     remember_new_keys: bool,
-) -> Result<(Handle<KeyCheck>, Option<String>), ConnectError> {
+) -> Result<(Handle<Listener>, Room, Option<String>), ConnectError> {
     let trust = Arc::new(Trust::load(settings)?);
     let deadline = Instant::now() + limit;
     let mut preferred = algorithms(settings, &trust);
@@ -80,14 +97,16 @@ pub(crate) async fn handshake(
     loop {
         let (accepted, verdict) = watch::channel(Accepted::Known);
         let (stderr, mut proxy_said) = watch::channel(Vec::new());
-        let check = KeyCheck { settings: settings.clone(), trust: trust.clone(), accepted };
+        let (room, told_room) = watch::channel(None);
+        let listener =
+            Listener { settings: settings.clone(), trust: trust.clone(), accepted, room };
         let attempt = async {
             let transport = match (jump, &settings.via) {
                 (Some(jump), _) => Transport::through(jump, settings).await?,
                 (None, Via::Command(command)) => Transport::command(command, settings, stderr)?,
                 (None, _) => Transport::tcp(settings).await?,
             };
-            client::connect_stream(config(preferred.clone()), transport, check).await
+            client::connect_stream(config(preferred.clone()), transport, listener).await
         };
         let cause = match timeout_at(deadline, attempt).await {
             Ok(Ok(handle)) => {
@@ -95,7 +114,7 @@ pub(crate) async fn handshake(
                     Accepted::New(key) => Some(trust.remember(settings, key, remember_new_keys)),
                     Accepted::Known => None,
                 };
-                return Ok((handle, note));
+                return Ok((handle, told_room, note));
             }
             Ok(Err(Failure::HostKey(error, presented))) if trust.may_mean_another_type() => {
                 preferred.key.to_mut().retain(|other| !same_type(other, &presented));

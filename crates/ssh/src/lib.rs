@@ -1,6 +1,7 @@
 //! Connects to a host as `ssh` would, keeps one root shell there, and runs scripts and tunnels
 //! through it. Internal to etcdctl-provision, with no stable API.
 
+mod backlog;
 mod config;
 mod dialer;
 mod environment;

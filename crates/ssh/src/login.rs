@@ -12,7 +12,7 @@ use crate::{
     ConnectError, Secret, Stage,
     config::Settings,
     error::printable,
-    handshake::KeyCheck,
+    handshake::Listener,
     identity::{self, Agent, Identity, KeyFiles, Source},
     prompt::{Prompts, Purpose, TRIES},
 };
@@ -24,7 +24,7 @@ const REPLY_LIMIT: Duration = Duration::from_secs(45);
 const MAX_STEPS: usize = 3;
 
 struct Login<'a> {
-    handle: &'a mut Handle<KeyCheck>,
+    handle: &'a mut Handle<Listener>,
     settings: &'a Settings,
     prompts: Option<&'a Prompts>,
     key_files: &'a KeyFiles,
@@ -39,7 +39,7 @@ struct Login<'a> {
 type Attempt = Result<Option<AuthResult>, String>;
 
 pub(crate) async fn log_in(
-    handle: &mut Handle<KeyCheck>,
+    handle: &mut Handle<Listener>,
     settings: &Settings,
     prompts: &Prompts,
     key_files: &KeyFiles,

@@ -21,6 +21,7 @@ use tokio::{
 
 use crate::{
     Appetite, LockBusy, LockRequest, Output, RunError,
+    backlog::{Backlog, SSHD_WINDOW},
     error::printable,
     frame::{self, Frame, Mode, Reply},
     quote,
@@ -30,8 +31,6 @@ const HEARTBEAT_EVERY: Duration = Duration::from_secs(2);
 const PIECE: usize = 64 << 10;
 const SMALLEST_CHUNK: u64 = 128 << 10;
 const LARGEST_CHUNK: u64 = 2 << 20;
-/// What sshd accepts before the host has read anything.
-const SSHD_WINDOW: u64 = 2 << 20;
 
 struct Request {
     frame: Frame,
@@ -61,7 +60,10 @@ impl Drop for Session {
 }
 
 impl Session {
-    pub fn new(stream: impl AsyncRead + AsyncWrite + Send + 'static) -> Self {
+    pub fn new(
+        stream: impl AsyncRead + AsyncWrite + Send + 'static,
+        backlog: Option<Backlog>,
+    ) -> Self {
         let (requests, queue) = mpsc::channel(1);
         let progress = Arc::new(Notify::new());
         let moved = progress.clone();
@@ -69,7 +71,7 @@ impl Session {
             let (reader, writer) = tokio::io::split(stream);
             let (outbox, outgoing) = mpsc::channel(1);
             tokio::select! {
-                _ = write_frames(writer, outgoing, &moved) => {}
+                _ = write_frames(writer, outgoing, backlog, &moved) => {}
                 _ = serve(reader, queue, outbox, &moved) => {}
             }
         });
@@ -243,12 +245,16 @@ async fn send_input(
 async fn write_frames(
     mut writer: impl AsyncWrite + Unpin,
     mut outgoing: mpsc::Receiver<Vec<u8>>,
+    mut backlog: Option<Backlog>,
     progress: &Notify,
 ) -> Option<Infallible> {
     loop {
         match timeout(HEARTBEAT_EVERY, outgoing.recv()).await {
             Ok(frame) => {
                 for piece in frame?.chunks(PIECE) {
+                    if let Some(backlog) = &mut backlog {
+                        backlog.admit(piece.len()).await;
+                    }
                     writer.write_all(piece).await.ok()?;
                     progress.notify_one();
                 }

@@ -27,7 +27,7 @@ async fn spawn(shell: &str) -> Child {
 
 async fn session(shell: &str) -> Session {
     let mut child = spawn(shell).await;
-    Session::new(tokio::io::join(child.stdout.take().unwrap(), child.stdin.take().unwrap()))
+    Session::new(tokio::io::join(child.stdout.take().unwrap(), child.stdin.take().unwrap()), None)
 }
 
 async fn stdout(session: &Session, script: &str) -> String {
