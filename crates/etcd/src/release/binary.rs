@@ -3,10 +3,12 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::SystemTime;
 use std::{panic, thread};
 
 use memchr::memmem::Finder;
-use provision_spec::{Arch, Tool};
+use provision_spec::{Arch, Tool, Version};
 
 use super::cksum::Cksum;
 use super::reader::Stamp;
@@ -15,9 +17,42 @@ use crate::hash::Hasher;
 
 const ELF_HEADER_SIZE: u64 = 64;
 
+/// What this process has found sound, so that the clusters of a fleet hash a release only once.
+static SOUND: Mutex<Vec<(Version, Arch, Binary)>> = Mutex::new(Vec::new());
+
 /// Checks and hashes the tools in a folder, side by side.
 pub(super) fn examine(dir: &Path, request: &Request, origin: &str) -> Result<Release> {
-    let present = Tool::of(request.version).into_iter().map(|tool| (tool, dir.join(tool.name())));
+    // Held throughout, as those who wait are likely to want the same files.
+    let mut sound = SOUND.lock().unwrap_or_else(PoisonError::into_inner);
+    sound.retain(|(_, _, binary)| binary.is_untouched());
+    let Request { version, arch, .. } = *request;
+    let check = |tool, path: PathBuf| {
+        let mut known =
+            sound.iter().filter(|it| (it.0, it.1, &it.2.path) == (version, arch, &path));
+        known
+            .next()
+            .map_or_else(|| scan(tool, path.clone(), request, origin), |it| Ok(it.2.clone()))
+    };
+    let began = SystemTime::now();
+    let release = each_tool(dir, version, origin, check)?;
+    for binary in release.binaries.values() {
+        let entry = (version, arch, binary.clone());
+        if binary.examined.is_some_and(|it| it.stamp.was_settled_at(began))
+            && !sound.contains(&entry)
+        {
+            sound.push(entry);
+        }
+    }
+    Ok(release)
+}
+
+fn each_tool(
+    dir: &Path,
+    version: Version,
+    origin: &str,
+    check: impl Fn(Tool, PathBuf) -> Result<Binary> + Copy + Send,
+) -> Result<Release> {
+    let present = Tool::of(version).into_iter().map(|tool| (tool, dir.join(tool.name())));
     // A file that cannot be looked at is not absent: opening it will say why.
     let present: Vec<_> =
         present.filter(|(_, path)| path.is_file() || path.try_exists().is_err()).collect();
@@ -27,7 +62,7 @@ pub(super) fn examine(dir: &Path, request: &Request, origin: &str) -> Result<Rel
     thread::scope(|scope| {
         let scans: Vec<_> = present
             .into_iter()
-            .map(|(tool, path)| scope.spawn(move || Ok((tool, scan(tool, path, request, origin)?))))
+            .map(|(tool, path)| scope.spawn(move || Ok((tool, check(tool, path)?))))
             .collect();
         let binaries = scans
             .into_iter()

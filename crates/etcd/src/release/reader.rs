@@ -5,11 +5,14 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use tokio::io::{AsyncRead, ReadBuf};
 
 use super::Binary;
 use crate::hash::Hasher;
+
+const LONGEST_TICK: Duration = Duration::from_secs(3);
 
 /// A write moves a file's time of change, and no program can set that back. The time moves in
 /// ticks, so a write in the tick of the one before it is left to the host's CRC.
@@ -26,6 +29,12 @@ impl Stamp {
         let changed = (it.ctime(), it.ctime_nsec());
         Ok(Self { inode: (it.dev(), it.ino()), size: it.size(), changed })
     }
+
+    /// Whether any write after `time` gives another stamp, however long the file system's tick.
+    pub fn was_settled_at(&self, time: SystemTime) -> bool {
+        let changed = UNIX_EPOCH + Duration::from_secs(self.changed.0.unsigned_abs());
+        time.duration_since(changed).is_ok_and(|age| age > LONGEST_TICK)
+    }
 }
 
 enum Proof {
@@ -35,6 +44,11 @@ enum Proof {
 }
 
 impl Binary {
+    pub(super) fn is_untouched(&self) -> bool {
+        let now = File::open(&self.path).and_then(|file| Stamp::of(&file));
+        now.is_ok_and(|now| self.examined.is_some_and(|then| then.stamp == now))
+    }
+
     /// Gives an error in place of the last bytes, unless the whole is what was hashed.
     pub fn open(&self) -> io::Result<impl AsyncRead + Unpin + Send + use<>> {
         let file = File::open(&self.path)?;
@@ -88,7 +102,7 @@ impl AsyncRead for Reader {
 
 #[cfg(test)]
 mod tests {
-    use std::time::{Duration, Instant};
+    use std::time::Instant;
 
     use tempfile::NamedTempFile;
     use tokio::io::AsyncReadExt;
@@ -130,6 +144,17 @@ mod tests {
         rewrite(&file, "found");
         assert!(!reads_whole(open).await);
         assert!(!reads_whole(binary.open().unwrap()).await);
+    }
+
+    #[test]
+    fn a_hash_holds_for_later_only_while_a_settled_file_is_untouched() {
+        let (began, (file, binary)) = (SystemTime::now(), examined());
+        let stamp = binary.examined.unwrap().stamp;
+        assert!(!stamp.was_settled_at(began));
+        assert!(stamp.was_settled_at(SystemTime::now() + 2 * LONGEST_TICK));
+        assert!(binary.is_untouched());
+        rewrite(&file, "found");
+        assert!(!binary.is_untouched());
     }
 
     #[tokio::test]
