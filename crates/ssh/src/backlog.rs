@@ -13,7 +13,7 @@ use std::{
 
 use tokio::{sync::watch, time::timeout};
 
-use crate::handshake::Link;
+use crate::{handshake::Link, session::PIECE};
 
 /// What sshd accepts before the host has read anything.
 pub(crate) const SSHD_WINDOW: u64 = 2 << 20;
@@ -22,6 +22,8 @@ const NEAR: Duration = Duration::from_millis(2);
 const MOST_UNREAD: u64 = 384 << 10;
 /// After this a piece is sent regardless, so that a wrong count can slow an upload but not stop it.
 const PATIENCE: Duration = Duration::from_millis(50);
+/// After so many such pieces in a row, the connection is left to the window.
+const MOST_SILENCES: u32 = 8;
 /// A busy host may answer the first ones late.
 const PINGS: usize = 6;
 
@@ -34,12 +36,19 @@ pub(crate) struct Backlog {
     near: Arc<AtomicBool>,
     /// Unknown until sshd has told of its window.
     unread: Option<u64>,
+    silences: u32,
 }
 
 impl Backlog {
     /// Finds out in the background how far away the host is.
     pub fn new(link: &Arc<Link>, channel: u32) -> Self {
-        let backlog = Self { channel, room: link.room.clone(), near: Arc::default(), unread: None };
+        let backlog = Self {
+            channel,
+            room: link.room.clone(),
+            near: Arc::default(),
+            unread: None,
+            silences: 0,
+        };
         let (link, near) = (link.clone(), backlog.near.clone());
         tokio::spawn(async move {
             for _ in 0..PINGS {
@@ -53,10 +62,10 @@ impl Backlog {
         backlog
     }
 
-    /// Waits, briefly, until `size` more bytes are welcome.
+    /// Waits, briefly, until `size` more bytes are welcome. A short script always is.
     pub async fn admit(&mut self, size: usize) {
         let listen = async {
-            while self.is_full() || self.room.has_changed().unwrap_or(false) {
+            while (size >= PIECE && self.is_full()) || self.room.has_changed().unwrap_or(false) {
                 self.room.changed().await.ok()?;
                 let room = self.room.borrow_and_update().filter(|(id, _)| *id == self.channel);
                 self.unread =
@@ -64,7 +73,13 @@ impl Backlog {
             }
             Some(())
         };
-        let _ = timeout(PATIENCE, listen).await;
+        self.silences = match timeout(PATIENCE, listen).await {
+            Ok(_) => 0,
+            Err(_) => self.silences + 1,
+        };
+        if self.silences >= MOST_SILENCES {
+            self.near.store(false, Relaxed);
+        }
         self.unread = self.unread.map(|bytes| bytes + size as u64);
     }
 
@@ -79,8 +94,6 @@ mod tests {
 
     use super::*;
 
-    const PIECE: usize = 64 << 10;
-
     /// How many pieces go out at once, of the 32 that fill the window.
     fn burst(backlog: &mut Backlog) -> usize {
         (0..32).take_while(|_| backlog.admit(PIECE).now_or_never().is_some()).count()
@@ -91,7 +104,7 @@ mod tests {
         for (near, told, expected) in [(true, true, 7), (false, true, 32), (true, false, 32)] {
             let (sshd, room) = watch::channel(None);
             let near = Arc::new(near.into());
-            let mut backlog = Backlog { channel: 1, room, near, unread: None };
+            let mut backlog = Backlog { channel: 1, room, near, unread: None, silences: 0 };
             let all_read = |channel| sshd.send_replace(told.then_some((channel, 2 << 20)));
             all_read(1);
             assert_eq!(burst(&mut backlog), expected);
@@ -100,6 +113,11 @@ mod tests {
             backlog.admit(PIECE).await;
             all_read(1);
             assert_eq!(burst(&mut backlog), expected);
+            assert!(backlog.admit(PIECE / 4).now_or_never().is_some());
+            for _ in 0..MOST_SILENCES {
+                backlog.admit(PIECE).await;
+            }
+            assert_eq!(burst(&mut backlog), 32);
         }
     }
 }

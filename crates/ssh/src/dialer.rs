@@ -65,8 +65,10 @@ impl Dialer {
         let link = self.link(&settings, 0).await?;
         let channel = start::root_shell(&link, &settings, &self.0.prompts).await?;
         tracing::debug!(hop = link.hop, user = settings.user, "the root shell is ready");
-        let backlog = Backlog::new(&link, channel.id().number());
-        let session = Session::new(channel.into_stream(), Some(backlog));
+        // A jump host or a proxy may hold back sshd's small answers, which pacing would wait for.
+        let is_direct = matches!(settings.via, Via::Direct);
+        let backlog = is_direct.then(|| Backlog::new(&link, channel.id().number()));
+        let session = Session::new(channel.into_stream(), backlog);
         Ok(Host::new(self.clone(), settings, link, session))
     }
 

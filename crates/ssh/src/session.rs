@@ -28,7 +28,7 @@ use crate::{
 };
 
 const HEARTBEAT_EVERY: Duration = Duration::from_secs(2);
-const PIECE: usize = 64 << 10;
+pub(crate) const PIECE: usize = 64 << 10;
 const SMALLEST_CHUNK: u64 = 128 << 10;
 const LARGEST_CHUNK: u64 = 2 << 20;
 
