@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
 use std::{panic, thread};
 
@@ -11,38 +10,29 @@ use memchr::memmem::Finder;
 use provision_spec::{Arch, Tool, Version};
 
 use super::cksum::Cksum;
+use super::known::Known;
 use super::reader::Stamp;
 use super::{Binary, Examined, Release, ReleaseError, Request, Result, each_chunk};
 use crate::hash::Hasher;
 
 const ELF_HEADER_SIZE: u64 = 64;
 
-/// What this process has found sound, so that the clusters of a fleet hash a release only once.
-static SOUND: Mutex<Vec<(Version, Arch, Binary)>> = Mutex::new(Vec::new());
-
 /// Checks and hashes the tools in a folder, side by side.
 pub(super) fn examine(dir: &Path, request: &Request, origin: &str) -> Result<Release> {
-    // Held throughout, as those who wait are likely to want the same files.
-    let mut sound = SOUND.lock().unwrap_or_else(PoisonError::into_inner);
-    sound.retain(|(_, _, binary)| binary.is_untouched());
-    let Request { version, arch, .. } = *request;
-    let check = |tool, path: PathBuf| {
-        let mut known =
-            sound.iter().filter(|it| (it.0, it.1, &it.2.path) == (version, arch, &path));
-        known
-            .next()
-            .map_or_else(|| scan(tool, path.clone(), request, origin), |it| Ok(it.2.clone()))
-    };
-    let began = SystemTime::now();
-    let release = each_tool(dir, version, origin, check)?;
-    for binary in release.binaries.values() {
-        let entry = (version, arch, binary.clone());
-        if binary.examined.is_some_and(|it| it.stamp.was_settled_at(began))
-            && !sound.contains(&entry)
-        {
-            sound.push(entry);
-        }
-    }
+    Known::with(dir, request, |known| examine_anew(known, SystemTime::now(), dir, request, origin))
+}
+
+fn examine_anew(
+    known: &mut Known,
+    now: SystemTime,
+    dir: &Path,
+    request: &Request,
+    origin: &str,
+) -> Result<Release> {
+    let release = each_tool(dir, request.version, origin, |tool, path| {
+        known.recall(&path).map_or_else(|| scan(tool, path, request, origin), Ok)
+    })?;
+    known.remember(&release, now);
     Ok(release)
 }
 
@@ -126,13 +116,60 @@ impl<'a> Search<'a> {
     }
 }
 
-#[test]
-fn the_search_sees_across_chunks() {
-    for size in 1..20 {
-        for (text, expected) in [("3.5.16", true), ("3.5.17", false)] {
-            let mut search = Search::new(text);
-            b"some 3.5.16 and then more".chunks(size).for_each(|chunk| search.feed(chunk));
-            assert_eq!(search.found, expected);
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::time::Duration;
+
+    use super::*;
+    use crate::hash::sha256;
+    use crate::release::Source;
+
+    #[test]
+    fn the_search_sees_across_chunks() {
+        for size in 1..20 {
+            for (text, expected) in [("3.5.16", true), ("3.5.17", false)] {
+                let mut search = Search::new(text);
+                b"some 3.5.16 and then more".chunks(size).for_each(|chunk| search.feed(chunk));
+                assert_eq!(search.found, expected);
+            }
         }
+    }
+
+    #[test]
+    fn a_settled_binary_is_hashed_again_only_once_it_is_touched_or_wanted_as_another() {
+        const ELF: &str = "\x7fELF\x02\x01............\x3e\0 version 3.5.30";
+        let folder = tempfile::tempdir().unwrap();
+        let (dir, before_the_write) = (folder.path(), SystemTime::now());
+        fs::write(dir.join("etcd"), ELF).unwrap();
+        let request = Request {
+            source: Source::Path(dir.into()),
+            version: "3.5.30".parse().unwrap(),
+            arch: Arch::Amd64,
+            sha256: None,
+            cache: dir.into(),
+        };
+        // A hash that the file does not have shows whether the file was read.
+        let examine_and_mark = |time| {
+            Known::with(dir, &request, |known| {
+                examine_anew(known, time, dir, &request, "").unwrap();
+                known.binaries.iter_mut().for_each(|it| it.sha256 = "remembered".into());
+            });
+        };
+        let hash = || examine(dir, &request, "").unwrap().binaries[&Tool::Etcd].sha256.clone();
+
+        examine_and_mark(before_the_write);
+        assert_eq!(hash(), sha256(ELF));
+
+        let later = SystemTime::now() + Duration::from_secs(60);
+        examine_and_mark(later);
+        let other = examine(dir, &Request { arch: Arch::S390x, ..request.clone() }, "");
+        assert!(matches!(other, Err(ReleaseError::WrongArch { .. })), "{other:?}");
+        assert_eq!(hash(), "remembered");
+
+        examine_and_mark(later);
+        let longer = format!("{ELF}!");
+        fs::write(dir.join("etcd"), &longer).unwrap();
+        assert_eq!(hash(), sha256(&longer));
     }
 }

@@ -8,6 +8,7 @@ mod cache;
 mod cksum;
 mod download;
 mod error;
+mod known;
 mod reader;
 
 use std::collections::BTreeMap;

@@ -39,22 +39,24 @@ impl Stamp {
 
 enum Proof {
     /// Nothing has touched the file since it was hashed, which saves a hash for every host.
-    Untouched(File, Stamp),
+    Untouched(File),
     Hash(Box<Hasher>),
 }
 
 impl Binary {
     pub(super) fn is_untouched(&self) -> bool {
-        let now = File::open(&self.path).and_then(|file| Stamp::of(&file));
-        now.is_ok_and(|now| self.examined.is_some_and(|then| then.stamp == now))
+        File::open(&self.path).is_ok_and(|file| self.was_examined_as(&file))
+    }
+
+    fn was_examined_as(&self, file: &File) -> bool {
+        self.examined.is_some_and(|then| Stamp::of(file).is_ok_and(|now| now == then.stamp))
     }
 
     /// Gives an error in place of the last bytes, unless the whole is what was hashed.
     pub fn open(&self) -> io::Result<impl AsyncRead + Unpin + Send + use<>> {
         let file = File::open(&self.path)?;
-        let stamp = Stamp::of(&file)?;
-        let proof = match self.examined.is_some_and(|then| then.stamp == stamp) {
-            true => Proof::Untouched(file.try_clone()?, stamp),
+        let proof = match self.was_examined_as(&file) {
+            true => Proof::Untouched(file.try_clone()?),
             false => Proof::Hash(Box::default()),
         };
         Ok(Reader { file: file.into(), proof, read: 0, binary: self.clone() })
@@ -71,7 +73,7 @@ struct Reader {
 impl Reader {
     fn was_the_same(&self) -> bool {
         match &self.proof {
-            Proof::Untouched(file, then) => Stamp::of(file).is_ok_and(|now| now == *then),
+            Proof::Untouched(file) => self.binary.was_examined_as(file),
             Proof::Hash(hasher) => hasher.hex() == self.binary.sha256,
         }
     }

@@ -63,8 +63,12 @@ fn from_web(web: &Web, cache: &TempDir) -> Request {
     request(Source::Url(format!("http://{}/v3.5.30/{NAME}", web.address)), cache.path())
 }
 
-fn contents(release: &Release) -> Vec<(&Path, &str)> {
-    release.binaries.values().map(|it| (it.path.as_path(), it.sha256.as_str())).collect()
+/// All of a release but the inodes and times of its files, which a repair changes.
+fn contents(release: &Release) -> Vec<(Tool, &Path, u64, &str, u32)> {
+    let all = release.binaries.iter().map(|(tool, it)| {
+        (*tool, it.path.as_path(), it.size, it.sha256.as_str(), it.examined.unwrap().cksum)
+    });
+    all.collect()
 }
 
 #[test]
