@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
-use provision_inventory::Address;
+use provision_inventory::{Address, TIME_UNITS};
 use provision_plan::Terms;
 use provision_plan::step::Consent;
 
@@ -196,8 +196,8 @@ fn consent(word: &str) -> Result<Consent, String> {
 pub fn duration(text: &str) -> Result<Duration, String> {
     let (number, unit) =
         text.split_at(text.find(|it: char| !it.is_ascii_digit()).unwrap_or(text.len()));
-    let seconds = [("", 1), ("s", 1), ("m", 60), ("h", 3600), ("d", 86_400)];
-    let unit = seconds.into_iter().find(|(name, _)| *name == unit).map(|(_, seconds)| seconds);
+    let mut units = TIME_UNITS.into_iter().chain([("", 1)]);
+    let unit = units.find(|(name, _)| *name == unit).map(|(_, seconds)| seconds);
     match (number.parse::<u32>(), unit) {
         (Ok(number), Some(unit)) => Ok(Duration::from_secs(u64::from(number) * unit)),
         _ => Err("write a whole number and a unit, such as 30s, 5m, 12h or 90d".into()),

@@ -14,6 +14,7 @@ mod name;
 mod playbook;
 mod secret;
 mod task;
+mod time_units;
 
 pub use access::{Auth, Keys, Permission, User};
 pub use address::{Address, Url};
@@ -26,3 +27,4 @@ pub use name::Name;
 pub use playbook::{Playbook, Rendered};
 pub use secret::{SecretError, SecretRef};
 pub use task::{Attrs, BinarySource, Resource, Task};
+pub use time_units::TIME_UNITS;

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use provision_inventory::{Auth, Cluster, Member};
+use provision_inventory::{Auth, Cluster, Member, TIME_UNITS};
 use serde::{Deserialize, Serialize};
 
 use crate::desired::{inventory_digest, outline};
@@ -100,14 +100,18 @@ impl Facts {
     }
 }
 
+const VALID_FOR: &str = "tls.valid_for";
+const RENEW_BEFORE: &str = "tls.renew_before";
+
 /// The lifetimes of certificates are stored in seconds, and read better as an inventory has them.
 fn shown(name: &str, value: &str) -> String {
     let seconds = value.strip_suffix('s').and_then(|number| number.parse::<u64>().ok());
-    let in_larger_unit = seconds.filter(|_| name.starts_with("tls.")).and_then(|seconds| {
-        let mut units = [(86_400, 'd'), (3600, 'h'), (60, 'm')].into_iter();
-        let (length, unit) = units.find(|(length, _)| seconds.is_multiple_of(*length))?;
-        Some(format!("{}{unit}", seconds / length))
-    });
+    let in_larger_unit =
+        seconds.filter(|_| matches!(name, VALID_FOR | RENEW_BEFORE)).and_then(|seconds| {
+            let (unit, length) =
+                TIME_UNITS.into_iter().find(|(_, it)| seconds.is_multiple_of(*it))?;
+            Some(format!("{}{unit}", seconds / length))
+        });
     in_larger_unit.unwrap_or_else(|| value.to_owned())
 }
 
@@ -161,8 +165,8 @@ impl Notes<'_> {
         etcd.metrics_port.inspect(|port| self.put("etcd.metrics_port", port));
         self.put("tls.enabled", tls.enabled);
         self.put("tls.allow_plain_clients", tls.allow_plain_clients);
-        self.put("tls.valid_for", format!("{}s", tls.valid_for.as_secs()));
-        self.put("tls.renew_before", format!("{}s", tls.renew_before.as_secs()));
+        self.put(VALID_FOR, format!("{}s", tls.valid_for.as_secs()));
+        self.put(RENEW_BEFORE, format!("{}s", tls.renew_before.as_secs()));
         self.digest("tls.sans", &tls.sans.iter().map(ToString::to_string).collect::<Vec<_>>());
         let mut trusted: Vec<_> = seen.controller.also_trusted.iter().collect();
         trusted.sort_by_key(|ca| &ca.fingerprint);

@@ -9,6 +9,7 @@ use schemars::{Schema, json_schema};
 
 use crate::input::{LocalPath, Scalar, has_url_credentials};
 use crate::name::is_made_of;
+use crate::time_units::{DAY, TIME_UNITS};
 use crate::{Address, HostKeys};
 
 impl Scalar for Version {
@@ -80,10 +81,9 @@ impl Scalar for Duration {
     const HINT: &str = "write a whole number and one of the units s, m, h and d, as in 365d";
 
     fn read(text: &str) -> Option<Self> {
-        const DAY: u64 = 24 * 60 * 60;
-        let units = [('s', 1), ('m', 60), ('h', 60 * 60), ('d', DAY)];
-        let (number, unit) =
-            units.into_iter().find_map(|(name, unit)| Some((text.strip_suffix(name)?, unit)))?;
+        let (number, unit) = TIME_UNITS
+            .into_iter()
+            .find_map(|(name, unit)| Some((text.strip_suffix(name)?, unit)))?;
         let seconds = number.parse::<u64>().ok()?.checked_mul(unit)?;
         (1..=36_525 * DAY).contains(&seconds).then(|| Self::from_secs(seconds))
     }
