@@ -53,7 +53,7 @@ pub fn validate(context: &Context) -> Outcome {
     let transport = if cluster.tls.enabled { "TLS" } else { "plain HTTP" };
     let (name, members) = (&cluster.name, count(members.len(), "member"));
     let summary = format!("{members} on etcd {}, with {transport}.", cluster.etcd.version);
-    context.conclude("Valid: ", &format!("{name} has {summary}"));
+    context.print_unless_in_fleet("Valid: ", &format!("{name} has {summary}"));
     context.summarize(&summary);
     Ok(Answer::Yes)
 }

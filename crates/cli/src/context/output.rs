@@ -60,6 +60,10 @@ impl Context {
     /// A result that is one sentence. In a fleet it is in the summary, and only there.
     pub fn conclude(&self, label: &str, sentence: &str) {
         self.summarize(sentence);
+        self.print_unless_in_fleet(label, sentence);
+    }
+
+    pub fn print_unless_in_fleet(&self, label: &str, sentence: &str) {
         if self.seat.is_none() && self.format == Format::Text {
             self.print(Text::new().paragraph(0, Tone::Good, label, sentence));
         }
