@@ -40,7 +40,9 @@ fn scheduled_snapshots_are_shipped_pruned_restored_and_kept_by_reset() -> Result
 
     world.run("reset --yes --no-backup").exits(0).says("/var/backups/etcd");
     assert_eq!(listing("/var/backups/etcd")?, kept);
-    world.run("backup --list").exits(0).says(&kept[0]);
+    world.run("backup --list").exits(0).says(&kept[0]).never_says("cannot read");
+    std::os::unix::fs::symlink("loop", world.path("loop"))?;
+    world.run("backup --list --backup-dir loop").exits(0).says(&kept[0]).says("cannot read");
     world.as_planned(&format!("restore etcd1:/var/backups/etcd/{}", kept[1]));
     assert_eq!(world.get("kept"), "yes");
     Ok(())

@@ -25,7 +25,10 @@ fn renewal_restarts_nothing_and_a_rotation_survives_kills() -> Result<()> {
         assert_ne!(served_serial(&world, 1), serial);
         world.edit(|it| it["tls"] = json!({"sans": ["etcd.example.com"]}));
         world.apply("");
-        world.run("certs list").exits(0).says("etcd.example.com").says("*.example.com");
+        std::fs::write(world.path("pki/lab/utf-16.pem"), b"\xff\xfe-\0")?;
+        let listed = world.run("certs list").exits(0).says("cannot read").says("utf-16.pem");
+        listed.says("etcd.example.com").says("*.example.com");
+        std::fs::remove_file(world.path("pki/lab/utf-16.pem"))?;
         assert_eq!(world.pids(0..3), pids);
 
         let old_key = std::fs::read_to_string(world.path("pki/lab/ca-key.pem"))?;

@@ -116,9 +116,14 @@ fn every_member_is_swapped_in_one_edit() -> Result<()> {
     });
     world.apply("--yes");
 
+    // A note that cannot be read matters only once the hosts know of no cluster.
+    std::fs::write(world.path(".etcdctl-provision/lab.json"), b"\xff")?;
+    world.run("plan").exits(0);
+    world.set_members([2]);
+    world.untouched_by(|| world.run("apply --yes").exits(1).says("cannot read").says("lab.json"));
+
     // A colleague's checkout has no note of where the cluster was.
     std::fs::remove_dir_all(world.path(".etcdctl-provision"))?;
-    world.set_members([2]);
     world.apply(&format!("--yes --former {}", world.host(1).address()));
     world.assert_healthy();
     assert_eq!(world.get("kept"), "yes");

@@ -6,7 +6,6 @@ use std::time::Duration;
 use provision_inventory::{Cluster, HostPath};
 use provision_plan::ids::ClusterId;
 use provision_plan::refusal::Refusal;
-use provision_plan::stored;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 use tokio::io::{AsyncWrite, BufWriter};
@@ -132,14 +131,8 @@ pub(crate) async fn receive(
 }
 
 pub fn read_manifest(snapshot: &Path) -> Result<Option<Manifest>, Failure> {
-    let path = manifest_path(snapshot);
-    let Ok(text) = std::fs::read_to_string(&path) else { return Ok(None) };
-    stored::parse(&text, MANIFEST_FORMAT).map(Some).map_err(|error| {
-        Failure::bad_input(
-            format!("{} {error}", path.display()),
-            "a manifest is optional: move it away to go on without",
-        )
-    })
+    let hint = "a manifest is optional: move it away to go on without";
+    local::read_json(&manifest_path(snapshot), MANIFEST_FORMAT, hint)
 }
 
 /// Where `backup` writes.

@@ -1,6 +1,6 @@
 //! The CA and the admin certificate on the controller.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use provision_inventory::{Address, Cluster};
@@ -9,9 +9,9 @@ use provision_plan::action::ClientCertificate;
 use provision_plan::observed::Controller;
 use provision_plan::record;
 
-use crate::clock;
 use crate::failure::Failure;
 use crate::observe::{authorities, leaf};
+use crate::{clock, local};
 
 pub(crate) struct Keys {
     pub folder: Folder,
@@ -117,23 +117,30 @@ pub struct LocalCertificate {
 }
 
 /// Each CA in `ca.pem`, and the first certificate of every other file.
-pub fn local_certificates(cluster: &Cluster) -> Vec<LocalCertificate> {
-    let text = |name: &str| std::fs::read_to_string(cluster.tls.dir.join(name)).unwrap_or_default();
-    let files = std::fs::read_dir(&cluster.tls.dir).into_iter().flatten().flatten();
-    let files = files.filter_map(|file| file.file_name().into_string().ok());
-    let files = files.filter(|name| {
+pub fn local_certificates(
+    cluster: &Cluster,
+    unreadable: impl Fn(Failure),
+) -> Vec<LocalCertificate> {
+    let paths = local::entries(&cluster.tls.dir).map_err(&unreadable).unwrap_or_default();
+    let files = paths.iter().filter_map(|path| Some((path.file_name()?.to_str()?, path)));
+    let files = files.filter(|(name, _)| {
         name.ends_with(".pem") && !name.ends_with("-key.pem") && !name.starts_with("retired-")
     });
+    let texts: BTreeMap<_, _> = files
+        .filter_map(|(file, path)| {
+            Some((file, local::read_if_present(path).map_err(&unreadable).ok()??))
+        })
+        .collect();
     let mut all = Vec::new();
-    for file in files.collect::<BTreeSet<_>>() {
-        let chain = provision_pki::inspect(&text(&file)).unwrap_or_default();
+    for (&file, text) in &texts {
+        let chain = provision_pki::inspect(text).unwrap_or_default();
         for cert in chain.iter().take(if file == "ca.pem" { chain.len() } else { 1 }) {
             let common_name =
                 (!cert.common_name.is_empty()).then(|| format!("CN={}", cert.common_name));
             all.push(LocalCertificate {
-                file: file.clone(),
+                file: file.to_owned(),
                 fingerprint: cert.fingerprint.clone(),
-                signer: provision_pki::signer(&text(&file), &text("ca.pem")),
+                signer: texts.get("ca.pem").and_then(|cas| provision_pki::signer(text, cas)),
                 is_ca: cert.is_ca,
                 names: common_name
                     .into_iter()

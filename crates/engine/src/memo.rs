@@ -6,11 +6,12 @@
 use std::path::PathBuf;
 
 use provision_inventory::Cluster;
-use provision_plan::former::Memo;
-use provision_plan::stored;
+use provision_plan::former::{self, Memo};
+use provision_plan::observed::Observation;
 use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
+use crate::local;
 
 const FORMAT: u32 = 1;
 
@@ -29,14 +30,17 @@ fn path(cluster: &Cluster) -> PathBuf {
     folder(cluster).join(format!("{}.json", cluster.name))
 }
 
-pub(crate) fn recall(cluster: &Cluster) -> Result<Option<Memo>, Failure> {
-    let path = path(cluster);
-    let Ok(text) = std::fs::read_to_string(&path) else { return Ok(None) };
-    let stored: Stored = stored::parse(&text, FORMAT).map_err(|error| {
-        let hint = "it only says where the cluster was last seen; delete it to go on without";
-        Failure::bad_input(format!("{} {error}", path.display()), hint)
-    })?;
-    Ok(Some(stored.memo))
+/// A note that cannot be read stops nothing where it would not count.
+pub(crate) fn recall(cluster: &Cluster, seen: &Observation) -> Result<Option<Memo>, Failure> {
+    match read(cluster) {
+        Err(failure) if failure.code == "local-file" && !former::may_need_memo(seen) => Ok(None),
+        memo => memo,
+    }
+}
+
+fn read(cluster: &Cluster) -> Result<Option<Memo>, Failure> {
+    let hint = "it only says where the cluster was last seen; delete it to go on without";
+    Ok(local::read_json(&path(cluster), FORMAT, hint)?.map(|Stored { memo, .. }| memo))
 }
 
 /// With no memo, the cluster is forgotten. The file may be in git, so it changes only when the
@@ -44,7 +48,7 @@ pub(crate) fn recall(cluster: &Cluster) -> Result<Option<Memo>, Failure> {
 pub(crate) fn remember(cluster: &Cluster, memo: Option<Memo>) -> Result<(), Failure> {
     let path = path(cluster);
     let gist = |memo: Option<Memo>| memo.map(|memo| (memo.identity, memo.members));
-    if recall(cluster).is_ok_and(|known| gist(known) == gist(memo.clone())) {
+    if read(cluster).is_ok_and(|known| gist(known) == gist(memo.clone())) {
         return Ok(());
     }
     let Some(memo) = memo else {
@@ -53,11 +57,13 @@ pub(crate) fn remember(cluster: &Cluster, memo: Option<Memo>) -> Result<(), Fail
         let _ = std::fs::remove_dir(folder(cluster));
         return Ok(());
     };
-    crate::local::write_json(&path, &Stored { format: FORMAT, memo }, 0o644)
+    local::write_json(&path, &Stored { format: FORMAT, memo }, 0o644)
 }
 
 #[cfg(test)]
 mod tests {
+    use provision_plan::stored;
+
     use super::*;
 
     #[test]

@@ -141,7 +141,7 @@ impl Session {
     async fn lead(&mut self) -> Result<Option<Memo>, Failure> {
         let Some(address) = self.access.from.clone().filter(|_| self.seen.record().is_none())
         else {
-            return memo::recall(&self.cluster);
+            return memo::recall(&self.cluster, &self.seen);
         };
         let id = HostId(address.to_string());
         let target = target::target(&self.cluster.ssh, &address)?;

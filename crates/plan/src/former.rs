@@ -57,6 +57,10 @@ impl From<&Record> for Memo {
     }
 }
 
+pub fn may_need_memo(seen: &Observation) -> bool {
+    seen.record().is_none() || live(seen.pulses().values()).is_none()
+}
+
 /// The former hosts that have yet to be looked at. The memo counts only where the hosts in sight
 /// know of no cluster, or have no quorum and know less of it than the memo does.
 pub fn to_visit(
@@ -66,9 +70,7 @@ pub fn to_visit(
 ) -> BTreeMap<HostId, Listed> {
     let knows_more = |memo: &&Memo| {
         seen.record().is_none_or(|record| {
-            record.identity == memo.identity
-                && record.serial < memo.serial
-                && live(seen.pulses().values()).is_none()
+            record.identity == memo.identity && record.serial < memo.serial && may_need_memo(seen)
         })
     };
     let listed = memo

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use provision_engine::backups::{self, Destination};
-use provision_engine::{Failure, Session, clock};
+use provision_engine::{Failure, Session, clock, local};
 use serde::Serialize;
 use serde_json::json;
 
@@ -104,13 +104,12 @@ async fn take(context: &Context, session: &Session, folder: &Path, flags: &Backu
 
 async fn list(context: &Context, session: &Session, folder: &Path) -> Outcome {
     let mut all = Vec::new();
-    let files = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    for path in files.filter(|path| path.extension().is_some_and(|it| it == "db")) {
-        let Ok(file) = path.metadata() else { continue };
-        let manifest = backups::read_manifest(&path).unwrap_or_else(|failure| {
-            context.terminal.warn(&failure.message);
-            None
-        });
+    let warn = |failure: Failure| context.terminal.warn(&failure.message);
+    let files = local::entries(folder).map_err(warn).unwrap_or_default();
+    for path in files.into_iter().filter(|path| path.extension().is_some_and(|it| it == "db")) {
+        let file = path.metadata().map_err(|cause| warn(Failure::local("read", &path, &cause)));
+        let Ok(file) = file else { continue };
+        let manifest = backups::read_manifest(&path).map_err(warn).unwrap_or_default();
         let modified = clock::rfc3339(std::os::unix::fs::MetadataExt::mtime(&file));
         let (time, revision) = manifest.map_or((modified, None), |it| (it.time, it.revision));
         all.push(Listed { snapshot: context.shorten(&path), time, size: file.len(), revision });
@@ -139,7 +138,7 @@ async fn list(context: &Context, session: &Session, folder: &Path) -> Outcome {
         });
         match all.is_empty() {
             true => Text::new()
-                .line([(Tone::Plain, "There are no snapshots; `backup` takes one.")])
+                .line([(Tone::Plain, "No snapshot was found; `backup` takes one.")])
                 .clone(),
             false => Text::new().table(&["TIME", "SIZE", "SNAPSHOT"], rows.collect()).clone(),
         }

@@ -98,11 +98,7 @@ impl Wanted {
 
 /// By file name.
 fn read_sums(dir: &Path) -> Result<BTreeMap<String, String>, Failure> {
-    let path = dir.join(SUMS);
-    let text = match fs::read_to_string(&path) {
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => String::new(),
-        text => text.map_err(|cause| Failure::local("read", &path, &cause))?,
-    };
+    let text = local::read_if_present(&dir.join(SUMS))?.unwrap_or_default();
     let lines = text.lines().filter_map(|line| line.split_once(' '));
     Ok(lines.map(|(sum, name)| (name.trim_start_matches([' ', '*']).into(), sum.into())).collect())
 }

@@ -47,7 +47,7 @@ pub async fn run(context: &Context, cluster: &Cluster) -> Outcome {
     };
 
     let mut rows = Vec::new();
-    for local in local_certificates(cluster) {
+    for local in local_certificates(cluster, |failure| context.terminal.warn(&failure.message)) {
         let ca = local.is_ca.then_some(&local.fingerprint).or(local.signer.as_ref());
         rows.push(row("tls.dir", &local.file, local.names.clone(), local.not_after, ca));
     }
