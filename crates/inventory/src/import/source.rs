@@ -48,6 +48,13 @@ pub(super) fn list(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     Ok(names.into_iter().map(|name| folder.join(name)).collect())
 }
 
+pub(super) fn exists(path: &Path) -> Result<bool, Error> {
+    match path.try_exists() {
+        Err(error) if error.kind() == ErrorKind::NotADirectory => Ok(false),
+        answer => answer.map_err(|error| unreadable(path, &error)),
+    }
+}
+
 pub(super) fn folder_of(file: &Path) -> &Path {
     file.parent().unwrap_or(file)
 }

@@ -48,3 +48,15 @@ fn each_refusal_names_its_place_and_no_secret() {
     }
     insta::assert_snapshot!(report);
 }
+
+#[test]
+fn variables_that_cannot_be_read_are_not_taken_for_absent() {
+    let folder = folder(&[("hosts", "[etcd]\na ip=192.0.2.1\n"), ("host_vars", "no folder")]);
+    let hosts = folder.path().join("hosts");
+    assert_eq!(import_path(&hosts, None).unwrap().faults, []);
+
+    // Permissions would not stop root, who runs the tests.
+    std::os::unix::fs::symlink("group_vars", folder.path().join("group_vars")).unwrap();
+    let message = import_path(&hosts, None).unwrap_err().message();
+    assert!(message.contains("group_vars/all: cannot read it"), "{message}");
+}

@@ -41,9 +41,12 @@ fn overlay_named(
         return Ok(());
     }
     let spellings = ["", ".yml", ".yaml", ".json"].map(|it| folder.join(format!("{name}{it}")));
-    let mut found = spellings.iter().filter(|path| path.exists());
-    let Some(first) = found.next() else { return Ok(()) };
-    for other in found {
+    let mut found = Vec::new();
+    for path in &spellings {
+        found.extend(source::exists(path)?.then_some(path));
+    }
+    let Some((first, others)) = found.split_first() else { return Ok(()) };
+    for other in others {
         notes.left_out(format!(
             "{}, which Ansible skips too, for {}",
             other.display(),
