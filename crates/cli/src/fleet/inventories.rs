@@ -1,6 +1,7 @@
 //! From the files and folders of `-f` to clusters.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use provision_engine::Failure;
@@ -57,7 +58,7 @@ fn in_folder(folder: &Path, access: Access) -> Result<Vec<Inventory>, Failure> {
     })?;
     let visible = entries.iter().filter(|it| !it.file_name().as_encoded_bytes().starts_with(b"."));
     let files = visible.map(|entry| entry.path()).filter_map(|path| match path.is_dir() {
-        true => Some(path.join("cluster.yaml")).filter(|file| file.symlink_metadata().is_ok()),
+        true => inventory_below(&path),
         false => path.extension().is_some_and(|it| it == "yaml" || it == "yml").then_some(path),
     });
 
@@ -85,7 +86,27 @@ fn in_folder(folder: &Path, access: Access) -> Result<Vec<Inventory>, Failure> {
     Ok(found)
 }
 
+/// A subfolder that cannot be entered may hide a cluster, so it is reported too.
+fn inventory_below(subfolder: &Path) -> Option<PathBuf> {
+    let file = subfolder.join("cluster.yaml");
+    let is_absent = file.symlink_metadata().is_err_and(|it| it.kind() == ErrorKind::NotFound);
+    (!is_absent && !subfolder.ends_with("lost+found")).then_some(file)
+}
+
 fn top_keys(file: &Path) -> Option<BTreeMap<String, IgnoredAny>> {
     file.metadata().ok().filter(|it| it.is_file() && it.len() <= LARGEST_FILE)?;
     serde_saphyr::from_str(&std::fs::read_to_string(file).ok()?).ok()
+}
+
+#[test]
+fn a_subfolder_that_cannot_be_entered_is_not_passed_over() {
+    let folder = tempfile::tempdir().unwrap();
+    let closed = |name: &str| {
+        // Permissions would not stop root, who runs the tests.
+        std::os::unix::fs::symlink(name, folder.path().join(name)).unwrap();
+        inventory_below(&folder.path().join(name))
+    };
+    assert_eq!(closed("prod"), Some(folder.path().join("prod/cluster.yaml")));
+    assert_eq!(closed("lost+found"), None);
+    assert_eq!(inventory_below(folder.path()), None);
 }

@@ -71,6 +71,7 @@ impl From<io::Error> for Unread {
         let cause = match error.kind() {
             io::ErrorKind::NotFound => "there is no such file".to_owned(),
             io::ErrorKind::IsADirectory => "it is a folder".to_owned(),
+            io::ErrorKind::PermissionDenied => return Self(error.to_string(), NOT_PERMITTED),
             _ => error.to_string(),
         };
         Self(cause, "check the path; a relative one starts at the folder of the file that has it")
@@ -93,8 +94,11 @@ impl Files {
             Access::Anywhere => Ok(read_limited(path)?),
             Access::InventoryFolder => Ok(read_limited(&self.admit(path)?)?),
         };
-        read().map_err(|Unread(cause, _)| {
-            let hint = "name the inventory with `-f FILE`, or start one with `init`";
+        read().map_err(|Unread(cause, hint)| {
+            let hint = match hint {
+                NOT_PERMITTED => hint,
+                _ => "name the inventory with `-f FILE`, or start one with `init`",
+            };
             Error::in_file(&path.to_string_lossy(), format!("cannot read it: {cause}"), hint)
         })
     }
@@ -157,6 +161,7 @@ impl Files {
     }
 }
 
+const NOT_PERMITTED: &str = "check the permissions of the file and of the folders above it";
 const NO_SECRETS: &str = "plans show what playbooks hold, so deliver secrets some other way";
 
 fn refusal(parent: &Document, field: &Field<LocalPath>, Unread(cause, hint): Unread) -> Error {
