@@ -13,7 +13,7 @@ use provision_plan::adopt::{is_open, is_taken};
 use provision_plan::audit::facts::Supervisor;
 use provision_plan::flags::Flags;
 use provision_plan::observed::Sight;
-use provision_spec::Version;
+use provision_spec::{Line, Version};
 
 pub(crate) use self::certificates::{key_files, server_name};
 pub use self::import::{Import, import};
@@ -215,8 +215,10 @@ async fn question(client: &Client, predecessor: &mut Predecessor, root: bool) {
     predecessor.estate.version =
         json(version).and_then(|page| page.get("etcdserver")?.as_str()?.parse::<Version>().ok());
     predecessor.locks_us_out = !root && auth.unwrap_or(false);
+    // Later releases have no v2 API, and run on with the variable that asks for it.
+    let has_v2 = predecessor.estate.version.is_none_or(|it| it.minor_line() < Line::V3_6);
     // Its store is newer than its last raft snapshot.
-    if invocation::is_on(&predecessor.flags, "enable-v2") {
+    if has_v2 && invocation::is_on(&predecessor.flags, "enable-v2") {
         let keys = json(client.get("/v2/keys/").await);
         let is_empty =
             keys.is_some_and(|it| it.get("node").is_some_and(|it| it.get("nodes").is_none()));
