@@ -213,8 +213,12 @@ impl Task<'_> {
         self.wait(&[], async |now| {
             let Some(client) = self.voter(now, None) else { return waiting("there is no quorum") };
             if !serving(now).any(|(_, report)| report.downgrading) {
-                client.downgrade(Downgrade::Validate(target.clone())).await?;
-                return attempted(client.downgrade(Downgrade::Enable(target.clone())).await, &[]);
+                // For some seconds after an upgrade, the cluster still counts as the old version.
+                let enabled = async {
+                    client.downgrade(Downgrade::Validate(target.clone())).await?;
+                    client.downgrade(Downgrade::Enable(target.clone())).await
+                };
+                return attempted(enabled.await, &[]);
             }
             for (id, _) in serving(now) {
                 let storage = self.run.node(id)?.client()?.status().await?.storage_version;
