@@ -13,6 +13,7 @@ mod changes;
 mod doctor;
 mod fleets;
 mod interruptions;
+mod later_minors;
 mod membership;
 mod rebuilds;
 mod refusals;

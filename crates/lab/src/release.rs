@@ -33,7 +33,7 @@ const V3_5: Source = Source { series: "3.5", suite: "forky", variable: "PROVISIO
 
 /// The suites to fetch. The image's own is always among them, for its packages.
 pub(crate) fn suites() -> impl Iterator<Item = &'static str> {
-    let wanted = [V3_5_OLD, V3_5].into_iter().filter(|source| source.replacement().is_none());
+    let wanted = [V3_5_OLD, V3_5].into_iter().filter(|source| !source.is_replaced());
     std::iter::once(V3_4).chain(wanted).map(|source| source.suite)
 }
 
@@ -51,6 +51,21 @@ impl Release {
     /// The 3.5 of Debian 14.
     pub fn v3_5() -> Result<Self> {
         V3_5.release()
+    }
+
+    /// A 3.6 that the caller brings, as Debian has none.
+    pub fn v3_6() -> Result<Self> {
+        Self::named_by("PROVISION_LAB_ETCD_3_6")
+    }
+
+    /// The same for 3.7.
+    pub fn v3_7() -> Result<Self> {
+        Self::named_by("PROVISION_LAB_ETCD_3_7")
+    }
+
+    fn named_by(variable: &str) -> Result<Self> {
+        let wanted = || format!("{variable} must name a folder of etcd binaries");
+        Self::at(std::env::var_os(variable).with_context(wanted)?).with_context(wanted)
     }
 
     /// The release whose binaries are in `dir`.
@@ -76,15 +91,14 @@ impl Release {
 }
 
 impl Source {
-    fn replacement(&self) -> Option<PathBuf> {
-        std::env::var_os(self.variable).map(PathBuf::from)
+    fn is_replaced(&self) -> bool {
+        std::env::var_os(self.variable).is_some()
     }
 
     fn release(&self) -> Result<Release> {
         let Self { series, suite, variable } = self;
-        if let Some(dir) = self.replacement() {
-            return Release::at(dir)
-                .with_context(|| format!("{variable} must name a folder of etcd binaries"));
+        if self.is_replaced() {
+            return Release::named_by(variable);
         }
         let hint = format!("set {variable} to a folder of etcd {series} binaries");
         let release = Release::at(Cache::get()?.suite(suite).join("bin"))

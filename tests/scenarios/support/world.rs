@@ -269,7 +269,11 @@ impl World {
 
     /// The stock etcdctl with no credentials.
     pub fn bare_etcdctl(&self, arguments: &str) -> Run {
-        let mut command = self.lab.command(Release::v3_5().unwrap().dir.join("etcdctl"));
+        self.bare_etcdctl_of(&Release::v3_5().unwrap(), arguments)
+    }
+
+    fn bare_etcdctl_of(&self, release: &Release, arguments: &str) -> Run {
+        let mut command = self.lab.command(release.dir.join("etcdctl"));
         if !arguments.contains("--endpoints") {
             command.arg(format!("--endpoints={}", self.endpoints().join(",")));
         }
@@ -291,11 +295,18 @@ impl World {
 
     /// The stock etcdctl, with the [`World::credentials`].
     pub fn etcdctl(&self, arguments: &str) -> Run {
+        self.etcdctl_of(&Release::v3_5().unwrap(), arguments)
+    }
+
+    pub fn etcdctl_of(&self, release: &Release, arguments: &str) -> Run {
         if self.inventory()["tls"]["enabled"] == false {
-            return self.bare_etcdctl(arguments);
+            return self.bare_etcdctl_of(release, arguments);
         }
         let Credentials { ca, cert, key } = self.credentials();
-        self.bare_etcdctl(&format!("--cacert={ca} --cert={cert} --key={key} {arguments}"))
+        self.bare_etcdctl_of(
+            release,
+            &format!("--cacert={ca} --cert={cert} --key={key} {arguments}"),
+        )
     }
 
     #[track_caller]

@@ -8,6 +8,7 @@ mod membership;
 mod process;
 mod purge;
 mod rebuild;
+mod replay;
 mod resources;
 mod snapshots;
 mod takeover;

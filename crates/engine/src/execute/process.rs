@@ -9,6 +9,7 @@ use provision_plan::ids::sha256;
 use provision_plan::layout;
 use provision_plan::observed::{Pulses, Report, live};
 use provision_plan::quorum::{Disruption, Permit};
+use provision_spec::Line;
 
 use super::Task;
 use super::gates::Look;
@@ -96,6 +97,9 @@ impl Task<'_> {
         readdress: Option<&Readdress>,
     ) -> Result<(), Failure> {
         let id = &self.node()?.id;
+        if switch.is_some_and(|it| it.upgrade == Some(Line::V3_7)) {
+            self.outgrow_entries_of_3_5().await?;
+        }
         let mut gate = self.run.gate.lock().await;
         let (permit, before) = self.permit(&mut gate, Disruption::Stop(id.clone())).await?;
         // With one or two members the list can only be changed while this one still votes.
