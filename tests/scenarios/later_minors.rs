@@ -50,10 +50,7 @@ fn a_quiet_member_reaches_3_7_with_entries_of_3_5_in_its_log() -> Result<()> {
 
     let pids = world.pids([0]);
     world.set_release(&Release::v3_7()?);
-    world
-        .run("apply --yes --allow downtime --health-timeout 3s")
-        .exits(1)
-        .says("lower `snapshot-count`");
+    world.run("apply --yes --allow downtime --health-timeout 3s").exits(1).says("`snapshot-count`");
     assert_eq!(world.pids([0]), pids);
 
     world.set_release(&Release::v3_6()?);
@@ -63,6 +60,20 @@ fn a_quiet_member_reaches_3_7_with_entries_of_3_5_in_its_log() -> Result<()> {
     world.apply("--allow irreversible,downtime");
     world.assert_healthy();
     assert_eq!((world.get("kept"), revision()), ("yes".to_owned(), before));
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs etcd 3.6 and 3.7; docs/lab.md has the command"]
+fn a_stopped_member_and_a_new_one_reach_3_7_too() -> Result<()> {
+    let world = World::running(4, 3)?;
+    world.set_release(&Release::v3_6()?);
+    world.apply("--allow irreversible");
+    world.host(0).sh("systemctl stop etcd")?;
+    world.set_release(&Release::v3_7()?);
+    world.set_members(0..4);
+    world.apply("--allow irreversible");
+    world.assert_healthy();
     Ok(())
 }
 

@@ -35,6 +35,9 @@ impl Task<'_> {
                 None => Ok(()),
             };
         }
+        if !has_run && self.cluster().etcd.version.minor_line() == Line::V3_7 {
+            self.spare_the_joining_member().await?;
+        }
         if let Some(switch) = switch {
             self.switch(script.call("stop_member", &[]), switch);
         }
@@ -98,7 +101,7 @@ impl Task<'_> {
     ) -> Result<(), Failure> {
         let id = &self.node()?.id;
         if switch.is_some_and(|it| it.upgrade == Some(Line::V3_7)) {
-            self.outgrow_entries_of_3_5().await?;
+            self.spare_the_restarting_member().await?;
         }
         let mut gate = self.run.gate.lock().await;
         let (permit, before) = self.permit(&mut gate, Disruption::Stop(id.clone())).await?;

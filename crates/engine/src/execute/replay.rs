@@ -1,10 +1,12 @@
 //! Keeps 3.7 from replaying raft entries of 3.5, on which it panics.
 //!
-//! A member starts from its newest raft snapshot and replays the entries after it. 3.6 takes such a
-//! snapshot every `snapshot-count` entries and has no call to ask for one, so a quiet cluster can
-//! carry entries of 3.5 for months.
+//! 3.6 lets go of old entries only as new ones arrive, and has no call to ask for that, so a quiet
+//! cluster can carry entries of 3.5 for months.
 
 use futures::{StreamExt, TryStreamExt, stream};
+use provision_plan::ids::HostId;
+use provision_plan::observed::{Host, Pulses};
+use provision_spec::Line;
 
 use super::Task;
 use super::gates::Look;
@@ -16,52 +18,102 @@ const LIBRARY: &str = include_str!("replay.sh");
 const ENTRIES_PER_LOOK: usize = 2000;
 /// Entries that are proposed together share a write to the disk.
 const IN_FLIGHT: usize = 64;
+/// etcd's default for how many entries a leader keeps to send to followers.
+const CATCH_UP_ENTRIES: u64 = 5000;
+/// 3.6 trims those every hundred entries.
+const TRIM_LAG: u64 = 200;
+const OUT_OF_TIME: &str = "apply again, which goes on from here, or raise --health-timeout; if \
+    `snapshot-count` is far above 10000, lower it and apply that on 3.6 first";
 
 impl Task<'_> {
-    /// Lengthens the log with entries that change nothing, until the member has taken a snapshot
-    /// past all that the log held when this run began.
-    pub(super) async fn outgrow_entries_of_3_5(self) -> Result<(), Failure> {
+    /// A member starts from its newest raft snapshot, and replays the entries after it.
+    pub(super) async fn spare_the_restarting_member(self) -> Result<(), Failure> {
         let node = self.node()?;
-        // A member that does not serve takes no snapshot, and has no service to lose.
-        let serving = self.seen().filter(|host| host.pulse.serving().is_some());
-        let Some(data) = serving.and_then(|host| host.data.as_ref()) else { return Ok(()) };
-        let script = || Script::reading(self.cluster(), &[LIBRARY]);
-        let wal = node.read(script().call("see_v2_entries", &[&data.storage.wal])).await?;
-        if wal.one::<0>("v2-entries").is_none() {
+        let Some(host) = self.seen() else { return Ok(()) };
+        let Some(data) = &host.data else { return Ok(()) };
+        if !self.may_hold_entries_of_3_5(&node.id, host).await? {
             return Ok(());
         }
-
-        let reports = self.run.session.seen.seen().filter_map(|(_, host)| host.pulse.report());
-        let horizon = reports.map(|report| report.raft_index).max().unwrap_or(0);
-        let outgrown = self.wait(&[], async |_| {
-            self.run.require_standing()?;
-            let member = data.storage.member();
-            let facts = node.read(script().call("see_raft_snapshots", &[&member])).await?;
+        let mut script = Script::reading(self.cluster(), &[LIBRARY]);
+        script.call("see_raft_snapshots", &[&data.storage.snap()]);
+        let wanting = format!("{} has yet to take the raft snapshot that 3.7 needs", node.id);
+        self.lengthen_the_log(std::slice::from_ref(&node.id), &wanting, async |_| {
+            let facts = node.read(&script).await?;
             let indexes = facts.all("raft-snapshot").filter_map(|[name]| snapshot_index(name));
-            if indexes.max().is_some_and(|newest| newest >= horizon) {
+            Ok(indexes.max().is_some_and(|newest| newest >= self.horizon()))
+        })
+        .await
+    }
+
+    /// A newcomer is sent the whole log, for as long as the leader has the first entry of it.
+    pub(super) async fn spare_the_joining_member(self) -> Result<(), Failure> {
+        let mut kept = None;
+        for (id, host) in self.run.session.seen.seen() {
+            let sends_old_entries = host.pulse.report().is_some()
+                && host.version().is_some_and(|it| it.minor_line() == Line::V3_6)
+                && self.may_hold_entries_of_3_5(id, host).await?;
+            if sends_old_entries {
+                kept = kept.max(Some(catch_up_entries(host)));
+            }
+        }
+        let Some(kept) = kept else { return Ok(()) };
+        let enough = self.horizon().saturating_add(kept).saturating_add(TRIM_LAG);
+        let wanting = "the members of 3.6 may still send entries that 3.7 cannot read";
+        self.lengthen_the_log(&[], wanting, async |now| {
+            let indexes = now.values().filter_map(|pulse| Some(pulse.serving()?.raft_index));
+            Ok(indexes.min().is_some_and(|least| least >= enough))
+        })
+        .await
+    }
+
+    async fn may_hold_entries_of_3_5(self, id: &HostId, host: &Host) -> Result<bool, Failure> {
+        let Some(data) = &host.data else { return Ok(false) };
+        let mut script = Script::reading(self.cluster(), &[LIBRARY]);
+        script.call("see_v2_entries", &[&data.storage.wal]);
+        Ok(self.run.node(id)?.read(&script).await?.one::<0>("v2-entries").is_some())
+    }
+
+    /// No entry of 3.5 is later than this, the end of the log when the plan was made.
+    fn horizon(self) -> u64 {
+        let reports = self.run.session.seen.seen().filter_map(|(_, host)| host.pulse.report());
+        reports.map(|report| report.raft_index).max().unwrap_or(0)
+    }
+
+    /// Adds entries that change nothing, until the log is `long_enough`.
+    async fn lengthen_the_log(
+        self,
+        vital: &[HostId],
+        wanting: &str,
+        long_enough: impl AsyncFn(&Pulses) -> Result<bool, Failure>,
+    ) -> Result<(), Failure> {
+        let lengthened = self.wait(vital, async |now| {
+            self.run.require_standing()?;
+            if long_enough(now).await? {
                 return Ok(Look::Done(()));
             }
+            let Some(client) = self.voter(now, None) else {
+                return Ok(Look::Waiting("there is no quorum".into(), Vec::new()));
+            };
             // Listing the alarms is the one read that goes through the log.
-            let client = node.client()?;
             let entries = stream::iter(0..ENTRIES_PER_LOOK).map(Ok);
             let sent = entries
                 .try_for_each_concurrent(IN_FLIGHT, async |_| client.alarms().await.map(drop));
-            if let Err(error) = sent.await {
-                return attempted(Err(error), &[]);
+            match sent.await {
+                Ok(()) => Ok(Look::Waiting(wanting.into(), Vec::new())),
+                failed => attempted(failed, &[]),
             }
-            let wanting = format!("{} has no raft snapshot past the entries of 3.5", node.id);
-            Ok(Look::Waiting(wanting, Vec::new()))
         });
-        outgrown.await.map_err(|failure| match failure.code {
-            "unhealthy" => Failure {
-                hint: "3.7 cannot read them: stay on 3.6, lower `snapshot-count` to 10000 and \
-                       apply; then upgrade"
-                    .into(),
-                ..failure
-            },
-            _ => failure,
+        lengthened.await.map_err(|failure| match failure.message.ends_with(wanting) {
+            true => Failure { hint: OUT_OF_TIME.into(), ..failure },
+            false => failure,
         })
     }
+}
+
+fn catch_up_entries(host: &Host) -> u64 {
+    let names = ["snapshot-catchup-entries", "experimental-snapshot-catchup-entries"];
+    let set = names.iter().find_map(|name| host.current.as_ref()?.flags.get(name)?.parse().ok());
+    set.unwrap_or(CATCH_UP_ENTRIES)
 }
 
 /// etcd names a raft snapshot `TERM-INDEX.snap`, in hexadecimal.
@@ -77,7 +129,6 @@ mod tests {
 
     fn facts(call: &'static str, files: &[(&str, &[u8])]) -> Facts {
         let folder = tempfile::tempdir().unwrap();
-        std::fs::create_dir(folder.path().join("snap")).unwrap();
         for (name, bytes) in files {
             std::fs::write(folder.path().join(name), bytes).unwrap();
         }
@@ -102,8 +153,8 @@ mod tests {
             let facts = facts("see_raft_snapshots", files);
             Vec::from_iter(facts.all("raft-snapshot").filter_map(|[name]| snapshot_index(name)))
         };
-        let taken = "snap/0000000000000002-0000000000002711.snap";
-        assert_eq!(indexes(&[(taken, b""), ("snap/db", b"")]), [10001]);
+        let taken = "0000000000000002-0000000000002711.snap";
+        assert_eq!(indexes(&[(taken, b""), ("db", b"")]), [10001]);
         assert_eq!(indexes(&[]), [0; 0]);
     }
 }

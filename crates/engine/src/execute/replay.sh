@@ -8,7 +8,7 @@ see_v2_entries() {
 }
 
 see_raft_snapshots() {
-    for snapshot in "$1"/snap/*.snap; do
+    for snapshot in "$1"/*.snap; do
         emit raft-snapshot "${snapshot##*/}"
     done
 }
