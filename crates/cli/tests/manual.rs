@@ -64,6 +64,12 @@ fn the_page_of_commands_has_every_command_with_its_flags() {
     assert_eq!(documented.collect::<BTreeMap<_, _>>(), actual);
 }
 
+/// GitHub drops all punctuation but hyphens and underscores.
+fn anchor_of(heading: &str) -> String {
+    let dropped = |it: char| !it.is_alphanumeric() && !" -_".contains(it);
+    heading.to_lowercase().replace(dropped, "").replace(' ', "-")
+}
+
 #[test]
 fn every_link_between_pages_leads_to_a_file_and_a_heading() {
     let docs =
@@ -79,9 +85,7 @@ fn every_link_between_pages_leads_to_a_file_and_a_heading() {
                 let text = std::fs::read_to_string(&target).unwrap();
                 let mut headings =
                     text.lines().filter_map(|line| line.trim_start_matches('#').strip_prefix(' '));
-                headings.any(|it| {
-                    it.to_lowercase().replace(['`', ',', '\''], "").replace(' ', "-") == anchor
-                })
+                headings.any(|it| anchor_of(it) == anchor)
             };
             assert!(anchor.is_empty() || has_heading(), "{page:?} links to {link}");
         }
