@@ -35,7 +35,8 @@ impl Task<'_> {
                 None => Ok(()),
             };
         }
-        if !has_run && self.cluster().etcd.version.minor_line() == Line::V3_7 {
+        let joins = first.is_some_and(|it| matches!(it.entry, Entry::Join { .. }));
+        if joins && self.cluster().etcd.version.minor_line() == Line::V3_7 {
             self.spare_the_joining_member().await?;
         }
         if let Some(switch) = switch {

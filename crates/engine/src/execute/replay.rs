@@ -5,7 +5,7 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 use provision_plan::ids::HostId;
-use provision_plan::observed::{Host, Pulses};
+use provision_plan::observed::{Pulse, Pulses};
 use provision_spec::Line;
 
 use super::Task;
@@ -18,10 +18,8 @@ const LIBRARY: &str = include_str!("replay.sh");
 const ENTRIES_PER_LOOK: usize = 2000;
 /// Entries that are proposed together share a write to the disk.
 const IN_FLIGHT: usize = 64;
-/// etcd's default for how many entries a leader keeps to send to followers.
-const CATCH_UP_ENTRIES: u64 = 5000;
-/// 3.6 trims those every hundred entries.
-const TRIM_LAG: u64 = 200;
+/// 3.6 first trims the log in its memory once it has applied a hundred entries.
+const TRIMMED: u64 = 200;
 const OUT_OF_TIME: &str = "apply again, which goes on from here, or raise --health-timeout; if \
     `snapshot-count` is far above 10000, lower it and apply that on 3.6 first";
 
@@ -29,54 +27,39 @@ impl Task<'_> {
     /// A member starts from its newest raft snapshot, and replays the entries after it.
     pub(super) async fn spare_the_restarting_member(self) -> Result<(), Failure> {
         let node = self.node()?;
-        let Some(host) = self.seen() else { return Ok(()) };
-        let Some(data) = &host.data else { return Ok(()) };
-        if !self.may_hold_entries_of_3_5(&node.id, host).await? {
+        let Some(data) = self.seen().and_then(|host| host.data.as_ref()) else { return Ok(()) };
+        let script = || Script::reading(self.cluster(), &[LIBRARY]);
+        let wal = node.read(script().call("see_v2_entries", &[&data.storage.wal])).await?;
+        if wal.one::<0>("v2-entries").is_none() {
             return Ok(());
         }
-        let mut script = Script::reading(self.cluster(), &[LIBRARY]);
-        script.call("see_raft_snapshots", &[&data.storage.snap()]);
+
+        // No entry of 3.5 is later than the end of the log when the plan was made.
+        let seen = self.run.session.seen.pulses();
+        let horizon = seen.values().filter_map(Pulse::report).map(|it| it.raft_index).max();
         let wanting = format!("{} has yet to take the raft snapshot that 3.7 needs", node.id);
-        self.lengthen_the_log(std::slice::from_ref(&node.id), &wanting, async |_| {
-            let facts = node.read(&script).await?;
+        let taken = self.lengthen_the_log(std::slice::from_ref(&node.id), &wanting, async |_| {
+            let snap = data.storage.snap();
+            let facts = node.read(script().call("see_raft_snapshots", &[&snap])).await?;
             let indexes = facts.all("raft-snapshot").filter_map(|[name]| snapshot_index(name));
-            Ok(indexes.max().is_some_and(|newest| newest >= self.horizon()))
+            Ok(indexes.max().is_some_and(|newest| newest >= horizon.unwrap_or(0)))
+        });
+        taken.await.map_err(|failure| match failure.message.ends_with(&wanting) {
+            true => Failure { hint: OUT_OF_TIME.into(), ..failure },
+            false => failure,
         })
-        .await
     }
 
-    /// A newcomer is sent the whole log, for as long as the leader has the first entry of it.
+    /// A newcomer is sent the whole log while the leader has its first entry, and else a snapshot.
     pub(super) async fn spare_the_joining_member(self) -> Result<(), Failure> {
-        let mut kept = None;
-        for (id, host) in self.run.session.seen.seen() {
-            let sends_old_entries = host.pulse.report().is_some()
-                && host.version().is_some_and(|it| it.minor_line() == Line::V3_6)
-                && self.may_hold_entries_of_3_5(id, host).await?;
-            if sends_old_entries {
-                kept = kept.max(Some(catch_up_entries(host)));
-            }
-        }
-        let Some(kept) = kept else { return Ok(()) };
-        let enough = self.horizon().saturating_add(kept).saturating_add(TRIM_LAG);
-        let wanting = "the members of 3.6 may still send entries that 3.7 cannot read";
+        let wanting = "a member of 3.6 may still send entries that 3.7 cannot read";
         self.lengthen_the_log(&[], wanting, async |now| {
-            let indexes = now.values().filter_map(|pulse| Some(pulse.serving()?.raft_index));
-            Ok(indexes.min().is_some_and(|least| least >= enough))
+            let serving = now.values().filter_map(Pulse::serving);
+            let mut of_3_6 =
+                serving.filter(|it| it.version.is_some_and(|it| it.minor_line() == Line::V3_6));
+            Ok(of_3_6.all(|it| it.raft_index >= TRIMMED))
         })
         .await
-    }
-
-    async fn may_hold_entries_of_3_5(self, id: &HostId, host: &Host) -> Result<bool, Failure> {
-        let Some(data) = &host.data else { return Ok(false) };
-        let mut script = Script::reading(self.cluster(), &[LIBRARY]);
-        script.call("see_v2_entries", &[&data.storage.wal]);
-        Ok(self.run.node(id)?.read(&script).await?.one::<0>("v2-entries").is_some())
-    }
-
-    /// No entry of 3.5 is later than this, the end of the log when the plan was made.
-    fn horizon(self) -> u64 {
-        let reports = self.run.session.seen.seen().filter_map(|(_, host)| host.pulse.report());
-        reports.map(|report| report.raft_index).max().unwrap_or(0)
     }
 
     /// Adds entries that change nothing, until the log is `long_enough`.
@@ -86,7 +69,7 @@ impl Task<'_> {
         wanting: &str,
         long_enough: impl AsyncFn(&Pulses) -> Result<bool, Failure>,
     ) -> Result<(), Failure> {
-        let lengthened = self.wait(vital, async |now| {
+        self.wait(vital, async |now| {
             self.run.require_standing()?;
             if long_enough(now).await? {
                 return Ok(Look::Done(()));
@@ -102,18 +85,9 @@ impl Task<'_> {
                 Ok(()) => Ok(Look::Waiting(wanting.into(), Vec::new())),
                 failed => attempted(failed, &[]),
             }
-        });
-        lengthened.await.map_err(|failure| match failure.message.ends_with(wanting) {
-            true => Failure { hint: OUT_OF_TIME.into(), ..failure },
-            false => failure,
         })
+        .await
     }
-}
-
-fn catch_up_entries(host: &Host) -> u64 {
-    let names = ["snapshot-catchup-entries", "experimental-snapshot-catchup-entries"];
-    let set = names.iter().find_map(|name| host.current.as_ref()?.flags.get(name)?.parse().ok());
-    set.unwrap_or(CATCH_UP_ENTRIES)
 }
 
 /// etcd names a raft snapshot `TERM-INDEX.snap`, in hexadecimal.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use provision_inventory::Url;
+use provision_spec::Line;
 
 use crate::ids::{HostId, MemberId};
 use crate::observed::{EtcdMember, Host, Report, Sight};
@@ -126,6 +127,7 @@ impl<'a> Membership<'a> {
             let entry = entry.map(|index| rest.remove(index));
             let fits = |entry: &EtcdMember| entry.peer_url.as_ref() == Some(&wanted);
             let pristine = !site.host.has_run() && site.host.record.is_some();
+            let afresh = afresh || would_replay_on_3_7(survey, site.host);
             let role = match (entry, pending_founder(survey, site)) {
                 (entry, _) if site.host.held => {
                     membership.leave_alone(&site.id, entry);
@@ -319,6 +321,13 @@ fn pending_founder<'a>(survey: &Survey<'a>, site: &Site) -> Option<&'a Founding>
     let named =
         founding.founders.get(&site.member.name) == Some(&survey.cluster.peer_url(site.member));
     (told && named && !site.host.has_run()).then_some(founding)
+}
+
+/// A stopped learner starts on the new version, and 3.7 panics on any entry of 3.5 in its log.
+fn would_replay_on_3_7(survey: &Survey, host: &Host) -> bool {
+    survey.cluster.etcd.version.minor_line() == Line::V3_7
+        && host.version().is_some_and(|it| it.minor_line() != Line::V3_7)
+        && !host.pulse.is_running()
 }
 
 /// Why a host cannot join as it is.

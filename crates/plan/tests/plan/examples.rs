@@ -73,6 +73,21 @@ fn a_learner_that_was_added_is_started_or_cleared() {
 }
 
 #[test]
+fn a_stopped_learner_does_not_take_its_log_to_3_7() {
+    let mut scene = Scene::empty(3, 0);
+    scene.version("3.6.14");
+    check(&mut scene, &APPLY, &["create-ca", "m1/start", "m2/start", "m3/start"]);
+    scene.add("m4", "192.0.2.4");
+    interrupt(&mut scene, &APPLY, "m4/start");
+    scene.on("m4", Machine::stop);
+    check(&mut scene.clone(), &APPLY, &["m4/start", "m4/promote"]);
+    scene.version("3.7.1");
+    let opening = ["allow irreversible", "m4/remove-member", "m1/snapshot", "m4/set-aside"];
+    let joins = ["m4/add-learner", "m4/start", "m4/promote"];
+    check(&mut scene, &APPLY, &[&opening[..], &joins, ROLL].concat());
+}
+
+#[test]
 fn growth_restarts_no_old_member() {
     let mut scene = Scene::built(3);
     scene.add("m4", "192.0.2.4");
