@@ -1,5 +1,6 @@
 //! Steps that change the cluster through etcd's API. Each looks at the live state before every
-//! attempt, because a request whose answer was lost may still have been carried out.
+//! attempt, because a request whose answer was lost may still have been carried out. Before 3.6,
+//! etcd can also drop a change of members that follows another at once, and never answer it.
 
 use provision_etcd::{AlarmKind, Client, Downgrade, Error, ErrorKind};
 use provision_inventory::Url;

@@ -140,33 +140,44 @@ async fn mutual_tls(release: &Release) {
     client.hash_kv(0).await.unwrap();
 }
 
+/// Raft drops a change of members without a word until it has marked the one before as applied, or
+/// a new leader's log. Before 3.6, etcd answers sooner than that. A read through raft does not.
+async fn settled(client: &Client) -> &Client {
+    until(async || client.linearizable_read().await).await;
+    client
+}
+
 async fn membership(release: &Release) {
     let [mut a, mut b, unused] = [(); 3].map(|()| Etcd::new(release, false));
     let (first, second) = (a.found().await, b.client("root"));
     let founder = first.status().await.unwrap().member_id;
+    let add = async |etcd: &Etcd| settled(&first).await.add_learner(&etcd.peer_url).await;
+    let promote = async |id| settled(&first).await.promote(id).await;
+    let remove = async |id| settled(&first).await.remove_member(id).await;
 
-    let (stale, _) = first.add_learner(&unused.peer_url).await.unwrap();
-    assert_eq!(kind(first.add_learner(&unused.peer_url).await), ErrorKind::PeerUrlExists);
-    assert_eq!(kind(first.add_learner(&b.peer_url).await), ErrorKind::TooManyLearners);
-    assert_eq!(kind(first.promote(stale).await), ErrorKind::LearnerNotReady);
-    first.remove_member(stale).await.unwrap();
-    assert_eq!(kind(first.remove_member(stale).await), ErrorKind::MemberNotFound);
+    let (stale, _) = add(&unused).await.unwrap();
+    assert_eq!(kind(add(&unused).await), ErrorKind::PeerUrlExists);
+    assert_eq!(kind(add(&b).await), ErrorKind::TooManyLearners);
+    assert_eq!(kind(promote(stale).await), ErrorKind::LearnerNotReady);
+    remove(stale).await.unwrap();
+    assert_eq!(kind(remove(stale).await), ErrorKind::MemberNotFound);
 
-    let (id, members) = first.add_learner(&b.peer_url).await.unwrap();
+    let (id, members) = add(&b).await.unwrap();
     let learner = members.iter().find(|member| member.id == id).unwrap();
     assert!(members.len() == 2 && learner.is_learner && learner.name.is_empty());
     b.start("b", &format!("a={},b={}", a.peer_url, b.peer_url), "existing");
     assert!(until(async || second.status().await).await.is_learner);
     assert_eq!(kind(second.members().await), ErrorKind::LearnerUnsupported);
-    until(async || first.promote(id).await).await;
-    assert_eq!(kind(first.promote(id).await), ErrorKind::NotALearner);
+    until(async || promote(id).await).await;
+    // etcd asks whether a member has caught up before it asks whether it is a learner.
+    settled(&second).await;
+    assert_eq!(kind(promote(id).await), ErrorKind::NotALearner);
 
-    until(async || second.linearizable_read().await).await;
-    assert_eq!(kind(second.move_leader(founder).await), ErrorKind::NotLeader);
+    assert_eq!(kind(settled(&second).await.move_leader(founder).await), ErrorKind::NotLeader);
     first.move_leader(id).await.unwrap();
     assert_eq!(first.status().await.unwrap().leader, id);
 
-    second.update_member(founder, &unused.peer_url).await.unwrap();
+    settled(&second).await.update_member(founder, &unused.peer_url).await.unwrap();
     let members = second.members().await.unwrap();
     assert!(members.iter().any(|m| m.id == founder && m.peer_urls == [unused.peer_url.as_str()]));
 
