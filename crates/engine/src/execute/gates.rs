@@ -16,12 +16,18 @@ const PERMIT_PATIENCE: Duration = Duration::from_secs(4);
 const LONGEST_POLL: Duration = Duration::from_millis(500);
 /// A member has to read its database, or be sent it, before it serves.
 const SLOWEST_BYTES_PER_SECOND: u64 = 5 << 20;
+const ASK_DOCTOR: &str = "run `doctor`; when the cause is gone, run the same command again";
 
 /// What one look at the cluster came to.
 pub(super) enum Look<T> {
     Done(T),
     /// What is still wanting, and the members whose journals may say why.
     Waiting(String, Vec<HostId>),
+    /// No member is at fault, so `doctor` would find nothing if time runs out.
+    Unfinished {
+        wanting: String,
+        hint: &'static str,
+    },
 }
 
 impl Task<'_> {
@@ -53,13 +59,14 @@ impl Task<'_> {
                     .unwell(format!("etcd on {id} has exited"), std::slice::from_ref(id))
                     .await);
             }
-            let (wanting, suspects) = match look(&now).await? {
+            let (wanting, suspects, hint) = match look(&now).await? {
                 Look::Done(value) => return Ok(value),
-                Look::Waiting(wanting, suspects) => (wanting, suspects),
+                Look::Waiting(wanting, suspects) => (wanting, suspects, ASK_DOCTOR),
+                Look::Unfinished { wanting, hint } => (wanting, Vec::new(), hint),
             };
             if began.elapsed() > self.patience() {
                 let message = format!("after {} s, {wanting}", began.elapsed().as_secs());
-                return Err(self.unwell(message, &suspects).await);
+                return Err(Failure { hint: hint.into(), ..self.unwell(message, &suspects).await });
             }
             // A step that has taken a member down sees it back up before it heeds an interrupt.
             if !self.step.action.takes_turns() {
@@ -73,11 +80,7 @@ impl Task<'_> {
 
     /// A failure with the members' own words.
     pub(super) async fn unwell(self, message: String, suspects: &[HostId]) -> Failure {
-        let mut failure = Failure::failed(
-            "unhealthy",
-            message,
-            "run `doctor`; when the cause is gone, run the same command again",
-        );
+        let mut failure = Failure::failed("unhealthy", message, ASK_DOCTOR);
         for (id, host) in self.run.session.seen.seen().filter(|(id, _)| suspects.contains(id)) {
             if let Ok(node) = self.run.node(id) {
                 failure.evidence.extend(decisive_lines(self.cluster(), node, host.clock).await);

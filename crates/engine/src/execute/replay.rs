@@ -20,8 +20,6 @@ const ENTRIES_PER_LOOK: usize = 2000;
 const IN_FLIGHT: usize = 64;
 /// 3.6 first trims the log in its memory once it has applied a hundred entries.
 const TRIMMED: u64 = 200;
-const OUT_OF_TIME: &str = "apply again, which goes on from here, or raise --health-timeout; if \
-    `snapshot-count` is far above 10000, lower it and apply that on 3.6 first";
 
 impl Task<'_> {
     /// A member starts from its newest raft snapshot, and replays the entries after it.
@@ -38,22 +36,22 @@ impl Task<'_> {
         let seen = self.run.session.seen.pulses();
         let horizon = seen.values().filter_map(Pulse::report).map(|it| it.raft_index).max();
         let wanting = format!("{} has yet to take the raft snapshot that 3.7 needs", node.id);
-        let taken = self.lengthen_the_log(std::slice::from_ref(&node.id), &wanting, async |_| {
+        let hint = "apply again, which goes on from here, or raise --health-timeout; if \
+                    `snapshot-count` is far above 10000, lower it and apply that on 3.6 first";
+        self.lengthen_the_log(std::slice::from_ref(&node.id), &wanting, hint, async |_| {
             let snap = data.storage.snap();
             let facts = node.read(script().call("see_raft_snapshots", &[&snap])).await?;
             let indexes = facts.all("raft-snapshot").filter_map(|[name]| snapshot_index(name));
             Ok(indexes.max().is_some_and(|newest| newest >= horizon.unwrap_or(0)))
-        });
-        taken.await.map_err(|failure| match failure.message.ends_with(&wanting) {
-            true => Failure { hint: OUT_OF_TIME.into(), ..failure },
-            false => failure,
         })
+        .await
     }
 
     /// A newcomer is sent the whole log while the leader has its first entry, and else a snapshot.
     pub(super) async fn spare_the_joining_member(self) -> Result<(), Failure> {
         let wanting = "a member of 3.6 may still send entries that 3.7 cannot read";
-        self.lengthen_the_log(&[], wanting, async |now| {
+        let hint = "apply again, which goes on from here, or raise --health-timeout";
+        self.lengthen_the_log(&[], wanting, hint, async |now| {
             let serving = now.values().filter_map(Pulse::serving);
             let mut of_3_6 =
                 serving.filter(|it| it.version.is_some_and(|it| it.minor_line() == Line::V3_6));
@@ -67,6 +65,7 @@ impl Task<'_> {
         self,
         vital: &[HostId],
         wanting: &str,
+        hint: &'static str,
         long_enough: impl AsyncFn(&Pulses) -> Result<bool, Failure>,
     ) -> Result<(), Failure> {
         self.wait(vital, async |now| {
@@ -82,7 +81,7 @@ impl Task<'_> {
             let sent = entries
                 .try_for_each_concurrent(IN_FLIGHT, async |_| client.alarms().await.map(drop));
             match sent.await {
-                Ok(()) => Ok(Look::Waiting(wanting.into(), Vec::new())),
+                Ok(()) => Ok(Look::Unfinished { wanting: wanting.into(), hint }),
                 failed => attempted(failed, &[]),
             }
         })
