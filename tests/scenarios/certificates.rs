@@ -25,10 +25,15 @@ fn renewal_restarts_nothing_and_a_rotation_survives_kills() -> Result<()> {
         assert_ne!(served_serial(&world, 1), serial);
         world.edit(|it| it["tls"] = json!({"sans": ["etcd.example.com"]}));
         world.apply("");
-        std::fs::write(world.path("pki/lab/utf-16.pem"), b"\xff\xfe-\0")?;
-        let listed = world.run("certs list").exits(0).says("cannot read").says("utf-16.pem");
-        listed.says("etcd.example.com").says("*.example.com");
-        std::fs::remove_file(world.path("pki/lab/utf-16.pem"))?;
+        world.run("certs list").exits(0).never_says("cannot read");
+        let (stray, whole) =
+            (world.path("pki/lab/stray.pem"), std::fs::read(world.path("pki/lab/ca.pem"))?);
+        for damaged in [b"\xff\xfe-\0", &whole[..whole.len() / 2], b""] {
+            std::fs::write(&stray, damaged)?;
+            let listed = world.run("certs list").exits(0).says("cannot read").says("stray.pem");
+            listed.says("etcd.example.com").says("*.example.com");
+        }
+        std::fs::remove_file(stray)?;
         assert_eq!(world.pids(0..3), pids);
 
         let old_key = std::fs::read_to_string(world.path("pki/lab/ca-key.pem"))?;

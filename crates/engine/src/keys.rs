@@ -133,7 +133,11 @@ pub fn local_certificates(
         .collect();
     let mut all = Vec::new();
     for (&file, text) in &texts {
-        let chain = provision_pki::inspect(text).unwrap_or_default();
+        let chain = provision_pki::inspect(text).unwrap_or_else(|error| {
+            let message = format!("cannot read {}: {error}", cluster.tls.dir.join(file).display());
+            unreadable(Failure { message, ..error.into() });
+            Vec::new()
+        });
         for cert in chain.iter().take(if file == "ca.pem" { chain.len() } else { 1 }) {
             let common_name =
                 (!cert.common_name.is_empty()).then(|| format!("CN={}", cert.common_name));
