@@ -8,7 +8,7 @@ use provision_lab::Release;
 use sha2::{Digest, Sha256};
 use tokio::io::AsyncReadExt;
 
-use crate::member::{Etcd, PATIENCE, new_ca, until};
+use crate::member::{Etcd, PATIENCE, new_ca, settled, until};
 
 fn kind<T: std::fmt::Debug>(outcome: Result<T, Error>) -> ErrorKind {
     let error = outcome.unwrap_err();
@@ -140,13 +140,6 @@ async fn mutual_tls(release: &Release) {
     client.hash_kv(0).await.unwrap();
 }
 
-/// Raft drops a change of members without a word until it has marked the one before as applied, or
-/// a new leader's log. Before 3.6, etcd answers sooner than that. A read through raft does not.
-async fn settled(client: &Client) -> &Client {
-    until(async || client.linearizable_read().await).await;
-    client
-}
-
 async fn membership(release: &Release) {
     let [mut a, mut b, unused] = [(); 3].map(|()| Etcd::new(release, false));
     let (first, second) = (a.found().await, b.client("root"));
@@ -173,7 +166,10 @@ async fn membership(release: &Release) {
     settled(&second).await;
     assert_eq!(kind(promote(id).await), ErrorKind::NotALearner);
 
+    // A follower ignores a hand-over until raft has marked the last change as applied, even a
+    // refused one. The first read can arrive along with that change, so it takes a second.
     assert_eq!(kind(settled(&second).await.move_leader(founder).await), ErrorKind::NotLeader);
+    settled(&second).await;
     first.move_leader(id).await.unwrap();
     assert_eq!(first.status().await.unwrap().leader, id);
 

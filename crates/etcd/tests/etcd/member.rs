@@ -46,7 +46,7 @@ impl Etcd {
     pub async fn found(&mut self) -> Client {
         self.start("a", &format!("a={}", self.peer_url), "new");
         let client = self.client("root");
-        until(async || client.linearizable_read().await).await;
+        settled(&client).await;
         client
     }
 
@@ -163,6 +163,15 @@ pub fn dial(address: SocketAddr) -> Dial {
             Ok(Box::new(stream) as Box<dyn Stream>)
         })
     })
+}
+
+/// Waits until the member serves a read through raft.
+///
+/// Raft drops a change of members without a word until it has marked the one before as applied, or
+/// a new leader's log. Before 3.6, etcd answers sooner than that. This read does not.
+pub async fn settled(client: &Client) -> &Client {
+    until(async || client.linearizable_read().await).await;
+    client
 }
 
 pub async fn until<T>(attempt: impl AsyncFn() -> Result<T, Error>) -> T {
