@@ -140,6 +140,25 @@ impl Host {
         files::stamps(&self.site.hub.outside(&self.disk()))
     }
 
+    /// What may yet write to the disk without being asked, a line for each: a unit or an etcd
+    /// that is starting, or what an SSH client has left running. Nothing, if the host is off.
+    pub fn busy_with(&self) -> Result<String> {
+        if self.enter().is_none() {
+            return Ok(String::new());
+        }
+        self.sh(include_str!("scripts/busy.sh"))
+    }
+
+    /// Waits until the host is [`busy_with`](Host::busy_with) nothing.
+    pub fn await_rest(&self) -> Result<()> {
+        let mut work = String::new();
+        wait_until(&format!("{} to come to rest", self.name), BOOT_DEADLINE, || {
+            work = self.busy_with()?;
+            Ok(work.is_empty().then_some(()))
+        })
+        .with_context(|| format!("{} was last busy with:\n{work}", self.name))
+    }
+
     /// Cuts the power: no process gets to act, and no peer hears of it. Files stay.
     pub fn power_off(&self) -> Result<()> {
         self.link_down()?;

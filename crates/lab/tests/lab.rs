@@ -85,7 +85,7 @@ fn a_power_cycle_keeps_the_disk_and_a_reinstall_does_not() -> Result<()> {
 fn files_show_differences_and_stamps_show_writes() -> Result<()> {
     let lab = Lab::boot(1)?;
     let host = lab.host(0);
-    host.sh("systemctl is-system-running --wait")?;
+    host.await_rest()?;
     let untouched = host.stamped_files()?;
     ssh(&lab, "ops", host.address(), "sudo -n true")?;
     assert_eq!(host.stamped_files()?, untouched);
@@ -115,6 +115,34 @@ fn files_show_differences_and_stamps_show_writes() -> Result<()> {
     );
     host.remove("/etc/skel")?;
     assert_eq!(host.files()?[Path::new("/etc/skel")].kind, Kind::Removed);
+    Ok(())
+}
+
+#[test]
+fn a_host_is_busy_with_units_that_start_and_with_what_ssh_left_running() -> Result<()> {
+    let lab = Lab::boot(1)?;
+    let host = lab.host(0);
+    host.copy_in(Release::v3_5()?.dir.join("etcd"), "/opt/etcd")?;
+    host.write("/run/gate", "until rm /run/go; do sleep 0.05; done")?;
+    let busy_until_let_go = |with: &str| {
+        let work = host.busy_with()?;
+        assert!(work.contains(with), "{work}");
+        host.write("/run/go", "")?;
+        host.await_rest()?;
+        assert!(!host.exists("/run/go")?, "at rest before {with} was over");
+        anyhow::Ok(())
+    };
+
+    host.sh("systemd-run --no-block --unit=slow --property=Type=oneshot sh /run/gate")?;
+    busy_until_let_go("slow.service")?;
+    ssh(&lab, "ops", host.address(), "sudo sh /run/gate </dev/null >/dev/null 2>&1 &")?;
+    busy_until_let_go("came in over SSH")?;
+    host.sh("systemd-run --unit=etcd sh -c '. /run/gate; exec /opt/etcd --data-dir=/srv/data'")?;
+    busy_until_let_go("has not opened its log")?;
+    assert!(host.exists("/srv/data/member/wal")?);
+
+    host.power_off()?;
+    assert_eq!(host.busy_with()?, "");
     Ok(())
 }
 

@@ -358,7 +358,8 @@ impl World {
         self.lab.hosts().iter().map(|host| host.files().unwrap()).collect()
     }
 
-    /// Runs `work`, and checks that it wrote no file on any host, etcd's own data aside.
+    /// Runs `work` once the hosts are at rest, and checks that it wrote no file on any of them,
+    /// etcd's own data aside.
     #[track_caller]
     pub fn untouched_by<T>(&self, work: impl FnOnce() -> T) -> T {
         let stamps = || {
@@ -369,6 +370,7 @@ impl World {
                 .map(|files| files.into_iter().filter(|it| not_data(&it.0)).collect())
                 .collect::<Vec<BTreeMap<_, _>>>()
         };
+        self.lab.hosts().iter().try_for_each(Host::await_rest).unwrap();
         let before = stamps();
         let result = work();
         for (before, after) in before.iter().zip(stamps()) {
