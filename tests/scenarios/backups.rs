@@ -53,10 +53,7 @@ fn a_full_cluster_is_compacted_and_a_drill_loses_nothing() -> Result<()> {
     let world = World::new(3, 3)?;
     world.set_setting("quota-backend-bytes", json!(1_000_000));
     world.apply("");
-    let value = "x".repeat(120_000);
-    wait_until("the database is full", DEADLINE, || {
-        Ok((world.etcdctl(&format!("put key {value}")).code != Some(0)).then_some(()))
-    })?;
+    world.fill_database("key", 120_000)?;
     world.run("backup --out full.db").exits(0);
     world.run("defrag --compact").exits(4).says("history");
     let report = world.as_planned("defrag --compact --yes").json();

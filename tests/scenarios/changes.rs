@@ -77,6 +77,8 @@ fn from_3_4_to_3_5_and_on_with_a_way_back_until_the_last_member() -> Result<()> 
         world.set_release(&old);
         world.untouched_by(|| world.run("apply").exits(4).says("point of no return"));
         world.kill_after("apply --yes", |step| step.ends_with("/restart"));
+        world.await_rest()?;
+        world.await_healthy()?;
         world.set_release(&oldest);
         world.apply("");
         world.assert_healthy();
@@ -147,10 +149,7 @@ fn a_raised_quota_cures_a_full_database() -> Result<()> {
     let world = World::new(1, 1)?;
     world.set_setting("quota-backend-bytes", json!(200_000));
     world.apply("");
-    let value = "x".repeat(100_000);
-    wait_until("the database is full", DEADLINE, || {
-        Ok((world.etcdctl(&format!("put key {value}")).code != Some(0)).then_some(()))
-    })?;
+    world.fill_database("key", 100_000)?;
     world.run("status").exits(3).says("NOSPACE");
     world.set_setting("quota-backend-bytes", json!(100_000_000));
     world.apply("--allow downtime");

@@ -43,12 +43,14 @@ fn growing_and_shrinking_are_killed_after_each_step_and_at_random() -> Result<()
     world.apply("");
     Writer::during(&world, || {
         world.set_members(1..3);
+        let plan = world.run("plan --format json").exits(0).steps();
         let killed_after = world.kill_after_each_step("apply --yes", || {});
-        assert!(
-            killed_after.contains("etcd3/add-learner")
-                && killed_after.contains("etcd1/remove-member"),
-            "{killed_after:?}"
-        );
+        // A late kill lets the next request through, whose step then never reports as done.
+        for change in ["etcd3/add-learner", "etcd1/remove-member"] {
+            let index = plan.iter().position(|step| step == change).unwrap();
+            let this_or_next = &plan[index..=index + 1];
+            assert!(this_or_next.iter().any(|it| killed_after.contains(it)), "{killed_after:?}");
+        }
         world.assert_healthy();
         world.set_members(2..4);
         world.kill_at_random("apply --yes", 3, 8, Duration::from_millis(4000));

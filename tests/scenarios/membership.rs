@@ -42,16 +42,9 @@ fn wiped_reinstalled_removed_and_dead_members_are_repaired() -> Result<()> {
 
         let remove = format!("member remove {:x}", world.member_ids()["etcd2"]);
         world.host(1).sh("systemctl stop etcd")?;
-        wait_until("etcd takes the removal", DEADLINE, || {
-            Ok((world.etcdctl(&remove).code == Some(0)).then_some(()))
-        })?;
-        let stale = format!(
-            "member add stale --learner --peer-urls=https://{}:2380",
-            world.host(3).address()
-        );
-        wait_until("etcd takes a learner", DEADLINE, || {
-            Ok((world.etcdctl(&stale).code == Some(0)).then_some(()))
-        })?;
+        world.change_members(&remove)?;
+        let url = format!("https://{}:2380", world.host(3).address());
+        world.change_members(&format!("member add stale --learner --peer-urls={url}"))?;
         world.apply("").says("a stale learner");
         world.assert_healthy();
         world.host(1).sh("ls /var/lib/etcd/member.aside-*/wal/*.wal")?;

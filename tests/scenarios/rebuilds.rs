@@ -43,6 +43,7 @@ fn a_restore_proves_first_survives_kills_and_never_moves_the_revision_back() -> 
     let before = revision(&world);
     world.host(2).sh("mount -o remount,size=1G /var/lib/etcd")?;
     world.kill_after_each_step(&format!("restore {path} --yes"), || {
+        world.host(0).await_rest().unwrap();
         world.host(0).sh("grep -rq later /var/lib/etcd/member*/wal").unwrap();
     });
     world.assert_healthy();
@@ -108,6 +109,7 @@ fn recovery_takes_the_newest_log_even_from_a_stopped_member() -> Result<()> {
         !it.contains("/record") && it != "verify" && !killed_after.contains(it)
     }) {
         killed_after.insert(step);
+        world.host(1).await_rest()?;
         world.host(1).sh("grep -rq newest /var/lib/etcd/member*/wal")?;
         world.host(1).sh("! grep -r force-new /etc/etcdctl-provision /etc/systemd/system")?;
     }

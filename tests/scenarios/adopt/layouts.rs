@@ -149,6 +149,7 @@ fn kubesprays_adoption_survives_a_kill_at_each_member() -> Result<()> {
         let command = "apply --adopt";
         assert!(world.kill_after(command, |step| step.ends_with("/record")).is_some());
         assert!(world.kill_after(command, |step| step.ends_with("/take-over")).is_some());
+        world.await_rest()?;
         tells(&world.run("restart").exits(4), &["an adoption was started", "apply --adopt"]);
         world.run("status --wait 60s").says("healthy");
         // The member that is ours by now has to be back before the next one can be spared.

@@ -145,6 +145,7 @@ fn an_adoption_goes_on_without_a_host_that_is_lost_halfway() -> Result<()> {
     import(&world, &release);
     let taken = world.kill_after("apply --adopt --yes", |step| step.ends_with("/take-over"));
     let lost = usize::from(taken.unwrap().starts_with("etcd1/"));
+    world.await_rest()?;
     world.run("status --wait 60s").says("healthy");
     world.host(lost).sh("systemctl stop etcd ssh")?;
 

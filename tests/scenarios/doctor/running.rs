@@ -29,8 +29,12 @@ fn faults_of_the_network_and_of_certificates() -> Result<()> {
     let world = World::running(3, 3)?;
     let (host, address) = (world.host(1), world.host(1).address());
     assert_eq!(world.untouched_by(|| warnings(&world)), json!([]));
-    world.run("logs --level debug").exits(0).says("rejected connection");
-    world.run("logs").exits(0).never_says("rejected connection");
+    let shows_tests_of_ports = |command| {
+        let hung_up = |line: &str| line.contains("rejected connection") && line.contains("EOF");
+        world.run(command).exits(0).stdout.lines().any(hung_up)
+    };
+    assert!(shows_tests_of_ports("logs --level debug"));
+    assert!(!shows_tests_of_ports("logs"));
 
     host.drop_inbound(2380, Some(world.host(0).address()))?;
     mentions(&cause(&world, "peer-unreachable", "etcd2"), "etcd1 cannot reach etcd2");
@@ -109,6 +113,7 @@ fn faults_of_members_and_their_data() -> Result<()> {
     let world = World::running(3, 3)?;
     let host = world.host(1);
     world.etcdctl("put fruit pomegranate").exits(0);
+    world.await_healthy()?;
 
     host.sh("systemctl stop etcd")?;
     cause(&world, "member-down", "etcd2");
@@ -133,10 +138,7 @@ fn faults_of_members_and_their_data() -> Result<()> {
 
     let id = format!("{:x}", world.member_ids()["etcd2"]);
     let through_first = |command: &str| {
-        let command = format!("--endpoints={} member {command}", world.endpoints()[0]);
-        wait_until(&command, DEADLINE, || {
-            Ok((world.etcdctl(&command).code == Some(0)).then_some(()))
-        })
+        world.change_members(&format!("--endpoints={} member {command}", world.endpoints()[0]))
     };
     through_first(&format!("update {id} --peer-urls=https://{}:2390", host.address()))?;
     mentions(&cause(&world, "name-mismatch", "etcd2"), ":2390");
@@ -145,6 +147,7 @@ fn faults_of_members_and_their_data() -> Result<()> {
 
     host.sh(KILL)?;
     world.kill_after("apply", |step| step == "etcd2/add-learner");
+    world.await_rest()?;
     cause(&world, "learner-stuck", "etcd2");
     world.apply("");
 
@@ -182,10 +185,7 @@ fn a_full_database_and_leaders_that_do_not_last() -> Result<()> {
     await_status(&world, "healthy")?;
     assert_eq!(warnings(&world), json!([["leader-flapping", null]]));
 
-    let value = "x".repeat(100_000);
-    wait_until("the quota is reached", DEADLINE, || {
-        Ok((world.etcdctl(&format!("put big {value}")).code != Some(0)).then_some(()))
-    })?;
+    world.fill_database("big", 100_000)?;
     await_status(&world, "degraded")?;
     let finding = &findings(&world)[0];
     assert_eq!((&finding["code"], &finding["severity"]), (&json!("nospace"), &json!("error")));

@@ -84,6 +84,7 @@ fn a_host_that_is_out_of_reach_has_to_be_given_up() -> Result<()> {
     let before = state(&world);
     world.apply("");
     world.etcdctl("put greeting first-life").exits(0);
+    world.await_healthy()?;
     // With no member running, only the database file is left to save.
     world.host(0).sh("systemctl stop etcd")?;
     world.host(1).sh("systemctl stop ssh")?;

@@ -50,13 +50,9 @@ fn a_saved_plan_outlives_ordinary_life_and_nothing_else() -> Result<()> {
     assert_stale(&world, "etcd2: /etc/site.conf changed");
     host.sh("echo one >/etc/site.conf")?;
     let url = format!("https://{}:12380", world.lab.hub_address());
-    let add = format!("member add stranger --learner --peer-urls={url}");
-    // etcd takes no member in the first seconds of its peers' connections.
-    wait_until("a learner is added", DEADLINE, || {
-        Ok((world.etcdctl(&add).code == Some(0)).then_some(()))
-    })?;
+    world.change_members(&format!("member add stranger --learner --peer-urls={url}"))?;
     assert_stale(&world, &format!("etcd's member {url} is new"));
-    world.etcdctl(&format!("member remove {:x}", world.member_ids()[""])).exits(0);
+    world.change_members(&format!("member remove {:x}", world.member_ids()[""]))?;
     host.sh("systemctl stop etcd")?;
     assert_stale(&world, "etcd2: etcd was running and is stopped");
     host.sh("systemctl start etcd")?;

@@ -1,6 +1,8 @@
 //! What the scenarios share.
 
 mod background;
+mod etcdctl;
+mod kills;
 mod layouts;
 mod mirror;
 mod run;

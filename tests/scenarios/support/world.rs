@@ -1,18 +1,15 @@
-//! A lab with an inventory in it, and the product and etcdctl to run against it.
+//! A lab with an inventory in it, and the product to run against it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::time::Duration;
 
 use anyhow::Result;
-use provision_lab::{Entry, Host, Lab, Release, wait_until};
+use provision_lab::{Entry, Host, Lab, Release};
 use serde_json::{Value, json};
 
 use super::layouts::OLD_PKI;
-use super::run::finished_step;
-use super::{DEADLINE, Layout, Run, product};
+use super::{Layout, Run, product};
 
 pub struct World {
     pub lab: Lab,
@@ -202,62 +199,6 @@ impl World {
         run
     }
 
-    /// Runs a command again and again, with a SIGKILL after each step that has not yet had one,
-    /// until a run gets to its end. `between` is called after each kill.
-    #[track_caller]
-    pub fn kill_after_each_step(
-        &self,
-        arguments: &str,
-        mut between: impl FnMut(),
-    ) -> BTreeSet<String> {
-        let mut killed_after = BTreeSet::new();
-        while let Some(step) = self.kill_after(arguments, |step| !killed_after.contains(step)) {
-            killed_after.insert(step);
-            between();
-        }
-        killed_after
-    }
-
-    /// Kills a command after the first step that is `chosen`, and returns that step. A command
-    /// that has no such step has to succeed.
-    #[track_caller]
-    pub fn kill_after(&self, arguments: &str, chosen: impl Fn(&str) -> bool) -> Option<String> {
-        let mut child = self.spawn(arguments);
-        let mut said = String::new();
-        let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
-        let step = lines.find_map(|line| {
-            said += &format!("{line}\n");
-            finished_step(&line).filter(|step| chosen(step))
-        });
-        println!("$ {arguments}\n{said}");
-        if step.is_some() {
-            child.kill().unwrap();
-        }
-        let code = child.wait().unwrap().code();
-        assert!(step.is_some() || code == Some(0), "{arguments} -> {code:?}\n{said}");
-        step
-    }
-
-    /// Runs a command again and again, with a SIGKILL at a seeded instant up to `within` after its
-    /// start, at most `kills` times; then once more, to its end.
-    #[track_caller]
-    pub fn kill_at_random(&self, arguments: &str, mut seed: u64, kills: usize, within: Duration) {
-        for _ in 0..kills {
-            seed = seed
-                .wrapping_mul(6_364_136_223_846_793_005)
-                .wrapping_add(1_442_695_040_888_963_407);
-            let mut child = self.spawn(arguments);
-            std::thread::sleep(within * (seed >> 54) as u32 / 1024);
-            child.kill().unwrap();
-            let run = Run::from_output(arguments.into(), &child.wait_with_output().unwrap());
-            if run.code.is_some() {
-                run.exits(0);
-                return;
-            }
-        }
-        self.run(arguments).exits(0);
-    }
-
     /// The inventory's client URLs.
     pub fn endpoints(&self) -> Vec<String> {
         let inventory = self.inventory();
@@ -265,19 +206,6 @@ impl World {
         let port = inventory["etcd"]["client_port"].as_u64().unwrap_or(2379);
         let members = inventory["members"].as_array().unwrap().iter();
         members.map(|it| format!("{scheme}://{}:{port}", it["address"].as_str().unwrap())).collect()
-    }
-
-    /// The stock etcdctl with no credentials.
-    pub fn bare_etcdctl(&self, arguments: &str) -> Run {
-        self.bare_etcdctl_of(&Release::v3_5().unwrap(), arguments)
-    }
-
-    fn bare_etcdctl_of(&self, release: &Release, arguments: &str) -> Run {
-        let mut command = self.lab.command(release.dir.join("etcdctl"));
-        if !arguments.contains("--endpoints") {
-            command.arg(format!("--endpoints={}", self.endpoints().join(",")));
-        }
-        Run::of(command.args(arguments.split_whitespace()))
     }
 
     /// The admin's, or those that the clients of a foreign cluster have always had.
@@ -293,60 +221,6 @@ impl World {
         }
     }
 
-    /// The stock etcdctl, with the [`World::credentials`].
-    pub fn etcdctl(&self, arguments: &str) -> Run {
-        self.etcdctl_of(&Release::v3_5().unwrap(), arguments)
-    }
-
-    pub fn etcdctl_of(&self, release: &Release, arguments: &str) -> Run {
-        if self.inventory()["tls"]["enabled"] == false {
-            return self.bare_etcdctl_of(release, arguments);
-        }
-        let Credentials { ca, cert, key } = self.credentials();
-        self.bare_etcdctl_of(
-            release,
-            &format!("--cacert={ca} --cert={cert} --key={key} {arguments}"),
-        )
-    }
-
-    #[track_caller]
-    pub fn get(&self, key: &str) -> String {
-        self.etcdctl(&format!("get {key} --print-value-only")).exits(0).stdout.trim().to_owned()
-    }
-
-    /// etcd's member IDs, by name.
-    pub fn member_ids(&self) -> BTreeMap<String, u64> {
-        let list = self.etcdctl("member list -w json").exits(0).json();
-        let members = list["members"].as_array().unwrap().iter();
-        members
-            .map(|it| (it["name"].as_str().unwrap_or_default().into(), it["ID"].as_u64().unwrap()))
-            .collect()
-    }
-
-    /// etcdctl finds exactly the inventory's members, all voters, all healthy, on its version.
-    #[track_caller]
-    pub fn assert_healthy(&self) {
-        self.etcdctl("endpoint health").exits(0);
-        let inventory = self.inventory();
-        let names = inventory["members"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|it| it["name"].as_str().unwrap().to_owned());
-        assert_eq!(self.member_ids().into_keys().collect::<BTreeSet<_>>(), names.collect());
-        for member in self.etcdctl("endpoint status -w json").exits(0).json().as_array().unwrap() {
-            assert_eq!(member["Status"]["version"], inventory["etcd"]["version"]);
-            assert_eq!(member["Status"]["isLearner"], Value::Null);
-        }
-    }
-
-    pub fn await_healthy(&self) -> Result<()> {
-        let healthy = || {
-            Ok((self.etcdctl("endpoint health --command-timeout=1s").code == Some(0)).then_some(()))
-        };
-        wait_until("etcdctl finds every member healthy", DEADLINE, healthy)
-    }
-
     /// The process ID of etcd on each of these hosts, which is 0 where it does not run.
     pub fn pids(&self, hosts: impl IntoIterator<Item = usize>) -> Vec<u32> {
         let pid = |index| self.host(index).sh("systemctl show -p MainPID --value etcd").unwrap();
@@ -356,6 +230,11 @@ impl World {
     /// How each host differs from the image.
     pub fn files(&self) -> Vec<BTreeMap<PathBuf, Entry>> {
         self.lab.hosts().iter().map(|host| host.files().unwrap()).collect()
+    }
+
+    /// Waits until no host is starting a unit, or still at work for a run that was killed.
+    pub fn await_rest(&self) -> Result<()> {
+        self.lab.hosts().iter().try_for_each(Host::await_rest)
     }
 
     /// Runs `work` once the hosts are at rest, and checks that it wrote no file on any of them,
@@ -370,7 +249,7 @@ impl World {
                 .map(|files| files.into_iter().filter(|it| not_data(&it.0)).collect())
                 .collect::<Vec<BTreeMap<_, _>>>()
         };
-        self.lab.hosts().iter().try_for_each(Host::await_rest).unwrap();
+        self.await_rest().unwrap();
         let before = stamps();
         let result = work();
         for (before, after) in before.iter().zip(stamps()) {

@@ -5,6 +5,8 @@ set -eu
 # A unit that starts or stops makes or removes its private folders in /tmp and /var/tmp.
 systemctl list-jobs --no-legend
 systemctl list-units --no-legend --plain --state=activating,deactivating
+# systemd leaves their removal to a thread, which a stop does not wait for.
+find /proc/1/task -mindepth 1 -maxdepth 1 ! -name 1
 
 # etcd tries its data directory with a file that it removes again, before it opens its log.
 for pid in $(systemctl show --property=MainPID --value 'etcd*.service'); do
