@@ -137,7 +137,10 @@ fn a_host_is_busy_with_units_that_start_and_with_what_ssh_left_running() -> Resu
     busy_until_let_go("slow.service")?;
     ssh(&lab, "ops", host.address(), "sudo sh /run/gate </dev/null >/dev/null 2>&1 &")?;
     busy_until_let_go("came in over SSH")?;
-    host.sh("systemd-run --unit=etcd sh -c '. /run/gate; exec /opt/etcd --data-dir=/srv/data'")?;
+    // Its output stands in for the first log, which etcd drafts in a folder that it then renames.
+    host.sh("mkdir /run/wal.tmp
+         systemd-run --unit=etcd -p Type=exec -p StandardOutput=file:/run/wal.tmp/0.wal \\
+             sh -c '. /run/gate; exec /opt/etcd --data-dir=/srv/data'")?;
     busy_until_let_go("has not opened its log")?;
     assert!(host.exists("/srv/data/member/wal")?);
 

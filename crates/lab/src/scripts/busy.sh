@@ -9,8 +9,10 @@ systemctl list-units --no-legend --plain --state=activating,deactivating
 find /proc/1/task -mindepth 1 -maxdepth 1 ! -name 1
 
 # etcd tries its data directory with a file that it removes again, before it opens its log.
+# A first log is a draft until its folder has lost the suffix .tmp.
 for pid in $(systemctl show --property=MainPID --value 'etcd*.service'); do
-    if [ "$pid" != 0 ] && [ -z "$(find "/proc/$pid/fd" -lname '*.wal' 2>/dev/null)" ]; then
+    [ "$pid" != 0 ] || continue
+    if ! readlink "/proc/$pid/fd/"* | grep -v '\.tmp/' | grep -q '\.wal$'; then
         echo "etcd, process $pid, has not opened its log"
     fi
 done
