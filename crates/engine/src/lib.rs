@@ -2,6 +2,7 @@
 //! events, and knows nothing of the terminal.
 
 mod accounts;
+mod api;
 pub mod audit;
 pub mod backups;
 pub mod clock;

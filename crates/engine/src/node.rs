@@ -1,18 +1,17 @@
 //! One connected host: its shell, and its member's API through the same connection.
 
-use std::io;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use provision_etcd::{Client, Credentials, Dial, ErrorKind, Stream};
-use provision_inventory::Cluster;
+use provision_etcd::{Client, Credentials};
+use provision_inventory::{Cluster, Url};
+use provision_plan::adopt::invocation::{is_everywhere, is_loopback};
 use provision_plan::flags::Flags;
-use provision_plan::ids::{ClusterId, HostId, MemberId};
-use provision_plan::observed::{Alarm, Api, EtcdMember, Process, Pulse, Report};
-use provision_spec::{Line, Version};
-use provision_ssh::{Output, RunError, TunnelError};
+use provision_plan::ids::HostId;
+use provision_plan::observed::{Api, Process, Pulse};
+use provision_ssh::{Output, RunError};
 
+use crate::api::{Dialler, LOOPBACK};
 use crate::failure::Failure;
 use crate::script::{Facts, Script, property};
 
@@ -27,8 +26,7 @@ pub(crate) struct Node {
     api: Mutex<Option<Connection>>,
     /// The member as an old installation runs it.
     predecessor: Mutex<Option<Result<Connection, String>>>,
-    /// The last tunnel failed for a reason that says nothing about etcd.
-    tunnel_broken: Arc<AtomicBool>,
+    pub dialler: Dialler,
 }
 
 /// Where an etcd that something else installed serves, and what lets us in.
@@ -47,6 +45,9 @@ struct Connection {
     /// With authentication on, the member would take us for root.
     root: bool,
     client: Client,
+    /// Where its own host can call it, the usual place first.
+    addresses: Vec<String>,
+    port: u16,
 }
 
 impl Node {
@@ -56,7 +57,7 @@ impl Node {
             ssh,
             api: Mutex::new(None),
             predecessor: Mutex::new(None),
-            tunnel_broken: Arc::default(),
+            dialler: Dialler::default(),
         }
     }
 
@@ -106,8 +107,11 @@ impl Node {
     /// From here on, a process that our launcher did not start is called at `endpoint`.
     pub fn meet_predecessor(&self, endpoint: Endpoint) -> Option<Client> {
         let Endpoint { host, port, credentials, root } = endpoint;
-        let client = Client::new(self.dial_at(host, port), credentials.as_ref());
-        let connection = |client| Connection { pid: 0, credentials: Vec::new(), root, client };
+        self.dialler.aim_at(&host);
+        let client = Client::new(self.dialler.dial(&self.ssh, port), credentials.as_ref());
+        let addresses = vec![host];
+        let connection =
+            |client| Connection { pid: 0, credentials: Vec::new(), root, client, addresses, port };
         let known = client.map(connection).map_err(|error| error.message);
         *self.predecessor.lock().unwrap_or_else(PoisonError::into_inner) = Some(known.clone());
         known.ok().map(|known| known.client)
@@ -141,30 +145,29 @@ impl Node {
             job_pending: property(state, "ActiveState") != "active"
                 || !matches!(property(state, "Job"), "" | "0"),
         };
-        let client = match self.predecessor().filter(|_| generation.is_empty()) {
-            Some(Err(cause)) => Err(Api::Barred(cause)),
-            Some(Ok(old)) => {
-                *self.api.lock().unwrap_or_else(PoisonError::into_inner) = Some(old.clone());
-                Ok(old.client)
-            }
-            None => self.connect(pid, &Flags::parse(command_line.lines()), facts),
+        let connection = match self.predecessor().filter(|_| generation.is_empty()) {
+            Some(old) => old,
+            None => self.connect(pid, command_line, facts),
         };
-        let api = match client {
-            Ok(client) => match ask(&client).await {
-                Api::Silent(cause) if self.tunnel_broken.load(Ordering::Relaxed) => {
-                    Api::Barred(cause)
-                }
-                api => api,
-            },
-            Err(api) => api,
+        let api = match connection {
+            Ok(known) => {
+                *self.api.lock().unwrap_or_else(PoisonError::into_inner) = Some(known.clone());
+                self.ask(&known.client, pid, &known.addresses, known.port).await
+            }
+            Err(cause) => Api::Barred(cause),
         };
         Pulse { process, api }
     }
 
     /// Goes by what the process was started with, which may not be what the inventory says.
-    fn connect(&self, pid: u32, flags: &Flags, facts: &Facts) -> Result<Client, Api> {
-        let url = flags.urls("listen-client-urls").into_iter().max_by_key(|url| url.tls);
-        let url = url.ok_or_else(|| Api::Silent("it has only just been started".into()))?;
+    fn connect(&self, pid: u32, command_line: &str, facts: &Facts) -> Result<Connection, String> {
+        // The launcher has no flags until it has become etcd, and is about to read these.
+        let sources = [Some(command_line), facts.file("flags")].into_iter().flatten();
+        let mut sources = sources.map(|text| Flags::parse(text.lines()));
+        let listener = sources.find_map(|flags| {
+            Some((flags.urls("listen-client-urls").into_iter().max_by_key(|url| url.tls)?, flags))
+        });
+        let (url, flags) = listener.ok_or("nothing says where it listens")?;
         let files = [
             facts.file("trust"),
             facts.named_file("tls", "root"),
@@ -172,85 +175,31 @@ impl Node {
         ];
         let files = files.map(|text| text.filter(|_| url.tls).unwrap_or_default().to_owned());
 
-        let mut api = self.api.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(known) = api.as_ref().filter(|it| it.pid == pid && it.credentials == files) {
-            return Ok(known.client.clone());
+        let known = self.api.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let is_same = |known: &Connection| {
+            known.pid == pid && known.port == url.port && known.credentials == files
+        };
+        if let Some(known) = known.filter(is_same) {
+            return Ok(known);
         }
         let [trust_pem, cert_pem, key_pem] = files.clone();
         let server_name = facts.named_file("tls", "server-name").unwrap_or("localhost").into();
         let credentials = Credentials { trust_pem, cert_pem, key_pem, server_name };
-        let client = Client::new(self.dial(url.port), url.tls.then_some(&credentials))
-            .map_err(|error| Api::Barred(error.message))?;
+        let client =
+            Client::new(self.dialler.dial(&self.ssh, url.port), url.tls.then_some(&credentials))
+                .map_err(|error| error.message)?;
         let presented = provision_pki::inspect(&credentials.cert_pem).unwrap_or_default();
         let root = flags.get("client-cert-auth") == Some("true")
             && presented.first().is_some_and(|it| it.common_name == "root");
-        *api = Some(Connection { pid, root, credentials: files.into(), client: client.clone() });
-        Ok(client)
-    }
-
-    pub fn dial(&self, port: u16) -> Dial {
-        self.dial_at("127.0.0.1".into(), port)
-    }
-
-    fn dial_at(&self, host: String, port: u16) -> Dial {
-        let shared = (self.ssh.clone(), self.tunnel_broken.clone(), host);
-        Arc::new(move || {
-            let (ssh, broken, host) = shared.clone();
-            Box::pin(async move {
-                let tunnel = ssh.tunnel(&host, port).await;
-                broken.store(
-                    !matches!(tunnel, Ok(_) | Err(TunnelError::Refused { .. })),
-                    Ordering::Relaxed,
-                );
-                Ok(Box::new(tunnel.map_err(io::Error::other)?) as Box<dyn Stream>)
-            })
-        })
+        let addresses = [LOOPBACK.to_owned()].into_iter().chain(own_address(&flags)).collect();
+        Ok(Connection { pid, root, credentials: files.into(), client, addresses, port: url.port })
     }
 }
 
-async fn ask(client: &Client) -> Api {
-    // Alarms are taken from the status, as asking for them would write to the raft log.
-    let (status, read, members) =
-        tokio::join!(client.status(), client.linearizable_read(), client.members());
-    let status = match status {
-        Ok(status) => status,
-        Err(error) if matches!(error.kind, ErrorKind::Tls | ErrorKind::Denied) => {
-            return Api::Barred(error.message);
-        }
-        Err(error) => return Api::Silent(error.message),
-    };
-    let version: Option<Version> = status.version.parse().ok();
-    let serving = read.is_ok() && members.is_ok();
-    let is_3_4 = version.is_some_and(|version| version.minor_line() == Line::V3_4);
-    let alarms = [Alarm::NoSpace, Alarm::Corrupt].into_iter();
-    let mut members: Vec<_> = members.unwrap_or_default().into_iter().map(member).collect();
-    members.sort_by_key(|member| member.id);
-    Api::Answered(Box::new(Report {
-        cluster_id: ClusterId(status.cluster_id),
-        member_id: MemberId(status.member_id),
-        version,
-        leader: (status.leader != 0).then_some(MemberId(status.leader)),
-        raft_index: status.raft_index,
-        revision: status.revision,
-        db_size: status.db_size,
-        db_size_in_use: status.db_size_in_use,
-        learner: status.is_learner,
-        serving,
-        members,
-        alarms: alarms
-            .filter(|it| status.errors.iter().any(|text| text.contains(&it.to_string())))
-            .collect(),
-        downgrading: status.downgrade_enabled,
-        auth_blocks_upgrade: is_3_4 && serving && client.auth_enabled().await.unwrap_or(false),
-    }))
-}
-
-fn member(member: provision_etcd::Member) -> EtcdMember {
-    EtcdMember {
-        id: MemberId(member.id),
-        peer_url: member.peer_urls.first().and_then(|url| url.parse().ok()),
-        started: !member.client_urls.is_empty(),
-        learner: member.is_learner,
-        name: member.name,
-    }
+/// The address at which clients call the member.
+fn own_address(flags: &Flags) -> Option<String> {
+    let urls =
+        ["listen-client-urls", "advertise-client-urls"].map(|name| flags.urls(name)).concat();
+    let is_own = |url: &Url| !is_loopback(url) && !is_everywhere(url);
+    urls.into_iter().find(is_own).map(|url| url.host.to_string())
 }

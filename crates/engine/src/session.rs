@@ -8,9 +8,12 @@ use futures::future::join_all;
 use provision_inventory::{Address, Cluster};
 use provision_pki::Authority;
 use provision_plan::former::Memo;
-use provision_plan::health::ailment;
+use provision_plan::health::{ailment, in_doubt};
 use provision_plan::ids::HostId;
-use provision_plan::observed::{Api, Observation, Pulse, Pulses, Sight, Stage, Unreachable, live};
+use provision_plan::observed::{
+    Api, Host, Observation, Pulse, Pulses, Sight, Stage, Unreachable, live,
+};
+use provision_plan::quorum::majority;
 use provision_plan::record::Listed;
 use provision_plan::refusal::Refusal;
 use provision_plan::{Fresh, Inputs, Terms, former};
@@ -235,14 +238,19 @@ impl Session {
         let unsettled = |seen: &Observation| {
             let mut hosts = seen.seen().filter(|(_, host)| host.data.is_some());
             hosts.any(|(_, host)| match &host.pulse.api {
-                Api::Off | Api::Barred(_) => false,
-                Api::Silent(_) => true,
+                Api::Off | Api::Blocked(_) | Api::Barred(_) => false,
+                Api::NotReady(_) | Api::Silent(_) => true,
                 Api::Answered(report) => !report.learner && host.pulse.serving().is_none(),
             })
         };
         let could_have_quorum = |seen: &Observation| {
             let running = seen.seen().filter(|(_, host)| host.pulse.is_running()).count();
+            // A member that has just lost its quorum names a leader for a moment longer.
+            let is_led = |(_, host): (_, &Host)| {
+                host.pulse.report().is_some_and(|report| report.leader.is_some())
+            };
             running * 2 > seen.seen().filter(|(_, host)| host.data.is_some()).count()
+                || seen.seen().any(is_led)
         };
         while unsettled(&self.seen) && could_have_quorum(&self.seen) && Instant::now() < deadline {
             tokio::time::sleep(crate::execute::POLL).await;
@@ -268,8 +276,13 @@ impl Session {
             .filter_map(|id| Some(format!("{id} {}", ailment(pulses.get(id))?)));
         let ailing: Vec<_> = ailing.collect();
         let (all, serving) = (self.seen.hosts.len(), self.seen.hosts.len() - ailing.len());
-        let quorum = if live(pulses.values()).is_some() { "a quorum" } else { "no quorum" };
-        [format!("the cluster has {quorum}; {serving} of {all} members serve")]
+        let members: Vec<_> = self.seen.hosts.keys().cloned().collect();
+        let quorum = match live(pulses.values()) {
+            Some(_) => "the cluster has a quorum",
+            None if in_doubt(&members, &pulses) < majority(all) => "the cluster has no quorum",
+            None => "there is no telling whether the cluster has a quorum",
+        };
+        [format!("{quorum}; {serving} of {all} members serve")]
             .into_iter()
             .chain(ailing)
             .collect::<Vec<_>>()

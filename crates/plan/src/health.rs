@@ -38,7 +38,11 @@ pub enum Condition {
     #[error("is about to be stopped by systemd")]
     Stopping,
     #[error("runs but does not answer ({0})")]
+    NotReady(String),
+    #[error("takes calls but does not answer ({0})")]
     Silent(String),
+    #[error("listens, but calls from its own host do not get through ({0})")]
+    Blocked(String),
     #[error("cannot be asked ({0})")]
     Barred(String),
     #[error("is still a learner")]
@@ -82,7 +86,9 @@ pub fn ailment(pulse: Option<&Pulse>) -> Option<Condition> {
     Some(match (&pulse.process, &pulse.api) {
         (Process::Stopped, _) | (_, Api::Off) => Condition::Stopped,
         (Process::Running { job_pending: true, .. }, _) => Condition::Stopping,
+        (_, Api::NotReady(cause)) => Condition::NotReady(cause.clone()),
         (_, Api::Silent(cause)) => Condition::Silent(cause.clone()),
+        (_, Api::Blocked(cause)) => Condition::Blocked(cause.clone()),
         (_, Api::Barred(cause)) => Condition::Barred(cause.clone()),
         (_, Api::Answered(report)) if report.learner => Condition::Learner,
         (_, Api::Answered(report)) if report.serving => return None,
@@ -128,15 +134,17 @@ pub fn problems(expected: &[HostId], excused: usize, pulses: &Pulses) -> Vec<Pro
     problems
 }
 
+/// How many of the `expected` members may serve for all that we can tell.
+pub fn in_doubt(expected: &[HostId], pulses: &Pulses) -> usize {
+    expected.iter().filter(|id| pulses.get(id).is_none_or(Pulse::is_in_doubt)).count()
+}
+
 /// The verdict of `status` on the inventory's members.
 pub fn assess(seen: &Observation) -> (Health, Vec<Problem>) {
     let expected: Vec<_> = seen.hosts.keys().cloned().collect();
     let pulses = seen.pulses();
     let problems = problems(&expected, 0, &pulses);
-    let in_doubt = |problem: &&Problem| {
-        matches!(problem.condition, Condition::Unreachable | Condition::Barred(_))
-    };
-    let doubtful = problems.iter().filter(in_doubt).count();
+    let doubtful = in_doubt(&expected, &pulses);
 
     let health = if problems.is_empty() {
         Health::Healthy

@@ -3,7 +3,7 @@
 
 use crate::action::Action;
 use crate::ids::HostId;
-use crate::quorum::{Absent, spare};
+use crate::quorum::{Absent, nothing_to_lose, spare};
 use crate::record::Intent;
 use crate::refusal::Refusal;
 use crate::step::{Builder, Consent, Plan};
@@ -34,6 +34,7 @@ pub fn restart(inputs: Inputs, member: Option<&str>) -> Result<Plan, Refusal> {
             builder.alone(None, Action::Await(stopped), "until it has caught up");
         }
         for site in running {
+            site.require_an_open_port()?;
             foresee(survey, builder, "restart", site, &turns)?;
             builder.on(&site.id, Action::Restart { switch: None, readdress: None }, "on request");
         }
@@ -122,13 +123,19 @@ fn foresee(
             survey.seen.hosts.iter().filter(|(id, _)| !survey.terms.gives_up(id)),
             true,
         )?;
+        nothing_to_lose(&survey.pulses)
+            .map_err(|risk| Refusal::Quorum { what: format!("{verb} {}", site.id), risk })?;
     }
-    let Some(live) = survey.live().filter(|_| survey.serves(&site.id)) else { return Ok(()) };
+
+    let may_vote = survey.serves(&site.id) || site.host.pulse.is_in_doubt();
+    let Some(live) = survey.live().filter(|_| may_vote) else { return Ok(()) };
     let serving =
         |id| survey.pulses.values().filter_map(|it| it.serving()).any(|it| it.member_id == id);
     let absent =
         live.voters().filter(|voter| !serving(voter.id)).map(|voter| HostId(voter.label()));
-    let absent = absent.filter(|id| !returning.contains(&id)).filter_map(|id| survey.absence(&id));
+    let absent = absent
+        .filter(|id| *id != site.id && !returning.contains(&id))
+        .filter_map(|id| survey.absence(&id));
     foresee_stop(builder, verb, &site.id, live.voters().count(), &absent.collect::<Vec<_>>())
 }
 

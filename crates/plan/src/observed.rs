@@ -205,8 +205,12 @@ pub enum Process {
 pub enum Api {
     /// No process of ours is there to ask.
     Off,
-    /// It gave no answer, as a member does that started and has found no quorum.
+    /// It was seen to take no calls, as a member does that started and has found no quorum.
+    NotReady(String),
+    /// It took our call and gave no answer, so it may be serving others.
     Silent(String),
+    /// It listens and our call does not get to it, so it may be serving others.
+    Blocked(String),
     /// We were not let in, so it may be serving others.
     Barred(String),
     Answered(Box<Report>),
@@ -233,6 +237,8 @@ pub struct Report {
     pub downgrading: bool,
     /// Asked of 3.4 only, where it stands in the way of an upgrade.
     pub auth_blocks_upgrade: bool,
+    /// It answered only at its own address.
+    pub loopback_blocked: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -345,7 +351,7 @@ impl Pulse {
     pub fn within(self, cluster: Option<ClusterId>) -> Self {
         match self.report().map(|report| report.cluster_id) {
             Some(other) if cluster.is_some_and(|ours| ours != other) => {
-                Self { api: Api::Silent(format!("it is part of the cluster {other}")), ..self }
+                Self { api: Api::NotReady(format!("it is part of the cluster {other}")), ..self }
             }
             _ => self,
         }
@@ -353,6 +359,23 @@ impl Pulse {
 
     pub fn is_running(&self) -> bool {
         self.process != Process::Stopped
+    }
+
+    /// It runs, and nothing shows whether it serves.
+    pub fn is_in_doubt(&self) -> bool {
+        match self.api {
+            Api::Silent(_) | Api::Blocked(_) | Api::Barred(_) => true,
+            Api::Off | Api::NotReady(_) | Api::Answered(_) => false,
+        }
+    }
+
+    /// Nothing shows that it has no part in a quorum.
+    pub fn may_be_in_a_quorum(&self) -> bool {
+        // Under a CORRUPT alarm the members have a leader and serve nobody.
+        let is_led = |report: &Report| {
+            report.leader.is_some() && (report.serving || !report.alarms.contains(&Alarm::Corrupt))
+        };
+        self.is_in_doubt() || self.report().is_some_and(is_led)
     }
 
     pub fn report(&self) -> Option<&Report> {

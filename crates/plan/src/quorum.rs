@@ -6,7 +6,7 @@ use provision_inventory::Url;
 
 use crate::health::{Condition, ailment};
 use crate::ids::{HostId, MemberId};
-use crate::observed::{Api, EtcdMember, Pulse, Pulses, Report, live};
+use crate::observed::{EtcdMember, Pulse, Pulses, Report, live};
 
 pub fn majority(voters: usize) -> usize {
     voters / 2 + 1
@@ -24,6 +24,10 @@ pub struct Gate {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Disruption {
     Stop(HostId),
+    /// Stops a member of which the plan assumed that it does not serve.
+    StopIdle(HostId),
+    /// Stops every member, of a cluster of which the plan assumed that it has no quorum.
+    StopAll,
     Remove(MemberId),
 }
 
@@ -43,8 +47,12 @@ pub enum QuorumRisk {
     Downtime { voters: usize },
     #[error("{0}, so there is no telling whether a quorum depends on it")]
     Blind(String),
+    #[error("{0} has come up since this was planned, and the plan does not restart it")]
+    CameUp(HostId),
     #[error("the cluster has no quorum to agree to that")]
     NoQuorum,
+    #[error("the cluster has a quorum again, and the plan assumed that it has none")]
+    QuorumIsBack,
     #[error("it is the last voter")]
     LastVoter,
 }
@@ -52,7 +60,13 @@ pub enum QuorumRisk {
 impl QuorumRisk {
     pub fn hint(&self) -> &'static str {
         match self {
-            Self::TooFew { .. } | Self::Blind(_) => {
+            Self::Blind(_) => {
+                "run `doctor`, which names what is in the way; if the member hangs, stop etcd on its host"
+            }
+            Self::CameUp(_) | Self::QuorumIsBack => {
+                "run the same command again, which plans for that"
+            }
+            Self::TooFew { .. } => {
                 "bring the missing member back (`start` if it is held; `doctor` says what it needs), or drop it from the \
                  inventory and apply that first"
             }
@@ -62,6 +76,17 @@ impl QuorumRisk {
             Self::Downtime { .. } => "pass --allow downtime, or grow to three members first",
             Self::NoQuorum => "run `doctor`",
             Self::LastVoter => "run `backup` while it still serves, then `restore` that file",
+        }
+    }
+}
+
+impl Disruption {
+    /// Whether it takes out the member on this host.
+    pub fn strikes(&self, host: &HostId, member: MemberId) -> bool {
+        match self {
+            Self::Stop(target) | Self::StopIdle(target) => target == host,
+            Self::Remove(target) => *target == member,
+            Self::StopAll => true,
         }
     }
 }
@@ -81,8 +106,19 @@ impl Gate {
     /// serves is then also a majority that no other run can touch.
     pub fn check(&mut self, now: &Pulses, want: Disruption) -> Result<Permit<'_>, QuorumRisk> {
         match (&want, live(now.values())) {
-            (Disruption::Stop(host), Some(live)) => self.may_stop(now, live, host)?,
-            (Disruption::Stop(host), None) => nothing_to_lose(now, host)?,
+            (Disruption::Stop(host) | Disruption::StopIdle(host), _)
+                if now.get(host).is_some_and(|pulse| !pulse.is_running()) => {}
+            (Disruption::StopIdle(host), _)
+                if now.get(host).is_none_or(Pulse::may_be_in_a_quorum) =>
+            {
+                return Err(QuorumRisk::CameUp(host.clone()));
+            }
+            (Disruption::Stop(host) | Disruption::StopIdle(host), Some(live)) => {
+                self.may_stop(now, live, host)?
+            }
+            (Disruption::Stop(_) | Disruption::StopIdle(_), None) => nothing_to_lose(now)?,
+            (Disruption::StopAll, None) => nothing_to_lose(now)?,
+            (Disruption::StopAll, Some(_)) => return Err(QuorumRisk::QuorumIsBack),
             (Disruption::Remove(id), Some(live)) => self.may_remove(now, live, *id)?,
             (Disruption::Remove(_), None) => return Err(QuorumRisk::NoQuorum),
         }
@@ -91,10 +127,12 @@ impl Gate {
 
     fn may_stop(&self, now: &Pulses, live: &Report, host: &HostId) -> Result<(), QuorumRisk> {
         let pulse = now.get(host);
-        if pulse.is_some_and(|pulse| !pulse.is_running()) {
-            return Ok(());
-        }
-        let own = pulse.and_then(Pulse::serving).map(|report| report.member_id);
+        // One that cannot be asked may well have a vote, and is known by its name alone.
+        let unasked = || {
+            let named = live.voters().find(|voter| voter.name == host.0);
+            named.filter(|_| pulse.is_none_or(Pulse::is_in_doubt)).map(|voter| voter.id)
+        };
+        let own = pulse.and_then(Pulse::serving).map(|report| report.member_id).or_else(unasked);
         let voters = live.voters().count();
         let (up, down) = roll_call(now, live, own);
         if own.is_some() && down.is_empty() && voters <= 2 {
@@ -158,24 +196,16 @@ pub(crate) fn spare(
     Ok(())
 }
 
-/// With no quorum there is none to lose, but that has to be seen: a member that answers for
-/// itself shows it, and one that will not let us in may be serving everybody else.
-fn nothing_to_lose(now: &Pulses, host: &HostId) -> Result<(), QuorumRisk> {
-    if now.get(host).is_some_and(|pulse| !pulse.is_running()) {
-        return Ok(());
+/// With no quorum there is none to lose, but that has to be seen on every member that runs: it
+/// says that it has no leader, or it takes no calls at all. Silence shows nothing.
+pub(crate) fn nothing_to_lose(now: &Pulses) -> Result<(), QuorumRisk> {
+    match now.iter().find(|(_, pulse)| pulse.may_be_in_a_quorum()) {
+        None => Ok(()),
+        Some((id, pulse)) => {
+            let doubt = ailment(Some(pulse)).map_or("serves".into(), |doubt| doubt.to_string());
+            Err(QuorumRisk::Blind(format!("{id} {doubt}")))
+        }
     }
-    for (id, pulse) in now {
-        let doubt = match &pulse.api {
-            Api::Barred(cause) => Condition::Barred(cause.clone()),
-            // It is slow, or about to be stopped, and it has a leader: a quorum may well exist.
-            Api::Answered(report) if report.leader.is_some() && report.alarms.is_empty() => {
-                ailment(Some(pulse)).unwrap_or(Condition::NotServing)
-            }
-            _ => continue,
-        };
-        return Err(QuorumRisk::Blind(format!("{id} {doubt}")));
-    }
-    Ok(())
 }
 
 fn serves(now: &Pulses, live: &Report, id: MemberId) -> bool {

@@ -14,6 +14,10 @@ pub enum Refusal {
     UnknownMember { name: String, known: String },
     #[error("{}", unseen(.hosts))]
     CannotSee { hosts: Vec<(HostId, Unreachable)>, can_give_up: bool },
+    #[error(
+        "{host} listens, but calls from its own host do not get through ({cause}), so there is no telling whether it serves"
+    )]
+    PortBlocked { host: HostId, cause: String },
     #[error("{0} and {1} are the same machine")]
     DuplicateHost(HostId, HostId),
     #[error("{0} and {1} hold the data of the same member")]
@@ -79,6 +83,7 @@ impl Refusal {
                     false => "ssh-unreachable",
                 }
             }
+            Self::PortBlocked { .. } => "client-port-blocked",
             Self::DuplicateHost(..) | Self::DuplicateData(..) => "duplicate-host",
             Self::OtherName { .. } => "name-mismatch",
             Self::TwoClusters(..) => "cluster-id-mismatch",
@@ -123,7 +128,10 @@ impl Refusal {
                 }
                 hints.join("\n")
             }
-            Self::DuplicateHost(..) => "give each member a host of its own".into(),
+            Self::PortBlocked { host, .. } => {
+    format!("let {host} call its own client port; `doctor` names the firewall and the rule")
+}
+Self::DuplicateHost(..) => "give each member a host of its own".into(),
             Self::DuplicateData(..) => {
                 "stop etcd on the copy and move its `member` folder away, then apply again".into()
             }

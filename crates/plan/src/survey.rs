@@ -11,7 +11,7 @@ use crate::former;
 use crate::health::ailment;
 use crate::ids::{ClusterId, HostId};
 use crate::layout;
-use crate::observed::{Host, Observation, Pulses, Report, Sight, Unreachable, live};
+use crate::observed::{Api, Host, Observation, Pulses, Report, Sight, Unreachable, live};
 use crate::ownership::recorded;
 use crate::quorum::Absent;
 use crate::record::{Authority, Intent, Listed, RECORD_FORMAT, Record, Route, Standing, Thing};
@@ -72,6 +72,16 @@ pub(crate) struct Survey<'a> {
 }
 
 impl Site<'_> {
+    /// Nothing could show that a member which cannot be called has come back from a change.
+    pub fn require_an_open_port(&self) -> Result<(), Refusal> {
+        match &self.host.pulse.api {
+            Api::Blocked(cause) => {
+                Err(Refusal::PortBlocked { host: self.id.clone(), cause: cause.clone() })
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Its member is set up for another address than the inventory's.
     pub fn moves(&self) -> bool {
         let url = self.host.current.as_ref().and_then(|current| current.flags.peer_url());

@@ -91,7 +91,7 @@ fn require_quorum<'a>(survey: &'a Survey) -> Result<&'a Report, Refusal> {
     survey.require_settled(|_| false)?;
     survey.record.ok_or(Refusal::NoCluster)?;
     survey.live().ok_or(Refusal::Unsupported {
-        message: "the cluster has no quorum".into(),
+        message: "no member was seen to have a quorum".into(),
         hint: "run `doctor`",
     })
 }

@@ -141,7 +141,10 @@ pub(super) async fn name_firewalls(
 ) {
     let is_suspect = |patient: &Patient| {
         let mut broken = examined.links.iter().filter(|link| link.reach.is_broken());
+        let pulse = &patient.host.pulse;
         broken.any(|link| [&link.from, &link.to].contains(&&patient.node.id))
+            || matches!(pulse.api, provision_plan::observed::Api::Blocked(_))
+            || pulse.report().is_some_and(|report| report.loopback_blocked)
     };
     let suspects: Vec<_> = patients.iter().copied().filter(is_suspect).collect();
     let ask = |_| Script::reading(&session.cluster, &[NETWORK]).call("see_firewall", &[]).clone();

@@ -152,10 +152,8 @@ impl Task<'_> {
     /// If the permit's member leads, has another take over: one that stays, and has had its turn.
     /// A failure costs only an election, and etcd tries again itself when it is told to stop.
     pub(super) async fn hand_over(self, permit: &Permit<'_>, now: &Pulses) {
-        let is_target = |id: &HostId, report: &Report| match permit.disruption() {
-            Disruption::Stop(host) => host == id,
-            Disruption::Remove(member) => *member == report.member_id,
-        };
+        let is_target =
+            |id: &HostId, report: &Report| permit.disruption().strikes(id, report.member_id);
         let Some((leader, _)) = serving(now).find(|(id, it)| it.is_leader() && is_target(id, it))
         else {
             return;
@@ -245,6 +243,6 @@ impl Task<'_> {
 async fn remove(client: &Client, permit: &Permit<'_>) -> Result<(), Error> {
     match permit.disruption() {
         Disruption::Remove(id) => client.remove_member(id.0).await,
-        Disruption::Stop(_) => Ok(()),
+        Disruption::Stop(_) | Disruption::StopIdle(_) | Disruption::StopAll => Ok(()),
     }
 }

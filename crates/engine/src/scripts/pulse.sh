@@ -18,9 +18,41 @@ pulse() {
     # Without a record, a unit of this name is somebody else's, and only an adoption asks after it.
     [ -f "$config/record.json" ] || [ "${1:-}" = adopting ] || return 0
     see_service
+    promise_file flags "$config/current/flags"
     promise_file trust "$config/current/ca.pem"
     promise_file tls root "$config/tls/root.pem"
     promise_file tls root-key "$config/tls/root-key.pem"
     promise_file tls server-name "$config/tls/server-name"
     emit_promised
+}
+
+# Arguments: a process and a port. Until etcd is ready it accepts no connections, and they queue up.
+# A busy member may have one waiting for an instant, so this looks twice.
+see_listener() {
+    for pause in 0.1 0; do
+        if [ ! -e "/proc/$1/net/tcp" ]; then
+            emit listener gone
+            return 0
+        fi
+        sockets=$(grep -hE "^ *[0-9]+: [0-9A-F]+:$(printf %04X "$2") [0-9A-F:]+ 0A " "/proc/$1/net/"tcp*)
+        case $? in
+        0) ;;
+        1)
+            # A search that finds nothing counts only if one that has to find something does.
+            grep -q local_address "/proc/$1/net/tcp" || exit
+            emit listener none
+            return 0
+            ;;
+        *) exit 1 ;;
+        esac
+        queues=$(printf '%s\n' "$sockets" | while read -r _ _ _ _ queue _; do printf %s "${queue#*:}"; done)
+        case $queues in
+        *[!0]*) sleep "$pause" ;;
+        *)
+            emit listener accepting
+            return 0
+            ;;
+        esac
+    done
+    emit listener queueing
 }

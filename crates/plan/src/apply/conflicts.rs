@@ -2,6 +2,7 @@
 
 use super::Run;
 use super::membership::{Role, Turn};
+use super::rollout::{Pass, Rollout};
 use super::versions::Minor;
 use super::votes::Votes;
 use crate::refusal::Refusal;
@@ -24,6 +25,18 @@ impl Run<'_> {
             }
             None => Ok(()),
         }
+    }
+
+    /// A task of the user's may be what opens a blocked port, so a plan that takes no vote may try.
+    pub(super) fn require_open_ports(&self) -> Result<(), Refusal> {
+        let takes_votes = !self.membership.evictions.is_empty()
+            || self.rollouts.iter().any(|rollout| rollout.needs_switch(Pass::Last));
+        let has_tasks = |rollout: &&Rollout| {
+            rollout.work.before.iter().any(|item| item.name.starts_with("task-"))
+        };
+        let mut hopeless =
+            self.rollouts.iter().filter(|rollout| takes_votes || !has_tasks(rollout));
+        hopeless.try_for_each(|rollout| rollout.site.require_an_open_port())
     }
 
     fn against_founding(&self) -> Option<Obstacle> {

@@ -8,7 +8,8 @@ use crate::flags::Storage;
 use crate::ids::HostId;
 use crate::maintenance::foresee_downtime;
 use crate::observed::Api;
-use crate::quorum::majority;
+use crate::quorum::{majority, nothing_to_lose};
+use crate::refusal::Refusal;
 
 impl Run<'_> {
     /// Whether, for want of a quorum, this plan can do no more than bring one back.
@@ -18,15 +19,22 @@ impl Run<'_> {
     }
 
     /// Starts what is stopped and, where there is no quorum, restarts what is sick.
-    pub(super) fn revive(&mut self) -> Vec<HostId> {
+    pub(super) fn revive(&mut self) -> Result<Vec<HostId>, Refusal> {
         if self.survey.live().is_none() {
             let restarted = self.restart_the_sick();
+            if let Some(id) = restarted.first() {
+                // The certificates of this run may let us in where we are barred.
+                let mut pulses = self.survey.pulses.clone();
+                pulses.retain(|_, pulse| !matches!(pulse.api, Api::Barred(_)));
+                nothing_to_lose(&pulses)
+                    .map_err(|risk| Refusal::Quorum { what: format!("restart {id}"), risk })?;
+            }
             // The first restart may bring back the quorum, which the second then takes away.
             if !restarted.is_empty() && !self.too_few_run() && self.membership.voters == 2 {
                 foresee_downtime(&mut self.builder, self.membership.voters);
             }
         }
-        self.start_the_stopped()
+        Ok(self.start_the_stopped())
     }
 
     /// Where there is a quorum, restarts what is sick.

@@ -15,6 +15,7 @@ impl Run<'_> {
         self.membership.partial |= self.needs_a_quorum_to_plan();
         let mut votes = self.count_votes();
         self.require_no_conflict(&votes)?;
+        self.require_open_ports()?;
 
         self.open_adoption()?;
         self.prepare_controller();
@@ -23,7 +24,7 @@ impl Run<'_> {
         self.mind_the_clients();
         self.take_over(&votes, Self::costs_no_vote)?;
 
-        let mut returning = self.revive();
+        let mut returning = self.revive()?;
         if self.membership.partial {
             let reason = "the rest is planned once there is a quorum";
             self.builder.alone(None, Action::Await(Vec::new()), reason);

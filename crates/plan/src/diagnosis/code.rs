@@ -21,6 +21,7 @@ codes! {
     DuplicateHost "duplicate-host",
     AddressMissing "address-missing",
     PeerUnreachable "peer-unreachable",
+    ClientPortBlocked "client-port-blocked",
     PortInUse "port-in-use",
     ClockSkew "clock-skew",
     CertExpired "cert-expired",

@@ -1,12 +1,53 @@
-//! How to open a path, in the words of the firewall that the host runs.
+//! Client ports that are shut, and how to open a path in the words of the host's firewall.
 
 use std::net::IpAddr;
 
 use provision_inventory::Address;
 
 use super::words::{distinct, list};
-use super::{Case, Firewall, Link, Reach};
+use super::{Case, Code, Firewall, Found, Link, Reach, Site};
+use crate::finding::Severity;
 use crate::ids::HostId;
+use crate::observed::Api;
+
+pub(super) fn check_client_ports(case: &Case) -> Vec<Found> {
+    case.sites().filter_map(|site| client_port(case, site)).collect()
+}
+
+fn client_port(case: &Case, Site { id, host, .. }: Site) -> Option<Found> {
+    let (severity, effect, cause) = match &host.pulse.api {
+        Api::Blocked(cause) => {
+            (Severity::Error, "there is no telling whether it serves", Some(cause.clone()))
+        }
+        Api::Answered(report) if report.loopback_blocked => (
+            Severity::Warning,
+            "it answers only at its own address, and scheduled snapshots fail",
+            None,
+        ),
+        _ => return None,
+    };
+    let mut urls = host.current.iter().flat_map(|current| current.flags.urls("listen-client-urls"));
+    let port = urls.next().map_or(case.cluster.etcd.client_port, |url| url.port);
+    let firewall = case.readings(id).and_then(|readings| readings.firewall.as_ref());
+    let name = match firewall {
+        Some(Firewall::Firewalld) => "the firewall (firewalld)",
+        Some(Firewall::Ufw) => "the firewall (ufw)",
+        Some(Firewall::Nftables(_)) => "the firewall (nftables)",
+        Some(Firewall::Iptables) => "the firewall (iptables)",
+        None => "a firewall or the SSH server",
+    };
+    let message = format!("{name} on {id} blocks port {port} on loopback, so {effect}");
+    let loopback = std::net::Ipv4Addr::LOCALHOST.into();
+    let both_ways =
+        |firewall| [true, false].map(|inbound| allow(firewall, inbound, loopback, port)).concat();
+    let commands: String =
+        firewall.into_iter().flat_map(both_ways).map(|command| format!("\n  {command}")).collect();
+    let fix = format!(
+        "on {id}, allow TCP port {port} from and to 127.0.0.1, also after a reboot{commands}"
+    );
+    let found = Found::new(Code::ClientPortBlocked, severity, Some(id), message, fix);
+    Some(found.with_evidence(cause))
+}
 
 /// Lines that start with two spaces are commands.
 pub(super) fn fix(case: &Case, blamed: &HostId, links: &[&Link]) -> String {

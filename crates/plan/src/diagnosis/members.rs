@@ -219,8 +219,13 @@ fn state(case: &Case, site: Site) -> Option<Found> {
                 .with_evidence(journal.fatal)
                 .following(STOPS)
         }
+        // The rule for client ports speaks of it.
+        Condition::Blocked(_) => return None,
         // Without a quorum that is how every member is, and one finding says so for all.
-        Condition::Silent(_) | Condition::NoLeader | Condition::NotServing | Condition::Learner
+        Condition::NotReady(_)
+        | Condition::NoLeader
+        | Condition::NotServing
+        | Condition::Learner
             if case.live().is_none() =>
         {
             return None;

@@ -175,6 +175,7 @@ pub fn diagnose(case: &Case, audit: Vec<Finding>) -> Vec<Finding> {
         addresses::check,
         links::check,
         links::check_connections,
+        firewall::check_client_ports,
         timing::check_clocks,
         timing::check_latency,
         timing::check_elections,
@@ -192,7 +193,7 @@ pub fn diagnose(case: &Case, audit: Vec<Finding>) -> Vec<Finding> {
 /// did not.
 pub fn cause_of_ill_health(findings: &[Finding]) -> Option<&Finding> {
     let vague = [Code::Unfinished, Code::LearnerStuck, Code::MemberDown, Code::QuorumLost];
-    let direct = [Code::PeerUnreachable, Code::NoSpace, Code::Corrupt];
+    let direct = [Code::PeerUnreachable, Code::ClientPortBlocked, Code::NoSpace, Code::Corrupt];
     let is = |codes: &[Code], finding: &Finding| codes.iter().any(|it| it.name() == finding.code);
     let followers = findings.iter().skip(1).map(|next| next.symptom_of.is_some()).chain([false]);
     let mut causes = findings.iter().zip(followers).filter(|(finding, has_symptoms)| {

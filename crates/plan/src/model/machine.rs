@@ -20,6 +20,8 @@ pub struct Machine {
     pub reachable: bool,
     /// It can exchange packets with its peers.
     pub connected: bool,
+    /// Its member answers everybody but us.
+    pub silent: bool,
     pub disk: Disk,
     pub(super) process: Option<Running>,
     /// systemd starts the member again whenever it exits.
@@ -92,6 +94,7 @@ impl Machine {
             powered: true,
             reachable: true,
             connected: true,
+            silent: false,
             disk: Disk::default(),
             process: None,
             supervised: false,

@@ -158,7 +158,8 @@ impl World {
         let lets_us_in = !running.read.has_tls()
             || credentials.is_some_and(|it| it.is_accepted(&running.read.trust, self.now));
         let api = match self.report(machine, running).filter(|_| running.ready) {
-            None => Api::Silent("no answer in time".into()),
+            None => Api::NotReady("it accepts no connections".into()),
+            Some(_) if machine.silent => Api::Silent("no answer in time".into()),
             Some(_) if !lets_us_in => Api::Barred("bad certificate".into()),
             Some(report) => Api::Answered(Box::new(report)),
         };
@@ -185,6 +186,7 @@ impl World {
             alarms: etcd.alarms.clone(),
             downgrading: etcd.downgrade.is_some() && version.minor_line() >= Line::V3_6,
             auth_blocks_upgrade: false,
+            loopback_blocked: false,
         })
     }
 }

@@ -8,8 +8,9 @@ use super::{
     is_supplied, require_room, roster, survey, under_way,
 };
 use crate::action::Action;
+use crate::health::ailment;
 use crate::ids::HostId;
-use crate::observed::{Api, Data};
+use crate::observed::Data;
 use crate::quorum::majority;
 use crate::record::{Intent, Origin, Rebuild};
 use crate::refusal::Refusal;
@@ -150,14 +151,18 @@ fn require_no_quorum(survey: &Survey) -> Result<(), Refusal> {
         let hint = "save what it has with `backup --from MEMBER`, and `restore` that file";
         return refuse("the old cluster has a quorum again".into(), hint);
     }
-    let barred = survey.pulses.values().filter(|pulse| matches!(pulse.api, Api::Barred(_))).count();
-    if barred >= majority(survey.record.map_or(0, |record| record.members.len())) {
-        return refuse(
-            "most members run and do not let us in".into(),
-            "run `doctor`; `apply` renews certificates",
-        );
+    // The records may have stopped speaking of the cluster that runs, so every member counts.
+    let mut hosts = survey.seen.seen();
+    match hosts.find_map(|(id, host)| {
+        Some((id, ailment(Some(&host.pulse)).filter(|_| host.pulse.is_in_doubt())?))
+    }) {
+        Some((id, doubt)) => refuse(
+            format!("{id} {doubt}, so the cluster may well have a quorum"),
+            "run `doctor`, which names what is in the way; if that member really serves nobody, \
+             stop etcd on its host and run this again",
+        ),
+        None => Ok(()),
     }
-    Ok(())
 }
 
 /// A recovery is no way around the rules for changing the version.

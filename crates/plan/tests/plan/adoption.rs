@@ -120,7 +120,10 @@ fn what_could_not_be_put_back_or_carried_over_assert_refused() {
     };
     refused(|it| it.old("m3").estate.version = "3.3.25".parse().ok(), "upgrade it to 3.4");
     refused(|it| it.old("m3").locks_us_out = true, "auth disable");
-    refused(|it| it.host("m3").pulse.api = Api::Silent("timed out".into()), "m3 runs but does not");
+    refused(
+        |it| it.host("m3").pulse.api = Api::NotReady("timed out".into()),
+        "m3 runs but does not",
+    );
     refused(|it| it.host("m3").incumbent = None, "m3 runs no etcd");
     refused(
         |it| it.old("m3").storage.as_mut().unwrap().wal = "/wal-disk".parse().unwrap(),
