@@ -4,8 +4,7 @@ use std::time::Instant;
 
 use provision_engine::{Binaries, Failure, Measurement, Session, Settings};
 use provision_plan::Terms;
-use provision_plan::action::Action;
-use provision_plan::step::{Plan, Step};
+use provision_plan::step::Plan;
 use serde::Serialize;
 
 use crate::arguments::{Changing, Format};
@@ -103,11 +102,7 @@ pub async fn carry_out(
         let steps = render::count(ran.len(), "step");
         let mut summary = format!("{steps} in {:.1} s", began.elapsed().as_secs_f64());
         // After a reset there is no cluster to speak of, and where none was touched, no news.
-        let leaves_it_running = |step: &Step| {
-            matches!(step.action, Action::Verify { .. } | Action::Await(_) | Action::Hold)
-                || step.action.takes_turns()
-        };
-        if plan.steps.iter().any(leaves_it_running) {
+        if plan.effects().any(|effects| effects.awaits_health) {
             summary = format!("{summary}; {}", session.standing().await);
         }
         summary.push('.');

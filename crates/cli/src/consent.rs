@@ -26,7 +26,8 @@ pub async fn obtain(
     let by_yes = |consent: Consent| consent != Consent::Downtime || gravity == Gravity::Drastic;
     let given =
         |consent: &Consent| flags.allow.contains(consent) || (flags.yes && by_yes(*consent));
-    let missing: Vec<_> = plan.consents.iter().filter(|(consent, _)| !given(consent)).collect();
+    let consents = plan.consents();
+    let missing: Vec<_> = consents.iter().filter(|(consent, _)| !given(consent)).collect();
     if missing.is_empty() {
         return Ok(());
     }

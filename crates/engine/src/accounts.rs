@@ -7,6 +7,7 @@ use futures::future::try_join_all;
 use provision_etcd::{Access, Client, Error};
 use provision_inventory::{Keys, Permission};
 use provision_plan::access::{AccessState, Account};
+use provision_plan::fact::Fact;
 use provision_plan::record::Accounts;
 
 use crate::Session;
@@ -15,17 +16,26 @@ use crate::Session;
 pub(crate) const AUTH_DEADLINE: Duration = Duration::from_secs(15);
 
 impl Session {
-    /// `None` where nothing is declared or recorded, or no quorum answers.
-    pub(crate) async fn read_access(&self) -> Option<AccessState> {
-        let recorded = self.seen.record()?.accounts.clone();
+    pub(crate) async fn read_access(&self) -> Fact<AccessState> {
+        let Some(record) = self.seen.record() else { return Fact::Absent };
         let declared = self.cluster.auth.as_ref().map(Accounts::of);
-        let named: Vec<Accounts> = recorded.into_iter().chain(declared).collect();
+        let named: Vec<Accounts> = record.accounts.clone().into_iter().chain(declared).collect();
+        if named.is_empty() || self.seen.seen().all(|(_, host)| !host.has_run()) {
+            return Fact::Absent;
+        }
+        let state = async {
+            let client = self.serving_client()?;
+            self.ask_access(&client, &named).await.map_err(|error| error.message)
+        };
+        state.await.map_or_else(Fact::Unread, Fact::Present)
+    }
+
+    /// Of a member that was seen to have a quorum behind it.
+    pub(crate) fn serving_client(&self) -> Result<Client, String> {
         let pulses = self.seen.pulses();
-        let (id, _) =
-            pulses.iter().find(|(_, pulse)| !named.is_empty() && pulse.serving().is_some())?;
-        let client = self.nodes.get(id)?.client().ok()?.with_deadline(AUTH_DEADLINE);
-        let state = self.ask_access(&client, &named).await;
-        state.inspect_err(|error| tracing::warn!("users and roles cannot be read: {error}")).ok()
+        let mut serving = pulses.iter().filter(|(_, pulse)| pulse.serving().is_some());
+        let client = serving.find_map(|(id, _)| self.nodes.get(id)?.client().ok());
+        Ok(client.ok_or("no member serves")?.with_deadline(AUTH_DEADLINE))
     }
 
     async fn ask_access(&self, client: &Client, named: &[Accounts]) -> Result<AccessState, Error> {

@@ -1,6 +1,9 @@
 //! The one error that leaves the engine.
 
+use provision_plan::quorum::QuorumRisk;
 use provision_plan::refusal::Refusal;
+
+const OUTDATED_PLAN: &str = "stale-plan";
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
@@ -58,6 +61,11 @@ impl Failure {
         Self::failed("local-file", message, "check the path, its permissions and the free space")
     }
 
+    /// The cluster has changed in a way that a new plan would allow for.
+    pub fn is_outdated_plan(&self) -> bool {
+        self.code == OUTDATED_PLAN
+    }
+
     /// Bad input and refusals promise that no host was changed, so this is neither.
     #[must_use]
     pub fn after_changes(self) -> Self {
@@ -75,6 +83,14 @@ impl From<Refusal> for Failure {
     fn from(refusal: Refusal) -> Self {
         let kind = if refusal.is_bad_input() { Kind::BadInput } else { Kind::Refused };
         Self::new(kind, refusal.code(), refusal.to_string(), refusal.hint())
+    }
+}
+
+impl From<QuorumRisk> for Failure {
+    fn from(risk: QuorumRisk) -> Self {
+        let code =
+            if matches!(risk, QuorumRisk::CameUp(_)) { OUTDATED_PLAN } else { "quorum-risk" };
+        Self::refused(code, risk.to_string(), risk.hint())
     }
 }
 

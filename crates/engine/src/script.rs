@@ -22,6 +22,7 @@ impl Script {
     /// A script that only reads, and reports with `emit`.
     pub fn reading(cluster: &Cluster, libraries: &[&str]) -> Self {
         let mut script = Self::new(cluster, &[include_str!("scripts/facts.sh")]);
+        script.set("unit", layout::unit_name(cluster));
         libraries.iter().for_each(|library| script.include(library));
         script
     }
@@ -32,12 +33,14 @@ impl Script {
         Self { text, units_changed: false }
     }
 
-    /// A script that changes the host, and ends at the first command that fails.
+    /// A script that changes the host, and ends at the first command that fails. It does not know
+    /// the member's unit.
     pub fn changing(cluster: &Cluster) -> Self {
         let libraries = [
             include_str!("scripts/files.sh"),
             include_str!("scripts/resources.sh"),
             include_str!("scripts/member.sh"),
+            include_str!("scripts/data.sh"),
         ];
         Self::new(cluster, &libraries)
     }
@@ -46,7 +49,6 @@ impl Script {
         let mut script = Self { text: String::new(), units_changed: false };
         script.set("config", cluster.config_dir());
         script.set("install", cluster.install_dir());
-        script.set("unit", layout::unit_name(cluster));
         libraries.iter().for_each(|library| script.include(library));
         script
     }

@@ -75,7 +75,7 @@ impl Session {
         let mut session = Self {
             cluster: cluster.clone(),
             nodes: BTreeMap::new(),
-            seen: Observation::default(),
+            seen: Observation::new(keys.facts.clone()),
             keys,
             fresh,
             fresh_ca,
@@ -112,12 +112,7 @@ impl Session {
         self.fresh.now = clock::now();
         self.nodes.retain(|_, node| node.ssh.is_alive());
         let hosts = self.visit(targets(&self.cluster)?).await?;
-        self.seen = Observation {
-            hosts,
-            former: BTreeMap::new(),
-            controller: self.keys.facts.clone(),
-            access: None,
-        };
+        self.seen = Observation { hosts, ..Observation::new(self.keys.facts.clone()) };
 
         let memo = self.lead().await?;
         // A former host's record may be newer, and know of further ones.

@@ -6,7 +6,9 @@ use std::fmt;
 use provision_inventory::{Auth, Keys, Permission};
 
 use crate::action::Action;
+use crate::fact::Fact;
 use crate::record::Accounts;
+use crate::refusal::Refusal;
 use crate::step::{Builder, Consent, Plan};
 use crate::survey::Inputs;
 
@@ -56,19 +58,26 @@ pub enum AccessChange {
     DeleteRole(String),
 }
 
-pub(crate) fn append(plan: Plan, inputs: Inputs) -> Plan {
+pub(crate) fn append(plan: Plan, inputs: Inputs) -> Result<Plan, Refusal> {
     let declared = inputs.cluster.auth.as_ref();
     let recorded = inputs.seen.record().and_then(|record| record.accounts.as_ref());
     if plan.partial || (declared.is_none() && recorded.is_none()) {
-        return plan;
+        return Ok(plan);
     }
     let mut builder = Builder::continuing(plan);
     let is_new = inputs.seen.seen().all(|(_, host)| !host.has_run());
     let empty = AccessState::default();
-    let Some(state) = inputs.seen.access.as_ref().or(is_new.then_some(&empty)) else {
-        builder.warn("users and roles could not be read, and are planned once they can");
-        builder.plan.partial = true;
-        return builder.plan;
+    let state = match &inputs.seen.access {
+        Fact::Present(state) => state,
+        Fact::Absent if is_new => &empty,
+        Fact::Unread(cause) if builder.plan.steps.is_empty() => {
+            return Err(Refusal::UsersUnread(cause.clone()));
+        }
+        Fact::Absent | Fact::Unread(_) => {
+            builder.warn("users and roles could not be read, and are planned once they can");
+            builder.plan.users_unread = true;
+            return Ok(builder.plan);
+        }
     };
 
     let nothing = Accounts::default();
@@ -114,7 +123,7 @@ pub(crate) fn append(plan: Plan, inputs: Inputs) -> Plan {
     builder.amend_records(inputs.seen, "the users and roles that remain", |it| {
         it.accounts = wanted.clone()
     });
-    builder.plan
+    Ok(builder.plan)
 }
 
 fn additions(

@@ -9,6 +9,7 @@ use provision_spec::{Arch, Line, Version};
 use crate::access::AccessChange;
 use crate::adopt::facts::{Estate, PairFiles};
 use crate::audit::Purge;
+use crate::effects::Exemption;
 use crate::flags::Storage;
 use crate::ids::{HostId, MemberId};
 use crate::record::{Founding, Rebuild, Record, Thing};
@@ -60,7 +61,11 @@ pub enum Action {
 
     Readdress(Readdress),
     /// Takes a member out of etcd's list, after its leadership, and stops it if its host answers.
-    Evict(MemberId),
+    Evict {
+        id: MemberId,
+        /// The inventory has dropped a voter, as opposed to us clearing up.
+        dropped: bool,
+    },
     /// Stops a process that is no member, and moves whatever data it has out of the way.
     SetAside(Vec<Storage>),
     AddLearner {
@@ -104,8 +109,10 @@ pub enum Action {
     BeginDowngrade(Line),
     CancelDowngrade,
 
-    /// Stops a member of a cluster that is being taken down, so that no reboot starts it.
-    Halt,
+    /// Stops a member of a cluster that is being taken down, so that no reboot starts it. Without
+    /// an exemption, the cluster must still have no quorum.
+    Halt(Option<Exemption>),
+    FinishMove(Box<FinishMove>),
     /// Deletes the data in these directories and leaves them in place.
     Wipe(Vec<HostPath>),
     /// Undoes these things, and removes the record last.
@@ -206,7 +213,19 @@ pub struct Swap {
     /// Where the old data is, if that is somewhere else.
     pub old: Option<Storage>,
     pub staging: String,
+    /// The host has data that goes out of use.
+    pub replaces: bool,
     pub switch: Option<Switch>,
+}
+
+/// What is left to do in a member's former directories, once it serves from its new ones.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct FinishMove {
+    /// The copies that the move has left in these directories are deleted.
+    pub old_copies: BTreeSet<HostPath>,
+    /// All else of etcd's in these follows the member to `storage`.
+    pub vacated: BTreeSet<HostPath>,
+    pub storage: Storage,
 }
 
 /// The permission to start without data.
@@ -260,7 +279,7 @@ impl Action {
             Self::Await(_) => "await",
             Self::Verify { .. } => "verify",
             Self::Readdress(_) => "readdress",
-            Self::Evict(_) => "remove-member",
+            Self::Evict { .. } => "remove-member",
             Self::SetAside(_) => "set-aside",
             Self::AddLearner { .. } => "add-learner",
             Self::Promote { .. } => "promote",
@@ -276,49 +295,12 @@ impl Action {
             Self::Snapshot { .. } | Self::LastSnapshot { .. } => "snapshot",
             Self::BeginDowngrade(_) => "begin-downgrade",
             Self::CancelDowngrade => "cancel-downgrade",
-            Self::Halt => "halt",
+            Self::Halt(_) => "halt",
+            Self::FinishMove(_) => "finish-move",
             Self::Wipe(_) => "wipe",
             Self::Uninstall(_) | Self::Withdraw(_) => "uninstall",
             Self::Purge(_) => "purge",
         }
-    }
-
-    /// It may take a vote away.
-    pub fn is_disruptive(&self) -> bool {
-        matches!(
-            self,
-            Self::Restart { .. }
-                | Self::TakeOver(_)
-                | Self::Hold
-                | Self::Evict(_)
-                | Self::Halt
-                | Self::Defragment
-                | Self::KillLeader
-        ) || matches!(self, Self::Purge(purge) if purge.is_disruptive())
-    }
-
-    /// It is one of a rolling change: such steps run one at a time, in an order chosen live.
-    pub fn takes_turns(&self) -> bool {
-        matches!(self, Self::Restart { .. } | Self::TakeOver(_) | Self::Defragment)
-    }
-
-    /// It deletes data.
-    pub fn is_destructive(&self) -> bool {
-        matches!(self, Self::Wipe(_) | Self::Uninstall(_) | Self::Compact)
-            || matches!(self, Self::Purge(purge) if purge.is_destructive())
-    }
-
-    /// It does more than look, or write on the controller.
-    pub fn changes_the_cluster(&self) -> bool {
-        let local = matches!(
-            self,
-            Self::CreateCa
-                | Self::PublishTrust { .. }
-                | Self::IssueClient(_)
-                | Self::Snapshot { keep: None, .. }
-                | Self::LastSnapshot { .. }
-        );
-        !local && !matches!(self, Self::Await(_) | Self::Verify { .. })
     }
 
     /// What it touches, a line for each thing, where its name and reason do not say.
@@ -350,17 +332,22 @@ impl Action {
             Self::Uninstall(things) | Self::Withdraw(things) => {
                 things.iter().map(Thing::undoing).collect()
             }
+            Self::FinishMove(finish) => {
+                let copies = finish
+                    .old_copies
+                    .iter()
+                    .map(|dir| format!("delete the old copy that the move left in {dir}"));
+                let kept = finish
+                    .vacated
+                    .iter()
+                    .map(|dir| format!("move along any data that was set aside in {dir}"));
+                copies.chain(kept).collect()
+            }
             Self::Purge(purge) => purge.details(),
             Self::Access(changes) => changes.iter().map(ToString::to_string).collect(),
             Self::Swap(swap) => swap.switch.iter().flat_map(switching).collect(),
             _ => Vec::new(),
         }
-    }
-
-    /// What the step does by itself if it fails.
-    pub fn on_failure(&self) -> Option<&'static str> {
-        matches!(self, Self::Restart { switch: Some(_), .. } | Self::TakeOver(_))
-            .then_some("rollback")
     }
 }
 

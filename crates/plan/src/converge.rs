@@ -32,6 +32,8 @@ pub(crate) struct Work {
     pub switch: Vec<Change>,
     pub after: Vec<Item>,
     pub tidy: Vec<Change>,
+    /// Data directories that the inventory no longer names.
+    pub vacated: BTreeSet<HostPath>,
     /// What the record lists when all is done.
     pub owned: Vec<Owned>,
     /// What it lists meanwhile: that, and what is yet to be undone.
@@ -156,6 +158,14 @@ impl Work {
         let mut early = Vec::new();
         for thing in undo_order(dropped.iter().copied()) {
             let restarts = dropped.iter().any(|owned| owned.restarts && owned.thing == thing);
+            // What is in such a directory is never deleted with it.
+            let thing = match thing {
+                Thing::Data { path, before, .. } => {
+                    self.vacated.insert(path.clone());
+                    Thing::Directory { path, before }
+                }
+                thing => thing,
+            };
             let changes = match thing.key() {
                 Key::Folder(_) | Key::User(_) => &mut self.tidy,
                 _ if restarts && !restarted => &mut self.switch,

@@ -49,6 +49,19 @@ impl Storage {
         [self.member(), self.wal.clone()]
     }
 
+    /// The data directory, then the WAL directory if there is one.
+    pub fn dirs(&self) -> Vec<HostPath> {
+        [self.data_dir.clone()]
+            .into_iter()
+            .chain(self.separate_wal().and_then(HostPath::parent))
+            .collect()
+    }
+
+    /// The directory that is the WAL's, in which older logs are kept too.
+    pub fn wal_dir(&self) -> HostPath {
+        self.separate_wal().and_then(HostPath::parent).unwrap_or_else(|| self.data_dir.clone())
+    }
+
     /// The WAL's folder, unless that is inside `member`.
     pub fn separate_wal(&self) -> Option<&HostPath> {
         Some(&self.wal).filter(|wal| !wal.starts_with(&self.member()))

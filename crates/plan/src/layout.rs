@@ -10,11 +10,19 @@ pub fn data_dirs(member: &Member) -> impl Iterator<Item = &HostPath> {
 }
 
 /// Whether etcd, we or the file system put an entry of this name in a data or WAL directory.
-/// `wipe_data` in the engine's scripts deletes the same names, less `lost+found`.
+/// `delete_data` in the engine's scripts deletes the same names, less `lost+found`.
 pub fn belongs_in_data_dir(name: &str) -> bool {
-    ["lost+found", "member", "wal", "wal.tmp", ".first-start", UPGRADE_SNAPSHOT].contains(&name)
-        || ["member.aside-", "wal.aside-"].iter().any(|start| name.starts_with(start))
+    ["lost+found", "member", "wal", "wal.tmp", ".first-start"].contains(&name)
+        || ["member.aside-", "wal.aside-", UPGRADE_SNAPSHOT]
+            .iter()
+            .any(|start| name.starts_with(start))
+        || is_old_copy(name)
         || (name.starts_with('.') && name.ends_with(".etcdctl-provision"))
+}
+
+/// Whether a move has left an entry of this name behind.
+pub fn is_old_copy(name: &str) -> bool {
+    ["snap.moved-", "wal.moved-"].iter().any(|start| name.starts_with(start))
 }
 
 pub fn current(cluster: &Cluster) -> HostPath {

@@ -11,6 +11,8 @@ mod converge;
 pub mod desired;
 pub mod diagnosis;
 mod drift;
+pub mod effects;
+pub mod fact;
 pub mod finding;
 pub mod flags;
 pub mod former;

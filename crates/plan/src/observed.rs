@@ -7,19 +7,20 @@ use provision_inventory::{HostPath, Url};
 use provision_spec::{Arch, Version};
 
 use crate::adopt::facts::Incumbent;
+use crate::fact::Fact;
 use crate::flags::{Flags, Storage};
 use crate::ids::{ClusterId, HostId, MemberId};
 use crate::record::{Authority, Listed, Ownership, Record};
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Observation {
     /// One entry for each member of the inventory.
     pub hosts: BTreeMap<HostId, Sight>,
     /// Hosts that the cluster is known to have had and that the inventory no longer names.
     pub former: BTreeMap<HostId, Former>,
     pub controller: Controller,
-    /// Read only where users are declared or recorded, and only from a quorum.
-    pub access: Option<crate::access::AccessState>,
+    /// Absent where no users are declared or recorded.
+    pub access: Fact<crate::access::AccessState>,
 }
 
 /// A host that could not be seen is never an empty one.
@@ -287,6 +288,11 @@ impl Sight {
 }
 
 impl Observation {
+    /// Before any host has been looked at.
+    pub fn new(controller: Controller) -> Self {
+        let (hosts, former) = (BTreeMap::new(), BTreeMap::new());
+        Self { hosts, former, controller, access: Fact::Absent }
+    }
     /// The inventory's hosts, then the former ones.
     pub fn sights(&self) -> impl Iterator<Item = (&HostId, &Sight)> {
         let former = self.former.iter().filter_map(|(id, host)| Some((id, host.sight.as_ref()?)));

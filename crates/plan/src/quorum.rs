@@ -61,7 +61,8 @@ impl QuorumRisk {
     pub fn hint(&self) -> &'static str {
         match self {
             Self::Blind(_) => {
-                "run `doctor`, which names what is in the way; if the member hangs, stop etcd on its host"
+                "run `doctor`, which names what is in the way; if that member really serves nobody, \
+                 stop etcd on its host and run this again"
             }
             Self::CameUp(_) | Self::QuorumIsBack => {
                 "run the same command again, which plans for that"

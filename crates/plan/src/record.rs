@@ -342,6 +342,13 @@ impl Thing {
         }
     }
 
+    pub fn data_dir(&self) -> Option<&HostPath> {
+        match self {
+            Self::Data { path, .. } => Some(path),
+            _ => None,
+        }
+    }
+
     /// What undoing it does, as a line of a plan.
     pub fn undoing(&self) -> String {
         match self {

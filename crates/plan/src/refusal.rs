@@ -18,6 +18,8 @@ pub enum Refusal {
         "{host} listens, but calls from its own host do not get through ({cause}), so there is no telling whether it serves"
     )]
     PortBlocked { host: HostId, cause: String },
+    #[error("etcd's users and roles cannot be read: {0}")]
+    UsersUnread(String),
     #[error("{0} and {1} are the same machine")]
     DuplicateHost(HostId, HostId),
     #[error("{0} and {1} hold the data of the same member")]
@@ -84,6 +86,7 @@ impl Refusal {
                 }
             }
             Self::PortBlocked { .. } => "client-port-blocked",
+            Self::UsersUnread(_) => "etcd",
             Self::DuplicateHost(..) | Self::DuplicateData(..) => "duplicate-host",
             Self::OtherName { .. } => "name-mismatch",
             Self::TwoClusters(..) => "cluster-id-mismatch",
@@ -131,6 +134,7 @@ impl Refusal {
             Self::PortBlocked { host, .. } => {
     format!("let {host} call its own client port; `doctor` names the firewall and the rule")
 }
+Self::UsersUnread(_) => "run this again; if that does not help, run `doctor`".into(),
 Self::DuplicateHost(..) => "give each member a host of its own".into(),
             Self::DuplicateData(..) => {
                 "stop etcd on the copy and move its `member` folder away, then apply again".into()

@@ -2,9 +2,10 @@
 
 use crate::action::Action;
 use crate::adopt;
+use crate::effects::Exemption;
 use crate::layout;
 use crate::observed::Host;
-use crate::record::{Intent, Listed, Record, Thing, undo_order};
+use crate::record::{Intent, Listed, Record, undo_order};
 use crate::refusal::Refusal;
 use crate::step::{Builder, Consent, Plan};
 use crate::survey::{Inputs, Survey};
@@ -87,7 +88,11 @@ pub fn plan(inputs: Inputs, reset: Reset) -> Result<Plan, Refusal> {
     }
     builder.barrier();
     for (id, ..) in &ours {
-        builder.on(id, Action::Halt, "before any data goes, or survivors would hand it back");
+        builder.on(
+            id,
+            Action::Halt(Some(Exemption::Reset)),
+            "before any data goes, or survivors would hand it back",
+        );
     }
     builder.barrier();
 
@@ -125,11 +130,7 @@ pub fn plan(inputs: Inputs, reset: Reset) -> Result<Plan, Refusal> {
 }
 
 fn wipe(record: &Record) -> Action {
-    let dirs = record.owned.iter().filter_map(|owned| match &owned.thing {
-        Thing::Data { path, .. } => Some(path.clone()),
-        _ => None,
-    });
-    Action::Wipe(dirs.collect())
+    Action::Wipe(record.owned.iter().filter_map(|owned| owned.thing.data_dir()).cloned().collect())
 }
 
 /// From one member that has a quorum behind it. Without one there is no telling whose data is the

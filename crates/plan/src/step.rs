@@ -7,8 +7,10 @@ use provision_inventory::Url;
 use serde::{Deserialize, Serialize};
 
 use crate::action::Action;
+use crate::effects::Effects;
 use crate::ids::{ClusterId, HostId};
-use crate::observed::Observation;
+use crate::observed::{Observation, Pulses};
+use crate::quorum::Disruption;
 use crate::record::Record;
 use crate::refusal::Refusal;
 
@@ -16,8 +18,8 @@ use crate::refusal::Refusal;
 pub struct Plan {
     /// In an order that respects `needs`.
     pub steps: Vec<Step>,
-    /// What the operator has to agree to, and why.
-    pub consents: BTreeMap<Consent, Vec<String>>,
+    /// The planner's reasons for consents, also for those that no step shows by itself.
+    reasons: BTreeMap<Consent, Vec<String>>,
     pub warnings: Vec<String>,
     pub diffs: Vec<Diff>,
     /// The worst moment of the run, for a cluster that has a quorum at its start.
@@ -30,6 +32,8 @@ pub struct Plan {
     pub blocked: Option<Refusal>,
     /// This plan only brings back a quorum. The rest depends on what the cluster then says.
     pub partial: bool,
+    /// Users and roles could not be read, and are planned after this plan has run.
+    pub users_unread: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -90,11 +94,47 @@ impl fmt::Display for StepId {
 }
 
 impl Plan {
+    /// Another plan has to follow this one.
+    pub fn leaves_a_rest(&self) -> bool {
+        self.partial || self.users_unread
+    }
+    pub fn effects(&self) -> impl Iterator<Item = Effects> {
+        self.steps.iter().map(|step| step.action.effects())
+    }
+
+    /// What the operator has to agree to, and why. A planner can add to what the steps' effects
+    /// call for, and cannot leave any of it out.
+    pub fn consents(&self) -> BTreeMap<Consent, Vec<String>> {
+        let mut consents = self.reasons.clone();
+        for step in &self.steps {
+            for (consent, what) in step.action.effects().consents() {
+                if !self.reasons.contains_key(&consent) {
+                    consents.entry(consent).or_default().push(format!("{} {what}", step.id));
+                }
+            }
+        }
+        consents
+    }
+
+    /// Of all the hosts' `pulses`, what the gate has to judge for `want`.
+    pub fn pulses_for(&self, want: &Disruption, mut pulses: Pulses) -> Pulses {
+        if *want != Disruption::StopAll {
+            return pulses
+                .into_iter()
+                .map(|(id, pulse)| (id, pulse.within(self.cluster_id)))
+                .collect();
+        }
+        // Those that are halted belong to the old cluster, and the plan is about the new one.
+        let halts = self.steps.iter().filter(|step| step.action.effects().stops_all);
+        let halted: BTreeSet<_> = halts.flat_map(|step| &step.member).collect();
+        pulses.retain(|id, _| halted.contains(id));
+        pulses
+    }
+
     /// Whether the run has to sign something.
     pub fn needs_ca_key(&self) -> bool {
-        let signs =
-            |step: &Step| matches!(step.action, Action::Certificates(_) | Action::IssueClient(_));
-        self.steps.iter().any(signs) && !self.steps.iter().any(|s| s.action == Action::CreateCa)
+        let creates = self.steps.iter().any(|step| step.action == Action::CreateCa);
+        self.effects().any(|effects| effects.signs) && !creates
     }
 }
 
@@ -185,7 +225,7 @@ impl Builder {
     }
 
     pub fn consent(&mut self, consent: Consent, why: impl Into<String>) {
-        let (reasons, why) = (self.plan.consents.entry(consent).or_default(), why.into());
+        let (reasons, why) = (self.plan.reasons.entry(consent).or_default(), why.into());
         if !reasons.contains(&why) {
             reasons.push(why);
         }

@@ -56,7 +56,9 @@ async fn run_saved(context: &Context, file: &Path, flags: &Changing) -> Outcome 
     });
     let answer = answer.await?;
     if saved.is_partial() && !flags.dry_run {
-        context.terminal.warn("this plan only brought back a quorum; run `plan` for the rest");
+        context
+            .terminal
+            .warn("this plan was only the first part of the work; run `plan` for the rest");
     }
     Ok(answer)
 }
@@ -84,8 +86,9 @@ pub async fn checked_plan(
     Ok(plan)
 }
 
-/// A cluster without a quorum cannot say who its members are. If the rest of the work depends on
-/// that, a first plan brings the quorum back and a second one is shown and run.
+/// A cluster without a quorum cannot say who its members are, nor one that locks us out who its
+/// users are. If the rest of the work depends on that, a first plan mends it and a second one is
+/// shown and run. So is one if a member comes up by itself, and now has to be restarted.
 pub async fn converge(
     context: &Context,
     session: &mut Session,
@@ -97,10 +100,14 @@ pub async fn converge(
     if flags.dry_run {
         check_local_source(context, session.cluster(), &plan).await?;
     }
-    let mut report = change::carry_out(context, session, &plan, flags, Gravity::Routine).await?;
-    if !plan.partial || flags.dry_run {
-        return Ok(report);
-    }
+    let first = match change::carry_out(context, session, &plan, flags, Gravity::Routine).await {
+        Ok(report) if plan.leaves_a_rest() && !flags.dry_run => Some(report),
+        Err(failure) if failure.is_outdated_plan() => {
+            context.terminal.warn(&format!("{failure}; planning again"));
+            None
+        }
+        ended => return ended,
+    };
     let rest = async {
         session.observe().await?;
         session.settle().await;
@@ -112,13 +119,18 @@ pub async fn converge(
                 "run `doctor`",
             ));
         }
+        if plan.users_unread {
+            let message = "users and roles still cannot be read";
+            return Err(Failure::failed("unhealthy", message, "run `doctor`"));
+        }
         change::carry_out(context, session, &plan, flags, Gravity::Routine).await
     };
-    match rest.await {
-        Ok(rest) => {
+    match (rest.await, first) {
+        (Ok(rest), Some(mut report)) => {
             report.append(rest);
             Ok(report)
         }
-        Err(failure) => Err(checks::explain(session, failure.after_changes()).await),
+        (Ok(rest), None) => Ok(rest),
+        (Err(failure), _) => Err(checks::explain(session, failure.after_changes()).await),
     }
 }

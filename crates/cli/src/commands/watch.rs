@@ -6,6 +6,7 @@ use provision_engine::{Binaries, Failure, Session, clock};
 use provision_inventory::Cluster;
 use provision_plan::CertificateWish;
 use provision_plan::desired::inventory_digest;
+use provision_plan::effects::Scope;
 use provision_plan::record::Intent;
 use provision_plan::step::Plan;
 use serde_json::json;
@@ -101,7 +102,8 @@ impl Watch<'_> {
     async fn heal(&mut self, session: &mut Session) -> Result<(), Failure> {
         let verdict = self.judge(session).await?;
         let Some(plan) = self.plan_of(verdict) else { return Ok(()) };
-        let on_members = plan.steps.iter().filter(|step| step.action.name() != "record");
+        let on_members =
+            plan.steps.iter().filter(|step| step.action.effects().scope != Scope::Record);
         let work: Vec<_> =
             on_members.map(|step| format!("{} ({})", step.id, step.reason)).collect();
         self.log("healing", &work.join(", "));
@@ -136,7 +138,7 @@ impl Watch<'_> {
         session.settle().await;
         let plan =
             checked_plan(session, &self.flags.planning.terms(), CertificateWish::Keep).await?;
-        Ok(match (plan.consents.values().flatten().next(), &plan.blocked) {
+        Ok(match (plan.consents().values().flatten().next(), &plan.blocked) {
             _ if plan.steps.is_empty() => Verdict::Converged,
             (Some(why), _) => Verdict::Leave("needs-consent", format!("{why}; run `apply`")),
             (None, Some(refusal)) => Verdict::Leave("cannot-heal", refusal.to_string()),

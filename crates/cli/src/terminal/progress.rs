@@ -152,7 +152,7 @@ impl Progress {
                 bar.finish();
             }
         }
-        if !self.screen.live || tone == Tone::Bad || step.action.is_disruptive() {
+        if !self.screen.live || tone == Tone::Bad || step.action.effects().takes_vote {
             let rest = format!(" {} ({:.1} s)", self.id(step), took.as_secs_f64());
             self.screen.tell(Text::new().line([(tone, word), (Tone::Plain, &rest)]));
         }

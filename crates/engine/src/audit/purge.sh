@@ -48,15 +48,12 @@ require_no_link_above() {
         fail "$1 lies behind a link, which it did not when this was planned"
 }
 
-remove_foreign_data() {
+require_unused_data() {
     require_no_link_above "$1/member"
     users=$(stat -Lc '%d:%i' -- "$1/member/snap/db" "$1"/*.wal 2>/dev/null) || true
     if [ -n "$users" ] && stat -Lc '%d:%i' /proc/[0-9]*/fd/* 2>/dev/null | grep -qxF "$users"; then
         fail "a process still uses the data in $1; something may have started it again"
     fi
-    rm -rf --one-file-system -- "$1/member"
-    rm -f -- "$1"/????????????????-????????????????.wal "$1"/[01].tmp
-    remove_if_empty "$1"
 }
 
 remove_leftover() {

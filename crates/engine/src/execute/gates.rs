@@ -5,14 +5,13 @@ use std::time::{Duration, Instant};
 use provision_plan::health::{ailment, problems};
 use provision_plan::ids::HostId;
 use provision_plan::observed::{Process, Pulses, live};
-use provision_plan::quorum::{Disruption, Gate, Permit};
 
 use super::{POLL, Task};
 use crate::failure::Failure;
 use crate::journal::decisive_lines;
 
-/// Long enough for an election, so that one is not mistaken for a missing vote.
-const PERMIT_PATIENCE: Duration = Duration::from_secs(4);
+/// systemd starts a member again two seconds after it has exited.
+const LONGEST_RESTART: Duration = Duration::from_secs(6);
 const LONGEST_POLL: Duration = Duration::from_millis(500);
 /// A member has to read its database, or be sent it, before it serves.
 const SLOWEST_BYTES_PER_SECOND: u64 = 5 << 20;
@@ -30,6 +29,35 @@ pub(super) enum Look<T> {
     },
 }
 
+/// The processes of one member during a wait.
+struct Life {
+    pid: Option<u32>,
+    may_exit: bool,
+    /// When the exit that it was allowed was noticed.
+    exited: Duration,
+    /// It is between that exit and systemd's next attempt.
+    returning: bool,
+}
+
+impl Life {
+    fn new(started_by_us: bool) -> Self {
+        Self { pid: None, may_exit: !started_by_us, exited: Duration::ZERO, returning: false }
+    }
+
+    fn has_ended(&mut self, pid: Option<u32>, now: Duration) -> bool {
+        let before = std::mem::replace(&mut self.pid, pid);
+        if self.returning {
+            self.returning = pid.is_none();
+            return self.returning && now > self.exited + LONGEST_RESTART;
+        }
+        if pid.is_some() && (before.is_none() || before == pid) {
+            return false;
+        }
+        (self.exited, self.returning) = (now, pid.is_none());
+        !std::mem::take(&mut self.may_exit)
+    }
+}
+
 impl Task<'_> {
     pub(super) fn patience(self) -> Duration {
         let reports = self.run.session.seen.seen().filter_map(|(_, host)| host.pulse.report());
@@ -37,24 +65,26 @@ impl Task<'_> {
         self.run.settings.health_timeout + Duration::from_secs(size / SLOWEST_BYTES_PER_SECOND)
     }
 
-    /// Looks again and again. It fails at once if one of the `vital` members exits.
+    /// Looks again and again. It fails at once if one of the `vital` members exits. A process from
+    /// before this run may do so once, as it has not read what the run has mended.
     pub(super) async fn wait<T>(
         self,
         vital: &[HostId],
         mut look: impl AsyncFnMut(&Pulses) -> Result<Look<T>, Failure>,
     ) -> Result<T, Failure> {
         let began = Instant::now();
-        let mut first: Option<Pulses> = None;
+        let mut lives: Vec<_> =
+            vital.iter().map(|id| (id, Life::new(self.run.has_started(id)))).collect();
         loop {
             let now = self.run.pulses().await?;
-            let pid = |pulses: &Pulses, id| match pulses.get(id).map(|pulse| &pulse.process) {
-                Some(Process::Running { pid, .. }) => Some(*pid),
-                _ => None,
-            };
-            let first = first.get_or_insert_with(|| now.clone());
-            if let Some(id) =
-                vital.iter().find(|id| pid(&now, id).is_none() || pid(&now, id) != pid(first, id))
-            {
+            let mut ended = lives.iter_mut().filter_map(|(id, life)| {
+                let pid = match now.get(*id).map(|pulse| &pulse.process) {
+                    Some(Process::Running { pid, .. }) => Some(*pid),
+                    Some(Process::Stopped) | None => None,
+                };
+                life.has_ended(pid, began.elapsed()).then_some(*id)
+            });
+            if let Some(id) = ended.next() {
                 return Err(self
                     .unwell(format!("etcd on {id} has exited"), std::slice::from_ref(id))
                     .await);
@@ -69,7 +99,7 @@ impl Task<'_> {
                 return Err(Failure { hint: hint.into(), ..self.unwell(message, &suspects).await });
             }
             // A step that has taken a member down sees it back up before it heeds an interrupt.
-            if !self.step.action.takes_turns() {
+            if !self.step.action.effects().rolling {
                 self.run.require_standing()?;
             }
             self.progress(&wanting);
@@ -127,25 +157,30 @@ impl Task<'_> {
         })
         .await
     }
+}
 
-    /// Asks the gate on fresh pulses, which it returns with the permit.
-    pub(super) async fn permit<'g>(
-        self,
-        gate: &'g mut Gate,
-        want: Disruption,
-    ) -> Result<(Permit<'g>, Pulses), Failure> {
-        let deadline = Instant::now() + PERMIT_PATIENCE;
-        let now = loop {
-            let now = self.run.pulses().await?;
-            match gate.check(&now, want.clone()) {
-                Err(risk) if Instant::now() < deadline => self.progress(&risk.to_string()),
-                _ => break now,
-            }
-            tokio::time::sleep(POLL).await;
-        };
-        let permit = gate
-            .check(&now, want)
-            .map_err(|risk| Failure::refused("quorum-risk", risk.to_string(), risk.hint()))?;
-        Ok((permit, now))
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Returns the second at which a member with these processes is given up.
+    fn given_up_at(started_by_us: bool, pids: &[u32]) -> Option<u64> {
+        let mut life = Life::new(started_by_us);
+        let pids = pids.iter().map(|pid| (*pid != 0).then_some(*pid));
+        let mut looks = (0..).zip(pids);
+        looks
+            .find(|(second, pid)| life.has_ended(*pid, Duration::from_secs(*second)))
+            .map(|(second, _)| second)
+    }
+
+    #[test]
+    fn only_a_process_from_before_the_run_may_exit_and_only_once() {
+        assert_eq!(given_up_at(true, &[7, 7, 0]), Some(2));
+        assert_eq!(given_up_at(true, &[7, 8]), Some(1));
+        assert_eq!(given_up_at(true, &[0]), Some(0));
+        assert_eq!(given_up_at(false, &[7, 0, 0, 8, 8]), None);
+        assert_eq!(given_up_at(false, &[0, 0, 8, 8]), None);
+        assert_eq!(given_up_at(false, &[7, 0, 8, 0]), Some(3));
+        assert_eq!(given_up_at(false, &[7, 0, 0, 0, 0, 0, 0, 0, 0, 0]), Some(8));
     }
 }

@@ -1,6 +1,6 @@
 //! Steps that change a host's files and leave its member's process alone.
 
-use provision_inventory::{BinarySource, HostPath};
+use provision_inventory::BinarySource;
 use provision_plan::action::{Change, Generation, Install};
 use provision_plan::ids::sha256;
 use provision_plan::layout;
@@ -11,6 +11,7 @@ use tokio::io::AsyncRead;
 
 use super::Task;
 use super::resources::{original, owner_and_mode};
+use super::service::Stop;
 use crate::failure::Failure;
 use crate::local;
 use crate::node::CHANGE_DEADLINE;
@@ -95,18 +96,11 @@ impl Task<'_> {
         self.change(&script).await
     }
 
-    pub(super) async fn wipe(self, dirs: &[HostPath]) -> Result<(), Failure> {
-        let mut script = self.script();
-        for dir in dirs {
-            script.call("wipe_data", &[dir]);
-        }
-        self.change(script.call("unmark had-wal", &[]).call("unmark hold", &[])).await
-    }
-
     pub(super) async fn uninstall(self, things: &[Thing]) -> Result<(), Failure> {
+        self.stop(Stop::Halt, |_| ()).await?;
         let mut script = self.script();
-        // Without a generation, no data is live any more.
-        script.call("halt_member", &[]).call("rm -f --", &[&layout::current(self.cluster())]);
+        script.call("rm -f --", &[&layout::current(self.cluster())]);
+        self.delete_data(&mut script)?;
         self.remove(script, things).await
     }
 

@@ -11,6 +11,7 @@ use provision_spec::Line;
 
 use super::Task;
 use super::gates::Look;
+use super::service::Stop;
 use crate::failure::Failure;
 
 fn serving(now: &Pulses) -> impl Iterator<Item = (&HostId, &Report)> {
@@ -126,8 +127,7 @@ impl Task<'_> {
 
     pub(super) async fn evict(self, id: MemberId) -> Result<(), Failure> {
         let mut gate = self.run.gate.lock().await;
-        let (permit, now) = self.permit(&mut gate, Disruption::Remove(id)).await?;
-        self.hand_over(&permit, &now).await;
+        self.permit(&mut gate, Disruption::Remove(id), true).await?;
         self.wait(&[], async |now| {
             let lists = serving(now).filter(|(_, report)| report.member_id != id);
             let listed: Vec<_> =
@@ -144,26 +144,26 @@ impl Task<'_> {
         })
         .await?;
         match self.node() {
-            Ok(node) => node.change(self.script().call("stop_member", &[])).await.map(drop),
+            Ok(_) => self.stop(Stop::Plain, |_| ()).await.map(drop),
             Err(_) => Ok(()),
         }
     }
 
-    /// If the permit's member leads, has another take over: one that stays, and has had its turn.
+    /// If the member that `want` strikes leads, has another take over: one that stays, and has had its turn.
     /// A failure costs only an election, and etcd tries again itself when it is told to stop.
-    pub(super) async fn hand_over(self, permit: &Permit<'_>, now: &Pulses) {
-        let is_target =
-            |id: &HostId, report: &Report| permit.disruption().strikes(id, report.member_id);
-        let Some((leader, _)) = serving(now).find(|(id, it)| it.is_leader() && is_target(id, it))
+    /// Returns whether it has tried.
+    pub(super) async fn hand_over(self, want: &Disruption, now: &Pulses) -> bool {
+        let mut leaders = serving(now).filter(|(_, report)| report.is_leader());
+        let Some((leader, _)) = leaders.find(|(id, report)| want.strikes(id, report.member_id))
         else {
-            return;
+            return false;
         };
         let restarted = self.run.restarted.lock().await.clone();
         let stays = |id: &HostId| self.run.session.seen.hosts.contains_key(id);
         let heirs = serving(now).filter(|(id, _)| *id != leader);
         let Some((name, heir)) = heirs.max_by_key(|(id, _)| (stays(id), restarted.contains(*id)))
         else {
-            return;
+            return false;
         };
         self.progress(&format!("handing leadership to {name}"));
         let handed = async {
@@ -172,6 +172,7 @@ impl Task<'_> {
         if let Err(failure) = handed.await {
             tracing::info!("{leader} did not hand over to {name}: {failure}");
         }
+        true
     }
 
     /// A CORRUPT alarm fails every read, so this asks for a leader and not for members that serve.

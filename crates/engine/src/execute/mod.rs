@@ -2,6 +2,7 @@
 
 mod access;
 mod certificates;
+mod data;
 mod gates;
 mod hosts;
 mod membership;
@@ -10,14 +11,15 @@ mod purge;
 mod rebuild;
 mod replay;
 mod resources;
+mod service;
 mod snapshots;
 mod takeover;
 mod upkeep;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
@@ -25,6 +27,7 @@ use futures::stream::FuturesUnordered;
 use petgraph::Direction::Incoming;
 use petgraph::graph::{DiGraph, NodeIndex};
 use provision_plan::action::Action;
+use provision_plan::effects::Scope;
 use provision_plan::ids::HostId;
 use provision_plan::observed::{Alarm, Host, Pulses};
 use provision_plan::quorum::{Gate, next_to_roll};
@@ -58,6 +61,8 @@ pub(crate) struct Run<'a> {
     gate: tokio::sync::Mutex<Gate>,
     /// Members that have had their restart, and so make good leaders.
     restarted: tokio::sync::Mutex<BTreeSet<HostId>>,
+    /// Members whose present process this run has started.
+    started: Mutex<BTreeSet<HostId>>,
     changed: AtomicBool,
 }
 
@@ -80,7 +85,8 @@ impl Session {
             return Err(refusal.clone().into());
         }
         access::require_passwords(&self.cluster, plan)?;
-        let gate = Gate::new(plan.consents.contains_key(&Consent::Downtime), plan.excused.clone());
+        let gate =
+            Gate::new(plan.consents().contains_key(&Consent::Downtime), plan.excused.clone());
         let run = Run {
             session: self,
             plan,
@@ -88,6 +94,7 @@ impl Session {
             settings,
             gate: gate.into(),
             restarted: BTreeSet::new().into(),
+            started: Mutex::default(),
             changed: false.into(),
         };
         // Before any host hears of it, or a killed run could leave a cluster that nothing leads to.
@@ -98,7 +105,7 @@ impl Session {
         result.map_err(|it| if run.changed.into_inner() { it.after_changes() } else { it })?;
         let removes = |step: &Step| {
             let ours = step.member.as_ref().is_some_and(|id| self.seen.hosts.contains_key(id));
-            ours && matches!(step.action, Action::Uninstall(_) | Action::Withdraw(_))
+            ours && step.action.effects().uninstalls
         };
         let last = records(plan).next_back().or(self.seen.record());
         self.remember(last.filter(|_| !plan.steps.iter().any(removes)));
@@ -148,7 +155,7 @@ impl Run<'_> {
                     .iter()
                     .copied()
                     .filter(is_ready)
-                    .partition(|it| graph[*it].action.takes_turns());
+                    .partition(|it| graph[*it].action.effects().rolling);
                 // Nothing runs beside a step that takes a member down.
                 if ready.is_empty() && running.is_empty() {
                     match self.next_turn(&graph, &turns).await {
@@ -197,8 +204,17 @@ impl Run<'_> {
     }
 
     async fn pulses(&self) -> Result<Pulses, Failure> {
-        let pulses = self.session.pulses().await.into_iter();
-        pulses.map(|(id, pulse)| Ok((id, pulse?.within(self.plan.cluster_id)))).collect()
+        let pulses = self.raw_pulses().await?.into_iter();
+        Ok(pulses.map(|(id, pulse)| (id, pulse.within(self.plan.cluster_id))).collect())
+    }
+
+    /// With the members of other clusters, such as the one that a rebuild replaces.
+    async fn raw_pulses(&self) -> Result<Pulses, Failure> {
+        self.session.pulses().await.into_iter().map(|(id, pulse)| Ok((id, pulse?))).collect()
+    }
+
+    fn has_started(&self, id: &HostId) -> bool {
+        self.started.lock().unwrap_or_else(PoisonError::into_inner).contains(id)
     }
 
     fn node(&self, id: &HostId) -> Result<&Node, Failure> {
@@ -219,7 +235,7 @@ impl<'a> Task<'a> {
         let result = Box::pin(self.perform()).await;
         // The gate refuses before its step has done anything.
         let refused = result.as_ref().is_err_and(|failure| failure.kind == Kind::Refused);
-        if self.step.action.changes_the_cluster() && !refused {
+        if self.step.action.effects().scope != Scope::Controller && !refused {
             self.run.changed.store(true, Ordering::Relaxed);
         }
         events(match result {
@@ -241,7 +257,8 @@ impl<'a> Task<'a> {
             Action::Configure(changes) => self.configure(changes).await,
             Action::Install(install) => self.install(install).await,
             Action::Stage(generations) => self.stage(generations).await,
-            Action::Wipe(dirs) => self.wipe(dirs).await,
+            Action::Wipe(_) => self.wipe().await,
+            Action::FinishMove(finish) => self.finish_move(finish).await,
             Action::Uninstall(things) => self.uninstall(things).await,
             Action::Withdraw(things) => self.remove(self.script(), things).await,
             Action::Purge(purge) => self.purge(purge).await,
@@ -253,13 +270,13 @@ impl<'a> Task<'a> {
             Action::TakeOver(wish) => self.take_over(wish).await,
             Action::Hold => self.hold().await,
             Action::Release => self.change(self.script().call("unmark hold", &[])).await,
-            Action::Halt => self.halt().await,
+            Action::Halt(_) => self.halt().await,
             Action::SetAside(places) => self.set_aside(places).await,
             Action::Await(members) => self.await_serving(members).await,
             Action::Verify { members, excused } => self.verify(members, *excused).await,
 
             Action::Readdress(readdress) => self.readdress(readdress.id, &readdress.to).await,
-            Action::Evict(id) => self.evict(*id).await,
+            Action::Evict { id, .. } => self.evict(*id).await,
             Action::AddLearner { peer_url } => self.add_learner(peer_url).await,
             Action::Promote { peer_url } => self.promote(peer_url).await,
             Action::DisarmNoSpace => self.disarm(&[Alarm::NoSpace]).await,
@@ -301,6 +318,11 @@ impl<'a> Task<'a> {
 
     async fn change(self, script: &Script) -> Result<(), Failure> {
         self.node()?.change(script).await.map(drop)
+    }
+
+    fn note_start(self) {
+        let mut started = self.run.started.lock().unwrap_or_else(PoisonError::into_inner);
+        started.extend(self.step.member.clone());
     }
 
     fn progress(self, text: &str) {

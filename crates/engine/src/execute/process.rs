@@ -1,5 +1,6 @@
 //! Steps that start and stop a member.
 
+use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use provision_inventory::HostPath;
@@ -8,12 +9,14 @@ use provision_plan::flags::Storage;
 use provision_plan::ids::sha256;
 use provision_plan::layout;
 use provision_plan::observed::{Pulses, Report, live};
-use provision_plan::quorum::{Disruption, Permit};
+
 use provision_spec::Line;
 
 use super::Task;
+use super::data::moves;
 use super::gates::Look;
 use super::resources::files_of;
+use super::service::{Service, Stop};
 use crate::failure::Failure;
 use crate::script::Script;
 
@@ -26,32 +29,34 @@ impl Task<'_> {
         switch: Option<&Switch>,
         first: Option<&FirstStart>,
     ) -> Result<(), Failure> {
-        let mut script = self.script();
-        // It may have come up by itself since it was seen, and then it may have a vote to lose.
-        let has_run = first.is_none();
-        if has_run && self.node()?.pulse(self.cluster()).await?.is_running() {
-            return match switch {
-                Some(_) => self.restart(switch, None).await,
-                None => Ok(()),
-            };
-        }
-        let joins = first.is_some_and(|it| matches!(it.entry, Entry::Join { .. }));
+        let joins = first.is_some_and(|first| matches!(first.entry, Entry::Join { .. }));
         if joins && self.cluster().etcd.version.minor_line() == Line::V3_7 {
             self.spare_the_joining_member().await?;
         }
-        if let Some(switch) = switch {
-            self.switch(script.call("stop_member", &[]), switch);
-        }
-        match first {
-            None => self.start_on_data(&mut script, switch),
-            Some(FirstStart { storage, entry }) => {
-                script.call(
-                    "first_start",
-                    &[&storage.data_dir, &storage.wal, &self.first_flags(entry).await?],
-                );
+        let first = match first {
+            Some(FirstStart { storage, entry }) => Some((storage, self.first_flags(entry).await?)),
+            None => None,
+        };
+        self.clear_the_way(switch.and_then(|switch| switch.relocate.as_ref())).await?;
+        let start = |service: &mut Service| {
+            if let Some(switch) = switch {
+                self.switch(service.script, switch);
             }
-        }
-        match self.change(&script).await {
+            match &first {
+                Some((storage, flags)) => service.first_start(storage, flags),
+                None => self.start_on_data(service, switch),
+            }
+        };
+        let started = if switch.is_some() || first.is_some() {
+            self.stop(Stop::Plain, start).await.map(drop)
+        } else if self.node()?.pulse(self.cluster()).await?.is_running() {
+            Ok(())
+        } else {
+            let mut script = self.script();
+            start(&mut self.service(&mut script));
+            self.change(&script).await
+        };
+        match started {
             Err(failure) if failure.code == "host-command" => {
                 let journal =
                     self.unwell(String::new(), std::slice::from_ref(&self.node()?.id)).await;
@@ -61,11 +66,12 @@ impl Task<'_> {
         }
     }
 
-    fn start_on_data(self, script: &mut Script, switch: Option<&Switch>) {
+    fn start_on_data(self, service: &mut Service, switch: Option<&Switch>) {
         let moved = switch.and_then(|switch| Some(&switch.relocate.as_ref()?.1));
         let storage = moved.or(self.seen().and_then(|host| Some(&host.data.as_ref()?.storage)));
         let folders = storage.into_iter().flat_map(Storage::folders);
-        script.call("mark had-wal", &[]).call_with("start_member", folders);
+        service.script.call("mark had-wal", &[]);
+        service.start(folders);
     }
 
     async fn first_flags(self, entry: &Entry) -> Result<String, Failure> {
@@ -104,26 +110,31 @@ impl Task<'_> {
         if switch.is_some_and(|it| it.upgrade == Some(Line::V3_7)) {
             self.spare_the_restarting_member().await?;
         }
-        let mut gate = self.run.gate.lock().await;
-        let (permit, before) = self.permit(&mut gate, Disruption::Stop(id.clone())).await?;
-        // With one or two members the list can only be changed while this one still votes.
-        if let Some(Readdress { id, to, .. }) = readdress {
-            self.readdress(*id, to).await?;
-        }
         // A script of its own, so that the copies are whole whenever a rollback needs them.
         if let Some(switch) = switch {
             let mut script = self.script();
             self.keep_for_rollback(&mut script, switch);
             self.change(&script).await?;
+            self.clear_the_way(switch.relocate.as_ref()).await?;
         }
-        let mut script = self.stopping(&permit, &before, "").await;
-        if let Some(switch) = switch {
-            self.switch(&mut script, switch);
+        // With one or two members the list can only be changed while this one still votes.
+        if let Some(Readdress { id: member, to, .. }) = readdress {
+            self.ask_gate(&mut *self.run.gate.lock().await, &self.disruption(Some(id))?).await?;
+            self.readdress(*member, to).await?;
         }
-        self.start_on_data(&mut script, switch);
+        let stopped = self.stop_with_permit(self.node()?, self.script(), Stop::Plain, |service| {
+            if let Some(switch) = switch {
+                self.switch(service.script, switch);
+            }
+            self.start_on_data(service, switch);
+        });
+        let (before, started) = stopped.await.map_err(|refusal| match readdress {
+            Some(_) => refusal.after_changes(),
+            None => refusal,
+        })?;
 
         let had_quorum = live(before.values()).is_some();
-        let Err(failure) = self.bring_back(&script, had_quorum).await else {
+        let Err(failure) = self.see_it_back(started, had_quorum).await else {
             self.run.restarted.lock().await.insert(id.clone());
             return Ok(());
         };
@@ -133,9 +144,14 @@ impl Task<'_> {
         }
     }
 
-    pub(super) async fn bring_back(self, script: &Script, had_quorum: bool) -> Result<(), Failure> {
+    /// `started` is how the script went that was to start it.
+    pub(super) async fn see_it_back(
+        self,
+        started: Result<String, Failure>,
+        had_quorum: bool,
+    ) -> Result<(), Failure> {
         let member = std::slice::from_ref(&self.node()?.id);
-        self.change(script).await?;
+        started?;
         if had_quorum {
             return self.await_serving(member).await;
         }
@@ -172,22 +188,28 @@ impl Task<'_> {
         }
 
         self.progress("putting its old configuration back");
-        let mut script = self.script();
-        script.call("stop_member", &[]);
-        let moved_back =
-            switch.relocate.as_ref().map(|(from, to)| moves(to, from)).unwrap_or_default();
-        for (from, to) in &moved_back {
-            script.call("copy_data_back", &[from, to, &switch.generation]);
-        }
-        self.restore_from_rollback(&mut script, switch);
-        script.call("reload_units", &[]);
-        for (from, _) in &moved_back {
-            script.call("remove_tree", &[from]);
-        }
-        script.call("start_member", &[]);
-
+        let moves = moves(switch.relocate.as_ref());
+        let script = self.stop_to_roll_back(self.script(), Stop::Plain, |service| {
+            for folder in &moves {
+                let arguments: [&dyn Display; 4] =
+                    [&folder.to, &folder.from, &folder.from_dir, &switch.generation];
+                service.script.call("move_back", &arguments);
+            }
+            self.restore_from_rollback(service.script, switch);
+            service.script.call("reload_units", &[]);
+            for folder in &moves {
+                service.script.call("leave_old_copy", &[&folder.to, &folder.to_dir]);
+            }
+            service.start([]);
+        });
         let back = async {
-            self.bring_back(&script, live(before.values()).is_some()).await?;
+            let had_quorum = live(before.values()).is_some();
+            self.see_it_back(self.node()?.change(&script?).await, had_quorum).await?;
+            if had_quorum && !moves.is_empty() {
+                let mut script = self.script();
+                self.delete_data(&mut script)?;
+                self.change(&script).await?;
+            }
             match readdress {
                 Some(Readdress { id, from: Some(url), .. }) => self.readdress(*id, url).await,
                 _ => Ok(()),
@@ -229,9 +251,9 @@ impl Task<'_> {
 
     pub(super) fn switch(self, script: &mut Script, switch: &Switch) {
         let cluster = self.cluster();
-        let moves = switch.relocate.as_ref().map(|(from, to)| moves(from, to)).unwrap_or_default();
-        for (from, to) in &moves {
-            script.call("copy_data", &[from, to]);
+        let moves = moves(switch.relocate.as_ref());
+        for folder in &moves {
+            script.call("copy_data", &[&folder.from, &folder.to]);
         }
         switch.changes.iter().for_each(|change| script.apply(cluster, change));
         script.call(
@@ -239,13 +261,8 @@ impl Task<'_> {
             &[&layout::current(cluster), &format!("generations/{}", switch.generation)],
         );
         script.reload_units_if_changed();
-        for (from, _) in &moves {
-            script.call("remove_tree", &[from]);
-        }
-        if let Some((from, to)) =
-            switch.relocate.as_ref().filter(|(from, to)| from.data_dir != to.data_dir)
-        {
-            script.call("carry_over", &[&from.data_dir, &to.data_dir]);
+        for folder in &moves {
+            script.call("leave_old_copy", &[&folder.from, &folder.from_dir]);
         }
     }
 
@@ -260,42 +277,23 @@ impl Task<'_> {
                 tokio::time::sleep(super::POLL).await;
             }
         }
-        self.change(self.script().call("halt_member", &[])).await
+        self.stop(Stop::Halt, |_| ()).await.map(drop)
     }
 
     pub(super) async fn hold(self) -> Result<(), Failure> {
-        let mut gate = self.run.gate.lock().await;
-        let (permit, now) =
-            self.permit(&mut gate, Disruption::Stop(self.node()?.id.clone())).await?;
-        self.change(&self.stopping(&permit, &now, "mark hold").await).await
+        self.stop(Stop::Hold, |_| ()).await.map(drop)
     }
 
     pub(super) async fn set_aside(self, places: &[Storage]) -> Result<(), Failure> {
-        let node = self.node()?;
-        let mut gate = self.run.gate.lock().await;
-        let (permit, now) = self.permit(&mut gate, Disruption::Stop(node.id.clone())).await?;
-        let mut script = self.stopping(&permit, &now, "").await;
-        for storage in places {
-            script.call_with("set_aside", storage.folders());
-        }
-        for aside in node.change(script.call("unmark had-wal", &[])).await?.lines() {
-            self.note(&format!("what {} had is kept in {aside}", node.id));
+        let stopped = self.stop(Stop::Plain, |service| {
+            for storage in places {
+                service.script.call_with("set_aside", storage.folders());
+            }
+            service.script.call("unmark had-wal", &[]);
+        });
+        for aside in stopped.await?.lines() {
+            self.note(&format!("what {} had is kept in {aside}", self.node()?.id));
         }
         Ok(())
     }
-
-    /// The only way to a script that stops a running member: hands over its leadership, and
-    /// returns a script that runs `first` and then stops it.
-    async fn stopping(self, permit: &Permit<'_>, now: &Pulses, first: &'static str) -> Script {
-        self.hand_over(permit, now).await;
-        let mut script = self.script();
-        script.call(first, &[]).call("stop_member", &[]);
-        script
-    }
-}
-
-/// The folders that differ between two places for a member's data.
-fn moves(from: &Storage, to: &Storage) -> Vec<(HostPath, HostPath)> {
-    let pairs = [(from.snap(), to.snap()), (from.wal.clone(), to.wal.clone())];
-    pairs.into_iter().filter(|(from, to)| from != to).collect()
 }

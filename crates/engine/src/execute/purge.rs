@@ -16,7 +16,11 @@ impl Task<'_> {
         match purge {
             Purge::Save(dir) => return self.save_foreign(dir).await,
             Purge::Stop(stop) => stopping(&mut script, stop),
-            Purge::Remove(removal) => removing(&mut script, removal),
+            Purge::Remove(removal) => {
+                removal.data.iter().for_each(|dir| _ = script.call("require_unused_data", &[dir]));
+                self.delete_data(&mut script)?;
+                removing(&mut script, removal);
+            }
             Purge::Disable(edit) => disabling(&mut script, edit),
         }
         self.change(&script).await
@@ -53,7 +57,7 @@ fn stopping(script: &mut Script, stop: &Stop) {
 
 fn removing(script: &mut Script, removal: &Removal) {
     for dir in &removal.data {
-        script.call("remove_foreign_data", &[dir]);
+        script.call("remove_if_empty", &[dir]);
     }
     // Units go after what they name, so that a run which is cut short can still find the rest.
     for file in removal.files.iter().chain(&removal.unit_files) {

@@ -6,6 +6,7 @@ use provision_plan::flags::Storage;
 use provision_spec::{Tool, Version};
 
 use super::Task;
+use super::service::Stop;
 use crate::backups;
 use crate::failure::Failure;
 use crate::measurement::Measurement;
@@ -83,36 +84,37 @@ impl<'a> Task<'a> {
 
     pub(super) async fn swap(
         self,
-        Swap { storage, old, staging, switch }: &Swap,
+        Swap { storage, old, staging, switch, .. }: &Swap,
     ) -> Result<(), Failure> {
-        let (node, mut script) = (self.node()?, self.script());
-        script.include(include_str!("../scripts/rebuild.sh"));
-        script.call("stop_member", &[]);
-        if let Some(old) = old {
-            // What is where the new data goes is for the swap, which knows a rerun when it sees one.
-            let wal = old.separate_wal().filter(|wal| **wal != storage.wal).cloned();
-            let member = (old.data_dir != storage.data_dir).then(|| old.member());
-            script.call_with("set_aside", wal.into_iter().chain(member));
-        }
-        script.call_with("swap_in", places(storage, staging));
-        if let Some(old) = old.as_ref().filter(|old| old.data_dir != storage.data_dir) {
-            script.call("carry_over", &[&old.data_dir, &storage.data_dir]);
-        }
-        if let Some(switch) = switch {
-            self.switch(&mut script, switch);
-        }
-        script
-            .call("mark had-wal", &[])
-            .call("unmark hold", &[])
-            .call(r#"set_enabled "$unit" enable"#, &[]);
+        let node = self.node()?;
+        let swapped = self.stop(Stop::Plain, |service| {
+            let script = &mut *service.script;
+            script.include(include_str!("../scripts/rebuild.sh"));
+            if let Some(old) = old {
+                // What is where the new data goes is for the swap, which knows a rerun when it sees one.
+                let wal = old.separate_wal().filter(|wal| **wal != storage.wal).cloned();
+                let member = (old.data_dir != storage.data_dir).then(|| old.member());
+                script.call_with("set_aside", wal.into_iter().chain(member));
+            }
+            script.call_with("swap_in", places(storage, staging));
+            for dir in old.iter().flat_map(Storage::dirs) {
+                script.call("carry_over", &[&dir, &storage.data_dir, &storage.wal_dir()]);
+            }
+            if let Some(switch) = switch {
+                self.switch(script, switch);
+            }
+            script.call("mark had-wal", &[]).call("unmark hold", &[]);
+            service.enable();
+        });
         let raft_index = self.seen().and_then(|host| Some(host.pulse.report()?.raft_index));
-        for aside in node.change(&script).await?.lines().filter(|line| line.contains(".aside-")) {
+        for aside in swapped.await?.lines().filter(|line| line.contains(".aside-")) {
             let name = aside.rsplit('/').next().unwrap_or_default();
-            let path = if name.starts_with("member") {
-                storage.data_dir.join(name).to_string()
+            let dir = if name.starts_with("member") {
+                storage.data_dir.clone()
             } else {
-                aside.to_owned()
+                storage.wal_dir()
             };
+            let path = dir.join(name).to_string();
             self.run.session.measure(Measurement::SetAside {
                 member: node.id.to_string(),
                 path,

@@ -119,11 +119,9 @@ impl Script {
     pub(super) fn undo(&mut self, cluster: &Cluster, thing: &Thing) {
         match thing {
             Thing::User { name } => _ = self.call("remove_user", &[name]),
-            Thing::Tree { path } => _ = self.call("remove_tree", &[path]),
-            Thing::Directory { path, before } => self.remove_directory(path, before.as_ref()),
-            Thing::Data { path, before, .. } => {
-                self.call("wipe_former_data", &[path]);
-                self.remove_directory(path, before.as_ref());
+            Thing::Tree { path } => _ = self.call("remove_own", &[path]),
+            Thing::Directory { path, before } | Thing::Data { path, before, .. } => {
+                self.remove_directory(path, before.as_ref())
             }
             Thing::File { path, replaced } => self.remove_file(cluster, path, *replaced),
             Thing::Unit { name, replaced, was_enabled, was_active } => {

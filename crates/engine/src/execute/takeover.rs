@@ -7,11 +7,11 @@ use provision_plan::health::ailment;
 use provision_plan::ids::sha256;
 use provision_plan::layout;
 use provision_plan::observed::live;
-use provision_plan::quorum::Disruption;
 
 use super::Task;
 use super::gates::Look;
 use super::resources::former_owner_and_mode;
+use super::service::Stop;
 use crate::failure::Failure;
 use crate::incumbent::{inspect, server_name};
 use crate::script::Script;
@@ -62,19 +62,21 @@ impl Task<'_> {
         script.call_with("keep_predecessor", &estate.files);
         self.change(&script).await?;
 
-        let mut gate = self.run.gate.lock().await;
-        let (permit, before) = self.permit(&mut gate, Disruption::Stop(id.clone())).await?;
-        self.hand_over(&permit, &before).await;
-        let mut script = self.takeover_script();
-        for timer in &estate.timers {
-            script.call("retire", &[&timer.name]);
-        }
-        script.call(r#"retire "$unit""#, &[]).call_with("remove_predecessor", &estate.files);
-        self.switch(&mut script, switch);
-        script.call_with("give_data etcd:", self.data_folders()).call("start_member", &[]);
-
+        let unit = self.unit_file();
+        let stopped =
+            self.stop_with_permit(self.node()?, self.takeover_script(), Stop::Retire, |service| {
+                for timer in &estate.timers {
+                    service.script.call("retire", &[&timer.name]);
+                }
+                service.script.call_with("rm -f --", &estate.files);
+                service.script.call("remove_if_no_drop_ins", &[&format!("{unit}.d")]);
+                self.switch(service.script, switch);
+                service.script.call_with("give_data etcd:", self.data_folders());
+                service.start([]);
+            });
+        let (before, started) = stopped.await?;
         let had_quorum = live(before.values()).is_some();
-        match self.bring_back(&script, had_quorum).await {
+        match self.see_it_back(started, had_quorum).await {
             Ok(()) => {
                 self.run.restarted.lock().await.insert(id.clone());
                 self.change(self.script().call("mark had-wal", &[])).await
@@ -82,6 +84,10 @@ impl Task<'_> {
             Err(failure) if failure.code == "ssh-lost" => Err(failure),
             Err(failure) => Err(self.put_back(failure, wish, had_quorum).await),
         }
+    }
+
+    fn unit_file(self) -> provision_inventory::HostPath {
+        layout::unit_file(self.cluster(), &layout::unit_name(self.cluster()))
     }
 
     /// Whether the old unit ran the member when the plan was made.
@@ -98,33 +104,36 @@ impl Task<'_> {
     async fn put_back(self, failure: Failure, wish: &TakeOver, had_quorum: bool) -> Failure {
         let TakeOver { estate, switch } = wish;
         self.progress("putting its old unit back");
-        let mut script = self.takeover_script();
-        script.call(r#"retire "$unit""#, &[]);
-        self.restore_from_rollback(&mut script, switch);
-        script.call_with("restore_predecessor", &estate.files).call("reload_units", &[]);
-        let owner = std::iter::once(estate.runs_as.clone());
-        script.call_with(
-            "give_data",
-            owner.chain(self.data_folders().iter().map(|it| it.to_string())),
-        );
-        for (path, had) in &estate.folders {
-            let (owner, mode) = former_owner_and_mode(had);
-            script.call("put_directory", &[path, &owner, &mode]);
-        }
-        if estate.enabled {
-            script.call(r#"set_enabled "$unit" enable"#, &[]);
-        }
-        for timer in &estate.timers {
-            if timer.enabled {
-                script.call("set_enabled", &[&timer.name, &"enable"]);
+        let script = self.stop_to_roll_back(self.takeover_script(), Stop::Retire, |service| {
+            let script = &mut *service.script;
+            self.restore_from_rollback(script, switch);
+            script.call("rm -f --", &[&self.unit_file()]);
+            script.call_with("restore_predecessor", &estate.files).call("reload_units", &[]);
+            let owner = std::iter::once(estate.runs_as.clone());
+            script.call_with(
+                "give_data",
+                owner.chain(self.data_folders().iter().map(|it| it.to_string())),
+            );
+            for (path, had) in &estate.folders {
+                let (owner, mode) = former_owner_and_mode(had);
+                script.call("put_directory", &[path, &owner, &mode]);
             }
-            if timer.active {
-                script.call("systemctl start --", &[&timer.name]);
-            }
-        }
-        script.call("start_predecessor", &[]);
 
-        let (outcome, hint) = match self.await_predecessor(&script, had_quorum).await {
+            for timer in &estate.timers {
+                if timer.enabled {
+                    script.call("set_enabled", &[&timer.name, &"enable"]);
+                }
+                if timer.active {
+                    script.call("systemctl start --", &[&timer.name]);
+                }
+            }
+            if estate.enabled {
+                service.enable();
+            }
+            service.start_predecessor();
+        });
+        let back = async { self.await_predecessor(&script?, had_quorum).await };
+        let (outcome, hint) = match back.await {
             Ok(()) => (
                 "it is back under its old unit".to_owned(),
                 "correct the inventory, and run `apply --adopt` again".to_owned(),

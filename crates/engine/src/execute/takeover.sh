@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154 # The caller sets config, unit and kept.
+# shellcheck shell=sh disable=SC2154 # The caller sets config and kept.
 # Sets an old installation aside and puts it back. Each function may be run twice.
 
 # The arguments are its files. Every one has a copy before the first is removed.
@@ -31,9 +31,8 @@ retire() {
     systemctl reset-failed -- "$1" 2>/dev/null || true
 }
 
-remove_predecessor() {
-    rm -f -- "$@"
-    rmdir -- "/etc/systemd/system/$unit.d" 2>/dev/null || true
+remove_if_no_drop_ins() {
+    rmdir -- "$1" 2>/dev/null || true
 }
 
 # An etcd that ran as root has left root's files, whoever owns the folder.
@@ -44,23 +43,11 @@ give_data() {
 }
 
 restore_predecessor() {
-    rm -f -- "/etc/systemd/system/$unit" "$config/current"
+    rm -f -- "$config/current"
     for file; do
         if exists "$kept$file"; then mirror "$kept$file" "$file"; fi
     done
     sync
-}
-
-# A unit of Type=notify would keep systemctl waiting for as long as there is no quorum.
-start_predecessor() {
-    rm -rf -- "$kept"
-    systemctl --no-block start -- "$unit"
-    tries=0
-    while [ "$(systemctl show -p MainPID -- "$unit")" = MainPID=0 ]; do
-        tries=$((tries + 1))
-        [ "$tries" -le 600 ] || fail "the old unit does not start"
-        sleep 0.05
-    done
 }
 
 # Arguments: a name as for put_certificate, and the file to copy. A file that holds both a

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use provision_etcd::Client;
 use provision_inventory::Keys;
 use provision_plan::observed::live;
-use provision_plan::quorum::Disruption;
 
 use super::Task;
 use super::gates::Look;
+use super::service::Stop;
 use crate::failure::Failure;
 use crate::measurement::Measurement;
 
@@ -31,8 +31,7 @@ impl Task<'_> {
     pub(super) async fn defragment(self) -> Result<(), Failure> {
         let node = self.node()?;
         let mut gate = self.run.gate.lock().await;
-        let (permit, now) = self.permit(&mut gate, Disruption::Stop(node.id.clone())).await?;
-        self.hand_over(&permit, &now).await;
+        let _permit = self.permit(&mut gate, self.disruption(Some(&node.id))?, true).await?;
         let client = node.client()?;
         let before = client.status().await?.db_size;
         client.with_deadline(self.patience() * 10).defragment().await?;
@@ -53,18 +52,16 @@ impl Task<'_> {
         let (victim, old) = serving().find(|(_, it)| it.is_leader()).ok_or_else(no_quorum)?;
         let (witness, _) = serving().find(|(id, _)| *id != victim).ok_or_else(no_quorum)?;
         let (witness, probes) = (self.run.node(witness)?.client()?, Keys::under(PROBE_PREFIX));
-        let mut gate = self.run.gate.lock().await;
-        let _permit = self.permit(&mut gate, Disruption::Stop(victim.clone())).await?;
+
         witness.delete(&probes.start, &probes.end).await?;
 
         let over = AtomicBool::new(false);
         let trial = async {
             let outcome = async {
-                let began = Instant::now();
-                self.run
-                    .node(victim)?
-                    .change(self.script().call(r#"systemctl kill --signal=KILL -- "$unit""#, &[]))
-                    .await?;
+                let (node, mut began) = (self.run.node(victim)?, Instant::now());
+                let kill = self
+                    .stop_with_permit(node, self.script(), Stop::Kill, |_| began = Instant::now());
+                kill.await?.1?;
                 let replaced = async || {
                     witness
                         .status()

@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154 # The caller sets config.
+# shellcheck shell=sh disable=SC2154 # The caller sets config and install.
 # Writes files so that a reader, or a reboot, sees the old one or the new one and nothing between.
 set -eu
 
@@ -20,12 +20,25 @@ exists() {
     [ -e "$1" ] || [ -L "$1" ]
 }
 
+# Deletes what is in our installation, or has the name of one of our temporary files.
+remove_own() {
+    for own; do
+        case $own in
+        */.. | */../*) fail "$own is not ours to delete" ;;
+        "$config" | "$config"/* | "$install" | "$install"/* | */.*.etcdctl-provision)
+            rm -rf --one-file-system -- "$own"
+            ;;
+        *) fail "$own is not ours to delete" ;;
+        esac
+    done
+}
+
 # Sets $staged to an unused name beside $1, which is removed again if the script fails.
 stage() {
     staged=${1%/*}/.${1##*/}.etcdctl-provision
     [ -d "${1%/*}/" ] || mkdir -p -- "${1%/*}"
-    if exists "$staged"; then rm -rf -- "$staged"; fi
-    trap '! exists "$staged" || rm -rf -- "$staged"' EXIT
+    if exists "$staged"; then remove_own "$staged"; fi
+    trap '! exists "$staged" || remove_own "$staged"' EXIT
 }
 
 # Puts $staged at the path $1, with the owner $2 and the mode $3.

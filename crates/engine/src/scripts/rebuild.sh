@@ -1,10 +1,10 @@
-# shellcheck shell=sh disable=SC2154 # The caller sets config and unit, and files.sh sets staged.
+# shellcheck shell=sh disable=SC2154 # The caller sets config, and files.sh sets staged.
 # Makes members' data out of a database, and a database out of a member's data.
 
 # Sets $scratch to an empty folder in the directory $1, which goes when the script ends.
 open_scratch() {
     scratch=$1/.scratch.etcdctl-provision
-    rm -rf -- "$scratch"
+    remove_own "$scratch"
     mkdir -m 700 -- "$scratch"
 }
 
@@ -12,7 +12,7 @@ open_scratch() {
 restore_into_scratch() {
     tool=$1
     receive "$scratch/snapshot" "$2" "$3"
-    trap 'rm -rf -- "$scratch"' EXIT
+    trap 'remove_own "$scratch"' EXIT
     shift 3
     env -i "$tool" snapshot restore "$staged" "--data-dir=$scratch/data" "$@" >"$scratch/log" 2>&1 ||
         fail "the snapshot does not unpack: $(grep -e '^Error' -e '^panic' "$scratch/log" || tail -n 1 "$scratch/log")"
@@ -24,10 +24,10 @@ restore_into_scratch() {
 # Arguments: the data directory, the name of the staging folder, and the WAL's folder if it is
 # apart. The staging folder in the data directory comes last, as it says that all is there.
 keep_unpacked() {
-    rm -rf -- "$1"/.rebuilt-*.etcdctl-provision
+    remove_own "$1"/.rebuilt-*.etcdctl-provision
     chown -hR etcd: -- "$scratch/data"
     if [ $# -gt 2 ]; then
-        rm -rf -- "${3%/*}"/.rebuilt-*.etcdctl-provision
+        remove_own "${3%/*}"/.rebuilt-*.etcdctl-provision
         mkdir -m 700 -- "${3%/*}/$2"
         mv -- "$scratch/data/member/wal" "${3%/*}/$2/"
     fi
@@ -48,7 +48,7 @@ swap_in() {
         rmdir -- "${3%/*}/$2"
     fi
     has_wal "${3:-$1/member/wal}" || fail "the unpacked data in $1 is gone"
-    rm -rf -- "${1:?}/$2"
+    remove_own "${1:?}/$2"
     relabel "$1" "${3:-$1}"
     sync
 }
@@ -90,7 +90,7 @@ start_and_stop() {
 
 # Arguments: the member's snap folder and its WAL's folder. Prints the database.
 salvage() {
-    trap 'rm -rf -- "$scratch"' EXIT
+    trap 'remove_own "$scratch"' EXIT
     mkdir -p -- "$scratch/data/member"
     cp -RT -- "$1" "$scratch/data/member/snap"
     cp -RT -- "$2" "$scratch/data/member/wal"

@@ -9,7 +9,7 @@ keeping_account_backups() {
     for file in /etc/passwd- /etc/shadow- /etc/group- /etc/gshadow- /etc/subuid- /etc/subgid-; do
         if exists "$file"; then present="$present $file"; else absent="$absent $file"; fi
     done
-    if exists "$config/accounts"; then rm -rf -- "$config/accounts"; fi
+    if exists "$config/accounts"; then remove_own "$config/accounts"; fi
     mkdir -p -- "$config/accounts"
     [ -z "$present" ] || cp -a -- $present "$config/accounts/"
     status=0
@@ -19,7 +19,8 @@ keeping_account_backups() {
         mv -f -- "$config"/accounts/* /etc/
         relabel $present
     fi
-    rm -rf -- "$config/accounts" $absent
+    remove_own "$config/accounts"
+    [ -z "$absent" ] || rm -f -- $absent
     return "$status"
 }
 
@@ -84,10 +85,6 @@ remove_directory() {
         # Another cluster may have been the last in it just now.
         chown 0:0 -- "$1" || ! exists "$1"
     fi
-}
-
-remove_tree() {
-    rm -rf --one-file-system -- "$1"
 }
 
 # Arguments: a path, and where its original is kept.

@@ -25,7 +25,10 @@ impl Run<'_> {
         let on_hosts =
             |step: &Step| step.member.is_some() && !matches!(step.action, Action::Record(_));
         let problem = problems(&members, excused, &self.survey.pulses).into_iter().next();
-        let has_leftovers = self.rollouts.iter().any(|it| !it.work.tidy.is_empty())
+        let has_leftovers = self
+            .rollouts
+            .iter()
+            .any(|it| !it.work.tidy.is_empty() || it.finish_move().is_some())
             || self.survey.seen.former.values().any(|it| matches!(it.sight, Some(Sight::Seen(_))));
         let reason = match problem {
             _ if self.builder.plan.steps.iter().any(on_hosts) => None,
@@ -38,6 +41,12 @@ impl Run<'_> {
     }
 
     pub(super) fn tidy(&mut self) {
+        for rollout in &self.rollouts {
+            if let Some(finish) = rollout.finish_move() {
+                let action = Action::FinishMove(Box::new(finish));
+                self.builder.on(&rollout.site.id, action, "it serves from the new place");
+            }
+        }
         for rollout in self.rollouts.iter_mut().filter(|it| !it.work.tidy.is_empty()) {
             let action = Action::Configure(std::mem::take(&mut rollout.work.tidy));
             self.builder.named(&rollout.site.id, "tidy", action, "no longer used");

@@ -48,13 +48,13 @@ pub fn plan(inputs: Inputs, wish: CertificateWish) -> Result<Plan, Refusal> {
             return Err(risk);
         }
     }
-    planned.map(|plan| crate::access::append(plan, inputs))
+    crate::access::append(planned?, inputs)
 }
 
 /// For hosts that are described as they will be without their old installation.
 pub(crate) fn plan_adoption(inputs: Inputs, pending: &Pending) -> Result<Plan, Refusal> {
     let plan = plan_in_sight(inputs, CertificateWish::Keep, Some(pending))?;
-    Ok(crate::access::append(plan, inputs))
+    crate::access::append(plan, inputs)
 }
 
 /// One plan in the making.

@@ -4,7 +4,7 @@ use provision_inventory::{Cluster, Resource, Url};
 use provision_spec::{DEFAULTS_EDITION, Line};
 
 use super::membership::Role;
-use crate::action::{Action, Change, Generation, Readdress, Switch};
+use crate::action::{Action, Change, FinishMove, Generation, Readdress, Switch};
 use crate::converge::{Item, Work};
 use crate::desired::{Desired, Posture};
 use crate::drift::drift;
@@ -182,6 +182,22 @@ impl<'a> Rollout<'a> {
         let keeps_data = matches!(self.role, Role::Voter { .. } | Role::Learner);
         let (from, to) = (&self.site.host.data.as_ref()?.storage, Storage::of(self.site.member));
         (keeps_data && *from != to).then(|| (from.clone(), to))
+    }
+
+    /// What a move, of this run or of one that was cut short, leaves to do.
+    pub fn finish_move(&self) -> Option<FinishMove> {
+        let storage = Storage::of(self.site.member);
+        let left = self.relocation().into_iter().flat_map(|(from, _)| from.dirs());
+        let volumes = self.site.host.volumes.iter();
+        let littered = volumes
+            .filter(|(_, volume)| volume.entries.iter().any(|name| layout::is_old_copy(name)));
+        let mut old_copies = self.work.vacated.clone();
+        old_copies.extend(left.chain(littered.map(|(dir, _)| dir.clone())));
+        let owned = || self.work.owned_meanwhile.iter().filter_map(|owned| owned.thing.data_dir());
+        old_copies.retain(|dir| owned().any(|ours| ours == dir));
+        let vacated =
+            old_copies.iter().filter(|dir| !storage.dirs().contains(dir)).cloned().collect();
+        (!old_copies.is_empty()).then_some(FinishMove { old_copies, vacated, storage })
     }
 
     fn reason(&self, pass: Pass) -> String {

@@ -94,7 +94,7 @@ impl<'a> Run<'a> {
             }
             self.builder.alone(
                 eviction.host.as_ref(),
-                Action::Evict(eviction.id),
+                Action::Evict { id: eviction.id, dropped: eviction.dropped },
                 eviction.reason.clone(),
             );
         }

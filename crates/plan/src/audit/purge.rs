@@ -187,12 +187,4 @@ impl Purge {
             }
         }
     }
-
-    pub fn is_disruptive(&self) -> bool {
-        matches!(self, Self::Stop(_))
-    }
-
-    pub fn is_destructive(&self) -> bool {
-        matches!(self, Self::Remove(_))
-    }
 }

@@ -11,6 +11,7 @@ use super::words::distinct;
 use super::{Case, Code, Found, addresses, arrange, links, storage, timing};
 use crate::action::{Action, Change};
 use crate::desired::outline;
+use crate::effects::MemberChange;
 use crate::finding::{Finding, Severity};
 use crate::ids::HostId;
 use crate::record::Thing;
@@ -46,7 +47,7 @@ pub fn preflight(case: &Case, audit: Vec<Finding>, plan: &Plan, terms: &Terms) -
         storage::check_volumes,
     ];
     // What an audit finds in an adoption is the very etcd that the plan takes over.
-    let adopts = plan.steps.iter().any(|step| matches!(step.action, Action::TakeOver(_)));
+    let adopts = plan.effects().any(|effects| effects.adopts);
     let audit = audit.into_iter().filter(|_| !adopts);
     let found = rules.iter().flat_map(|rule| rule(case)).chain(audit.map(Found::from));
     // The planner has its own say on volumes that are not mounted.
@@ -81,16 +82,12 @@ impl<'a> Demands<'a> {
         for step in &plan.steps {
             let Some(id) = &step.member else { continue };
             let serves = case.pulses.get(id).is_some_and(|pulse| pulse.serving().is_some());
-            let kind = match &step.action {
-                Action::Start { first: Some(_), .. }
-                | Action::AddLearner { .. }
-                | Action::Promote { .. }
-                | Action::Restart { readdress: Some(_), .. } => Some(&mut demands.arriving),
-                Action::Restart { .. } | Action::TakeOver(_) if serves => {
-                    Some(&mut demands.restarting)
-                }
-                Action::Start { .. } | Action::Restart { .. } => Some(&mut demands.returning),
-                _ => None,
+            let effects = step.action.effects();
+            let kind = match effects.member {
+                _ if effects.arrives => Some(&mut demands.arriving),
+                Some(MemberChange::Restarts) if serves => Some(&mut demands.restarting),
+                Some(MemberChange::Starts | MemberChange::Restarts) => Some(&mut demands.returning),
+                Some(MemberChange::Stops | MemberChange::Leaves) | None => None,
             };
             kind.into_iter().for_each(|hosts| _ = hosts.insert(id));
             let changes = match &step.action {

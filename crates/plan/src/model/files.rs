@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use provision_inventory::{Attrs, BinarySource, Cluster, HostPath, Resource};
 
-use super::{Disk, Installation};
-use crate::action::Change;
+use super::{Disk, Installation, Log};
+use crate::action::{Change, FinishMove};
+use crate::flags::Storage;
 use crate::ids::sha256;
 use crate::layout;
 use crate::observed::{PathKind, PathState, UnitState};
@@ -153,10 +154,24 @@ impl Disk {
         }
     }
 
-    pub(super) fn wipe(&mut self, dir: &HostPath) {
-        let (member, wal) = (dir.join("member"), dir.join("wal"));
-        self.logs
-            .retain(|_, log| !log.storage.snap().starts_with(&member) && log.storage.wal != wal);
+    pub fn wipe(&mut self, dir: &HostPath) {
+        self.logs.retain(|_, log| !log.storage.dirs().contains(dir));
+        self.set_aside.retain(|log| !log.storage.dirs().contains(dir));
+    }
+
+    pub(super) fn put_aside(&mut self, place: &Storage) {
+        self.set_aside.extend(self.logs.remove(&place.wal));
+    }
+
+    pub(super) fn finish_move(&mut self, FinishMove { vacated, storage, .. }: &FinishMove) {
+        let is_left = |log: &Log| log.storage.dirs().iter().any(|dir| vacated.contains(dir));
+        let stale = self.logs.values().filter(|log| is_left(log) && log.storage != *storage);
+        for place in Vec::from_iter(stale.map(|log| log.storage.clone())) {
+            self.put_aside(&place);
+        }
+        for log in self.set_aside.iter_mut().filter(|log| is_left(log)) {
+            log.storage = storage.clone();
+        }
     }
 
     pub(super) fn undo(&mut self, cluster: &Cluster, thing: &Thing) {
@@ -170,10 +185,8 @@ impl Disk {
                     self.installation = Installation::default();
                 }
             }
-            Thing::Directory { path, before } => files.remove_directory(path, before.as_ref()),
-            Thing::Data { path, before, .. } => {
-                files.remove_directory(path, before.as_ref());
-                self.wipe(path);
+            Thing::Directory { path, before } | Thing::Data { path, before, .. } => {
+                files.remove_directory(path, before.as_ref())
             }
             Thing::File { path, replaced } => files.remove_file(path, *replaced),
             Thing::Unit { name, replaced, was_enabled, was_active } => {

@@ -35,7 +35,7 @@ pub struct Disk {
     pub installation: Installation,
     /// By the folder that holds each.
     pub logs: BTreeMap<HostPath, Log>,
-    /// What a rebuild has moved out of the way.
+    /// What was moved out of the way, each with the directories that it lies in.
     pub set_aside: Vec<Log>,
     /// What it has unpacked, under the name of its folder.
     pub(super) unpacked: Option<(String, Log, Founding)>,

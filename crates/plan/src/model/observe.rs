@@ -7,6 +7,7 @@ use provision_spec::{Arch, Line};
 
 use super::machine::Running;
 use super::{Fault, Machine, Session, World};
+use crate::fact::Fact;
 use crate::flags::Storage;
 use crate::ids::{ClusterId, HostId};
 use crate::observed::{
@@ -22,7 +23,7 @@ impl World {
 
     /// Connects to the inventory's hosts and to those that their records still list, and observes.
     pub fn open<'a>(&self, cluster: &'a Cluster) -> Session<'a> {
-        let mut seen = Observation { controller: self.keys.facts(cluster), ..Default::default() };
+        let mut seen = Observation::new(self.keys.facts(cluster));
         let mut nodes = BTreeMap::new();
         for member in &cluster.members {
             let (node, sight) = self.visit(cluster, &member.address, Some(member));
@@ -33,7 +34,8 @@ impl World {
             let visits = former::to_visit(cluster, &seen, self.remembered.as_ref());
             if visits.is_empty() {
                 let asked = crate::observed::live(seen.pulses().values()).map(|it| it.cluster_id);
-                seen.access = asked.and_then(|id| Some(self.clusters.get(&id)?.access.clone()));
+                let etcd = asked.and_then(|id| self.clusters.get(&id));
+                seen.access = etcd.map_or(Fact::Absent, |etcd| Fact::Present(etcd.access.clone()));
                 return Session { cluster, seen, nodes };
             }
             for (id, listed) in visits {
@@ -89,10 +91,7 @@ impl World {
             None => (at_wanted, None),
         };
 
-        let in_use = current.into_iter().flat_map(|it| {
-            let wal = it.storage.separate_wal().and_then(|wal| wal.parent());
-            [it.storage.data_dir.clone()].into_iter().chain(wal)
-        });
+        let in_use = current.into_iter().flat_map(|staged| staged.storage.dirs());
         let dirs = member.into_iter().flat_map(layout::data_dirs).cloned().chain(in_use);
         let volumes = dirs.map(|dir| {
             let holds = disk.logs.values().any(|log| log.storage.data_dir == dir);

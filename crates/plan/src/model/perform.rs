@@ -13,8 +13,8 @@ use crate::health::{ailment, problems};
 use crate::ids::{HostId, MemberId};
 use crate::layout;
 use crate::observed::{Pulses, live};
-use crate::quorum::Disruption;
-use crate::record::Authority;
+
+use crate::record::{Authority, Thing};
 use crate::step::{Plan, Step};
 
 /// A step, with all that running it may use.
@@ -27,19 +27,7 @@ pub(super) struct Task<'a> {
 }
 
 impl World {
-    /// What the executor asks the gate for before this step.
-    pub fn disruption(&self, session: &Session, step: &Step) -> Option<Disruption> {
-        let host = step.member.as_ref();
-        let machine = host.and_then(|id| self.machines.get(*session.nodes.get(id)?));
-        let stops = match &step.action {
-            Action::Evict(id) => return Some(Disruption::Remove(*id)),
-            Action::Start { switch: Some(_), first: None } => machine?.process.is_some(),
-            action => matches!(action, Action::Restart { .. } | Action::Hold | Action::SetAside(_)),
-        };
-        host.filter(|_| stops).cloned().map(Disruption::Stop)
-    }
-
-    /// Carries out one step. The caller has the gate's leave for its [`disruption`](Self::disruption).
+    /// Carries out one step. The caller has the gate's leave for the check in its effects.
     ///
     /// `fresh` is the CA that the plan would save. `midway` is shown each state that the step
     /// passes through, and can end the step there.
@@ -105,6 +93,7 @@ impl Task<'_> {
             Action::Uninstall(things) => {
                 self.halt()?;
                 let disk = &mut self.machine()?.disk;
+                things.iter().filter_map(Thing::data_dir).for_each(|dir| disk.wipe(dir));
                 things.iter().for_each(|thing| disk.undo(cluster, thing));
             }
             Action::Purge(_) => return Err(Fault::failed("the model holds nothing of others'")),
@@ -118,14 +107,15 @@ impl Task<'_> {
                 self.machine()?.stop();
             }
             Action::Release => self.machine()?.disk.installation.held = false,
-            Action::Halt => self.halt()?,
+            Action::Halt(_) => self.halt()?,
+            Action::FinishMove(finish) => self.machine()?.disk.finish_move(finish),
             Action::Inherit(_) | Action::TakeOver(_) | Action::Withdraw(_) => {
                 return Err(Fault::Failed("the model has no other installers".into()));
             }
             Action::SetAside(places) => {
                 let machine = self.machine()?;
                 machine.stop();
-                machine.disk.logs.retain(|wal, _| places.iter().all(|place| place.wal != *wal));
+                places.iter().for_each(|place| machine.disk.put_aside(place));
                 machine.disk.installation.had_wal = false;
             }
             Action::Await(members) => self.await_serving(members)?,
@@ -136,7 +126,7 @@ impl Task<'_> {
             }
 
             Action::Readdress(readdress) => self.api()?.update(readdress.id, &readdress.to)?,
-            Action::Evict(id) => self.evict(*id)?,
+            Action::Evict { id, .. } => self.evict(*id)?,
             Action::AddLearner { peer_url } => self.api()?.add_learner(peer_url)?,
             Action::Promote { peer_url } => {
                 let own = self.pulses()?.remove(self.host()?);

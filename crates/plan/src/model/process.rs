@@ -54,8 +54,8 @@ impl Task<'_> {
         switch: Option<&Switch>,
         first: Option<&FirstStart>,
     ) -> Result<(), Fault> {
-        if first.is_none() && self.machine()?.process.is_some() {
-            return switch.map_or(Ok(()), |_| self.restart(switch, None));
+        if first.is_none() && switch.is_none() && self.machine()?.process.is_some() {
+            return Ok(());
         }
         self.machine()?.stop();
         switch.map_or(Ok(()), |switch| self.switch(switch))?;
@@ -185,6 +185,7 @@ impl Task<'_> {
 fn relocate(disk: &mut Disk, from: &Storage, to: &Storage) -> Result<(), Fault> {
     let log =
         disk.logs.remove(&from.wal).ok_or_else(|| Fault::failed("there is no data to move"))?;
+    disk.put_aside(to);
     disk.logs.insert(to.wal.clone(), Log { storage: to.clone(), ..log });
     Ok(())
 }

@@ -42,14 +42,14 @@ impl Task<'_> {
         Ok(())
     }
 
-    pub fn swap(&mut self, Swap { storage, old, staging, switch }: &Swap) -> Result<(), Fault> {
+    pub fn swap(&mut self, Swap { storage, old, staging, switch, .. }: &Swap) -> Result<(), Fault> {
         let cluster = self.session.cluster;
         let machine = self.machine()?;
         machine.stop();
         let disk = &mut machine.disk;
         let unpacked = disk.unpacked.take_if(|(name, ..)| name == staging);
         for place in old.iter().chain(unpacked.as_ref().map(|_| storage)) {
-            disk.set_aside.extend(disk.logs.remove(&place.wal));
+            disk.put_aside(place);
         }
         if let Some((_, log, founding)) = unpacked {
             let index = log.index;

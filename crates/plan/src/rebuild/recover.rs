@@ -8,10 +8,10 @@ use super::{
     is_supplied, require_room, roster, survey, under_way,
 };
 use crate::action::Action;
-use crate::health::ailment;
+
 use crate::ids::HostId;
 use crate::observed::Data;
-use crate::quorum::majority;
+use crate::quorum::{majority, nothing_to_lose};
 use crate::record::{Intent, Origin, Rebuild};
 use crate::refusal::Refusal;
 use crate::step::{Consent, Plan};
@@ -151,18 +151,8 @@ fn require_no_quorum(survey: &Survey) -> Result<(), Refusal> {
         let hint = "save what it has with `backup --from MEMBER`, and `restore` that file";
         return refuse("the old cluster has a quorum again".into(), hint);
     }
-    // The records may have stopped speaking of the cluster that runs, so every member counts.
-    let mut hosts = survey.seen.seen();
-    match hosts.find_map(|(id, host)| {
-        Some((id, ailment(Some(&host.pulse)).filter(|_| host.pulse.is_in_doubt())?))
-    }) {
-        Some((id, doubt)) => refuse(
-            format!("{id} {doubt}, so the cluster may well have a quorum"),
-            "run `doctor`, which names what is in the way; if that member really serves nobody, \
-             stop etcd on its host and run this again",
-        ),
-        None => Ok(()),
-    }
+    nothing_to_lose(&survey.pulses)
+        .map_err(|risk| Refusal::Quorum { what: "recover the cluster".into(), risk })
 }
 
 /// A recovery is no way around the rules for changing the version.

@@ -1,9 +1,10 @@
 //! The steps that `restore` and `recover` share.
 
-use super::{another_serves, has_swapped, is_supplied};
+use super::{has_swapped, is_supplied};
 use crate::action::{Action, Swap, Unpack};
 use crate::apply::{Pass, Role, Rollout};
 use crate::desired::{Posture, inventory_digest};
+use crate::effects::Exemption;
 use crate::flags::Storage;
 use crate::ids::HostId;
 use crate::observed::Sight;
@@ -140,12 +141,17 @@ impl<'a> Sequence<'a> {
         }
         self.builder.barrier();
         let new = Some(self.rebuild.founding.cluster_id());
-        for (id, host) in self.survey.seen.seen().filter(|(_, host)| host.current.is_some()) {
-            if host.data.as_ref().map(|data| data.cluster_id) != new {
-                self.builder.on(id, Action::Halt, "no old member may run beside the new ones");
-            }
+        let old = self.survey.seen.seen().filter(|(_, host)| {
+            host.current.is_some() && host.data.as_ref().map(|data| data.cluster_id) != new
+        });
+        let old: Vec<_> = old.collect();
+        // Where there is no quorum to lose, the gate checks that once more before each stop.
+        let may_serve = old.iter().any(|(_, host)| host.pulse.may_be_in_a_quorum());
+        for (id, _) in old {
+            let halt = Action::Halt(may_serve.then_some(Exemption::Rebuild));
+            self.builder.on(id, halt, "no old member may run beside the new ones");
         }
-        if another_serves(self.survey, new) {
+        if may_serve {
             self.builder.consent(Consent::Downtime, "every member is stopped");
         }
         self.builder.barrier();
@@ -177,6 +183,7 @@ impl<'a> Sequence<'a> {
                     .and_then(|it| it.flags.storage())
                     .filter(|it| *it != Storage::of(site.member)),
                 staging: self.rebuild.staging(),
+                replaces: site.host.data.is_some() && !has_swapped(site, &self.rebuild),
                 switch: rollout.switch(Pass::Last, None).map(|(switch, _)| switch),
             };
             self.builder.on(

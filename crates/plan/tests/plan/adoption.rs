@@ -82,10 +82,10 @@ fn the_snapshot_comes_first_and_nothing_but_a_take_over_disturbs_a_member() {
     let plan = stranger.plan().unwrap();
     assert_eq!(plan.steps[0].id.0, "m1/snapshot");
     assert!(plan.steps[1..].iter().all(|step| !step.needs.is_empty()));
-    let disruptive = plan.steps.iter().filter(|step| step.action.is_disruptive());
+    let disruptive = plan.steps.iter().filter(|step| step.action.effects().takes_vote);
     let disruptive: Vec<_> = disruptive.map(|step| step.id.0.as_str()).collect();
     assert_eq!(disruptive, ["m1/take-over", "m2/take-over", "m3/take-over"]);
-    assert_eq!((plan.consents.len(), &plan.warnings), (0, &Vec::new()));
+    assert_eq!((plan.consents().len(), &plan.warnings), (0, &Vec::new()));
     assert_eq!(plan.cluster_id, Some(stranger.host("m1").data.as_ref().unwrap().cluster_id));
 }
 
@@ -148,7 +148,7 @@ fn each_listener_and_setting_that_is_lost_or_opened_is_told() {
         .plan()
         .unwrap();
     let lost = "clients can no longer use http://0.0.0.0:4001, unix://s:0";
-    assert_eq!(plan.consents[&Consent::Cutoff], [lost]);
+    assert_eq!(plan.consents()[&Consent::Cutoff], [lost]);
     assert_eq!(
         plan.warnings,
         [

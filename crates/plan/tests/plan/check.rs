@@ -15,7 +15,7 @@ pub fn check(scene: &mut Scene, command: &Command, expected: &[&str]) {
         Ok(plan) => plan,
         Err(refusal) => return assert_eq!([refusal.code(), &refusal.to_string()], expected),
     };
-    let consents = plan.consents.keys().map(|consent| format!("allow {}", consent.name()));
+    let consents = plan.consents().into_keys().map(|consent| format!("allow {}", consent.name()));
     let steps = plan.steps.iter().filter(|step| is_noticed(step)).map(|step| step.id.to_string());
     assert_eq!(consents.chain(steps).collect::<Vec<_>>(), expected);
     assert_eq!(scene.run(command, Mishap::None), Ok(Ending::Done));

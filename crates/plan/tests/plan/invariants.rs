@@ -96,7 +96,7 @@ impl Stakes {
     }
 
     pub fn kept_in(&self, next: &Self, plan: &Plan) -> Result<(), Breach> {
-        let downtime = plan.consents.contains_key(&Consent::Downtime);
+        let downtime = plan.consents().contains_key(&Consent::Downtime);
         let rebuilds = plan.steps.iter().any(|step| matches!(step.action, Action::Swap(_)));
         match () {
             () if rebuilds && next.copies < self.copies => Err(Breach::LastCopyDeleted),

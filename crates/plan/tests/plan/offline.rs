@@ -13,7 +13,7 @@ use crate::scene::{self, Scene};
 fn shown(plan: Plan) -> String {
     let steps = plan.steps.iter().map(|it| (&it.id, &it.reason, &it.needs, it.action.details()));
     let steps: Vec<_> = steps.collect();
-    format!("{:#?}", (steps, &plan.consents, &plan.warnings, &plan.diffs, plan.low_point))
+    format!("{:#?}", (steps, plan.consents(), &plan.warnings, &plan.diffs, plan.low_point))
 }
 
 fn files(scene: &Scene) -> Controller {

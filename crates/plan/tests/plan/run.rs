@@ -139,7 +139,7 @@ impl Scene {
                     .extend(self.world.clusters.keys().filter(|id| !stakes.can_be_found(id)));
             }
             let ended = self.execute(&session, &plan, &fresh, mishap)?;
-            if ended != Ending::Done || !plan.partial {
+            if ended != Ending::Done || !plan.leaves_a_rest() {
                 ending = ended;
                 break;
             }
@@ -158,7 +158,7 @@ impl Scene {
         fresh: &Fresh,
         mishap: Mishap,
     ) -> Result<Ending, Breach> {
-        let downtime = plan.consents.contains_key(&Consent::Downtime);
+        let downtime = plan.consents().contains_key(&Consent::Downtime);
         let mut gate = Gate::new(downtime, plan.excused.clone());
         let mut waiting: Vec<&Step> = plan.steps.iter().collect();
         let fated = self.dice.below(waiting.len().max(1));
@@ -176,8 +176,9 @@ impl Scene {
             }
             let step = self.next_step(session, plan, &mut waiting);
             self.tell(|| format!("  {}: {}", step.id, step.reason));
-            if let Some(want) = self.world.disruption(session, step).filter(|_| self.gated) {
-                let now = self.world.pulses(session, plan.cluster_id).unwrap();
+            let want = step.action.effects().check.and_then(|check| check.of(step.member.as_ref()));
+            if let Some(want) = want.filter(|_| self.gated) {
+                let now = plan.pulses_for(&want, self.world.pulses(session, None).unwrap());
                 if let Err(risk) = gate.check(&now, want) {
                     return Ok(Ending::Failed(format!("{}: {risk}", step.id)));
                 }
@@ -206,8 +207,11 @@ impl Scene {
         waiting: &mut Vec<&'p Step>,
     ) -> &'p Step {
         let is_ready = |step: &&Step| waiting.iter().all(|other| !step.needs.contains(&other.id));
-        let (turns, others): (Vec<&Step>, Vec<_>) =
-            waiting.iter().copied().filter(is_ready).partition(|step| step.action.takes_turns());
+        let (turns, others): (Vec<&Step>, Vec<_>) = waiting
+            .iter()
+            .copied()
+            .filter(is_ready)
+            .partition(|step| step.action.effects().rolling);
         let step = if others.is_empty() {
             let mut hosts: Vec<_> = turns.iter().flat_map(|step| &step.member).collect();
             let first = self.dice.below(hosts.len());

@@ -108,8 +108,8 @@ async fn renew(context: &Context, flags: &Changing) -> Outcome {
         }
         let plan = provision_plan::apply::plan(inputs, CertificateWish::Renew)?;
         let beyond = |action: &Action| {
-            action.is_disruptive()
-                || matches!(action, Action::AddLearner { .. } | Action::Access(_))
+            let effects = action.effects();
+            effects.takes_vote || effects.arrives || effects.changes_users
         };
         match plan.steps.iter().find(|step| beyond(&step.action)) {
             None => Ok(plan),

@@ -19,7 +19,7 @@ use crate::context::Context;
 use crate::render::count;
 use crate::terminal::Text;
 use diffs::DiffDocument;
-use verdict::Verdict;
+use verdict::{Affected, Verdict};
 
 /// Saved plans hold this too, so a field that is added needs a default.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +34,9 @@ pub struct PlanDocument {
     pub needs_ca_key: bool,
     pub warnings: Vec<String>,
     pub diffs: Vec<DiffDocument>,
+    /// For counting the members of two plans that ran in turn.
+    #[serde(skip)]
+    pub affected: Affected,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,14 +61,15 @@ impl PlanDocument {
         let blocked =
             plan.blocked.iter().map(|refusal| format!("apply will refuse here: {refusal}"));
         let warnings = cluster.warnings.iter().chain(&plan.warnings).cloned().chain(blocked);
-        let steps: Vec<_> = plan.steps.iter().map(StepDocument::new).collect();
+        let (affected, consents) = (Affected::by(plan), plan.consents());
         Self {
             cluster: cluster.name.to_string(),
             assumed: None,
-            verdict: Verdict::of(plan, &steps),
-            steps,
-            consents: plan.consents.keys().copied().collect(),
-            consent_reasons: plan.consents.clone(),
+            verdict: Verdict::of(plan, &affected),
+            steps: plan.steps.iter().map(StepDocument::new).collect(),
+            consents: consents.keys().copied().collect(),
+            consent_reasons: consents,
+            affected,
             needs_ca_key: plan.needs_ca_key(),
             warnings: warnings.collect(),
             diffs: diffs::fold(&plan.diffs),
@@ -104,16 +108,17 @@ impl PlanDocument {
 
 impl StepDocument {
     fn new(step: &Step) -> Self {
+        let effects = step.action.effects();
         Self {
             id: step.id.0.clone(),
             action: step.action.name().into(),
             member: step.member.as_ref().map(ToString::to_string),
             reason: step.reason.clone(),
             needs: step.needs.iter().map(ToString::to_string).collect(),
-            disruptive: step.action.is_disruptive(),
-            destructive: step.action.is_destructive(),
-            rolling: step.action.takes_turns(),
-            on_failure: step.action.on_failure().map(Into::into),
+            disruptive: effects.takes_vote,
+            destructive: effects.destructive,
+            rolling: effects.rolling,
+            on_failure: effects.rolls_back.then(|| "rollback".into()),
             details: step.action.details(),
         }
     }

@@ -32,7 +32,8 @@ impl PlanDocument {
         }
 
         self.steps.append(&mut next.steps);
-        self.verdict = self.verdict.followed_by(&next.verdict, &self.steps);
+        self.affected.0.append(&mut next.affected.0);
+        self.verdict = self.verdict.followed_by(&next.verdict, &self.affected);
         for (consent, reasons) in next.consent_reasons {
             add_new(self.consent_reasons.entry(consent).or_default(), reasons);
         }
@@ -51,11 +52,16 @@ fn add_new<T: PartialEq>(all: &mut Vec<T>, mut more: Vec<T>) {
 
 #[cfg(test)]
 mod tests {
+    use provision_plan::effects::MemberChange;
+    use provision_plan::ids::HostId;
     use serde_json::{Value, json};
 
     use super::*;
 
     fn plan(steps: &[(&str, &[&str])], consent: &str, partial: bool) -> PlanDocument {
+        let started = steps.iter().filter_map(|(id, _)| id.strip_suffix("/start"));
+        let started = started.map(|member| (MemberChange::Starts, Some(HostId(member.into()))));
+        let affected = super::super::Affected(started.collect());
         let steps = steps.iter().map(|(id, needs)| {
             let (member, name) = id.split_once('/').unwrap();
             json!({"id": id, "action": name.trim_end_matches("-2"), "member": member, "reason": "",
@@ -70,7 +76,7 @@ mod tests {
             "consents": [consent], "consent_reasons": {consent: ["why"]},
             "warnings": ["in both"], "diffs": [{"path": consent, "members": [], "lines": []}],
         });
-        serde_json::from_value(plan).unwrap()
+        PlanDocument { affected, ..serde_json::from_value(plan).unwrap() }
     }
 
     #[test]

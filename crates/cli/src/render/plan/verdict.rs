@@ -2,16 +2,30 @@
 
 use std::collections::BTreeSet;
 
+use provision_plan::effects::{Effects, MemberChange};
+use provision_plan::ids::HostId;
 use provision_plan::step::{Consent, LowPoint, Plan};
 use serde::{Deserialize, Serialize};
 
-use super::StepDocument;
 use crate::render::count;
 
-// Scripts rely on the names of actions, so these do not change.
-const STARTS: &[&str] = &["start"];
-const RESTARTS: &[&str] = &["restart", "take-over", "kill-leader"];
-const STOPS: &[&str] = &["stop", "halt"];
+/// What happens to which members.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Affected(pub BTreeSet<(MemberChange, Option<HostId>)>);
+
+impl Affected {
+    pub fn by(plan: &Plan) -> Self {
+        let changes = plan
+            .steps
+            .iter()
+            .filter_map(|step| Some((step.action.effects().member?, step.member.clone())));
+        Self(changes.collect())
+    }
+
+    fn count(&self, wanted: MemberChange) -> usize {
+        self.0.iter().filter(|(change, _)| *change == wanted).count()
+    }
+}
 
 /// The numbers are of members, however often a step is done to each.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,37 +42,47 @@ pub struct Verdict {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub replaces: bool,
     pub irreversible: bool,
+    /// Another plan has to follow.
     pub partial: bool,
+    /// What that plan is for is users and roles alone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub users_unread: bool,
 }
 
 impl Verdict {
-    pub fn of(plan: &Plan, steps: &[StepDocument]) -> Self {
-        let members = |actions| members(steps, actions);
-        let needs = |consent| plan.consents.contains_key(&consent);
+    pub fn of(plan: &Plan, affected: &Affected) -> Self {
+        let consents = plan.consents();
+        let needs = |consent| consents.contains_key(&consent);
+        let any = |has: fn(Effects) -> bool| plan.effects().any(has);
+        let replaces = any(|effects| effects.replaces);
         Self {
-            starts: members(STARTS),
-            restarts: members(RESTARTS),
-            stops: members(STOPS),
+            starts: affected.count(MemberChange::Starts),
+            restarts: affected.count(MemberChange::Restarts),
+            stops: affected.count(MemberChange::Stops),
             // One that is removed may have no host to be counted by.
-            removals: steps.iter().filter(|step| step.action == "remove-member").count(),
+            removals: plan
+                .effects()
+                .filter(|effects| effects.member == Some(MemberChange::Leaves))
+                .count(),
             low_point: plan.low_point,
-            downtime: needs(Consent::Downtime) || members(&["halt"]) > 0,
+            downtime: needs(Consent::Downtime) || any(|effects| effects.stops_all),
             cutoff: needs(Consent::Cutoff),
-            replaces: needs(Consent::Delete) && members(&["swap"]) > 0,
-            deletes: (needs(Consent::Delete) && members(&["swap"]) == 0)
-                || steps.iter().any(|step| step.destructive),
+            replaces,
+            deletes: (needs(Consent::Delete) && !replaces) || any(|effects| effects.destructive),
             irreversible: needs(Consent::Irreversible),
-            partial: plan.partial,
+            partial: plan.leaves_a_rest(),
+            users_unread: plan.users_unread,
         }
     }
 
-    /// Of two plans that ran in turn, which have `steps` between them.
-    pub fn followed_by(&self, next: &Self, steps: &[StepDocument]) -> Self {
+    /// Of two plans that ran in turn, and that have `affected` these members between them.
+    pub fn followed_by(&self, next: &Self, affected: &Affected) -> Self {
         Self {
-            starts: members(steps, STARTS),
-            restarts: members(steps, RESTARTS),
-            stops: members(steps, STOPS),
+            starts: affected.count(MemberChange::Starts),
+            restarts: affected.count(MemberChange::Restarts),
+            stops: affected.count(MemberChange::Stops),
             removals: self.removals + next.removals,
+            users_unread: next.users_unread,
             low_point: self.low_point.into_iter().chain(next.low_point).min(),
             downtime: self.downtime || next.downtime,
             cutoff: self.cutoff || next.cutoff,
@@ -106,21 +130,20 @@ impl Verdict {
                 (!self.deletes).then_some("no point of no return"),
             ),
         ];
-        if self.partial {
+        let quorum_only = self.partial && !self.users_unread;
+        if quorum_only {
             parts.push("this only brings back a quorum, and the rest is planned then".into());
         }
-        // What a second plan will do is not known, so a partial one gives no assurance.
+        // What the plan for a cluster with a quorum will do is not known, so this gives no assurance.
         let said = risks.into_iter().filter_map(|(present, alarm, assurance)| match present {
             true => Some(alarm),
-            false => assurance.filter(|_| !self.partial),
+            false => assurance.filter(|_| !quorum_only),
         });
         parts.push(said.collect::<Vec<_>>().join(", "));
+        if self.users_unread {
+            parts.push("users and roles are planned afterwards".into());
+        }
         parts.retain(|part| !part.is_empty());
         parts.join("; ") + "."
     }
-}
-
-fn members(steps: &[StepDocument], actions: &[&str]) -> usize {
-    let doing = steps.iter().filter(|step| actions.contains(&step.action.as_str()));
-    doing.map(|step| &step.member).collect::<BTreeSet<_>>().len()
 }

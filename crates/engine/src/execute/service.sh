@@ -1,0 +1,81 @@
+# shellcheck shell=sh disable=SC2154 # The caller sets unit and kept, and files.sh sets staged.
+# Starts and stops the member's unit.
+
+# A unit of our name that was loaded from elsewhere is not ours to stop.
+stop_member() {
+    state=$(systemctl show -p FragmentPath -p ActiveState -- "$unit")
+    case $state in
+    *ActiveState=inactive*) ;;
+    *FragmentPath=/etc/systemd/system/*) systemctl stop -- "$unit" ;;
+    *FragmentPath=/*) ;;
+    *) systemctl stop -- "$unit" ;;
+    esac
+}
+
+hold_member() {
+    mark hold
+    stop_member
+}
+
+halt_member() {
+    stop_member
+    if [ -f "/etc/systemd/system/$unit" ]; then set_enabled "$unit" disable; fi
+}
+
+kill_member() {
+    systemctl kill --signal=KILL -- "$unit"
+}
+
+retire_member() {
+    retire "$unit"
+}
+
+enable_member() {
+    set_enabled "$unit" enable
+}
+
+# The folders in the arguments may have come from another installation of the host, with other
+# user IDs. A member that runs is left alone.
+start_member() {
+    for folder; do
+        if [ -d "$folder" ] && [ "$(stat -c %U -- "$folder")" != etcd ]; then
+            chown -hR etcd: -- "$folder"
+        fi
+    done
+    systemctl start -- "$unit" || fail "systemd cannot start $unit"
+}
+
+# Arguments: the data directory, the WAL's folder, and the flags of the first start. It returns
+# once there is a log, which is also when etcd answers the founder that starts next.
+first_start() {
+    if has_wal "$2"; then fail "$2 holds a log, which it did not when this was planned"; fi
+    set_aside "$1/member" "$2"
+    stage "$1/.first-start"
+    printf '%s' "$3" >"$staged"
+    commit "$1/.first-start" etcd: 600
+    start_member
+    tries=0
+    until has_wal "$2"; do
+        tries=$((tries + 1))
+        if [ "$tries" -gt 1500 ] || { [ $((tries % 25)) = 0 ] && ! systemctl -q is-active -- "$unit"; }; then
+            # Without a log it has no vote.
+            stop_member
+            rm -f -- "$1/.first-start"
+            has_wal "$2" || fail "etcd did not get as far as writing its log"
+        fi
+        sleep 0.02
+    done
+    mark had-wal
+}
+
+# A unit of Type=notify would keep systemctl waiting for as long as there is no quorum.
+start_predecessor() {
+    remove_own "$kept"
+    systemctl --no-block start -- "$unit"
+    tries=0
+    while [ "$(systemctl show -p MainPID -- "$unit")" = MainPID=0 ]; do
+        tries=$((tries + 1))
+        [ "$tries" -le 600 ] || fail "the old unit does not start"
+        sleep 0.05
+    done
+}
