@@ -10,6 +10,7 @@ mod fleet;
 mod outcome;
 mod render;
 mod terminal;
+mod worker;
 
 use std::process::ExitCode;
 
@@ -43,9 +44,13 @@ async fn run(context: &Context, arguments: &Arguments) -> Result<Exit, Failure> 
             "use --format text or json",
         ));
     }
-    let exit = match fleet::is_meant_by(file) {
-        true => fleet::run(context, file, command)?,
-        false => Exit::of(&Ok(commands::run(context, command).await?)),
+    if worker::is_this_process() {
+        worker::limit_this_process()?;
+    }
+    let exit = match worker::inputs(arguments) {
+        Some(inputs) => worker::run(&context.terminal, inputs)?,
+        None if fleet::is_meant_by(file) => fleet::run(context, file, command)?,
+        None => Exit::of(&Ok(commands::run(context, command).await?)),
     };
     context.terminal.confirm_output().map(|()| exit)
 }

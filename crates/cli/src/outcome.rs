@@ -38,6 +38,11 @@ impl Exit {
         }
     }
 
+    pub fn from_code(code: i32) -> Option<Self> {
+        let all = [Self::Failed, Self::BadInput, Self::Refused, Self::No, Self::Done];
+        all.into_iter().find(|exit| i32::from(exit.code()) == code)
+    }
+
     pub fn code(self) -> u8 {
         match self {
             Self::Done => 0,

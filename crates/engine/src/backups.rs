@@ -227,4 +227,15 @@ mod tests {
         std::fs::write(manifest_path(&snapshot), r#"{"format": 2}"#).unwrap();
         assert!(read_manifest(&snapshot).unwrap_err().message.contains("a.db.json has format 2"));
     }
+
+    #[test]
+    fn a_huge_manifest_is_bad_input() {
+        let folder = tempfile::tempdir().unwrap();
+        let snapshot = folder.path().join("a.db");
+        std::fs::File::create(manifest_path(&snapshot)).unwrap().set_len(3 << 30).unwrap();
+        let failure = read_manifest(&snapshot).unwrap_err();
+        assert_eq!(failure.kind, crate::Kind::BadInput);
+        assert!(failure.message.ends_with("a.db.json: the file is larger than 1 MiB"));
+        assert_eq!(failure.hint, "a manifest is optional: move it away to go on without");
+    }
 }

@@ -158,7 +158,7 @@ pub fn local_certificates(
 }
 
 fn read(path: &Path) -> Result<String, Failure> {
-    std::fs::read_to_string(path).map_err(|cause| {
+    provision_files::read_text(path).map_err(|cause| {
         Failure::bad_input(
             format!("cannot read {}: {cause}", path.display()),
             "correct tls.ca or tls.trust",

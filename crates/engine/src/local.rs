@@ -2,7 +2,7 @@
 //! never taken for absent.
 
 use std::fs::Permissions;
-use std::io::ErrorKind::{NotADirectory, NotFound};
+use std::io::ErrorKind::{FileTooLarge, InvalidData, NotADirectory, NotFound};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -12,10 +12,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
-use crate::failure::Failure;
+use crate::failure::{Failure, Kind};
 
 pub(crate) fn read_if_present(path: &Path) -> Result<Option<String>, Failure> {
-    if_present(path, std::fs::read_to_string(path))
+    if_present(path, provision_files::read_stored(path))
 }
 
 /// In order of their names. A folder that does not exist has none.
@@ -29,6 +29,11 @@ pub fn entries(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
 fn if_present<T>(path: &Path, read: io::Result<T>) -> Result<Option<T>, Failure> {
     match read {
         Err(cause) if matches!(cause.kind(), NotFound | NotADirectory) => Ok(None),
+        Err(cause) if matches!(cause.kind(), FileTooLarge | InvalidData) => Err(Failure {
+            kind: Kind::BadInput,
+            hint: "check that this is the right file".into(),
+            ..Failure::local("read", path, &cause)
+        }),
         read => read.map(Some).map_err(|cause| Failure::local("read", path, &cause)),
     }
 }

@@ -1,8 +1,6 @@
 //! Plans for hosts that are only assumed. The inventory may be a stranger's, so nothing here
 //! connects anywhere, or reads a secret or a file outside the inventory's folder.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
 use provision_inventory::{Cluster, SecretRef};
@@ -15,8 +13,6 @@ use provision_plan::{CertificateWish, Fresh, Inputs, Terms, apply};
 use crate::clock;
 use crate::failure::Failure;
 use crate::observe::authorities;
-
-const LARGEST_BUNDLE: u64 = 1 << 20;
 
 /// The plan of `apply` for hosts that have converged to `base`, or are empty.
 pub fn plan(base: Option<&Cluster>, cluster: &Cluster) -> Result<Plan, Failure> {
@@ -59,9 +55,8 @@ fn bundle(cluster: &Cluster, key: &str, path: &Path) -> Result<Vec<Authority>, F
     if keys(cluster).any(|key| key.canonicalize().is_ok_and(|key| key == real)) {
         return Err(refuse("is a key", certificates_only));
     }
-    let mut pem = String::new();
-    let read = File::open(real).and_then(|file| file.take(LARGEST_BUNDLE).read_to_string(&mut pem));
-    read.map_err(|cause| refuse(&format!("cannot be read: {cause}"), certificates_only))?;
+    let pem = provision_files::read_text(&real)
+        .map_err(|cause| refuse(&format!("cannot be read: {cause}"), certificates_only))?;
     match provision_pki::inspect(&pem).is_ok_and(|all| all.iter().all(|cert| cert.is_ca)) {
         true => Ok(authorities(&pem)),
         false => Err(refuse("does not hold the certificates of CAs", certificates_only)),

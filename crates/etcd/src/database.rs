@@ -52,7 +52,7 @@ pub enum DatabaseError {
 type Result<T> = std::result::Result<T, DatabaseError>;
 
 pub fn inspect(path: &Path) -> Result<Database> {
-    let file = File::open(path)?;
+    let file = provision_files::open_regular(path)?;
     let size = file.metadata()?.len();
     let (pages, root) = Pages::open(&file, size)?;
     // A database is whole pages, so 32 bytes more can only be the hash.

@@ -3,6 +3,7 @@
 //! This crate is internal to etcdctl-provision and has no stable API.
 
 mod access;
+pub mod activity;
 mod address;
 mod cluster;
 mod error;

@@ -6,8 +6,6 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::input::read_limited;
-
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SecretRef {
@@ -25,16 +23,15 @@ pub struct SecretError {
 impl SecretRef {
     /// The secret itself. A file's byte order mark and last line ending are not part of it.
     pub fn read(&self) -> Result<String, SecretError> {
-        const NOT_TEXT: &str = "it is not UTF-8 text";
         let fail = |cause: &str| SecretError { secret: self.clone(), cause: cause.to_owned() };
         let secret = match self {
             Self::Env(name) => std::env::var(name).map_err(|error| match error {
                 VarError::NotPresent => fail("it is not set"),
-                VarError::NotUnicode(_) => fail(NOT_TEXT),
+                VarError::NotUnicode(_) => fail("it is not UTF-8 text"),
             })?,
             Self::File(path) => {
-                let bytes = read_limited(path).map_err(|error| fail(&error.to_string()))?;
-                let text = String::from_utf8(bytes).map_err(|_| fail(NOT_TEXT))?;
+                let text =
+                    provision_files::read_text(path).map_err(|error| fail(&error.to_string()))?;
                 let text = text.strip_prefix('\u{feff}').unwrap_or(&text);
                 text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text).to_owned()
             }

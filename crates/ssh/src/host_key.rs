@@ -1,6 +1,6 @@
 //! Decides whether the key that a server presents is the host's.
 
-use std::{fs, io::ErrorKind, path::Path};
+use std::{io::ErrorKind, path::Path};
 
 use russh::keys::{
     Algorithm, HashAlg, PublicKey, PublicKeyOrCertificate,
@@ -10,7 +10,7 @@ use russh::keys::{
 use crate::{
     ConnectError, HostKeys, Stage,
     config::Settings,
-    known_hosts::{self, Known, Recorded},
+    known_hosts::{self, Known, LARGEST_LIST, Recorded},
     quote,
 };
 
@@ -53,7 +53,7 @@ impl Trust {
         };
         let (mut known, mut portless) = (Known::default(), Known::default());
         for file in settings.user_known_hosts.iter().chain(&settings.global_known_hosts) {
-            let bytes = match fs::read(file) {
+            let bytes = match provision_files::read(file, LARGEST_LIST) {
                 Ok(bytes) => bytes,
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
                 Err(error) => return Err(unreadable(file, error.to_string())),
@@ -67,7 +67,8 @@ impl Trust {
         known.revoked.append(&mut portless.revoked);
         known.authorities.append(&mut portless.authorities);
         if let Some(file) = &settings.revoked_keys {
-            let bytes = fs::read(file).map_err(|error| unreadable(file, error.to_string()))?;
+            let bytes = provision_files::read(file, LARGEST_LIST)
+                .map_err(|error| unreadable(file, error.to_string()))?;
             if bytes.starts_with(b"SSHKRL") {
                 let cause = "RevokedHostKeys is supported as a list of public keys, not as a KRL";
                 return Err(unreadable(file, cause.into()));

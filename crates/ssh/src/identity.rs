@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashMap,
-    fs,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -110,19 +109,19 @@ fn with_suffix(file: &Path, suffix: &str) -> PathBuf {
 }
 
 fn read_certificate(file: &Path) -> Option<Certificate> {
-    Certificate::from_openssh(fs::read_to_string(file).ok()?.trim()).ok()
+    Certificate::from_openssh(provision_files::read_text(file).ok()?.trim()).ok()
 }
 
 /// OpenSSH's format shows the public key without the passphrase. `IdentityFile` may also name a
 /// public key, to pick one of the agent's.
 fn public_half(file: &Path) -> Option<KeyData> {
-    let text = fs::read_to_string(file).unwrap_or_default();
+    let text = provision_files::read_text(file).unwrap_or_default();
     let public = |text: &str| PublicKey::from_openssh(text.trim()).ok();
     let key = PrivateKey::from_openssh(&text)
         .map(|key| key.public_key().clone())
         .ok()
         .or_else(|| public(&text))
-        .or_else(|| public(&fs::read_to_string(with_suffix(file, ".pub")).ok()?))
+        .or_else(|| public(&provision_files::read_text(&with_suffix(file, ".pub")).ok()?))
         .or_else(|| Some(decode_secret_key(&text, None).ok()?.public_key().clone()))?;
     Some(key.key_data().clone())
 }
@@ -152,7 +151,8 @@ impl KeyFiles {
 }
 
 async fn read_key(file: &Path, prompts: Option<&Prompts>) -> Result<PrivateKey, String> {
-    let text = fs::read_to_string(file).map_err(|error| format!("cannot be read: {error}"))?;
+    let text =
+        provision_files::read_text(file).map_err(|error| format!("cannot be read: {error}"))?;
     match decode_secret_key(&text, None) {
         Ok(key) if key.algorithm().as_str().starts_with("sk-") => {
             return Err("is on a security key, which works only through the agent".into());

@@ -9,6 +9,7 @@ use std::{
 };
 
 use aws_lc_rs::hmac;
+use provision_files::Mebibytes;
 use russh::keys::{
     Certificate, HashAlg, PublicKey,
     ssh_key::{
@@ -17,6 +18,9 @@ use russh::keys::{
         public::KeyData,
     },
 };
+
+/// Room for the keys of a hundred thousand hosts.
+pub(crate) const LARGEST_LIST: Mebibytes = Mebibytes(64);
 
 pub(crate) struct Recorded {
     pub key: KeyData,
@@ -129,7 +133,8 @@ pub(crate) fn append(file: &Path, name: &str, key: &KeyData, hashed: bool) -> io
     if let Some(folder) = file.parent() {
         fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     }
-    let unfinished = fs::read(file).is_ok_and(|text| text.last().is_some_and(|end| *end != b'\n'));
+    let unfinished = provision_files::read(file, LARGEST_LIST)
+        .is_ok_and(|text| text.last().is_some_and(|end| *end != b'\n'));
     // One write, so that hosts being recorded side by side cannot mix their lines.
     let line = format!("{}{hosts} {key}\n", if unfinished { "\n" } else { "" });
     fs::OpenOptions::new().create(true).append(true).open(file)?.write_all(line.as_bytes())

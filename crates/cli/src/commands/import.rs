@@ -34,7 +34,7 @@ pub enum Import {
 pub struct Flags {
     /// The other tool's file that lists the hosts
     #[arg(value_name = "FILE", required_unless_present = "host")]
-    source: Option<PathBuf>,
+    pub source: Option<PathBuf>,
     /// Ask a host of the running cluster instead: [user@]host[:port], as for ssh
     #[arg(long, value_name = "DEST", conflicts_with_all = ["source", "etcd_version", "config"])]
     host: Option<String>,

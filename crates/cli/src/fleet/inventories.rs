@@ -11,9 +11,6 @@ use serde::de::IgnoredAny;
 use super::clashes;
 use crate::render::failure::of_inventory;
 
-/// No inventory or playbook may be larger.
-const LARGEST_FILE: u64 = 1 << 20;
-
 pub struct Inventory {
     pub file: PathBuf,
     pub name: Option<String>,
@@ -94,8 +91,7 @@ fn inventory_below(subfolder: &Path) -> Option<PathBuf> {
 }
 
 fn top_keys(file: &Path) -> Option<BTreeMap<String, IgnoredAny>> {
-    file.metadata().ok().filter(|it| it.is_file() && it.len() <= LARGEST_FILE)?;
-    serde_saphyr::from_str(&std::fs::read_to_string(file).ok()?).ok()
+    serde_saphyr::from_str(&provision_files::read_stored(file).ok()?).ok()
 }
 
 #[test]

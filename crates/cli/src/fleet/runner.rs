@@ -12,6 +12,7 @@ use crate::commands;
 use crate::context::{Context, Results};
 use crate::outcome::Outcome;
 use crate::terminal::locked;
+use crate::worker;
 
 /// As much as the main thread has, where a single cluster runs.
 const STACK: usize = 8 << 20;
@@ -52,8 +53,10 @@ impl Runner<'_> {
                 locked(&ended).push((*key, outcome, context.take_results()));
             }
         };
+        // A worker waits for no host, and must be at one file at a time to name it.
+        let threads = if worker::is_this_process() { 1 } else { self.parallel.min(seats.len()) };
         thread::scope(|scope| {
-            for _ in 1..self.parallel.min(seats.len()) {
+            for _ in 1..threads {
                 let thread = thread::Builder::new().stack_size(STACK).spawn_scoped(scope, work);
                 if let Err(cause) = thread {
                     fleet.terminal.warn(&format!("fewer run at a time than --parallel: {cause}"));

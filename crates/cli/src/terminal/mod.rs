@@ -16,6 +16,7 @@ use provision_engine::{Event, Events, Failure, Prompter};
 use provision_plan::step::Plan;
 use serde::Serialize;
 
+use crate::worker::{self, Message};
 pub use interrupt::Interrupt;
 use keyboard::Keyboard;
 pub use log::RunLog;
@@ -76,12 +77,15 @@ impl Terminal {
 
     /// For text that has been escaped for a format of its own.
     pub fn print_raw(&self, text: &str) {
-        self.screen.write(Stream::Out, text);
+        match worker::is_this_process() {
+            true => worker::send(&Message::Print(text.to_owned())),
+            false => self.screen.write(Stream::Out, text),
+        }
     }
 
     /// Whether results appear among the remarks, and not in a file or a pipe.
     pub fn shows_results(&self) -> bool {
-        io::stdout().is_terminal() && io::stderr().is_terminal()
+        io::stdout().is_terminal() && worker::stderr_is_terminal()
     }
 
     /// Fails if a result did not reach stdout.

@@ -7,6 +7,7 @@ use console::Term;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget};
 
 use super::{Text, locked};
+use crate::worker::{self, Message};
 
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Stream {
@@ -38,6 +39,9 @@ impl Screen {
     }
 
     pub fn tell(&self, text: &Text) {
+        if worker::is_this_process() {
+            return worker::send(&Message::Tell(text.clone()));
+        }
         self.write(Stream::Err, &text.render(&Term::stderr(), console::colors_enabled_stderr()));
     }
 

@@ -2,8 +2,9 @@
 //! gets through, so nothing can move the cursor or recolour the screen.
 
 use console::{Style, Term, measure_text_width};
+use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Tone {
     Plain,
     Strong,
@@ -13,10 +14,10 @@ pub enum Tone {
     Bad,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Text(Vec<Block>);
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 enum Block {
     Line(Vec<(Tone, String)>),
     Paragraph { label: Vec<(Tone, String)>, body: (Tone, String) },

@@ -1,6 +1,5 @@
 //! Judges binaries by their bytes, without running them.
 
-use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -66,7 +65,7 @@ fn each_tool(
 /// refuses the right version, but only `--version` on a host proves it.
 fn scan(tool: Tool, path: PathBuf, request: &Request, origin: &str) -> Result<Binary> {
     let origin = origin.to_owned();
-    let mut file = File::open(&path).map_err(ReleaseError::unreadable(&path))?;
+    let mut file = provision_files::open_regular(&path).map_err(ReleaseError::unreadable(&path))?;
     let stamp = Stamp::of(&file).map_err(ReleaseError::unreadable(&path))?;
     let mut header = Vec::new();
     let read = file.by_ref().take(ELF_HEADER_SIZE).read_to_end(&mut header);

@@ -67,7 +67,7 @@ impl<'a> Entry<'a> {
 
     fn intact(&self) -> Option<Release> {
         let dir = self.path("");
-        let expected = fs::read_to_string(dir.join(MANIFEST)).ok()?;
+        let expected = provision_files::read_stored(&dir.join(MANIFEST)).ok()?;
         let release = binary::examine(&dir, self.request, &self.name).ok()?;
         (manifest(&release) == expected).then_some(release)
     }

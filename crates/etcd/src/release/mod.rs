@@ -12,7 +12,7 @@ mod known;
 mod reader;
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::{env, fmt};
@@ -133,11 +133,7 @@ fn upstream(request: &Request) -> Result<Url> {
 fn from_tarball(request: &Request, path: &Path, pin: Option<&str>) -> Result<Release> {
     let origin = path.display().to_string();
     let read = || {
-        // Opening a pipe would hang, and reading a device might never end.
-        if !fs::metadata(path)?.is_file() {
-            return Err(io::Error::other("it is neither a folder nor a regular file"));
-        }
-        let mut file = File::open(path)?;
+        let mut file = provision_files::open_regular(path)?;
         let mut hasher = Hasher::default();
         each_chunk(
             &mut file,

@@ -23,11 +23,16 @@ pub use etcd_config::etcd_config;
 pub use write::{Fault, Written};
 
 use crate::Error;
+use crate::activity::{self, Subject};
 use notes::Notes;
 
 /// Reads a KubeKey or Ansible inventory, with the files beside it that its tool would read.
 /// `config` names KubeKey v4's Config or kubeasz's `config.yml`, in place of the one found there.
 pub fn read(path: &Path, config: Option<&Path>) -> Result<Draft, Error> {
+    activity::during(Subject::Document, || path.display().to_string(), || draft(path, config))
+}
+
+fn draft(path: &Path, config: Option<&Path>) -> Result<Draft, Error> {
     let document = source::open(path)?;
     let mut notes = Notes::default();
     let is_yaml = source::has_yaml_extension(path);

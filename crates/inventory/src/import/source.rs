@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use crate::Error;
-use crate::input::{Document, read_limited};
+use crate::input::Document;
 
 #[derive(Clone)]
 pub(super) struct Place {
@@ -30,7 +30,8 @@ impl fmt::Display for Place {
 }
 
 pub(super) fn open(path: &Path) -> Result<Rc<Document>, Error> {
-    let bytes = read_limited(path).map_err(|error| unreadable(path, &error))?;
+    let bytes = provision_files::read(path, provision_files::SMALL)
+        .map_err(|error| unreadable(path, &error))?;
     let document = Document::decode(&path.to_string_lossy(), &bytes);
     document.map(Rc::new).map_err(|error| match error.excerpt {
         Some(at) => Error::in_file(&format!("{}:{}", error.file, at.line), error.cause, error.hint),

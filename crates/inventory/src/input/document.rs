@@ -8,8 +8,6 @@ use crate::Error;
 /// A range of bytes in a document's text.
 pub(crate) type Span = Range<usize>;
 
-pub(super) const MAX_BYTES: usize = 1 << 20;
-
 pub(crate) struct Document {
     pub name: String,
     /// Without a byte order mark, and with `\n` as the only line ending.
@@ -18,7 +16,7 @@ pub(crate) struct Document {
 
 impl Document {
     pub fn decode(name: &str, bytes: &[u8]) -> Result<Self, Error> {
-        if bytes.len() > MAX_BYTES {
+        if bytes.len() > provision_files::SMALL.bytes() {
             let hint = "check that this is the right file";
             return Err(Error::in_file(name, "the file is larger than 1 MiB", hint));
         }
@@ -48,6 +46,14 @@ impl Document {
             None => hint.as_ref().to_owned(),
         };
         Error { excerpt: Some(Box::new(excerpt)), ..Error::in_file(&self.name, cause, hint) }
+    }
+
+    /// `file:line`, or only the file where all of it is meant.
+    pub fn place(&self, at: &Span) -> String {
+        match *at == (0..self.text.len()) {
+            true => self.name.clone(),
+            false => format!("{}:{}", self.name, self.line_of(at)),
+        }
     }
 
     pub fn line_of(&self, at: &Span) -> usize {

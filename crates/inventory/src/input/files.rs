@@ -4,10 +4,11 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 
+use provision_files::{SMALL, read};
 use sha2::{Digest, Sha256};
 
-use super::document::MAX_BYTES;
 use super::{Document, Field, Scalar, holds_private_key};
+use crate::activity::{self, Subject};
 use crate::{BinarySource, Error};
 
 /// How far an inventory is trusted to name files.
@@ -41,16 +42,6 @@ impl LocalPath {
     pub fn starting_at(&self, folder: &Path) -> PathBuf {
         folder.join(&self.0).components().collect()
     }
-}
-
-/// Reads a file that is meant to be small, without being caught by one that has no end.
-pub(crate) fn read_limited(path: &Path) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    if bytes.len() > MAX_BYTES {
-        return Err(io::Error::other("the file is larger than 1 MiB"));
-    }
-    Ok(bytes)
 }
 
 pub(crate) struct Files {
@@ -89,12 +80,12 @@ impl Files {
     }
 
     pub fn read_inventory(&self, path: &Path) -> Result<Vec<u8>, Error> {
-        let read = || match self.access {
+        let bytes = || match self.access {
             // A user's own inventory may come through a pipe.
-            Access::Anywhere => Ok(read_limited(path)?),
-            Access::InventoryFolder => Ok(read_limited(&self.admit(path)?)?),
+            Access::Anywhere => Ok(read(path, SMALL)?),
+            Access::InventoryFolder => Ok(read(&self.admit(path)?, SMALL)?),
         };
-        read().map_err(|Unread(cause, hint)| {
+        bytes().map_err(|Unread(cause, hint)| {
             let hint = match hint {
                 NOT_PERMITTED => hint,
                 _ => "name the inventory with `-f FILE`, or start one with `init`",
@@ -112,7 +103,7 @@ impl Files {
     ) -> Result<(PathBuf, Document), Error> {
         let path = parent.get(field)?.starting_at(folder);
         let refuse = |unread| refusal(parent, field, unread);
-        let bytes = self.admit(&path).and_then(|real| Ok(read_limited(&real)?)).map_err(refuse)?;
+        let bytes = self.admit(&path).and_then(|real| Ok(read(&real, SMALL)?)).map_err(refuse)?;
         let shown = self.written.join(path.strip_prefix(&self.folder).unwrap_or(&path));
         let document = Document::decode(&shown.to_string_lossy(), &bytes)?;
         if holds_private_key(&document.text) {
@@ -129,7 +120,11 @@ impl Files {
         folder: &Path,
     ) -> Result<BinarySource, Error> {
         let file = parent.get(field)?.starting_at(folder);
-        let measured = self.admit(&file).and_then(|real| Ok(measure(&real)?));
+        let measured = activity::during(
+            Subject::Binary,
+            || parent.place(&field.at),
+            || self.admit(&file).and_then(|real| Ok(measure(&real)?)),
+        );
         let (sha256, size) = measured.map_err(|unread| refusal(parent, field, unread))?;
         Ok(BinarySource::Local { file, sha256, size })
     }

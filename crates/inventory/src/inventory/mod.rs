@@ -12,12 +12,17 @@ mod warnings;
 
 use std::path::{Path, PathBuf};
 
+use crate::activity::{self, Subject};
 use crate::input::{Document, Files, span_of};
 use crate::{Access, Cluster, Error, SecretRef, playbook};
 
 /// Reads and checks an inventory and its playbooks. It reads no secret, key or etcd binary.
 pub fn load(path: &Path, access: Access) -> Result<Cluster, Error> {
-    parse(Files::beside(path, access)?.read_inventory(path)?, path, access)
+    activity::during(
+        Subject::Document,
+        || path.display().to_string(),
+        || parse(Files::beside(path, access)?.read_inventory(path)?, path, access),
+    )
 }
 
 /// Like [`load`], for an inventory that is taken to be at `path`, whether it is there or not.

@@ -63,7 +63,7 @@ pub(super) fn compile(name: &str, document: Document, home: Home) -> Result<Comp
         digest: Sha256::new_with_prefix(Sha256::digest(&document.text)),
         document: Arc::new(document),
         home,
-        templates: Templates::new(),
+        templates: Templates::new(matches!(home, Home::Builtin(_))),
     };
     let tasks = written.tasks.into_iter().map(|task| compiler.task(task));
     Ok(Compiled {

@@ -22,6 +22,7 @@ use self::context::Context;
 pub use self::context::Rendered;
 use self::order::Placed;
 use self::render::Renderer;
+use crate::activity::{self, Subject};
 use crate::input::{Document, Field, Files, LocalPath, suggest};
 use crate::{Cluster, Error, Member, Task};
 
@@ -62,7 +63,10 @@ pub(crate) fn load_all(
         }
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         let home = Home::Folder(files, file.parent().unwrap_or(&files.folder));
-        let compiled = Arc::new(compile(&name, document, home)?);
+        let place = document.name.clone();
+        let compiled =
+            activity::during(Subject::Document, || place, || compile(&name, document, home));
+        let compiled = Arc::new(compiled?);
         playbooks.push(Playbook { file, sha256: compiled.sha256.clone(), compiled });
     }
     Ok(playbooks)

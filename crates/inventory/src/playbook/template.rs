@@ -1,7 +1,7 @@
 //! Templates: compiled once, rendered within limits, and with errors traced back to their line.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use minijinja::value::ValueKind;
 use minijinja::{AutoEscape, Environment, ErrorKind, Output, State, UndefinedBehavior, Value};
@@ -9,6 +9,7 @@ use provision_spec::nearest;
 
 use super::context::VARIABLES;
 use crate::Error;
+use crate::activity::{self, Subject};
 use crate::input::{Document, Span};
 use crate::name::is_made_of;
 
@@ -23,16 +24,19 @@ pub(super) struct Template {
     text: String,
     /// Its name in the environment, unless it is plain text.
     compiled: Option<String>,
+    /// Kept, because finding the line means counting those before it.
+    place: OnceLock<String>,
 }
 
 /// The compiled templates of one playbook.
 pub(super) struct Templates {
     environment: Environment<'static>,
     count: usize,
+    builtin: bool,
 }
 
 impl Templates {
-    pub fn new() -> Self {
+    pub fn new(builtin: bool) -> Self {
         let mut environment = Environment::new();
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
         environment.set_keep_trailing_newline(true);
@@ -40,7 +44,7 @@ impl Templates {
         environment.set_formatter(print);
         environment.set_fuel(Some(FUEL));
         environment.add_filter("quote", quote);
-        Self { environment, count: 0 }
+        Self { environment, count: 0, builtin }
     }
 
     pub fn add(
@@ -49,15 +53,15 @@ impl Templates {
         at: Span,
         text: &str,
     ) -> Result<Template, Error> {
-        let document = Arc::clone(document);
-        let mut template = Template { document, at, text: text.to_owned(), compiled: None };
+        let mut template = Template::new(document, at, text);
         if ["{{", "{%", "{#"].iter().any(|opening| text.contains(opening)) {
             self.count += 1;
             let name = self.count.to_string();
-            let added = self.environment.add_template_owned(name.clone(), text.to_owned());
-            let compiled = added.and_then(|()| self.environment.get_template(&name));
-            let used =
-                compiled.map_err(|error| template.explain(&error))?.undeclared_variables(true);
+            let used = template.run(self.builtin, || {
+                self.environment.add_template_owned(name.clone(), text.to_owned())?;
+                Ok(self.environment.get_template(&name)?.undeclared_variables(true))
+            });
+            let used = used.map_err(|error| template.explain(&error))?;
             if let Some(slip) = used.iter().filter(|name| is_slip(name)).min() {
                 let start = text.find(slip).unwrap_or(0);
                 return Err(template.undefined(slip, &(start..start + slip.len())));
@@ -74,7 +78,10 @@ impl Templates {
         at: Span,
         expression: &str,
     ) -> Result<Template, Error> {
-        if let Err(error) = Environment::empty().compile_expression(expression) {
+        let compile = || Environment::empty().compile_expression(expression).map(drop);
+        if let Err(error) =
+            Template::new(document, at.clone(), expression).run(self.builtin, compile)
+        {
             let cause = format!("`when` is not an expression: {}", describe(&error));
             let hint = "write it without braces, as in `when: cluster.tls`";
             return Err(document.error(&at, cause, hint));
@@ -85,14 +92,31 @@ impl Templates {
     pub fn render(&self, template: &Template, context: &Value) -> Result<String, Error> {
         let Some(name) = &template.compiled else { return Ok(template.text.clone()) };
         let mut output = Limited(Vec::new());
-        (self.environment.get_template(name))
-            .and_then(|compiled| compiled.render_captured_to(context, &mut output).map(drop))
-            .map_err(|error| template.explain(&error))?;
+        let rendered = template.run(self.builtin, || {
+            self.environment.get_template(name)?.render_captured_to(context, &mut output).map(drop)
+        });
+        rendered.map_err(|error| template.explain(&error))?;
         Ok(String::from_utf8_lossy(&output.0).into_owned())
     }
 }
 
 impl Template {
+    fn new(document: &Arc<Document>, at: Span, text: &str) -> Self {
+        let document = Arc::clone(document);
+        Self { document, at, text: text.to_owned(), compiled: None, place: OnceLock::new() }
+    }
+
+    /// Every call into MiniJinja goes through here, as fuel bounds neither its compiler nor what
+    /// one instruction does. A built-in template is never the one to blame.
+    fn run<T>(
+        &self,
+        builtin: bool,
+        work: impl FnOnce() -> Result<T, minijinja::Error>,
+    ) -> Result<T, minijinja::Error> {
+        let place = || self.place.get_or_init(|| self.document.place(&self.at)).clone();
+        if builtin { work() } else { activity::during(Subject::Template, place, work) }
+    }
+
     fn explain(&self, error: &minijinja::Error) -> Error {
         let range = error.range().unwrap_or(0..0);
         let (cause, hint) = match error.kind() {

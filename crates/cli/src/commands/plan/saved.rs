@@ -3,11 +3,10 @@
 //! Actions hold values that belong to one run, such as a new CA, so they are not stored. The file
 //! holds what was shown and what that relied on, and `apply --plan` plans again and compares.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use provision_engine::{Binaries, Failure, Session, local};
+use provision_files::Mebibytes;
 use provision_inventory::Cluster;
 use provision_plan::action::Action;
 use provision_plan::assumptions::{Assumptions, DIGEST, Facts, rewound};
@@ -25,7 +24,9 @@ use crate::render::plan::PlanDocument;
 
 const FORMAT: u32 = 1;
 /// Far beyond any plan; it keeps a wrong file, such as a snapshot, from being read whole.
-const LARGEST_FILE: u64 = 64 << 20;
+const LARGEST_FILE: Mebibytes = Mebibytes(32);
+/// Parsed, a value takes up to a hundred times its length, so the size of the file is no bound.
+const LARGEST_STRUCTURE: usize = 100 << 20;
 const MOST_CHANGES_LISTED: usize = 20;
 const PLAN_AGAIN: &str = "run `plan --out` again, and review the new steps";
 
@@ -68,7 +69,7 @@ impl SavedPlan {
         let mut document = serde_json::to_value(self).map_err(|cause| {
             Failure::failed("local-file", format!("cannot store the plan: {cause}"), "report this")
         })?;
-        let checksum = checksum(&document);
+        let checksum = checksum(&mut document);
         if let Some(fields) = document.as_object_mut() {
             fields.insert("checksum".into(), checksum.into());
         }
@@ -76,9 +77,7 @@ impl SavedPlan {
     }
 
     pub fn read(path: &Path) -> Result<Self, Failure> {
-        let mut bytes = Vec::new();
-        let read = File::open(path).and_then(|it| it.take(LARGEST_FILE).read_to_end(&mut bytes));
-        read.map_err(|cause| {
+        let bytes = provision_files::read(path, LARGEST_FILE).map_err(|cause| {
             let message = format!("cannot read the saved plan {}: {cause}", path.display());
             let hint = match path.is_dir() {
                 true => "for a folder of plans, give the same -f as to `plan`",
@@ -86,7 +85,9 @@ impl SavedPlan {
             };
             Failure::bad_input(message, hint)
         })?;
-        Self::parse(&String::from_utf8_lossy(&bytes)).map_err(|error| {
+        let text =
+            str::from_utf8(&bytes).map_err(|_| StoredError::Damaged("it is not text".into()));
+        text.and_then(Self::parse).map_err(|error| {
             let hint = match error {
                 StoredError::Newer { .. } => "apply it with the release that made it",
                 StoredError::Damaged(_) => "name a file as `plan --out` wrote it",
@@ -96,10 +97,13 @@ impl SavedPlan {
     }
 
     fn parse(text: &str) -> Result<Self, StoredError> {
-        let mut document: Value = stored::parse(text, FORMAT)?;
         let damaged = |cause: &str| StoredError::Damaged(cause.to_owned());
+        if structure_size(text) > LARGEST_STRUCTURE {
+            return Err(damaged("it holds too many values"));
+        }
+        let mut document: Value = stored::parse(text, FORMAT)?;
         let stated = document.as_object_mut().and_then(|fields| fields.remove("checksum"));
-        if stated.ok_or_else(|| damaged("it has no checksum"))? != checksum(&document) {
+        if stated.ok_or_else(|| damaged("it has no checksum"))? != checksum(&mut document) {
             return Err(damaged("its content does not match its checksum"));
         }
         serde_json::from_value(document).map_err(|cause| damaged(&cause.to_string()))
@@ -196,10 +200,25 @@ impl SavedPlan {
 }
 
 /// It shows damage, not forgery: whoever can edit the file can compute it.
-fn checksum(document: &Value) -> String {
-    let mut sorted = document.clone();
-    sorted.sort_all_objects();
-    sha256(sorted.to_string())
+/// The keys are sorted in place, as a copy would double the memory that a large file takes.
+fn checksum(document: &mut Value) -> String {
+    document.sort_all_objects();
+    sha256(document.to_string())
+}
+
+/// About how many bytes the lists and objects of a JSON text take as a [`Value`].
+fn structure_size(json: &str) -> usize {
+    let (mut bytes, mut in_string, mut size) = (json.bytes(), false, 0_usize);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => in_string = !in_string,
+            b'\\' => _ = bytes.next(),
+            b'{' if !in_string => size = size.saturating_add(700),
+            b'[' | b',' if !in_string => size = size.saturating_add(150),
+            _ => {}
+        }
+    }
+    size
 }
 
 async fn checksums(context: &Context, cluster: &Cluster, plan: &Plan) -> Result<Facts, Failure> {
