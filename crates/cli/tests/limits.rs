@@ -1,4 +1,5 @@
-//! Files that would take all of the machine's memory or time are refused, by name.
+//! Files that would take all of the machine's memory or time are refused, by name, and killed runs
+//! do not fill its disk.
 
 #![cfg(test)]
 
@@ -161,4 +162,32 @@ fn a_huge_or_endless_file_of_the_ca_is_refused() {
     std::fs::remove_file(&cert).unwrap();
     symlink("/dev/zero", &cert).unwrap();
     assert!(desk.run("certs issue app", 2).contains("ca.pem: it is not a regular file"));
+}
+
+#[test]
+fn the_next_run_removes_the_partial_snapshot_of_a_killed_run_and_not_of_a_live_one() {
+    let desk = Desk::new(&inventory([1]));
+    let cache = desk.0.path().join(".cache/etcdctl-provision");
+    let sizes = || {
+        let files = std::fs::read_dir(&cache).unwrap();
+        files.map(|file| file.unwrap().metadata().unwrap().len()).collect::<Vec<_>>()
+    };
+    let mut first = Command::new(env!("CARGO_BIN_EXE_etcdctl-provision"))
+        .args(["restore", "-"])
+        .current_dir(path(&desk, ""))
+        .env_clear()
+        .env("HOME", desk.0.path())
+        .stdin(Stdio::piped())
+        .spawn()
+        .unwrap();
+    // This is more than a pipe holds, so the run is copying by the time it is written.
+    first.stdin.as_mut().unwrap().write_all(&vec![0; 4 << 20]).unwrap();
+
+    desk.run("restore -", 2);
+    first.kill().unwrap();
+    first.wait().unwrap();
+    assert!(matches!(sizes()[..], [size] if size > 0), "{:?}", sizes());
+
+    desk.run("restore -", 2);
+    assert_eq!(sizes(), [0_u64; 0]);
 }

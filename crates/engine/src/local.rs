@@ -1,11 +1,12 @@
 //! Files on the controller. A partial one never has the final name, and one that cannot be read is
 //! never taken for absent.
 
-use std::fs::Permissions;
+use std::fs::{File, Permissions};
 use std::io::ErrorKind::{FileTooLarge, InvalidData, NotADirectory, NotFound};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use provision_plan::stored;
 use serde::Serialize;
@@ -13,6 +14,10 @@ use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
 use crate::failure::{Failure, Kind};
+
+/// The start of a partial file's name. No user would choose it, and `.partial-*` is ignored by git.
+const PARTIAL: &str = ".partial-etcdctl-provision-";
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub(crate) fn read_if_present(path: &Path) -> Result<Option<String>, Failure> {
     if_present(path, provision_files::read_stored(path))
@@ -38,12 +43,54 @@ fn if_present<T>(path: &Path, read: io::Result<T>) -> Result<Option<T>, Failure>
     }
 }
 
-/// A file beside `path`, private to this user, that vanishes unless it is committed.
+/// A file beside `path`, private to this user, that vanishes unless it is committed. If this run
+/// is killed, the next one that writes in the folder removes it.
 pub(crate) fn stage(path: &Path) -> Result<NamedTempFile, Failure> {
     let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let staged = std::fs::create_dir_all(folder)
-        .and_then(|()| tempfile::Builder::new().prefix(".partial-").tempfile_in(folder));
+    remove_partials(folder);
+    let staged = std::fs::create_dir_all(folder).and_then(|()| locked_partial(folder));
     staged.map_err(|cause| Failure::local("write in", folder, &cause))
+}
+
+/// The lock tells other runs that the file is in use. It ends with the process, however that dies.
+fn locked_partial(folder: &Path) -> io::Result<NamedTempFile> {
+    loop {
+        let staged = tempfile::Builder::new().prefix(PARTIAL).tempfile_in(folder)?;
+        // Where the file system has no locks, no other run can take one and remove the file.
+        let _ = staged.as_file().lock();
+        // Another run may have found the file in the moment before it was locked.
+        if staged.path().try_exists()? {
+            return Ok(staged);
+        }
+    }
+}
+
+/// What cannot be removed is no reason to stop the run that came across it.
+fn remove_partials(folder: &Path) {
+    let remove = |path: &Path| -> io::Result<()> {
+        // NFS locks only files that are open for writing.
+        let file = File::options().write(true).open(path)?;
+        file.try_lock()?;
+        std::fs::remove_file(path)
+    };
+    for path in entries(folder).unwrap_or_default().iter().filter(|path| is_partial(path)) {
+        match remove(path) {
+            Ok(()) => tracing::info!("removed {}, which a killed run left", path.display()),
+            Err(cause) => tracing::debug!("{} stays: {cause}", path.display()),
+        }
+    }
+}
+
+fn is_partial(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let Some(random) = name.strip_prefix(".partial-") else { return false };
+    path.symlink_metadata().is_ok_and(|file| {
+        // Release 0.1.0 chose a plainer name and took no lock, so only age shows that its run ended.
+        let age = file.modified().ok().and_then(|modified| modified.elapsed().ok());
+        let is_from_first_release =
+            random.len() == 6 && file.permissions().mode() & 0o777 == 0o600 && age > Some(DAY);
+        file.is_file() && (name.starts_with(PARTIAL) || is_from_first_release)
+    })
 }
 
 pub(crate) fn commit(staged: NamedTempFile, path: &Path, mode: u32) -> Result<(), Failure> {
@@ -87,6 +134,48 @@ pub(crate) fn json(document: &impl Serialize) -> Result<String, Failure> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_write_removes_the_partial_files_of_killed_runs_and_no_others() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = |name: &str| folder.path().join(name);
+        let alive = stage(&path("alive.db")).unwrap();
+        // All that a kill does to the file is to close it.
+        let (file, killed) = stage(&path("killed.db")).unwrap().keep().unwrap();
+        let users = [".partial-backup", "old.db"].map(path);
+        users.iter().for_each(|file| std::fs::write(file, "mine").unwrap());
+        let link = path(&format!("{PARTIAL}0123456789"));
+        std::os::unix::fs::symlink("old.db", &link).unwrap();
+        assert!(killed.exists());
+        // A child that another test is starting may share the file for a moment.
+        file.unlock().unwrap();
+
+        write(&path("next.db"), b"", 0o600).unwrap();
+
+        let mut kept = [&users[..], &[link, alive.path().into(), path("next.db")]].concat();
+        kept.sort();
+        assert_eq!(entries(folder.path()), Ok(kept));
+        assert_eq!(commit(alive, &path("alive.db"), 0o600), Ok(()));
+    }
+
+    #[test]
+    fn a_partial_file_of_the_first_release_is_removed_after_a_day() {
+        let folder = tempfile::tempdir().unwrap();
+        let files = [
+            (".partial-Ab3dE9", 0o600, 2 * DAY),
+            (".partial-Zy8xW7", 0o600, DAY / 2),
+            (".partial-backup", 0o644, 2 * DAY),
+            (".partial-notes", 0o600, 2 * DAY),
+        ];
+        for (name, mode, age) in files {
+            let file = File::create(folder.path().join(name)).unwrap();
+            file.set_permissions(Permissions::from_mode(mode)).unwrap();
+            file.set_modified(std::time::SystemTime::now() - age).unwrap();
+        }
+        write(&folder.path().join("next.db"), b"", 0o600).unwrap();
+        let kept = files.map(|(name, ..)| folder.path().join(name).exists());
+        assert_eq!(kept, [false, true, true, true]);
+    }
 
     #[test]
     fn what_cannot_be_read_is_not_taken_for_absent() {
