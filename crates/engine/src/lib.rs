@@ -16,6 +16,7 @@ mod keys;
 mod kubernetes;
 pub mod local;
 mod lock;
+mod log;
 mod measurement;
 mod memo;
 mod node;

@@ -57,7 +57,7 @@ impl Lock {
             }
         }
         // Only now, as the other run may have changed one host while we waited for the next.
-        Ok(join_all(asked.iter().map(|(node, script)| node.read(script))).await)
+        Ok(join_all(asked.iter().map(|(node, script)| node.read_partly(script))).await)
     }
 
     async fn attempt(
@@ -71,7 +71,9 @@ impl Lock {
         let request = LockRequest { path, holder: self.holder.clone(), wait };
         match node.ssh.run_locked(&request, script.text(), READ_DEADLINE).await {
             // We have reached one machine twice, which is for the planner to judge.
-            Ok(Err(busy)) if busy.holder.trim() == self.holder => Ok(node.read(script).await),
+            Ok(Err(busy)) if busy.holder.trim() == self.holder => {
+                Ok(node.read_partly(script).await)
+            }
             Ok(Err(busy)) => Err(busy),
             Ok(Ok(output)) => Ok(node.facts(Ok(output))),
             Err(error) => Ok(node.facts(Err(error))),

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use provision_inventory::Cluster;
 use provision_plan::former::{self, Memo};
 use provision_plan::observed::Observation;
+use provision_plan::record::check_routes;
 use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
@@ -40,7 +41,12 @@ pub(crate) fn recall(cluster: &Cluster, seen: &Observation) -> Result<Option<Mem
 
 fn read(cluster: &Cluster) -> Result<Option<Memo>, Failure> {
     let hint = "it only says where the cluster was last seen; delete it to go on without";
-    Ok(local::read_json(&path(cluster), FORMAT, hint)?.map(|Stored { memo, .. }| memo))
+    let memo = local::read_json(&path(cluster), FORMAT, hint)?.map(|Stored { memo, .. }| memo);
+    let routes = memo.iter().try_for_each(|memo| check_routes(&memo.members));
+    routes.map_err(|error| {
+        Failure::failed("local-file", format!("{} {error}", path(cluster).display()), hint)
+    })?;
+    Ok(memo)
 }
 
 /// With no memo, the cluster is forgotten. The file may be in git, so it changes only when the

@@ -67,7 +67,19 @@ impl Node {
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }
 
+    /// Fails unless every fact could be read.
     pub async fn read(&self, script: &Script) -> Result<Facts, Failure> {
+        let facts = self.read_partly(script).await?;
+        facts.unread().map_or(Ok(facts), |unread| Err(self.unread(&unread)))
+    }
+
+    fn unread(&self, unread: &str) -> Failure {
+        let hint = format!("put that right on {}, then run the same command again", self.id);
+        Failure::failed("host-unusable", format!("on {}, {unread}", self.id), hint)
+    }
+
+    /// The caller has to mind [`Facts::unread`].
+    pub async fn read_partly(&self, script: &Script) -> Result<Facts, Failure> {
         self.facts(self.ssh.run(script.text(), READ_DEADLINE).await)
     }
 
@@ -127,16 +139,25 @@ impl Node {
 
     pub async fn pulse(&self, cluster: &Cluster) -> Result<Pulse, Failure> {
         let call = if self.predecessor().is_some() { "pulse adopting" } else { "pulse" };
-        let facts = self.read(Script::reading(cluster, &[PULSE]).call(call, &[])).await?;
-        Ok(self.pulse_from(&facts).await)
+        let facts = self.read_partly(Script::reading(cluster, &[PULSE]).call(call, &[])).await?;
+        self.pulse_from(&facts).await
     }
 
-    pub async fn pulse_from(&self, facts: &Facts) -> Pulse {
-        let [state] = facts.one("service").unwrap_or_default();
-        let pid = property(state, "MainPID").parse().unwrap_or(0);
+    /// A file that could not be read leaves a member that runs barred to us, and never stopped.
+    pub async fn pulse_from(&self, facts: &Facts) -> Result<Pulse, Failure> {
+        let state = match (facts.one("service"), facts.one::<0>("no-service")) {
+            (Some([state]), _) => state,
+            (None, Some([])) => return Ok(Pulse::STOPPED),
+            (None, None) => "",
+        };
+        let pid = property(state, "MainPID").parse().map_err(|_| {
+            self.unread(
+                &facts.unread().unwrap_or_else(|| "the state of its unit cannot be read".into()),
+            )
+        })?;
         if pid == 0 {
             *self.api.lock().unwrap_or_else(PoisonError::into_inner) = None;
-            return Pulse::STOPPED;
+            return Ok(Pulse::STOPPED);
         }
         let [command_line, generation] = facts.one("process").unwrap_or_default();
         let process = Process::Running {
@@ -154,9 +175,9 @@ impl Node {
                 *self.api.lock().unwrap_or_else(PoisonError::into_inner) = Some(known.clone());
                 self.ask(&known.client, pid, &known.addresses, known.port).await
             }
-            Err(cause) => Api::Barred(cause),
+            Err(cause) => Api::Barred(facts.unread().unwrap_or(cause)),
         };
-        Pulse { process, api }
+        Ok(Pulse { process, api })
     }
 
     /// Goes by what the process was started with, which may not be what the inventory says.

@@ -112,13 +112,23 @@ impl Facts {
             }
             rows.push(row);
         }
-        for row in rows.iter_mut().filter(|row| row.first().is_some_and(|it| it == "promised")) {
-            // An empty file sends no text.
-            let text = texts.get(row.last()?.as_str()).copied().unwrap_or_default();
-            row.remove(0);
-            row.push(text.to_owned());
+        for row in &mut rows {
+            let [mark, size, fields @ ..] = row.as_slice() else { continue };
+            let Some(path) = fields.last().filter(|_| mark == "promised") else { continue };
+            *row = match (texts.get(path.as_str()), size.as_str()) {
+                (Some(text), _) => [fields, &[(*text).to_owned()]].concat(),
+                // An empty file sends no text.
+                (None, "nothing") => [fields, &[String::new()]].concat(),
+                (None, _) => vec!["unread".into(), path.clone(), String::new()],
+            };
         }
         Some(Self(rows))
+    }
+
+    /// The first read that failed, of those that say why if any does.
+    pub fn unread(&self) -> Option<String> {
+        let [what, cause] = self.all("unread").min_by_key(|[_, cause]| cause.is_empty())?;
+        Some(cannot_read(what, cause))
     }
 
     /// The rows of one kind that have `N` further fields. `emit_file` adds the path and the text.
@@ -147,6 +157,14 @@ impl Facts {
 impl fmt::Debug for Facts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} facts", self.0.len())
+    }
+}
+
+/// `complaint` is what the command that failed has printed, if anything.
+pub(crate) fn cannot_read(what: &str, complaint: &str) -> String {
+    match complaint.lines().next_back() {
+        Some(cause) => format!("{what} cannot be read ({cause})"),
+        None => format!("{what} cannot be read"),
     }
 }
 
@@ -182,6 +200,34 @@ mod tests {
         let texts = ["lines", "empty", "missing", "torn"].map(|name| facts.file(name));
         assert_eq!(texts, [Some("a\n\nb\n"), Some(""), None, Some("a")]);
         assert_eq!(facts.one("after"), Some([]));
+    }
+
+    fn unread(calls: &str) -> Option<String> {
+        let script = format!("{}{calls}", include_str!("scripts/facts.sh"));
+        let output =
+            std::process::Command::new("sh").args(["-c", &script]).env("LC_ALL", "C").output();
+        Facts::parse(&output.unwrap().stdout).unwrap().unread()
+    }
+
+    #[test]
+    fn a_read_that_fails_is_told_apart_from_what_is_missing() {
+        let missing = "emit_file a /missing; promise_file a /missing; emit_promised; \
+                       look_at_paths a list_quietly /missing /bin/sh/below; look a allowing 1 false";
+        assert_eq!(unread(missing), None);
+        let failures = [
+            (
+                "head() { echo broken >&2; false; }; emit_file a /bin/sh",
+                "/bin/sh cannot be read (broken)",
+            ),
+            ("tr() { false; }; emit_file a /bin/sh", "/bin/sh cannot be read"),
+            ("grep() { false; }; promise_file a /bin/sh; emit_promised", "/bin/sh cannot be read"),
+            ("promise_file a /", "/ cannot be read (it is not a regular file)"),
+            ("look a allowing 2 false", "a cannot be read"),
+            ("look_at_paths a false", "a cannot be read"),
+        ];
+        for (calls, message) in failures {
+            assert_eq!(unread(calls).as_deref(), Some(message), "{calls}");
+        }
     }
 
     #[test]

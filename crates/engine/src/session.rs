@@ -16,7 +16,7 @@ use provision_plan::observed::{
 use provision_plan::quorum::majority;
 use provision_plan::record::Listed;
 use provision_plan::refusal::Refusal;
-use provision_plan::{Fresh, Inputs, Terms, former};
+use provision_plan::{Fresh, Inputs, Terms, former, record_repair};
 use provision_ssh::{ConnectError, Dialer, Prompter, Target};
 
 use crate::events::{Event, Events};
@@ -118,7 +118,7 @@ impl Session {
         // A former host's record may be newer, and know of further ones.
         loop {
             let mut visits = former::to_visit(&self.cluster, &self.seen, memo.as_ref());
-            if visits.is_empty() {
+            if visits.is_empty() && !record_repair::repair(&self.cluster, &mut self.seen)? {
                 return self.meet_incumbents().await;
             }
             let reach = |listed: &Listed| {
@@ -190,21 +190,17 @@ impl Session {
         let asked = asked.collect::<Result<Vec<_>, Failure>>()?;
         let answers = match &self.access.lock {
             Some(lock) => lock.take_and_ask(cluster, &asked, &self.access.events).await?,
-            None => join_all(asked.iter().map(|(node, script)| node.read(script))).await,
+            None => join_all(asked.iter().map(|(node, script)| node.read_partly(script))).await,
         };
         tracing::debug!("the hosts have answered");
         let looks = asked.iter().zip(answers).map(|((node, _), answer)| async move {
-            let facts = answer.map_err(|failure| Unreachable {
-                stage: if node.ssh.is_alive() { Stage::Inspection } else { Stage::Route },
-                message: failure.message,
-                hint: failure.hint,
-            })?;
-            observe::interpret(
-                cluster,
-                cluster.member(&node.id.0),
-                &facts,
-                node.pulse_from(&facts).await,
-            )
+            let unseen = |failure: Failure| {
+                let stage = if node.ssh.is_alive() { Stage::Inspection } else { Stage::Route };
+                Unreachable::new(stage, failure.message, failure.hint)
+            };
+            let facts = answer.map_err(unseen)?;
+            let pulse = node.pulse_from(&facts).await.map_err(unseen)?;
+            observe::interpret(cluster, cluster.member(&node.id.0), &facts, pulse)
         });
         for ((node, _), look) in asked.iter().zip(join_all(looks).await) {
             sights.insert(
@@ -218,7 +214,9 @@ impl Session {
                 Sight::Seen(host) => tracing::debug!("{id}: {:?}, {:?}", host.pulse, host.data),
                 Sight::Unseen(why) => {
                     tracing::debug!("{id}: {}", why.message);
-                    self.hang_up(id).await;
+                    if why.pulse.is_none() {
+                        self.hang_up(id).await;
+                    }
                 }
             }
         }
@@ -231,7 +229,7 @@ impl Session {
     pub async fn settle(&mut self) {
         let deadline = Instant::now() + Duration::from_secs(4);
         let unsettled = |seen: &Observation| {
-            let mut hosts = seen.seen().filter(|(_, host)| host.data.is_some());
+            let mut hosts = seen.seen().filter(|(_, host)| host.data.may_exist());
             hosts.any(|(_, host)| match &host.pulse.api {
                 Api::Off | Api::Blocked(_) | Api::Barred(_) => false,
                 Api::NotReady(_) | Api::Silent(_) => true,
@@ -244,7 +242,7 @@ impl Session {
             let is_led = |(_, host): (_, &Host)| {
                 host.pulse.report().is_some_and(|report| report.leader.is_some())
             };
-            running * 2 > seen.seen().filter(|(_, host)| host.data.is_some()).count()
+            running * 2 > seen.seen().filter(|(_, host)| host.data.may_exist()).count()
                 || seen.seen().any(is_led)
         };
         while unsettled(&self.seen) && could_have_quorum(&self.seen) && Instant::now() < deadline {

@@ -1,11 +1,11 @@
 //! The database that a restore starts from: where it comes from, and whether it is sound.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use futures::future::join_all;
 use provision_etcd::database::{self, Database};
-use provision_etcd::wal::Position;
+
 use provision_inventory::HostPath;
 use provision_plan::flags::Storage;
 use provision_plan::ids::HostId;
@@ -15,10 +15,9 @@ use tempfile::NamedTempFile;
 use crate::Session;
 use crate::backups::{self, Manifest};
 use crate::failure::{Failure, Kind};
-use crate::node::{Node, READ_DEADLINE};
+use crate::log::{LOGS, read_segment};
+use crate::node::Node;
 use crate::script::Script;
-
-const LOG_PIECE: usize = 2 << 20;
 
 #[derive(Debug)]
 pub struct SnapshotFile {
@@ -131,43 +130,31 @@ impl Session {
 
     /// How far each host's log has come. Without a quorum a member may answer nothing, so this is
     /// read from the files.
-    pub async fn log_positions(&self) -> BTreeMap<HostId, LogPosition> {
+    pub async fn log_positions(&self) -> BTreeMap<HostId, Result<LogPosition, String>> {
         let holders = self
             .seen
             .seen()
-            .filter_map(|(id, host)| Some((self.nodes.get(id)?, host, host.data.as_ref()?)));
+            .filter_map(|(id, host)| Some((self.nodes.get(id)?, host, host.data.present()?)));
         let reads = holders.map(|(node, host, data)| async move {
             let read = self.log_position(node, &data.storage).await;
-            let mut log = read
-                .inspect_err(|failure| tracing::warn!("the log cannot be read: {failure}"))
-                .ok()?;
             // A running member knows of commits that it has not yet written down.
-            log.committed =
-                log.committed.max(host.pulse.report().map_or(0, |report| report.raft_index));
-            Some((node.id.clone(), log))
+            let known = host.pulse.report().map_or(0, |report| report.raft_index);
+            let log = read.map(|log| LogPosition { committed: log.committed.max(known), ..log });
+            (node.id.clone(), log)
         });
-        join_all(reads).await.into_iter().flatten().collect()
+        join_all(reads).await.into_iter().collect()
     }
 
-    async fn log_position(&self, node: &Node, storage: &Storage) -> Result<LogPosition, Failure> {
-        let script = || Script::reading(&self.cluster, &[include_str!("scripts/logs.sh")]);
-        let facts = node
-            .read(script().call("see_log", &[&storage.wal, &storage.snap().join("db")]))
-            .await?;
-        let [segment, size] = facts.one("log").unwrap_or_default();
-        let database_bytes = size.parse().map_err(|_| {
-            Failure::failed("data-lost", format!("{} has no database", node.id), "")
-        })?;
-        let mut position = Position::at_start_of(
-            Path::new(segment).file_name().and_then(|it| it.to_str()).unwrap_or_default(),
-        );
-        for piece in 0_u32.. {
-            let script = script().call("read_piece", &[&segment, &LOG_PIECE, &piece]).clone();
-            if !position
-                .feed(&node.succeeded(node.ssh.run(script.text(), READ_DEADLINE).await)?.stdout)
-            {
-                break;
-            }
+    async fn log_position(&self, node: &Node, storage: &Storage) -> Result<LogPosition, String> {
+        let mut script = Script::unbound(&[LOGS]);
+        script.call("see_log", &[&storage.wal, &storage.snap().join("db")]);
+        let facts = node.read(&script).await.map_err(|failure| failure.message)?;
+        let found =
+            facts.one("log").and_then(|[segment, size]| Some((segment, size.parse().ok()?)));
+        let (segment, database_bytes) = found.ok_or("the size of its database cannot be read")?;
+        let position = read_segment(node, segment).await.map_err(|failure| failure.message)?;
+        if !position.is_a_log() || position.has_hole {
+            return Err(format!("{segment} is damaged after the entry {}", position.last));
         }
         Ok(LogPosition { committed: position.committed, last: position.last, database_bytes })
     }

@@ -35,5 +35,5 @@ pub(crate) fn unreachable(error: ConnectError) -> Unreachable {
         provision_ssh::Stage::Login => Stage::Login,
         provision_ssh::Stage::Sudo => Stage::Sudo,
     };
-    Unreachable { stage, message: error.to_string(), hint: error.hint }
+    Unreachable::new(stage, error.to_string(), error.hint)
 }

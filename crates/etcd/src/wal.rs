@@ -6,6 +6,7 @@ const METADATA: i64 = 1;
 const ENTRY: i64 = 2;
 const STATE: i64 = 3;
 const SNAPSHOT: i64 = 5;
+const V2_METHODS: [&str; 4] = ["PUT", "POST", "DELETE", "QGET"];
 /// Far above etcd's largest request, so only a damaged length is taken for one beyond it.
 const LARGEST_RECORD: usize = 64 << 20;
 
@@ -25,11 +26,27 @@ pub struct Owner {
     pub cluster_id: u64,
 }
 
-/// The third field is an entry's index, and in raft's state the index that is committed.
+/// In raft's state, the third field is the index that is committed.
 #[derive(Clone, PartialEq, Message)]
 struct Third {
     #[prost(uint64, tag = "3")]
     index: u64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Entry {
+    #[prost(uint64, tag = "3")]
+    index: u64,
+    #[prost(bytes = "vec", tag = "4")]
+    data: Vec<u8>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct V2Request {
+    #[prost(string, tag = "2")]
+    method: String,
+    #[prost(string, tag = "3")]
+    path: String,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -77,6 +94,12 @@ pub struct Position {
     /// The last entry that the member knew to be committed.
     pub committed: u64,
     pub last: u64,
+    /// The last entry that is a request to the v2 API's keys.
+    pub last_v2_request: Option<u64>,
+    /// There is more after a place where the records stop making sense.
+    pub has_hole: bool,
+    has_owner: bool,
+    ended: bool,
     unread: Vec<u8>,
 }
 
@@ -89,14 +112,26 @@ impl Position {
         Self { last: first.unwrap_or(0).saturating_sub(1), ..Self::default() }
     }
 
-    /// Returns whether the log goes on after this piece.
+    /// Whether the segment began as every segment does.
+    pub fn is_a_log(&self) -> bool {
+        self.has_owner
+    }
+
+    /// Returns whether the records go on after this piece. Later pieces can still show a hole.
     pub fn feed(&mut self, piece: &[u8]) -> bool {
+        if self.ended {
+            self.has_hole |= holds_later_writes(piece);
+            return false;
+        }
         let bytes = [std::mem::take(&mut self.unread).as_slice(), piece].concat();
         let mut bytes = bytes.as_slice();
         loop {
             let (record, rest) = match frame(bytes) {
                 Frame::Record(record, rest) => (record, rest),
-                Frame::End => return false,
+                Frame::End => {
+                    (self.ended, self.has_hole) = (true, holds_later_writes(bytes));
+                    return false;
+                }
                 Frame::Incomplete => {
                     self.unread = bytes.to_vec();
                     return !piece.is_empty();
@@ -104,7 +139,8 @@ impl Position {
             };
             let data = record.data.as_slice();
             match record.kind {
-                ENTRY => self.last = Third::decode(data).map_or(self.last, |entry| entry.index),
+                METADATA => self.has_owner = true,
+                ENTRY => Entry::decode(data).into_iter().for_each(|entry| self.follow(&entry)),
                 STATE => {
                     self.committed = Third::decode(data).map_or(self.committed, |state| state.index)
                 }
@@ -116,6 +152,26 @@ impl Position {
             bytes = rest;
         }
     }
+
+    fn follow(&mut self, entry: &Entry) {
+        self.last = entry.index;
+        let request = V2Request::decode(entry.data.as_slice());
+        if request.is_ok_and(|request| {
+            V2_METHODS.contains(&request.method.as_str()) && request.path.starts_with("/1")
+        }) {
+            self.last_v2_request = Some(entry.index);
+        }
+    }
+}
+
+/// Whether several of raft's states follow. A crash tears only the last write, which has one.
+fn holds_later_writes(bytes: &[u8]) -> bool {
+    // Frames start at multiples of eight, and a state's is short.
+    let starts = (0..bytes.len()).step_by(8).filter_map(|start| bytes.get(start..));
+    let short = starts.filter(|rest| rest.get(1..7) == Some(&[0; 6]));
+    let mut states = short
+        .filter(|rest| matches!(frame(rest), Frame::Record(record, _) if record.kind == STATE));
+    states.nth(1).is_some()
 }
 
 #[cfg(test)]
@@ -128,6 +184,40 @@ mod tests {
         let word =
             record.len() as u64 | if padding > 0 { (0x80 | padding as u64) << 56 } else { 0 };
         [&word.to_le_bytes()[..], &record, &vec![0; padding]].concat()
+    }
+
+    fn read(log: &[u8]) -> Position {
+        let mut position = Position::default();
+        log.chunks(4096).for_each(|piece| _ = position.feed(piece));
+        position
+    }
+
+    fn writes(indexes: std::ops::Range<u64>) -> Vec<u8> {
+        let write = |index| [framed(ENTRY, &Third { index }), framed(STATE, &Third { index })];
+        indexes.flat_map(write).flatten().collect()
+    }
+
+    #[test]
+    fn zeros_in_the_midst_of_a_log_are_a_hole_and_a_torn_last_write_is_none() {
+        let head = framed(METADATA, &Owner { member_id: 1, cluster_id: 2 });
+        for zeros in [512, 8192] {
+            let holed = [head.clone(), writes(1..5), vec![0; zeros], writes(30..35)].concat();
+            assert!(read(&holed).has_hole);
+            let torn = [head.clone(), writes(1..5), vec![0; zeros], writes(5..6)].concat();
+            assert!(!read(&torn).has_hole && read(&torn).is_a_log());
+        }
+        assert!(!read(&[vec![0; 512], writes(1..5)].concat()).is_a_log());
+    }
+
+    #[test]
+    fn only_a_request_to_the_v2_keys_counts_as_one() {
+        let entry = |index, path: &str| {
+            let data = V2Request { method: "PUT".into(), path: path.into() }.encode_to_vec();
+            framed(ENTRY, &Entry { index, data })
+        };
+        let log =
+            [entry(4, "/1/key"), entry(5, "/0/members/8e9e/attributes"), writes(6..9)].concat();
+        assert_eq!(read(&log).last_v2_request, Some(4));
     }
 
     #[test]

@@ -251,7 +251,7 @@ impl Notes<'_> {
         if let Some(current) = &host.current {
             self.put(of("its generation"), &current.generation);
         }
-        if let Some(data) = &host.data {
+        if let Some(data) = host.data.present() {
             self.put(of("its data"), format!("of {} in {}", data.member_id, data.storage.data_dir));
         }
         if let Some(record) = &host.record {

@@ -80,7 +80,7 @@ impl Work {
             }
             work.diffs.extend(place.and_then(|place| diff(site, task, drift, place)));
             // A new member holds its election while the tools that no task needs are on their way.
-            let is_new = site.host.current.is_none() && site.host.data.is_none();
+            let is_new = site.host.current.is_none() && site.host.data.is_absent();
             let is_tool = matches!(&task.resource,
                 Resource::Binary { source: BinarySource::Release(tool), .. } if *tool != Tool::Etcd);
             let can_wait = is_tool && drift == Drift::Missing && !needed.contains(task.id.as_str());

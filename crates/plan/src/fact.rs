@@ -27,6 +27,10 @@ impl<T> Fact<T> {
         matches!(self, Self::Absent)
     }
 
+    pub fn may_exist(&self) -> bool {
+        !self.is_absent()
+    }
+
     pub fn unread(&self) -> Option<&str> {
         match self {
             Self::Unread(cause) => Some(cause),

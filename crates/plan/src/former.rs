@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::finding::{Finding, Severity};
 use crate::ids::HostId;
-use crate::observed::{Former, Observation, Sight, live};
+use crate::observed::{Former, Host, Observation, Sight, Unreachable, live};
 use crate::record::{Listed, Record};
 
 /// Each inventory host's entry. What is on a host decides; the address speaks only for a host
@@ -123,6 +123,18 @@ pub fn admit(
     listed: Listed,
     sight: Sight,
 ) -> bool {
+    let sight = match sight {
+        Sight::Seen(host) if has_lost_its_record(seen, &host) => {
+            let fault = host.record_fault.as_deref().unwrap_or("is missing");
+            let message = format!("its record {fault}, so there is no telling what to remove");
+            let hint = "list it in the inventory again and run `apply`, which rebuilds the record";
+            Sight::Unseen(Unreachable {
+                hint: hint.into(),
+                ..Unreachable::unread(message, &host.pulse)
+            })
+        }
+        sight => sight,
+    };
     let ours = sight.host().is_none_or(|host| {
         let same_cluster = host.record.as_ref().is_some_and(|own| {
             own.cluster == cluster.name && seen.record().is_none_or(|r| r.identity == own.identity)
@@ -131,4 +143,13 @@ pub fn admit(
     });
     seen.former.insert(id, Former { listed, sight: ours.then_some(sight) });
     ours
+}
+
+fn has_lost_its_record(seen: &Observation, host: &Host) -> bool {
+    let cluster = seen.record().map(|record| record.cluster_id);
+    let may_be_ours = |log| cluster.is_none_or(|cluster| cluster == Some(log));
+    host.record.is_none()
+        && host.current.is_some()
+        && host.data.present().is_none_or(|data| may_be_ours(data.cluster_id))
+        && seen.seen().all(|(_, other)| other.machine != host.machine)
 }

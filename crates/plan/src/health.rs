@@ -33,6 +33,8 @@ pub struct Problem {
 pub enum Condition {
     #[error("cannot be reached")]
     Unreachable,
+    #[error("cannot be inspected")]
+    Uninspected,
     #[error("is not running")]
     Stopped,
     #[error("is about to be stopped by systemd")]
@@ -143,7 +145,13 @@ pub fn in_doubt(expected: &[HostId], pulses: &Pulses) -> usize {
 pub fn assess(seen: &Observation) -> (Health, Vec<Problem>) {
     let expected: Vec<_> = seen.hosts.keys().cloned().collect();
     let pulses = seen.pulses();
-    let problems = problems(&expected, 0, &pulses);
+    let mut problems = problems(&expected, 0, &pulses);
+    for (id, sight) in &seen.hosts {
+        let is_unread = sight.host().is_none_or(|host| host.data.unread().is_some());
+        if is_unread && problems.iter().all(|problem| problem.member.as_ref() != Some(id)) {
+            problems.push(Problem { member: Some(id.clone()), condition: Condition::Uninspected });
+        }
+    }
     let doubtful = in_doubt(&expected, &pulses);
 
     let health = if problems.is_empty() {
@@ -154,7 +162,7 @@ pub fn assess(seen: &Observation) -> (Health, Vec<Problem>) {
         Health::Unknown
     } else if seen.seen().any(|(_, host)| host.record.is_some() && host.has_run()) {
         Health::Down
-    } else if doubtful > 0 {
+    } else if doubtful > 0 || seen.hosts.values().any(|sight| sight.host().is_none()) {
         Health::Unknown
     } else {
         return (Health::Absent, Vec::new());

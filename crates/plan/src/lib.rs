@@ -27,6 +27,7 @@ mod ownership;
 pub mod quorum;
 pub mod rebuild;
 pub mod record;
+pub mod record_repair;
 pub mod refusal;
 pub mod reset;
 pub mod scheduled;

@@ -62,6 +62,7 @@ pub fn start(inputs: Inputs, member: &str) -> Result<Plan, Refusal> {
         let site = survey.site(member)?;
         if site.host.held {
             builder.on(&site.id, Action::Release, "on request");
+            Survey::require_read_log(&site.id, site.host)?;
             if !survey.holds_data(site.host) {
                 builder.warn(format!("{} has no data; run `apply` to rejoin it", site.id));
                 return Ok(());
@@ -100,6 +101,7 @@ fn require_member(survey: &Survey, site: &Site) -> Result<(), Refusal> {
     if survey.record.is_none() {
         return Err(Refusal::NoCluster);
     }
+    Survey::require_read_log(&site.id, site.host)?;
     if survey.holds_data(site.host) && site.host.current.is_some() {
         return Ok(());
     }

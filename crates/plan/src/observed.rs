@@ -42,6 +42,8 @@ pub struct Unreachable {
     pub stage: Stage,
     pub message: String,
     pub hint: String,
+    /// Its member still has its vote if only some fact about the host could not be read.
+    pub pulse: Option<Box<Pulse>>,
 }
 
 /// How far the attempt to look at a host got.
@@ -67,7 +69,14 @@ pub struct Host {
     pub addresses: BTreeSet<IpAddr>,
     /// What the host takes its member's address to be.
     pub resolved: Vec<IpAddr>,
+    /// As the host has it or, with a `record_fault`, as it should be.
     pub record: Option<Record>,
+    /// What is wrong with the record on the host, which then has to be written again.
+    pub record_fault: Option<String>,
+    /// For each file that was there before us and that we keep, the SHA-256 of its path.
+    pub originals: BTreeSet<String>,
+    /// Where its timer saves snapshots. Asked only of a former host.
+    pub snapshot_dir: Option<String>,
     /// Tells a wiped member from one that never started.
     pub had_wal: bool,
     /// Taken out for maintenance by `stop`.
@@ -75,9 +84,9 @@ pub struct Host {
     /// The generation that the member would start with.
     pub current: Option<Current>,
     /// The write-ahead log where `current` keeps it, else where the inventory does.
-    pub data: Option<Data>,
+    pub data: Fact<Data>,
     /// A second one, where the inventory wants the first moved to.
-    pub data_at_destination: Option<Data>,
+    pub data_at_destination: Fact<Data>,
     /// The data and WAL directories of the inventory and of `current`.
     pub volumes: BTreeMap<HostPath, Volume>,
     /// The paths that the playbooks name, their ancestors, and our generations. One that is not
@@ -126,6 +135,9 @@ pub struct Volume {
     pub entries: BTreeSet<String>,
     /// Those of the entries that are etcd data directories themselves.
     pub nested_data: BTreeSet<String>,
+    /// It holds a database, or the segments of a log, where a member would keep them.
+    pub has_database: bool,
+    pub has_log: bool,
     pub free_bytes: u64,
 }
 
@@ -278,7 +290,25 @@ pub struct Controller {
 /// The latest word from each host that still answers.
 pub type Pulses = BTreeMap<HostId, Pulse>;
 
+impl Unreachable {
+    pub fn new(stage: Stage, message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { stage, message: message.into(), hint: hint.into(), pulse: None }
+    }
+
+    /// For a host on which a read has failed.
+    pub fn unread(message: String, pulse: &Pulse) -> Self {
+        let hint = "put that right on the host, and run the same command again";
+        Self { pulse: Some(Box::new(pulse.clone())), ..Self::new(Stage::Inspection, message, hint) }
+    }
+}
+
 impl Sight {
+    pub fn pulse(&self) -> Option<&Pulse> {
+        match self {
+            Self::Seen(host) => Some(&host.pulse),
+            Self::Unseen(why) => why.pulse.as_deref(),
+        }
+    }
     pub fn host(&self) -> Option<&Host> {
         match self {
             Self::Seen(host) => Some(host),
@@ -305,7 +335,8 @@ impl Observation {
 
     pub fn pulses(&self) -> Pulses {
         let cluster = self.record().and_then(|record| record.cluster_id);
-        self.seen().map(|(id, host)| (id.clone(), host.pulse.clone().within(cluster))).collect()
+        let pulses = self.sights().filter_map(|(id, sight)| Some((id, sight.pulse()?)));
+        pulses.map(|(id, pulse)| (id.clone(), pulse.clone().within(cluster))).collect()
     }
 
     /// The record that speaks for the cluster: the newest, where one that has had data outranks
@@ -324,7 +355,13 @@ impl Observation {
 
 impl Host {
     pub fn has_run(&self) -> bool {
-        self.had_wal || self.data.is_some()
+        self.had_wal || self.data.may_exist()
+    }
+
+    /// Where its data is, or would be if its log could be read.
+    pub fn storage(&self) -> Option<Storage> {
+        let configured = || self.current.as_ref()?.flags.storage();
+        self.data.present().map(|data| data.storage.clone()).or_else(configured)
     }
 
     /// The version that runs, or else would start.

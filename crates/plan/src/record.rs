@@ -41,10 +41,22 @@ pub struct Record {
     pub accounts: Option<Accounts>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub adopted: Option<Adopted>,
+    /// The last restore that got to its end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restored: Option<Restored>,
     /// The `slot` of this host's own entry in `members`.
     pub slot: String,
     /// In the order of creation.
     pub owned: Vec<Owned>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Restored {
+    /// Of the snapshot.
+    pub sha256: String,
+    /// The cluster that it made, and the revision at which that began.
+    pub cluster_id: ClusterId,
+    pub revision: i64,
 }
 
 /// What lasts of a cluster's having been built by something else.
@@ -236,7 +248,9 @@ pub enum Key<'a> {
 
 impl Record {
     pub fn parse(text: &str) -> Result<Self, StoredError> {
-        stored::parse(text, ADOPTED_FORMAT)
+        let record: Self = stored::parse(text, ADOPTED_FORMAT)?;
+        check_routes(&record.members)?;
+        Ok(record)
     }
 
     /// Whether writing `other` over this one would tell a later run nothing new. Of a route only
@@ -371,6 +385,17 @@ impl Thing {
             Self::Command { id, undo: None } => format!("forget that {id} has run"),
         }
     }
+}
+
+/// A route comes from a host or a file and goes to SSH, so it has to be one that an inventory
+/// could have given.
+pub fn check_routes(members: &[Listed]) -> Result<(), StoredError> {
+    members.iter().try_for_each(|Listed { name, route, .. }| {
+        match route.over(&Ssh::default()).invalid_key() {
+            Some(key) => Err(StoredError::Damaged(format!("the ssh.{key} of {name} is not valid"))),
+            None => Ok(()),
+        }
+    })
 }
 
 /// The order of undoing: last made first, then folders from the inside out, then accounts.

@@ -20,6 +20,14 @@ pub enum Refusal {
     PortBlocked { host: HostId, cause: String },
     #[error("etcd's users and roles cannot be read: {0}")]
     UsersUnread(String),
+    #[error("there is no telling whose data {host} has: {cause}")]
+    LogUnread { host: HostId, cause: String },
+    #[error("the log of {host}, which may be the newest, cannot be used: {cause}")]
+    SurvivorUnread { host: HostId, cause: String },
+    #[error(
+        "this snapshot has been restored already, and restoring it again would undo what was written since"
+    )]
+    AlreadyRestored,
     #[error("{0} and {1} are the same machine")]
     DuplicateHost(HostId, HostId),
     #[error("{0} and {1} hold the data of the same member")]
@@ -87,6 +95,9 @@ impl Refusal {
             }
             Self::PortBlocked { .. } => "client-port-blocked",
             Self::UsersUnread(_) => "etcd",
+            Self::AlreadyRestored => "already-restored",
+            Self::LogUnread { .. } => "host-unusable",
+            Self::SurvivorUnread { .. } => "unsafe-change",
             Self::DuplicateHost(..) | Self::DuplicateData(..) => "duplicate-host",
             Self::OtherName { .. } => "name-mismatch",
             Self::TwoClusters(..) => "cluster-id-mismatch",
@@ -135,6 +146,16 @@ impl Refusal {
     format!("let {host} call its own client port; `doctor` names the firewall and the rule")
 }
 Self::UsersUnread(_) => "run this again; if that does not help, run `doctor`".into(),
+Self::LogUnread { host, .. } => format!(
+    "check the disk of {host}, and run this again; if the log is damaged for good, \
+                 `doctor` says how that member gets a fresh copy"
+),
+Self::SurvivorUnread { host, .. } => format!(
+    "check the disk of {host}, and run this again; to lose the writes that only it \
+                 has, pass --give-up {host}, or --from with another member's name"
+),
+Self::AlreadyRestored => "if you are repeating a run that was cut short, there is nothing left to \
+                 do; to go back to the snapshot on purpose, pass --waive already-restored".into(),
 Self::DuplicateHost(..) => "give each member a host of its own".into(),
             Self::DuplicateData(..) => {
                 "stop etcd on the copy and move its `member` folder away, then apply again".into()

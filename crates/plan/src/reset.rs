@@ -137,7 +137,13 @@ fn wipe(record: &Record) -> Action {
 /// newest, so everyone's is saved.
 fn last_snapshot(survey: &Survey, builder: &mut Builder) {
     let ours = || survey.seen.seen().filter(|(_, host)| host.record.is_some());
-    let holders = || ours().filter_map(|(id, host)| Some((id, host, host.data.as_ref()?)));
+    let holders = || ours().filter_map(|(id, host)| Some((id, host, host.data.present()?)));
+    for (id, host) in ours().filter(|(_, host)| host.data.unread().is_some()) {
+        if let Some(storage) = host.storage() {
+            let action = Action::LastSnapshot { database: storage.snap().join("db") };
+            builder.alone(Some(id), action, "a last copy, on this machine");
+        }
+    }
     for (id, _, data) in holders() {
         let mut peers = holders().filter(|(.., other)| other.cluster_id == data.cluster_id);
         if peers

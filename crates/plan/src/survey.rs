@@ -185,6 +185,14 @@ impl<'a> Survey<'a> {
         Ok(())
     }
 
+    /// A log that cannot be read is neither this cluster's, nor another's, nor missing.
+    pub fn require_read_log(id: &HostId, host: &Host) -> Result<(), Refusal> {
+        match host.data.unread().or(host.data_at_destination.unread()) {
+            Some(cause) => Err(Refusal::LogUnread { host: id.clone(), cause: cause.into() }),
+            None => Ok(()),
+        }
+    }
+
     /// Refuses while work is half done, unless it is the work that the caller continues.
     pub fn require_settled(&self, continues: impl Fn(&Intent) -> bool) -> Result<(), Refusal> {
         match self.intent().filter(|intent| !continues(intent)).map(Intent::describe) {
@@ -214,7 +222,7 @@ impl<'a> Survey<'a> {
 
     /// An unmounted volume is neither a wiped member nor a clean host.
     pub fn require_mounted(&self, id: &HostId, host: &Host) -> Result<(), Refusal> {
-        let lost = host.had_wal && host.data.is_none();
+        let lost = host.had_wal && host.data.is_absent();
         for (dir, volume) in
             host.volumes.iter().filter(|_| !self.terms.waive.contains("data-unmounted"))
         {
@@ -248,7 +256,7 @@ impl<'a> Survey<'a> {
 
     /// Whether the host has data, and of this cluster.
     pub fn holds_data(&self, host: &Host) -> bool {
-        host.data.as_ref().is_some_and(|data| Some(data.cluster_id) == self.cluster_id())
+        host.data.present().is_some_and(|data| Some(data.cluster_id) == self.cluster_id())
     }
 
     /// The former hosts that still have data of this cluster.
@@ -308,6 +316,7 @@ impl<'a> Survey<'a> {
             clients: BTreeMap::new(),
             accounts: None,
             adopted: None,
+            restored: None,
             slot: String::new(),
             owned: Vec::new(),
         })

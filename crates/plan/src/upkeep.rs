@@ -76,7 +76,7 @@ pub fn rehearse(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusa
     let storage = site
         .host
         .data
-        .as_ref()
+        .present()
         .map_or_else(|| Storage::of(site.member), |data| data.storage.clone());
     let mut builder = survey.builder();
     builder.on(

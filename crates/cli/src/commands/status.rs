@@ -121,12 +121,15 @@ async fn describe(session: &Session) -> Document {
         };
         match sight {
             Sight::Unseen(why) => format!("{problem}: {}", why.message),
+            Sight::Seen(host) if host.data.unread().is_some() => {
+                format!("{problem}: {}", host.data.unread().unwrap_or_default())
+            }
             Sight::Seen(host) if host.held => format!("{id} is held; `start {id}` brings it back"),
             Sight::Seen(host) => match host.certificates.as_ref().and_then(|all| all.expiry()) {
                 Some(end) if end <= host.clock => {
                     format!("{id}'s certificates have expired; `apply` renews them")
                 }
-                _ if host.had_wal && host.data.is_none() => format!("{id} has lost its data"),
+                _ if host.had_wal && host.data.is_absent() => format!("{id} has lost its data"),
                 _ => problem.to_string(),
             },
         }

@@ -62,6 +62,13 @@ impl Session {
         // A missing file is a fact, and not a failure.
         script.call("see_wanted; true", &[]);
         let facts = node.read(&script).await.map_err(|failure| failure.message)?;
-        Ok(scene::interpret(&facts, catalogue))
+        let mut scene = scene::interpret(&facts, catalogue);
+        let host = self.seen.hosts.get(&node.id).and_then(|sight| sight.host());
+        if let Some(rebuilt) =
+            host.filter(|host| host.record_fault.is_some()).and_then(|host| host.record.clone())
+        {
+            scene.records.insert(etcd.service.to_string(), Some(rebuilt));
+        }
+        Ok(scene)
     }
 }

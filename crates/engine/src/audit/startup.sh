@@ -37,7 +37,8 @@ see_startup_files() {
     for file; do
         case $file in *~ | *.bak | *.orig | *.dpkg-* | *.rpm*) continue ;; esac
         [ -f "$file" ] || continue
-        emit_file startup "$home" "$file"
+        # A home on NFS may be closed to root.
+        [ ! -r "$file" ] || emit_file startup "$home" "$file"
         files=$files$file$nl
     done
     want "$files"

@@ -74,7 +74,7 @@ fn host(host: &Host) -> Value {
         "record": record,
         "had_wal": host.had_wal,
         "held": host.held,
-        "data": host.data.as_ref().map(|it| json!({"member_id": it.member_id, "cluster_id": it.cluster_id})),
+        "data": host.data.present().map(|it| json!({"member_id": it.member_id, "cluster_id": it.cluster_id})),
         "volumes": volumes.collect::<Vec<_>>(),
         "flags": flags.collect::<Map<_, _>>(),
         "certificates": host.certificates.as_ref().map(|all| format!("{all:?}")),

@@ -101,7 +101,14 @@ impl Task<'_> {
         let mut script = self.script();
         script.call("rm -f --", &[&layout::current(self.cluster())]);
         self.delete_data(&mut script)?;
-        self.remove(script, things).await
+        self.remove(script, things).await?;
+        if let Some(dir) = self.seen().and_then(|host| host.snapshot_dir.as_ref()) {
+            let id = &self.node()?.id;
+            self.note(&format!(
+                "the snapshots in {dir} on {id} are kept; delete them when you are sure"
+            ));
+        }
+        Ok(())
     }
 
     pub(super) async fn remove(self, mut script: Script, things: &[Thing]) -> Result<(), Failure> {

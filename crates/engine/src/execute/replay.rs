@@ -25,7 +25,7 @@ impl Task<'_> {
     /// A member starts from its newest raft snapshot, and replays the entries after it.
     pub(super) async fn spare_the_restarting_member(self) -> Result<(), Failure> {
         let node = self.node()?;
-        let Some(data) = self.seen().and_then(|host| host.data.as_ref()) else { return Ok(()) };
+        let Some(data) = self.seen().and_then(|host| host.data.present()) else { return Ok(()) };
         let script = || Script::reading(self.cluster(), &[LIBRARY]);
         let wal = node.read(script().call("see_v2_entries", &[&data.storage.wal])).await?;
         if wal.one::<0>("v2-entries").is_none() {

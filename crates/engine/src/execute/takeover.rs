@@ -96,7 +96,7 @@ impl Task<'_> {
     }
 
     fn data_folders(self) -> Vec<provision_inventory::HostPath> {
-        let storage = self.seen().and_then(|host| host.data.as_ref()).map(|data| &data.storage);
+        let storage = self.seen().and_then(|host| host.data.present()).map(|data| &data.storage);
         storage.into_iter().flat_map(Storage::folders).collect()
     }
 

@@ -62,7 +62,7 @@ async fn sample(node: &Node, target: &Target, wish: Import<'_>) -> Result<Draft,
 
     let mut script = Script::unbound(&[PULSE]);
     script.set("unit", format!("{service}.service"));
-    let pulse = node.pulse_from(&node.read(script.call("see_service", &[])).await?).await;
+    let pulse = node.pulse_from(&node.read(script.call("see_service", &[])).await?).await?;
     let Some(report) = pulse.report().filter(|report| !report.members.is_empty()) else {
         let why = ailment(Some(&pulse)).map_or("lists no members".into(), |it| it.to_string());
         return Err(refuse(predecessor.obstacle().unwrap_or(Obstacle {

@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2013 # The lists hold paths without spaces.
+# shellcheck shell=sh disable=SC2013,SC2154 # The lists hold paths without spaces, and look sets seen.
 # Reads an etcd that something else installed, and changes nothing.
 
 unit_dirs='/etc/systemd/system /usr/local/lib/systemd/system /usr/lib/systemd/system'
@@ -9,10 +9,15 @@ see_etcds() {
         process=/proc/$pid
         # shellcheck disable=SC3013 # Every sh on Linux has -ef.
         if [ "$process/root" -ef / ]; then root=shared; else root=own; fi
-        emit etcd "$(cat "$process/cgroup")" "$root" "$(stat -c %u:%g "$process")" \
-            "$(readlink "$process/exe")" "$(readlink "$process/cwd")" \
-            "$(tr '\000' '\n' <"$process/cmdline")" \
-            "$(tr '\000' '\n' <"$process/environ" | grep -aE '^(ETCD_|PROVISION_GENERATION=)')"
+        if groups=$(cat "$process/cgroup") && owner=$(stat -c %u:%g "$process") &&
+            program=$(readlink "$process/exe") && cwd=$(readlink "$process/cwd") &&
+            arguments=$(tr '\000' '\n' <"$process/cmdline") &&
+            environment=$(tr '\000' '\n' <"$process/environ"); then
+            emit etcd "$groups" "$root" "$owner" "$program" "$cwd" "$arguments" \
+                "$(printf '%s\n' "$environment" | grep -aE '^(ETCD_|PROVISION_GENERATION=)')"
+        elif [ -e "$process/exe" ]; then
+            emit unread "$process" ''
+        fi
     done
     emit pods "$(grep -lsE '^[ -]*(component|name): etcd$' /etc/kubernetes/manifests/*.y*ml)"
 }
@@ -33,7 +38,8 @@ unpackaged() {
 
 # The argument is a unit.
 see_wrapper() {
-    shown=$(systemctl show -p ExecStart -- "$1")
+    look "the unit $1" systemctl show -p ExecStart -- "$1"
+    shown=$seen
     program=${shown#*'path='}
     program=${program%% *}
     [ ! -f "$program" ] || [ "$(head -c 2 -- "$program")" != '#!' ] || shown="$shown $(cat -- "$program")"
@@ -42,8 +48,9 @@ see_wrapper() {
 
 # Arguments: the unit, and the program that runs in it.
 see_unit() {
-    shown=$(systemctl show -p UnitFileState -p FragmentPath -p DropInPaths -p EnvironmentFiles \
-        -p EnvironmentFile -p RequiredBy -p BoundBy -p ConsistsOf -- "$1")
+    look "the unit $1" systemctl show -p UnitFileState -p FragmentPath -p DropInPaths \
+        -p EnvironmentFiles -p EnvironmentFile -p RequiredBy -p BoundBy -p ConsistsOf -- "$1"
+    shown=$seen
     emit unit "$shown" "$(systemctl cat -- "$1")" "$(package_of "$2")"
     for dir in $unit_dirs; do
         unpackaged file "$dir/$1"
@@ -72,8 +79,8 @@ see_timers() {
             *etcd*) ;;
             *) grep -qsE '^ExecStart=(/[^ ]*/(ba)?sh +)?[^ ]*etcd[^/ ]*( |$)' "${timer%.timer}.service" || continue ;;
             esac
-            emit timer "${timer##*/}" "$(systemctl show -p UnitFileState -p ActiveState -- "${timer##*/}")" \
-                "$(sed -n 's/^OnCalendar *= *//p' "$timer")"
+            look "the unit ${timer##*/}" systemctl show -p UnitFileState -p ActiveState -- "${timer##*/}"
+            emit timer "${timer##*/}" "$seen" "$(sed -n 's/^OnCalendar *= *//p' "$timer")"
             unpackaged timer-file "$timer"
             unpackaged timer-file "${timer%.timer}.service"
         done
@@ -83,7 +90,9 @@ see_timers() {
 # The keys of the v2 API are under /1 in the store that a raft snapshot holds.
 see_v2_store() {
     for newest in "$1"/*.snap; do :; done
-    if grep -qsaF '"Path":"/1/' -- "$newest"; then emit v2; fi
+    [ -e "$newest" ] || return 0
+    look "$newest" allowing 1 grep -alF '"Path":"/1/' -- "$newest"
+    [ -z "$seen" ] || emit v2
 }
 
 # The arguments are folders. Keys are only looked for: of each, a file's name is all that is sent.

@@ -214,7 +214,8 @@ async fn question(client: &Client, predecessor: &mut Predecessor, root: bool) {
     let (version, auth) = tokio::join!(client.get("/version"), client.auth_enabled());
     predecessor.estate.version =
         json(version).and_then(|page| page.get("etcdserver")?.as_str()?.parse::<Version>().ok());
-    predecessor.locks_us_out = !root && auth.unwrap_or(false);
+    predecessor.locks_us_out = !root && auth == Ok(true);
+    predecessor.auth_unread = auth.err().filter(|_| !root).map(|error| error.message);
     // Later releases have no v2 API, and run on with the variable that asks for it.
     let has_v2 = predecessor.estate.version.is_none_or(|it| it.minor_line() < Line::V3_6);
     // Its store is newer than its last raft snapshot.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use provision_inventory::{Cluster, HostPath, Member};
+use provision_plan::fact::Fact;
 use provision_plan::flags::{Flags, Storage};
 use provision_plan::ids::{ClusterId, MemberId};
 use provision_plan::observed::{
@@ -13,7 +14,7 @@ use provision_plan::stored::StoredError;
 use provision_spec::Arch;
 
 use super::{certificates, system};
-use crate::script::{Facts, property};
+use crate::script::{Facts, cannot_read, property};
 
 pub(crate) fn interpret(
     cluster: &Cluster,
@@ -21,29 +22,29 @@ pub(crate) fn interpret(
     facts: &Facts,
     pulse: Pulse,
 ) -> Result<Host, Unreachable> {
-    let unusable = |message: String, hint: &str| Unreachable {
-        stage: Stage::Inspection,
-        message,
-        hint: hint.into(),
-    };
-    let [machine, uname, clock] = facts.one("system").unwrap_or_default();
+    let unusable = |message: String, hint: &str| Unreachable::new(Stage::Inspection, message, hint);
+    if let Some(unread) = facts.unread() {
+        return Err(Unreachable::unread(unread, &pulse));
+    }
+    let garbled =
+        |what: &str| Unreachable::unread(cannot_read(what, "the answer makes no sense"), &pulse);
+    let told = |kind| facts.one(kind).map(|[value]| value).filter(|value| !value.is_empty());
+    let uname = told("architecture").ok_or_else(|| garbled("its architecture"))?;
     let arch = Arch::from_uname(uname).ok_or_else(|| {
         unusable(format!("etcd has no release for its architecture, {uname}"), "use another host")
     })?;
-    let clock = clock
-        .parse()
-        .map_err(|_| unusable("it did not tell the time".into(), "install coreutils"))?;
-    let record = facts.file("record").map(Record::parse).transpose().map_err(|error| {
-        let hint = match error {
-            StoredError::Newer { .. } => {
-                "use the release of etcdctl-provision that wrote it, or a later one"
-            }
-            StoredError::Damaged(_) => {
-                "restore that file from a backup of the host, or reinstall the host"
-            }
-        };
-        unusable(format!("{}/record.json {error}", cluster.config_dir()), hint)
-    })?;
+    let clock =
+        told("clock").and_then(|clock| clock.parse().ok()).ok_or_else(|| garbled("its clock"))?;
+    let machine = told("machine").ok_or_else(|| garbled("its boot ID"))?;
+    let fib_trie = told("ipv4").ok_or_else(|| garbled("its addresses"))?;
+    let (record, record_fault) = match facts.file("record").map(Record::parse).transpose() {
+        Ok(record) => (record, None),
+        Err(fault @ StoredError::Damaged(_)) => (None, Some(fault.to_string())),
+        Err(newer @ StoredError::Newer { .. }) => {
+            let hint = "use the release of etcdctl-provision that wrote it, or a later one";
+            return Err(unusable(format!("{}/record.json {newer}", cluster.config_dir()), hint));
+        }
+    };
 
     let trust = certificates::authorities(facts.file("trust").unwrap_or_default());
     let recorded = record.iter().flat_map(|record| &record.authorities);
@@ -56,19 +57,30 @@ pub(crate) fn interpret(
         trust,
     });
 
-    let at_current = current.as_ref().and_then(|it| data(facts, "current", it.flags.storage()?));
-    let at_wanted = member.and_then(|member| data(facts, "wanted", Storage::of(member)));
-    let (data, data_at_destination) = match at_current {
-        Some(data) => {
-            let other = at_wanted.filter(|other| other.storage.wal != data.storage.wal);
-            (Some(data), other)
-        }
-        None => (at_wanted, None),
-    };
+    let configured = current.as_ref().and_then(|current| current.flags.storage());
+    // The script has read the flags too, to know where to look.
+    if configured.as_ref().is_some_and(|storage| told("storage") != Some(storage.data_dir.as_str()))
+    {
+        return Err(garbled(&format!("{}/current/flags", cluster.config_dir())));
+    }
+    let wanted = member.map(Storage::of);
+    let stays = configured.as_ref().map(|storage| &storage.wal)
+        == wanted.as_ref().map(|storage| &storage.wal);
+    let (data, data_at_destination) =
+        match (data(facts, "current", configured), data(facts, "wanted", wanted)) {
+            (Fact::Absent, at_wanted) => (at_wanted, Fact::Absent),
+            (data, _) if stays => (data, Fact::Absent),
+            both => both,
+        };
+
     let marked = |name| facts.all("mark").any(|[mark]| mark == name);
     let pairs = |kind| facts.all(kind).map(|[key, value]| (key.to_owned(), value.to_owned()));
-    let paths = paths(facts);
-    let [fib_trie] = facts.one("ipv4").unwrap_or_default();
+    let paths = paths(facts).ok_or_else(|| garbled("the state of a file"))?;
+    if let Some([name, _]) =
+        facts.all("unit").find(|[_, shown]| property(shown, "ActiveState").is_empty())
+    {
+        return Err(garbled(&format!("the state of {name}")));
+    }
 
     Ok(Host {
         machine: machine.to_owned(),
@@ -81,7 +93,10 @@ pub(crate) fn interpret(
             .unwrap_or_default(),
         had_wal: marked("had-wal"),
         held: marked("hold"),
-        volumes: volumes(facts),
+        volumes: volumes(facts).ok_or_else(|| garbled("its mounts and free space"))?,
+        originals: facts.all("original").map(|[name]| name.to_owned()).collect(),
+        snapshot_dir: told("backup-dir").map(Into::into),
+        record_fault,
         installed: facts.all("installed").map(|[folder]| folder.to_owned()).collect(),
         users: pairs("user")
             .filter(|(_, entry)| !entry.is_empty())
@@ -92,7 +107,7 @@ pub(crate) fn interpret(
             .all("sysctl")
             .map(|[key, _, value]| (key.into(), value.trim().into()))
             .collect(),
-        commands: pairs("command").collect(),
+        commands: facts.all("command").map(|[id, _, sum]| (id.into(), sum.trim().into())).collect(),
         certificates: certificates::on_host(cluster, facts, &paths, &known),
         record,
         current,
@@ -104,20 +119,27 @@ pub(crate) fn interpret(
     })
 }
 
-/// A log that cannot be read is still data, and belongs to no cluster.
-fn data(facts: &Facts, place: &str, storage: Storage) -> Option<Data> {
-    let [_, dump] = facts.all("wal").find(|[found, _]| *found == place)?;
-    let head = hex::decode(dump.split_whitespace().collect::<String>()).unwrap_or_default();
-    let owner = provision_etcd::wal::owner(&head).unwrap_or_default();
-    Some(Data {
-        storage,
-        member_id: MemberId(owner.member_id),
-        cluster_id: ClusterId(owner.cluster_id),
-    })
+fn data(facts: &Facts, place: &str, storage: Option<Storage>) -> Fact<Data> {
+    let at_place = |kind| facts.all(kind).find(|[found, _, _]| *found == place);
+    if let Some([_, segment, complaint]) = at_place("wal-unread") {
+        return Fact::Unread(cannot_read(segment, complaint));
+    }
+    let Some(([_, segment, dump], storage)) = at_place("wal").zip(storage) else {
+        return Fact::Absent;
+    };
+    let head = hex::decode(dump.split_whitespace().collect::<String>()).ok();
+    match head.and_then(|head| provision_etcd::wal::owner(&head)) {
+        Some(owner) if owner.member_id != 0 && owner.cluster_id != 0 => Fact::Present(Data {
+            storage,
+            member_id: MemberId(owner.member_id),
+            cluster_id: ClusterId(owner.cluster_id),
+        }),
+        _ => Fact::Unread(format!("{segment} does not begin as a log does")),
+    }
 }
 
 fn unit(shown: &str) -> Option<UnitState> {
-    let active = !matches!(property(shown, "ActiveState"), "inactive" | "failed" | "");
+    let active = !matches!(property(shown, "ActiveState"), "inactive" | "failed");
     let fragment = property(shown, "FragmentPath");
     (active || !fragment.is_empty()).then(|| UnitState {
         fragment: fragment.to_owned(),
@@ -127,15 +149,18 @@ fn unit(shown: &str) -> Option<UnitState> {
     })
 }
 
-fn paths(facts: &Facts) -> BTreeMap<HostPath, PathState> {
+fn paths(facts: &Facts) -> Option<BTreeMap<HostPath, PathState>> {
     let about = |kind, path: &str| {
         facts.all(kind).find(|[it, _]| *it == path).map(|[_, value]| value.to_owned())
     };
-    let states = facts.all("stat").filter_map(|[path, kind, owner, group, mode, uid, gid]| {
+    // A stray file among the generations may have a name that is no path of ours.
+    let named = facts.all::<7>("stat").filter(|[path, ..]| path.parse::<HostPath>().is_ok());
+    let states = named.map(|[path, kind, owner, group, mode, uid, gid]| {
         let kind = match kind {
             "directory" => PathKind::Directory,
-            "symbolic link" => PathKind::Link(about("link", path).unwrap_or_default()),
+            "symbolic link" => PathKind::Link(about("link", path)?),
             "regular file" | "regular empty file" => PathKind::File {
+                // None is taken of a certificate, or of a file where a link is wanted.
                 sha256: about("sum", path).unwrap_or_default(),
                 installed_sha256: about("installed-sum", path),
                 content: about("content", path),
@@ -150,13 +175,14 @@ fn paths(facts: &Facts) -> BTreeMap<HostPath, PathState> {
     states.collect()
 }
 
-fn volumes(facts: &Facts) -> BTreeMap<HostPath, Volume> {
-    let [mounted, fstab] = facts.one("mounts").unwrap_or_default();
-    let volumes = facts.all("volume").filter_map(|[dir, real, blocks, inode]| {
+fn volumes(facts: &Facts) -> Option<BTreeMap<HostPath, Volume>> {
+    let [mounted] = facts.one("mounts").filter(|[mounted]| !mounted.is_empty())?;
+    let fstab = &facts.file("fstab").map(system::planned_mounts).unwrap_or_default();
+    let volumes = facts.all("volume").map(|[dir, real, blocks, inode, holds]| {
         let entries = || facts.all("entry").filter(|[parent, _, _]| *parent == dir);
         let mount = system::mount_of(real, mounted).unwrap_or("/");
         let due = system::mount_of(real, fstab).map(|due| due.trim_end_matches('/'));
-        let numbers = blocks.split(' ').map(|number| number.parse().unwrap_or(0));
+        let (count, size) = blocks.split_once(' ')?;
         let volume = Volume {
             unmounted: due.filter(|due| due.len() > mount.len()).map(Into::into),
             mount: mount.to_owned(),
@@ -166,7 +192,9 @@ fn volumes(facts: &Facts) -> BTreeMap<HostPath, Volume> {
                 .filter(|[.., nested]| *nested == "yes")
                 .map(|[_, name, _]| name.into())
                 .collect(),
-            free_bytes: numbers.fold(1, u64::saturating_mul),
+            has_database: holds.contains("database"),
+            has_log: holds.contains("log"),
+            free_bytes: count.parse::<u64>().ok()?.saturating_mul(size.parse().ok()?),
         };
         Some((dir.parse().ok()?, volume))
     });

@@ -19,10 +19,10 @@ pub(crate) fn script(cluster: &Cluster, member: Option<&Member>) -> Result<Scrip
     script.call("see_system", &[]).call("see_installation", &[]).call("pulse", &[]);
     match member {
         Some(member) => ask_about(&mut script, cluster, member)?,
-        None => _ = script.call("see_current_storage", &[&"", &""]),
+        None => _ = script.call("see_current_storage", &[&"", &""]).call("see_backup_dir", &[]),
     }
-    // A missing file is a fact, and not a failure.
-    script.call("true", &[]);
+    // What is missing or cannot be read is among the facts, and does not fail the script.
+    script.call("see_searched; true", &[]);
     Ok(script)
 }
 

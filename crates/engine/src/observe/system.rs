@@ -21,6 +21,12 @@ pub(super) fn resolved(answer: &str) -> Vec<IpAddr> {
     found.collect::<BTreeSet<_>>().into_iter().collect()
 }
 
+/// The mount points in `/etc/fstab`, one a line.
+pub(super) fn planned_mounts(fstab: &str) -> String {
+    let entries = fstab.lines().map(str::trim_start).filter(|line| !line.starts_with('#'));
+    entries.filter_map(|line| line.split_whitespace().nth(1)).collect::<Vec<_>>().join("\n")
+}
+
 /// The deepest of the mount points, one a line, that `dir` is at or under.
 pub(super) fn mount_of<'a>(dir: &str, mounts: &'a str) -> Option<&'a str> {
     let above = |mount: &&str| mount.starts_with('/') && Path::new(dir).starts_with(mount);
@@ -40,6 +46,13 @@ mod tests {
                   20010db8000000000000000000000007 02 40 00 80 eth0\n";
         let found: Vec<_> = addresses(v4, v6).iter().map(ToString::to_string).collect();
         assert_eq!(found, ["192.0.2.7", "2001:db8::7"]);
+    }
+
+    #[test]
+    fn fstab_is_read_past_comments_tabs_and_windows_line_ends() {
+        let fstab =
+            "# /dev/a /old ext4\n\n  UUID=1\t/var/lib/etcd\text4 defaults 0 2\r\n/swap none swap\n";
+        assert_eq!(planned_mounts(fstab), "/var/lib/etcd\nnone");
     }
 
     #[test]

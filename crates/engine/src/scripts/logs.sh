@@ -1,10 +1,22 @@
-# shellcheck shell=sh
+# shellcheck shell=sh disable=SC2154 # look sets seen.
 # Reads a member's write-ahead log, in pieces because most of a segment is empty.
 
 # Arguments: the WAL's folder and the database.
 see_log() {
     for segment in "$1"/*.wal; do :; done
-    emit log "$segment" "$(stat -c %s -- "$2")"
+    look "$2" stat -c %s -- "$2" && emit log "$segment" "$seen"
+    true
+}
+
+# Whether a segment has anything but zeros from the piece $3 of the size $2 on.
+see_rest() {
+    # The last byte is dd's word that it has read to the end.
+    count=$({ dd "if=$1" "bs=$2" "skip=$3" status=none && printf x; } | tr -d '\000' | wc -c)
+    case $count in
+    0) emit unread "$1" '' ;;
+    1) ;;
+    *) emit more ;;
+    esac
 }
 
 # Arguments: a segment, the size of a piece, and which piece.

@@ -1,22 +1,35 @@
-# shellcheck shell=sh disable=SC2154 # The caller sets config and unit.
+# shellcheck shell=sh disable=SC2154 # The caller sets config and unit, and look sets seen.
 # The state of the member's process, and what it takes to call its API.
 
 see_service() {
-    # The last two are for see_unit, as each call of systemctl is dear.
-    service=$(systemctl show -p MainPID -p ActiveState -p Job -p FragmentPath -p UnitFileState -- "$unit") || exit
+    # A process may end between the two looks, and systemd may then have another.
+    for attempt in first second last; do
+        # The last two are for see_unit, as each call of systemctl is dear.
+        look "the state of $unit" systemctl show -p MainPID -p ActiveState -p Job -p FragmentPath \
+            -p UnitFileState -- "$unit" || return 0
+        service=$seen
+        pid=${service#*MainPID=}
+        pid=${pid%%[!0-9]*}
+        [ "${pid:-0}" != 0 ] || break
+        if arguments=$(tr '\000' '\n' <"/proc/$pid/cmdline") &&
+            generation=$(allowing 1 grep -aow 'PROVISION_GENERATION=[0-9a-f]*' "/proc/$pid/environ"); then
+            emit process "$arguments" "$generation"
+            break
+        fi
+        [ "$attempt" != last ] || emit unread "the command line and environment in /proc/$pid" ''
+    done
     emit service "$service"
-    pid=${service#*MainPID=}
-    pid=${pid%%[!0-9]*}
-    if [ "${pid:-0}" != 0 ]; then
-        emit process \
-            "$(tr '\000' '\n' <"/proc/$pid/cmdline")" \
-            "$(grep -aow 'PROVISION_GENERATION=[0-9a-f]*' "/proc/$pid/environ")"
-    fi
 }
 
 pulse() {
-    # Without a record, a unit of this name is somebody else's, and only an adoption asks after it.
-    [ -f "$config/record.json" ] || [ "${1:-}" = adopting ] || return 0
+    # Without a sign of us, a unit of this name is somebody else's, and only an adoption asks after it.
+    if [ ! -f "$config/record.json" ] && [ ! -L "$config/current" ] && [ "${1:-}" != adopting ]; then
+        case $(ls -ld -- "$config/record.json" 2>&1) in
+        *': No such file or directory') emit no-service ;;
+        *) unread "$config/record.json" cat -- "$config/record.json" ;;
+        esac
+        return 0
+    fi
     see_service
     promise_file flags "$config/current/flags"
     promise_file trust "$config/current/ca.pem"

@@ -193,7 +193,7 @@ async fn probe<'a>(
     let node = Node::new(HostId::from(&member.name), dial(dialer, member).await?);
     let mut script = Script::reading(cluster, &[PULSE]);
     script.call("pulse", &[]).call(r#"emit_file record "$config/record.json""#, &[]);
-    let facts = node.read(&script).await?;
+    let facts = node.read_partly(&script).await?;
 
     let name = &member.name;
     let record = facts.file("record").and_then(|text| Record::parse(text).ok());
@@ -205,7 +205,7 @@ async fn probe<'a>(
     let url = own_url(&Flags::parse(command_line.lines())).ok_or_else(|| {
         Failure::failed("member-down", format!("{name} is not running"), "run `doctor`")
     })?;
-    let ailment = ailment(Some(&node.pulse_from(&facts).await)).map(|it| it.to_string());
+    let ailment = ailment(Some(&node.pulse_from(&facts).await?)).map(|it| it.to_string());
     Ok(Found { member, node, url, ailment })
 }
 

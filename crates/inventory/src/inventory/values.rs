@@ -10,7 +10,7 @@ use schemars::{Schema, json_schema};
 use crate::input::{LocalPath, Scalar, has_url_credentials};
 use crate::name::is_made_of;
 use crate::time_units::{DAY, TIME_UNITS};
-use crate::{Address, HostKeys};
+use crate::{Address, HostKeys, Ssh};
 
 impl Scalar for Version {
     const WHAT: &str = "an exact etcd version from 3.4 to 3.7";
@@ -214,6 +214,22 @@ impl Scalar for Jump {
                 && port.is_none_or(|port| NonZeroU16::read(port).is_some())
         };
         text.split(',').all(is_hop).then(|| Self(text.to_owned()))
+    }
+}
+
+impl Ssh {
+    /// The first of the values for a login that an inventory could not have.
+    pub fn invalid_key(&self) -> Option<&'static str> {
+        fn fits<T: Scalar>(value: Option<&String>) -> bool {
+            value.is_none_or(|text| T::read(text).is_some())
+        }
+        let keys = [
+            ("host", fits::<SshHost>(self.host.as_ref())),
+            ("user", fits::<Login>(self.user.as_ref())),
+            ("jump", fits::<Jump>(self.jump.as_ref())),
+            ("host_key", fits::<HostKey>(self.host_key.as_ref())),
+        ];
+        keys.into_iter().find(|(_, fits)| !fits).map(|(key, _)| key)
     }
 }
 

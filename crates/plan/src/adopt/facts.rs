@@ -46,6 +46,8 @@ pub struct Predecessor {
     pub holds_v2_data: bool,
     /// Authentication is on, and it does not take us for root.
     pub locks_us_out: bool,
+    /// Why there is no telling whether it does.
+    pub auth_unread: Option<String>,
     /// `None` unless it has certificate files for both ports.
     pub pki: Option<Pki>,
 }

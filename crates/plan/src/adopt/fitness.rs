@@ -84,7 +84,7 @@ fn against_the_place(survey: &Survey, site: &Site, old: &Predecessor) -> Option<
         return Some(Obstacle::new(format!("has its WAL in {}", has.wal), hint));
     }
     let report = site.host.pulse.report()?;
-    if site.host.data.as_ref().is_none_or(|data| data.member_id != report.member_id) {
+    if site.host.data.present().is_none_or(|data| data.member_id != report.member_id) {
         let hint = "check what is mounted there, and that the unit has no private view of it";
         return Some(Obstacle::new(format!("has no log of its own in {}", has.wal), hint));
     }

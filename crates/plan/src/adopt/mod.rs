@@ -41,6 +41,7 @@ pub fn is_taken(host: &Host) -> bool {
 pub(crate) fn plan(inputs: Inputs) -> Result<Plan, Refusal> {
     let survey = &Survey::new(inputs)?;
     survey.require_sight(inputs.seen.hosts.iter(), false)?;
+    survey.sites.iter().try_for_each(|site| Survey::require_read_log(&site.id, site.host))?;
     let recorded = match survey.intent() {
         Some(Intent::Adopt { estates }) => estates.clone(),
         _ => BTreeMap::new(),
@@ -48,7 +49,7 @@ pub(crate) fn plan(inputs: Inputs) -> Result<Plan, Refusal> {
 
     let (mut olds, mut pending, mut estates) = (Vec::new(), Pending::new(), recorded.clone());
     for site in survey.sites.iter().filter(|site| !is_taken(site.host)) {
-        let member = site.host.data.as_ref().map(|data| data.member_id);
+        let member = site.host.data.present().map(|data| data.member_id);
         let absent = Incumbent::Absent { other_units: Vec::new() };
         let incumbent = site.host.incumbent.as_ref().unwrap_or(&absent);
         let service = survey.cluster.etcd.service.as_str();
@@ -56,6 +57,15 @@ pub(crate) fn plan(inputs: Inputs) -> Result<Plan, Refusal> {
         {
             (Ok(old), _) => {
                 fitness::check_member(survey, site, old)?;
+                if let Some(cause) = old.auth_unread.as_ref().filter(|_| survey.serves(&site.id)) {
+                    return Err(Refusal::CannotAdopt {
+                        cause: format!(
+                            "{} does not say whether authentication is on ({cause})",
+                            site.id
+                        ),
+                        hint: "run this again".into(),
+                    });
+                }
                 olds.push((site, &site.host.incumbent));
                 Estate { folders: folders(site), ..old.estate.clone() }
             }

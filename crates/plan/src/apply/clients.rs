@@ -19,7 +19,7 @@ impl Run<'_> {
                     .live()
                     .is_none_or(|live| live.members.iter().any(|it| it.id == data.member_id))
             };
-            survey.holds_data(host) && !host.held && host.data.as_ref().is_some_and(listed)
+            survey.holds_data(host) && !host.held && host.data.present().is_some_and(listed)
         });
         let currents: Vec<_> = members.filter_map(|(_, host)| host.current.as_ref()).collect();
 

@@ -55,6 +55,11 @@ impl Run<'_> {
             match &former.sight {
                 Some(Sight::Seen(host)) => {
                     self.builder.consent(Consent::Delete, format!("the data on {id} is deleted"));
+                    if let Some(dir) = &host.snapshot_dir {
+                        self.builder.warn(format!(
+                            "the scheduled snapshots of {id} stay in {dir} on its host, and hold the cluster's data"
+                        ));
+                    }
                     let things = undo_order(recorded(host).iter());
                     self.builder.on(id, Action::Uninstall(things), "not in the inventory");
                 }

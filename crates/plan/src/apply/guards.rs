@@ -5,12 +5,13 @@ use provision_inventory::HostPath;
 use crate::flags::Storage;
 use crate::layout;
 use crate::observed::Data;
+use crate::ownership::recorded;
 use crate::refusal::Refusal;
 use crate::survey::{Site, Survey};
 
 pub(crate) fn check(survey: &Survey) -> Result<(), Refusal> {
     for site in &survey.sites {
-        if let Some(evidence) = foreign(survey, site) {
+        if let Some(evidence) = foreign(survey, site).filter(|_| overlap(site).is_none()) {
             return Err(Refusal::Foreign { host: site.id.clone(), evidence });
         }
         survey.require_own_directories(site)?;
@@ -37,7 +38,7 @@ pub(crate) fn check(survey: &Survey) -> Result<(), Refusal> {
     Ok(())
 }
 
-/// A move ends by deleting the old place, so the new one must not be that under another name,
+/// A move ends by deleting the old copy, so the new one must not be that under another name,
 /// through a link or a bind mount, nor lie inside what is deleted.
 fn overlap<'a>(site: &Site<'a>) -> Option<(&'a HostPath, HostPath)> {
     let volumes = &site.host.volumes;
@@ -72,15 +73,29 @@ fn foreign(survey: &Survey, site: &Site) -> Option<String> {
     let describe = |data: &Data| {
         format!("data of the cluster {} in {}", data.cluster_id, data.storage.data_dir)
     };
-    let data = host.data.as_ref()?;
-    let in_our_care =
-        host.current.as_ref().and_then(|it| it.flags.storage()).as_ref() == Some(&data.storage);
-    let ours = survey.holds_data(host) || (in_our_care && host.record.is_some());
-    if !ours {
-        return Some(describe(data));
+    let configured = host.current.as_ref().and_then(|current| current.flags.storage());
+    if let Some(data) = host.data.present() {
+        let in_our_care = configured.as_ref() == Some(&data.storage) && host.record.is_some();
+        if !survey.holds_data(host) && !in_our_care {
+            return Some(describe(data));
+        }
+        let second = host.data_at_destination.present();
+        if let Some(other) = second.filter(|other| other.member_id != data.member_id) {
+            return Some(describe(other));
+        }
     }
-    host.data_at_destination
-        .as_ref()
-        .filter(|other| other.member_id != data.member_id)
-        .map(describe)
+    // A database or a log alone says nothing of whose it is, so only a directory of ours may hold one.
+    let in_use = host.storage().iter().flat_map(Storage::dirs).collect::<Vec<_>>();
+    let is_ours = |dir: &HostPath| {
+        in_use.contains(dir)
+            || recorded(host).iter().any(|owned| owned.thing.data_dir() == Some(dir))
+    };
+    layout::data_dirs(site.member).filter(|dir| !is_ours(dir)).find_map(|dir| {
+        let volume = host.volumes.get(dir)?;
+        match (volume.has_database, volume.has_log) {
+            (true, _) => Some(format!("the database {dir}/member/snap/db")),
+            (false, true) => Some(format!("a write-ahead log in {dir}")),
+            (false, false) => None,
+        }
+    })
 }

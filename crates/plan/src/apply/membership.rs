@@ -86,7 +86,7 @@ impl<'a> Membership<'a> {
         let mut holders: BTreeMap<MemberId, &HostId> = BTreeMap::new();
         for (id, host) in survey.seen.seen().filter(|(_, host)| survey.holds_data(host)) {
             if let Some(other) =
-                host.data.as_ref().and_then(|data| holders.insert(data.member_id, id))
+                host.data.present().and_then(|data| holders.insert(data.member_id, id))
             {
                 return Err(Refusal::DuplicateData(other.clone(), id.clone()));
             }
@@ -212,7 +212,7 @@ impl<'a> Membership<'a> {
         for site in &survey.sites {
             let listed_as = site.host.current.as_ref().and_then(|it| it.flags.peer_url());
             let moved = listed_as.as_ref() != Some(&survey.cluster.peer_url(site.member));
-            let role = match (&site.host.data, pending_founder(survey, site)) {
+            let role = match (site.host.data.present(), pending_founder(survey, site)) {
                 _ if site.host.held => Role::Untouched,
                 (Some(data), _) if survey.holds_data(site.host) => {
                     membership.partial |= moved || site.listed.is_none();
@@ -332,7 +332,7 @@ fn would_replay_on_3_7(survey: &Survey, host: &Host) -> bool {
 
 /// Why a host cannot join as it is.
 fn spoiled(survey: &Survey, host: &Host, entry: Option<&EtcdMember>) -> Option<&'static str> {
-    Some(match (&host.data, entry) {
+    Some(match (host.data.present(), entry) {
         (Some(_), _) if !survey.holds_data(host) => "its data is from before a restore",
         (Some(_), Some(entry)) if entry.learner => "a stale learner",
         (Some(_), _) => "it was removed from the cluster",

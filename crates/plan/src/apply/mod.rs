@@ -22,6 +22,7 @@ mod votes;
 use crate::adopt::{self, Pending};
 use crate::desired::Posture;
 use crate::flags::Transport;
+use crate::ids::HostId;
 use crate::observed::Sight;
 use crate::record::{Founding, Intent};
 use crate::refusal::Refusal;
@@ -82,6 +83,14 @@ fn plan_in_sight(
         Some(rotation) => *intent == rotation,
         None => adopting.is_some() || matches!(intent, Intent::Bootstrap(_)),
     })?;
+    // A former host's member is known by its URL, as long as there is a quorum to ask.
+    let needed =
+        |(id, _): &(&HostId, _)| survey.seen.hosts.contains_key(id) || survey.live().is_none();
+    survey
+        .seen
+        .seen()
+        .filter(needed)
+        .try_for_each(|(id, host)| Survey::require_read_log(id, host))?;
     guards::check(survey)?;
 
     let founding = founding(survey)?;

@@ -22,8 +22,13 @@ impl Run<'_> {
         let records = self.records(Moment::Opening)?;
         for (id, record) in &records {
             let mut hosts = self.survey.seen.seen();
-            let old =
-                hosts.find(|(other, _)| *other == id).and_then(|(_, host)| host.record.as_ref());
+            let host = hosts.find(|(other, _)| *other == id).map(|(_, host)| host);
+            if let Some(fault) = host.and_then(|host| host.record_fault.as_ref()) {
+                let reason = format!("its record {fault}; it is rebuilt");
+                self.builder.on(id, Action::Record(Box::new(record.clone())), reason);
+                continue;
+            }
+            let old = host.and_then(|host| host.record.as_ref());
             let reason = match old {
                 Some(old) if old.says_the_same(record) => continue,
                 _ if self.adopting.is_some() => "the adoption, and how to put the old unit back",

@@ -180,7 +180,7 @@ impl<'a> Rollout<'a> {
 
     fn relocation(&self) -> Option<(Storage, Storage)> {
         let keeps_data = matches!(self.role, Role::Voter { .. } | Role::Learner);
-        let (from, to) = (&self.site.host.data.as_ref()?.storage, Storage::of(self.site.member));
+        let (from, to) = (&self.site.host.data.present()?.storage, Storage::of(self.site.member));
         (keeps_data && *from != to).then(|| (from.clone(), to))
     }
 

@@ -36,7 +36,8 @@ impl VersionChange {
         let listed =
             |id| survey.live().is_none_or(|live| live.members.iter().any(|it| it.id == id));
         let members = survey.seen.seen().map(|(_, host)| host).filter(|host| {
-            survey.holds_data(host) && host.data.as_ref().is_some_and(|data| listed(data.member_id))
+            survey.holds_data(host)
+                && host.data.present().is_some_and(|data| listed(data.member_id))
         });
         let versions: Vec<Version> = members.filter_map(|host| host.version()).collect();
         let ahead = versions.iter().max().filter(|it| it.minor_line() > to.minor_line());
@@ -111,11 +112,14 @@ impl Run<'_> {
         }
         let Some(from) = self.versions.from else { return };
         let to = self.survey.cluster.etcd.version;
-        let mut serving =
-            self.survey.seen.seen().filter(|(id, it)| self.survey.serves(id) && it.data.is_some());
+        let mut serving = self
+            .survey
+            .seen
+            .seen()
+            .filter(|(id, it)| self.survey.serves(id) && it.data.is_present());
         if let Some((id, host)) = serving.next().filter(|_| self.versions.untouched) {
             let keep =
-                host.data.as_ref().map(|it| it.storage.data_dir.join(layout::UPGRADE_SNAPSHOT));
+                host.data.present().map(|it| it.storage.data_dir.join(layout::UPGRADE_SNAPSHOT));
             self.builder.alone(
                 Some(id),
                 Action::Snapshot { occasion: "before-upgrade", keep },

@@ -79,7 +79,7 @@ impl<'a> Case<'a> {
         let staying = purpose == Purpose::Staying;
         // A reinstalled host has lost its record, and its volume still holds our member.
         let cluster_id = seen.record().and_then(|record| record.cluster_id).filter(|_| staying);
-        for data in host.data.iter().chain(&host.data_at_destination) {
+        for data in host.data.present().into_iter().chain(host.data_at_destination.present()) {
             if Some(data.cluster_id) == cluster_id {
                 our_paths.extend([data.storage.data_dir.clone(), data.storage.wal.clone()]);
             }

@@ -36,6 +36,7 @@ codes! {
     PeerLatency "peer-latency",
     Corrupt "corrupt",
     NoSpace "nospace",
+    RecordDamaged "record-damaged",
     Leftover "leftover",
     ShellRc "shell-rc",
     Unfinished "unfinished",

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use provision_spec::version_risk;
 
-use super::{Case, Code, Found};
+use super::{Case, Code, Found, Site};
 use crate::finding::Severity;
 use crate::ids::HostId;
 use crate::observed::{Sight, Stage, Unreachable};
@@ -18,7 +18,11 @@ pub(super) fn check(case: &Case) -> Vec<Found> {
         let message = format!("the checks on {id} are incomplete: {}", readings.failure.as_ref()?);
         Some(Found::warning(Code::HostUnusable, id, message, "run `doctor` again"))
     });
-    unseen.chain(unexamined).chain(duplicates(case)).chain(versions(case)).collect()
+    let records = case.sites().filter_map(|Site { id, host, .. }| {
+        let message = format!("the record on {id} {}", host.record_fault.as_ref()?);
+        Some(Found::warning(Code::RecordDamaged, id, message, "run `apply`, which rebuilds it"))
+    });
+    unseen.chain(unexamined).chain(records).chain(duplicates(case)).chain(versions(case)).collect()
 }
 
 fn unseen(case: &Case, id: &HostId, why: &Unreachable) -> Found {
@@ -53,7 +57,7 @@ fn duplicates(case: &Case) -> Vec<Found> {
     for (index, site) in case.sites().enumerate() {
         let (id, host) = (site.id, site.host);
         let owner = |host: &crate::observed::Host| {
-            host.data.as_ref().filter(|_| case.holds_data(host)).map(|data| data.member_id)
+            host.data.present().filter(|_| case.holds_data(host)).map(|data| data.member_id)
         };
         let twin = case.sites().take(index).find_map(|earlier| {
             let other = earlier.id;

@@ -85,7 +85,7 @@ fn unfinished(case: &Case, health: Health) -> Option<Found> {
 
 /// How a member gets a fresh copy of the data.
 pub(super) fn rejoin(case: &Case, site: Site) -> String {
-    let storage = site.host.data.as_ref().map(|data| data.storage.clone());
+    let storage = site.host.storage();
     let storage = storage.unwrap_or_else(|| Storage::of(site.member));
     let (id, service, dir) = (site.id, &case.cluster.etcd.service, &storage.data_dir);
     let wal = storage.separate_wal().map(|wal| format!("\n  mv {wal} {wal}.aside-damaged"));
@@ -107,7 +107,7 @@ fn is_listed_voter(case: &Case, site: Site) -> bool {
 /// The member list's entry for the host's data, or else for its address.
 fn entry<'a>(case: &'a Case, site: Site) -> Option<&'a EtcdMember> {
     let mut members = case.live()?.members.iter();
-    match site.host.data.as_ref().filter(|_| case.holds_data(site.host)) {
+    match site.host.data.present().filter(|_| case.holds_data(site.host)) {
         Some(data) => members.find(|it| it.id == data.member_id),
         None => members
             .find(|it| it.peer_url.as_ref().is_some_and(|url| url.host == site.member.address)),
@@ -119,7 +119,7 @@ fn can_recover(case: &Case) -> bool {
     let members = case.record().into_iter().flat_map(|record| &record.members);
     let voters = members.filter(|it| it.standing == Standing::Voter).count();
     let hopeful = case.seen.sights().filter(|(id, sight)| {
-        sight.host().is_none_or(|host| case.holds_data(host))
+        sight.host().is_none_or(|host| case.holds_data(host) || host.data.unread().is_some())
             || case.site(id).and_then(unmounted).is_some()
     });
     case.live().is_some() || hopeful.count() >= majority(voters)
@@ -135,7 +135,16 @@ fn identity(case: &Case, site: Site) -> Option<Found> {
         }
         false => format!("too few members have data for a quorum: {REBUILD}"),
     };
-    let Some(data) = &host.data else {
+    if let Some(cause) = host.data.unread() {
+        let fix = match case.live() {
+            Some(_) => {
+                format!("check the disk; if the log is damaged for good, {}", rejoin(case, site))
+            }
+            None => format!("check the disk; if the log is damaged for good, {REBUILD}"),
+        };
+        return Some(Found::error(Code::HostUnusable, id, format!("on {id}, {cause}"), fix));
+    }
+    let Some(data) = host.data.present() else {
         let joined = entry(case, site).map_or_else(
             || case.live().is_none() && is_listed_voter(case, site),
             |entry| entry.started,

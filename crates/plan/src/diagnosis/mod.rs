@@ -104,7 +104,7 @@ impl<'a> Case<'a> {
     /// Whether the host has data, and of this cluster.
     fn holds_data(&self, host: &Host) -> bool {
         let ours = self.record().and_then(|record| record.cluster_id);
-        host.data.as_ref().is_some_and(|data| Some(data.cluster_id) == ours)
+        host.data.present().is_some_and(|data| Some(data.cluster_id) == ours)
     }
 
     fn everyone(&self) -> Vec<HostId> {

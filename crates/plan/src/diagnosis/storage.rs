@@ -25,7 +25,7 @@ const REMOTE: [&str; 9] =
 
 /// The mount point that a host's data belongs on and that is not mounted.
 pub(super) fn unmounted<'a>(site: Site<'a>) -> Option<(&'a HostPath, &'a String)> {
-    let lost = site.host.had_wal && site.host.data.is_none();
+    let lost = site.host.had_wal && site.host.data.is_absent();
     site.host.volumes.iter().find_map(|(dir, volume)| {
         let was_on = recorded(site.host).iter().find_map(|owned| match &owned.thing {
             Thing::Data { path, mount, .. } if path == dir => Some(mount),
@@ -67,11 +67,11 @@ pub(super) fn check_volumes(case: &Case) -> Vec<Found> {
 
 fn space(site: Site, dir: &HostPath, volume: &Volume) -> Option<Found> {
     let (id, host) = (site.id, site.host);
-    let holds_log = match &host.data {
+    let holds_log = match host.data.present() {
         Some(data) => data.storage.wal.starts_with(dir),
         None => layout::data_dirs(site.member).last() == Some(dir),
     };
-    let least = match (holds_log, &host.data) {
+    let least = match (holds_log, host.data.present()) {
         (true, None) => 2 * SEGMENT,
         (true, Some(_)) => SEGMENT,
         (false, _) => 1 << 20,

@@ -49,7 +49,7 @@ pub struct Files {
     pub units: BTreeMap<String, UnitState>,
     pub sysctls: BTreeMap<String, String>,
     pub commands: BTreeMap<String, String>,
-    originals: BTreeMap<HostPath, PathState>,
+    pub(super) originals: BTreeMap<HostPath, PathState>,
 }
 
 impl Default for Files {

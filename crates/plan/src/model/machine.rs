@@ -22,11 +22,20 @@ pub struct Machine {
     pub connected: bool,
     /// Its member answers everybody but us.
     pub silent: bool,
+    pub failing_read: Option<Read>,
     pub disk: Disk,
     pub(super) process: Option<Running>,
     /// systemd starts the member again whenever it exits.
     pub(super) supervised: bool,
     pub(super) starts: u32,
+}
+
+/// The two kinds of fact that a failed read can leave unknown.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Read {
+    /// Whose log the host has.
+    Log,
+    Other,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -45,6 +54,8 @@ pub struct Disk {
 #[derive(Debug, Clone, Default)]
 pub struct Installation {
     pub record: Option<Record>,
+    /// There is a file in its place that is no record.
+    pub record_is_damaged: bool,
     pub had_wal: bool,
     pub held: bool,
     pub(super) generations: BTreeMap<String, Arc<Staged>>,
@@ -95,6 +106,7 @@ impl Machine {
             reachable: true,
             connected: true,
             silent: false,
+            failing_read: None,
             disk: Disk::default(),
             process: None,
             supervised: false,

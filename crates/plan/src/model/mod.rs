@@ -23,7 +23,7 @@ use provision_inventory::{Address, Cluster};
 pub use assume::assume;
 pub use files::Files;
 pub use keys::Keys;
-pub use machine::{Disk, Installation, Log, Machine};
+pub use machine::{Disk, Installation, Log, Machine, Read};
 pub use raft::Etcd;
 
 use crate::former::Memo;

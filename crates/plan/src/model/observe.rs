@@ -6,15 +6,16 @@ use provision_inventory::{Address, Cluster, Member};
 use provision_spec::{Arch, Line};
 
 use super::machine::Running;
-use super::{Fault, Machine, Session, World};
+use super::{Fault, Machine, Read, Session, World};
 use crate::fact::Fact;
 use crate::flags::Storage;
+use crate::ids::sha256;
 use crate::ids::{ClusterId, HostId};
 use crate::observed::{
     Api, Current, Data, Host, Observation, Process, Pulse, Pulses, Report, Sight, Stage,
     Unreachable, Volume,
 };
-use crate::{former, layout};
+use crate::{former, layout, record_repair};
 
 impl World {
     pub fn observe(&self, cluster: &Cluster) -> Observation {
@@ -32,7 +33,7 @@ impl World {
         }
         loop {
             let visits = former::to_visit(cluster, &seen, self.remembered.as_ref());
-            if visits.is_empty() {
+            if visits.is_empty() && record_repair::repair(cluster, &mut seen) != Ok(true) {
                 let asked = crate::observed::live(seen.pulses().values()).map(|it| it.cluster_id);
                 let etcd = asked.and_then(|id| self.clusters.get(&id));
                 seen.access = etcd.map_or(Fact::Absent, |etcd| Fact::Present(etcd.access.clone()));
@@ -64,12 +65,18 @@ impl World {
     ) -> (Option<usize>, Sight) {
         let node = self.locate(address);
         match node.and_then(|node| Some((node, self.machines.get(node)?))) {
+            Some((node, machine))
+                if machine.answers() && machine.failing_read == Some(Read::Other) =>
+            {
+                let why = Unreachable::unread("a file cannot be read".into(), &self.pulse(machine));
+                (Some(node), Sight::Unseen(why))
+            }
             Some((node, machine)) if machine.answers() => {
                 (Some(node), Sight::Seen(Box::new(self.look(cluster, member, node, machine))))
             }
             _ => {
-                let (message, hint) = ("no route to host".into(), "check that it is up".into());
-                (None, Sight::Unseen(Unreachable { stage: Stage::Route, message, hint }))
+                let why = Unreachable::new(Stage::Route, "no route to host", "check that it is up");
+                (None, Sight::Unseen(why))
             }
         }
     }
@@ -77,31 +84,44 @@ impl World {
     fn look(&self, cluster: &Cluster, member: Option<&Member>, node: usize, at: &Machine) -> Host {
         let (disk, installation) = (&at.disk, &at.disk.installation);
         let current = at.current();
-        let data = |storage: &Storage| {
-            let log = disk.logs.get(&storage.wal)?;
-            let (member_id, cluster_id) = (log.member_id, log.cluster_id);
-            Some(Data { storage: storage.clone(), member_id, cluster_id })
-        };
-        let at_wanted = member.and_then(|member| data(&Storage::of(member)));
-        let (data, data_at_destination) = match current.and_then(|it| data(&it.storage)) {
-            Some(data) => {
-                let other = at_wanted.filter(|other| other.storage.wal != data.storage.wal);
-                (Some(data), other)
+        let data = |storage: Option<Storage>| {
+            let Some(storage) = storage else { return Fact::Absent };
+            let Some(log) = disk.logs.get(&storage.wal) else { return Fact::Absent };
+            match at.failing_read {
+                Some(Read::Log) => Fact::Unread("its log cannot be read".into()),
+                _ => Fact::Present(Data {
+                    storage,
+                    member_id: log.member_id,
+                    cluster_id: log.cluster_id,
+                }),
             }
-            None => (at_wanted, None),
         };
-
+        let (configured, wanted) =
+            (current.map(|staged| staged.storage.clone()), member.map(Storage::of));
+        let stays = configured.as_ref().map(|storage| &storage.wal)
+            == wanted.as_ref().map(|storage| &storage.wal);
+        let (data, data_at_destination) = match (data(configured), data(wanted)) {
+            (Fact::Absent, at_wanted) => (at_wanted, Fact::Absent),
+            (data, _) if stays => (data, Fact::Absent),
+            both => both,
+        };
         let in_use = current.into_iter().flat_map(|staged| staged.storage.dirs());
         let dirs = member.into_iter().flat_map(layout::data_dirs).cloned().chain(in_use);
         let volumes = dirs.map(|dir| {
             let holds = disk.logs.values().any(|log| log.storage.data_dir == dir);
             let unpacked = disk.unpacked.iter().filter(|(_, log, _)| log.storage.data_dir == dir);
             let unpacked = unpacked.map(|(name, ..)| name.clone());
+            let aside = disk.set_aside.iter().find(|log| log.storage.data_dir == dir);
             let volume = Volume {
                 mount: "/".into(),
                 inode: None,
                 unmounted: None,
-                entries: unpacked.chain(holds.then(|| "member".to_owned())).collect(),
+                entries: unpacked
+                    .chain(holds.then(|| "member".to_owned()))
+                    .chain(aside.map(|_| "member.aside-1".to_owned()))
+                    .collect(),
+                has_database: holds,
+                has_log: disk.logs.values().any(|log| log.storage.wal_dir() == dir),
                 nested_data: BTreeSet::new(),
                 free_bytes: u64::MAX,
             };
@@ -124,6 +144,9 @@ impl World {
             addresses: addresses.collect(),
             resolved: Vec::new(),
             record: installation.record.clone(),
+            record_fault: installation.record_is_damaged.then(|| "is damaged".to_owned()),
+            originals: disk.files.originals.keys().map(|path| sha256(path.as_str())).collect(),
+            snapshot_dir: None,
             had_wal: installation.had_wal,
             held: installation.held,
             current: current.zip(installation.current.clone()).map(|(it, generation)| Current {
@@ -147,7 +170,8 @@ impl World {
     }
 
     fn pulse(&self, machine: &Machine) -> Pulse {
-        let ours = machine.disk.installation.record.is_some();
+        let installation = &machine.disk.installation;
+        let ours = installation.record.is_some() || installation.current.is_some();
         let Some(running) = machine.process.as_ref().filter(|_| ours) else {
             return Pulse::STOPPED;
         };

@@ -72,6 +72,7 @@ impl Task<'_> {
                 let disk = &mut self.machine()?.disk;
                 disk.files.make_parents(&cluster.config_dir().join("record.json"));
                 disk.installation.record = Some((**record).clone());
+                disk.installation.record_is_damaged = false;
                 self.world.remembered = Some(record.as_ref().into());
                 self.world.keys.learn(&record.authorities);
             }

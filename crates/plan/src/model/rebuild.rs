@@ -11,11 +11,14 @@ use crate::rebuild::LogPosition;
 
 impl World {
     /// What `recover` reads from the hosts' files.
-    pub fn log_positions(&self, session: &super::Session) -> BTreeMap<HostId, LogPosition> {
+    pub fn log_positions(
+        &self,
+        session: &super::Session,
+    ) -> BTreeMap<HostId, Result<LogPosition, String>> {
         let positions = session.seen.seen().filter_map(|(id, host)| {
             let logs = &self.machines.get(*session.nodes.get(id)?)?.disk.logs;
-            let index = logs.get(&host.data.as_ref()?.storage.wal)?.index;
-            Some((id.clone(), LogPosition { committed: index, last: index, database_bytes: 0 }))
+            let index = logs.get(&host.data.present()?.storage.wal)?.index;
+            Some((id.clone(), Ok(LogPosition { committed: index, last: index, database_bytes: 0 })))
         });
         positions.collect()
     }

@@ -34,6 +34,18 @@ fn survey(inputs: Inputs) -> Result<Survey, Refusal> {
         .require_sight(inputs.seen.sights().filter(|(id, _)| !inputs.terms.gives_up(id)), true)?;
     survey.require_sight(inputs.seen.hosts.iter().filter(|_| survey.sites.is_empty()), false)?;
     guards::check(&survey)?;
+    // The swap may have put the new cluster's log there, and then that must not be taken for old data.
+    if matches!(survey.intent(), Some(Intent::Rebuild(_))) {
+        let has = |site: &Site, start: &str| {
+            let mut entries = site.host.volumes.values().flat_map(|volume| &volume.entries);
+            entries.any(|name| name.starts_with(start))
+        };
+        let mut doubtful = survey
+            .sites
+            .iter()
+            .filter(|site| has(site, "member.aside-") && !has(site, ".rebuilt-"));
+        doubtful.try_for_each(|site| Survey::require_read_log(&site.id, site.host))?;
+    }
     Ok(survey)
 }
 
@@ -108,7 +120,7 @@ fn is_supplied(site: &Site, rebuild: &Rebuild) -> bool {
 }
 
 fn has_swapped(site: &Site, rebuild: &Rebuild) -> bool {
-    site.host.data.as_ref().is_some_and(|data| data.cluster_id == rebuild.founding.cluster_id())
+    site.host.data.present().is_some_and(|data| data.cluster_id == rebuild.founding.cluster_id())
 }
 
 pub(crate) fn require_room(site: &Site, needed: u64) -> Result<(), Refusal> {

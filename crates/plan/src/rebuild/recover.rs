@@ -9,6 +9,7 @@ use super::{
 };
 use crate::action::Action;
 
+use crate::fact::Fact;
 use crate::ids::HostId;
 use crate::observed::Data;
 use crate::quorum::{majority, nothing_to_lose};
@@ -25,10 +26,10 @@ pub struct LogPosition {
     pub database_bytes: u64,
 }
 
-/// `logs` has an entry for each host whose log could be read.
+/// `logs` has an entry for each host that has a log: how far it goes, or why there is no telling.
 pub fn recover(
     inputs: Inputs,
-    logs: &BTreeMap<HostId, LogPosition>,
+    logs: &BTreeMap<HostId, Result<LogPosition, String>>,
     from: Option<&str>,
 ) -> Result<Plan, Refusal> {
     let survey = survey(inputs)?;
@@ -64,23 +65,26 @@ pub fn recover(
 
     let mut rebuild = begin(&survey, &founders, Origin::Survivor { member: String::new() }, 0);
     let mut survivors: BTreeMap<&HostId, (&Data, LogPosition)> = BTreeMap::new();
+    let mut passed_over = Vec::new();
     for (id, host) in survey.seen.seen() {
-        let Some(data) =
-            host.data.as_ref().filter(|data| Some(data.cluster_id) == rebuild.previous)
-        else {
-            continue;
-        };
-        match logs.get(id) {
-            Some(log) => _ = survivors.insert(id, (data, *log)),
-            None if from.is_some() || survey.terms.gives_up(id) => {}
-            None => {
-                return Err(Refusal::NotNow {
-                    what: "a recovery".into(),
-                    obstacle: format!("the log of {id}, which may be the newest, cannot be read"),
-                    hint: "try again; or pass --give-up with its name, or --from with another's",
-                });
+        let cause = match (&host.data, logs.get(id)) {
+            (Fact::Present(data), _) if Some(data.cluster_id) != rebuild.previous => continue,
+            (Fact::Present(data), Some(Ok(log))) => {
+                survivors.insert(id, (data, *log));
+                continue;
             }
+            (Fact::Unread(cause), _) | (Fact::Present(_), Some(Err(cause))) => cause.as_str(),
+            (Fact::Present(_), None) => "it was not read",
+            (Fact::Absent, _) if host.volumes.values().any(|volume| volume.has_log) => {
+                "its database is gone"
+            }
+            (Fact::Absent, _) => continue,
+        };
+        if from.is_none() && !survey.terms.gives_up(id) {
+            return Err(Refusal::SurvivorUnread { host: id.clone(), cause: cause.into() });
         }
+        passed_over
+            .push(format!("the log of {id} is passed over, and may have newer writes: {cause}"));
     }
     let (id, (data, log)) = choose(&survey, &survivors, from)?;
     rebuild.origin = Origin::Survivor { member: id.to_string() };
@@ -103,6 +107,7 @@ pub fn recover(
         Consent::Delete,
         format!("writes that {id} never saw committed are lost; every member's data is set aside"),
     );
+    passed_over.into_iter().for_each(|warning| builder.warn(warning));
     if log.last > log.committed {
         let entries = log.last - log.committed;
         builder.warn(format!("the last {entries} entries in the log of {id} are not known to be committed, and are dropped"));

@@ -7,10 +7,11 @@ use super::{
     LOG_BYTES, begin, gives_way, inventory_is_unchanged, is_supplied, require_room, roster, survey,
     under_way,
 };
-use crate::record::{Intent, Origin};
+use crate::observed::Pulse;
+use crate::record::{Intent, Origin, Restored};
 use crate::refusal::Refusal;
 use crate::step::{Consent, Plan};
-use crate::survey::Inputs;
+use crate::survey::{Inputs, Survey};
 
 /// A snapshot that has been verified.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -60,6 +61,9 @@ pub fn restore(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusal
         });
     }
 
+    if let Some(plan) = done_already(&survey, snapshot)? {
+        return Ok(plan);
+    }
     let founders: Vec<_> = survey.sites.iter().collect();
     let origin = Origin::Snapshot { sha256: snapshot.sha256.clone() };
     let unchanged = inventory_is_unchanged(&survey)?;
@@ -73,7 +77,13 @@ pub fn restore(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusal
         require_room(site, snapshot.room())?;
     }
 
+    let restored = Restored {
+        sha256: snapshot.sha256.clone(),
+        cluster_id: rebuild.founding.cluster_id(),
+        revision: rebuild.revision.unwrap_or(snapshot.revision),
+    };
     let mut sequence = Sequence::new(&survey, &founders, rebuild)?;
+    sequence.restored = Some(restored);
     if let Some(quota) =
         sequence.quota_below(snapshot.size).filter(|_| !survey.terms.waive.contains("nospace"))
     {
@@ -87,7 +97,7 @@ pub fn restore(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusal
     if let Some(other) = snapshot.cluster.as_ref().filter(|other| *other != cluster.name.as_str()) {
         builder.warn(format!("the snapshot is of the cluster {other}, not of {}", cluster.name));
     }
-    if survey.seen.seen().any(|(_, host)| host.data.is_some()) {
+    if survey.seen.seen().any(|(_, host)| host.data.may_exist()) {
         let why = format!(
             "the cluster goes back to revision {}; its present data is set aside",
             snapshot.revision
@@ -103,4 +113,28 @@ pub fn restore(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusal
     sequence.unpack();
     sequence.commit_and_halt()?;
     sequence.bring_up()
+}
+
+/// A run that is killed at its very end leaves nothing to finish, and its rerun must not take the
+/// cluster back a second time. Returns the empty plan if nothing has been written since.
+fn done_already(survey: &Survey, snapshot: &SnapshotFacts) -> Result<Option<Plan>, Refusal> {
+    let restored = survey.record.and_then(|record| record.restored.as_ref());
+    let is_this = |restored: &&Restored| {
+        restored.sha256 == snapshot.sha256 && Some(restored.cluster_id) == survey.cluster_id()
+    };
+    let Some(restored) = restored.filter(is_this) else { return Ok(None) };
+    let may_serve = survey.pulses.values().any(Pulse::may_be_in_a_quorum);
+    if !may_serve || under_way(survey).is_some() || survey.terms.waive.contains("already-restored")
+    {
+        return Ok(None);
+    }
+    if survey.live().is_none_or(|live| live.revision > restored.revision) {
+        return Err(Refusal::AlreadyRestored);
+    }
+    let mut builder = survey.builder();
+    builder.warn(
+        "this snapshot has been restored already, and no key has changed since; to restore it \
+         again, pass --waive already-restored",
+    );
+    Ok(Some(builder.plan))
 }

@@ -8,7 +8,7 @@ use crate::effects::Exemption;
 use crate::flags::Storage;
 use crate::ids::HostId;
 use crate::observed::Sight;
-use crate::record::{Intent, Listed, Rebuild, Record, Standing};
+use crate::record::{Intent, Listed, Rebuild, Record, Restored, Standing};
 use crate::refusal::Refusal;
 use crate::step::{Builder, Consent, Plan};
 use crate::survey::{Site, Survey};
@@ -20,6 +20,8 @@ pub(super) struct Sequence<'a> {
     trust: Option<Trust>,
     rollouts: Vec<Rollout<'a>>,
     pub builder: Builder,
+    /// For the closing records of a restore.
+    pub restored: Option<Restored>,
 }
 
 /// Whether the host has certificates that will do, or can be given some.
@@ -76,7 +78,7 @@ impl<'a> Sequence<'a> {
                 survey.cluster.etcd.version
             ));
         }
-        Ok(Self { survey, rebuild, trust, rollouts, builder })
+        Ok(Self { survey, rebuild, trust, rollouts, builder, restored: None })
     }
 
     /// A quota at which the first write to a database of this size would raise NOSPACE.
@@ -142,7 +144,7 @@ impl<'a> Sequence<'a> {
         self.builder.barrier();
         let new = Some(self.rebuild.founding.cluster_id());
         let old = self.survey.seen.seen().filter(|(_, host)| {
-            host.current.is_some() && host.data.as_ref().map(|data| data.cluster_id) != new
+            host.current.is_some() && host.data.present().map(|data| data.cluster_id) != new
         });
         let old: Vec<_> = old.collect();
         // Where there is no quorum to lose, the gate checks that once more before each stop.
@@ -183,7 +185,7 @@ impl<'a> Sequence<'a> {
                     .and_then(|it| it.flags.storage())
                     .filter(|it| *it != Storage::of(site.member)),
                 staging: self.rebuild.staging(),
-                replaces: site.host.data.is_some() && !has_swapped(site, &self.rebuild),
+                replaces: site.host.data.may_exist() && !has_swapped(site, &self.rebuild),
                 switch: rollout.switch(Pass::Last, None).map(|(switch, _)| switch),
             };
             self.builder.on(
@@ -273,6 +275,7 @@ impl<'a> Sequence<'a> {
             inventory: inventory_digest(survey.cluster)?,
             authorities: self.trust.iter().flat_map(|trust| trust.authorities.clone()).collect(),
             members,
+            restored: self.restored.clone().filter(|_| intent.is_none()),
             intent,
             ..old
         })

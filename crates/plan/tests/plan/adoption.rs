@@ -86,7 +86,7 @@ fn the_snapshot_comes_first_and_nothing_but_a_take_over_disturbs_a_member() {
     let disruptive: Vec<_> = disruptive.map(|step| step.id.0.as_str()).collect();
     assert_eq!(disruptive, ["m1/take-over", "m2/take-over", "m3/take-over"]);
     assert_eq!((plan.consents().len(), &plan.warnings), (0, &Vec::new()));
-    assert_eq!(plan.cluster_id, Some(stranger.host("m1").data.as_ref().unwrap().cluster_id));
+    assert_eq!(plan.cluster_id, Some(stranger.host("m1").data.present().unwrap().cluster_id));
 }
 
 #[test]

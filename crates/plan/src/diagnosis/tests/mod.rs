@@ -124,7 +124,7 @@ impl Facts {
     }
 
     fn lose_host(&mut self, name: &str, stage: Stage) {
-        let why = Unreachable { stage, message: "no answer".into(), hint: "look".into() };
+        let why = Unreachable::new(stage, "no answer", "look");
         self.seen.hosts.insert(id(name), Sight::Unseen(why));
         self.examined.hosts.remove(&id(name));
         self.examined.links.retain(|link| link.from.0 != name && link.to.0 != name);

@@ -135,7 +135,7 @@ fn data() {
         spoiled(|facts| {
             for name in names {
                 facts.stop(name);
-                facts.host(name).data = None;
+                facts.host(name).data = crate::fact::Fact::Absent;
             }
         })
     };
@@ -152,7 +152,8 @@ fn data() {
 
     let foreign = spoiled(|facts| {
         facts.stop("b");
-        facts.host("b").data.as_mut().unwrap().cluster_id = ClusterId(1);
+        let crate::fact::Fact::Present(data) = &mut facts.host("b").data else { panic!() };
+        data.cluster_id = ClusterId(1);
     });
     foreign.check(&["cluster-id-mismatch b", "> member-down b"]);
 }
