@@ -1,6 +1,6 @@
 //! Reads etcd's users and roles.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures::future::try_join_all;
@@ -9,6 +9,7 @@ use provision_inventory::{Keys, Permission};
 use provision_plan::access::{AccessState, Account};
 use provision_plan::fact::Fact;
 use provision_plan::record::Accounts;
+use provision_spec::{Line, Version};
 
 use crate::Session;
 
@@ -28,6 +29,19 @@ impl Session {
             self.ask_access(&client, &named).await.map_err(|error| error.message)
         };
         state.await.map_or_else(Fact::Unread, Fact::Present)
+    }
+
+    pub(crate) async fn read_auth_enabled(&self) -> Result<bool, String> {
+        let lines = self
+            .seen
+            .seen()
+            .filter_map(|(_, host)| host.version())
+            .chain([self.cluster.etcd.version]);
+        let lines: BTreeSet<_> = lines.map(Version::minor_line).collect();
+        if !lines.contains(&Line::V3_4) || lines.len() == 1 {
+            return Err("it was not asked".into());
+        }
+        self.serving_client()?.auth_enabled().await.map_err(|error| error.message)
     }
 
     /// Of a member that was seen to have a quorum behind it.

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use provision_etcd::{Client, Dial, ErrorKind, Stream};
 use provision_plan::ids::{ClusterId, MemberId};
 use provision_plan::observed::{Alarm, Api, EtcdMember, Report};
-use provision_spec::{Line, Version};
+use provision_spec::Version;
 use provision_ssh::TunnelError;
 
 use crate::node::{Node, PULSE};
@@ -137,7 +137,7 @@ async fn report(client: &Client) -> Result<Report, provision_etcd::Error> {
     let status = status?;
     let version: Option<Version> = status.version.parse().ok();
     let serving = read.is_ok() && members.is_ok();
-    let is_3_4 = version.is_some_and(|version| version.minor_line() == Line::V3_4);
+
     let alarms = [Alarm::NoSpace, Alarm::Corrupt].into_iter();
     let mut members: Vec<_> = members.into_iter().flatten().map(member).collect();
     members.sort_by_key(|member| member.id);
@@ -157,7 +157,7 @@ async fn report(client: &Client) -> Result<Report, provision_etcd::Error> {
             .filter(|alarm| status.errors.iter().any(|text| text.contains(&alarm.to_string())))
             .collect(),
         downgrading: status.downgrade_enabled,
-        auth_blocks_upgrade: is_3_4 && serving && client.auth_enabled().await.unwrap_or(false),
+
         loopback_blocked: false,
     })
 }

@@ -27,6 +27,7 @@ mod scheduled;
 mod script;
 mod session;
 mod snapshot;
+mod store;
 mod target;
 pub mod tools;
 

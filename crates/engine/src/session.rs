@@ -256,7 +256,8 @@ impl Session {
                 }
             }
         }
-        self.seen.access = self.read_access().await;
+        (self.seen.access, self.seen.auth_enabled, self.seen.stores) =
+            tokio::join!(self.read_access(), self.read_auth_enabled(), self.read_stores());
     }
 
     /// How the inventory's members are right now, in a sentence.

@@ -1,6 +1,7 @@
 //! Reads a snapshot, or a member's database file, without any etcd binary: whether it is whole,
 //! and the few values that decide whether it can be restored. The file is in bbolt's format.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::os::unix::fs::FileExt;
@@ -47,6 +48,8 @@ pub enum DatabaseError {
     BadHash,
     #[error("is damaged: its pages make no sense")]
     BadPages,
+    #[error("has a page that was not fetched")]
+    NotFetched(u64),
 }
 
 type Result<T> = std::result::Result<T, DatabaseError>;
@@ -54,7 +57,12 @@ type Result<T> = std::result::Result<T, DatabaseError>;
 pub fn inspect(path: &Path) -> Result<Database> {
     let file = provision_files::open_regular(path)?;
     let size = file.metadata()?.len();
-    let (pages, root) = Pages::open(&file, size)?;
+    let (page_size, root) = read_header(&file, size)?;
+    let pages = Pages(&|id| {
+        let mut page = vec![0; usize::try_from(page_size.min(LARGEST_PAGE)).unwrap_or(0)];
+        let read = file.read_exact_at(&mut page, id.saturating_mul(page_size));
+        read.map(|()| page).map_err(|_| DatabaseError::BadPages)
+    });
     // A database is whole pages, so 32 bytes more can only be the hash.
     let sealed = match size % 512 {
         0 => false,
@@ -86,6 +94,46 @@ pub fn inspect(path: &Path) -> Result<Database> {
     })
 }
 
+/// What has been fetched of the database of a member that may be writing to it.
+#[derive(Debug)]
+pub struct Excerpt {
+    root: u64,
+    pages: BTreeMap<u64, Vec<u8>>,
+}
+
+impl Excerpt {
+    pub fn new(root_page: Vec<u8>) -> Result<Self> {
+        let root = number::<8>(&root_page, 0)?;
+        Ok(Self { root, pages: [(root, root_page)].into() })
+    }
+
+    pub fn page_size(&self) -> u64 {
+        self.pages.get(&self.root).map_or(0, |page| page.len() as u64)
+    }
+
+    pub fn add(&mut self, id: u64, page: Vec<u8>) {
+        self.pages.insert(id, page);
+    }
+
+    /// The JSON of each entry of the member list, or the page that it takes to go on.
+    pub fn members(&self) -> Result<Vec<Vec<u8>>> {
+        let pages = Pages(&|id| self.pages.get(&id).cloned().ok_or(DatabaseError::NotFetched(id)));
+        let bucket = pages.bucket(&pages.read(self.root)?, "members")?;
+        let mut waiting = vec![bucket.ok_or(DatabaseError::Foreign)?];
+        let mut members = Vec::new();
+        for _ in 0..DEEPEST_TREE {
+            let Some(page) = waiting.pop() else { return Ok(members) };
+            for (_, content) in elements(&page)? {
+                match content {
+                    Content::Value(value) => members.push(value.to_vec()),
+                    Content::Child(id) => waiting.push(pages.read(id)?),
+                }
+            }
+        }
+        Err(DatabaseError::BadPages)
+    }
+}
+
 /// The size and SHA-256 of any file.
 pub fn checksum(file: &File) -> io::Result<SnapshotInfo> {
     let (mut hash, mut size) = (Hasher::default(), 0);
@@ -115,9 +163,12 @@ fn each_chunk(file: &File, mut take: impl FnMut(&[u8])) -> io::Result<()> {
     }
 }
 
-struct Pages<'a> {
-    file: &'a File,
-    page_size: u64,
+/// Gives the page with an ID.
+struct Pages<'a>(&'a dyn Fn(u64) -> Result<Vec<u8>>);
+
+enum Content<'a> {
+    Value(&'a [u8]),
+    Child(u64),
 }
 
 type Pair = (Vec<u8>, Vec<u8>);
@@ -133,45 +184,66 @@ fn slice(bytes: &[u8], start: u64, length: u64) -> Result<&[u8]> {
     range.and_then(|(start, end)| bytes.get(start..end)).ok_or(DatabaseError::BadPages)
 }
 
-impl<'a> Pages<'a> {
-    /// Also returns the root page of the newer of the file's two headers.
-    fn open(file: &'a File, size: u64) -> Result<(Self, u64)> {
-        let header = |offset: u64| -> Result<[u8; 64]> {
-            let mut header = [0; 64];
-            file.read_exact_at(&mut header, offset + PAGE_HEADER as u64)
-                .map_err(|_| DatabaseError::Truncated)?;
-            Ok(header)
-        };
-        let first = match header(0) {
-            _ if size == 0 => return Err(DatabaseError::Empty),
-            Ok(first) if number::<4>(&first, 0)? == u64::from(MAGIC) => first,
-            _ => return Err(DatabaseError::Foreign),
-        };
-        let page_size = number::<4>(&first, 8)?;
-        let is_sound = |header: &[u8; 64]| {
-            let fnv =
-                |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
-            number::<8>(header, 56)
-                .is_ok_and(|sum| sum == header.iter().take(56).fold(0xcbf2_9ce4_8422_2325, fnv))
-        };
-        let headers = [first, header(page_size)?].into_iter().filter(is_sound);
-        let newest = headers
-            .max_by_key(|header| number::<8>(header, 48).ok())
-            .ok_or(DatabaseError::BadPages)?;
-        if number::<8>(&newest, 40)?.saturating_mul(page_size) > size {
-            return Err(DatabaseError::Truncated);
-        }
-        Ok((Self { file, page_size }, number::<8>(&newest, 16)?))
+/// The size of a page, and the root page of the newer of the file's two headers.
+fn read_header(file: &File, size: u64) -> Result<(u64, u64)> {
+    let header = |offset: u64| -> Result<[u8; 64]> {
+        let mut header = [0; 64];
+        file.read_exact_at(&mut header, offset + PAGE_HEADER as u64)
+            .map_err(|_| DatabaseError::Truncated)?;
+        Ok(header)
+    };
+    let first = match header(0) {
+        _ if size == 0 => return Err(DatabaseError::Empty),
+        Ok(first) if number::<4>(&first, 0)? == u64::from(MAGIC) => first,
+        _ => return Err(DatabaseError::Foreign),
+    };
+    let page_size = number::<4>(&first, 8)?;
+    let is_sound = |header: &[u8; 64]| {
+        let fnv = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
+        number::<8>(header, 56)
+            .is_ok_and(|sum| sum == header.iter().take(56).fold(0xcbf2_9ce4_8422_2325, fnv))
+    };
+    let headers = [first, header(page_size)?].into_iter().filter(is_sound);
+    let newest =
+        headers.max_by_key(|header| number::<8>(header, 48).ok()).ok_or(DatabaseError::BadPages)?;
+    if number::<8>(&newest, 40)?.saturating_mul(page_size) > size {
+        return Err(DatabaseError::Truncated);
     }
+    Ok((page_size, number::<8>(&newest, 16)?))
+}
 
-    fn read(&self, id: u64) -> Result<Vec<u8>> {
-        let at = |length: u64| {
-            let mut page = vec![0; usize::try_from(length.min(LARGEST_PAGE)).unwrap_or(0)];
-            let read = self.file.read_exact_at(&mut page, id.saturating_mul(self.page_size));
-            read.map(|()| page).map_err(|_| DatabaseError::BadPages)
+/// The keys of a page in their order, each with what it leads to.
+fn elements(page: &[u8]) -> Result<Vec<(&[u8], Content<'_>)>> {
+    let is_leaf = number::<2>(page, 8)? & 2 != 0;
+    let fields = if is_leaf { 4 } else { 0 };
+    let element = |index: u64| {
+        let element = PAGE_HEADER + ELEMENT * usize::try_from(index).unwrap_or(0);
+        let start = element as u64 + number::<4>(page, element + fields)?;
+        let key = slice(page, start, number::<4>(page, element + fields + 4)?)?;
+        let content = match is_leaf {
+            true => Content::Value(slice(
+                page,
+                start + key.len() as u64,
+                number::<4>(page, element + 12)?,
+            )?),
+            false => Content::Child(number::<8>(page, element + 8)?),
         };
-        let overflow = number::<4>(&at(PAGE_HEADER as u64)?, 12)?;
-        at((overflow + 1).saturating_mul(self.page_size))
+        Ok((key, content))
+    };
+    (0..number::<2>(page, 10)?).map(element).collect()
+}
+
+impl Pages<'_> {
+    /// With the pages that it overflows into.
+    fn read(&self, id: u64) -> Result<Vec<u8>> {
+        let mut page = self.0(id)?;
+        for overflow in 1..=number::<4>(&page, 12)? {
+            if page.len() as u64 >= LARGEST_PAGE {
+                return Err(DatabaseError::BadPages);
+            }
+            page.extend(self.0(id.saturating_add(overflow))?);
+        }
+        Ok(page)
     }
 
     /// The top page of a bucket. A small one is stored inside its own entry.
@@ -188,25 +260,14 @@ impl<'a> Pages<'a> {
     /// The pair with this key, or with none given, the last.
     fn find(&self, mut page: Vec<u8>, wanted: Option<&[u8]>) -> Result<Option<Pair>> {
         for _ in 0..DEEPEST_TREE {
-            let is_leaf = number::<2>(&page, 8)? & 2 != 0;
-            let fields = if is_leaf { 4 } else { 0 };
-            let mut chosen = None;
-            for index in 0..number::<2>(&page, 10)? {
-                let element = PAGE_HEADER + ELEMENT * usize::try_from(index).unwrap_or(0);
-                let start = element as u64 + number::<4>(&page, element + fields)?;
-                let key = slice(&page, start, number::<4>(&page, element + fields + 4)?)?;
-                if wanted.is_none_or(|wanted| key <= wanted) {
-                    chosen = Some((element, start + key.len() as u64, key));
+            let mut elements = elements(&page)?.into_iter();
+            page = match elements.rfind(|(key, _)| wanted.is_none_or(|wanted| *key <= wanted)) {
+                Some((_, Content::Child(id))) => self.read(id)?,
+                Some((key, Content::Value(value))) if wanted.is_none_or(|wanted| key == wanted) => {
+                    return Ok(Some((key.to_vec(), value.to_vec())));
                 }
-            }
-            let Some((element, value, key)) = chosen else { return Ok(None) };
-            if is_leaf {
-                let value = slice(&page, value, number::<4>(&page, element + 12)?)?;
-                return Ok(wanted
-                    .is_none_or(|wanted| key == wanted)
-                    .then(|| (key.to_vec(), value.to_vec())));
-            }
-            page = self.read(number::<8>(&page, element + 8)?)?;
+                Some(_) | None => return Ok(None),
+            };
         }
         Err(DatabaseError::BadPages)
     }

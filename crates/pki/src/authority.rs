@@ -16,6 +16,8 @@ use crate::{Error, KeyPem, Result, San, constraints, key};
 
 /// A host whose clock is behind by up to this many seconds still accepts a new certificate.
 const BACKDATE: i64 = 3600;
+/// The start of 2000. A CA outlasts the clock of the machine that made it, which may be fast.
+const CA_VALID_FROM: i64 = 946_684_800;
 /// Twenty years, with their five leap days.
 const CA_LIFETIME: i64 = (20 * 365 + 5) * 86_400;
 /// Keeps a subject without a common name from being empty, and a leaf's from being its CA's.
@@ -61,7 +63,7 @@ impl Authority {
         // The tag tells the old CA from the new one during a rotation.
         let tag: Vec<u8> = Sha256::digest(key.der_bytes()).into_iter().take(4).collect();
         let name = format!("{cluster_name} CA {}", hex::encode(tag));
-        let mut params = params(&name, now, now.saturating_add(CA_LIFETIME))?;
+        let mut params = params(&name, CA_VALID_FROM, now.saturating_add(CA_LIFETIME))?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages.extend([KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign]);
         Self::load(&params.self_signed(&key)?.pem(), &key.serialize_pem())
@@ -113,7 +115,8 @@ impl Authority {
         let mut sans = request.sans.clone();
         sans.sort();
         sans.dedup();
-        let mut params = params(&request.common_name, request.now, self.expiry(request)?)?;
+        let not_before = request.now.saturating_sub(BACKDATE);
+        let mut params = params(&request.common_name, not_before, self.expiry(request)?)?;
         params.subject_alt_names = sans.iter().map(san_type).collect::<Result<_>>()?;
         self.chain().try_for_each(|ca| constraints::check_names(ca, &sans))?;
         params.is_ca = IsCa::ExplicitNoCa;
@@ -208,7 +211,7 @@ fn fields(sequence: &[u8]) -> Result<Vec<Vec<u8>>> {
         .map_err(|error| Error::Signing(error.to_string()))
 }
 
-fn params(common_name: &str, now: i64, not_after: i64) -> Result<CertificateParams> {
+fn params(common_name: &str, not_before: i64, not_after: i64) -> Result<CertificateParams> {
     let date = |at| {
         OffsetDateTime::from_unix_timestamp(at)
             .ok()
@@ -216,7 +219,7 @@ fn params(common_name: &str, now: i64, not_after: i64) -> Result<CertificatePara
             .ok_or(Error::BadTime(at))
     };
     let mut params = CertificateParams::default();
-    params.not_before = date(now.saturating_sub(BACKDATE))?;
+    params.not_before = date(not_before)?;
     params.not_after = date(not_after)?;
     params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     params.distinguished_name = DistinguishedName::new();

@@ -32,6 +32,7 @@ pub mod refusal;
 pub mod reset;
 pub mod scheduled;
 pub mod step;
+pub mod store;
 pub mod stored;
 mod survey;
 mod trust;

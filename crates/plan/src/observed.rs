@@ -21,6 +21,10 @@ pub struct Observation {
     pub controller: Controller,
     /// Absent where no users are declared or recorded.
     pub access: Fact<crate::access::AccessState>,
+    /// Whether authentication is on. Asked only before a change between 3.4 and 3.5.
+    pub auth_enabled: Result<bool, String>,
+    /// Asked only of members of 3.5 that are to run 3.6.
+    pub stores: BTreeMap<HostId, Result<crate::store::Store, String>>,
 }
 
 /// A host that could not be seen is never an empty one.
@@ -248,8 +252,7 @@ pub struct Report {
     pub alarms: BTreeSet<Alarm>,
     /// A downgrade has been enabled and is neither done nor cancelled.
     pub downgrading: bool,
-    /// Asked of 3.4 only, where it stands in the way of an upgrade.
-    pub auth_blocks_upgrade: bool,
+
     /// It answered only at its own address.
     pub loopback_blocked: bool,
 }
@@ -321,7 +324,15 @@ impl Observation {
     /// Before any host has been looked at.
     pub fn new(controller: Controller) -> Self {
         let (hosts, former) = (BTreeMap::new(), BTreeMap::new());
-        Self { hosts, former, controller, access: Fact::Absent }
+        let auth_enabled = Err("it was not asked".into());
+        Self {
+            hosts,
+            former,
+            controller,
+            access: Fact::Absent,
+            auth_enabled,
+            stores: BTreeMap::new(),
+        }
     }
     /// The inventory's hosts, then the former ones.
     pub fn sights(&self) -> impl Iterator<Item = (&HostId, &Sight)> {

@@ -18,6 +18,8 @@ use provision_plan::observed::Host;
 use provision_plan::step::Plan;
 use provision_plan::{former, scheduled};
 
+use crate::store;
+
 pub use logs::{Excerpt, LogLine};
 
 pub use crate::journal::Level;
@@ -76,8 +78,19 @@ impl Session {
                 Hashes::Skip => BTreeMap::new(),
             }
         };
-        let ((audit, mut examined), mut metrics, mut hashes) =
-            tokio::join!(on_hosts, metrics::settled(self), compare);
+        let lists = patients.iter().filter_map(|Patient { node, host, .. }| {
+            let data = store::data_of_3_5(host).filter(|_| host.pulse.serving().is_some())?;
+            Some(async { (node.id.clone(), store::read_members(node, data).await) })
+        });
+        let ((audit, mut examined), mut metrics, mut hashes, lists) =
+            tokio::join!(on_hosts, metrics::settled(self), compare, join_all(lists));
+        for (id, list) in lists {
+            let readings = examined.hosts.entry(id).or_default();
+            match list {
+                Ok(members) => readings.stored_members = Some(members),
+                Err(failure) => readings.failure = Some(failure.message),
+            }
+        }
         let backups = scheduled::findings(&self.cluster, &self.scheduled_backups().await);
         for (id, readings) in &mut examined.hosts {
             (readings.metrics, readings.hash) = (metrics.remove(id), hashes.remove(id));

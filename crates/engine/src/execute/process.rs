@@ -107,8 +107,10 @@ impl Task<'_> {
         readdress: Option<&Readdress>,
     ) -> Result<(), Failure> {
         let id = &self.node()?.id;
-        if switch.is_some_and(|it| it.upgrade == Some(Line::V3_7)) {
-            self.spare_the_restarting_member().await?;
+        match switch.and_then(|switch| switch.upgrade) {
+            Some(Line::V3_6) => self.await_a_sound_member_list().await?,
+            Some(Line::V3_7) => self.spare_the_restarting_member().await?,
+            _ => {}
         }
         // A script of its own, so that the copies are whole whenever a rollback needs them.
         if let Some(switch) = switch {

@@ -1,10 +1,12 @@
-//! Keeps 3.7 from replaying raft entries of 3.5, on which it panics.
+//! Keeps a later release from starting on what 3.5 has left: 3.6 on a stale member list, and 3.7 on
+//! its raft entries.
 //!
 //! 3.6 lets go of old entries only as new ones arrive, and has no call to ask for that, so a quiet
 //! cluster can carry entries of 3.5 for months.
 
 use futures::{StreamExt, TryStreamExt, stream};
 use provision_plan::ids::HostId;
+use provision_plan::observed::live;
 use provision_plan::observed::{Pulse, Pulses};
 use provision_spec::Line;
 
@@ -14,6 +16,8 @@ use super::membership::attempted;
 use crate::failure::Failure;
 use crate::script::Script;
 
+use crate::store::{data_of_3_5, read_members, snapshot_index};
+
 const LIBRARY: &str = include_str!("replay.sh");
 const ENTRIES_PER_LOOK: usize = 2000;
 /// Entries that are proposed together share a write to the disk.
@@ -22,6 +26,26 @@ const IN_FLIGHT: usize = 64;
 const TRIMMED: u64 = 200;
 
 impl Task<'_> {
+    /// The restarts that correct a stored member list take effect a moment after they end.
+    pub(super) async fn await_a_sound_member_list(self) -> Result<(), Failure> {
+        let (node, Some(data)) = (self.node()?, self.seen().and_then(data_of_3_5)) else {
+            return Ok(());
+        };
+        self.wait(&[], async |now| {
+            self.run.require_standing()?;
+            let Some(live) = live(now.values()) else {
+                return Ok(Look::Waiting("there is no quorum".into(), Vec::new()));
+            };
+            let stale =
+                read_members(node, data).await?.stale_entries(data.member_id, &live.members);
+            Ok(stale.first().map_or(Look::Done(()), |entry| Look::Unfinished {
+                wanting: format!("the database of {} {}", node.id, entry.fault),
+                hint: "apply again, which corrects that before it upgrades",
+            }))
+        })
+        .await
+    }
+
     /// A member starts from its newest raft snapshot, and replays the entries after it.
     pub(super) async fn spare_the_restarting_member(self) -> Result<(), Failure> {
         let node = self.node()?;
@@ -87,12 +111,6 @@ impl Task<'_> {
         })
         .await
     }
-}
-
-/// etcd names a raft snapshot `TERM-INDEX.snap`, in hexadecimal.
-fn snapshot_index(name: &str) -> Option<u64> {
-    let (_, index) = name.strip_suffix(".snap")?.split_once('-')?;
-    u64::from_str_radix(index, 16).ok()
 }
 
 #[cfg(test)]

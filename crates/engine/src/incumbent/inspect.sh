@@ -87,14 +87,6 @@ see_timers() {
     done
 }
 
-# The keys of the v2 API are under /1 in the store that a raft snapshot holds.
-see_v2_store() {
-    for newest in "$1"/*.snap; do :; done
-    [ -e "$newest" ] || return 0
-    look "$newest" allowing 1 grep -alF '"Path":"/1/' -- "$newest"
-    [ -z "$seen" ] || emit v2
-}
-
 # The arguments are folders. Keys are only looked for: of each, a file's name is all that is sent.
 see_authorities() {
     for dir; do

@@ -159,6 +159,7 @@ async fn describe(
         script.call("see_timers", &[]);
     }
     if let Some(storage) = &storage {
+        script.include(crate::store::STORE);
         script.call("see_v2_store", &[&storage.snap()]);
     }
     certificates::ask(&mut script, &flags, &cwd);
@@ -167,7 +168,7 @@ async fn describe(
     let pki = certificates::interpret(&facts, &flags, &cwd, keys);
     let mut predecessor = Predecessor {
         service: service.to_owned(),
-        holds_v2_data: facts.one::<0>("v2").is_some(),
+        holds_v2_data: facts.one::<1>("v2").is_some(),
         storage,
         flags,
         ..unit::interpret(&facts, &name, process, config_file, alone)

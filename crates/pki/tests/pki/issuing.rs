@@ -43,7 +43,8 @@ fn nothing_outlives_the_ca() {
     assert_eq!(inspect(&pair.cert).unwrap()[0].not_after, end);
     let expired = ca.issue(&request(end)).unwrap_err().to_string();
     assert!(expired.ends_with("expired on 2047-01-15 at 08:00 UTC"), "{expired}");
-    assert!(matches!(ca.issue(&request(NOW - DAY)), Err(Error::CaNotYetValid { .. })));
+    assert!(ca.issue(&request(NOW - 365 * DAY)).is_ok(), "the clock that made it was a year fast");
+    assert!(matches!(ca.issue(&request(0)), Err(Error::CaNotYetValid { .. })));
     assert!(matches!(Authority::generate("prod", i64::MAX), Err(Error::BadTime(_))));
 }
 

@@ -39,6 +39,7 @@ impl Run<'_> {
         self.take_over(&votes, |_, _| true)?;
 
         self.open_version_change();
+        self.correct_stored_members(&votes)?;
         self.roll(Pass::First, &votes, Rollout::is_stranded)?;
         self.evict(Turn::Doomed, &mut votes)?;
         if self.trust_first {

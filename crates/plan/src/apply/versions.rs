@@ -1,13 +1,20 @@
 //! Whether the cluster may go to the inventory's version, and what that takes.
 
+use std::collections::BTreeMap;
+
 use provision_spec::{Line, Transition, Version, transition};
 
 use super::Run;
+use super::membership::Turn;
+use super::votes::Votes;
 use crate::action::Action;
+use crate::ids::MemberId;
 use crate::layout;
+use crate::maintenance::foresee_stop;
+use crate::observed::Data;
 use crate::refusal::Refusal;
 use crate::step::Consent;
-use crate::survey::Survey;
+use crate::survey::{Site, Survey};
 
 #[derive(Debug, Default)]
 pub(super) struct VersionChange {
@@ -21,6 +28,8 @@ pub(super) struct VersionChange {
     pub returning: bool,
     /// A downgrade was enabled, and no member is to go down.
     stale_job: bool,
+    /// The members whose restart corrects what 3.6 would start from, each with the reason.
+    stale_entries: BTreeMap<MemberId, String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -77,31 +86,75 @@ impl VersionChange {
             Transition::DowngradeByFlag => Some(Minor::DowngradeByFlag),
         };
         change.check_conditions(survey, oldest)?;
+        if change.minor == Some(Minor::Upgrade) && to.minor_line() == Line::V3_6 {
+            change.stale_entries = check_stores(survey)?;
+        }
         Ok(change)
     }
 
     fn check_conditions(&self, survey: &Survey, from: Version) -> Result<(), Refusal> {
         const COMPATIBLE: &str = "next-cluster-version-compatible";
         let to = survey.cluster.etcd.version;
-        let mut reports = survey.pulses.values().filter_map(|pulse| pulse.report());
         let compatible = survey
             .cluster
             .members
             .iter()
             .all(|member| member.settings.get(COMPATIBLE).is_some_and(|value| value == "true"));
-        let (message, hint) = match self.minor {
-            Some(Minor::Upgrade) if from.minor_line() == Line::V3_4 && reports.any(|it| it.auth_blocks_upgrade) => (
+        // Without a quorum the plan only brings one back, and the next plan asks.
+        let crosses = self.minor.is_some()
+            && from.min(to).minor_line() == Line::V3_4
+            && survey.live().is_some();
+        let (message, hint) = match &survey.seen.auth_enabled {
+            Ok(true) if crosses => (
                 format!("etcd cannot roll from {from} to {to} while authentication is on"),
-                "turn it off for the upgrade, or `backup` and then `restore` on the new version".into(),
+                format!("turn it off for this change, or `backup` and then `restore` on {to}"),
             ),
-            Some(Minor::DowngradeByFlag) if !compatible => (
+            Err(cause) if crosses => (
+                format!(
+                    "there is no telling whether authentication is on, which would break the change to {to}: {cause}"
+                ),
+                "run this again; if that does not help, run `doctor`".into(),
+            ),
+            _ if self.minor == Some(Minor::DowngradeByFlag) && !compatible => (
                 format!("etcd {to} does not start on the data of {from} unless told to"),
-                format!("add `{COMPATIBLE}: true` to etcd.settings, and turn authentication off"),
+                format!("add `{COMPATIBLE}: true` to etcd.settings"),
             ),
             _ => return Ok(()),
         };
         Err(Refusal::UnsafeVersion { message, hint })
     }
+}
+
+/// Refuses what 3.6 cannot start on, and returns what a restart cures.
+fn check_stores(survey: &Survey) -> Result<BTreeMap<MemberId, String>, Refusal> {
+    let mut stale = BTreeMap::new();
+    let Some(live) = survey.live() else { return Ok(stale) };
+    for Site { id, host, .. } in &survey.sites {
+        let is_member =
+            |data: &&Data| live.members.iter().any(|member| member.id == data.member_id);
+        let is_old = host.version().is_some_and(|version| version.minor_line() == Line::V3_5);
+        let Some(data) = host.data.present().filter(is_member).filter(|_| is_old) else { continue };
+        let store = survey.seen.stores.get(id).cloned().unwrap_or(Err("it was not asked".into()));
+        let store = store.map_err(|cause| Refusal::UnsafeVersion {
+            message: format!(
+                "there is no telling whether 3.6 can start on the data of {id}: {cause}"
+            ),
+            hint: format!("run this again; if that does not help, check the disk of {id}"),
+        })?;
+        if let Some(file) = store.v2_keys {
+            return Err(Refusal::UnsafeVersion {
+                message: format!("3.6 does not start on keys of the v2 API, and {id} has some in {file}"),
+                hint: "move what still uses them to the v3 API; then `backup`, and `restore` that file, \
+                       which leaves the v2 keys behind".into(),
+            });
+        }
+        for entry in store.members.stale_entries(data.member_id, &live.members) {
+            let reason =
+                format!("the database of {id} {}, and a restart on 3.5 corrects that", entry.fault);
+            stale.entry(entry.cured_by).or_insert(reason);
+        }
+    }
+    Ok(stale)
 }
 
 impl Run<'_> {
@@ -144,6 +197,25 @@ impl Run<'_> {
             }
             Some(Minor::DowngradeByFlag) | None => {}
         }
+    }
+
+    /// Members that are to leave count too: 3.6 starts on no list that has two learners.
+    pub(super) fn correct_stored_members(&mut self, votes: &Votes) -> Result<(), Refusal> {
+        for (id, host) in self.survey.seen.seen().filter(|(_, host)| !host.held) {
+            let Some(member) = host.data.present().map(|data| data.member_id) else { continue };
+            let is_gone = self
+                .membership
+                .evictions
+                .iter()
+                .any(|eviction| eviction.id == member && eviction.turn <= Turn::Dead);
+            if let Some(reason) = self.versions.stale_entries.get(&member).filter(|_| !is_gone) {
+                foresee_stop(&mut self.builder, "restart", id, votes.voters, &votes.absent)?;
+                let restart = Action::Restart { switch: None, readdress: None };
+                self.builder.named(id, "refresh", restart, reason);
+            }
+        }
+        self.builder.barrier();
+        Ok(())
     }
 
     /// Members of 3.5 do not report a downgrade job, so one may show only after the upgrade.

@@ -49,6 +49,7 @@ codes! {
     CertExpiring "cert-expiring",
     Fragmented "fragmented",
     VersionRisk "version-risk",
+    StaleMembers "stale-members",
     AuditFailed "audit-failed",
     OtherCluster "other-cluster",
 }

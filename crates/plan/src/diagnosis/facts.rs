@@ -30,6 +30,8 @@ pub struct Readings {
     pub journal: Journal,
     pub metrics: Option<Metrics>,
     pub hash: Option<KeyHash>,
+    /// Asked only of a member of 3.5.
+    pub stored_members: Option<crate::store::StoredMembers>,
 }
 
 /// The bounds of how far a host's clock is ahead of the controller's, in milliseconds.

@@ -68,6 +68,7 @@ pub(super) fn check(case: &Case) -> Vec<Found> {
     for site in case.sites() {
         found.extend(identity(case, site).or_else(|| listing(case, site)));
         found.extend(state(case, site));
+        found.extend(stored_members(case, site));
     }
     found.extend(strangers(case));
     found.extend(quorum(case, health));
@@ -195,6 +196,16 @@ fn listing(case: &Case, site: Site) -> Option<Found> {
     let message = format!("the member list has {has} where the inventory has {wanted}");
     let fix = "run `apply` to make that change, or correct the inventory";
     Some(Found::warning(Code::NameMismatch, id, message, fix))
+}
+
+fn stored_members(case: &Case, site: Site) -> Option<Found> {
+    let (id, own) = (site.id, case.pulses.get(site.id)?.serving()?);
+    let stale =
+        case.readings(id)?.stored_members.as_ref()?.stale_entries(own.member_id, &own.members);
+    let message =
+        format!("the database of {id} {}, which does no harm before 3.6", stale.first()?.fault);
+    let fix = "an upgrade to 3.6 corrects it first; so does `restart` on 3.5.26 or later";
+    Some(Found::warning(Code::StaleMembers, id, message, fix))
 }
 
 fn state(case: &Case, site: Site) -> Option<Found> {

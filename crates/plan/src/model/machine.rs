@@ -71,6 +71,8 @@ pub struct Log {
     pub cluster_id: ClusterId,
     /// The last entry that it has.
     pub index: u64,
+    /// The voters that its database still lists as learners.
+    pub stale: BTreeSet<MemberId>,
 }
 
 /// A generation, as the launcher and etcd read it.

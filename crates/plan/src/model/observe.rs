@@ -17,6 +17,8 @@ use crate::observed::{
 };
 use crate::{former, layout, record_repair};
 
+use crate::store::{Store, StoredMembers};
+
 impl World {
     pub fn observe(&self, cluster: &Cluster) -> Observation {
         self.open(cluster).seen
@@ -37,6 +39,20 @@ impl World {
                 let asked = crate::observed::live(seen.pulses().values()).map(|it| it.cluster_id);
                 let etcd = asked.and_then(|id| self.clusters.get(&id));
                 seen.access = etcd.map_or(Fact::Absent, |etcd| Fact::Present(etcd.access.clone()));
+                seen.auth_enabled =
+                    etcd.map(|etcd| etcd.access.enabled).ok_or("no member serves".into());
+                let stores = seen.seen().filter_map(|(id, host)| {
+                    let logs = &self.machines.get(*nodes.get(id)?)?.disk.logs;
+                    let log = logs.get(&host.data.present()?.storage.wal)?;
+                    let members = etcd?.members.iter().map(|member| {
+                        (member.id, member.learner || log.stale.contains(&member.id))
+                    });
+                    Some((
+                        id.clone(),
+                        Ok(Store { members: StoredMembers(members.collect()), v2_keys: None }),
+                    ))
+                });
+                seen.stores = stores.collect();
                 return Session { cluster, seen, nodes };
             }
             for (id, listed) in visits {
@@ -208,7 +224,7 @@ impl World {
             members: if serving { etcd.members.clone() } else { Vec::new() },
             alarms: etcd.alarms.clone(),
             downgrading: etcd.downgrade.is_some() && version.minor_line() >= Line::V3_6,
-            auth_blocks_upgrade: false,
+
             loopback_blocked: false,
         })
     }

@@ -133,7 +133,9 @@ impl Task<'_> {
                 let own = self.pulses()?.remove(self.host()?);
                 let answers = own.is_some_and(|pulse| pulse.report().is_some());
                 Fault::unless(answers, "the learner does not answer")?;
-                self.api()?.promote(peer_url)?;
+                if let Some(promoted) = self.api()?.promote(peer_url)? {
+                    self.world.miss_promotion(promoted);
+                }
                 self.pass()?;
                 self.await_own()?;
             }

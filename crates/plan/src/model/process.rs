@@ -88,7 +88,13 @@ impl Task<'_> {
         if listed.ok_or_else(|| Fault::failed("the cluster will not have it"))?.started {
             return Err(Fault::Amnesia);
         }
-        let log = Log { storage: storage.clone(), member_id, cluster_id, index: 0 };
+        let log = Log {
+            storage: storage.clone(),
+            member_id,
+            cluster_id,
+            index: 0,
+            stale: BTreeSet::new(),
+        };
         self.machine()?.disk.logs.insert(storage.wal.clone(), log);
         Ok(())
     }

@@ -52,8 +52,13 @@ impl World {
             let viable = |staged: &Staged, machine: &Machine| {
                 let log = machine.disk.logs.get(&staged.storage.wal)?;
                 let etcd = self.clusters.get(&log.cluster_id)?;
+                let misreads = staged.version.minor_line() >= Line::V3_6
+                    && log.stale.iter().any(|id| etcd.member(*id).is_some());
                 // A member that was removed exits as soon as it hears of that.
-                (machine.powered && etcd.member(log.member_id).is_some() && etcd.suits(staged))
+                (machine.powered
+                    && etcd.member(log.member_id).is_some()
+                    && etcd.suits(staged)
+                    && !misreads)
                     .then_some((log.member_id, log.cluster_id))
             };
             if machine.process.as_ref().is_some_and(|it| viable(&it.read, machine).is_none()) {
@@ -72,6 +77,19 @@ impl World {
         for id in self.clusters.keys().copied().collect::<Vec<_>>() {
             let (leader, followers) = self.elect(id).unzip();
             self.replicate(id, leader, &followers.unwrap_or_default());
+        }
+    }
+
+    /// Early releases of 3.5 leave a promotion out of their database.
+    pub(super) fn miss_promotion(&mut self, promoted: MemberId) {
+        let misses = |process: &&Running| {
+            (Line::V3_5.patch(1)..=Line::V3_5.patch(19)).contains(&process.read.version)
+        };
+        for Machine { process, disk, .. } in &mut self.machines {
+            let wal = process.as_ref().filter(misses).map(|process| &process.read.storage.wal);
+            if let Some(log) = wal.and_then(|wal| disk.logs.get_mut(wal)) {
+                log.stale.insert(promoted);
+            }
         }
     }
 
@@ -114,6 +132,10 @@ impl World {
         etcd.leader = leader;
         etcd.committed += u64::from(leader.is_some());
         let mut lines = Vec::new();
+        let starting = self.machines.iter().filter_map(|machine| machine.process.as_ref());
+        let starting =
+            starting.filter(|process| !process.ready && followers.contains(&process.member_id));
+        let published: Vec<_> = starting.map(|process| process.member_id).collect();
         for Machine { process, disk, .. } in &mut self.machines {
             let Some(process) = process.as_mut().filter(|it| it.cluster_id == id) else { continue };
             process.in_touch = followers.contains(&process.member_id);
@@ -123,6 +145,9 @@ impl World {
             lines.push(process.read.version.minor_line());
             if let Some(log) = disk.logs.get_mut(&process.read.storage.wal) {
                 log.index = etcd.committed;
+                if process.read.version >= Line::V3_5.patch(26) {
+                    log.stale.retain(|id| !published.contains(id));
+                }
             }
             if etcd.db_size > process.read.flags.quota() {
                 etcd.alarms.insert(Alarm::NoSpace);

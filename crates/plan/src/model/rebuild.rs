@@ -40,7 +40,13 @@ impl Task<'_> {
         let url = founding.founders.get(name).ok_or_else(|| Fault::failed("it is no founder"))?;
         let (member_id, cluster_id) =
             (MemberId::of_founder(url, &founding.token), founding.cluster_id());
-        let log = Log { storage: storage.clone(), member_id, cluster_id, index };
+        let log = Log {
+            storage: storage.clone(),
+            member_id,
+            cluster_id,
+            index,
+            stale: Default::default(),
+        };
         self.machine()?.disk.unpacked = Some((rebuild.staging(), log, founding.clone()));
         Ok(())
     }

@@ -61,12 +61,12 @@ impl Api<'_> {
         Ok(())
     }
 
-    pub fn promote(self, url: &Url) -> Result<(), Fault> {
+    /// Returns the member, unless it was a voter already.
+    pub fn promote(self, url: &Url) -> Result<Option<MemberId>, Fault> {
         let entry = self.etcd.members.iter_mut().find(|it| it.peer_url.as_ref() == Some(url));
         let entry = entry.ok_or_else(|| Fault::failed("member not found"))?;
         Fault::unless(self.in_touch.contains(&entry.id), "the learner has not caught up")?;
-        entry.learner = false;
-        Ok(())
+        Ok(std::mem::take(&mut entry.learner).then_some(entry.id))
     }
 
     pub fn remove(self, id: MemberId) -> Result<(), Fault> {
