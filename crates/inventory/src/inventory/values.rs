@@ -227,7 +227,6 @@ impl Ssh {
             ("host", fits::<SshHost>(self.host.as_ref())),
             ("user", fits::<Login>(self.user.as_ref())),
             ("jump", fits::<Jump>(self.jump.as_ref())),
-            ("host_key", fits::<HostKey>(self.host_key.as_ref())),
         ];
         keys.into_iter().find(|(_, fits)| !fits).map(|(key, _)| key)
     }

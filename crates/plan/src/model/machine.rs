@@ -28,6 +28,8 @@ pub struct Machine {
     /// systemd starts the member again whenever it exits.
     pub(super) supervised: bool,
     pub(super) starts: u32,
+    /// How often a process that ran has been told to stop.
+    pub stops: u32,
 }
 
 /// The two kinds of fact that a failed read can leave unknown.
@@ -48,6 +50,8 @@ pub struct Disk {
     pub set_aside: Vec<Log>,
     /// What it has unpacked, under the name of its folder.
     pub(super) unpacked: Option<(String, Log, Founding)>,
+    /// What the unit runs, where that is another installation's.
+    pub(super) predecessor: Option<Arc<Staged>>,
 }
 
 /// What is in the cluster's configuration folder.
@@ -113,6 +117,7 @@ impl Machine {
             process: None,
             supervised: false,
             starts: 0,
+            stops: 0,
         }
     }
 
@@ -120,15 +125,21 @@ impl Machine {
         self.powered && self.reachable
     }
 
+    /// The member that runs here, if it follows a leader or is one.
+    pub fn member_in_touch(&self) -> Option<MemberId> {
+        self.process.as_ref().filter(|process| process.in_touch).map(|process| process.member_id)
+    }
+
     /// What `systemctl stop` does.
     pub fn stop(&mut self) {
+        self.stops += u32::from(self.process.is_some());
         (self.process, self.supervised) = (None, false);
     }
 
     /// Powers it on, or reboots it.
     pub fn boot(&mut self) {
         let unit = self.current().and_then(|it| self.disk.files.units.get(&it.unit));
-        self.supervised = unit.is_some_and(|unit| unit.enabled);
+        self.supervised = unit.is_some_and(|unit| unit.enabled) || self.has_predecessor();
         (self.powered, self.process) = (true, None);
     }
 
@@ -139,6 +150,10 @@ impl Machine {
 
     /// The generation that a start would run, if the host has all that it takes.
     pub(super) fn launchable(&self) -> Option<&Arc<Staged>> {
+        if let Some(old) = &self.disk.predecessor {
+            return Some(old)
+                .filter(|old| self.powered && self.addresses.contains(&old.peer_url.host));
+        }
         self.current().filter(|staged| {
             let installation = &self.disk.installation;
             let listens_everywhere = staged.listens_everywhere();

@@ -5,6 +5,7 @@
 //! happened when the step looks, or never will.
 
 mod access;
+mod adoption;
 mod assume;
 mod files;
 mod keys;
@@ -51,6 +52,8 @@ pub struct Session<'a> {
     pub seen: Observation,
     /// Each connected host's place in [`World::machines`].
     pub nodes: BTreeMap<HostId, usize>,
+    /// It was asked to look at what others have installed.
+    adopt: bool,
 }
 
 /// Why a step did not get to its end.

@@ -15,9 +15,8 @@ use crate::observed::{
     Api, Current, Data, Host, Observation, Process, Pulse, Pulses, Report, Sight, Stage,
     Unreachable, Volume,
 };
-use crate::{former, layout, record_repair};
-
 use crate::store::{Store, StoredMembers};
+use crate::{former, layout, record_repair};
 
 impl World {
     pub fn observe(&self, cluster: &Cluster) -> Observation {
@@ -26,6 +25,10 @@ impl World {
 
     /// Connects to the inventory's hosts and to those that their records still list, and observes.
     pub fn open<'a>(&self, cluster: &'a Cluster) -> Session<'a> {
+        self.open_to_adopt(cluster, false)
+    }
+
+    pub fn open_to_adopt<'a>(&self, cluster: &'a Cluster, adopt: bool) -> Session<'a> {
         let mut seen = Observation::new(self.keys.facts(cluster));
         let mut nodes = BTreeMap::new();
         for member in &cluster.members {
@@ -53,7 +56,9 @@ impl World {
                     ))
                 });
                 seen.stores = stores.collect();
-                return Session { cluster, seen, nodes };
+                let mut session = Session { cluster, seen, nodes, adopt };
+                self.meet_incumbents(&mut session);
+                return session;
             }
             for (id, listed) in visits {
                 let (node, sight) = self.visit(cluster, listed.address(), None);
@@ -68,7 +73,7 @@ impl World {
     pub fn pulses(&self, session: &Session, of: Option<ClusterId>) -> Result<Pulses, Fault> {
         let pulses = session.nodes.iter().map(|(id, node)| {
             let machine = self.machines.get(*node).filter(|it| it.answers()).ok_or(Fault::Lost)?;
-            Ok((id.clone(), self.pulse(machine).within(of)))
+            Ok((id.clone(), self.pulse(machine, session.adopt).within(of)))
         });
         pulses.collect()
     }
@@ -84,7 +89,10 @@ impl World {
             Some((node, machine))
                 if machine.answers() && machine.failing_read == Some(Read::Other) =>
             {
-                let why = Unreachable::unread("a file cannot be read".into(), &self.pulse(machine));
+                let why = Unreachable::unread(
+                    "a file cannot be read".into(),
+                    &self.pulse(machine, false),
+                );
                 (Some(node), Sight::Unseen(why))
             }
             Some((node, machine)) if machine.answers() => {
@@ -181,17 +189,19 @@ impl World {
             sysctls: disk.files.sysctls.clone(),
             commands: disk.files.commands.clone(),
             certificates: installation.credentials.as_ref().map(|it| it.facts(known)),
-            pulse: self.pulse(at),
+            pulse: self.pulse(at, false),
         }
     }
 
-    fn pulse(&self, machine: &Machine) -> Pulse {
+    pub(super) fn pulse(&self, machine: &Machine, adopting: bool) -> Pulse {
         let installation = &machine.disk.installation;
-        let ours = installation.record.is_some() || installation.current.is_some();
-        let Some(running) = machine.process.as_ref().filter(|_| ours) else {
+        let ours = installation.record.is_some()
+            || installation.record_is_damaged
+            || installation.current.is_some();
+        let Some(running) = machine.process.as_ref().filter(|_| ours || adopting) else {
             return Pulse::STOPPED;
         };
-        let generation = Some(running.read.digest.clone());
+        let generation = (!machine.has_predecessor()).then(|| running.read.digest.clone());
         let process = Process::Running { pid: machine.starts, generation, job_pending: false };
         let credentials = machine.disk.installation.credentials.as_ref();
         let lets_us_in = !running.read.has_tls()

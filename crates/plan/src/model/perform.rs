@@ -110,8 +110,13 @@ impl Task<'_> {
             Action::Release => self.machine()?.disk.installation.held = false,
             Action::Halt(_) => self.halt()?,
             Action::FinishMove(finish) => self.machine()?.disk.finish_move(finish),
-            Action::Inherit(_) | Action::TakeOver(_) | Action::Withdraw(_) => {
-                return Err(Fault::Failed("the model has no other installers".into()));
+            Action::Inherit(_) => {
+                return Err(Fault::failed("the model has no certificates of others'"));
+            }
+            Action::TakeOver(take_over) => self.take_over(take_over)?,
+            Action::Withdraw(things) => {
+                let disk = &mut self.machine()?.disk;
+                things.iter().for_each(|thing| disk.undo(cluster, thing));
             }
             Action::SetAside(places) => {
                 let machine = self.machine()?;

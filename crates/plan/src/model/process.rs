@@ -160,6 +160,10 @@ impl Task<'_> {
 
     fn bring_back(&mut self, had_quorum: bool) -> Result<(), Fault> {
         self.start_on_data()?;
+        self.see_it_back(had_quorum)
+    }
+
+    pub fn see_it_back(&mut self, had_quorum: bool) -> Result<(), Fault> {
         self.pass()?;
         Fault::unless(self.machine()?.process.is_some(), "etcd has exited")?;
         if had_quorum { self.await_own() } else { Ok(()) }

@@ -258,7 +258,11 @@ fn a_recovery_takes_the_newest_log_and_keeps_it_through_a_cut_in_its_swap() {
     // Its old data has been set aside, and the new is not yet in its place.
     scene.on("m2", wipe);
     let swaps = ["m1/swap", "m2/swap", "m3/swap", "m1/start", "m2/start", "m3/start", "disarm"];
-    check(&mut scene, &Command::Recover, &[&["m1/halt", "m2/halt"], &swaps[..]].concat());
+    check(
+        &mut scene,
+        &Command::Recover,
+        &[&["allow delete", "m1/halt", "m2/halt"], &swaps[..]].concat(),
+    );
 }
 
 #[test]

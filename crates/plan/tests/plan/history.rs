@@ -14,6 +14,7 @@ use provision_plan::refusal::Refusal;
 use provision_plan::reset::Reset;
 
 use crate::dice::Dice;
+use crate::flaws::Flaw;
 use crate::invariants::{Breach, quorum_is_within_reach};
 use crate::operations::{self, ACCIDENTS, CHANGES, COMMANDS, IN_MID_RUN, VERSIONS};
 use crate::run::{APPLY, Command, Ending, Mishap};
@@ -40,6 +41,16 @@ impl Scene {
             self.attempt(&APPLY, mishap)?;
         } else {
             self.skip_the_first_apply(version)?;
+            if !tls && self.dice.one_in(3) {
+                self.world.machines.iter_mut().for_each(Machine::disown);
+                self.world.remembered = None;
+                self.tell(|| "something else has built it".into());
+                let mishap = self.mishap();
+                self.attempt(&APPLY, mishap)?;
+            }
+        }
+        if self.dice.one_in(2) {
+            self.terms.waive.insert("already-restored".into());
         }
 
         let mut earlier = Vec::new();
@@ -157,7 +168,8 @@ impl Scene {
 
     /// No fault is about that a planner cannot see.
     fn hides_nothing(&self) -> bool {
-        self.world.machines.iter().all(|it| !it.powered || (it.reachable && it.connected))
+        let is_open = |machine: &Machine| machine.reachable && machine.connected && !machine.silent;
+        self.world.machines.iter().all(|machine| !machine.powered || is_open(machine))
     }
 
     pub fn require_nothing_left(&mut self, after: &Command) -> Result<(), Breach> {
@@ -227,10 +239,32 @@ fn every_history_keeps_the_promises() {
     assert!(all < 100 || converged * 3 > all * 2, "{endings:?}");
 }
 
+/// Some history has to end in `breach` with the flaw, and well without it.
+#[track_caller]
+fn assert_caught(flaw: Flaw, breach: Breach) {
+    let flawed = |seed: u64| Scene { flaw: Some(flaw), ..opening(seed) }.live_through_a_history();
+    let seed = (0..100_000).find(|seed| flawed(*seed).as_ref() == Err(&breach));
+    let seed = seed.unwrap_or_else(|| panic!("the simulation is blind to {flaw:?}"));
+    println!("seed {seed} catches {flaw:?}");
+    assert!(opening(seed).live_through_a_history().is_ok(), "{}", retell(seed));
+}
+
 #[test]
 fn without_the_quorum_check_a_quorum_is_lost() {
-    let ungated = |seed: u64| Scene { gated: false, ..opening(seed) }.live_through_a_history();
-    let seed = (0..10_000).find(|seed| ungated(*seed) == Err(Breach::QuorumLost));
-    let seed = seed.expect("the simulation is blind to a lost quorum");
-    assert!(opening(seed).live_through_a_history().is_ok(), "{}", retell(seed));
+    assert_caught(Flaw::NoGate, Breach::QuorumLost);
+}
+
+#[test]
+fn a_blind_restart_is_caught() {
+    assert_caught(Flaw::SilenceIsNoQuorum, Breach::QuorumLost);
+}
+
+#[test]
+fn an_evicted_voter_is_caught() {
+    assert_caught(Flaw::UnreadLogIsOfClusterZero, Breach::HealthyVoterEvicted);
+}
+
+#[test]
+fn a_deleted_log_is_caught() {
+    assert_caught(Flaw::MoveDeletesWhatWasSetAside, Breach::DeletedUnannounced);
 }

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use provision_inventory::Cluster;
 use provision_plan::action::Action;
+use provision_plan::effects::Deletion;
 use provision_plan::ids::{ClusterId, MemberId};
-use provision_plan::model::{Log, World};
-use provision_plan::step::{Consent, Plan};
+use provision_plan::model::{Log, Machine, World};
+use provision_plan::step::{Consent, Plan, Step};
 
 use crate::scene::Scene;
 
@@ -15,6 +17,12 @@ pub enum Breach {
     QuorumLost,
     SecondCluster,
     LastCopyDeleted,
+    /// A step has stopped a member, and its effects do not say so.
+    StoppedUnannounced,
+    /// The same for a log that it has deleted.
+    DeletedUnannounced,
+    /// A voter that the inventory names, and that followed the leader, was removed without consent.
+    HealthyVoterEvicted,
     /// A member was started with the ID, and without the log, of one that has voted.
     Amnesia,
     /// With nothing in its way, a run failed that should have worked or been refused.
@@ -115,6 +123,71 @@ impl Stakes {
                 Err(Breach::QuorumLost)
             }
             () => Ok(()),
+        }
+    }
+}
+
+/// What a step may take only as far as its effects say.
+pub struct Possessions {
+    /// For each machine, how often its member has been stopped, and every log on it.
+    machines: Vec<(u32, Vec<Log>)>,
+    healthy_voters: Vec<MemberId>,
+}
+
+fn logs_on(machine: &Machine) -> Vec<Log> {
+    machine.disk.logs.values().chain(&machine.disk.set_aside).cloned().collect()
+}
+
+fn is_voter(world: &World, member: MemberId) -> bool {
+    world.clusters.values().any(|etcd| etcd.voters().any(|voter| voter.id == member))
+}
+
+impl Possessions {
+    pub fn of(world: &World, cluster: &Cluster) -> Self {
+        let named = cluster.members.iter().filter_map(|member| world.locate(&member.address));
+        let in_touch = named.filter_map(|node| world.machines[node].member_in_touch());
+        Self {
+            machines: world
+                .machines
+                .iter()
+                .map(|machine| (machine.stops, logs_on(machine)))
+                .collect(),
+            healthy_voters: in_touch.filter(|member| is_voter(world, *member)).collect(),
+        }
+    }
+
+    /// `node` is the machine of the step.
+    pub fn kept_in(
+        &self,
+        world: &World,
+        plan: &Plan,
+        step: &Step,
+        node: Option<usize>,
+    ) -> Result<(), Breach> {
+        let effects = step.action.effects();
+        let may_delete = plan.consents().contains_key(&Consent::Delete);
+        for (index, (machine, (stops, logs))) in
+            world.machines.iter().zip(&self.machines).enumerate()
+        {
+            let is_own = Some(index) == node;
+            let may_stop = effects.check.is_some() || effects.exemption.is_some();
+            if machine.stops != *stops && !(is_own && may_stop) {
+                return Err(Breach::StoppedUnannounced);
+            }
+            let is_listed = |log: &&Log| {
+                let listed = |dir| effects.deletes.contains(&Deletion::Data(dir));
+                is_own && may_delete && log.storage.dirs().into_iter().any(listed)
+            };
+            let mut left = logs_on(machine);
+            for log in logs.iter().filter(|log| !is_listed(log)) {
+                let is_it =
+                    |other: &Log| other.member_id == log.member_id && other.index >= log.index;
+                left.swap_remove(left.iter().position(is_it).ok_or(Breach::DeletedUnannounced)?);
+            }
+        }
+        match may_delete || self.healthy_voters.iter().all(|member| is_voter(world, *member)) {
+            true => Ok(()),
+            false => Err(Breach::HealthyVoterEvicted),
         }
     }
 }

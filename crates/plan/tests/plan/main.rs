@@ -6,6 +6,7 @@ mod check;
 mod dice;
 mod edits;
 mod examples;
+mod flaws;
 mod history;
 mod invariants;
 mod offline;

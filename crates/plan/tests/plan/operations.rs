@@ -1,8 +1,10 @@
 //! Everything that can happen in a history. To add to it, write a function and list it here.
 
+use std::sync::LazyLock;
+
 use provision_inventory::Cluster;
 use provision_plan::CertificateWish;
-use provision_plan::model::Machine;
+use provision_plan::model::{Machine, Read};
 use provision_plan::reset::Reset;
 
 use crate::run::{APPLY, Command};
@@ -31,7 +33,9 @@ pub const CHANGES: &[(usize, Change)] = &[
     (1, own_ca),
     (2, playbook),
     (4, take_back),
-    (10, accident),
+    (2, authentication),
+    (15, accident),
+    (1, accident_everywhere),
     (3, repair),
     (1, age),
 ];
@@ -55,12 +59,18 @@ pub const ACCIDENTS: &[Accident] = &[
     ("is cut off from its peers", scene::cut_off),
     ("loses its data", scene::wipe),
     ("has its etcd stopped by hand", Machine::stop),
+    ("stops answering our calls", |machine| machine.silent = true),
     ("is reinstalled", scene::reinstall),
     ("stops answering SSH", |machine| machine.reachable = false),
+    ("fails to read its log", |machine| machine.failing_read = Some(Read::Log)),
+    ("fails to read some other fact", |machine| machine.failing_read = Some(Read::Other)),
+    ("has its record emptied", scene::empty_the_record),
+    ("has its record deleted", scene::delete_the_record),
+    ("has its record name another cluster", scene::falsify_the_record),
 ];
 
 /// The accidents that a run can sit through, or that end it.
-pub const IN_MID_RUN: std::ops::Range<usize> = 0..4;
+pub const IN_MID_RUN: std::ops::Range<usize> = 0..5;
 
 fn someone(scene: &mut Scene) -> String {
     scene.dice.pick(&scene.cluster.members).name.to_string()
@@ -206,10 +216,27 @@ fn accident(scene: &mut Scene, _: &[Cluster]) -> String {
     format!("{name} {what}")
 }
 
+fn accident_everywhere(scene: &mut Scene, _: &[Cluster]) -> String {
+    let (what, happening) = *scene.dice.pick(ACCIDENTS);
+    scene.world.machines.iter_mut().for_each(happening);
+    scene.world.settle();
+    format!("every host {what}")
+}
+
+fn authentication(scene: &mut Scene, _: &[Cluster]) -> String {
+    static DECLARED: LazyLock<Cluster> = LazyLock::new(|| {
+        let auth = "auth: {roles: {app: [{prefix: /app/, access: readwrite}]}, users: {app: {roles: [app]}}}";
+        scene::parse(&[include_str!("fixtures/cluster.yaml"), auth].concat())
+    });
+    let declares = scene.cluster.tls.enabled && scene.cluster.auth.is_none();
+    scene.cluster.auth = DECLARED.auth.clone().filter(|_| declares);
+    format!("authentication is declared: {declares}")
+}
+
 pub fn repair(scene: &mut Scene, _: &[Cluster]) -> String {
     scene.world.machines.iter_mut().for_each(scene::mend);
     scene.world.settle();
-    "power and network are back everywhere".into()
+    "power, network and disks are back everywhere".into()
 }
 
 fn age(scene: &mut Scene, _: &[Cluster]) -> String {

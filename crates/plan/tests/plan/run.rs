@@ -2,15 +2,18 @@
 
 use std::fmt;
 
+use provision_inventory::Cluster;
 use provision_plan::model::{Fault, Machine, Session, World};
 use provision_plan::quorum::{Gate, next_to_roll};
 use provision_plan::rebuild::{self, SnapshotFacts};
+use provision_plan::record::Intent;
 use provision_plan::refusal::Refusal;
 use provision_plan::reset::Reset;
 use provision_plan::step::{Consent, Plan, Step};
 use provision_plan::{CertificateWish, Fresh, Inputs, apply, maintenance, reset};
 
-use crate::invariants::{Breach, Stakes};
+use crate::flaws::Flaw;
+use crate::invariants::{Breach, Possessions, Stakes};
 use crate::scene::Scene;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -99,12 +102,22 @@ impl fmt::Display for Ending {
 }
 
 impl Scene {
+    fn open<'a>(&mut self, cluster: &'a Cluster) -> Session<'a> {
+        let is_adopting = |machine: &Machine| {
+            let record = machine.disk.installation.record.as_ref();
+            machine.has_predecessor()
+                || record.is_some_and(|record| matches!(record.intent, Some(Intent::Adopt { .. })))
+        };
+        self.terms.adopt = self.world.machines.iter().any(is_adopting);
+        let mut session = self.world.open_to_adopt(cluster, self.terms.adopt);
+        self.flaw.inspect(|flaw| flaw.misread(&mut session.seen));
+        session
+    }
+
     pub fn plan(&mut self, command: &Command) -> Result<Plan, Refusal> {
-        let (fresh, seen) = (self.fresh(), self.world.observe(&self.cluster));
-        command.plan(
-            Inputs { cluster: &self.cluster, seen: &seen, terms: &self.terms, fresh: &fresh },
-            &self.world,
-        )
+        let cluster = &self.cluster.clone();
+        let (fresh, seen) = (&self.fresh(), &self.open(cluster).seen);
+        command.plan(Inputs { cluster, seen, terms: &self.terms, fresh }, &self.world)
     }
 
     /// Plans and runs, and does so once more after a plan that only brings back the quorum.
@@ -113,7 +126,7 @@ impl Scene {
         self.tell(|| format!("run {command:?}, giving up {given_up:?}"));
         let mut ending = Ending::Failed("the quorum came back and did not last".into());
         for mishap in [mishap, Mishap::None] {
-            let (fresh, session) = (self.fresh(), self.world.open(&cluster));
+            let (fresh, session) = (self.fresh(), self.open(&cluster));
             let (seen, terms) = (&session.seen, &self.terms);
             let planned =
                 command.plan(Inputs { cluster: &cluster, seen, terms, fresh: &fresh }, &self.world);
@@ -177,8 +190,10 @@ impl Scene {
             let step = self.next_step(session, plan, &mut waiting);
             self.tell(|| format!("  {}: {}", step.id, step.reason));
             let want = step.action.effects().check.and_then(|check| check.of(step.member.as_ref()));
-            if let Some(want) = want.filter(|_| self.gated) {
-                let now = plan.pulses_for(&want, self.world.pulses(session, None).unwrap());
+            if let Some(want) = want.filter(|_| self.flaw != Some(Flaw::NoGate)) {
+                let mut now = plan.pulses_for(&want, self.world.pulses(session, None).unwrap());
+                self.flaw
+                    .inspect(|flaw| now.values_mut().for_each(|pulse| flaw.misread_pulse(pulse)));
                 if let Err(risk) = gate.check(&now, want) {
                     return Ok(Ending::Failed(format!("{}: {risk}", step.id)));
                 }
@@ -234,12 +249,18 @@ impl Scene {
         fresh: &Fresh,
         kill_at: Option<usize>,
     ) -> Result<Result<(), Fault>, Breach> {
+        let had = Possessions::of(&self.world, session.cluster);
+        let node = step.member.as_ref().and_then(|id| session.nodes.get(id)).copied();
+        if let Some((flaw, node)) = self.flaw.zip(node) {
+            flaw.add_to(&step.action, &mut self.world.machines[node]);
+        }
         let stakes = |world: &World| Stakes::of(world, &self.forsaken, false);
         let (before, mut verdict, mut states) = (stakes(&self.world), Ok(()), 0..);
         let result = self.world.perform(session, plan, step, &fresh.ca, &mut |world| {
             verdict = verdict.clone().and(before.kept_in(&stakes(world), plan));
             if states.next() == kill_at { Err(Fault::Killed) } else { Ok(()) }
         });
-        verdict.and(before.kept_in(&stakes(&self.world), plan)).map(|()| result)
+        verdict.and(before.kept_in(&stakes(&self.world), plan))?;
+        had.kept_in(&self.world, plan, step, node).map(|()| result)
     }
 }

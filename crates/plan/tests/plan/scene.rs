@@ -7,10 +7,11 @@ use std::sync::LazyLock;
 use provision_inventory::{Access, Cluster, Playbook};
 use provision_plan::ids::ClusterId;
 use provision_plan::model::{Disk, Machine, World};
-use provision_plan::record::Authority;
+use provision_plan::record::{Authority, Record};
 use provision_plan::{Fresh, Terms};
 
 use crate::dice::Dice;
+use crate::flaws::Flaw;
 use crate::run::{APPLY, Ending, Mishap};
 
 pub const DAY: i64 = 24 * 60 * 60;
@@ -36,8 +37,7 @@ pub struct Scene {
     pub dice: Dice,
     /// Clusters that the operator has asked to have removed.
     pub forsaken: BTreeSet<ClusterId>,
-    /// Without it, steps run whatever the quorum gate would say.
-    pub gated: bool,
+    pub flaw: Option<Flaw>,
     /// What has happened, if somebody wants to know.
     pub story: Option<Vec<String>>,
     /// How many steps have been started.
@@ -59,7 +59,7 @@ impl Scene {
             terms: Terms::default(),
             dice: Dice::new(seed),
             forsaken: BTreeSet::new(),
-            gated: true,
+            flaw: None,
             story: None,
             steps: 0,
             serial: 100,
@@ -130,6 +130,24 @@ pub fn wipe(machine: &mut Machine) {
     machine.disk.logs.clear();
 }
 
+pub fn empty_the_record(machine: &mut Machine) {
+    let installation = &mut machine.disk.installation;
+    installation.record_is_damaged |= installation.record.take().is_some();
+}
+
+pub fn delete_the_record(machine: &mut Machine) {
+    let installation = &mut machine.disk.installation;
+    (installation.record, installation.record_is_damaged) = (None, false);
+}
+
+/// It names another cluster, and is newer than any.
+pub fn falsify_the_record(machine: &mut Machine) {
+    if let Some(Record { cluster_id: Some(id), serial, .. }) = &mut machine.disk.installation.record
+    {
+        (id.0, *serial) = (id.0.wrapping_add(1), *serial + 1000);
+    }
+}
+
 pub fn reinstall(machine: &mut Machine) {
     machine.disk = Disk::default();
     machine.boot();
@@ -137,6 +155,7 @@ pub fn reinstall(machine: &mut Machine) {
 
 pub fn mend(machine: &mut Machine) {
     (machine.reachable, machine.connected) = (true, true);
+    (machine.silent, machine.failing_read) = (false, None);
     if !machine.powered {
         machine.boot();
     }
