@@ -126,3 +126,17 @@ fn two_gibibytes_pass_through_a_small_controller() -> Result<()> {
     world.etcdctl("get 1540 --keys-only").exits(0).says("1540");
     Ok(())
 }
+
+#[test]
+fn a_dropped_member_is_said_to_keep_its_snapshots() -> Result<()> {
+    let world = World::new(2, 2)?;
+    world.edit(|inventory| inventory["backup"] = json!({"schedule": "yearly"}));
+    world.apply("");
+    world.host(1).sh("systemctl start etcd-backup")?;
+    world.set_members([0]);
+    world.run("plan").exits(0).says("snapshots of etcd2 stay in /var/backups/etcd");
+    let run = world.run("apply --yes").exits(0);
+    assert!(run.stderr.contains("/var/backups/etcd"), "{run}");
+    world.host(1).sh("ls /var/backups/etcd/*.db")?;
+    Ok(())
+}

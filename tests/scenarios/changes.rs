@@ -182,3 +182,77 @@ fn a_move_never_deletes_the_place_that_it_moves_to() -> Result<()> {
     world.run("apply").exits(4).says("lost its data");
     Ok(())
 }
+
+#[test]
+fn a_move_spares_a_database_in_its_way_and_takes_along_what_was_set_aside() -> Result<()> {
+    let world = World::new(1, 1)?;
+    let host = world.host(0);
+    world.edit(|inventory| inventory["etcd"]["wal_dir"] = json!("/srv/wal"));
+    world.apply("");
+    world.run("backup --out empty.db").exits(0);
+    world.etcdctl("put key before-the-restore").exits(0);
+    world.run("restore empty.db --yes").exits(0);
+
+    host.sh("mkdir -p /srv/other/member/snap; echo theirs >/srv/other/member/snap/db")?;
+    world.edit(|inventory| inventory["etcd"]["data_dir"] = json!("/srv/other"));
+    world.untouched_by(|| world.run("apply --yes").exits(4).says("/srv/other/member/snap/db"));
+    assert_eq!(host.read("/srv/other/member/snap/db")?, b"theirs\n");
+
+    for (data_dir, wal_dir) in [("/var/lib/etcd", "/srv/next-wal"), ("/srv/next", "/srv/last-wal")]
+    {
+        world.edit(|inventory| {
+            (inventory["etcd"]["data_dir"], inventory["etcd"]["wal_dir"]) =
+                (json!(data_dir), json!(wal_dir))
+        });
+        world.apply("--allow downtime");
+        host.sh(&format!("grep -rq before-the-restore {wal_dir}/wal.aside-*"))?;
+        host.sh(&format!("grep -q before-the-restore {data_dir}/member.aside-*/snap/db"))?;
+    }
+    assert!(!host.exists("/srv/wal")? && !host.exists("/var/lib/etcd")?);
+    Ok(())
+}
+
+#[test]
+fn what_a_later_minor_cannot_start_on_is_refused_before_any_download() -> Result<()> {
+    let world = World::new(1, 1)?;
+    world.edit(|inventory| inventory["tls"] = json!({"enabled": false}));
+    world.set_setting("enable-v2", json!(true));
+    world.apply("");
+    let etcdctl = Release::v3_5()?.dir.join("etcdctl");
+    let mut v2 = world.lab.command(etcdctl);
+    Run::of(v2.env("ETCDCTL_API", "2").args([
+        "--endpoints",
+        &world.endpoints()[0],
+        "set",
+        "old",
+        "key",
+    ]))
+    .exits(0);
+    let plan_for = |version: &str, settings: Value| {
+        let before = world.inventory();
+        world.edit(|inventory| {
+            inventory["etcd"] = json!({"version": version, "settings": settings})
+        });
+        let run = world.run("plan");
+        world.edit(|inventory| *inventory = before);
+        run
+    };
+    plan_for("3.6.14", json!({})).exits(4).says("keys of the v2 API").says(".wal");
+    world.set_setting("snapshot-count", json!(1));
+    world.apply("--allow downtime");
+    wait_until("a raft snapshot has the key", DEADLINE, || {
+        world.etcdctl("put key value").exits(0);
+        Ok(plan_for("3.6.14", json!({})).exits(4).stderr.contains(".snap").then_some(()))
+    })?;
+    world.run("backup --out v3.db").exits(0);
+    world.run("restore v3.db --yes").exits(0);
+    world.etcdctl("put lookalike PUT\u{1a}x/1").exits(0);
+    plan_for("3.6.14", json!({})).exits(0);
+
+    world.edit(|inventory| (inventory["tls"], inventory["auth"]) = (json!({}), json!({})));
+    world.apply("--yes");
+    plan_for("3.4.37", json!({"next-cluster-version-compatible": true}))
+        .exits(4)
+        .says("authentication is on");
+    Ok(())
+}

@@ -113,3 +113,24 @@ fn a_variable_that_asks_3_6_for_the_v2_api_does_not_hinder_an_adoption() -> Resu
         .never_says("keys of the v2 API");
     Ok(())
 }
+
+#[test]
+#[ignore = "needs etcd 3.6 and 3.7; docs/lab.md has the command"]
+fn a_cluster_that_grew_on_an_early_3_5_reaches_3_6() -> Result<()> {
+    let world = World::new(3, 1)?;
+    world.set_release(&Release::v3_5_old()?);
+    world.apply("");
+    world.set_members(0..3);
+    world.apply("");
+    world.run("doctor").exits(0).says("stale-members");
+    Writer::during(&world, || {
+        world.set_release(&Release::v3_5()?);
+        world.apply("");
+        world.set_release(&Release::v3_6()?);
+        let done = world.apply("--allow irreversible").done();
+        assert!(done.iter().any(|step| step.ends_with("/refresh")), "{done:?}");
+        Ok(())
+    })?;
+    world.assert_healthy();
+    Ok(())
+}

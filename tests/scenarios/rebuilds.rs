@@ -139,3 +139,20 @@ fn recovery_needs_no_ca_key_and_a_member_that_was_given_up_rejoins() -> Result<(
     assert_eq!(world.get("kept"), "yes");
     Ok(())
 }
+
+#[test]
+fn a_restore_that_has_happened_is_repeated_only_on_purpose() -> Result<()> {
+    let world = World::running(1, 1)?;
+    world.run("backup --out empty.db").exits(0);
+    world.kill_after("restore empty.db --yes", |step| step == "verify");
+    world.await_rest()?;
+    world.etcdctl("put key later").exits(0);
+    // The kill may have left the last record to write.
+    world.run("restore empty.db --yes").never_says("/swap");
+    world.run("restore empty.db --yes").exits(4).says("--waive already-restored");
+    assert_eq!(world.get("key"), "later");
+    world.run("restore empty.db --yes --waive already-restored").exits(0);
+    assert_eq!(world.get("key"), "");
+    assert_eq!(world.run("restore empty.db --yes").exits(0).done(), [""; 0]);
+    Ok(())
+}

@@ -2,7 +2,7 @@
 //! never taken for absent.
 
 use std::fs::{File, Permissions};
-use std::io::ErrorKind::{FileTooLarge, InvalidData, NotADirectory, NotFound};
+use std::io::ErrorKind::{FileTooLarge, InvalidInput, NotADirectory, NotFound};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -34,7 +34,7 @@ pub fn entries(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
 fn if_present<T>(path: &Path, read: io::Result<T>) -> Result<Option<T>, Failure> {
     match read {
         Err(cause) if matches!(cause.kind(), NotFound | NotADirectory) => Ok(None),
-        Err(cause) if matches!(cause.kind(), FileTooLarge | InvalidData) => Err(Failure {
+        Err(cause) if matches!(cause.kind(), FileTooLarge | InvalidInput) => Err(Failure {
             kind: Kind::BadInput,
             hint: "check that this is the right file".into(),
             ..Failure::local("read", path, &cause)

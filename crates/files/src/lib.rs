@@ -27,7 +27,7 @@ impl Mebibytes {
 /// Opens a regular file. Opening a pipe could hang, and reading a device might never end.
 pub fn open_regular(path: &Path) -> io::Result<File> {
     if !path.metadata()?.is_file() {
-        return Err(io::Error::new(ErrorKind::InvalidData, "it is not a regular file"));
+        return Err(io::Error::new(ErrorKind::InvalidInput, "it is not a regular file"));
     }
     File::open(path)
 }

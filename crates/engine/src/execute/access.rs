@@ -9,6 +9,7 @@ use provision_plan::step::Plan;
 use super::Task;
 use super::gates::Look;
 use super::membership::attempted;
+use super::schedule::Worker;
 use crate::accounts::AUTH_DEADLINE;
 use crate::clock;
 use crate::failure::Failure;

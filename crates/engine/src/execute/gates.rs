@@ -6,6 +6,7 @@ use provision_plan::health::{ailment, problems};
 use provision_plan::ids::HostId;
 use provision_plan::observed::{Process, Pulses, live};
 
+use super::schedule::Worker;
 use super::{POLL, Task};
 use crate::failure::Failure;
 use crate::journal::decisive_lines;

@@ -11,29 +11,27 @@ mod purge;
 mod rebuild;
 mod replay;
 mod resources;
+mod schedule;
 mod service;
 mod snapshots;
 mod takeover;
 mod upkeep;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use futures::StreamExt;
-use futures::stream::FuturesUnordered;
-use petgraph::Direction::Incoming;
-use petgraph::graph::{DiGraph, NodeIndex};
 use provision_plan::action::Action;
 use provision_plan::effects::Scope;
 use provision_plan::ids::HostId;
 use provision_plan::observed::{Alarm, Host, Pulses};
-use provision_plan::quorum::{Gate, next_to_roll};
+use provision_plan::quorum::Gate;
 use provision_plan::record::Record;
 use provision_plan::step::{Consent, Plan, Step};
 
+use self::schedule::Worker;
 use crate::events::Event;
 use crate::failure::{Failure, Kind};
 use crate::node::Node;
@@ -101,7 +99,7 @@ impl Session {
         if let Some(first) = records(plan).next() {
             self.remember(Some(first));
         }
-        let result = run.schedule().await;
+        let result = schedule::run(&plan.steps, &run).await;
         result.map_err(|it| if run.changed.into_inner() { it.after_changes() } else { it })?;
         let removes = |step: &Step| {
             let ours = step.member.as_ref().is_some_and(|id| self.seen.hosts.contains_key(id));
@@ -127,65 +125,9 @@ fn records(plan: &Plan) -> impl DoubleEndedIterator<Item = &Record> {
     })
 }
 
-impl Run<'_> {
-    async fn schedule(&self) -> Result<(), Failure> {
-        let mut graph = DiGraph::<&Step, ()>::new();
-        let index: BTreeMap<_, _> =
-            self.plan.steps.iter().map(|it| (&it.id, graph.add_node(it))).collect();
-        for node in graph.node_indices() {
-            let step = graph[node];
-            for need in step.needs.iter().filter_map(|need| index.get(need)) {
-                graph.add_edge(*need, node, ());
-            }
-        }
-
-        let mut waiting: BTreeSet<NodeIndex> = graph.node_indices().collect();
-        let mut done = BTreeSet::new();
-        let mut running = FuturesUnordered::new();
-        let mut outcome = Ok(());
-        loop {
-            if outcome.is_ok() && !waiting.is_empty() {
-                outcome = self.require_standing();
-            }
-            if outcome.is_ok() {
-                let is_ready = |node: &NodeIndex| {
-                    graph.neighbors_directed(*node, Incoming).all(|it| done.contains(&it))
-                };
-                let (turns, mut ready): (Vec<_>, Vec<_>) = waiting
-                    .iter()
-                    .copied()
-                    .filter(is_ready)
-                    .partition(|it| graph[*it].action.effects().rolling);
-                // Nothing runs beside a step that takes a member down.
-                if ready.is_empty() && running.is_empty() {
-                    match self.next_turn(&graph, &turns).await {
-                        Ok(next) => ready.extend(next),
-                        Err(failure) => outcome = Err(failure),
-                    }
-                }
-                for node in ready {
-                    waiting.remove(&node);
-                    let task = Task { run: self, step: graph[node] };
-                    running.push(async move { (node, task.perform_and_tell().await) });
-                }
-            }
-            let Some((node, result)) = running.next().await else { return outcome };
-            done.insert(node);
-            outcome = outcome.and(result);
-        }
-    }
-
-    async fn next_turn(
-        &self,
-        graph: &DiGraph<&Step, ()>,
-        turns: &[NodeIndex],
-    ) -> Result<Option<NodeIndex>, Failure> {
-        if turns.len() < 2 {
-            return Ok(turns.first().copied());
-        }
-        let waiting: Vec<_> = turns.iter().filter_map(|it| graph[*it].member.as_ref()).collect();
-        let next = next_to_roll(&waiting, &self.pulses().await?);
-        Ok(turns.iter().copied().find(|it| graph[*it].member.as_ref() == next))
+impl<'a> Worker<'a> for Run<'_> {
+    async fn perform(&self, step: &'a Step) -> Result<(), Failure> {
+        Task { run: self, step }.perform_and_tell().await
     }
 
     /// The lock on a host goes with its connection, and a run that has lost one may not go on.
@@ -207,7 +149,9 @@ impl Run<'_> {
         let pulses = self.raw_pulses().await?.into_iter();
         Ok(pulses.map(|(id, pulse)| (id, pulse.within(self.plan.cluster_id))).collect())
     }
+}
 
+impl Run<'_> {
     /// With the members of other clusters, such as the one that a rebuild replaces.
     async fn raw_pulses(&self) -> Result<Pulses, Failure> {
         self.session.pulses().await.into_iter().map(|(id, pulse)| Ok((id, pulse?))).collect()

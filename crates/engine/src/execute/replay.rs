@@ -13,6 +13,7 @@ use provision_spec::Line;
 use super::Task;
 use super::gates::Look;
 use super::membership::attempted;
+use super::schedule::Worker;
 use crate::failure::Failure;
 use crate::script::Script;
 

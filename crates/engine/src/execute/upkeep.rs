@@ -10,6 +10,7 @@ use provision_plan::observed::live;
 
 use super::Task;
 use super::gates::Look;
+use super::schedule::Worker;
 use super::service::Stop;
 use crate::failure::Failure;
 use crate::measurement::Measurement;

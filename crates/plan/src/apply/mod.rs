@@ -147,8 +147,10 @@ fn founding(survey: &Survey) -> Result<Option<Founding>, Refusal> {
     if has_run || (survey.cluster_id().is_some() && recorded.is_none()) {
         return Ok(None);
     }
-    let doubtful =
-        |(id, _): &(&_, &Sight)| survey.seen.hosts.contains_key(id) || !survey.terms.gives_up(id);
+    // A host that answers is not gone, whatever could not be read on it.
+    let doubtful = |(id, sight): &(&_, &Sight)| {
+        survey.seen.hosts.contains_key(id) || !survey.terms.gives_up(id) || sight.pulse().is_some()
+    };
     survey.require_sight(survey.seen.sights().filter(doubtful), survey.given_up.is_empty())?;
     let cluster = survey.cluster;
     if cluster.protect {

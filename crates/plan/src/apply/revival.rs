@@ -114,9 +114,12 @@ impl Run<'_> {
     /// Whether the quorum could return between two restarts, by a cure that needs none of them.
     fn may_regain_quorum(&self) -> bool {
         let mut holders = self.survey.seen.seen().filter(|(_, it)| self.survey.holds_data(it));
-        !self.too_few_run()
-            && (holders.any(|(_, host)| !host.held && !host.pulse.is_running())
-                || self.rollouts.iter().any(|it| self.heals_by_itself(it)))
+        // A take-over starts a stopped member before any restart.
+        let mut pending = self.adopting.into_iter().flat_map(|pending| pending.keys());
+        pending.any(|id| self.survey.pulses.get(id).is_none_or(|pulse| !pulse.is_running()))
+            || (!self.too_few_run()
+                && (holders.any(|(_, host)| !host.held && !host.pulse.is_running())
+                    || self.rollouts.iter().any(|it| self.heals_by_itself(it))))
     }
 
     /// What keeps it from serving, or us from asking it, may be the certificates that it is given.
@@ -146,9 +149,17 @@ impl Run<'_> {
         sick
     }
 
-    /// For members that listen at their new URL already.
-    pub(super) fn correct_the_member_list(&mut self) {
-        for rollout in self.rollouts.iter_mut().filter(|it| it.is_at_its_url(Pass::First)) {
+    /// For members that listen at their new URL already, unless one that leaves in `turn` has that
+    /// address.
+    pub(super) fn correct_the_member_list(&mut self, turn: Option<Turn>) {
+        let leaving =
+            self.membership.evictions.iter().filter(|eviction| Some(eviction.turn) == turn);
+        let taken: Vec<_> =
+            leaving.filter_map(|eviction| Some(&eviction.peer_url.as_ref()?.host)).collect();
+        let is_due = |rollout: &&mut Rollout| {
+            rollout.is_at_its_url(Pass::First) && !taken.contains(&&rollout.site.member.address)
+        };
+        for rollout in self.rollouts.iter_mut().filter(is_due) {
             if let Some(readdress) = rollout.readdress(Pass::First) {
                 let reason = format!("its peers are to dial {}", readdress.to);
                 self.builder.alone(Some(&rollout.site.id), Action::Readdress(readdress), reason);

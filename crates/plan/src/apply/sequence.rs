@@ -32,9 +32,11 @@ impl Run<'_> {
             return Ok(self.conclude());
         }
         self.evict(Turn::Learner, &mut votes)?;
+        // A member that the leader cannot dial may have no vote to give to the next step.
+        self.correct_the_member_list(Some(Turn::Dead));
         self.evict(Turn::Dead, &mut votes)?;
         returning.extend(self.cure());
-        self.correct_the_member_list();
+        self.correct_the_member_list(None);
         self.await_the_returning(returning);
         self.take_over(&votes, |_, _| true)?;
 

@@ -137,8 +137,11 @@ impl Scene {
             let whole = *command == Command::Recover
                 && matches!(ending, Ending::Refused(Refusal::NotNow { .. }))
                 && self.loose_ends().is_empty();
+            // The log that cannot be read may be one that the first run has made.
+            let is_unread = matches!(ending, Ending::Refused(Refusal::LogUnread { .. }));
             if ending != Ending::Done
                 && !whole
+                && !is_unread
                 && before.run(command, Mishap::None)? == Ending::Done
             {
                 return Err(Breach::NotResumed(ending.to_string()));
@@ -174,7 +177,7 @@ impl Scene {
 
     pub fn require_nothing_left(&mut self, after: &Command) -> Result<(), Breach> {
         let left = match after.sequel().map(|sequel| self.plan(&sequel)) {
-            None => return Ok(()),
+            None | Some(Err(Refusal::LogUnread { .. })) => return Ok(()),
             Some(Ok(plan)) if plan.steps.is_empty() => return Ok(()),
             Some(Ok(plan)) => {
                 let steps = plan.steps.iter().map(|step| format!("{}: {}", step.id, step.reason));

@@ -6,7 +6,8 @@ use provision_inventory::Cluster;
 use provision_plan::action::Action;
 use provision_plan::effects::Deletion;
 use provision_plan::ids::{ClusterId, MemberId};
-use provision_plan::model::{Log, Machine, World};
+use provision_plan::model::{Log, Machine, Read, World};
+use provision_plan::observed::EtcdMember;
 use provision_plan::step::{Consent, Plan, Step};
 
 use crate::scene::Scene;
@@ -40,12 +41,37 @@ pub enum Breach {
 pub fn quorum_is_within_reach(scene: &Scene) -> bool {
     let Scene { world, forsaken, .. } = scene;
     let found = world.open(&scene.cluster).nodes.into_values().map(|node| &world.machines[node]);
-    let usable = found.filter(|machine| !machine.disk.installation.held);
-    let logs: Vec<&Log> = usable.flat_map(|machine| machine.disk.logs.values()).collect();
-    world.clusters.iter().filter(|(id, _)| !forsaken.contains(id)).any(|(_, etcd)| {
-        let present = etcd.voters().filter(|it| logs.iter().any(|log| log.member_id == it.id));
-        present.count() * 2 > etcd.voters().count()
-    })
+    let is_named = |machine: &Machine| {
+        scene.cluster.members.iter().any(|member| machine.addresses.contains(&member.address))
+    };
+    let usable: Vec<_> = found
+        .filter(|machine| {
+            !machine.disk.installation.held && machine.failing_read != Some(Read::Other)
+        })
+        .filter(|machine| is_named(machine) || !machine.has_predecessor())
+        .collect();
+    // A record gives way only to what every host shows, or to a cluster that serves.
+    let names_no_cluster = |machine: &&Machine| {
+        let named = machine.disk.installation.record.as_ref().and_then(|record| record.cluster_id);
+        named.is_some_and(|id| !world.clusters.contains_key(&id))
+    };
+    let is_misled = usable.iter().any(names_no_cluster) && usable.len() < world.machines.len();
+    let host_of = |voter: &EtcdMember| {
+        usable
+            .iter()
+            .find(|machine| machine.disk.logs.values().any(|log| log.member_id == voter.id))
+    };
+    let can_be_dialled = |voter: &EtcdMember| {
+        host_of(voter)
+            .zip(voter.peer_url.as_ref())
+            .is_some_and(|(host, url)| host.addresses.contains(&url.host))
+    };
+    !is_misled
+        && world.clusters.iter().filter(|(id, _)| !forsaken.contains(id)).any(|(_, etcd)| {
+            let voters = etcd.voters().count();
+            etcd.voters().filter_map(host_of).count() * 2 > voters
+                && (voters == 1 || etcd.voters().any(can_be_dialled))
+        })
 }
 
 /// What there is to lose in one state of the world.

@@ -7,6 +7,7 @@ mod dice;
 mod edits;
 mod examples;
 mod flaws;
+mod gate;
 mod history;
 mod invariants;
 mod offline;

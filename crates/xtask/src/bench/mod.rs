@@ -54,6 +54,8 @@ enum Measure {
     Idle,
     /// The longest pause in writes during a rolling restart
     Stall,
+    /// The longest pause in writes while a host that has lost its power is replaced
+    Replace,
     /// How soon a blocked peer port is named
     Blocked,
     /// How soon a dead host is reported
@@ -102,6 +104,7 @@ pub fn start(xtask: &Path, flags: &Flags) -> Result<()> {
             Measure::Playbook => measures::install::against_the_playbook(&bench),
             Measure::Idle => measures::idle::measure(&bench),
             Measure::Stall => measures::stall::measure(&bench),
+            Measure::Replace => measures::stall::of_a_replacement(&bench),
             Measure::Blocked => measures::faults::blocked_port(&bench),
             Measure::Dead => measures::faults::dead_host(&bench),
             Measure::Sizes => measures::install::by_size(&bench),

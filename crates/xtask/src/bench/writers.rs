@@ -71,8 +71,12 @@ pub struct Stall {
     pub lasted: Duration,
 }
 
-pub fn longest_stall(bed: &Bed, work: impl FnOnce() -> Result<()>) -> Result<Stall> {
-    let writers = bed.lab.hosts().iter().map(|host| Writer::new(bed, host, PATIENCE));
+pub fn longest_stall(
+    bed: &Bed,
+    hosts: &[Host],
+    work: impl FnOnce() -> Result<()>,
+) -> Result<Stall> {
+    let writers = hosts.iter().map(|host| Writer::new(bed, host, PATIENCE));
     let (writers, stop) = (writers.collect::<Result<Vec<_>>>()?, &AtomicBool::new(false));
     bed.lab.in_hub(|| writers.iter().try_for_each(Writer::connect))??;
     thread::scope(|scope| {

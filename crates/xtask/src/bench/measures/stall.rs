@@ -1,6 +1,6 @@
-//! What clients notice of a rolling restart.
+//! What clients notice of a rolling restart, and of the replacement of a dead host.
 
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Result, ensure};
 use serde_json::Value;
@@ -25,7 +25,7 @@ pub fn measure(bench: &Bench) -> Result<()> {
     for _ in bench.rounds(9) {
         let before = processes()?;
         let restart = || bed.run("restart", 0).map(|run| times.push(run.seconds));
-        let stall = longest_stall(&bed, restart)?;
+        let stall = longest_stall(&bed, bed.lab.hosts(), restart)?;
         stalls.push(stall.lasted.as_secs_f64());
         all.push(stall);
         let all_new = processes()?.iter().zip(&before).all(|(now, before)| now != before);
@@ -38,6 +38,35 @@ pub fn measure(bench: &Bench) -> Result<()> {
         Some(worst) if bench.flags.timeline => show_journals(&bed, worst),
         _ => Ok(()),
     }
+}
+
+/// The host is a follower's, so that no election is counted.
+pub fn of_a_replacement(bench: &Bench) -> Result<()> {
+    let (mut stalls, mut times) = (Samples::default(), Samples::default());
+    for round in bench.rounds(6) {
+        let bed = Bed::bare(bench, 4)?;
+        let hosts = bed.lab.hosts();
+        bed.write("cluster.yaml", bed.inventory("bench", &hosts[..3]).to_string())?;
+        bed.run("apply", 0)?;
+        if bed.run("status --format json", 0)?.json()?["members"][0]["role"] == "leader" {
+            bed.run(&format!("restart {}", hosts[0].name()), 0)?;
+        }
+        bed.write("cluster.yaml", bed.inventory("bench", &hosts[1..]).to_string())?;
+        let stall = longest_stall(&bed, &hosts[1..3], || {
+            hosts[0].power_off()?;
+            std::thread::sleep(Duration::from_secs([0, 5, 10][round % 3]));
+            bed.run("apply --yes", 0).map(|run| times.push(run.seconds))
+        })?;
+        stalls.push(stall.lasted.as_secs_f64());
+        if bench.flags.timeline {
+            hosts[0].power_on()?;
+            show_journals(&bed, &stall)?;
+        }
+    }
+    heading("Replacing a host 0, 5 or 10 s after it has lost its power, under writers", "seconds");
+    row("apply", &times, Target::None);
+    row("longest stall", &stalls, Target::Under(ELECTION_TIMEOUT));
+    Ok(())
 }
 
 /// What all members logged around a stall.

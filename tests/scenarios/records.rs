@@ -1,0 +1,50 @@
+//! Records that are damaged, missing or wrong, which etcd and the hosts' own files outrank.
+
+use crate::support::*;
+
+const RECORD: &str = "/etc/etcdctl-provision/etcd/record.json";
+
+fn record(world: &World, index: usize) -> Result<Value> {
+    Ok(serde_json::from_slice(&world.host(index).read(RECORD)?)?)
+}
+
+#[test]
+fn a_record_is_rebuilt_and_a_reset_still_leaves_bare_hosts() -> Result<()> {
+    let world = World::new(3, 3)?;
+    let bare = world.files();
+    world.apply("");
+    let (pids, ids, sound) = (world.pids(0..3), world.member_ids(), record(&world, 1)?);
+    let edited = |edit: &dyn Fn(&mut Value)| {
+        let mut record = sound.clone();
+        edit(&mut record);
+        Some(record.to_string())
+    };
+    let damages = [
+        Some(String::new()),
+        None,
+        Some(sound.to_string()[..200].to_owned()),
+        edited(&|record| (record["cluster_id"], record["serial"]) = (json!("1234abcd"), json!(99))),
+        edited(&|record| record["members"][0]["route"]["host"] = json!("x; touch /tmp/owned")),
+    ];
+    for damage in damages {
+        match damage {
+            Some(text) => world.host(1).write(RECORD, text)?,
+            None => world.host(1).remove(RECORD)?,
+        }
+        world.run("status").exits(0);
+        world.run("doctor").exits(0).says("record-damaged").never_says("lost");
+        let steps = world.apply("").done();
+        assert!(steps.iter().all(|id| id.contains("/record") || id == "verify"), "{steps:?}");
+        assert_eq!(record(&world, 1)?["cluster_id"], sound["cluster_id"]);
+    }
+    assert_eq!((world.pids(0..3), world.member_ids()), (pids.clone(), ids));
+    world.run("reset --yes --no-backup").exits(0);
+    assert_eq!(world.files(), bare);
+
+    world.apply("");
+    let pids = world.pids(0..3);
+    world.lab.hosts().iter().try_for_each(|host| host.remove(RECORD))?;
+    world.apply("");
+    assert_eq!(world.pids(0..3), pids);
+    Ok(())
+}
