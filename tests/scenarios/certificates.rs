@@ -144,7 +144,7 @@ fn a_ca_from_cfssl_signs_a_cluster_and_gives_way_to_an_intermediate() -> Result<
 fn a_controller_whose_clock_is_fast_leaves_nothing_that_is_not_valid_yet() -> Result<()> {
     provision_lab::install_packages(&["faketime"])?;
     let world = World::new(1, 1)?;
-    for command in [&["apply"][..], &["certs", "rotate-ca", "--yes"]] {
+    for command in [&["apply"][..], &["certs", "rotate-ca", "--allow", "downtime"]] {
         let mut fast = world.lab.command("faketime");
         Run::of(fast.args(["--exclude-monotonic", "-f", "+5h"]).arg(product()).args(command))
             .exits(0);

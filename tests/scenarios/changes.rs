@@ -250,7 +250,7 @@ fn what_a_later_minor_cannot_start_on_is_refused_before_any_download() -> Result
     plan_for("3.6.14", json!({})).exits(0);
 
     world.edit(|inventory| (inventory["tls"], inventory["auth"]) = (json!({}), json!({})));
-    world.apply("--yes");
+    world.apply("--allow downtime,cutoff");
     plan_for("3.4.37", json!({"next-cluster-version-compatible": true}))
         .exits(4)
         .says("authentication is on");
