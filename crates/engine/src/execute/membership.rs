@@ -126,6 +126,7 @@ impl Task<'_> {
     }
 
     pub(super) async fn evict(self, id: MemberId) -> Result<(), Failure> {
+        self.await_dead_streams().await?;
         let mut gate = self.run.gate.lock().await;
         self.permit(&mut gate, Disruption::Remove(id), true).await?;
         self.wait(&[], async |now| {

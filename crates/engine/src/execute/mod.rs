@@ -1,6 +1,7 @@
 //! The one executor: runs a plan's steps as their order allows, and does nothing else.
 
 mod access;
+mod backlog;
 mod certificates;
 mod data;
 mod gates;

@@ -69,3 +69,9 @@ see_listener() {
     done
     emit listener queueing
 }
+
+# The connections that peers have made to the port $1.
+see_streams() {
+    streams=$(allowing 1 grep -hE "^ *[0-9]+: [0-9A-F]+:$(printf %04X "$1") [0-9A-F:]+ 01 " /proc/net/tcp*) || exit
+    emit streams "$streams"
+}
