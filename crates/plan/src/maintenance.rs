@@ -49,6 +49,10 @@ pub fn stop(inputs: Inputs, member: &str) -> Result<Plan, Refusal> {
         if site.host.record.is_none() || survey.cluster_id().is_none() {
             return Err(Refusal::NoCluster);
         }
+        // The gate counts the votes of the recorded cluster alone.
+        if let Some(report) = site.host.pulse.report().filter(|report| report.leader.is_some()) {
+            survey.require_recorded_cluster(&site.id, report.cluster_id)?;
+        }
         if !site.host.held || site.host.pulse.is_running() {
             foresee(survey, builder, "stop", site, &[])?;
             builder.on(&site.id, Action::Hold, "on request; it stays down until `start`");

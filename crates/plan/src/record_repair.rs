@@ -10,6 +10,7 @@ use provision_spec::DEFAULTS_EDITION;
 
 use crate::desired::outline;
 use crate::drift::drift;
+use crate::fact::Fact;
 use crate::flags::Storage;
 use crate::ids::{ClusterId, HostId, sha256};
 use crate::observed::{Host, Observation, Sight};
@@ -54,6 +55,7 @@ fn newest(seen: &Observation, fits: impl Fn(&Record) -> bool) -> Option<&Record>
 }
 
 /// The one cluster that serves or, with every host in sight, that all members' logs are of.
+/// A member that has lost its log has only its record to say.
 fn evident_cluster(seen: &Observation) -> Option<ClusterId> {
     let serving = seen.sights().filter_map(|(_, sight)| sight.pulse()?.serving());
     let mut clusters: BTreeSet<_> = serving.map(|report| Some(report.cluster_id)).collect();
@@ -62,7 +64,12 @@ fn evident_cluster(seen: &Observation) -> Option<ClusterId> {
             .sights()
             .map(|(_, sight)| sight.host())
             .filter(|host| host.is_none_or(Host::has_run));
-        clusters = members.map(|host| log_of(host?)).collect();
+        let cluster_of = |host: &Host| match &host.data {
+            Fact::Present(data) => Some(data.cluster_id),
+            Fact::Absent => host.record.as_ref()?.cluster_id,
+            Fact::Unread(_) => None,
+        };
+        clusters = members.map(|host| cluster_of(host?)).collect();
     }
     clusters.first().copied().flatten().filter(|_| clusters.len() == 1)
 }

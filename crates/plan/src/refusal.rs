@@ -2,7 +2,7 @@
 
 use provision_inventory::{HostPath, Name, Url};
 
-use crate::ids::HostId;
+use crate::ids::{ClusterId, HostId};
 use crate::observed::{Stage, Unreachable};
 use crate::quorum::QuorumRisk;
 
@@ -36,6 +36,10 @@ pub enum Refusal {
     OtherName { host: HostId, recorded: Name },
     #[error("{0} and {1} belong to two different clusters of the same name")]
     TwoClusters(HostId, HostId),
+    #[error(
+        "{host} belongs to the cluster {found}, and the newest record, on {recorded_on}, does not"
+    )]
+    RecordContradicted { host: HostId, found: ClusterId, recorded_on: HostId },
     #[error("{host} has an etcd that is not ours: {evidence}")]
     Foreign { host: HostId, evidence: String },
     #[error("cannot adopt the cluster: {cause}")]
@@ -100,7 +104,7 @@ impl Refusal {
             Self::SurvivorUnread { .. } => "unsafe-change",
             Self::DuplicateHost(..) | Self::DuplicateData(..) => "duplicate-host",
             Self::OtherName { .. } => "name-mismatch",
-            Self::TwoClusters(..) => "cluster-id-mismatch",
+            Self::TwoClusters(..) | Self::RecordContradicted { .. } => "cluster-id-mismatch",
             Self::Foreign { .. } => "foreign-cluster",
             Self::CannotAdopt { .. } => "cannot-adopt",
             Self::DirectoryInUse { .. } | Self::InTheWay { .. } => "path-in-use",
@@ -142,21 +146,28 @@ impl Refusal {
                 }
                 hints.join("\n")
             }
-            Self::PortBlocked { host, .. } => {
-    format!("let {host} call its own client port; `doctor` names the firewall and the rule")
-}
-Self::UsersUnread(_) => "run this again; if that does not help, run `doctor`".into(),
-Self::LogUnread { host, .. } => format!(
-    "check the disk of {host}, and run this again; if the log is damaged for good, \
+            Self::PortBlocked { host, .. } => format!(
+                "let {host} call its own client port; `doctor` names the firewall and the rule"
+            ),
+            Self::UsersUnread(_) => "run this again; if that does not help, run `doctor`".into(),
+            Self::LogUnread { host, .. } => format!(
+                "check the disk of {host}, and run this again; if the log is damaged for good, \
                  `doctor` says how that member gets a fresh copy"
-),
-Self::SurvivorUnread { host, .. } => format!(
-    "check the disk of {host}, and run this again; to lose the writes that only it \
+            ),
+            Self::SurvivorUnread { host, .. } => format!(
+                "check the disk of {host}, and run this again; to lose the writes that only it \
                  has, pass --give-up {host}, or --from with another member's name"
-),
-Self::AlreadyRestored => "if you are repeating a run that was cut short, there is nothing left to \
-                 do; to go back to the snapshot on purpose, pass --waive already-restored".into(),
-Self::DuplicateHost(..) => "give each member a host of its own".into(),
+            ),
+            Self::AlreadyRestored => {
+                "if you are repeating a run that was cut short, there is nothing left to do; to go \
+                 back to the snapshot on purpose, pass --waive already-restored"
+                    .into()
+            }
+            Self::RecordContradicted { host, recorded_on, .. } => format!(
+                "if that record is wrong, move record.json on {recorded_on} away, and `apply` \
+                 rebuilds it; if the data on {host} is from before a restore, run `doctor`"
+            ),
+            Self::DuplicateHost(..) => "give each member a host of its own".into(),
             Self::DuplicateData(..) => {
                 "stop etcd on the copy and move its `member` folder away, then apply again".into()
             }

@@ -193,6 +193,22 @@ impl<'a> Survey<'a> {
         }
     }
 
+    /// For a host whose member is of the cluster `found`, where nothing shows which of the two is
+    /// the one in use.
+    pub fn require_recorded_cluster(&self, id: &HostId, found: ClusterId) -> Result<(), Refusal> {
+        let newest = self.record.filter(|record| record.cluster_id != Some(found));
+        let mut hosts = self.seen.seen();
+        match newest.and_then(|newest| hosts.find(|(_, host)| host.record.as_ref() == Some(newest)))
+        {
+            Some((other, _)) => Err(Refusal::RecordContradicted {
+                host: id.clone(),
+                found,
+                recorded_on: other.clone(),
+            }),
+            None => Ok(()),
+        }
+    }
+
     /// Refuses while work is half done, unless it is the work that the caller continues.
     pub fn require_settled(&self, continues: impl Fn(&Intent) -> bool) -> Result<(), Refusal> {
         match self.intent().filter(|intent| !continues(intent)).map(Intent::describe) {

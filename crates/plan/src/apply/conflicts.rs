@@ -80,6 +80,19 @@ impl Run<'_> {
         left_behind(votes).or(joining.map(|it| (format!("{} joins", it.site.id), MEMBERS_FIRST)))
     }
 
+    /// A member that leaves gets no new certificate, and a newcomer may have no other to dial.
+    fn distrusted_leaver(&self) -> Option<Obstacle> {
+        let trust = self.trust.as_ref().filter(|_| !self.trust_first)?;
+        let is_alone = self.rollouts.iter().all(|rollout| !rollout.role.votes());
+        let (id, ..) = self.survey.former_holders().filter(|_| is_alone).find(|(.., host)| {
+            let peer = host.certificates.as_ref().and_then(|all| all.peer.as_ref().ok());
+            let signer = peer.and_then(|peer| peer.signer.as_ref());
+            signer.is_some_and(|signer| trust.bundle.iter().all(|ca| ca.fingerprint != *signer))
+        })?;
+        let hint = "list it again and finish the change of CA, and replace it after that";
+        Some((format!("{id} leaves with a certificate from the old CA"), hint))
+    }
+
     fn against_new_trust(&self, votes: &Votes) -> Option<Obstacle> {
         if let Some(obstacle) = self.pending_founder().filter(|_| self.trust_first) {
             return Some(obstacle);
@@ -97,6 +110,9 @@ impl Run<'_> {
             let hint = "renew them under the present CA first; if its key is lost, stop etcd on \
                         every member and run this again";
             return Some((format!("the certificates of {id} are not valid"), hint));
+        }
+        if let Some(obstacle) = self.distrusted_leaver() {
+            return Some(obstacle);
         }
         let rotating = self.wish.intent().is_some() && self.intent().is_some();
         if self.membership.partial || !(self.trust_first || rotating) {

@@ -239,6 +239,11 @@ impl<'a> Membership<'a> {
             .sights()
             .all(|(_, it)| it.host().is_some_and(|host| !survey.holds_data(host)))
         {
+            for site in &survey.sites {
+                if let Some(data) = site.host.data.present() {
+                    survey.require_recorded_cluster(&site.id, data.cluster_id)?;
+                }
+            }
             return Err(Refusal::AllDataLost);
         }
         let unseen =
@@ -320,7 +325,9 @@ fn pending_founder<'a>(survey: &Survey<'a>, site: &Site) -> Option<&'a Founding>
     let told = site.host.record.as_ref().is_some_and(|own| own.intent.as_ref() == survey.intent());
     let named =
         founding.founders.get(&site.member.name) == Some(&survey.cluster.peer_url(site.member));
-    (told && named && !site.host.has_run()).then_some(founding)
+    // One that was reinstalled has been given the record again, to join as a new member.
+    let rejoins = site.listed.is_some_and(|listed| listed.standing == Standing::Joining);
+    (told && named && !rejoins && !site.host.has_run()).then_some(founding)
 }
 
 /// A stopped learner starts on the new version, and 3.7 panics on any entry of 3.5 in its log.

@@ -141,6 +141,15 @@ impl<'a> Rollout<'a> {
         self.role.votes() && self.site.host.has_lost_its_address()
     }
 
+    /// Nobody can dial it, as when a run was killed between changing its entry and restarting it.
+    pub fn is_unreachable_for_joiners(&self) -> bool {
+        let listens_at =
+            self.site.host.current.as_ref().and_then(|current| current.flags.peer_url());
+        let is_listed_elsewhere =
+            matches!(&self.role, Role::Voter { listed_as, .. } if *listed_as != listens_at);
+        self.is_stranded() || is_listed_elsewhere
+    }
+
     /// It is to listen at another URL, and could go on at the one where its peers look for it.
     pub fn leaves_its_url(&self) -> bool {
         !self.is_at_its_url(Pass::First) && !self.site.host.has_lost_its_address()

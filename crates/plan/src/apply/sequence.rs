@@ -42,7 +42,7 @@ impl Run<'_> {
 
         self.open_version_change();
         self.correct_stored_members(&votes)?;
-        self.roll(Pass::First, &votes, Rollout::is_stranded)?;
+        self.roll(Pass::First, &votes, Rollout::is_unreachable_for_joiners)?;
         self.evict(Turn::Doomed, &mut votes)?;
         if self.trust_first {
             self.roll(Pass::First, &votes, |rollout| rollout.role.votes())?;

@@ -96,6 +96,8 @@ impl Task<'_> {
                 let disk = &mut self.machine()?.disk;
                 things.iter().filter_map(Thing::data_dir).for_each(|dir| disk.wipe(dir));
                 things.iter().for_each(|thing| disk.undo(cluster, thing));
+                // An old unit that was never taken over has our unit's name, and goes with it.
+                disk.predecessor = None;
             }
             Action::Purge(_) => return Err(Fault::failed("the model holds nothing of others'")),
 

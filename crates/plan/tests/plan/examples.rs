@@ -2,11 +2,11 @@
 
 use provision_plan::CertificateWish;
 use provision_plan::health::assess;
-use provision_plan::model::Machine;
+use provision_plan::model::{Machine, Read};
 
 use crate::check::{check, interrupt};
 use crate::run::{APPLY, Command, Ending, Mishap};
-use crate::scene::{DAY, Scene, cut_off, mend, power_off, reinstall, wipe};
+use crate::scene::{DAY, Scene, cut_off, falsify_the_record, mend, power_off, reinstall, wipe};
 
 const ROLL: &[&str] = &["m1/restart", "m2/restart", "m3/restart"];
 
@@ -293,4 +293,63 @@ fn a_reset_saves_every_copy_unless_one_is_known_to_be_the_newest() {
     let mut scene = Scene::built(3);
     ["m1", "m2"].into_iter().for_each(|name| scene.on(name, Machine::stop));
     assert_eq!(snapshots(&mut scene), ["m1/snapshot", "m2/snapshot", "m3/snapshot"]);
+}
+
+#[test]
+fn a_wrong_record_does_not_make_a_member_that_serves_look_idle() {
+    let mut scene = Scene::built(3);
+    scene.on("m1", falsify_the_record);
+    scene.on("m1", |machine| machine.failing_read = Some(Read::Log));
+    scene.on("m2", cut_off);
+    let refusal = scene.plan(&Command::Stop("m3".into())).unwrap_err();
+    assert_eq!(refusal.code(), "cluster-id-mismatch");
+    assert!(refusal.hint().contains("move record.json on m1 away"), "{}", refusal.hint());
+}
+
+#[test]
+fn a_wrong_record_gives_way_to_the_logs_that_are_left() {
+    let mut scene = Scene::built(3);
+    scene.on("m1", falsify_the_record);
+    scene.on("m1", Machine::stop);
+    scene.on("m2", wipe);
+    check(&mut scene, &APPLY, &["m1/start"]);
+}
+
+#[test]
+fn a_member_that_does_not_listen_where_it_is_listed_restarts_before_anyone_joins() {
+    let mut scene = Scene::built(1);
+    scene.move_to("m1", "192.0.2.9", true);
+    let url = scene.cluster.peer_url(&scene.cluster.members[0]);
+    scene.world.clusters.values_mut().next().unwrap().members[0].peer_url = Some(url);
+    scene.add("m2", "192.0.2.2");
+    let steps = [
+        "allow cutoff",
+        "allow downtime",
+        "m1/restart",
+        "m2/add-learner",
+        "m2/start",
+        "m2/promote",
+    ];
+    check(&mut scene, &APPLY, &steps);
+}
+
+#[test]
+fn a_reinstalled_founder_never_founds_again() {
+    let mut scene = Scene::empty(3, 0);
+    interrupt(&mut scene, &APPLY, "verify");
+    scene.on("m2", reinstall);
+    interrupt(&mut scene, &APPLY, "m2/stage");
+    scene.on("m3", Machine::stop);
+    check(&mut scene, &APPLY, &["m3/start"]);
+}
+
+#[test]
+fn newcomers_are_not_sent_to_members_whose_ca_they_do_not_trust() {
+    let mut scene = Scene::built(1);
+    scene.own_ca(false);
+    interrupt(&mut scene, &APPLY, "m1/restart");
+    scene.add("m2", "192.0.2.2");
+    scene.remove("m1");
+    let message = "a change of CA or to TLS cannot be done while m1 leaves with a certificate from the old CA";
+    check(&mut scene, &APPLY, &["unsafe-change", message]);
 }

@@ -177,7 +177,9 @@ impl Scene {
 
     pub fn require_nothing_left(&mut self, after: &Command) -> Result<(), Breach> {
         let left = match after.sequel().map(|sequel| self.plan(&sequel)) {
-            None | Some(Err(Refusal::LogUnread { .. })) => return Ok(()),
+            None => return Ok(()),
+            // A read that fails may not have mattered to the run, and matter to the next.
+            Some(Err(refusal)) if refusal.code() == "host-unusable" => return Ok(()),
             Some(Ok(plan)) if plan.steps.is_empty() => return Ok(()),
             Some(Ok(plan)) => {
                 let steps = plan.steps.iter().map(|step| format!("{}: {}", step.id, step.reason));

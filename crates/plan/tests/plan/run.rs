@@ -102,13 +102,13 @@ impl fmt::Display for Ending {
 }
 
 impl Scene {
-    fn open<'a>(&mut self, cluster: &'a Cluster) -> Session<'a> {
+    fn open<'a>(&mut self, command: &Command, cluster: &'a Cluster) -> Session<'a> {
         let is_adopting = |machine: &Machine| {
             let record = machine.disk.installation.record.as_ref();
             machine.has_predecessor()
                 || record.is_some_and(|record| matches!(record.intent, Some(Intent::Adopt { .. })))
         };
-        self.terms.adopt = self.world.machines.iter().any(is_adopting);
+        self.terms.adopt = *command == APPLY && self.world.machines.iter().any(is_adopting);
         let mut session = self.world.open_to_adopt(cluster, self.terms.adopt);
         self.flaw.inspect(|flaw| flaw.misread(&mut session.seen));
         session
@@ -116,7 +116,7 @@ impl Scene {
 
     pub fn plan(&mut self, command: &Command) -> Result<Plan, Refusal> {
         let cluster = &self.cluster.clone();
-        let (fresh, seen) = (&self.fresh(), &self.open(cluster).seen);
+        let (fresh, seen) = (&self.fresh(), &self.open(command, cluster).seen);
         command.plan(Inputs { cluster, seen, terms: &self.terms, fresh }, &self.world)
     }
 
@@ -126,7 +126,7 @@ impl Scene {
         self.tell(|| format!("run {command:?}, giving up {given_up:?}"));
         let mut ending = Ending::Failed("the quorum came back and did not last".into());
         for mishap in [mishap, Mishap::None] {
-            let (fresh, session) = (self.fresh(), self.open(&cluster));
+            let (fresh, session) = (self.fresh(), self.open(command, &cluster));
             let (seen, terms) = (&session.seen, &self.terms);
             let planned =
                 command.plan(Inputs { cluster: &cluster, seen, terms, fresh: &fresh }, &self.world);
