@@ -104,7 +104,7 @@ carry_over() {
 # The same, with whatever else of etcd's is in $1. The member serves from $2 and the log in $4.
 # shellcheck disable=SC3013
 vacate() {
-    [ -d "$2/member" ] && [ -d "$4" ] || fail "the member's data is not in $2"
+    if [ ! -d "$2/member" ] || [ ! -d "$4" ]; then fail "the member's data is not in $2"; fi
     if [ -d "$1/member" ] && [ ! "$1/member" -ef "$2/member" ]; then
         rmdir -- "$1/member" 2>/dev/null || set_aside "$1/member" >/dev/null
     fi

@@ -14,6 +14,7 @@ unread() {
 }
 
 # The same for a command that has yet to run, and whose output becomes $seen.
+# shellcheck disable=SC2034 # The scripts that follow this one read it.
 look() {
     look_what=$1
     shift
