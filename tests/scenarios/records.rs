@@ -11,6 +11,10 @@ fn record(world: &World, index: usize) -> Result<Value> {
 #[test]
 fn a_record_is_rebuilt_and_a_reset_still_leaves_bare_hosts() -> Result<()> {
     let world = World::new(3, 3)?;
+    // One file of the playbook's was there before, as the playbook wants it.
+    world.lab.hosts().iter().try_for_each(|host| host.sh("printf mine >/etc/older").map(drop))?;
+    world.write("own.yaml", "tasks: [{id: older, file: {path: /etc/older, content: mine}}]");
+    world.edit(|inventory| inventory["playbooks"] = json!(["own.yaml"]));
     let bare = world.files();
     world.apply("");
     let (pids, ids, sound) = (world.pids(0..3), world.member_ids(), record(&world, 1)?);

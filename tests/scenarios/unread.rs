@@ -136,6 +136,10 @@ fn a_recovery_does_not_pass_over_a_log_that_it_cannot_read() -> Result<()> {
         world.untouched_by(|| world.run("recover --yes").exits(4).says("the log of etcd2"));
         world.host(1).sh(&format!("cp -a /srv/sound/. {WAL}"))?;
     }
+    world.host(1).sh(&format!("mv {WAL} /srv/away"))?;
+    world.untouched_by(|| world.run("recover --yes").exits(4).says("its log is gone"));
+    world.run("reset --dry-run").exits(0).says("a last copy");
+    world.host(1).sh(&format!("mv /srv/away {WAL}"))?;
     world.run("recover --yes").exits(0);
     assert_eq!(world.get("newest"), "yes");
     Ok(())

@@ -43,6 +43,11 @@ impl Failure {
         Self::new(Kind::Failed, code, message, hint)
     }
 
+    /// A host was lost or could not be read, which says nothing against any member.
+    pub fn is_loss_of_sight(&self) -> bool {
+        matches!(self.code, "ssh-lost" | "host-unusable")
+    }
+
     pub fn bad_input(message: impl Into<String>, hint: impl Into<String>) -> Self {
         Self::new(Kind::BadInput, "bad-input", message, hint)
     }

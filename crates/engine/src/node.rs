@@ -140,7 +140,12 @@ impl Node {
     pub async fn pulse(&self, cluster: &Cluster) -> Result<Pulse, Failure> {
         let call = if self.predecessor().is_some() { "pulse adopting" } else { "pulse" };
         let facts = self.read_partly(Script::reading(cluster, &[PULSE]).call(call, &[])).await?;
-        self.pulse_from(&facts).await
+        let pulse = self.pulse_from(&facts).await?;
+        // Without its environment, it would seem to run on another configuration.
+        match facts.unread().filter(|_| pulse.is_running() && facts.one::<2>("process").is_none()) {
+            Some(unread) => Err(self.unread(&unread)),
+            None => Ok(pulse),
+        }
     }
 
     /// A file that could not be read leaves a member that runs barred to us, and never stopped.

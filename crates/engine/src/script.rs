@@ -203,10 +203,7 @@ mod tests {
     }
 
     fn unread(calls: &str) -> Option<String> {
-        let script = format!("{}{calls}", include_str!("scripts/facts.sh"));
-        let output =
-            std::process::Command::new("sh").args(["-c", &script]).env("LC_ALL", "C").output();
-        Facts::parse(&output.unwrap().stdout).unwrap().unread()
+        Facts::parse(&run("", calls).stdout).unwrap().unread()
     }
 
     #[test]
@@ -228,6 +225,53 @@ mod tests {
         for (calls, message) in failures {
             assert_eq!(unread(calls).as_deref(), Some(message), "{calls}");
         }
+    }
+
+    fn run(library: &str, calls: &str) -> std::process::Output {
+        let script = format!("{}{library}{calls}", include_str!("scripts/facts.sh"));
+        std::process::Command::new("sh").args(["-c", &script]).env("LC_ALL", "C").output().unwrap()
+    }
+
+    #[test]
+    fn a_log_is_absent_only_if_a_second_look_agrees() {
+        let folder = tempfile::tempdir().unwrap();
+        let is_unread = |setup: &str| {
+            let calls =
+                format!("cd {}; {setup}; confirm_none a wal '.*\\.wal'", folder.path().display());
+            let output = run(include_str!("scripts/observe.sh"), &calls);
+            Facts::parse(&output.stdout).unwrap().one::<3>("wal-unread").is_some()
+        };
+        assert!(!is_unread(":"));
+        assert!(!is_unread("mkdir wal; touch wal/0.tmp"));
+        assert!(is_unread("ls() { echo 'Input/output error'; false; }"));
+        assert!(is_unread("touch wal/0-0.wal"));
+    }
+
+    #[test]
+    fn a_process_with_clients_is_not_idle_for_having_a_queue() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
+        let state = || {
+            let call = format!("see_listener {} {}", std::process::id(), address.port());
+            let facts = Facts::parse(&run(include_str!("scripts/pulse.sh"), &call).stdout).unwrap();
+            facts.one::<1>("listener").unwrap()[0].to_owned()
+        };
+        let _clients = [(); 2].map(|()| std::net::TcpStream::connect(address).unwrap());
+        assert_eq!(state(), "queueing");
+        let _accepted = listener.accept().unwrap();
+        assert_eq!(state(), "accepting");
+    }
+
+    #[test]
+    fn a_container_is_gone_only_if_its_engine_says_so() {
+        let is_removed = |complaint: &str| {
+            let calls =
+                format!("docker() {{ echo '{complaint}' >&2; false; }}; remove_container docker a");
+            let libraries = [include_str!("scripts/files.sh"), include_str!("audit/purge.sh")];
+            run(&libraries.concat(), &calls).status.success()
+        };
+        assert!(is_removed("Error: No such object: a"));
+        assert!(!is_removed("dial unix docker.sock: connect: no such file or directory"));
     }
 
     #[test]

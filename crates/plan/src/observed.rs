@@ -365,6 +365,12 @@ impl Observation {
 }
 
 impl Host {
+    /// Its member has lost the log, and the database may still hold writes that no other has.
+    pub fn has_database_without_log(&self) -> bool {
+        let volume = self.storage().and_then(|storage| self.volumes.get(&storage.data_dir));
+        self.had_wal && self.data.is_absent() && volume.is_some_and(|volume| volume.has_database)
+    }
+
     pub fn has_run(&self) -> bool {
         self.had_wal || self.data.may_exist()
     }

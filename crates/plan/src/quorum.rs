@@ -7,6 +7,7 @@ use provision_inventory::Url;
 use crate::health::{Condition, ailment};
 use crate::ids::{HostId, MemberId};
 use crate::observed::{EtcdMember, Pulse, Pulses, Report, live};
+use crate::step::{Consent, Plan};
 
 pub fn majority(voters: usize) -> usize {
     voters / 2 + 1
@@ -19,6 +20,8 @@ pub struct Gate {
     downtime: bool,
     /// The peer URLs of members whose absence the operator has accepted by name.
     excused: BTreeSet<Url>,
+    /// A restart without a quorum cannot be checked, so a roll that has had one stops when it goes.
+    expects_quorum: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -53,6 +56,8 @@ pub enum QuorumRisk {
     NoQuorum,
     #[error("the cluster has a quorum again, and the plan assumed that it has none")]
     QuorumIsBack,
+    #[error("the cluster has lost its quorum since this was planned")]
+    QuorumIsGone,
     #[error("it is the last voter")]
     LastVoter,
 }
@@ -76,6 +81,9 @@ impl QuorumRisk {
             }
             Self::Downtime { .. } => "pass --allow downtime, or grow to three members first",
             Self::NoQuorum => "run `doctor`",
+            Self::QuorumIsGone => {
+                "run `doctor`; when the quorum is back, run the same command again"
+            }
             Self::LastVoter => "run `backup` while it still serves, then `restore` that file",
         }
     }
@@ -100,7 +108,18 @@ impl Permit<'_> {
 
 impl Gate {
     pub fn new(downtime: bool, excused: BTreeSet<Url>) -> Self {
-        Self { downtime, excused }
+        Self { downtime, excused, expects_quorum: false }
+    }
+
+    pub fn of(plan: &Plan) -> Self {
+        let downtime = plan.consents().contains_key(&Consent::Downtime);
+        Self { expects_quorum: plan.assumes_quorum, ..Self::new(downtime, plan.excused.clone()) }
+    }
+
+    /// Whether a member that did not come back from its restart needs another permit before it is
+    /// stopped again. It may have a vote after all, and another member may have gone since.
+    pub fn guards_rollback(&self, member: &Pulse) -> bool {
+        member.may_be_in_a_quorum() && !self.downtime
     }
 
     /// `now` must be fresh, and come from hosts on which this run holds the lock: a majority that
@@ -115,7 +134,11 @@ impl Gate {
                 return Err(QuorumRisk::CameUp(host.clone()));
             }
             (Disruption::Stop(host) | Disruption::StopIdle(host), Some(live)) => {
-                self.may_stop(now, live, host)?
+                self.may_stop(now, live, host)?;
+                self.expects_quorum = true;
+            }
+            (Disruption::Stop(_), None) if self.expects_quorum && !self.downtime => {
+                return Err(QuorumRisk::QuorumIsGone);
             }
             (Disruption::Stop(_) | Disruption::StopIdle(_), None) => nothing_to_lose(now)?,
             (Disruption::StopAll, None) => nothing_to_lose(now)?,

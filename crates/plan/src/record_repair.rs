@@ -214,6 +214,8 @@ fn owned(cluster: &Cluster, site: &Site, sibling: &[Owned]) -> Result<Vec<Owned>
         is_the_unit || drift(cluster, host, &task.id, &task.resource).is_none() || was_applied()
     };
     let mut owned = claims(cluster, site, &tasks.iter().filter(is_ours).collect::<Vec<_>>());
+    let built_in =
+        claims(cluster, site, &tasks.iter().filter(|task| task.builtin).collect::<Vec<_>>());
 
     // The inventory may name other directories by now, and those may hold anything.
     let in_use = host.current.iter().filter_map(|current| current.flags.storage());
@@ -238,10 +240,16 @@ fn owned(cluster: &Cluster, site: &Site, sibling: &[Owned]) -> Result<Vec<Owned>
     let has_original =
         |path: &provision_inventory::HostPath| host.originals.contains(&sha256(path.as_str()));
     for Owned { thing, .. } in &mut owned {
+        // A playbook's file may have been there as it is now, and then no original was kept.
+        let may_be_older = built_in.iter().all(|owned| owned.thing.key() != thing.key())
+            && !matches!(
+                theirs(thing),
+                Some(Thing::File { replaced: false, .. } | Thing::Unit { replaced: false, .. })
+            );
         match (theirs(thing), thing) {
-            (_, Thing::File { path, replaced }) => *replaced = has_original(path),
+            (_, Thing::File { path, replaced }) => *replaced = may_be_older || has_original(path),
             (other, Thing::Unit { name, replaced, was_enabled, was_active }) => {
-                *replaced = has_original(&layout::unit_file(cluster, name));
+                *replaced = may_be_older || has_original(&layout::unit_file(cluster, name));
                 (*was_enabled, *was_active) = match other.filter(|_| *replaced) {
                     Some(Thing::Unit { was_enabled, was_active, .. }) => {
                         (*was_enabled, *was_active)

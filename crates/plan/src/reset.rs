@@ -138,7 +138,10 @@ fn wipe(record: &Record) -> Action {
 fn last_snapshot(survey: &Survey, builder: &mut Builder) {
     let ours = || survey.seen.seen().filter(|(_, host)| host.record.is_some());
     let holders = || ours().filter_map(|(id, host)| Some((id, host, host.data.present()?)));
-    for (id, host) in ours().filter(|(_, host)| host.data.unread().is_some()) {
+    let is_unplaced = |host: &Host| {
+        host.data.unread().is_some() || (survey.live().is_none() && host.has_database_without_log())
+    };
+    for (id, host) in ours().filter(|(_, host)| is_unplaced(host)) {
         if let Some(storage) = host.storage() {
             let action = Action::LastSnapshot { database: storage.snap().join("db") };
             builder.alone(Some(id), action, "a last copy, on this machine");

@@ -24,6 +24,8 @@ pub struct Plan {
     pub diffs: Vec<Diff>,
     /// The worst moment of the run, for a cluster that has a quorum at its start.
     pub low_point: Option<LowPoint>,
+    /// The cluster had a quorum when this was planned.
+    pub assumes_quorum: bool,
     /// The peer URLs of the members that the operator has given up.
     pub excused: BTreeSet<Url>,
     /// The cluster that the steps are about, where one exists or is being founded.

@@ -347,6 +347,7 @@ impl<'a> Survey<'a> {
     pub fn builder(&self) -> Builder {
         let mut builder = Builder::default();
         builder.plan.cluster_id = self.cluster_id();
+        builder.plan.assumes_quorum = self.live().is_some();
         let excused = self.record.iter().flat_map(|record| &record.members);
         let excused = excused.filter(|listed| self.terms.gives_up(&HostId::from(&listed.name)));
         // The record may still know a member by the name that it had before.

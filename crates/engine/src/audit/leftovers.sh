@@ -195,10 +195,10 @@ see_cron() {
 
 # The arguments are paths.
 see_packages() {
-    if [ -d /var/lib/dpkg/info ]; then emit dpkg "$(dpkg_entries "$@")"; fi
+    if look 'the list of packages' dpkg_entries "$@"; then emit dpkg "$seen"; fi
     command -v rpm >/dev/null || return 0
     for path; do
-        if package=$(rpm_of "$path"); then emit rpm "$path" "$package"; fi
+        if look "the package of $path" rpm_of "$path" && [ -n "$seen" ]; then emit rpm "$path" "$seen"; fi
     done
 }
 
@@ -208,7 +208,11 @@ classify_folder() {
     for segment in "$1"/*.wal; do [ ! -f "$segment" ] || kind=wal; done
     case $1 in */member/wal) kind=folder ;; esac
     [ -d "$1/member/snap" ] || [ -d "$1/member/wal" ] || return 0
-    if [ -f "$1/member/snap/db" ]; then kind=data; else kind=data-without-database; fi
+    if look_at_paths "$1" list_quietly "$1/member/snap/db" && [ -f "$1/member/snap/db" ]; then
+        kind=data
+    else
+        kind=data-without-database
+    fi
 }
 
 see_holders() {

@@ -17,11 +17,19 @@ stop_foreign_unit() {
     rm -f -- /etc/systemd/system/*.wants/"$1" /etc/systemd/system/*.requires/"$1"
 }
 
+has_container() {
+    complaint=$("$1" inspect "$2" 2>&1 >/dev/null 9>&-) && return 0
+    case $complaint in
+    *[Nn]'o such object'* | *[Nn]'o such container'*) return 1 ;;
+    *) fail "$1 cannot say whether the container $2 runs: $complaint" ;;
+    esac
+}
+
 # A unit that wraps the container may have removed it already.
 remove_container() {
-    "$1" inspect "$2" >/dev/null 2>&1 9>&- || return 0
+    has_container "$@" || return 0
     "$1" stop "$2" >/dev/null 9>&-
-    "$1" rm "$2" >/dev/null 9>&- || ! "$1" inspect "$2" >/dev/null 2>&1 9>&-
+    "$1" rm "$2" >/dev/null 9>&- || ! has_container "$@"
 }
 
 # Whether the process $1 is still the one that started at the tick $2.
@@ -50,10 +58,15 @@ require_no_link_above() {
 
 require_unused_data() {
     require_no_link_above "$1/member"
-    users=$(stat -Lc '%d:%i' -- "$1/member/snap/db" "$1"/*.wal 2>/dev/null) || true
-    if [ -n "$users" ] && stat -Lc '%d:%i' /proc/[0-9]*/fd/* 2>/dev/null | grep -qxF "$users"; then
-        fail "a process still uses the data in $1; something may have started it again"
-    fi
+    for file in "$1/member/snap/db" "$1"/*.wal; do
+        exists "$file" || continue
+        # A busy host has more descriptors than a program takes arguments.
+        for descriptor in /proc/[0-9]*/fd/*; do
+            # shellcheck disable=SC3013 # Every sh on Linux has -ef.
+            [ ! "$descriptor" -ef "$file" ] ||
+                fail "a process still uses the data in $1; something may have started it again"
+        done
+    done
 }
 
 remove_leftover() {

@@ -30,7 +30,7 @@ use provision_plan::ids::HostId;
 use provision_plan::observed::{Alarm, Host, Pulses};
 use provision_plan::quorum::Gate;
 use provision_plan::record::Record;
-use provision_plan::step::{Consent, Plan, Step};
+use provision_plan::step::{Plan, Step};
 
 use self::schedule::Worker;
 use crate::events::Event;
@@ -84,8 +84,7 @@ impl Session {
             return Err(refusal.clone().into());
         }
         access::require_passwords(&self.cluster, plan)?;
-        let gate =
-            Gate::new(plan.consents().contains_key(&Consent::Downtime), plan.excused.clone());
+        let gate = Gate::of(plan);
         let run = Run {
             session: self,
             plan,

@@ -140,7 +140,7 @@ impl Task<'_> {
             self.run.restarted.lock().await.insert(id.clone());
             return Ok(());
         };
-        match switch.filter(|_| failure.code != "ssh-lost") {
+        match switch.filter(|_| !failure.is_loss_of_sight()) {
             Some(switch) => Err(self.roll_back(failure, switch, readdress, &before).await),
             None => Err(failure),
         }
@@ -191,7 +191,7 @@ impl Task<'_> {
 
         self.progress("putting its old configuration back");
         let moves = moves(switch.relocate.as_ref());
-        let script = self.stop_to_roll_back(self.script(), Stop::Plain, |service| {
+        let stopped = self.stop_to_roll_back(self.script(), Stop::Plain, |service| {
             for folder in &moves {
                 let arguments: [&dyn Display; 4] =
                     [&folder.to, &folder.from, &folder.from_dir, &switch.generation];
@@ -204,9 +204,15 @@ impl Task<'_> {
             }
             service.start([]);
         });
+        let started = match stopped.await {
+            Ok(started) => started,
+            Err(risk) => {
+                return told(&format!("it keeps its new configuration: {risk}"), &risk.hint);
+            }
+        };
         let back = async {
             let had_quorum = live(before.values()).is_some();
-            self.see_it_back(self.node()?.change(&script?).await, had_quorum).await?;
+            self.see_it_back(started, had_quorum).await?;
             if had_quorum && !moves.is_empty() {
                 let mut script = self.script();
                 self.delete_data(&mut script)?;

@@ -22,7 +22,7 @@ const PERMIT_PATIENCE: Duration = Duration::from_secs(4);
 enum Leave<'gate> {
     Permit(Permit<'gate>),
     Exempt(Exemption),
-    /// This step has had the permit, and its member has not come back.
+    /// This step has had the permit, and its member is seen not to have come back.
     Rollback,
 }
 
@@ -125,19 +125,24 @@ impl<'a> Task<'a> {
         node.change(&script).await
     }
 
-    /// A script that stops a member which this step has had the permit for, and which has not
-    /// come back.
-    pub(super) fn stop_to_roll_back(
+    /// The same for a member that this step has restarted, and that has not come back. The outer
+    /// error says why it was left alone.
+    pub(super) async fn stop_to_roll_back(
         self,
         mut script: Script,
         how: Stop,
         then: impl FnOnce(&mut Service),
-    ) -> Result<Script, Failure> {
+    ) -> Result<Result<String, Failure>, Failure> {
         if !self.step.action.effects().rolls_back {
             return Err(unplanned());
         }
+        let node = self.node()?;
+        let pulse = node.pulse(self.cluster()).await?;
+        if self.run.gate.lock().await.guards_rollback(&pulse) {
+            return Ok(self.stop_with_permit(node, script, how, then).await?.1);
+        }
         then(&mut self.stopping(&Leave::Rollback, &mut script, how));
-        Ok(script)
+        Ok(node.change(&script).await)
     }
 
     fn stopping<'s>(self, leave: &Leave, script: &'s mut Script, how: Stop) -> Service<'s>

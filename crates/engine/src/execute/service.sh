@@ -1,13 +1,20 @@
 # shellcheck shell=sh disable=SC2154 # The caller sets unit and kept, and files.sh sets staged.
 # Starts and stops the member's unit.
 
-# A unit of our name that was loaded from elsewhere is not ours to stop.
+# A unit of our name that was loaded from elsewhere is not ours to stop, unless it still runs a
+# process that ours has started.
 stop_member() {
-    state=$(systemctl show -p FragmentPath -p ActiveState -- "$unit")
+    state=$(systemctl show -p FragmentPath -p ActiveState -p MainPID -- "$unit")
     case $state in
     *ActiveState=inactive*) ;;
     *FragmentPath=/etc/systemd/system/*) systemctl stop -- "$unit" ;;
-    *FragmentPath=/*) ;;
+    *FragmentPath=/*)
+        pid=${state#*MainPID=}
+        pid=${pid%%[!0-9]*}
+        [ "$pid" != 0 ] || return 0
+        environment=$(tr '\000' '\n' <"/proc/$pid/environ") || fail "there is no telling whose process $unit runs"
+        case $environment in *PROVISION_GENERATION=*) systemctl stop -- "$unit" ;; esac
+        ;;
     *) systemctl stop -- "$unit" ;;
     esac
 }

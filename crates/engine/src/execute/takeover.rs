@@ -81,7 +81,7 @@ impl Task<'_> {
                 self.run.restarted.lock().await.insert(id.clone());
                 self.change(self.script().call("mark had-wal", &[])).await
             }
-            Err(failure) if failure.code == "ssh-lost" => Err(failure),
+            Err(failure) if failure.is_loss_of_sight() => Err(failure),
             Err(failure) => Err(self.put_back(failure, wish, had_quorum).await),
         }
     }
@@ -104,7 +104,7 @@ impl Task<'_> {
     async fn put_back(self, failure: Failure, wish: &TakeOver, had_quorum: bool) -> Failure {
         let TakeOver { estate, switch } = wish;
         self.progress("putting its old unit back");
-        let script = self.stop_to_roll_back(self.takeover_script(), Stop::Retire, |service| {
+        let stopped = self.stop_to_roll_back(self.takeover_script(), Stop::Retire, |service| {
             let script = &mut *service.script;
             self.restore_from_rollback(script, switch);
             script.call("rm -f --", &[&self.unit_file()]);
@@ -132,20 +132,28 @@ impl Task<'_> {
             }
             service.start_predecessor();
         });
-        let back = async { self.await_predecessor(&script?, had_quorum).await };
-        let (outcome, hint) = match back.await {
-            Ok(()) => (
-                "it is back under its old unit".to_owned(),
-                "correct the inventory, and run `apply --adopt` again".to_owned(),
-            ),
-            Err(second) => (format!("nor did its old unit bring it back: {second}"), second.hint),
+        let (outcome, hint) = match stopped.await {
+            Err(risk) => (format!("it stays under the new unit: {risk}"), risk.hint),
+            Ok(started) => match self.await_predecessor(started, had_quorum).await {
+                Ok(()) => (
+                    "it is back under its old unit".to_owned(),
+                    "correct the inventory, and run `apply --adopt` again".to_owned(),
+                ),
+                Err(second) => {
+                    (format!("nor did its old unit bring it back: {second}"), second.hint)
+                }
+            },
         };
         let message = format!("{}; {outcome}", failure.message);
         Failure { code: "adoption-failed", message, hint, ..failure }
     }
 
-    async fn await_predecessor(self, script: &Script, had_quorum: bool) -> Result<(), Failure> {
-        self.change(script).await?;
+    async fn await_predecessor(
+        self,
+        started: Result<String, Failure>,
+        had_quorum: bool,
+    ) -> Result<(), Failure> {
+        started?;
         let (node, session) = (self.node()?, self.run.session);
         let member = std::slice::from_ref(&node.id);
         let mut known = self.sees_predecessor();

@@ -23,17 +23,13 @@ see_etcds() {
 }
 
 package_of() {
-    entries=$(dpkg_entries "$1")
-    if [ -n "$entries" ]; then
-        basename "${entries%%.list:*}"
-    elif command -v rpm >/dev/null; then
-        rpm_of "$1"
-    fi
+    entries=$(dpkg_entries "$1") || return 1
+    if [ -n "$entries" ]; then basename "${entries%%.list:*}"; else rpm_of "$1"; fi
 }
 
 # Arguments: a kind of fact, and a file, which is reported unless it is a package's.
 unpackaged() {
-    if [ -f "$2" ] && [ -z "$(package_of "$2")" ]; then emit "$1" "$2"; fi
+    if [ -f "$2" ] && look "the package of $2" package_of "$2" && [ -z "$seen" ]; then emit "$1" "$2"; fi
 }
 
 # The argument is a unit.
@@ -51,7 +47,8 @@ see_unit() {
     look "the unit $1" systemctl show -p UnitFileState -p FragmentPath -p DropInPaths \
         -p EnvironmentFiles -p EnvironmentFile -p RequiredBy -p BoundBy -p ConsistsOf -- "$1"
     shown=$seen
-    emit unit "$shown" "$(systemctl cat -- "$1")" "$(package_of "$2")"
+    look "the package of $2" package_of "$2"
+    emit unit "$shown" "$(systemctl cat -- "$1")" "$seen"
     for dir in $unit_dirs; do
         unpackaged file "$dir/$1"
         for file in "$dir/$1.d"/*.conf; do unpackaged file "$file"; done

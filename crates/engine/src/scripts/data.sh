@@ -23,7 +23,8 @@ set_aside() {
     done
 }
 
-# The only function that deletes data. Arguments: what goes, and the directory that it is in.
+# The only function that deletes data. Arguments: what goes, the directory that it is in, and for
+# what has been carried elsewhere, its name.
 # rm takes a link away and does not follow it.
 delete_data() {
     [ -d "$2" ] || return 0
@@ -34,6 +35,7 @@ delete_data() {
             "$2"/.*.etcdctl-provision
         ;;
     old-copies) set -- "$2"/snap.moved-* "$2"/wal.moved-* ;;
+    carried) set -- "$2/$3" ;;
     foreign) set -- "$2/member" "$2"/????????????????-????????????????.wal "$2"/[01].tmp ;;
     *) fail "$1 is no kind of data" ;;
     esac
@@ -57,11 +59,15 @@ clear_the_way() {
 copy_data() {
     ! exists "$2" || fail "$2 is in the way of the data"
     [ -d "${2%/*}" ] || install -d -o etcd -g etcd -m 700 -- "${2%/*}"
+    copy_durably "$1" "$2"
+}
+
+copy_durably() {
     stage "$2"
     # Hard links make a move within one file system instant.
     cp -alT -- "$1" "$staged" 2>/dev/null || { remove_own "$staged" && cp -aT -- "$1" "$staged"; }
     sync
-    mv -T -- "$staged" "$2"
+    mv -T --backup=numbered -- "$staged" "$2"
     relabel "$2"
     flush "${2%/*}"
 }
@@ -96,7 +102,9 @@ carry_over() {
         *) to=$2 ;;
         esac
         if exists "$entry" && [ ! "$1" -ef "$to" ]; then
-            mv -T --backup=numbered -- "$entry" "$to/${entry##*/}"
+            # From one file system to another, mv would delete it before the copy is on disk.
+            copy_durably "$entry" "$to/${entry##*/}"
+            delete_data carried "$1" "${entry##*/}"
         fi
     done
 }

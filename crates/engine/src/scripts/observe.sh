@@ -130,14 +130,28 @@ see_volume() {
     done
 }
 
+# A member without its log is evicted, so ls has to agree that the folder $2 has no name like $3.
+confirm_none() {
+    if names=$(ls -- "$2" 2>&1); then
+        ! printf '%s\n' "$names" | grep -qx "$3" || emit wal-unread "$1" "$2" 'two looks at it disagree'
+        return 0
+    fi
+    case $names in
+    *': No such file or directory' | *': Not a directory') ;;
+    *) emit wal-unread "$1" "$2" "$names" ;;
+    esac
+}
+
 # Every segment of a write-ahead log starts with the IDs of its member and cluster, and etcd may
 # delete any but the last. A log that has outlived its member's data directory, $3, is no data to
 # start on.
 see_wal() {
-    [ -e "$3/member/snap/db" ] || [ -L "$3/member/snap/db" ] || [ ! -e "$config/had-wal" ] || return 0
     for segment in "$2"/*.wal; do :; done
-    [ -e "$segment" ] || [ -L "$segment" ] || return 0
-    if [ ! -f "$segment" ]; then
+    if [ ! -e "$3/member/snap/db" ] && [ ! -L "$3/member/snap/db" ] && [ -e "$config/had-wal" ]; then
+        confirm_none "$1" "$3/member/snap" db
+    elif [ ! -e "$segment" ] && [ ! -L "$segment" ]; then
+        confirm_none "$1" "$2" '.*\.wal'
+    elif [ ! -f "$segment" ]; then
         emit wal-unread "$1" "$segment" 'it is not a regular file'
     elif head=$(od -An -v -tx1 -N 128 -- "$segment"); then
         emit wal "$1" "$segment" "$head"

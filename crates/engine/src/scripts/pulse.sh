@@ -40,7 +40,8 @@ pulse() {
 }
 
 # Arguments: a process and a port. Until etcd is ready it accepts no connections, and they queue up.
-# A busy member may have one waiting for an instant, so this looks twice.
+# A busy member may have one waiting for an instant, so this looks twice. An overloaded one has a
+# queue too, and is told by the connections that it has accepted, which have an inode.
 see_listener() {
     for pause in 0.1 0; do
         if [ ! -e "/proc/$1/net/tcp" ]; then
@@ -67,7 +68,9 @@ see_listener() {
             ;;
         esac
     done
-    emit listener queueing
+    accepted=$(allowing 1 grep -hE "^ *[0-9]+: [0-9A-F]+:$(printf %04X "$2") [0-9A-F:]+ 01( +[^ ]+){5} +[1-9]" \
+        "/proc/$1/net/"tcp*) || exit
+    if [ -n "$accepted" ]; then emit listener accepting; else emit listener queueing; fi
 }
 
 # The connections that peers have made to the port $1.

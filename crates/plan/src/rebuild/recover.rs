@@ -78,6 +78,7 @@ pub fn recover(
             (Fact::Absent, _) if host.volumes.values().any(|volume| volume.has_log) => {
                 "its database is gone"
             }
+            (Fact::Absent, _) if host.has_database_without_log() => "its log is gone",
             (Fact::Absent, _) => continue,
         };
         if from.is_none() && !survey.terms.gives_up(id) {

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use provision_plan::ids::HostId;
 use provision_plan::observed::{Api, Process, Pulse, Pulses, live};
 use provision_plan::quorum::{Disruption, Gate, QuorumRisk, next_to_roll};
+use provision_plan::step::Plan;
 
 use crate::scene::Scene;
 
@@ -121,6 +122,30 @@ fn downtime_and_a_second_absence_each_take_their_own_consent() {
     let absent = live(five.values()).unwrap().voters().filter(|voter| voter.name == "m5");
     let excused = absent.filter_map(|voter| voter.peer_url.clone()).collect();
     assert!(Gate::new(false, excused).check(&five, stop()).is_ok());
+}
+
+#[test]
+fn a_roll_that_has_had_a_quorum_does_not_go_on_without_one() {
+    let stop = || Disruption::Stop(m1());
+    let leaderless = with_states(&healthy(3), &[Leaderless; 3]);
+    let mut plan = Plan::default();
+    let mut gate = Gate::of(&plan);
+    assert!(gate.check(&leaderless, stop()).is_ok());
+    assert!(gate.check(&healthy(3), stop()).is_ok());
+    assert_eq!(gate.check(&leaderless, stop()).err(), Some(QuorumRisk::QuorumIsGone));
+
+    plan.assumes_quorum = true;
+    assert_eq!(Gate::of(&plan).check(&leaderless, stop()).err(), Some(QuorumRisk::QuorumIsGone));
+}
+
+#[test]
+fn a_rollback_needs_a_permit_if_its_member_may_serve() {
+    let healthy = healthy(3);
+    for states in all_trios() {
+        let member = &with_states(&healthy, &states)[&m1()];
+        let guards = |downtime| Gate::new(downtime, BTreeSet::new()).guards_rollback(member);
+        assert_eq!((guards(false), guards(true)), (may_serve(&states[0]), false), "{states:?}");
+    }
 }
 
 #[test]

@@ -9,7 +9,7 @@ use provision_plan::rebuild::{self, SnapshotFacts};
 use provision_plan::record::Intent;
 use provision_plan::refusal::Refusal;
 use provision_plan::reset::Reset;
-use provision_plan::step::{Consent, Plan, Step};
+use provision_plan::step::{Plan, Step};
 use provision_plan::{CertificateWish, Fresh, Inputs, apply, maintenance, reset};
 
 use crate::flaws::Flaw;
@@ -171,8 +171,7 @@ impl Scene {
         fresh: &Fresh,
         mishap: Mishap,
     ) -> Result<Ending, Breach> {
-        let downtime = plan.consents().contains_key(&Consent::Downtime);
-        let mut gate = Gate::new(downtime, plan.excused.clone());
+        let mut gate = Gate::of(plan);
         let mut waiting: Vec<&Step> = plan.steps.iter().collect();
         let fated = self.dice.below(waiting.len().max(1));
         while !waiting.is_empty() {

@@ -41,6 +41,9 @@ pub struct Verdict {
     /// A restore or recovery, which keeps what it replaces.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub replaces: bool,
+    /// A member's data goes out of use and is kept, in any other plan.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub sets_aside: bool,
     pub irreversible: bool,
     /// Another plan has to follow.
     pub partial: bool,
@@ -69,6 +72,7 @@ impl Verdict {
             cutoff: needs(Consent::Cutoff),
             replaces,
             deletes: (needs(Consent::Delete) && !replaces) || any(|effects| effects.destructive),
+            sets_aside: !replaces && any(|effects| effects.sets_aside),
             irreversible: needs(Consent::Irreversible),
             partial: plan.leaves_a_rest(),
             users_unread: plan.users_unread,
@@ -88,6 +92,7 @@ impl Verdict {
             cutoff: self.cutoff || next.cutoff,
             deletes: self.deletes || next.deletes,
             replaces: self.replaces || next.replaces,
+            sets_aside: self.sets_aside || next.sets_aside,
             irreversible: self.irreversible || next.irreversible,
             partial: next.partial,
         }
@@ -140,6 +145,9 @@ impl Verdict {
             false => assurance.filter(|_| !quorum_only),
         });
         parts.push(said.collect::<Vec<_>>().join(", "));
+        if self.sets_aside {
+            parts.push("old data is set aside".into());
+        }
         if self.users_unread {
             parts.push("users and roles are planned afterwards".into());
         }
