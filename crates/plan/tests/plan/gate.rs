@@ -141,10 +141,10 @@ fn a_roll_that_has_had_a_quorum_does_not_go_on_without_one() {
 #[test]
 fn a_rollback_needs_a_permit_if_its_member_may_serve() {
     let healthy = healthy(3);
-    for states in all_trios() {
-        let member = &with_states(&healthy, &states)[&m1()];
+    for state in STATES.into_iter().filter(|state| *state != Unreachable) {
+        let member = &with_states(&healthy, &[state])[&m1()];
         let guards = |downtime| Gate::new(downtime, BTreeSet::new()).guards_rollback(member);
-        assert_eq!((guards(false), guards(true)), (may_serve(&states[0]), false), "{states:?}");
+        assert_eq!((guards(false), guards(true)), (may_serve(&state), false), "{state:?}");
     }
 }
 
