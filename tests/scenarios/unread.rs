@@ -48,16 +48,20 @@ fn members_behind_a_firewall_on_their_own_hosts_are_never_taken_for_down() -> Re
         world.run("doctor").exits(0).says("client-port-blocked").never_says("quorum-lost");
         world.run("recover --yes").exits(4).says("has a quorum");
 
-        reject_own_calls(&world, "")?;
-        let pids = world.pids(0..3);
-        world.run("restart").exits(4).says("no telling whether it serves");
-        world.run("doctor").exits(3).says("a firewall").never_says("quorum-lost");
-        world.run("recover --yes").exits(4).says("no telling");
-        world.set_setting("snapshot-count", json!(4321));
-        world.untouched_by(|| world.run("apply --yes").exits(4).says("firewall"));
-        assert_eq!(world.pids(0..3), pids);
         Ok(())
-    })
+    })?;
+
+    // etcd's JSON gateway is among the calls that this blocks, so the writer cannot go on.
+    reject_own_calls(&world, "")?;
+    let pids = world.pids(0..3);
+    world.run("restart").exits(4).says("no telling whether it serves");
+    world.run("doctor").exits(3).says("a firewall").never_says("quorum-lost");
+    world.run("recover --yes").exits(4).says("no telling");
+    world.set_setting("snapshot-count", json!(4321));
+    world.untouched_by(|| world.run("apply --yes").exits(4).says("firewall"));
+    assert_eq!(world.pids(0..3), pids);
+    world.etcdctl("put still serves").exits(0);
+    Ok(())
 }
 
 #[test]
