@@ -10,8 +10,8 @@ use crate::ids::HostId;
 use crate::observed::{Former, Host, Observation, Sight, Unreachable, live};
 use crate::record::{Listed, Record};
 
-/// Each inventory host's entry. What is on a host decides; the address speaks only for a host
-/// that has no record, and the name only for one that cannot be seen.
+/// Each inventory host's entry. What is on a host decides; the address, and then the peer URL in
+/// its flags, speak only for a host that has no record, and the name only for one that cannot be seen.
 pub(crate) fn entries<'a>(
     cluster: &Cluster,
     seen: &Observation,
@@ -19,16 +19,19 @@ pub(crate) fn entries<'a>(
 ) -> BTreeMap<HostId, &'a Listed> {
     let identity = seen.record().map(|record| &record.identity);
     let mut found: BTreeMap<HostId, &Listed> = BTreeMap::new();
-    for round in 0..3 {
+    for round in 0..4 {
         for member in &cluster.members {
             let id = HostId::from(&member.name);
             let host = seen.hosts.get(&id).and_then(Sight::host);
             let own = host.and_then(|host| host.record.as_ref());
             let slot = own.filter(|own| Some(&own.identity) == identity).map(|own| &own.slot);
+            let configured = host.filter(|_| own.is_none()).and_then(|host| host.current.as_ref());
+            let configured = configured.and_then(|current| current.flags.peer_url());
             let free = |entry: &&Listed| found.values().all(|taken| taken.slot != entry.slot);
             let entry = listed.iter().filter(free).find(|entry| match round {
                 0 => slot == Some(&entry.slot),
                 1 => entry.address() == &member.address,
+                2 => configured.as_ref() == Some(&entry.peer_url),
                 _ => host.is_none() && entry.name == member.name,
             });
             if let Some(entry) = entry {

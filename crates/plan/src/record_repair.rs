@@ -74,6 +74,10 @@ fn evident_cluster(seen: &Observation) -> Option<ClusterId> {
     clusters.first().copied().flatten().filter(|_| clusters.len() == 1)
 }
 
+fn any_serves(seen: &Observation) -> bool {
+    seen.sights().any(|(_, sight)| sight.pulse().is_some_and(|pulse| pulse.serving().is_some()))
+}
+
 /// For a record that names a cluster of which there is no trace, and none to be expected.
 fn overruled(seen: &Observation, id: &HostId, host: &Host) -> Option<Repair> {
     let own = host.record.as_ref().filter(|_| host.record_fault.is_none())?;
@@ -82,7 +86,9 @@ fn overruled(seen: &Observation, id: &HostId, host: &Host) -> Option<Repair> {
         Some(Intent::Bootstrap(founding)) => own.cluster_id == Some(founding.cluster_id()),
         Some(Intent::Rebuild(rebuild)) => own.cluster_id == Some(rebuild.founding.cluster_id()),
         Some(Intent::Reset { .. }) => true,
-        Some(Intent::Adopt { .. } | Intent::RotateCa { .. }) | None => false,
+        Some(Intent::Adopt { .. } | Intent::RotateCa { .. }) => false,
+        // `reset --data-only` leaves this, and a host that it gave up may come back with its log.
+        None => own.cluster_id.is_none() && !host.has_run() && !any_serves(seen),
     };
     let has_a_trace = seen.seen().any(|(_, other)| {
         other.data.unread().is_some()

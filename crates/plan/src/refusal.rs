@@ -165,7 +165,8 @@ impl Refusal {
             }
             Self::RecordContradicted { host, recorded_on, .. } => format!(
                 "if that record is wrong, move record.json on {recorded_on} away, and `apply` \
-                 rebuilds it; if the data on {host} is from before a restore, run `doctor`"
+                 rebuilds it; if the data on {host} is from before a reset, run that reset again, and \
+                 if it is from before a restore, run `doctor`"
             ),
             Self::DuplicateHost(..) => "give each member a host of its own".into(),
             Self::DuplicateData(..) => {

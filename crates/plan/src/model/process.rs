@@ -76,6 +76,16 @@ impl Task<'_> {
         Fault::unless(!machine.disk.logs.contains_key(&storage.wal), "it holds a log")?;
         let staged = machine.launchable().filter(|staged| staged.storage == *storage).cloned();
         let staged = staged.ok_or_else(|| Fault::failed("it lacks something to start with"))?;
+        // A cluster of one is gone with its only log, and its first apply may begin again.
+        if let Entry::Found(founding) = entry
+            && founding.founders.len() == 1
+        {
+            let mut logs =
+                self.world.machines.iter().flat_map(|machine| machine.disk.logs.values());
+            if logs.all(|log| log.cluster_id != founding.cluster_id()) {
+                self.world.clusters.remove(&founding.cluster_id());
+            }
+        }
         let (cluster_id, member_id) = match entry {
             Entry::Found(founding) => self.found(founding, &staged)?,
             Entry::Join { peer_url, .. } => {

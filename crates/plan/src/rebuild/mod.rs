@@ -19,6 +19,7 @@ use crate::ids::ClusterId;
 use crate::record::{Founding, Intent, Origin, Rebuild};
 use crate::refusal::Refusal;
 use crate::survey::{Inputs, Site, Survey};
+use crate::trust::{CertificateWish, Trust};
 
 /// What etcd sets aside for its log at its first start.
 const LOG_BYTES: u64 = 128 << 20;
@@ -67,7 +68,13 @@ fn under_way<'a>(survey: &Survey<'a>) -> Option<&'a Rebuild> {
 /// Members that run already have been set up as the inventory then was.
 fn inventory_is_unchanged(survey: &Survey) -> Result<bool, Refusal> {
     let digest = inventory_digest(survey.cluster)?;
-    Ok(survey.record.is_some_and(|record| record.inventory == digest))
+    // The files that `tls.ca` names may hold another CA by now.
+    let trust = Trust::new(survey, CertificateWish::Keep)?;
+    Ok(survey.record.is_some_and(|record| {
+        let signer = record.authorities.first().map(|ca| &ca.fingerprint);
+        record.inventory == digest
+            && trust.is_none_or(|trust| signer == Some(&trust.signer.fingerprint))
+    }))
 }
 
 fn has_swapped_any(survey: &Survey) -> bool {

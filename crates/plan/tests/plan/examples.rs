@@ -3,10 +3,14 @@
 use provision_plan::CertificateWish;
 use provision_plan::health::assess;
 use provision_plan::model::{Machine, Read};
+use provision_plan::reset::Reset;
+use provision_plan::step::Consent;
 
 use crate::check::{check, interrupt};
 use crate::run::{APPLY, Command, Ending, Mishap};
-use crate::scene::{DAY, Scene, cut_off, falsify_the_record, mend, power_off, reinstall, wipe};
+use crate::scene::{
+    DAY, Scene, cut_off, delete_the_record, falsify_the_record, mend, power_off, reinstall, wipe,
+};
 
 const ROLL: &[&str] = &["m1/restart", "m2/restart", "m3/restart"];
 
@@ -352,4 +356,40 @@ fn newcomers_are_not_sent_to_members_whose_ca_they_do_not_trust() {
     scene.remove("m1");
     let message = "a change of CA or to TLS cannot be done while m1 leaves with a certificate from the old CA";
     check(&mut scene, &APPLY, &["unsafe-change", message]);
+}
+
+#[test]
+fn a_host_that_a_reset_gave_up_does_not_bring_the_old_cluster_back() {
+    let mut scene = Scene::empty(3, 0);
+    interrupt(&mut scene, &APPLY, "verify");
+    scene.on("m2", power_off);
+    scene.give_up("m2");
+    let reset = Command::Reset(Reset { data_only: true, ..Reset::default() });
+    assert_eq!(scene.run(&reset, Mishap::None), Ok(Ending::Done));
+    scene.terms.give_up.clear();
+    scene.on("m2", mend);
+    let refusal = scene.plan(&APPLY).unwrap_err();
+    assert!(refusal.hint().contains("run that reset again"), "{refusal}");
+    assert_eq!(scene.run(&reset, Mishap::None), Ok(Ending::Done));
+    check(&mut scene, &APPLY, &["m1/start", "m2/start", "m3/start"]);
+}
+
+#[test]
+fn a_host_with_a_new_address_and_no_record_is_still_one_member() {
+    let mut scene = Scene::built(1);
+    scene.on("m1", Machine::stop);
+    scene.on("m1", delete_the_record);
+    scene.move_to("m1", "192.0.2.9", true);
+    assert_eq!(scene.run(&APPLY, Mishap::None), Ok(Ending::Done));
+    assert_eq!(scene.require_nothing_left(&APPLY), Ok(()));
+}
+
+#[test]
+fn a_restore_begins_again_if_the_ca_has_changed_meanwhile() {
+    let mut scene = Scene::built(3);
+    scene.own_ca(false);
+    interrupt(&mut scene, &Command::Restore, "verify");
+    scene.own_ca(true);
+    assert!(scene.plan(&Command::Restore).unwrap().consents().contains_key(&Consent::Downtime));
+    assert_eq!(scene.run(&Command::Restore, Mishap::None), Ok(Ending::Done));
 }

@@ -6,7 +6,7 @@ use provision_inventory::Cluster;
 use provision_plan::action::Action;
 use provision_plan::effects::Deletion;
 use provision_plan::ids::{ClusterId, MemberId};
-use provision_plan::model::{Log, Machine, Read, World};
+use provision_plan::model::{Log, Machine, Read, Session, World};
 use provision_plan::observed::EtcdMember;
 use provision_plan::step::{Consent, Plan, Step};
 
@@ -123,6 +123,17 @@ impl Stakes {
             }
         }
         stakes
+    }
+
+    /// A host that has data may be at an address that no inventory, record or note has any more.
+    pub fn as_known_to(self, session: &Session, world: &World) -> Self {
+        let is_known = |(node, machine): (usize, &Machine)| {
+            machine.disk.logs.is_empty() || session.nodes.values().any(|known| *known == node)
+        };
+        Self {
+            all_in_sight: self.all_in_sight && world.machines.iter().enumerate().all(is_known),
+            ..self
+        }
     }
 
     pub fn can_be_found(&self, cluster: &ClusterId) -> bool {

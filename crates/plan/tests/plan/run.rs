@@ -253,7 +253,8 @@ impl Scene {
         if let Some((flaw, node)) = self.flaw.zip(node) {
             flaw.add_to(&step.action, &mut self.world.machines[node]);
         }
-        let stakes = |world: &World| Stakes::of(world, &self.forsaken, false);
+        let stakes =
+            |world: &World| Stakes::of(world, &self.forsaken, false).as_known_to(session, world);
         let (before, mut verdict, mut states) = (stakes(&self.world), Ok(()), 0..);
         let result = self.world.perform(session, plan, step, &fresh.ca, &mut |world| {
             verdict = verdict.clone().and(before.kept_in(&stakes(world), plan));
