@@ -132,10 +132,9 @@ fn a_recovery_does_not_pass_over_a_log_that_it_cannot_read() -> Result<()> {
     world.host(2).reinstall()?;
 
     world.host(1).sh(&format!("cp -a {WAL} /srv/sound"))?;
-    for sector in [0, 1] {
-        let zero = format!(
-            "dd if=/dev/zero of=$(echo {WAL}/*.wal) bs=512 seek={sector} count=1 conv=notrunc"
-        );
+    // The head, a hole, and everything after the head.
+    for sectors in ["seek=0 count=1", "seek=1 count=1", "seek=1 count=4096"] {
+        let zero = format!("dd if=/dev/zero of=$(echo {WAL}/*.wal) bs=512 {sectors} conv=notrunc");
         world.host(1).sh(&zero)?;
         world.untouched_by(|| world.run("recover --yes").exits(4).says("the log of etcd2"));
         world.host(1).sh(&format!("cp -a /srv/sound/. {WAL}"))?;

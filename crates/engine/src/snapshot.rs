@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use futures::future::join_all;
-use provision_etcd::database::{self, Database};
+use provision_etcd::database::{self, Database, Excerpt};
 
 use provision_inventory::HostPath;
 use provision_plan::flags::Storage;
@@ -18,6 +18,7 @@ use crate::failure::{Failure, Kind};
 use crate::log::{LOGS, read_segment};
 use crate::node::Node;
 use crate::script::Script;
+use crate::store::look_up;
 
 #[derive(Debug)]
 pub struct SnapshotFile {
@@ -147,7 +148,11 @@ impl Session {
 
     async fn log_position(&self, node: &Node, storage: &Storage) -> Result<LogPosition, String> {
         let mut script = Script::unbound(&[LOGS]);
-        script.call("see_log", &[&storage.wal, &storage.snap().join("db")]);
+        let database = storage.snap().join("db");
+        script.call("see_log", &[&storage.wal, &database]);
+        // It is read first, as the log of a member that runs can only get further ahead of it.
+        let applied = look_up(node, database.as_str(), Excerpt::applied).await;
+        let applied = applied.map_err(|failure| failure.message)?;
         let facts = node.read(&script).await.map_err(|failure| failure.message)?;
         let found =
             facts.one("log").and_then(|[segment, size]| Some((segment, size.parse().ok()?)));
@@ -155,6 +160,14 @@ impl Session {
         let position = read_segment(node, segment).await.map_err(|failure| failure.message)?;
         if !position.is_a_log() || position.has_hole {
             return Err(format!("{segment} is damaged after the entry {}", position.last));
+        }
+        // Zeros at the end of a log look like room that it has yet to fill.
+        if let Some(applied) = applied.filter(|applied| *applied > position.last) {
+            return Err(format!(
+                "{segment} ends at the entry {}, and the database has applied {applied}; \
+                 `restore --bare-db {}:{database}` takes that database",
+                position.last, node.id
+            ));
         }
         Ok(LogPosition { committed: position.committed, last: position.last, database_bytes })
     }

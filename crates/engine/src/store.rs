@@ -53,33 +53,37 @@ pub(crate) fn data_of_3_5(host: &Host) -> Option<&Data> {
 
 pub(crate) async fn read_members(node: &Node, data: &Data) -> Result<StoredMembers, Failure> {
     let database = data.storage.snap().join("db");
-    for _ in 0..ATTEMPTS {
-        if let Some(members) = try_members(node, database.as_str()).await? {
-            return Ok(members);
-        }
+    let entry = |json: &Vec<u8>| {
+        let entry: Entry = serde_json::from_slice(json).map_err(|_| DatabaseError::BadPages)?;
+        Ok((MemberId(entry.id), entry.is_learner))
+    };
+    let members = |excerpt: &Excerpt| excerpt.members()?.iter().map(entry).collect();
+    if let Some(members) = look_up(node, database.as_str(), members).await? {
+        return Ok(StoredMembers(members));
     }
     let message = format!("the member list in {database} makes no sense");
     Err(Failure::failed("host-unusable", message, format!("check the disk of {}", node.id)))
 }
 
-/// `None` if the pages do not fit together.
-async fn try_members(node: &Node, database: &str) -> Result<Option<StoredMembers>, Failure> {
+/// Fetches the pages that `find` asks for. `None` if they do not fit together.
+pub(crate) async fn look_up<T>(
+    node: &Node,
+    database: &str,
+    find: impl Fn(&Excerpt) -> Result<T, DatabaseError>,
+) -> Result<Option<T>, Failure> {
     let mut script = Script::unbound(&[STORE]);
     script.call("read_root_page", &[&database]);
-    let root = node.succeeded(node.ssh.run(script.text(), READ_DEADLINE).await)?.stdout;
-    let Ok(mut excerpt) = Excerpt::new(root) else { return Ok(None) };
-    for _ in 0..MOST_PAGES {
-        match excerpt.members() {
-            Ok(entries) => {
-                let entries = entries.iter().map(|json| serde_json::from_slice::<Entry>(json).ok());
-                let entries =
-                    entries.map(|entry| entry.map(|entry| (MemberId(entry.id), entry.is_learner)));
-                return Ok(entries.collect::<Option<_>>().map(StoredMembers));
+    for _ in 0..ATTEMPTS {
+        let root = node.succeeded(node.ssh.run(script.text(), READ_DEADLINE).await)?.stdout;
+        let Ok(mut excerpt) = Excerpt::new(root) else { continue };
+        for _ in 0..MOST_PAGES {
+            match find(&excerpt) {
+                Ok(found) => return Ok(Some(found)),
+                Err(DatabaseError::NotFetched(id)) => {
+                    excerpt.add(id, read_piece(node, database, excerpt.page_size(), id).await?);
+                }
+                Err(_) => break,
             }
-            Err(DatabaseError::NotFetched(id)) => {
-                excerpt.add(id, read_piece(node, database, excerpt.page_size(), id).await?);
-            }
-            Err(_) => break,
         }
     }
     Ok(None)

@@ -115,9 +115,21 @@ impl Excerpt {
         self.pages.insert(id, page);
     }
 
+    /// The last log entry that the database has applied, or the page that it takes to go on.
+    pub fn applied(&self) -> Result<u64> {
+        let pages = Pages(&|id| self.page(id));
+        let meta = pages.bucket(&pages.read(self.root)?, "meta")?.ok_or(DatabaseError::Foreign)?;
+        let Some((_, index)) = pages.find(meta, Some(b"consistent_index"))? else { return Ok(0) };
+        index.try_into().map(u64::from_be_bytes).map_err(|_| DatabaseError::BadPages)
+    }
+
+    fn page(&self, id: u64) -> Result<Vec<u8>> {
+        self.pages.get(&id).cloned().ok_or(DatabaseError::NotFetched(id))
+    }
+
     /// The JSON of each entry of the member list, or the page that it takes to go on.
     pub fn members(&self) -> Result<Vec<Vec<u8>>> {
-        let pages = Pages(&|id| self.pages.get(&id).cloned().ok_or(DatabaseError::NotFetched(id)));
+        let pages = Pages(&|id| self.page(id));
         let bucket = pages.bucket(&pages.read(self.root)?, "members")?;
         let mut waiting = vec![bucket.ok_or(DatabaseError::Foreign)?];
         let mut members = Vec::new();

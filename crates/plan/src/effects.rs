@@ -184,7 +184,7 @@ impl Action {
             Self::SetAside(_) => Effects { check: Some(Check::Stop), sets_aside: true, ..none },
             Self::Swap(swap) => Effects {
                 check: Some(Check::StopIdle),
-                sets_aside: true,
+                sets_aside: swap.replaces,
                 replaces: swap.replaces,
                 ..none
             },

@@ -41,7 +41,7 @@ pub enum Refusal {
     )]
     RecordContradicted { host: HostId, found: ClusterId, recorded_on: HostId },
     #[error("{host} has an etcd that is not ours: {evidence}")]
-    Foreign { host: HostId, evidence: String },
+    Foreign { host: HostId, evidence: String, beside_ours: bool },
     #[error("cannot adopt the cluster: {cause}")]
     CannotAdopt { cause: String, hint: String },
     #[error("{dir} on {host} holds something other than etcd's data: {entries}")]
@@ -180,13 +180,16 @@ impl Refusal {
                 "run `reset` with an inventory that lists only the hosts of the one that should go"
                     .into()
             }
+            Self::Foreign { beside_ours: true, .. } => {
+                "move that away, or name another data_dir or wal_dir".into()
+            }
             Self::Foreign { .. } => {
                 "to take it over, run `apply --adopt`; to remove it, `reset --purge`; to run beside \
                  it, set another etcd.service, data_dir and ports"
                     .into()
             }
             Self::DirectoryInUse { dir, .. } => {
-                format!("move that away, or name a directory of etcd's own, such as {dir}/etcd")
+                format!("name a directory of etcd's own, such as {dir}/etcd, or move that away if no member uses it")
             }
             Self::Unmounted { mount, .. } => format!(
                 "mount {mount} and run this again; if the volume is gone for good, pass \

@@ -129,7 +129,14 @@ impl<'a> Task<'a> {
         script.call("salvage", &[&storage.snap(), &storage.wal]);
         let path =
             backups::new_path(self.cluster(), &self.run.settings.backup_dir, "recovered-bare")?;
-        backups::save_output(self.cluster(), self.node()?, &script, &path).await?;
+        let saved = backups::save_output(self.cluster(), self.node()?, &script, &path).await;
+        saved.map_err(|failure| {
+            let hint = format!(
+                "{}; if its data is damaged, pass --from with another member's name",
+                failure.hint
+            );
+            Failure { hint, ..failure }
+        })?;
         let file = SnapshotFile::open(path.clone(), true).await?;
         self.note(&format!(
             "the recovered database, at revision {}, is also in {}",

@@ -12,7 +12,8 @@ use crate::survey::{Site, Survey};
 pub(crate) fn check(survey: &Survey) -> Result<(), Refusal> {
     for site in &survey.sites {
         if let Some(evidence) = foreign(survey, site).filter(|_| overlap(site).is_none()) {
-            return Err(Refusal::Foreign { host: site.id.clone(), evidence });
+            let beside_ours = site.host.record.is_some() && survey.holds_data(site.host);
+            return Err(Refusal::Foreign { host: site.id.clone(), evidence, beside_ours });
         }
         survey.require_own_directories(site)?;
         survey.require_mounted(&site.id, site.host)?;

@@ -197,11 +197,14 @@ impl<'a> Sequence<'a> {
         self.builder.barrier();
         let members: Vec<HostId> = self.rollouts.iter().map(|it| it.site.id.clone()).collect();
         for rollout in &mut self.rollouts {
-            self.builder.on(
-                &rollout.site.id,
-                Action::Start { switch: None, first: None },
-                "on the new data",
-            );
+            let site = rollout.site;
+            if !(has_swapped(site, &self.rebuild) && site.host.pulse.is_running()) {
+                self.builder.on(
+                    &site.id,
+                    Action::Start { switch: None, first: None },
+                    "on the new data",
+                );
+            }
             rollout.finish(&mut self.builder);
         }
         self.builder.alone(None, Action::ClearAlarms, "clears the alarms that came with the data");

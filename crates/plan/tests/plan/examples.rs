@@ -393,3 +393,10 @@ fn a_restore_begins_again_if_the_ca_has_changed_meanwhile() {
     assert!(scene.plan(&Command::Restore).unwrap().consents().contains_key(&Consent::Downtime));
     assert_eq!(scene.run(&Command::Restore, Mishap::None), Ok(Ending::Done));
 }
+
+#[test]
+fn a_restore_whose_members_all_run_is_finished_without_consent() {
+    let mut scene = Scene::built(3);
+    interrupt(&mut scene, &Command::Restore, "verify");
+    check(&mut scene, &Command::Restore, &["disarm"]);
+}

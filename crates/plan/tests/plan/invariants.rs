@@ -126,7 +126,7 @@ impl Stakes {
     }
 
     /// A host that has data may be at an address that no inventory, record or note has any more.
-    pub fn as_known_to(self, session: &Session, world: &World) -> Self {
+    pub fn seen_from(self, session: &Session, world: &World) -> Self {
         let is_known = |(node, machine): (usize, &Machine)| {
             machine.disk.logs.is_empty() || session.nodes.values().any(|known| *known == node)
         };

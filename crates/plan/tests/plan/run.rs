@@ -254,7 +254,7 @@ impl Scene {
             flaw.add_to(&step.action, &mut self.world.machines[node]);
         }
         let stakes =
-            |world: &World| Stakes::of(world, &self.forsaken, false).as_known_to(session, world);
+            |world: &World| Stakes::of(world, &self.forsaken, false).seen_from(session, world);
         let (before, mut verdict, mut states) = (stakes(&self.world), Ok(()), 0..);
         let result = self.world.perform(session, plan, step, &fresh.ca, &mut |world| {
             verdict = verdict.clone().and(before.kept_in(&stakes(world), plan));
