@@ -272,8 +272,12 @@ impl<'a> Sequence<'a> {
             }
         }
         members.sort_by(|one, other| one.slot.cmp(&other.slot));
+        // A host that is given up may have a later record than any in sight, and must not outrank
+        // the new cluster's when it comes back. No count of writes reaches the time.
+        let is_blind = survey.seen.sights().any(|(_, sight)| matches!(sight, Sight::Unseen(_)));
+        let by_clock = if is_blind { survey.fresh.now.unsigned_abs() } else { 0 };
         Ok(Record {
-            serial: old.serial.saturating_add(writes_before),
+            serial: old.serial.max(by_clock).saturating_add(writes_before),
             cluster_id: Some(self.rebuild.founding.cluster_id()),
             inventory: inventory_digest(survey.cluster)?,
             authorities: self.trust.iter().flat_map(|trust| trust.authorities.clone()).collect(),

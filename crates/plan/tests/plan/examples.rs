@@ -400,3 +400,28 @@ fn a_restore_whose_members_all_run_is_finished_without_consent() {
     interrupt(&mut scene, &Command::Restore, "verify");
     check(&mut scene, &Command::Restore, &["disarm"]);
 }
+
+#[test]
+fn a_host_that_a_restore_gave_up_does_not_outrank_the_new_cluster() {
+    let mut scene = Scene::built(3);
+    ["m1", "m3"].into_iter().for_each(|name| scene.remove(name));
+    assert_eq!(scene.run(&Command::Restore, Mishap::None), Ok(Ending::Done));
+    scene.on("m2", power_off);
+    scene.give_up("m2");
+    scene.add("m4", "192.0.2.4");
+    scene.add("m5", "192.0.2.5");
+    assert_eq!(scene.run(&Command::Restore, Mishap::None), Ok(Ending::Done));
+    let restored = scene.world.observe(&scene.cluster).record().unwrap().cluster_id;
+
+    scene.terms.give_up.clear();
+    scene.on("m2", mend);
+    let seen = scene.world.observe(&scene.cluster);
+    let serials = |of_the_new: bool| {
+        let records = seen.seen().filter_map(|(_, host)| host.record.as_ref());
+        let records = records.filter(move |record| (record.cluster_id == restored) == of_the_new);
+        records.map(|record| record.serial)
+    };
+    assert!(serials(true).min() > serials(false).max());
+    assert_eq!(scene.run(&APPLY, Mishap::None), Ok(Ending::Done));
+    assert_eq!(scene.world.observe(&scene.cluster).record().unwrap().cluster_id, restored);
+}
