@@ -4,12 +4,22 @@ use provision_inventory::HostPath;
 
 use crate::flags::Storage;
 use crate::layout;
-use crate::observed::Data;
+use crate::observed::{Data, Pulse};
 use crate::ownership::recorded;
 use crate::refusal::Refusal;
 use crate::survey::{Site, Survey};
 
 pub(crate) fn check(survey: &Survey) -> Result<(), Refusal> {
+    // The record that could not be read may be the newest, and the others from before a restore.
+    for (id, sight) in survey
+        .seen
+        .sights()
+        .filter(|(id, sight)| sight.host().is_none() && !survey.terms.gives_up(id))
+    {
+        if let Some(report) = sight.pulse().and_then(Pulse::serving) {
+            survey.require_recorded_cluster(id, report.cluster_id)?;
+        }
+    }
     for site in &survey.sites {
         if let Some(evidence) = foreign(survey, site).filter(|_| overlap(site).is_none()) {
             let beside_ours = site.host.record.is_some() && survey.holds_data(site.host);

@@ -36,7 +36,7 @@ fn survey(inputs: Inputs) -> Result<Survey, Refusal> {
     survey.require_sight(inputs.seen.hosts.iter().filter(|_| survey.sites.is_empty()), false)?;
     guards::check(&survey)?;
     // The swap may have put the new cluster's log there, and then that must not be taken for old data.
-    if matches!(survey.intent(), Some(Intent::Rebuild(_))) {
+    if matches!(survey.intent(), Some(Intent::Rebuild(_))) || under_way(&survey).is_some() {
         let has = |site: &Site, start: &str| {
             let mut entries = site.host.volumes.values().flat_map(|volume| &volume.entries);
             entries.any(|name| name.starts_with(start))

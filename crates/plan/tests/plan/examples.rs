@@ -425,3 +425,26 @@ fn a_host_that_a_restore_gave_up_does_not_outrank_the_new_cluster() {
     assert_eq!(scene.run(&APPLY, Mishap::None), Ok(Ending::Done));
     assert_eq!(scene.world.observe(&scene.cluster).record().unwrap().cluster_id, restored);
 }
+
+#[test]
+fn a_restored_member_whose_log_is_unread_is_not_given_its_first_log_again() {
+    let mut scene = Scene::built(3);
+    interrupt(&mut scene, &Command::Restore, "verify");
+    // The first of the closing records has been written.
+    scene.on("m1", |machine| {
+        let record = machine.disk.installation.record.as_mut().unwrap();
+        (record.intent, record.serial) = (None, record.serial + 1);
+    });
+    scene.on("m2", |machine| machine.failing_read = Some(Read::Log));
+    assert_eq!(scene.plan(&Command::Restore).unwrap_err().code(), "host-unusable");
+}
+
+#[test]
+fn an_old_cluster_is_not_revived_beside_a_restored_one_that_has_lost_its_record() {
+    let mut scene = Scene::built(3);
+    ["m2", "m3"].into_iter().for_each(|name| scene.remove(name));
+    assert_eq!(scene.run(&Command::Restore, Mishap::None), Ok(Ending::Done));
+    scene.on("m1", delete_the_record);
+    scene.edit("m1", |member| member.address = "192.0.2.9".parse().unwrap());
+    assert_eq!(scene.plan(&APPLY).unwrap_err().code(), "cluster-id-mismatch");
+}

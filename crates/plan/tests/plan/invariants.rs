@@ -172,7 +172,11 @@ pub struct Possessions {
 }
 
 fn logs_on(machine: &Machine) -> Vec<Log> {
-    machine.disk.logs.values().chain(&machine.disk.set_aside).cloned().collect()
+    let mut logs: Vec<_> =
+        machine.disk.logs.values().chain(&machine.disk.set_aside).cloned().collect();
+    // The longest are matched first, or a short log might take the place of a longer one.
+    logs.sort_by_key(|log| std::cmp::Reverse(log.index));
+    logs
 }
 
 fn is_voter(world: &World, member: MemberId) -> bool {
