@@ -108,7 +108,17 @@ impl Run<'_> {
         let waits = || {
             self.survey.live().is_none() && (rollout.leaves_its_url() || self.may_regain_quorum())
         };
-        sick && self.versions.minor.is_none() && rollout.needs_switch(Pass::First) && !waits()
+        // Members that nobody can dial have a quorum only through one that they can.
+        let serving = self.rollouts.iter().filter(|other| self.survey.serves(&other.site.id));
+        let is_their_link = || {
+            self.survey.live().is_some()
+                && serving.clone().count() > 1
+                && serving.clone().all(Rollout::is_stranded)
+        };
+        sick && self.versions.minor.is_none()
+            && rollout.needs_switch(Pass::First)
+            && !waits()
+            && !is_their_link()
     }
 
     /// Whether the quorum could return between two restarts, by a cure that needs none of them.

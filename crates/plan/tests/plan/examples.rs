@@ -448,3 +448,14 @@ fn an_old_cluster_is_not_revived_beside_a_restored_one_that_has_lost_its_record(
     scene.edit("m1", |member| member.address = "192.0.2.9".parse().unwrap());
     assert_eq!(scene.plan(&APPLY).unwrap_err().code(), "cluster-id-mismatch");
 }
+
+#[test]
+fn a_silent_member_is_not_restarted_while_it_links_those_that_have_lost_their_addresses() {
+    let mut scene = Scene::built(3);
+    scene.on("m2", |machine| machine.silent = true);
+    scene.move_to("m1", "192.0.2.8", false);
+    scene.move_to("m3", "192.0.2.9", false);
+    scene.cluster.etcd.peer_port = 2480;
+    let ending = scene.run(&APPLY, Mishap::None);
+    assert!(matches!(ending, Ok(Ending::Refused(_))), "{ending:?}");
+}
