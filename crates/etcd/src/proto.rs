@@ -153,12 +153,6 @@ pub struct DowngradeRequest {
 }
 
 #[derive(Clone, Message)]
-pub struct AuthStatusResponse {
-    #[prost(bool, tag = "2")]
-    pub enabled: bool,
-}
-
-#[derive(Clone, Message)]
 pub struct HashKvRequest {
     #[prost(int64, tag = "1")]
     pub revision: i64,

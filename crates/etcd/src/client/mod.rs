@@ -149,18 +149,10 @@ impl Client {
     }
 
     pub async fn auth_enabled(&self) -> Result<bool, Error> {
-        let rpc = Rpc::Read("/etcdserverpb.Auth/AuthStatus");
-        let ask = async {
-            match self.exchange::<_, proto::AuthStatusResponse>(rpc, Empty {}).await {
-                Ok(status) => Ok(status.enabled),
-                // 3.4 lacks the call, but how it turns away a nameless login tells the same.
-                Err(error) if error.message.contains("unknown method") => {
-                    let login = Rpc::Read("/etcdserverpb.Auth/Authenticate");
-                    self.exchange::<_, Empty>(login, Empty {}).await.map(|_| true)
-                }
-                Err(error) => Err(error),
-            }
-        };
+        // AuthStatus goes through the raft log, and a member on 3.4 panics on that entry at every
+        // start. How a nameless login is turned away tells the same, and writes nothing.
+        let login = Rpc::Read("/etcdserverpb.Auth/Authenticate");
+        let ask = async { self.exchange::<_, Empty>(login, Empty {}).await.map(|_| true) };
         match self.in_time(ask).await {
             Err(error) if error.kind == ErrorKind::Denied => Ok(true),
             Err(error) if error.message.contains("authentication is not enabled") => Ok(false),
