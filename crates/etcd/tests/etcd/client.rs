@@ -131,7 +131,14 @@ async fn mutual_tls(release: &Release) {
     }
     assert_eq!(kind(etcd.client_with(None).status().await), ErrorKind::Unreachable);
 
-    assert!(!client.auth_enabled().await.unwrap());
+    // A member on 3.4 may have to apply whatever this would write. A new cluster writes its version.
+    let mut wrote = 0;
+    for _ in 0..5 {
+        let before = client.status().await.unwrap().raft_index;
+        assert!(!client.auth_enabled().await.unwrap());
+        wrote += client.status().await.unwrap().raft_index - before;
+    }
+    assert!(wrote <= 1, "{wrote} entries");
     assert!(etcd.etcdctl("user add root --no-password") && etcd.etcdctl("auth enable"));
     let guest = etcd.client("guest");
     assert!(client.auth_enabled().await.unwrap() && guest.auth_enabled().await.unwrap());
