@@ -141,7 +141,6 @@ impl Action {
                 member: Some(MemberChange::Starts),
                 check: (switch.is_some() || first.is_some()).then_some(Check::StopIdle),
                 arrives: first.is_some(),
-
                 irreversible: upgrades(switch),
                 ..none
             },

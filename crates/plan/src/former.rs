@@ -25,8 +25,7 @@ pub(crate) fn entries<'a>(
             let host = seen.hosts.get(&id).and_then(Sight::host);
             let own = host.and_then(|host| host.record.as_ref());
             let slot = own.filter(|own| Some(&own.identity) == identity).map(|own| &own.slot);
-            let configured = host.filter(|_| own.is_none()).and_then(|host| host.current.as_ref());
-            let configured = configured.and_then(|current| current.flags.peer_url());
+            let configured = host.filter(|_| own.is_none()).and_then(Host::configured_peer_url);
             let free = |entry: &&Listed| found.values().all(|taken| taken.slot != entry.slot);
             let entry = listed.iter().filter(free).find(|entry| match round {
                 0 => slot == Some(&entry.slot),

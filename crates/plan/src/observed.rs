@@ -371,6 +371,16 @@ impl Host {
         self.had_wal && self.data.is_absent() && volume.is_some_and(|volume| volume.has_database)
     }
 
+    /// Where its member would listen for peers if it started now.
+    pub fn configured_peer_url(&self) -> Option<Url> {
+        self.current.as_ref()?.flags.peer_url()
+    }
+
+    /// The fingerprint of the CA that has signed its peer certificate.
+    pub fn peer_signer(&self) -> Option<&String> {
+        self.certificates.as_ref()?.peer.as_ref().ok()?.signer.as_ref()
+    }
+
     pub fn has_run(&self) -> bool {
         self.had_wal || self.data.may_exist()
     }

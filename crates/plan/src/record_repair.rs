@@ -57,8 +57,7 @@ fn newest(seen: &Observation, fits: impl Fn(&Record) -> bool) -> Option<&Record>
 /// The one cluster that serves or, with every host in sight, that all members' logs are of.
 /// A member that has lost its log has only its record to say.
 fn evident_cluster(seen: &Observation) -> Option<ClusterId> {
-    let serving = seen.sights().filter_map(|(_, sight)| sight.pulse()?.serving());
-    let mut clusters: BTreeSet<_> = serving.map(|report| Some(report.cluster_id)).collect();
+    let mut clusters: BTreeSet<_> = serving_clusters(seen).map(Some).collect();
     if clusters.is_empty() {
         let members = seen
             .sights()
@@ -74,8 +73,8 @@ fn evident_cluster(seen: &Observation) -> Option<ClusterId> {
     clusters.first().copied().flatten().filter(|_| clusters.len() == 1)
 }
 
-fn any_serves(seen: &Observation) -> bool {
-    seen.sights().any(|(_, sight)| sight.pulse().is_some_and(|pulse| pulse.serving().is_some()))
+fn serving_clusters(seen: &Observation) -> impl Iterator<Item = ClusterId> {
+    seen.sights().filter_map(|(_, sight)| Some(sight.pulse()?.serving()?.cluster_id))
 }
 
 /// For a record that names a cluster of which there is no trace, and none to be expected.
@@ -88,7 +87,9 @@ fn overruled(seen: &Observation, id: &HostId, host: &Host) -> Option<Repair> {
         Some(Intent::Reset { .. }) => true,
         Some(Intent::Adopt { .. } | Intent::RotateCa { .. }) => false,
         // `reset --data-only` leaves this, and a host that it gave up may come back with its log.
-        None => own.cluster_id.is_none() && !host.has_run() && !any_serves(seen),
+        None => {
+            own.cluster_id.is_none() && !host.has_run() && serving_clusters(seen).next().is_none()
+        }
     };
     let has_a_trace = seen.seen().any(|(_, other)| {
         other.data.unread().is_some()
@@ -155,11 +156,10 @@ fn rebuilt(
 }
 
 fn entry(cluster: &Cluster, member: &Member, host: &Host) -> Listed {
-    let has = host.current.as_ref().and_then(|current| current.flags.peer_url());
     Listed {
         slot: format!("{}@{}/0", member.name, member.address),
         name: member.name.clone(),
-        peer_url: has.unwrap_or_else(|| cluster.peer_url(member)),
+        peer_url: host.configured_peer_url().unwrap_or_else(|| cluster.peer_url(member)),
         standing: Standing::Voter,
         route: Route::of(cluster, member),
     }
@@ -180,7 +180,7 @@ fn from_scratch(cluster: &Cluster, seen: &Observation, host: &Host) -> Option<Re
     }
     let mut authorities = host.current.as_ref()?.trust.clone();
     authorities.retain(|ca| !seen.controller.also_trusted.contains(ca));
-    let signer = host.certificates.as_ref().and_then(|all| all.peer.as_ref().ok()?.signer.as_ref());
+    let signer = host.peer_signer();
     authorities.sort_by_key(|ca| Some(&ca.fingerprint) != signer);
     Some(Record {
         format: RECORD_FORMAT,

@@ -85,8 +85,7 @@ impl Run<'_> {
         let trust = self.trust.as_ref().filter(|_| !self.trust_first)?;
         let is_alone = self.rollouts.iter().all(|rollout| !rollout.role.votes());
         let (id, ..) = self.survey.former_holders().filter(|_| is_alone).find(|(.., host)| {
-            let peer = host.certificates.as_ref().and_then(|all| all.peer.as_ref().ok());
-            let signer = peer.and_then(|peer| peer.signer.as_ref());
+            let signer = host.peer_signer();
             signer.is_some_and(|signer| trust.bundle.iter().all(|ca| ca.fingerprint != *signer))
         })?;
         let hint = "list it again and finish the change of CA, and replace it after that";

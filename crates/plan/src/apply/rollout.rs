@@ -143,8 +143,7 @@ impl<'a> Rollout<'a> {
 
     /// Nobody can dial it, as when a run was killed between changing its entry and restarting it.
     pub fn is_unreachable_for_joiners(&self) -> bool {
-        let listens_at =
-            self.site.host.current.as_ref().and_then(|current| current.flags.peer_url());
+        let listens_at = self.site.host.configured_peer_url();
         let is_listed_elsewhere =
             matches!(&self.role, Role::Voter { listed_as, .. } if *listed_as != listens_at);
         self.is_stranded() || is_listed_elsewhere

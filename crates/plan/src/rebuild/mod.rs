@@ -16,6 +16,7 @@ pub use restore::{SnapshotFacts, restore};
 use crate::apply::guards;
 use crate::desired::inventory_digest;
 use crate::ids::ClusterId;
+use crate::observed::Host;
 use crate::record::{Founding, Intent, Origin, Rebuild};
 use crate::refusal::Refusal;
 use crate::survey::{Inputs, Site, Survey};
@@ -123,11 +124,20 @@ fn can_move_revision(version: Version) -> bool {
 /// Whether the host has the new data, in place or unpacked beside the old.
 fn is_supplied(site: &Site, rebuild: &Rebuild) -> bool {
     let volume = site.host.volumes.get(&site.member.data_dir);
-    has_swapped(site, rebuild) || volume.is_some_and(|it| it.entries.contains(&rebuild.staging()))
+    has_swapped(site.host, rebuild)
+        || volume.is_some_and(|it| it.entries.contains(&rebuild.staging()))
 }
 
-fn has_swapped(site: &Site, rebuild: &Rebuild) -> bool {
-    site.host.data.present().is_some_and(|data| data.cluster_id == rebuild.founding.cluster_id())
+fn has_swapped(host: &Host, rebuild: &Rebuild) -> bool {
+    host.data.present().is_some_and(|data| data.cluster_id == rebuild.founding.cluster_id())
+}
+
+fn has_old_data(host: &Host, rebuild: &Rebuild) -> bool {
+    host.data.may_exist() && !has_swapped(host, rebuild)
+}
+
+fn runs_on_new_data(host: &Host, rebuild: &Rebuild) -> bool {
+    has_swapped(host, rebuild) && host.pulse.is_running()
 }
 
 pub(crate) fn require_room(site: &Site, needed: u64) -> Result<(), Refusal> {

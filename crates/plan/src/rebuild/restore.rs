@@ -4,10 +4,10 @@ use provision_spec::{Line, Version};
 
 use super::sequence::Sequence;
 use super::{
-    LOG_BYTES, begin, gives_way, inventory_is_unchanged, is_supplied, require_room, roster, survey,
-    under_way,
+    LOG_BYTES, begin, gives_way, has_old_data, inventory_is_unchanged, is_supplied, require_room,
+    roster, survey, under_way,
 };
-use crate::observed::{Host, Pulse};
+use crate::observed::Pulse;
 use crate::record::{Intent, Origin, Restored};
 use crate::refusal::Refusal;
 use crate::step::{Consent, Plan};
@@ -77,10 +77,10 @@ pub fn restore(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusal
         require_room(site, snapshot.room())?;
     }
 
-    let new = rebuild.founding.cluster_id();
+    let replaces_data = survey.seen.seen().any(|(_, host)| has_old_data(host, &rebuild));
     let restored = Restored {
         sha256: snapshot.sha256.clone(),
-        cluster_id: new,
+        cluster_id: rebuild.founding.cluster_id(),
         revision: rebuild.revision.unwrap_or(snapshot.revision),
     };
     let mut sequence = Sequence::new(&survey, &founders, rebuild)?;
@@ -98,10 +98,7 @@ pub fn restore(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusal
     if let Some(other) = snapshot.cluster.as_ref().filter(|other| *other != cluster.name.as_str()) {
         builder.warn(format!("the snapshot is of the cluster {other}, not of {}", cluster.name));
     }
-    let is_replaced = |host: &Host| {
-        host.data.may_exist() && host.data.present().is_none_or(|data| data.cluster_id != new)
-    };
-    if survey.seen.seen().any(|(_, host)| is_replaced(host)) {
+    if replaces_data {
         let why = format!(
             "the cluster goes back to revision {}; its present data is set aside",
             snapshot.revision

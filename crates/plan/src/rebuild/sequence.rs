@@ -1,6 +1,6 @@
 //! The steps that `restore` and `recover` share.
 
-use super::{has_swapped, is_supplied};
+use super::{has_old_data, has_swapped, is_supplied, runs_on_new_data};
 use crate::action::{Action, Swap, Unpack};
 use crate::apply::{Pass, Role, Rollout};
 use crate::desired::{Posture, inventory_digest};
@@ -137,7 +137,7 @@ impl<'a> Sequence<'a> {
     pub fn commit_and_halt(&mut self) -> Result<(), Refusal> {
         self.builder.barrier();
         let shared = self.rebuilt_record(Some(Intent::Rebuild(self.rebuild.clone())), 1)?;
-        for rollout in self.rollouts.iter().filter(|it| !has_swapped(it.site, &self.rebuild)) {
+        for rollout in self.rollouts.iter().filter(|it| !has_swapped(it.site.host, &self.rebuild)) {
             let record = record_of(self.survey, rollout, &shared);
             self.builder.on(&rollout.site.id, record, "the rebuild has begun");
         }
@@ -173,7 +173,7 @@ impl<'a> Sequence<'a> {
             {
                 self.builder.on(&site.id, action, reason);
             }
-            if has_swapped(site, &self.rebuild) && site.host.pulse.is_running() {
+            if runs_on_new_data(site.host, &self.rebuild) {
                 continue;
             }
             let swap = Swap {
@@ -185,7 +185,7 @@ impl<'a> Sequence<'a> {
                     .and_then(|it| it.flags.storage())
                     .filter(|it| *it != Storage::of(site.member)),
                 staging: self.rebuild.staging(),
-                replaces: site.host.data.may_exist() && !has_swapped(site, &self.rebuild),
+                replaces: has_old_data(site.host, &self.rebuild),
                 switch: rollout.switch(Pass::Last, None).map(|(switch, _)| switch),
             };
             self.builder.on(
@@ -198,7 +198,7 @@ impl<'a> Sequence<'a> {
         let members: Vec<HostId> = self.rollouts.iter().map(|it| it.site.id.clone()).collect();
         for rollout in &mut self.rollouts {
             let site = rollout.site;
-            if !(has_swapped(site, &self.rebuild) && site.host.pulse.is_running()) {
+            if !runs_on_new_data(site.host, &self.rebuild) {
                 self.builder.on(
                     &site.id,
                     Action::Start { switch: None, first: None },

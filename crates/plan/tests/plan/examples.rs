@@ -401,11 +401,17 @@ fn a_restore_whose_members_all_run_is_finished_without_consent() {
     check(&mut scene, &Command::Restore, &["disarm"]);
 }
 
+/// One member of three is restored, and the hosts of the other two keep the old cluster's data.
+fn restored_without(dropped: [&str; 2]) -> Scene {
+    let mut scene = Scene::built(3);
+    dropped.into_iter().for_each(|name| scene.remove(name));
+    assert_eq!(scene.run(&Command::Restore, Mishap::None), Ok(Ending::Done));
+    scene
+}
+
 #[test]
 fn a_host_that_a_restore_gave_up_does_not_outrank_the_new_cluster() {
-    let mut scene = Scene::built(3);
-    ["m1", "m3"].into_iter().for_each(|name| scene.remove(name));
-    assert_eq!(scene.run(&Command::Restore, Mishap::None), Ok(Ending::Done));
+    let mut scene = restored_without(["m1", "m3"]);
     scene.on("m2", power_off);
     scene.give_up("m2");
     scene.add("m4", "192.0.2.4");
@@ -441,9 +447,7 @@ fn a_restored_member_whose_log_is_unread_is_not_given_its_first_log_again() {
 
 #[test]
 fn an_old_cluster_is_not_revived_beside_a_restored_one_that_has_lost_its_record() {
-    let mut scene = Scene::built(3);
-    ["m2", "m3"].into_iter().for_each(|name| scene.remove(name));
-    assert_eq!(scene.run(&Command::Restore, Mishap::None), Ok(Ending::Done));
+    let mut scene = restored_without(["m2", "m3"]);
     scene.on("m1", delete_the_record);
     scene.edit("m1", |member| member.address = "192.0.2.9".parse().unwrap());
     assert_eq!(scene.plan(&APPLY).unwrap_err().code(), "cluster-id-mismatch");
