@@ -8,8 +8,8 @@ use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use provision_inventory::{Address, TIME_UNITS};
-use provision_plan::Terms;
-use provision_plan::step::Consent;
+use provision_plan::safety::context::Terms;
+use provision_plan::step::plan::Consent;
 
 use crate::commands::{
     apply, backup, certs, doctor, import, inventory, logs, maintenance, plan, rebuild, reset,

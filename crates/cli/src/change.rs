@@ -3,8 +3,8 @@
 use std::time::Instant;
 
 use provision_engine::{Binaries, Failure, Measurement, Session, Settings};
-use provision_plan::Terms;
-use provision_plan::step::Plan;
+use provision_plan::safety::context::Terms;
+use provision_plan::step::plan::Plan;
 use serde::Serialize;
 
 use crate::arguments::{Changing, Format};

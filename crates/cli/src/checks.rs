@@ -1,11 +1,11 @@
 //! The rules of `doctor`, where a changing command needs them.
 
+use provision_doctor::diagnosis::cause_of_ill_health;
+use provision_doctor::finding::Finding;
 use provision_engine::diagnose::Hashes;
 use provision_engine::{Failure, Session};
-use provision_plan::Terms;
-use provision_plan::diagnosis::cause_of_ill_health;
-use provision_plan::finding::Finding;
-use provision_plan::step::Plan;
+use provision_plan::safety::context::Terms;
+use provision_plan::step::plan::Plan;
 
 /// Checks for what `plan` is about to do. Warnings join the plan's, and an error refuses it.
 pub async fn preflight(session: &Session, plan: &mut Plan, terms: &Terms) -> Result<(), Failure> {

@@ -2,7 +2,7 @@
 
 use provision_engine::Failure;
 use provision_inventory::Cluster;
-use provision_plan::step::{Consent, Plan};
+use provision_plan::step::plan::{Consent, Plan};
 
 use crate::arguments::{Changing, Format};
 use crate::context::Context;

@@ -6,9 +6,9 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use provision_etcd::{Access, Client, Error};
 use provision_inventory::{Keys, Permission};
-use provision_plan::access::{AccessState, Account};
-use provision_plan::fact::Fact;
-use provision_plan::record::Accounts;
+use provision_plan::planners::access::{AccessState, Account};
+use provision_plan::state::fact::Fact;
+use provision_plan::state::record::Accounts;
 use provision_spec::{Line, Version};
 
 use crate::Session;

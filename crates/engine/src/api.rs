@@ -4,8 +4,8 @@ use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use provision_etcd::{Client, Dial, ErrorKind, Stream};
-use provision_plan::ids::{ClusterId, MemberId};
-use provision_plan::observed::{Alarm, Api, EtcdMember, Report};
+use provision_plan::state::ids::{ClusterId, MemberId};
+use provision_plan::state::observed::{Alarm, Api, EtcdMember, Report};
 use provision_spec::Version;
 use provision_ssh::TunnelError;
 

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use provision_inventory::{Cluster, HostPath};
-use provision_plan::ids::ClusterId;
-use provision_plan::refusal::Refusal;
+use provision_plan::state::ids::ClusterId;
+use provision_plan::step::refusal::Refusal;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 use tokio::io::{AsyncWrite, BufWriter};

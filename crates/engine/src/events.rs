@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use provision_plan::step::Step;
+use provision_plan::step::plan::Step;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Event<'a> {
@@ -15,7 +15,7 @@ pub enum Event<'a> {
         total: Option<u64>,
     },
     /// A login is taking long.
-    Dialling(&'a provision_plan::ids::HostId),
+    Dialling(&'a provision_plan::state::ids::HostId),
     Started(&'a Step),
     /// What a step is waiting for, or how far it has come.
     Progress(&'a Step, &'a str),

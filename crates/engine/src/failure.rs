@@ -1,7 +1,7 @@
 //! The one error that leaves the engine.
 
-use provision_plan::quorum::QuorumRisk;
-use provision_plan::refusal::Refusal;
+use provision_plan::safety::quorum::QuorumRisk;
+use provision_plan::step::refusal::Refusal;
 
 const OUTDATED_PLAN: &str = "stale-plan";
 

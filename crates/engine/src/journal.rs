@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use provision_doctor::diagnosis::{Journal, UnnamedCaller};
 use provision_inventory::Cluster;
-use provision_plan::diagnosis::{Journal, UnnamedCaller};
 use serde::Serialize;
 use serde_json::{Map, Value};
 

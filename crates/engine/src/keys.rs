@@ -5,9 +5,9 @@ use std::path::Path;
 
 use provision_inventory::{Address, Cluster};
 use provision_pki::{Authority, Folder, Pair, Request, San, Usage};
-use provision_plan::action::ClientCertificate;
-use provision_plan::observed::Controller;
-use provision_plan::record;
+use provision_plan::state::observed::Controller;
+use provision_plan::state::record;
+use provision_plan::step::action::ClientCertificate;
 
 use crate::failure::Failure;
 use crate::observe::{authorities, leaf};

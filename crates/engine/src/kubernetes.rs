@@ -1,6 +1,6 @@
 //! Tells a CA that also signs for Kubernetes, which is never ours to rotate or remove.
 
-use provision_plan::record::Authority;
+use provision_plan::state::record::Authority;
 
 use crate::observe::authorities;
 use crate::script::{Facts, Script};

@@ -6,9 +6,9 @@
 use std::path::PathBuf;
 
 use provision_inventory::Cluster;
-use provision_plan::former::{self, Memo};
-use provision_plan::observed::Observation;
-use provision_plan::record::check_routes;
+use provision_plan::state::former::{self, Memo};
+use provision_plan::state::observed::Observation;
+use provision_plan::state::record::check_routes;
 use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
@@ -68,7 +68,7 @@ pub(crate) fn remember(cluster: &Cluster, memo: Option<Memo>) -> Result<(), Fail
 
 #[cfg(test)]
 mod tests {
-    use provision_plan::stored;
+    use provision_plan::state::stored;
 
     use super::*;
 

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use provision_etcd::{Client, Credentials};
 use provision_inventory::{Cluster, Url};
-use provision_plan::adopt::invocation::{is_everywhere, is_loopback};
-use provision_plan::flags::Flags;
-use provision_plan::ids::HostId;
-use provision_plan::observed::{Api, Process, Pulse};
+use provision_plan::state::flags::Flags;
+use provision_plan::state::ids::HostId;
+use provision_plan::state::invocation::{is_everywhere, is_loopback};
+use provision_plan::state::observed::{Api, Process, Pulse};
 use provision_ssh::{Output, RunError};
 
 use crate::api::{Dialler, LOOPBACK};

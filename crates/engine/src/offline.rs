@@ -4,11 +4,13 @@
 use std::path::{Component, Path, PathBuf};
 
 use provision_inventory::{Cluster, SecretRef};
-use provision_plan::model::assume;
-use provision_plan::observed::Controller;
-use provision_plan::record::Authority;
-use provision_plan::step::Plan;
-use provision_plan::{CertificateWish, Fresh, Inputs, Terms, apply};
+use provision_plan::planners::apply;
+use provision_plan::resources::trust::CertificateWish;
+use provision_plan::safety::context::{Fresh, Inputs, Terms};
+use provision_plan::state::observed::Controller;
+use provision_plan::state::record::Authority;
+use provision_plan::step::plan::Plan;
+use provision_sim::assume;
 
 use crate::clock;
 use crate::failure::Failure;

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use provision_etcd::release::{self, Binary, Release, Request};
 use provision_inventory::{BinarySource, Cluster, Source};
-use provision_plan::action::{Action, Install};
-use provision_plan::step::Plan;
+use provision_plan::step::action::{Action, Install};
+use provision_plan::step::plan::Plan;
 use provision_spec::Arch;
 
 use crate::events::{Event, Events};

@@ -1,7 +1,7 @@
 //! What the members' backup timers have saved.
 
 use futures::future::join_all;
-use provision_plan::scheduled::{Outcome, Scheduled, Snapshot};
+use provision_doctor::scheduled::{Outcome, Scheduled, Snapshot};
 
 use crate::Session;
 use crate::script::{Facts, Script};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display, Write as _};
 
 use provision_inventory::Cluster;
-use provision_plan::layout;
+use provision_plan::state::layout;
 use provision_ssh::quote;
 
 pub(crate) const STRANGERS: &str = include_str!("scripts/strangers.sh");

@@ -7,16 +7,17 @@ use std::time::{Duration, Instant};
 use futures::future::join_all;
 use provision_inventory::{Address, Cluster};
 use provision_pki::Authority;
-use provision_plan::former::Memo;
-use provision_plan::health::{ailment, in_doubt};
-use provision_plan::ids::HostId;
-use provision_plan::observed::{
+use provision_plan::resources::record_repair;
+use provision_plan::safety::context::{Fresh, Inputs, Terms};
+use provision_plan::safety::health::{ailment, in_doubt};
+use provision_plan::safety::quorum::majority;
+use provision_plan::state::former::{self, Memo};
+use provision_plan::state::ids::HostId;
+use provision_plan::state::observed::{
     Api, Host, Observation, Pulse, Pulses, Sight, Stage, Unreachable, live,
 };
-use provision_plan::quorum::majority;
-use provision_plan::record::Listed;
-use provision_plan::refusal::Refusal;
-use provision_plan::{Fresh, Inputs, Terms, former, record_repair};
+use provision_plan::state::record::Listed;
+use provision_plan::step::refusal::Refusal;
 use provision_ssh::{ConnectError, Dialer, Prompter, Target};
 
 use crate::events::{Event, Events};

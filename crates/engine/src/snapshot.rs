@@ -5,11 +5,10 @@ use std::path::PathBuf;
 
 use futures::future::join_all;
 use provision_etcd::database::{self, Database, Excerpt};
-
 use provision_inventory::HostPath;
-use provision_plan::flags::Storage;
-use provision_plan::ids::HostId;
-use provision_plan::rebuild::{LogPosition, SnapshotFacts};
+use provision_plan::planners::rebuild::{LogPosition, SnapshotFacts};
+use provision_plan::state::flags::Storage;
+use provision_plan::state::ids::HostId;
 use tempfile::NamedTempFile;
 
 use crate::Session;

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use futures::future::join_all;
 use provision_etcd::database::{DatabaseError, Excerpt};
-use provision_plan::flags::Storage;
-use provision_plan::ids::{HostId, MemberId};
-use provision_plan::observed::{Data, Host};
-use provision_plan::store::{Store, StoredMembers};
+use provision_plan::state::flags::Storage;
+use provision_plan::state::ids::{HostId, MemberId};
+use provision_plan::state::observed::{Data, Host};
+use provision_plan::state::store::{Store, StoredMembers};
 use provision_spec::Line;
 use serde::Deserialize;
 

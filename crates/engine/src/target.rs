@@ -1,7 +1,7 @@
 //! From an inventory's SSH settings to a connection.
 
 use provision_inventory::{Address, HostKeys, SecretRef, Ssh};
-use provision_plan::observed::{Stage, Unreachable};
+use provision_plan::state::observed::{Stage, Unreachable};
 use provision_ssh::{ConnectError, Secret, Target};
 
 use crate::failure::Failure;

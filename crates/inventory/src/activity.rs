@@ -33,11 +33,7 @@ pub fn observe(observer: Observer) {
 }
 
 /// Without an observer, the place is not even worked out.
-pub(crate) fn during<T>(
-    subject: Subject,
-    place: impl FnOnce() -> String,
-    work: impl FnOnce() -> T,
-) -> T {
+pub fn during<T>(subject: Subject, place: impl FnOnce() -> String, work: impl FnOnce() -> T) -> T {
     let Some(observer) = OBSERVER.get() else { return work() };
     observer(Some(Activity { place: printable(&place()), subject }));
     let result = work();

@@ -26,7 +26,7 @@ pub struct Excerpt {
 }
 
 impl Error {
-    pub(crate) fn in_file(file: &str, cause: impl AsRef<str>, hint: impl AsRef<str>) -> Self {
+    pub fn in_file(file: &str, cause: impl AsRef<str>, hint: impl AsRef<str>) -> Self {
         let [file, cause, hint] = [file, cause.as_ref(), hint.as_ref()].map(printable);
         Self { file, cause, hint, excerpt: None }
     }
@@ -42,7 +42,7 @@ impl Error {
 }
 
 /// Keeps a stranger's text from steering the terminal or starting a line of its own in a log.
-pub(crate) fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     let reorders = |c| matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let replace = |c: char| match c {
         '\t' | '\n' => ' ',

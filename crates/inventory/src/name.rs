@@ -18,7 +18,7 @@ impl Name {
 }
 
 /// Whether `text` has only ASCII letters, digits and characters from `others`, and is not empty.
-pub(crate) fn is_made_of(text: &str, others: &str) -> bool {
+pub fn is_made_of(text: &str, others: &str) -> bool {
     !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c))
 }
 

@@ -6,8 +6,9 @@ use std::time::Duration;
 use clap::Args;
 use provision_engine::{Binaries, Failure, Session};
 use provision_inventory::{Cluster, Source};
-use provision_plan::step::Plan;
-use provision_plan::{CertificateWish, Terms};
+use provision_plan::resources::trust::CertificateWish;
+use provision_plan::safety::context::Terms;
+use provision_plan::step::plan::Plan;
 
 use super::plan::SavedPlan;
 use crate::arguments::{Changing, Fleet, duration};
@@ -81,7 +82,7 @@ pub async fn checked_plan(
     terms: &Terms,
     wish: CertificateWish,
 ) -> Result<Plan, Failure> {
-    let mut plan = provision_plan::apply::plan(session.inputs(terms), wish)?;
+    let mut plan = provision_plan::planners::apply::plan(session.inputs(terms), wish)?;
     checks::preflight(session, &mut plan, terms).await?;
     Ok(plan)
 }

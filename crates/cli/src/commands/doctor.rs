@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use clap::Args;
+use provision_doctor::finding::{Finding, Severity};
 use provision_engine::diagnose::Hashes;
-use provision_plan::finding::{Finding, Severity};
-use provision_plan::health::{Health, assess};
+use provision_plan::safety::health::{Health, assess};
 use serde::Serialize;
 
 use crate::arguments::{Fleet, Planning};

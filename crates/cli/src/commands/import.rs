@@ -4,16 +4,15 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use provision_engine::incumbent;
+use provision_import::{self, Draft, RemarkKind, Value};
 use provision_inventory::Name;
-use provision_inventory::import::{self, Draft, RemarkKind, Value};
 use provision_spec::Version;
 use serde_json::json;
 
 use crate::arguments::Format;
 use crate::context::Context;
-use crate::render;
 use crate::terminal::{Text, Tone};
-use crate::{Answer, Outcome};
+use crate::{Answer, Outcome, render};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -54,9 +53,8 @@ pub struct Flags {
 
 pub async fn run(context: &Context, Import::Import(flags): &Import) -> Outcome {
     let mut draft = match &flags.source {
-        Some(file) => {
-            import::read(file, flags.config.as_deref()).map_err(render::failure::of_inventory)?
-        }
+        Some(file) => provision_import::read(file, flags.config.as_deref())
+            .map_err(render::failure::of_inventory)?,
         None => {
             incumbent::import(incumbent::Import {
                 destination: flags.host.as_deref().unwrap_or_default(),

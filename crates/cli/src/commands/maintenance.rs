@@ -1,7 +1,7 @@
 //! `restart`, `stop` and `start`.
 
 use clap::Args;
-use provision_plan::maintenance;
+use provision_plan::planners::maintenance;
 
 use crate::arguments::Changing;
 use crate::consent::Gravity::Routine;

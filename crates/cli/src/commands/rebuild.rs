@@ -4,10 +4,11 @@ use std::path::Path;
 
 use clap::Args;
 use provision_engine::{Failure, Session, SnapshotFile};
-use provision_plan::rebuild::{self, SnapshotFacts};
-use provision_plan::refusal::Refusal;
-use provision_plan::step::Plan;
-use provision_plan::{Inputs, upkeep};
+use provision_plan::planners::rebuild::{self, SnapshotFacts};
+use provision_plan::planners::upkeep;
+use provision_plan::safety::context::Inputs;
+use provision_plan::step::plan::Plan;
+use provision_plan::step::refusal::Refusal;
 
 use crate::arguments::Changing;
 use crate::consent::Gravity;

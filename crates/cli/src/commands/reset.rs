@@ -1,9 +1,9 @@
 //! `reset`.
 
 use clap::Args;
+use provision_doctor::audit::Purpose;
+use provision_doctor::finding::{Finding, Severity};
 use provision_engine::{Failure, Session};
-use provision_plan::audit::Purpose;
-use provision_plan::finding::{Finding, Severity};
 use serde::Serialize;
 
 use crate::arguments::{Changing, Format};
@@ -55,8 +55,9 @@ async fn reset(
     flags: &Reset,
 ) -> Result<Document, Failure> {
     let &Reset { purge, data_only, no_backup, ref changing } = flags;
-    let wish = provision_plan::reset::Reset { data_only, no_backup, purge };
-    let mut plan = provision_plan::reset::plan(session.inputs(&changing.planning.terms()), wish)?;
+    let wish = provision_plan::planners::reset::Reset { data_only, no_backup, purge };
+    let mut plan =
+        provision_plan::planners::reset::plan(session.inputs(&changing.planning.terms()), wish)?;
     let mut listed = None;
     if purge {
         let audit = session.audit_for(Purpose::Purging { no_backup }).await;

@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use indicatif::HumanDuration;
+use provision_doctor::scheduled::newest_age;
 use provision_engine::{Session, clock};
-use provision_plan::health::{Health, assess};
-use provision_plan::observed::Sight;
-use provision_plan::scheduled::newest_age;
+use provision_plan::safety::health::{Health, assess};
+use provision_plan::state::observed::Sight;
 use provision_spec::Version;
 use serde::Serialize;
 

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use provision_engine::{Binaries, Failure, Session, clock};
 use provision_inventory::Cluster;
-use provision_plan::CertificateWish;
-use provision_plan::desired::inventory_digest;
-use provision_plan::effects::Scope;
-use provision_plan::record::Intent;
-use provision_plan::step::Plan;
+use provision_plan::resources::trust::CertificateWish;
+use provision_plan::state::desired::inventory_digest;
+use provision_plan::state::record::Intent;
+use provision_plan::step::effects::Scope;
+use provision_plan::step::plan::Plan;
 use serde_json::json;
 
 use super::apply::checked_plan;
@@ -115,7 +115,7 @@ impl Watch<'_> {
     }
 
     async fn judge(&mut self, session: &mut Session) -> Result<Verdict, Failure> {
-        let founded = |record: &&provision_plan::record::Record| {
+        let founded = |record: &&provision_plan::state::record::Record| {
             record.cluster_id.is_some() && !matches!(record.intent, Some(Intent::Bootstrap(_)))
         };
         let Some(recorded) = session.seen().record().filter(founded).map(|it| it.inventory.clone())

@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use provision_engine::Failure;
 use provision_inventory::{Address, Cluster, Member, Resource};
-use provision_plan::{desired, layout};
+use provision_plan::state::{desired, layout};
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Claim {

@@ -13,16 +13,16 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use console::Term;
 use provision_engine::{Event, Events, Failure, Prompter};
-use provision_plan::step::Plan;
+use provision_plan::step::plan::Plan;
 use serde::Serialize;
 
+pub use self::interrupt::Interrupt;
+use self::keyboard::Keyboard;
+pub use self::log::RunLog;
+use self::progress::{Progress, Tally};
+use self::screen::{Screen, Stream};
+pub use self::text::{Text, Tone, printable};
 use crate::worker::{self, Message};
-pub use interrupt::Interrupt;
-use keyboard::Keyboard;
-pub use log::RunLog;
-use progress::{Progress, Tally};
-use screen::{Screen, Stream};
-pub use text::{Text, Tone, printable};
 
 pub struct Terminal {
     screen: Arc<Screen>,

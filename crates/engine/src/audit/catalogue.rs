@@ -1,6 +1,6 @@
 //! `playbooks/leftovers.yaml`: what other installers are known to leave.
 
-use provision_plan::audit::facts::Role;
+use provision_doctor::audit::facts::Role;
 use serde::Deserialize;
 
 #[derive(Debug, Deserialize)]

@@ -4,12 +4,12 @@ mod catalogue;
 mod scene;
 
 use futures::future::join_all;
+use provision_doctor::audit::facts::Scene;
+use provision_doctor::audit::{self, Audit, Purpose};
+use provision_doctor::finding::Finding;
 use provision_inventory::Member;
-use provision_plan::audit::facts::Scene;
-use provision_plan::audit::{self, Audit, Purpose};
-use provision_plan::finding::Finding;
-use provision_plan::ids::HostId;
-use provision_plan::layout;
+use provision_plan::state::ids::HostId;
+use provision_plan::state::layout;
 
 use self::catalogue::Catalogue;
 pub(crate) use self::scene::supervisor;

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};
 
-use provision_inventory::HostPath;
-use provision_plan::audit::facts::{
+use provision_doctor::audit::facts::{
     Container, DropIn, Entry, Kind, Linked, Listed, Listener, Package, Printed, Process, Scene,
     Startup, Supervisor, Unit,
 };
-use provision_plan::record::Record;
+use provision_inventory::HostPath;
+use provision_plan::state::record::Record;
 
 use super::catalogue::Catalogue;
 use crate::incumbent::key_files;

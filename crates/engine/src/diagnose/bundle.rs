@@ -5,8 +5,8 @@
 
 use std::path::Path;
 
-use provision_plan::finding::Finding;
-use provision_plan::observed::{Host, Sight};
+use provision_doctor::finding::Finding;
+use provision_plan::state::observed::{Host, Sight};
 use serde_json::{Map, Value, json};
 
 use super::{Diagnosis, Excerpt, Level, LogLine};

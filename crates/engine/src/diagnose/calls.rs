@@ -3,8 +3,8 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
+use provision_doctor::diagnosis::{Link, Reach};
 use provision_inventory::Address;
-use provision_plan::diagnosis::{Link, Reach};
 use provision_ssh::TunnelError;
 
 use super::Patient;

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::future::join_all;
-use provision_plan::ids::HostId;
-use provision_plan::layout;
-use provision_plan::observed::Sight;
-use provision_plan::refusal::Refusal;
+use provision_plan::state::ids::HostId;
+use provision_plan::state::layout;
+use provision_plan::state::observed::Sight;
+use provision_plan::step::refusal::Refusal;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 use time::OffsetDateTime;

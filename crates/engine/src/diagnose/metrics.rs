@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
-use provision_plan::diagnosis::{KeyHash, Metrics, idle_links};
-use provision_plan::ids::{HostId, MemberId};
+use provision_doctor::diagnosis::{KeyHash, Metrics, idle_links};
+use provision_plan::state::ids::{HostId, MemberId};
 
 use super::Patient;
 use crate::Session;

@@ -10,22 +10,19 @@ mod system;
 use std::collections::BTreeMap;
 
 use futures::future::join_all;
-use provision_plan::Terms;
-use provision_plan::diagnosis::{self, Case, Examination, Verdict};
-use provision_plan::finding::Finding;
-use provision_plan::ids::HostId;
-use provision_plan::observed::Host;
-use provision_plan::step::Plan;
-use provision_plan::{former, scheduled};
-
-use crate::store;
-
-pub use logs::{Excerpt, LogLine};
+use provision_doctor::diagnosis::{Case, Examination, Verdict};
+use provision_doctor::finding::Finding;
+use provision_doctor::{diagnosis, scheduled};
+use provision_plan::safety::context::Terms;
+use provision_plan::state::ids::HostId;
+use provision_plan::state::observed::Host;
+use provision_plan::step::plan::Plan;
 
 pub use crate::journal::Level;
 use crate::node::Node;
 use crate::script::{Facts, Script};
-use crate::{Session, clock};
+use crate::{Session, clock, store};
+pub use logs::{Excerpt, LogLine};
 
 /// Whether to compare the members' keys, for which each reads its whole database.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -100,7 +97,7 @@ impl Session {
         Diagnosis {
             findings: diagnosis::diagnose(
                 &case,
-                [audit, backups, former::findings(&self.seen)].concat(),
+                [audit, backups, diagnosis::former::findings(&self.seen)].concat(),
             ),
             examined,
         }

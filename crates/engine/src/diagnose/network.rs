@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use futures::future::join_all;
-use provision_plan::diagnosis::{Chain, Examination, Firewall, Link, Reach};
+use provision_doctor::diagnosis::{Chain, Examination, Firewall, Link, Reach};
 
 use super::calls::{self, Packets};
 use super::{Answers, Patient, ask_all};
@@ -143,7 +143,7 @@ pub(super) async fn name_firewalls(
         let mut broken = examined.links.iter().filter(|link| link.reach.is_broken());
         let pulse = &patient.host.pulse;
         broken.any(|link| [&link.from, &link.to].contains(&&patient.node.id))
-            || matches!(pulse.api, provision_plan::observed::Api::Blocked(_))
+            || matches!(pulse.api, provision_plan::state::observed::Api::Blocked(_))
             || pulse.report().is_some_and(|report| report.loopback_blocked)
     };
     let suspects: Vec<_> = patients.iter().copied().filter(is_suspect).collect();

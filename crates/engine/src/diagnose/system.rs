@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use provision_doctor::diagnosis::{Examination, Offset};
 use provision_inventory::Cluster;
-use provision_plan::diagnosis::{Examination, Offset};
-use provision_plan::layout;
+use provision_plan::state::layout;
 
 use super::network::NETWORK;
 use super::{Answer, Answers, Patient};

@@ -2,9 +2,9 @@
 
 use provision_etcd::{Access, AuthChange, Client, Grant};
 use provision_inventory::{Cluster, Permission};
-use provision_plan::access::AccessChange;
-use provision_plan::action::Action;
-use provision_plan::step::Plan;
+use provision_plan::planners::access::AccessChange;
+use provision_plan::step::action::Action;
+use provision_plan::step::plan::Plan;
 
 use super::Task;
 use super::gates::Look;

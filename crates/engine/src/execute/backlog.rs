@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use futures::future::try_join_all;
-use provision_plan::ids::HostId;
-use provision_plan::observed::Pulse;
+use provision_plan::state::ids::HostId;
+use provision_plan::state::observed::Pulse;
 
 use super::Task;
 use super::schedule::Worker;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use provision_pki::Authority;
-use provision_plan::action::{Action, ClientCertificate, MemberCertificates};
-use provision_plan::ids::sha256;
+use provision_plan::state::ids::sha256;
+use provision_plan::step::action::{Action, ClientCertificate, MemberCertificates};
 
 use super::Task;
 use crate::failure::Failure;

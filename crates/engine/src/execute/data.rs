@@ -1,9 +1,9 @@
 //! Steps that move a member's data, and the one way to delete any.
 
 use provision_inventory::HostPath;
-use provision_plan::action::{Action, FinishMove};
-use provision_plan::effects::Deletion;
-use provision_plan::flags::Storage;
+use provision_plan::state::flags::Storage;
+use provision_plan::step::action::{Action, FinishMove};
+use provision_plan::step::effects::Deletion;
 
 use super::Task;
 use crate::failure::Failure;

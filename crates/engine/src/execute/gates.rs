@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use provision_plan::health::{ailment, problems};
-use provision_plan::ids::HostId;
-use provision_plan::observed::{Process, Pulses, live};
+use provision_plan::safety::health::{ailment, problems};
+use provision_plan::state::ids::HostId;
+use provision_plan::state::observed::{Process, Pulses, live};
 
 use super::schedule::Worker;
 use super::{POLL, Task};
@@ -142,9 +142,9 @@ impl Task<'_> {
         self.wait(members, async |now| {
             let problems = problems(members, excused, now);
             // An alarm stays until somebody disarms it.
-            let alarm = problems
-                .iter()
-                .find(|it| matches!(it.condition, provision_plan::health::Condition::Alarm(_)));
+            let alarm = problems.iter().find(|it| {
+                matches!(it.condition, provision_plan::safety::health::Condition::Alarm(_))
+            });
             if let Some(alarm) = alarm {
                 return Err(self.unwell(alarm.to_string(), &[]).await);
             }

@@ -1,10 +1,10 @@
 //! Steps that change a host's files and leave its member's process alone.
 
 use provision_inventory::BinarySource;
-use provision_plan::action::{Change, Generation, Install};
-use provision_plan::ids::sha256;
-use provision_plan::layout;
-use provision_plan::record::{Key, Record, Thing};
+use provision_plan::state::ids::sha256;
+use provision_plan::state::layout;
+use provision_plan::state::record::{Key, Record, Thing};
+use provision_plan::step::action::{Change, Generation, Install};
 use provision_spec::Tool;
 use provision_ssh::Appetite;
 use tokio::io::AsyncRead;

@@ -4,9 +4,9 @@
 
 use provision_etcd::{AlarmKind, Client, Downgrade, Error, ErrorKind};
 use provision_inventory::Url;
-use provision_plan::ids::{HostId, MemberId};
-use provision_plan::observed::{Alarm, EtcdMember, Pulses, Report, live};
-use provision_plan::quorum::{Disruption, Permit};
+use provision_plan::safety::quorum::{Disruption, Permit};
+use provision_plan::state::ids::{HostId, MemberId};
+use provision_plan::state::observed::{Alarm, EtcdMember, Pulses, Report, live};
 use provision_spec::Line;
 
 use super::Task;

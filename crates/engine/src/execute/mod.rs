@@ -24,13 +24,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use provision_plan::action::Action;
-use provision_plan::effects::Scope;
-use provision_plan::ids::HostId;
-use provision_plan::observed::{Alarm, Host, Pulses};
-use provision_plan::quorum::Gate;
-use provision_plan::record::Record;
-use provision_plan::step::{Plan, Step};
+use provision_plan::safety::quorum::Gate;
+use provision_plan::state::ids::HostId;
+use provision_plan::state::observed::{Alarm, Host, Pulses};
+use provision_plan::state::record::Record;
+use provision_plan::step::action::Action;
+use provision_plan::step::effects::Scope;
+use provision_plan::step::plan::{Plan, Step};
 
 use self::schedule::Worker;
 use crate::events::Event;

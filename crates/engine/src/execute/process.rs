@@ -4,12 +4,11 @@ use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use provision_inventory::HostPath;
-use provision_plan::action::{Entry, FirstStart, Readdress, Switch};
-use provision_plan::flags::Storage;
-use provision_plan::ids::sha256;
-use provision_plan::layout;
-use provision_plan::observed::{Pulses, Report, live};
-
+use provision_plan::state::flags::Storage;
+use provision_plan::state::ids::sha256;
+use provision_plan::state::layout;
+use provision_plan::state::observed::{Pulses, Report, live};
+use provision_plan::step::action::{Entry, FirstStart, Readdress, Switch};
 use provision_spec::Line;
 
 use super::Task;

@@ -1,7 +1,8 @@
 //! Steps that clear what others have left on a host.
 
+use provision_doctor::audit;
 use provision_inventory::HostPath;
-use provision_plan::audit::{self, Edit, Purge, Removal, Stop};
+use provision_plan::step::purge::{Edit, Purge, Removal, Stop};
 
 use super::Task;
 use crate::backups;

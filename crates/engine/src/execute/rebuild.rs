@@ -1,8 +1,8 @@
 //! The steps of a restore, a recovery and a rehearsal.
 
 use provision_inventory::HostPath;
-use provision_plan::action::{Swap, Unpack};
-use provision_plan::flags::Storage;
+use provision_plan::state::flags::Storage;
+use provision_plan::step::action::{Swap, Unpack};
 use provision_spec::{Tool, Version};
 
 use super::Task;

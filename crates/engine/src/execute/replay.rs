@@ -5,9 +5,8 @@
 //! cluster can carry entries of 3.5 for months.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use provision_plan::ids::HostId;
-use provision_plan::observed::live;
-use provision_plan::observed::{Pulse, Pulses};
+use provision_plan::state::ids::HostId;
+use provision_plan::state::observed::{Pulse, Pulses, live};
 use provision_spec::Line;
 
 use super::Task;
@@ -16,7 +15,6 @@ use super::membership::attempted;
 use super::schedule::Worker;
 use crate::failure::Failure;
 use crate::script::Script;
-
 use crate::store::{data_of_3_5, read_members, snapshot_index};
 
 const LIBRARY: &str = include_str!("replay.sh");

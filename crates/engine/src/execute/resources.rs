@@ -1,10 +1,10 @@
 //! The calls that make, and undo, each kind of resource.
 
 use provision_inventory::{Attrs, Cluster, HostPath, Resource};
-use provision_plan::action::Change;
-use provision_plan::ids::sha256;
-use provision_plan::layout;
-use provision_plan::record::{Ownership, Thing};
+use provision_plan::state::ids::sha256;
+use provision_plan::state::layout;
+use provision_plan::state::record::{Ownership, Thing};
+use provision_plan::step::action::Change;
 
 use crate::observe::sysctl_path;
 use crate::script::Script;

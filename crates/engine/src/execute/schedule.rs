@@ -2,9 +2,9 @@
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use provision_plan::observed::Pulses;
-use provision_plan::quorum::next_to_roll;
-use provision_plan::step::Step;
+use provision_plan::safety::quorum::next_to_roll;
+use provision_plan::state::observed::Pulses;
+use provision_plan::step::plan::Step;
 
 use crate::failure::Failure;
 
@@ -65,9 +65,9 @@ async fn next_turn<'a>(
 mod tests {
     use std::cell::RefCell;
 
-    use provision_plan::action::Action;
-    use provision_plan::ids::HostId;
-    use provision_plan::step::StepId;
+    use provision_plan::state::ids::HostId;
+    use provision_plan::step::action::Action;
+    use provision_plan::step::plan::StepId;
 
     use super::*;
 

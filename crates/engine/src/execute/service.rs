@@ -3,12 +3,12 @@
 use std::time::{Duration, Instant};
 
 use provision_inventory::HostPath;
-use provision_plan::effects::{Check, Exemption};
-use provision_plan::flags::Storage;
-use provision_plan::ids::HostId;
-use provision_plan::layout;
-use provision_plan::observed::Pulses;
-use provision_plan::quorum::{Disruption, Gate, Permit, QuorumRisk};
+use provision_plan::safety::quorum::{Disruption, Gate, Permit, QuorumRisk};
+use provision_plan::state::flags::Storage;
+use provision_plan::state::ids::HostId;
+use provision_plan::state::layout;
+use provision_plan::state::observed::Pulses;
+use provision_plan::step::effects::{Check, Exemption};
 
 use super::{POLL, Task};
 use crate::failure::Failure;

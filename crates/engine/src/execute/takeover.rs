@@ -1,12 +1,12 @@
 //! Steps that take a member from the installation that has run it so far.
 
-use provision_plan::action::{Inheritance, TakeOver};
-use provision_plan::adopt::facts::Incumbent;
-use provision_plan::flags::Storage;
-use provision_plan::health::ailment;
-use provision_plan::ids::sha256;
-use provision_plan::layout;
-use provision_plan::observed::live;
+use provision_plan::safety::health::ailment;
+use provision_plan::state::existing::Incumbent;
+use provision_plan::state::flags::Storage;
+use provision_plan::state::ids::sha256;
+use provision_plan::state::layout;
+use provision_plan::state::observed::live;
+use provision_plan::step::action::{Inheritance, TakeOver};
 
 use super::Task;
 use super::gates::Look;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use provision_etcd::Client;
 use provision_inventory::Keys;
-use provision_plan::observed::live;
+use provision_plan::state::observed::live;
 
 use super::Task;
 use super::gates::Look;

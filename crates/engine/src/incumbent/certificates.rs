@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use provision_etcd::Credentials;
 use provision_inventory::HostPath;
-use provision_plan::action::ClientCertificate;
-use provision_plan::adopt::facts::{PairFiles, Pki, Presented};
-use provision_plan::adopt::invocation::path;
-use provision_plan::flags::Flags;
-use provision_plan::observed::Leaf;
+use provision_plan::state::existing::{PairFiles, Pki, Presented};
+use provision_plan::state::flags::Flags;
+use provision_plan::state::invocation::path;
+use provision_plan::state::observed::Leaf;
+use provision_plan::step::action::ClientCertificate;
 
 use crate::failure::Failure;
 use crate::keys::{Keys, issue};

@@ -3,14 +3,14 @@
 use std::num::NonZeroU16;
 use std::sync::Arc;
 
+use provision_import::running::Sample;
+use provision_import::{Draft, Ssh, Value};
 use provision_inventory::Name;
-use provision_inventory::import::{Draft, Ssh, Value};
-use provision_plan::adopt::Obstacle;
-use provision_plan::adopt::draft::Sample;
-use provision_plan::adopt::facts::Incumbent;
-use provision_plan::health::ailment;
-use provision_plan::ids::HostId;
-use provision_plan::refusal::Refusal;
+use provision_plan::planners::adopt::Obstacle;
+use provision_plan::safety::health::ailment;
+use provision_plan::state::existing::Incumbent;
+use provision_plan::state::ids::HostId;
+use provision_plan::step::refusal::Refusal;
 use provision_ssh::{Dialer, Options, Prompter, Target};
 
 use super::inspect;

@@ -5,14 +5,14 @@ mod import;
 mod unit;
 
 use futures::future::join_all;
+use provision_doctor::audit::facts::Supervisor;
 use provision_etcd::Client;
 use provision_inventory::{Address, HostPath};
-use provision_plan::adopt::facts::{Incumbent, Predecessor};
-use provision_plan::adopt::invocation::{self, Port, is_everywhere, is_loopback};
-use provision_plan::adopt::{is_open, is_taken};
-use provision_plan::audit::facts::Supervisor;
-use provision_plan::flags::Flags;
-use provision_plan::observed::Sight;
+use provision_plan::planners::adopt::{is_open, is_taken};
+use provision_plan::state::existing::{Incumbent, Predecessor};
+use provision_plan::state::flags::Flags;
+use provision_plan::state::invocation::{self, Port, is_everywhere, is_loopback};
+use provision_plan::state::observed::Sight;
 use provision_spec::{Line, Version};
 
 pub(crate) use self::certificates::{key_files, server_name};
@@ -196,7 +196,7 @@ async fn describe(
 async fn read_config(node: &Node, path: &HostPath) -> Result<Flags, Failure> {
     let facts = ask(node, script().call("emit_file config", &[path])).await?;
     let text = facts.file("config").ok_or_else(|| "it is gone".to_owned());
-    let read = |text| provision_inventory::import::etcd_config(path.as_str(), text);
+    let read = |text| provision_import::etcd_config(path.as_str(), text);
     match text.and_then(|text| read(text).map_err(|error| error.cause)) {
         Ok(pairs) => Ok(invocation::known(pairs)),
         Err(cause) => Err(Failure::refused(

@@ -1,7 +1,7 @@
 //! What belongs to an old installation's unit, and so is set aside with it.
 
 use provision_inventory::HostPath;
-use provision_plan::adopt::facts::{Estate, Predecessor, Timer};
+use provision_plan::state::existing::{Estate, Predecessor, Timer};
 
 use super::Process;
 use crate::script::{Facts, property};

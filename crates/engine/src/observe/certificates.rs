@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use provision_inventory::{Cluster, HostPath};
-use provision_plan::observed::{Certificates, Leaf, PathState};
-use provision_plan::record::Authority;
+use provision_plan::state::observed::{Certificates, Leaf, PathState};
+use provision_plan::state::record::Authority;
 
 use crate::script::Facts;
 

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use provision_inventory::{Cluster, HostPath, Member};
-use provision_plan::fact::Fact;
-use provision_plan::flags::{Flags, Storage};
-use provision_plan::ids::{ClusterId, MemberId};
-use provision_plan::observed::{
+use provision_plan::state::fact::Fact;
+use provision_plan::state::flags::{Flags, Storage};
+use provision_plan::state::ids::{ClusterId, MemberId};
+use provision_plan::state::observed::{
     Current, Data, Host, PathKind, PathState, Pulse, Stage, UnitState, Unreachable, Volume,
 };
-use provision_plan::record::{Ownership, Record};
-use provision_plan::stored::StoredError;
+use provision_plan::state::record::{Ownership, Record};
+use provision_plan::state::stored::StoredError;
 use provision_spec::Arch;
 
 use super::{certificates, system};

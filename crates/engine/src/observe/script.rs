@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::fmt::Write as _;
 
 use provision_inventory::{Address, Cluster, Member, Resource};
-use provision_plan::desired::{in_generation, outline};
-use provision_plan::flags::Storage;
-use provision_plan::ids::sha256;
-use provision_plan::layout;
+use provision_plan::state::desired::{in_generation, outline};
+use provision_plan::state::flags::Storage;
+use provision_plan::state::ids::sha256;
+use provision_plan::state::layout;
 
 use crate::failure::Failure;
 use crate::node::PULSE;

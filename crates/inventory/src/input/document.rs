@@ -6,9 +6,9 @@ use super::excerpt::excerpt;
 use crate::Error;
 
 /// A range of bytes in a document's text.
-pub(crate) type Span = Range<usize>;
+pub type Span = Range<usize>;
 
-pub(crate) struct Document {
+pub struct Document {
     pub name: String,
     /// Without a byte order mark, and with `\n` as the only line ending.
     pub text: String,

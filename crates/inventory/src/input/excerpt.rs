@@ -32,12 +32,12 @@ pub(super) fn excerpt(text: &str, at: &Span) -> Excerpt {
 }
 
 /// Whether text holds a private key, as PEM or as PEM encoded in Base64.
-pub(crate) fn holds_private_key(text: &str) -> bool {
+pub fn holds_private_key(text: &str) -> bool {
     text.contains("PRIVATE KEY-----") || text.starts_with("LS0tLS1CRUdJTi")
 }
 
 /// Whether text holds a URL with a user or password before its host.
-pub(crate) fn has_url_credentials(text: &str) -> bool {
+pub fn has_url_credentials(text: &str) -> bool {
     let authority = |rest: &str| rest.split('/').next().is_some_and(|host| host.contains('@'));
     text.split("://").skip(1).any(authority)
 }

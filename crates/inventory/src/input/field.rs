@@ -16,7 +16,7 @@ use super::{Document, Span, has_url_credentials, holds_private_key};
 use crate::{Error, Name};
 
 /// A type that is written as one YAML scalar.
-pub(crate) trait Scalar: Sized {
+pub trait Scalar: Sized {
     /// Completes the sentence "x is not …".
     const WHAT: &str;
     const HINT: &str;
@@ -29,7 +29,7 @@ pub(crate) trait Scalar: Sized {
 }
 
 /// Text that is meant to be a `T`.
-pub(crate) struct Field<T> {
+pub struct Field<T> {
     pub text: String,
     pub at: Span,
     meant: PhantomData<T>,
@@ -37,10 +37,10 @@ pub(crate) struct Field<T> {
 
 /// A field that may be left out. Unlike with `Option`, a key without a value is an error, for that
 /// is what an unset variable leaves in a generated file.
-pub(crate) struct Optional<T>(pub Option<Field<T>>);
+pub struct Optional<T>(pub Option<Field<T>>);
 
 /// A mapping whose keys are data.
-pub(crate) struct Pairs<K, V>(pub Vec<(Field<K>, Field<V>)>);
+pub struct Pairs<K, V>(pub Vec<(Field<K>, Field<V>)>);
 
 impl Document {
     pub fn get<T: Scalar>(&self, field: &Field<T>) -> Result<T, Error> {
@@ -143,7 +143,7 @@ impl<'de, K, V> Visitor<'de> for Pairs<K, V> {
 }
 
 /// Reads a section whose every line is commented out as an empty one.
-pub(crate) fn or_empty<'de, D, T>(source: D) -> Result<T, D::Error>
+pub fn or_empty<'de, D, T>(source: D) -> Result<T, D::Error>
 where
     D: Deserializer<'de>,
     T: Deserialize<'de> + Default,

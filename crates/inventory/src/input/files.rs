@@ -20,7 +20,7 @@ pub enum Access {
 }
 
 /// A path on the controller, as written.
-pub(crate) struct LocalPath(PathBuf);
+pub struct LocalPath(PathBuf);
 
 impl Scalar for LocalPath {
     const WHAT: &str = "a path";
@@ -44,7 +44,7 @@ impl LocalPath {
     }
 }
 
-pub(crate) struct Files {
+pub struct Files {
     /// The inventory's folder, absolute.
     pub folder: PathBuf,
     /// The same folder as the user wrote it, for messages.

@@ -6,9 +6,9 @@ mod field;
 mod files;
 mod yaml;
 
-pub(crate) use document::{Document, Span};
-pub(crate) use excerpt::{has_url_credentials, holds_private_key};
-pub(crate) use field::{Field, Optional, Pairs, Scalar, or_empty};
+pub use document::{Document, Span};
+pub use excerpt::{has_url_credentials, holds_private_key};
+pub use field::{Field, Optional, Pairs, Scalar, or_empty};
 pub use files::Access;
-pub(crate) use files::{Files, LocalPath};
-pub(crate) use yaml::{INLINE_SECRET, span_of, suggest};
+pub use files::{Files, LocalPath};
+pub use yaml::{INLINE_SECRET, span_of, suggest};

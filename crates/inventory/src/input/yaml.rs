@@ -10,7 +10,7 @@ use super::{Document, Span};
 use crate::Error;
 
 /// What a secret's deserializer says about anything but a reference.
-pub(crate) const INLINE_SECRET: &str = "this must say where a secret is kept, not hold one";
+pub const INLINE_SECRET: &str = "this must say where a secret is kept, not hold one";
 
 impl Document {
     pub fn parse<T: DeserializeOwned + JsonSchema>(&self) -> Result<T, Error> {
@@ -149,14 +149,14 @@ impl Document {
 }
 
 /// A hint for a word that is not among the known ones: the nearest, or else all of them.
-pub(crate) fn suggest(word: &str, known: &[&str], introduction: &str) -> String {
+pub fn suggest(word: &str, known: &[&str], introduction: &str) -> String {
     match nearest(word, known.iter().copied()) {
         Some(near) => format!("did you mean `{near}`?"),
         None => format!("{introduction} {}", known.join(", ")),
     }
 }
 
-pub(crate) fn span_of(location: &Location) -> Span {
+pub fn span_of(location: &Location) -> Span {
     let bytes = |count: Option<u64>| count.and_then(|n| usize::try_from(n).ok()).unwrap_or(0);
     let start = bytes(location.span().byte_offset());
     start..start + bytes(location.span().byte_len())

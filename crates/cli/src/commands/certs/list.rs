@@ -2,7 +2,7 @@
 
 use provision_engine::{clock, local_certificates};
 use provision_inventory::Cluster;
-use provision_plan::observed::Sight;
+use provision_plan::state::observed::Sight;
 use serde::Serialize;
 use serde_json::json;
 

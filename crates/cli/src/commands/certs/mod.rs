@@ -7,10 +7,10 @@ use std::time::Duration;
 use clap::{Args, Subcommand};
 use provision_engine::Failure;
 use provision_inventory::{Address, Name};
-use provision_plan::CertificateWish;
-use provision_plan::action::{Action, ClientCertificate};
-use provision_plan::desired::inventory_digest;
-use provision_plan::refusal::Refusal;
+use provision_plan::resources::trust::CertificateWish;
+use provision_plan::state::desired::inventory_digest;
+use provision_plan::step::action::{Action, ClientCertificate};
+use provision_plan::step::refusal::Refusal;
 use serde_json::json;
 
 use super::apply::converge;
@@ -106,7 +106,7 @@ async fn renew(context: &Context, flags: &Changing) -> Outcome {
         {
             return Err(not_now("the inventory has edits that are not applied".into()).into());
         }
-        let plan = provision_plan::apply::plan(inputs, CertificateWish::Renew)?;
+        let plan = provision_plan::planners::apply::plan(inputs, CertificateWish::Renew)?;
         let beyond = |action: &Action| {
             let effects = action.effects();
             effects.takes_vote || effects.arrives || effects.changes_users
@@ -163,7 +163,7 @@ async fn issue(
         name,
     };
     change::run(context, &flags.changing, Gravity::Routine, async |session, terms| {
-        Ok(provision_plan::issue::plan(session.inputs(terms), wanted)?)
+        Ok(provision_plan::planners::issue::plan(session.inputs(terms), wanted)?)
     })
     .await
 }

@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use provision_engine::Failure;
-use provision_plan::CertificateWish;
+use provision_plan::resources::trust::CertificateWish;
 
+pub use self::saved::SavedPlan;
 use super::apply::{check_local_source, checked_plan};
 use crate::arguments::{Fleet, Planning};
 use crate::context::Context;
 use crate::render::plan::{PlanDocument, show};
 use crate::{Answer, Outcome};
-pub use saved::SavedPlan;
 
 #[derive(Debug, Args)]
 pub struct Plan {

@@ -8,12 +8,13 @@ use std::path::Path;
 use provision_engine::{Binaries, Failure, Session, local};
 use provision_files::Mebibytes;
 use provision_inventory::Cluster;
-use provision_plan::action::Action;
-use provision_plan::assumptions::{Assumptions, DIGEST, Facts, rewound};
-use provision_plan::ids::sha256;
-use provision_plan::step::Plan;
-use provision_plan::stored::{self, StoredError};
-use provision_plan::{CertificateWish, Fresh, Inputs, Terms};
+use provision_plan::resources::trust::CertificateWish;
+use provision_plan::safety::context::{Fresh, Inputs, Terms};
+use provision_plan::saved::assumptions::{Assumptions, DIGEST, Facts, rewound};
+use provision_plan::state::ids::sha256;
+use provision_plan::state::stored::{self, StoredError};
+use provision_plan::step::action::Action;
+use provision_plan::step::plan::Plan;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -139,7 +140,7 @@ impl SavedPlan {
             return Err(Failure::refused("stale-plan", message, hint));
         }
         unless_any(self.assumptions.changes(&now)).map_err(|stale| {
-            match provision_plan::apply::plan(inputs, CertificateWish::Keep) {
+            match provision_plan::planners::apply::plan(inputs, CertificateWish::Keep) {
                 Ok(plan) if plan.steps.is_empty() => Failure {
                     hint: "nothing is left to do: the cluster is as the inventory says".into(),
                     ..stale
@@ -151,8 +152,10 @@ impl SavedPlan {
         let seen = &rewound(session.seen(), inputs.fresh.now.saturating_sub(self.planned_at));
         let issued = seen.controller.admin.as_ref().map_or(i64::MIN, |admin| admin.not_before);
         let fresh = &Fresh { now: self.planned_at.max(issued), ..inputs.fresh.clone() };
-        let mut plan =
-            provision_plan::apply::plan(Inputs { seen, fresh, ..inputs }, CertificateWish::Keep)?;
+        let mut plan = provision_plan::planners::apply::plan(
+            Inputs { seen, fresh, ..inputs },
+            CertificateWish::Keep,
+        )?;
         self.drop_unsaved_chores(&mut plan);
         unless_any(self.differences(&PlanDocument::new(cluster, &plan)))?;
         unless_any(self.binaries.changes(&checksums(context, cluster, &plan).await?))?;
@@ -163,7 +166,7 @@ impl SavedPlan {
     /// Only a machine with the CA key keeps the files in `tls.dir` up to date. No host depends on
     /// them, so a plan that was made without the key runs without these steps.
     fn drop_unsaved_chores(&self, plan: &mut Plan) {
-        let unsaved = |step: &provision_plan::step::Step| {
+        let unsaved = |step: &provision_plan::step::plan::Step| {
             matches!(step.action, Action::IssueClient(_) | Action::PublishTrust { .. })
                 && self.plan.steps.iter().all(|saved| saved.id != step.id.0)
         };

@@ -1,6 +1,6 @@
 //! Changes to files, with the same change on several members shown once.
 
-use provision_plan::step::Diff;
+use provision_plan::step::plan::Diff;
 use serde::{Deserialize, Serialize};
 use similar::TextDiff;
 

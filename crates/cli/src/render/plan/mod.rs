@@ -11,15 +11,15 @@ mod verdict;
 use std::collections::BTreeMap;
 
 use provision_inventory::Cluster;
-use provision_plan::step::{Consent, Plan, Step};
+use provision_plan::step::plan::{Consent, Plan, Step};
 use serde::{Deserialize, Serialize};
 
+use self::diffs::DiffDocument;
+use self::verdict::{Affected, Verdict};
+use super::count;
 use crate::arguments::Format;
 use crate::context::Context;
-use crate::render::count;
 use crate::terminal::Text;
-use diffs::DiffDocument;
-use verdict::{Affected, Verdict};
 
 /// Saved plans hold this too, so a field that is added needs a default.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

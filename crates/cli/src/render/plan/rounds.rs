@@ -52,8 +52,8 @@ fn add_new<T: PartialEq>(all: &mut Vec<T>, mut more: Vec<T>) {
 
 #[cfg(test)]
 mod tests {
-    use provision_plan::effects::MemberChange;
-    use provision_plan::ids::HostId;
+    use provision_plan::state::ids::HostId;
+    use provision_plan::step::effects::MemberChange;
     use serde_json::{Value, json};
 
     use super::*;

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use provision_plan::effects::{Effects, MemberChange};
-use provision_plan::ids::HostId;
-use provision_plan::step::{Consent, LowPoint, Plan};
+use provision_plan::state::ids::HostId;
+use provision_plan::step::effects::{Effects, MemberChange};
+use provision_plan::step::plan::{Consent, LowPoint, Plan};
 use serde::{Deserialize, Serialize};
 
 use crate::render::count;

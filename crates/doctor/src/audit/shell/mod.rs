@@ -1,0 +1,324 @@
+//! Lines of shells' start-up files that no longer work, or that print.
+
+mod calls;
+#[cfg(test)]
+mod tests;
+mod words;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use provision_inventory::HostPath;
+use provision_plan::state::record::Thing;
+
+use self::calls::{Call, Dialect, Outline};
+use super::Purpose;
+use super::case::{Case, Fate};
+use super::facts::{Linked, Printed, Scene, Startup, file_name};
+use crate::finding::Severity;
+
+const BUILTINS: &str = ". : [ [[ alias bg bind break caller case cd command compgen complete compopt \
+    continue declare dirs disown echo enable eval exit export false fc fg for getopts hash help \
+    history jobs kill let local logout mapfile popd printf pushd pwd read readarray readonly return \
+    select set shift shopt source suspend test times trap true type typeset ulimit umask unalias \
+    unset wait";
+
+/// A line with something wrong.
+struct Flaw<'a> {
+    file: &'a Startup,
+    line: usize,
+    what: String,
+    severity: Severity,
+    /// The statement to comment out, where that takes nothing else with it.
+    statement: Option<Call>,
+}
+
+/// All of a host's start-up files, which define things for each other.
+struct Shells<'a> {
+    scene: &'a Scene,
+    files: Vec<(&'a Startup, Outline)>,
+    /// Files that the plan at hand deletes.
+    going: BTreeSet<HostPath>,
+    an_etcd_stays: bool,
+    /// Something that we have not read may define functions, or add to `PATH`.
+    opaque: bool,
+}
+
+pub(super) fn judge(case: &mut Case) {
+    let (scene, mut going) = (case.scene, BTreeSet::new());
+    if matches!(case.purpose, Purpose::Purging { .. }) {
+        going.clone_from(&case.cleanup.removal.files);
+        let record = scene.records.get(case.cluster.etcd.service.as_str()).into_iter().flatten();
+        going.extend(record.flat_map(|it| &it.owned).filter_map(|owned| match &owned.thing {
+            Thing::File { path, replaced: false } => Some(path.clone()),
+            _ => None,
+        }));
+    }
+    let shells = Shells::new(scene, going, case.an_etcd_stays);
+    let mut flaws = shells.flaws();
+    for printed in &scene.printed {
+        if let Some(line) = shells.trace(printed, &mut flaws) {
+            let message = format!(
+                "the shell of {} prints before every SSH command: {line:.100}",
+                printed.account
+            );
+            let fate =
+                Fate::Kept("find what prints that, and run it in interactive shells only".into());
+            case.report(("shell-rc", Severity::Warning), None, message, fate);
+        }
+    }
+    for flaw in flaws {
+        if !case.is_ours(&flaw.file.path) {
+            report(case, flaw);
+        }
+    }
+}
+
+fn report(case: &mut Case, Flaw { file, line, what, severity, statement }: Flaw) {
+    let (scene, path) = (case.scene, &file.path);
+    let mut message = format!("{path}:{line} {what}");
+    if let Some(package) = scene.package(path) {
+        message += &format!("; the package {} owns the file", package.name());
+    }
+    let editable =
+        scene.paths.get(path).is_some_and(|it| it.linked == Linked::No && it.package.is_none());
+    let cleared = statement.filter(|_| editable).is_some_and(|call| {
+        let (filler, checker) = match dialect(path) {
+            Dialect::Bourne => (": ", "bash"),
+            Dialect::Zsh => (": ", "zsh"),
+            Dialect::Fish => ("", "fish"),
+            Dialect::Csh => ("", "csh"),
+        };
+        let lines = call.lines.map(|line| (line, if call.in_block { filler } else { "" }));
+        case.cleanup.disable(path, &file.text, Some(checker), lines)
+    });
+    let fix = match what.starts_with("prints") {
+        true => "run it in interactive shells only".to_owned(),
+        false => "delete the line".to_owned(),
+    };
+    let fate = if cleared { Fate::Cleared(fix) } else { Fate::Kept(fix) };
+    let marked =
+        file.text.lines().nth(line.saturating_sub(1)).is_some_and(|it| it.contains("kubeasz"));
+    let finding = case.report(("shell-rc", severity), [path], message, fate);
+    finding.path = Some(format!("{path}:{line}"));
+    finding.origin = Some(if marked { "kubeasz" } else { "an edit by hand" }.into());
+}
+
+fn dialect(path: &HostPath) -> Dialect {
+    let name = file_name(path);
+    match name {
+        _ if name.ends_with(".fish") => Dialect::Fish,
+        _ if name.contains("csh") || name == ".login" => Dialect::Csh,
+        _ if name.contains("zsh") || name.ends_with("zprofile") || name == ".zlogin" => {
+            Dialect::Zsh
+        }
+        _ => Dialect::Bourne,
+    }
+}
+
+/// The path that a word stands for, if that can be told without running anything.
+fn resolve(file: &Startup, word: &str) -> Option<HostPath> {
+    let rest = ["~/", "$HOME/", "${HOME}/"].iter().find_map(|home| word.strip_prefix(home));
+    let path = match rest {
+        Some(rest) => format!("{}/{rest}", file.home.as_ref()?),
+        None => word.to_owned(),
+    };
+    path.parse().ok().filter(|_| !path.contains(['$', '*', '?', '{']))
+}
+
+fn sourced(call: &Call) -> Option<&str> {
+    match call.words.as_slice() {
+        [name, file, ..] if name == "." || name == "source" => Some(file),
+        _ => None,
+    }
+}
+
+/// The variables that a call puts in the environment, with their values.
+fn exports<'c>(file: &Startup, call: &'c Call) -> Vec<(&'c str, &'c str)> {
+    let pair = |word: &'c String| word.split_once('=').unwrap_or((word, ""));
+    let flagged = call.words.iter().any(|word| word.starts_with('-') && word.contains('x'));
+    let mut operands = call.words.iter().skip(1).filter(|word| !word.starts_with('-'));
+    let name = call.words.first().map(String::as_str);
+    match name {
+        None if file.path.as_str() == "/etc/environment" => {
+            call.assignments.iter().map(pair).collect()
+        }
+        Some("export") => operands.map(pair).collect(),
+        Some("declare" | "typeset") if flagged => operands.map(pair).collect(),
+        Some("setenv" | "set") if flagged || name == Some("setenv") => {
+            let name = operands.next().map(String::as_str);
+            name.map(|name| (name, operands.next().map_or("", String::as_str)))
+                .into_iter()
+                .collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+impl<'a> Shells<'a> {
+    fn new(scene: &'a Scene, going: BTreeSet<HostPath>, an_etcd_stays: bool) -> Self {
+        let unique: BTreeMap<_, _> = scene.startup.iter().map(|it| (&it.path, it)).collect();
+        let files =
+            unique.into_values().map(|it| (it, calls::outline(&it.text, dialect(&it.path))));
+        let mut shells =
+            Self { scene, files: files.collect(), going, an_etcd_stays, opaque: false };
+        let hides = |(file, outline): &(&Startup, Outline)| {
+            outline.calls.iter().any(|it| shells.hides(file, it))
+        };
+        shells.opaque = shells.files.iter().any(hides);
+        shells
+    }
+
+    fn hides(&self, file: &Startup, call: &Call) -> bool {
+        // The system's own files loop over the folders that we read.
+        let stock = file.path.parent().is_some_and(|it| it.as_str() == "/etc");
+        let mut settings =
+            call.assignments.iter().chain(&call.words).filter_map(|it| it.strip_prefix("PATH="));
+        let is_known = |part: &str| {
+            !part.contains('$') || part.contains("PATH") || resolve(file, part).is_some()
+        };
+        let line = file.text.lines().nth(call.lines.start().saturating_sub(1)).unwrap_or_default();
+        let harmless = ["dircolors", "lesspipe", "completion"].iter().any(|it| line.contains(it));
+        match sourced(call).map(|word| resolve(file, word)) {
+            _ if harmless => false,
+            Some(Some(path)) => {
+                !self.scene.is_gone(&path) && self.files.iter().all(|it| it.0.path != path)
+            }
+            Some(None) => !stock,
+            None if call.words.first().is_some_and(|it| it == "eval") => !stock,
+            None => !stock && settings.any(|value| !value.split(':').all(is_known)),
+        }
+    }
+
+    fn flaws(&self) -> Vec<Flaw<'a>> {
+        let mut flaws: Vec<Flaw> = Vec::new();
+        for (file, outline) in &self.files {
+            for call in outline.calls.iter().filter(|call| !call.guarded) {
+                let line = *call.lines.start();
+                let broken = self.missing(file, call).map(|what| (what, true));
+                let (what, severity, clear) = match broken.or_else(|| self.stale(file, call)) {
+                    Some((what, clear)) => (what, Severity::Warning, clear),
+                    None if self.greets(file, call) => (
+                        "prints in a login shell that is not interactive".into(),
+                        Severity::Note,
+                        false,
+                    ),
+                    None => continue,
+                };
+                if !flaws.iter().any(|it| it.file.path == file.path && it.line == line) {
+                    let statement = Some(call.clone()).filter(|call| clear && call.alone);
+                    flaws.push(Flaw { file, line, what, severity, statement });
+                }
+            }
+        }
+        flaws
+    }
+
+    fn lost(&self, path: &HostPath) -> Option<&'static str> {
+        let going = self.going.contains(path).then_some("which this plan removes");
+        self.scene.is_gone(path).then_some("which is gone").or(going)
+    }
+
+    fn missing(&self, file: &Startup, call: &Call) -> Option<String> {
+        let packaged = self.scene.package(&file.path).is_some();
+        let name = call.words.first()?;
+        let by_path = sourced(call).map(|word| ("reads", word)).unwrap_or(("runs", name));
+        if let Some(path) = resolve(file, by_path.1) {
+            let watched =
+                self.scene.watched_programs.iter().any(|it| path.as_str().contains(it.as_str()));
+            let how = self.lost(&path).filter(|_| watched || !packaged)?;
+            return Some(format!("{} {path}, {how}", by_path.0));
+        }
+        let plain = name.starts_with(|it: char| it.is_ascii_alphabetic())
+            && name.chars().all(|it| it.is_ascii_alphanumeric() || "._+-".contains(it));
+        let certain = plain
+            && !(self.opaque || packaged || file.path.as_str() == "/etc/environment")
+            && dialect(&file.path) == Dialect::Bourne
+            && !file.path.as_str().contains("completion")
+            && !BUILTINS.split(' ').any(|builtin| builtin == name);
+        let defined = self.files.iter().any(|(_, outline)| outline.defined.contains(name));
+        if defined || !(certain || self.scene.watched_programs.contains(name)) {
+            return None;
+        }
+        let places = self.scene.programs.iter().filter(|(_, names)| names.contains(name));
+        let fates: Option<Vec<_>> = places.map(|(dir, _)| self.lost(&dir.join(name))).collect();
+        Some(format!("runs {name}, {}", fates?.first().unwrap_or(&"which is not installed")))
+    }
+
+    /// Also says whether the call does nothing else. Values may be passwords, and are not shown.
+    fn stale(&self, file: &Startup, call: &Call) -> Option<(String, bool)> {
+        let exports = exports(file, call);
+        let stale = exports.iter().filter(|(name, value)| {
+            let dead = resolve(file, value).is_some_and(|path| self.lost(&path).is_some());
+            (name.starts_with("ETCD_") || name.starts_with("ETCDCTL_"))
+                && (dead || !self.an_etcd_stays)
+        });
+        let names: Vec<_> = stale.map(|(name, _)| *name).collect();
+        let what = format!("exports {}, which etcd's tools would obey", names.join(", "));
+        (!names.is_empty()).then_some((what, names.len() == exports.len()))
+    }
+
+    /// Profiles may start agents and sessions, so they are read and never run.
+    fn greets(&self, file: &Startup, call: &Call) -> bool {
+        let is_profile = ["profile", "login"].iter().any(|it| file.path.as_str().contains(it));
+        is_profile && call.audible && is_echo(call) && self.scene.package(&file.path).is_none()
+    }
+
+    /// Adds the lines that printed. Returns the first of the output that none accounts for.
+    fn trace<'p>(&self, printed: &'p Printed, flaws: &mut Vec<Flaw<'a>>) -> Option<&'p str> {
+        let mut unexplained = None;
+        for output in printed.text.lines().filter(|line| !line.trim().is_empty()) {
+            let Some((file, outline, line)) = self.source_of(printed, output) else {
+                let known = |flaw: &Flaw| {
+                    let subject = flaw.what.split([' ', ',']).nth(1).unwrap_or_default();
+                    flaw.severity == Severity::Warning && output.contains(subject)
+                };
+                unexplained = unexplained.or(Some(output).filter(|_| !flaws.iter().any(known)));
+                continue;
+            };
+            let calls: Vec<_> =
+                outline.calls.iter().filter(|it| it.lines.contains(&line)).collect();
+            let line = calls.first().map_or(line, |call| *call.lines.start());
+            let same = |flaw: &Flaw| flaw.file.path == file.path && flaw.line == line;
+            flaws.retain(|flaw| !same(flaw) || flaw.severity == Severity::Warning);
+            if flaws.iter().any(same) {
+                continue;
+            }
+            // Any other command may be there for what it does besides printing.
+            let idle =
+                output.ends_with(": command not found") || calls.iter().all(|it| is_echo(it));
+            flaws.push(Flaw {
+                file,
+                line,
+                what: format!(
+                    "prints before every SSH command, which corrupts copies: {output:.100}"
+                ),
+                severity: Severity::Warning,
+                statement: calls
+                    .first()
+                    .filter(|call| idle && call.alone)
+                    .map(|call| (*call).clone()),
+            });
+        }
+        unexplained
+    }
+
+    /// By the place that an error names, else by the last command in the trace before the output.
+    fn source_of(&self, printed: &Printed, output: &str) -> Option<(&'a Startup, &Outline, usize)> {
+        let place = |text: &str| {
+            self.files.iter().find_map(|(file, outline)| {
+                let rest = text.strip_prefix(file.path.as_str())?.strip_prefix(':')?;
+                let number = rest.trim_start_matches(" line ").split([':', '@']).next()?;
+                Some((*file, outline, number.parse().ok()?))
+            })
+        };
+        place(output).or_else(|| {
+            let trace: Vec<_> = printed.trace.lines().collect();
+            let position = trace.iter().position(|line| *line == output)?;
+            trace.iter().take(position).rev().find_map(|line| place(line.strip_prefix("+@")?))
+        })
+    }
+}
+
+fn is_echo(call: &Call) -> bool {
+    call.words.first().is_some_and(|name| name == "echo" || name == "printf")
+}

@@ -1,0 +1,212 @@
+//! Certificates that a peer or client would turn away, now or soon.
+
+use provision_inventory::Address;
+use provision_plan::state::code::Code;
+use provision_plan::state::ids::HostId;
+use provision_plan::state::observed::{Certificates, Current, Leaf};
+
+use super::words::{distinct, list, span};
+use super::{Case, Found, Site};
+use crate::finding::Severity;
+
+/// Client certificates may be short-lived, and are not renewed by `apply`.
+const CLIENT_NOTICE: i64 = 30 * 86_400;
+
+pub(super) fn check(case: &Case) -> Vec<Found> {
+    let members = case.sites().flat_map(|site| {
+        let current = site.host.current.as_ref();
+        let Some(current) = current.filter(|it| it.flags.get("peer-cert-file").is_some()) else {
+            return Vec::new();
+        };
+        let Some(all) = &site.host.certificates else {
+            let message = format!("the certificates of {} are missing", site.id);
+            return vec![Found::error(Code::CertInvalid, site.id, message, "run `apply`")];
+        };
+        let mut found = faults(case, site, current, all);
+        found.extend(member_expiry(case, site.id, all));
+        found
+    });
+    authority(case)
+        .into_iter()
+        .chain(exposed_key(case))
+        .chain(members)
+        .chain(clients(case))
+        .collect()
+}
+
+fn faults(case: &Case, site: Site, current: &Current, all: &Certificates) -> Vec<Found> {
+    let id = site.id;
+    let invalid = |message, fix: &str| Found::error(Code::CertInvalid, id, message, fix);
+    if current.trust.is_empty() {
+        let path = format!("{}/current/ca.pem", case.cluster.config_dir());
+        return vec![invalid(format!("{path} on {id} is not a PEM certificate"), "run `apply`")];
+    }
+    let mut faults: Vec<(&str, String, &str)> = Vec::new();
+    let mut found = Vec::new();
+    for (role, leaf) in all.leaves() {
+        match leaf {
+            Err(fault) if fault.contains("owner or mode") && is_readable(case, site, role) => {
+                let message = format!("the {role} certificate of {id} {fault}");
+                found.push(Found::warning(Code::CertInvalid, id, message, "run `apply`"));
+            }
+            Err(fault) => faults.push((role, fault.clone(), "run `apply`, which issues new ones")),
+            Ok(leaf) => faults.extend(
+                unfit(case, site, current, role, leaf)
+                    .map(|fault| (role, fault, "run `certs renew`")),
+            ),
+        }
+    }
+    for (fault, fix) in distinct(faults.iter().map(|(_, fault, fix)| (fault, fix))) {
+        let roles = faults.iter().filter(|(_, other, _)| other == fault).map(|(role, ..)| *role);
+        let message = match roles.collect::<Vec<_>>().as_slice() {
+            [role] => format!("the {role} certificate of {id} {fault}"),
+            roles => format!("each of the {} certificates of {id} {fault}", list(roles)),
+        };
+        found.push(invalid(message, fix));
+    }
+    if found.is_empty() {
+        found.extend(all.peer.as_ref().ok().and_then(|leaf| unnamed_source(case, site, leaf)));
+    }
+    found
+}
+
+/// Whether etcd can read the pair. The root pair is read only by us, as root.
+fn is_readable(case: &Case, site: Site, role: &str) -> bool {
+    let folder = case.cluster.config_dir().join("tls");
+    let readable = |name: String| {
+        site.host
+            .paths
+            .get(&folder.join(&name))
+            .is_some_and(|state| state.ownership.etcd_may_read())
+    };
+    role == "root" || (readable(format!("{role}.pem")) && readable(format!("{role}-key.pem")))
+}
+
+fn unfit(case: &Case, site: Site, current: &Current, role: &str, leaf: &Leaf) -> Option<String> {
+    let Some(signer) = &leaf.signer else {
+        return Some("is not signed by a CA of this cluster".into());
+    };
+    let judges = case.sites().filter(|it| role == "peer" || it.id == site.id);
+    let doubters = judges.filter(|judge| {
+        let trust = judge.host.current.as_ref().map_or(&[][..], |it| &it.trust);
+        case.holds_data(judge.host)
+            && !trust.is_empty()
+            && trust.iter().all(|ca| ca.fingerprint != *signer)
+    });
+    let doubters = list(doubters.map(|judge| judge.id));
+    let advertised = current.flags.peer_url().map(|url| url.host.to_string());
+    let unnamed = advertised.filter(|name| role != "root" && !leaf.sans.contains(name));
+    Some(match unnamed {
+        _ if !doubters.is_empty() => format!("is from a CA that is not trusted on {doubters}"),
+        _ if leaf.not_before > case.now.max(site.host.clock) => "is not valid yet".into(),
+        Some(name) => format!("does not name {name}"),
+        None if !leaf.client_auth => "is not for client authentication".into(),
+        None if !leaf.server_auth && role != "root" => "is not for server authentication".into(),
+        None => return None,
+    })
+}
+
+/// A peer looks for the address that a call comes from in the caller's certificate.
+fn unnamed_source(case: &Case, site: Site, leaf: &Leaf) -> Option<Found> {
+    let (id, flags) = (site.id, &site.host.current.as_ref()?.flags);
+    let skips = |(name, value): (&String, &String)| {
+        let flag = name.ends_with("peer-skip-client-san-verification") && value == "true";
+        flag || value.contains("PeerSkipClientSanVerification=true")
+    };
+    if flags.0.iter().any(skips) || !flags.peer_url()?.tls {
+        return None;
+    }
+    let inbound = case.examined.links.iter().filter(|link| link.to == *id);
+    let resolved: Vec<_> = inbound.flat_map(|link| &link.resolved).collect();
+    // Behind NAT, only the other end can tell where a call seems to come from.
+    let direct = match &site.member.address {
+        Address::Ip(ip) => site.host.addresses.contains(ip),
+        Address::Dns(_) => resolved.iter().any(|ip| site.host.addresses.contains(ip)),
+    };
+    let outbound = case.examined.links.iter().filter(|link| direct && link.from == *id);
+    let callers = case.examined.hosts.values().flat_map(|it| &it.journal.unnamed_callers);
+    let own_addresses = leaf.sans.iter().filter(|san| san.parse::<std::net::IpAddr>().is_ok());
+    let callers = callers.filter(|caller| caller.named.iter().eq(own_addresses.clone()));
+    let sources = outbound.filter_map(|link| link.source).chain(callers.map(|it| it.source));
+    let missing = sources.filter(|ip| !leaf.sans.contains(&ip.to_string()));
+    let by_name = |ip: &_| matches!(site.member.address, Address::Dns(_)) && resolved.contains(&ip);
+    let missing = distinct(missing.filter(|ip| !by_name(ip)));
+
+    let fix = match missing.iter().all(|ip| site.host.addresses.contains(ip)) {
+        _ if missing.is_empty() => return None,
+        true => "run `certs renew`, which names all of the host's addresses".to_owned(),
+        false => format!("add {} to tls.sans, and run `apply`", list(&missing)),
+    };
+    let message =
+        format!("{id} calls its peers from {}, which its peer certificate lacks", list(&missing));
+    Some(Found::error(Code::CertInvalid, id, message, fix))
+}
+
+fn renewal_margin(case: &Case) -> i64 {
+    i64::try_from(case.cluster.tls.renew_before.as_secs()).unwrap_or(i64::MAX)
+}
+
+/// `what` is singular.
+fn expiry(
+    case: &Case,
+    member: Option<&HostId>,
+    what: &str,
+    (end, margin): (i64, i64),
+    fix: &str,
+) -> Option<Found> {
+    let left = end.saturating_sub(case.now);
+    let amount = span(left.unsigned_abs());
+    let (code, severity, message) = match left {
+        ..=0 => (Code::CertExpired, Severity::Error, format!("{what} expired {amount} ago")),
+        _ if left < margin => {
+            (Code::CertExpiring, Severity::Warning, format!("{what} expires in {amount}"))
+        }
+        _ => return None,
+    };
+    Some(Found::new(code, severity, member, message, fix))
+}
+
+fn member_expiry(case: &Case, id: &HostId, all: &Certificates) -> Option<Found> {
+    let leaves = all.leaves().into_iter();
+    let ends = leaves.filter_map(|(role, leaf)| Some((role, leaf.as_ref().ok()?.not_after)));
+    let (role, end) = ends.min_by_key(|(role, end)| (*end, *role != "peer"))?;
+    // One that ends with its CA cannot be renewed, and the CA has a finding of its own.
+    if case.record().and_then(|it| it.authorities.first()).is_some_and(|ca| ca.not_after <= end) {
+        return None;
+    }
+    let what = format!("the {role} certificate of {id}");
+    let fix = "run `apply`, which renews it without a restart";
+    expiry(case, Some(id), &what, (end, renewal_margin(case)), fix)
+}
+
+fn authority(case: &Case) -> Option<Found> {
+    let ca = case.record()?.authorities.first()?;
+    let fix = match case.cluster.tls.ca {
+        Some(_) => "point tls.ca at a new CA, list the old one under tls.trust, and run `apply`",
+        None => "run `certs rotate-ca`",
+    };
+    let found = expiry(case, None, "the cluster's CA", (ca.not_after, renewal_margin(case)), fix)?;
+    Some(found.affecting(case.everyone()))
+}
+
+fn exposed_key(case: &Case) -> Option<Found> {
+    case.seen.controller.key_exposed.then(|| {
+        let key = case.cluster.tls.dir.join("ca-key.pem");
+        let message = format!("others on this machine can read {}", key.display());
+        Found::new(Code::CertInvalid, Severity::Warning, None, message, "run `chmod 600` on it")
+    })
+}
+
+fn clients(case: &Case) -> Vec<Found> {
+    let Some(record) = case.record() else { return Vec::new() };
+    let margin = renewal_margin(case).min(CLIENT_NOTICE);
+    let issued = record.clients.iter().filter_map(|(name, client)| {
+        let fix = format!("run `certs issue {name}`, and give the client its new files");
+        let what = format!("the client certificate {name}");
+        expiry(case, None, &what, (client.not_after, margin), &fix)
+    });
+    let admin = case.seen.controller.admin.iter().filter_map(|leaf| {
+        expiry(case, None, "admin.pem on this machine", (leaf.not_after, margin), "run `apply`")
+    });
+    issued.chain(admin).collect()
+}

@@ -1,0 +1,171 @@
+//! Client ports that are shut, and how to open a path in the words of the host's firewall.
+
+use std::net::IpAddr;
+
+use provision_inventory::Address;
+use provision_plan::state::code::Code;
+use provision_plan::state::ids::HostId;
+use provision_plan::state::observed::Api;
+
+use super::words::{distinct, list};
+use super::{Case, Firewall, Found, Link, Reach, Site};
+use crate::finding::Severity;
+
+pub(super) fn check_client_ports(case: &Case) -> Vec<Found> {
+    case.sites().filter_map(|site| client_port(case, site)).collect()
+}
+
+fn client_port(case: &Case, Site { id, host, .. }: Site) -> Option<Found> {
+    let (severity, effect, cause) = match &host.pulse.api {
+        Api::Blocked(cause) => {
+            (Severity::Error, "there is no telling whether it serves", Some(cause.clone()))
+        }
+        Api::Answered(report) if report.loopback_blocked => (
+            Severity::Warning,
+            "it answers only at its own address, and scheduled snapshots fail",
+            None,
+        ),
+        _ => return None,
+    };
+    let mut urls = host.current.iter().flat_map(|current| current.flags.urls("listen-client-urls"));
+    let port = urls.next().map_or(case.cluster.etcd.client_port, |url| url.port);
+    let firewall = case.readings(id).and_then(|readings| readings.firewall.as_ref());
+    let name = match firewall {
+        Some(Firewall::Firewalld) => "the firewall (firewalld)",
+        Some(Firewall::Ufw) => "the firewall (ufw)",
+        Some(Firewall::Nftables(_)) => "the firewall (nftables)",
+        Some(Firewall::Iptables) => "the firewall (iptables)",
+        None => "a firewall or the SSH server",
+    };
+    let message = format!("{name} on {id} blocks port {port} on loopback, so {effect}");
+    let loopback = std::net::Ipv4Addr::LOCALHOST.into();
+    let both_ways =
+        |firewall| [true, false].map(|inbound| allow(firewall, inbound, loopback, port)).concat();
+    let commands: String =
+        firewall.into_iter().flat_map(both_ways).map(|command| format!("\n  {command}")).collect();
+    let fix = format!(
+        "on {id}, allow TCP port {port} from and to 127.0.0.1, also after a reboot{commands}"
+    );
+    let found = Found::new(Code::ClientPortBlocked, severity, Some(id), message, fix);
+    Some(found.with_evidence(cause))
+}
+
+/// Lines that start with two spaces are commands.
+pub(super) fn fix(case: &Case, blamed: &HostId, links: &[&Link]) -> String {
+    let port = case.cluster.etcd.peer_port;
+    let (large, shut): (Vec<&Link>, Vec<&Link>) =
+        links.iter().partition(|link| link.reach == Reach::LargeDropped);
+    let mut lines = Vec::new();
+
+    // The blamed host is asked first. Only if it has no firewall may the other ends' be at fault.
+    let others = distinct(shut.iter().flat_map(|link| [&link.to, &link.from]));
+    let others = others.into_iter().filter(|id| *id != blamed).collect();
+    for suspects in [vec![blamed], others] {
+        if lines.is_empty() {
+            lines.extend(suspects.into_iter().flat_map(|id| on_host(case, id, &shut)));
+        }
+    }
+    if !shut.is_empty() {
+        let between = "security groups, routes and other firewalls on the way";
+        let callers = list(shut.iter().filter_map(|link| source(case, link)));
+        lines.push(match lines.is_empty() {
+            true => format!(
+                "no firewalld, ufw, nftables or iptables rules were found on {blamed}; allow TCP \
+                 port {port} from {callers} in the {between}"
+            ),
+            false => format!("if that is not enough, check the {between}"),
+        });
+    }
+    if !large.is_empty() {
+        lines.push(
+            "let ICMP \"fragmentation needed\" through, or lower the MTU at both ends to what the \
+             path carries, such as:\n  ip link set dev DEVICE mtu 1280"
+                .into(),
+        );
+    }
+    lines.join("\n")
+}
+
+fn on_host(case: &Case, id: &HostId, links: &[&Link]) -> Vec<String> {
+    let Some(firewall) = case.readings(id).and_then(|it| it.firewall.as_ref()) else {
+        return Vec::new();
+    };
+    let port = case.cluster.etcd.peer_port;
+    let commands = links.iter().filter_map(|link| match () {
+        () if link.to == *id => Some(allow(firewall, true, source(case, link)?, port)),
+        () if link.from == *id => Some(allow(firewall, false, destination(case, link)?, port)),
+        () => None,
+    });
+    let mut commands = distinct(commands.flatten());
+    let heading = match firewall {
+        _ if commands.is_empty() => return Vec::new(),
+        Firewall::Firewalld => {
+            commands.push("firewall-cmd --reload".into());
+            format!("on {id}, run")
+        }
+        Firewall::Ufw => format!("on {id}, run"),
+        Firewall::Nftables(_) | Firewall::Iptables => {
+            format!("on {id}, run this, and add it to the rules that are loaded at boot")
+        }
+    };
+    [heading + ":"].into_iter().chain(commands.iter().map(|it| format!("  {it}"))).collect()
+}
+
+fn allow(firewall: &Firewall, inbound: bool, peer: IpAddr, port: u16) -> Vec<String> {
+    let (family, nft_family, iptables) = match peer {
+        IpAddr::V4(_) => ("ipv4", "ip", "iptables"),
+        IpAddr::V6(_) => ("ipv6", "ip6", "ip6tables"),
+    };
+    let (chain, end, field) =
+        if inbound { ("INPUT", "-s", "saddr") } else { ("OUTPUT", "-d", "daddr") };
+    match (firewall, inbound) {
+        (Firewall::Firewalld, true) => vec![format!(
+            "firewall-cmd --permanent --add-rich-rule='rule family={family} source \
+             address={peer} port port={port} protocol=tcp accept'"
+        )],
+        // Its zones filter only what comes in.
+        (Firewall::Firewalld, false) => Vec::new(),
+        (Firewall::Ufw, true) => {
+            vec![format!("ufw prepend allow proto tcp from {peer} to any port {port}")]
+        }
+        (Firewall::Ufw, false) => {
+            vec![format!("ufw prepend allow out proto tcp to {peer} port {port}")]
+        }
+        // A packet has to pass every chain on its hook.
+        (Firewall::Nftables(chains), _) => chains
+            .iter()
+            .filter(|chain| chain.inbound == inbound)
+            .filter(|chain| {
+                ["inet", nft_family].contains(&chain.path.split(' ').next().unwrap_or(""))
+            })
+            .map(|chain| {
+                let path = &chain.path;
+                format!(
+                    "nft insert rule {path} {nft_family} {field} {peer} tcp dport {port} accept"
+                )
+            })
+            .collect(),
+        (Firewall::Iptables, _) => {
+            vec![format!("{iptables} -I {chain} -p tcp {end} {peer} --dport {port} -j ACCEPT")]
+        }
+    }
+}
+
+fn destination(case: &Case, link: &Link) -> Option<IpAddr> {
+    link.resolved.first().copied().or_else(|| address(case, &link.to))
+}
+
+/// Behind NAT, a call arrives from the member's address and not from the one it left with.
+fn source(case: &Case, link: &Link) -> Option<IpAddr> {
+    let (caller, public) = (case.site(&link.from)?, address(case, &link.from));
+    let translated = public.filter(|ip| !caller.host.addresses.contains(ip));
+    translated.or(link.source).or(public).or(caller.host.addresses.first().copied())
+}
+
+fn address(case: &Case, id: &HostId) -> Option<IpAddr> {
+    let site = case.site(id)?;
+    match site.member.address {
+        Address::Ip(ip) => Some(ip),
+        Address::Dns(_) => site.host.resolved.iter().copied().find(|ip| !ip.is_loopback()),
+    }
+}

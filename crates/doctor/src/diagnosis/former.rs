@@ -1,0 +1,22 @@
+//! Hosts that the inventory has dropped.
+
+use provision_plan::state::observed::{Observation, Sight};
+
+use crate::finding::{Finding, Severity};
+
+/// The former hosts that answer and have yet to be cleaned.
+pub fn findings(seen: &Observation) -> Vec<Finding> {
+    let waiting = seen.former.iter().filter(|(_, it)| matches!(it.sight, Some(Sight::Seen(_))));
+    let finding = |id| {
+        let message =
+            format!("{id} is no longer in the inventory, and its host still has etcd and its data");
+        Finding::new(
+            "leftover",
+            Severity::Warning,
+            Some(id),
+            message,
+            "run `apply`, which removes and cleans it",
+        )
+    };
+    waiting.map(|(id, _)| finding(id)).collect()
+}

@@ -1,0 +1,91 @@
+//! Hosts that cannot be seen, are listed twice, or run a release with a known risk.
+
+use std::collections::BTreeSet;
+
+use provision_plan::state::code::Code;
+use provision_plan::state::ids::HostId;
+use provision_plan::state::observed::{Sight, Stage, Unreachable};
+use provision_spec::version_risk;
+
+use super::{Case, Found, Site};
+use crate::finding::Severity;
+
+pub(super) fn check(case: &Case) -> Vec<Found> {
+    let unseen = case.seen.sights().filter_map(|(id, sight)| match sight {
+        Sight::Unseen(why) => Some(unseen(case, id, why)),
+        Sight::Seen(_) => None,
+    });
+    let unexamined = case.examined.hosts.iter().filter_map(|(id, readings)| {
+        let message = format!("the checks on {id} are incomplete: {}", readings.failure.as_ref()?);
+        Some(Found::warning(Code::HostUnusable, id, message, "run `doctor` again"))
+    });
+    let records = case.sites().filter_map(|Site { id, host, .. }| {
+        let message = format!("the record on {id} {}", host.record_fault.as_ref()?);
+        Some(Found::warning(Code::RecordDamaged, id, message, "run `apply`, which rebuilds it"))
+    });
+    unseen.chain(unexamined).chain(records).chain(duplicates(case)).chain(versions(case)).collect()
+}
+
+fn unseen(case: &Case, id: &HostId, why: &Unreachable) -> Found {
+    let stage = match why.stage {
+        Stage::Name => "name",
+        Stage::Route => "route",
+        Stage::HostKey => "host key",
+        Stage::Login => "login",
+        Stage::Sudo => "sudo",
+        Stage::Inspection => {
+            let message = format!("{id} cannot be inspected: {}", why.message);
+            return Found::error(Code::HostUnusable, id, message, &why.hint);
+        }
+    };
+    let message = format!("SSH fails at the {stage} stage: {}", why.message);
+    if !case.seen.hosts.contains_key(id) {
+        let fix = format!(
+            "the inventory has dropped it: `apply` cleans it once it answers, and \
+             `apply --give-up {id}` forgets it"
+        );
+        return Found::warning(Code::SshUnreachable, id, message, fix);
+    }
+    let mut fix = why.hint.clone();
+    if why.stage == Stage::Route && case.live().is_some() {
+        fix += "\nif the host is gone for good, replace it in the inventory and run `apply`";
+    }
+    Found::error(Code::SshUnreachable, id, message, fix)
+}
+
+fn duplicates(case: &Case) -> Vec<Found> {
+    let mut found = Vec::new();
+    for (index, site) in case.sites().enumerate() {
+        let (id, host) = (site.id, site.host);
+        let owner = |host: &provision_plan::state::observed::Host| {
+            host.data.present().filter(|_| case.holds_data(host)).map(|data| data.member_id)
+        };
+        let twin = case.sites().take(index).find_map(|earlier| {
+            let other = earlier.id;
+            let (message, fix) = if earlier.host.machine == host.machine {
+                let fix = format!("correct the address or ssh.host of {id} or {other}");
+                (format!("{id} and {other} are the same machine"), fix)
+            } else if owner(host).is_some() && owner(host) == owner(earlier.host) {
+                let fix = "stop etcd on the copy, move its `member` folder away, and run `apply`";
+                (format!("{id} and {other} hold the data of the same member"), fix.to_owned())
+            } else {
+                return None;
+            };
+            Some(Found::error(Code::DuplicateHost, id, message, fix).affecting([other.clone()]))
+        });
+        found.extend(twin);
+    }
+    found
+}
+
+fn versions(case: &Case) -> Vec<Found> {
+    let wanted = case.cluster.etcd.version;
+    let installed = case.sites().filter_map(|site| site.host.version());
+    let fix = match version_risk(wanted) {
+        Some(_) => "set etcd.version to such a release, and run `apply`".to_owned(),
+        None => format!("run `apply`, which moves to {wanted}"),
+    };
+    let versions: BTreeSet<_> = installed.chain([wanted]).collect();
+    let risks = versions.into_iter().filter_map(version_risk);
+    risks.map(|risk| Found::new(Code::VersionRisk, Severity::Warning, None, risk, &fix)).collect()
+}

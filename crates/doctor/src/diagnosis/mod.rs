@@ -1,0 +1,224 @@
+//! The rules that turn facts into findings, and put each symptom beneath its cause.
+//!
+//! A message holds no measured figure, since it may become a warning of a plan, and equal states
+//! have to give equal plans. Figures go in the evidence and the fix.
+
+mod addresses;
+mod certificates;
+mod facts;
+mod firewall;
+pub mod former;
+mod hosts;
+mod links;
+mod members;
+mod preflight;
+mod storage;
+#[cfg(test)]
+mod tests;
+mod timing;
+mod words;
+
+use provision_inventory::{Cluster, Member};
+use provision_plan::state::code::Code;
+use provision_plan::state::ids::HostId;
+use provision_plan::state::observed::{Host, Observation, Pulses, Report, live};
+use provision_plan::state::record::Record;
+
+pub use self::facts::{
+    Chain, Examination, Firewall, Journal, KeyHash, Link, Metrics, Offset, Reach, Readings,
+    UnnamedCaller,
+};
+pub use self::links::idle_links;
+pub use self::preflight::{Verdict, preflight};
+use crate::finding::{Finding, Severity};
+
+/// All that a rule may know.
+#[derive(Debug)]
+pub struct Case<'a> {
+    cluster: &'a Cluster,
+    seen: &'a Observation,
+    examined: &'a Examination,
+    /// The controller's time, in Unix seconds.
+    now: i64,
+    pulses: Pulses,
+}
+
+/// A member of the inventory on a host that was seen.
+#[derive(Debug, Clone, Copy)]
+struct Site<'a> {
+    id: &'a HostId,
+    member: &'a Member,
+    host: &'a Host,
+}
+
+/// A finding, with what it takes to relate it to others.
+#[derive(Debug, Clone)]
+struct Found {
+    code: Option<Code>,
+    finding: Finding,
+    /// The hosts that it affects.
+    about: Vec<HostId>,
+    /// An error of one of these kinds, about one of the same hosts, explains it.
+    follows: &'static [Code],
+}
+
+impl<'a> Case<'a> {
+    pub fn new(
+        cluster: &'a Cluster,
+        seen: &'a Observation,
+        examined: &'a Examination,
+        now: i64,
+    ) -> Self {
+        Self { cluster, seen, examined, now, pulses: seen.pulses() }
+    }
+
+    fn sites(&self) -> impl Iterator<Item = Site<'a>> + use<'a> {
+        let cluster = self.cluster;
+        self.seen.hosts.iter().filter_map(|(id, sight)| {
+            Some(Site { id, member: cluster.member(&id.0)?, host: sight.host()? })
+        })
+    }
+
+    fn site(&self, id: &HostId) -> Option<Site<'a>> {
+        self.sites().find(|site| site.id == id)
+    }
+
+    fn readings(&self, id: &HostId) -> Option<&'a Readings> {
+        self.examined.hosts.get(id)
+    }
+
+    fn record(&self) -> Option<&'a Record> {
+        self.seen.record()
+    }
+
+    fn live(&self) -> Option<&Report> {
+        live(self.pulses.values())
+    }
+
+    /// The accounts of this cluster's members that answer.
+    fn reports(&self) -> impl Iterator<Item = (&HostId, &Report)> {
+        self.pulses.iter().filter_map(|(id, pulse)| Some((id, pulse.report()?)))
+    }
+
+    /// Whether the host has data, and of this cluster.
+    fn holds_data(&self, host: &Host) -> bool {
+        let ours = self.record().and_then(|record| record.cluster_id);
+        host.data.present().is_some_and(|data| Some(data.cluster_id) == ours)
+    }
+
+    fn everyone(&self) -> Vec<HostId> {
+        self.seen.hosts.keys().cloned().collect()
+    }
+}
+
+impl Found {
+    fn new(
+        code: Code,
+        severity: Severity,
+        member: Option<&HostId>,
+        message: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> Self {
+        Finding::new(code.name(), severity, member, message, fix).into()
+    }
+
+    fn error(code: Code, id: &HostId, message: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self::new(code, Severity::Error, Some(id), message, fix)
+    }
+
+    fn warning(
+        code: Code,
+        id: &HostId,
+        message: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> Self {
+        Self::new(code, Severity::Warning, Some(id), message, fix)
+    }
+
+    fn with_evidence(mut self, lines: impl IntoIterator<Item = String>) -> Self {
+        self.finding.evidence.extend(lines);
+        self
+    }
+
+    fn affecting(mut self, hosts: impl IntoIterator<Item = HostId>) -> Self {
+        self.about.extend(hosts);
+        self
+    }
+
+    fn following(self, follows: &'static [Code]) -> Self {
+        Self { follows, ..self }
+    }
+
+    fn explains(&self, symptom: &Self) -> bool {
+        self.finding.is_error()
+            && self.code.is_some_and(|code| symptom.follows.contains(&code))
+            && self.about.iter().any(|id| symptom.about.contains(id))
+    }
+}
+
+impl From<Finding> for Found {
+    fn from(mut finding: Finding) -> Self {
+        let cause = finding.symptom_of.take();
+        let cause = Code::ALL.iter().find(|code| Some(code.name()) == cause);
+        let follows = cause.map(std::slice::from_ref).unwrap_or_default();
+        let about = finding.member.iter().cloned().collect();
+        Self { code: Code::named(finding.code), finding, about, follows }
+    }
+}
+
+/// Everything that is wrong, with the findings of the `audit` among it: errors before warnings,
+/// and each cause followed by its symptoms.
+pub fn diagnose(case: &Case, audit: Vec<Finding>) -> Vec<Finding> {
+    let rules = [
+        hosts::check,
+        addresses::check,
+        links::check,
+        links::check_connections,
+        firewall::check_client_ports,
+        timing::check_clocks,
+        timing::check_latency,
+        timing::check_elections,
+        certificates::check,
+        storage::check_volumes,
+        storage::check_speed,
+        storage::check_databases,
+        members::check,
+    ];
+    let found = rules.iter().flat_map(|rule| rule(case)).chain(audit.into_iter().map(Found::from));
+    arrange(found.collect()).into_iter().map(|found| found.finding).collect()
+}
+
+/// The finding that says why a cluster did not become healthy, if one says more than that it
+/// did not.
+pub fn cause_of_ill_health(findings: &[Finding]) -> Option<&Finding> {
+    let vague = [Code::Unfinished, Code::LearnerStuck, Code::MemberDown, Code::QuorumLost];
+    let direct = [Code::PeerUnreachable, Code::ClientPortBlocked, Code::NoSpace, Code::Corrupt];
+    let is = |codes: &[Code], finding: &Finding| codes.iter().any(|it| it.name() == finding.code);
+    let followers = findings.iter().skip(1).map(|next| next.symptom_of.is_some()).chain([false]);
+    let mut causes = findings.iter().zip(followers).filter(|(finding, has_symptoms)| {
+        finding.is_error()
+            && finding.symptom_of.is_none()
+            && !is(&vague, finding)
+            && (*has_symptoms || is(&direct, finding))
+    });
+    causes.next().map(|(finding, _)| finding)
+}
+
+fn arrange(mut all: Vec<Found>) -> Vec<Found> {
+    // What may have a cause comes after all that has none, whatever its code.
+    all.sort_by_key(|it| (it.finding.severity, !it.follows.is_empty(), it.code.is_none(), it.code));
+    let mut families: Vec<Vec<Found>> = Vec::new();
+    for mut found in all {
+        match families.iter_mut().find(|family| family.iter().any(|it| it.explains(&found))) {
+            Some(family) => {
+                found.finding.symptom_of = family.first().map(|cause| cause.finding.code);
+                family.push(found);
+            }
+            None => families.push(vec![found]),
+        }
+    }
+    families.sort_by_key(|family| {
+        family.first().map(|it| (it.finding.severity, it.code.is_none(), it.code))
+    });
+    families.concat()
+}

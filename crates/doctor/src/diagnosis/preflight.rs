@@ -1,0 +1,147 @@
+//! The cheap rules, applied to what a plan is about to do.
+//!
+//! A fault refuses a plan only if a step depends on the broken thing and no step may cure it.
+//! Any other fault is a warning.
+
+use std::collections::BTreeSet;
+
+use provision_inventory::Resource;
+use provision_plan::safety::context::Terms;
+use provision_plan::state::code::Code;
+use provision_plan::state::desired::outline;
+use provision_plan::state::ids::HostId;
+use provision_plan::state::record::Thing;
+use provision_plan::step::action::{Action, Change};
+use provision_plan::step::effects::MemberChange;
+use provision_plan::step::plan::Plan;
+
+use super::words::distinct;
+use super::{Case, Found, addresses, arrange, links, storage, timing};
+use crate::finding::{Finding, Severity};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Verdict {
+    /// Why the plan must not run, the first cause first.
+    pub errors: Vec<Finding>,
+    pub warnings: Vec<String>,
+}
+
+/// What a plan asks of each host.
+#[derive(Debug, Default)]
+struct Demands<'a> {
+    /// They found the cluster or join it, or move to another address.
+    arriving: BTreeSet<&'a HostId>,
+    /// They serve now, and are to come back from a restart.
+    restarting: BTreeSet<&'a HostId>,
+    /// They do not serve, and are started on their data.
+    returning: BTreeSet<&'a HostId>,
+    /// A playbook of the user's does something there that may change the network or the disks.
+    customised: BTreeSet<&'a HostId>,
+}
+
+pub fn preflight(case: &Case, audit: Vec<Finding>, plan: &Plan, terms: &Terms) -> Verdict {
+    let rules = [
+        addresses::check,
+        links::check,
+        timing::check_clocks,
+        timing::check_latency,
+        storage::check_volumes,
+    ];
+    // What an audit finds in an adoption is the very etcd that the plan takes over.
+    let adopts = plan.effects().any(|effects| effects.adopts);
+    let audit = audit.into_iter().filter(|_| !adopts);
+    let found = rules.iter().flat_map(|rule| rule(case)).chain(audit.map(Found::from));
+    // The planner has its own say on volumes that are not mounted.
+    let found = found.filter(|it| it.code != Some(Code::DataUnmounted));
+    let found = found.filter(|it| it.finding.severity != Severity::Note);
+
+    let demands = Demands::of(case, plan);
+    // What another etcd has left is no news on a host that has long run ours. `doctor` lists it.
+    let found = found.filter(|it| {
+        let arrives = it.finding.member.as_ref().is_some_and(|id| demands.arriving.contains(id));
+        it.code != Some(Code::Leftover) || it.finding.is_error() || arrives
+    });
+    let mut verdict = Verdict::default();
+    for found in arrange(found.collect()).into_iter().filter(|it| it.finding.symptom_of.is_none()) {
+        let blocks = found.finding.is_error() && demands.depend_on(case, &found);
+        let Finding { code, message, member, .. } = &found.finding;
+        let place = member.as_ref().filter(|id| !message.contains(&id.0));
+        let place = place.map(|id| format!("on {id}, ")).unwrap_or_default();
+        match (blocks, terms.waive.contains(*code)) {
+            (true, false) => verdict.errors.push(found.finding),
+            (true, true) => verdict.warnings.push(format!("{place}{message} ({code}, waived)")),
+            (false, false) => verdict.warnings.push(format!("{place}{message} ({code})")),
+            (false, true) => {}
+        }
+    }
+    Verdict { warnings: distinct(verdict.warnings), ..verdict }
+}
+
+impl<'a> Demands<'a> {
+    fn of(case: &Case, plan: &'a Plan) -> Self {
+        let mut demands = Self::default();
+        for step in &plan.steps {
+            let Some(id) = &step.member else { continue };
+            let serves = case.pulses.get(id).is_some_and(|pulse| pulse.serving().is_some());
+            let effects = step.action.effects();
+            let kind = match effects.member {
+                _ if effects.arrives => Some(&mut demands.arriving),
+                Some(MemberChange::Restarts) if serves => Some(&mut demands.restarting),
+                Some(MemberChange::Starts | MemberChange::Restarts) => Some(&mut demands.returning),
+                Some(MemberChange::Stops | MemberChange::Leaves) | None => None,
+            };
+            kind.into_iter().for_each(|hosts| _ = hosts.insert(id));
+            let changes = match &step.action {
+                Action::Configure(changes) => changes,
+                Action::Start { switch: Some(switch), .. }
+                | Action::Restart { switch: Some(switch), .. } => &switch.changes,
+                _ => continue,
+            };
+            if changes.iter().any(|change| may_cure(case, id, change)) {
+                demands.customised.insert(id);
+            }
+        }
+        demands
+    }
+
+    fn depend_on(&self, case: &Case, found: &Found) -> bool {
+        let Some(id) = &found.finding.member else { return false };
+        if self.customised.contains(id) {
+            return false;
+        }
+        let (arrives, restarts) = (self.arriving.contains(id), self.restarting.contains(id));
+        match found.code {
+            // While one member restarts, the quorum rests on the links between the others.
+            Some(Code::PeerUnreachable | Code::AddressMissing) => {
+                let broken = case.examined.links.iter().filter(|link| link.reach.is_broken());
+                let ends = broken.map(|link| [&link.from, &link.to]).filter(|it| it.contains(&id));
+                let ends: BTreeSet<_> = ends.flatten().chain([id]).collect();
+                // Nothing rests on a member that is down and that the plan leaves down.
+                let serves = case.pulses.get(id).is_some_and(|it| it.serving().is_some());
+                let counts = serves || arrives || self.returning.contains(id);
+                let needed =
+                    counts && (!ends.is_disjoint(&self.arriving) || !self.restarting.is_empty());
+                needed && ends.is_disjoint(&self.customised)
+            }
+            // Starting the others may bring back a quorum, whatever becomes of this one.
+            Some(Code::PortInUse) => arrives || restarts || self.returning == BTreeSet::from([id]),
+            Some(Code::ClockSkew | Code::DiskFull | Code::UnitBroken | Code::Leftover) => arrives,
+            _ => false,
+        }
+    }
+}
+
+/// What a command or a unit does is not ours to know: it may open a firewall or mount a disk.
+fn may_cure(case: &Case, id: &HostId, change: &Change) -> bool {
+    let (task, resource) = match change {
+        Change::Undo(thing) => return matches!(thing, Thing::Command { .. } | Thing::Unit { .. }),
+        Change::Put { task, resource, .. } => (task, resource),
+    };
+    let has_effect = match resource {
+        Resource::Command { .. } | Resource::Unit { .. } => true,
+        Resource::File { path, .. } => path.as_str() == "/etc/hosts",
+        _ => false,
+    };
+    let tasks = || outline(case.cluster, case.cluster.member(&id.0)?).ok();
+    has_effect && tasks().is_some_and(|all| all.iter().any(|it| it.id == *task && !it.builtin))
+}

@@ -1,0 +1,223 @@
+use provision_plan::state::ids::{ClusterId, MemberId};
+use provision_plan::state::observed::{Alarm, EtcdMember};
+use provision_plan::state::record::{Client, Intent};
+
+use super::*;
+
+const ALL: [&str; 3] = ["a", "b", "c"];
+
+fn spoiled(spoil: impl FnOnce(&mut Facts)) -> Facts {
+    let mut facts = Facts::healthy();
+    spoil(&mut facts);
+    facts
+}
+
+fn in_records(change: impl Fn(&mut Record)) -> Facts {
+    spoiled(|it| ALL.iter().for_each(|name| change(it.host(name).record.as_mut().unwrap())))
+}
+
+/// Changes the member list, and the place of b in it.
+fn in_lists(change: impl Fn(&mut Vec<EtcdMember>, usize)) -> Facts {
+    spoiled(|facts| {
+        for name in ALL {
+            let members = &mut facts.report(name).members;
+            let b = members.iter().position(|member| member.name == "b").unwrap();
+            change(members, b);
+        }
+    })
+}
+
+#[test]
+fn hosts() {
+    spoiled(|it| it.lose_host("b", Stage::Sudo)).check(&["ssh-unreachable b"]);
+    spoiled(|it| it.lose_host("b", Stage::Inspection)).check(&["host-unusable b"]);
+    spoiled(|it| it.readings("b").failure = Some("lost".into())).check(&["host-unusable? b"]);
+    spoiled(|it| it.host("b").machine = it.host("a").machine.clone()).check(&["duplicate-host b"]);
+    spoiled(|it| it.host("b").data = it.host("a").data.clone()).check(&[
+        "duplicate-host b",
+        "name-mismatch b",
+        "name-mismatch?",
+    ]);
+    spoiled(|it| it.report("b").version = "3.5.1".parse().ok()).check(&["version-risk?"]);
+}
+
+#[test]
+fn certificates_of_members() {
+    let spoilers: [fn(&mut Leaf); 5] = [
+        |leaf| leaf.signer = None,
+        |leaf| leaf.signer = Some("untrusted".into()),
+        |leaf| leaf.sans.clear(),
+        |leaf| leaf.server_auth = false,
+        |leaf| leaf.not_before = NOW + DAY,
+    ];
+    for spoil in spoilers {
+        spoiled(|it| spoil(it.peer_leaf("b"))).check(&["cert-invalid b"]);
+    }
+    let source = "198.51.100.2".parse().ok();
+    spoiled(|it| it.links("ba").for_each(|link| link.source = source)).check(&["cert-invalid b"]);
+    spoiled(|it| it.peer_leaf("b").not_after = NOW + DAY).check(&["cert-expiring? b"]);
+
+    let expired = spoiled(|facts| {
+        for name in ALL {
+            facts.peer_leaf(name).not_after = NOW;
+            facts.lose_leader(name);
+        }
+    });
+    expired.check(&["cert-expired a", "> quorum-lost", "cert-expired b", "cert-expired c"]);
+}
+
+#[test]
+fn certificates_of_clients_and_the_ca() {
+    let client = |days| {
+        let client = Client { not_after: NOW + days * DAY, signer: "assumed".into() };
+        in_records(|record| drop(record.clients.insert("app".into(), client.clone())))
+    };
+    client(60).check(&[]);
+    client(10).check(&["cert-expiring?"]);
+    let findings = client(-3).check(&["cert-expired"]);
+    assert_eq!(findings[0].message, "the client certificate app expired 3 days ago");
+    assert_eq!(cause_of_ill_health(&findings), None);
+    in_records(|record| record.authorities[0].not_after = NOW + DAY).check(&["cert-expiring?"]);
+}
+
+#[test]
+fn disks() {
+    let free = |bytes| {
+        spoiled(|it| {
+            it.report("b").db_size = 90 << 20;
+            it.report("b").db_size_in_use = 90 << 20;
+            it.host("b").volumes.values_mut().for_each(|volume| volume.free_bytes = bytes);
+        })
+    };
+    free(10 << 20).check(&["disk-full b"]);
+    free(100 << 20).check(&["disk-full? b"]);
+    spoiled(|it| it.readings("b").file_systems = [("/var/lib/etcd".into(), "nfs".into())].into())
+        .check(&["disk-network? b"]);
+    spoiled(|it| it.readings("b").sync_write = Some(Duration::from_millis(9))).check(&[]);
+    let slow = spoiled(|facts| {
+        let active_peers = ALL.map(|name| facts.report(name).member_id).into();
+        let wal_fsync = Some(Duration::from_millis(16));
+        facts.readings("b").metrics =
+            Some(Metrics { active_peers, wal_fsync, backend_commit: None });
+    });
+    slow.check(&["disk-slow? b"]);
+}
+
+#[test]
+fn databases() {
+    let sized = |total: u64, used: u64| {
+        spoiled(|it| {
+            (it.report("b").db_size, it.report("b").db_size_in_use) = (total << 20, used << 20)
+        })
+    };
+    sized(60, 1).check(&[]);
+    sized(600, 100).check(&["fragmented? b"]);
+    sized(1900, 1900).check(&["nospace? b"]);
+    let mut full = sized(2048, 2048);
+    full.report("a").alarms.insert(Alarm::NoSpace);
+    full.check(&["nospace b"]);
+
+    let hashed = |hashes: [(i64, u32); 3]| {
+        spoiled(|facts| {
+            for (name, (compact_revision, hash)) in ALL.into_iter().zip(hashes) {
+                facts.readings(name).hash = Some(KeyHash { revision: 9, compact_revision, hash });
+            }
+        })
+    };
+    hashed([(0, 1), (0, 2), (0, 1)]).check(&["corrupt b"]);
+    hashed([(0, 1), (0, 2), (0, 3)]).check(&["corrupt"]);
+    hashed([(0, 1), (5, 2), (0, 1)]).check(&[]);
+    spoiled(|it| _ = it.report("a").alarms.insert(Alarm::Corrupt)).check(&["corrupt"]);
+}
+
+#[test]
+fn data() {
+    let wiped = |names: &[&str]| {
+        spoiled(|facts| {
+            for name in names {
+                facts.stop(name);
+                facts.host(name).data = provision_plan::state::fact::Fact::Absent;
+            }
+        })
+    };
+    let mut facts = wiped(&["b"]);
+    assert!(facts.check(&["data-lost b", "> member-down b"])[0].fix.contains("`apply`"));
+    facts.host("b").volumes.values_mut().for_each(|it| it.unmounted = Some("/var/lib".into()));
+    facts.check(&["data-unmounted b", "> member-down b"]);
+
+    let mut facts = wiped(&["b", "c"]);
+    facts.lose_leader("a");
+    let expected =
+        ["data-lost b", "> member-down b", "> quorum-lost", "data-lost c", "> member-down c"];
+    assert!(facts.check(&expected)[0].fix.contains("`recover`"));
+
+    let foreign = spoiled(|facts| {
+        facts.stop("b");
+        let provision_plan::state::fact::Fact::Present(data) = &mut facts.host("b").data else {
+            panic!()
+        };
+        data.cluster_id = ClusterId(1);
+    });
+    foreign.check(&["cluster-id-mismatch b", "> member-down b"]);
+}
+
+#[test]
+fn the_member_list() {
+    let mut removed = in_lists(|members, b| drop(members.remove(b)));
+    removed.stop("b");
+    removed.check(&["member-removed b", "> member-down b"]);
+
+    in_lists(|members, b| members[b].peer_url.as_mut().unwrap().port = 1)
+        .check(&["name-mismatch b"]);
+    in_lists(|members, b| members[b].name = "old".into()).check(&["name-mismatch? b"]);
+    in_records(|record| record.cluster = "other".parse().unwrap()).check(&["name-mismatch"]);
+
+    let stranger = |learner| {
+        let (id, peer_url) = (MemberId(1), "https://192.0.2.9:2380".parse().ok());
+        let stranger = EtcdMember { id, name: String::new(), peer_url, started: false, learner };
+        in_lists(|members, _| members.push(stranger.clone()))
+    };
+    stranger(true).check(&["learner-stuck"]);
+    stranger(false).check(&["name-mismatch"]);
+
+    let mut joining = in_lists(|members, b| members[b].learner = true);
+    joining.report("b").learner = true;
+    joining.check(&["learner-stuck b"]);
+    joining.cut("ab cb", Reach::Dropped).check(&["peer-unreachable b", "> learner-stuck b"]);
+}
+
+#[test]
+fn members_that_are_down() {
+    let mut facts = spoiled(|it| it.stop("b"));
+    facts.check(&["member-down b"]);
+    facts.audit = vec![
+        Finding::new("shell-rc", Severity::Warning, Some(&id("a")), "", ""),
+        Finding::new("port-in-use", Severity::Error, Some(&id("b")), "", ""),
+    ];
+    facts.check(&["port-in-use b", "> member-down b", "shell-rc? a"]);
+    facts.audit.clear();
+    facts.host("b").held = true;
+    facts.check(&["member-down? b"]);
+
+    Facts::changing(Some("abc"), inventory("abcd", "")).check(&["member-down? d"]);
+}
+
+#[test]
+fn the_quorum_is_lost_only_if_a_member_says_so() {
+    let mut facts =
+        spoiled(|it| ["b", "c"].iter().for_each(|name| it.lose_host(name, Stage::Route)));
+    facts.check(&["ssh-unreachable b", "ssh-unreachable c"]);
+    facts.lose_leader("a");
+    facts.check(&["ssh-unreachable b", "ssh-unreachable c", "quorum-lost"]);
+}
+
+#[test]
+fn elections_and_unfinished_work() {
+    spoiled(|it| it.readings("a").journal.elections_won = 3).check(&[]);
+    spoiled(|it| it.readings("a").journal.elections_won = 4).check(&["leader-flapping?"]);
+
+    in_records(|it| it.intent = Some(Intent::RotateCa { finish: false })).check(&["unfinished?"]);
+    let mut facts = in_records(|it| it.intent = Some(Intent::Reset { data_only: false }));
+    facts.stop("b");
+    assert!(facts.check(&["unfinished", "> member-down b"])[0].fix.ends_with("`reset`"));
+}

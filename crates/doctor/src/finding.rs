@@ -1,0 +1,63 @@
+//! What `doctor`, the audit and the preflight checks report.
+
+use provision_plan::state::ids::HostId;
+use serde::Serialize;
+
+/// Ordered from the worst down.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// The cluster is, or would be, broken by it.
+    Error,
+    Warning,
+    Note,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Finding {
+    /// Stable, and listed in `docs/troubleshooting.md`.
+    pub code: &'static str,
+    pub severity: Severity,
+    pub member: Option<HostId>,
+    pub message: String,
+    /// The command or edit that ends it.
+    pub fix: String,
+    /// The file it is about, with `:line` where one line is meant.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+    /// The tool that probably left it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<String>,
+    /// Lines to show verbatim: measurements, journal lines, a matrix.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub evidence: Vec<String>,
+    /// The code of the earlier finding that this one is a symptom of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub symptom_of: Option<&'static str>,
+}
+
+impl Finding {
+    pub fn new(
+        code: &'static str,
+        severity: Severity,
+        member: Option<&HostId>,
+        message: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> Self {
+        Self {
+            code,
+            severity,
+            member: member.cloned(),
+            message: message.into(),
+            fix: fix.into(),
+            path: None,
+            origin: None,
+            evidence: Vec::new(),
+            symptom_of: None,
+        }
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+}

@@ -1,0 +1,7 @@
+//! Internal to etcdctl-provision, with no stable API: the rules that turn facts into findings, and
+//! the audit of leftovers. Nothing here does I/O or reads a clock.
+
+pub mod audit;
+pub mod diagnosis;
+pub mod finding;
+pub mod scheduled;

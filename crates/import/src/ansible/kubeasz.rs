@@ -1,0 +1,92 @@
+//! What kubeasz makes of an inventory.
+
+use std::path::Path;
+
+use provision_inventory::Error;
+
+use super::groups::{ALL, Inventory};
+use super::{Host, login, vars};
+use crate::notes::Notes;
+use crate::{Ca, Draft, Member, Tls, Value};
+
+/// kubeasz has no variables for these: they are written into its unit.
+const SETTINGS: [(&str, &str); 4] = [
+    ("auto-compaction-retention", "1"),
+    ("max-request-bytes", "10485760"),
+    ("quota-backend-bytes", "8589934592"),
+    ("snapshot-count", "50000"),
+];
+
+/// Looks for groups and variables that Kubespray does not have.
+pub(super) fn recognises(inventory: &Inventory, members: &[String]) -> bool {
+    let own_vars = members.iter().flat_map(|host| inventory.host_vars(host));
+    let mut vars = own_vars.chain(inventory.group_vars(ALL));
+    ["kube_master", "ex_lb", "ex-lb"].iter().any(|group| inventory.has_group(group))
+        || vars.any(|vars| {
+            ["NODE_NAME", "CLUSTER_NETWORK", "ca_dir"].iter().any(|it| vars.contains_key(*it))
+        })
+}
+
+pub(super) fn read(
+    hosts: Vec<Host>,
+    folder: &Path,
+    config: Option<&Path>,
+    notes: &mut Notes,
+) -> Result<Draft, Error> {
+    let beside = folder.join("config.yml");
+    let config = config.or(beside.is_file().then_some(&beside));
+    if config.is_none() {
+        notes.ask("no config.yml was found; if it moves etcd's data, import again with --config");
+    }
+    let mut members = Vec::new();
+    for mut host in hosts {
+        if let Some(config) = config {
+            // kubeasz passes it as extra variables, which beat all others.
+            vars::overlay_file(&mut host.vars, config, notes)?;
+        }
+        let mut name = notes.read(host.vars.take("NODE_NAME"));
+        if name.is_unset() {
+            notes.predicted("members are named etcd-<address>");
+            name = notes.member_name(&format!("etcd-{}", host.name), &host.name);
+        }
+        let address = host.name.parse().map(Value::Known).unwrap_or_else(|_| {
+            notes.ask(format!("fill in the address of {}, whose name is not one", host.name));
+            Value::Unknown
+        });
+        members.push(Member {
+            name,
+            address,
+            listen: Value::Unset,
+            ssh: login::read(&mut host, notes),
+            data_dir: notes.folder(host.vars.take("ETCD_DATA_DIR")),
+            wal_dir: notes.folder(host.vars.take("ETCD_WAL_DIR")),
+            settings: SETTINGS
+                .map(|(flag, value)| (flag.into(), Value::Known(value.into())))
+                .into(),
+        });
+        host.finish(notes);
+    }
+    notes.left_out(
+        "plain HTTP on 127.0.0.1:2379, so clients on the members will need a certificate",
+    );
+    Ok(Draft {
+        tls: Tls { ca: find_ca(folder, notes), ..Tls::default() },
+        members,
+        ..Draft::default()
+    })
+}
+
+fn find_ca(folder: &Path, notes: &mut Notes) -> Option<Ca> {
+    let find = |name| {
+        folder.join("ssl").join(name).canonicalize().ok()?.into_os_string().into_string().ok()
+    };
+    let ca = find("ca.pem").zip(find("ca-key.pem"));
+    match ca {
+        Some(_) => notes.predicted("etcd's CA is the one beside the inventory, which is also Kubernetes' CA"),
+        None => notes.ask(
+            "set `tls.ca` to ca.pem and ca-key.pem in /etc/kubeasz/clusters/<name>/ssl on the deploy \
+             host; it is also Kubernetes' CA",
+        ),
+    }
+    ca.map(|(cert, key)| Ca { cert, key: Some(key) })
+}

@@ -1,0 +1,268 @@
+//! Converges etcd's users and roles, at the end of an apply, on a cluster that is healthy by then.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use provision_inventory::{Auth, Keys, Permission};
+
+use crate::safety::context::Inputs;
+use crate::state::fact::Fact;
+use crate::state::record::Accounts;
+use crate::step::action::Action;
+use crate::step::plan::{Builder, Consent, Plan};
+use crate::step::refusal::Refusal;
+
+/// Of etcd's users and roles, those that the inventory or the record names.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct AccessState {
+    pub enabled: bool,
+    pub roles: BTreeMap<String, BTreeMap<Keys, Permission>>,
+    pub users: BTreeMap<String, Account>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Account {
+    pub roles: BTreeSet<String>,
+    /// Whether the declared password opens it; `None` if that could not be tried.
+    pub password_matches: Option<bool>,
+}
+
+/// A user without a declared password gets a random one that nobody keeps, because etcd cannot
+/// give a password later to a user that was made without.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum AccessChange {
+    AddRole(String),
+    Grant {
+        role: String,
+        keys: Keys,
+        permission: Permission,
+    },
+    AddUser(String),
+    SetPassword(String),
+    GrantRole {
+        user: String,
+        role: String,
+    },
+    /// Only once it is proved that we will be let in as root.
+    Enable,
+    Disable,
+    RevokeRole {
+        user: String,
+        role: String,
+    },
+    Revoke {
+        role: String,
+        keys: Keys,
+    },
+    DeleteUser(String),
+    DeleteRole(String),
+}
+
+pub(crate) fn append(plan: Plan, inputs: Inputs) -> Result<Plan, Refusal> {
+    let declared = inputs.cluster.auth.as_ref();
+    let recorded = inputs.seen.record().and_then(|record| record.accounts.as_ref());
+    if plan.partial || (declared.is_none() && recorded.is_none()) {
+        return Ok(plan);
+    }
+    let mut builder = Builder::continuing(plan);
+    let is_new = inputs.seen.seen().all(|(_, host)| !host.has_run());
+    let empty = AccessState::default();
+    let state = match &inputs.seen.access {
+        Fact::Present(state) => state,
+        Fact::Absent if is_new => &empty,
+        Fact::Unread(cause) if builder.plan.steps.is_empty() => {
+            return Err(Refusal::UsersUnread(cause.clone()));
+        }
+        Fact::Absent | Fact::Unread(_) => {
+            builder.warn("users and roles could not be read, and are planned once they can");
+            builder.plan.users_unread = true;
+            return Ok(builder.plan);
+        }
+    };
+
+    let nothing = Accounts::default();
+    let ours = recorded.unwrap_or(&nothing);
+    let (additions, removals) = match declared {
+        Some(auth) => (additions(auth, ours, state, &mut builder), removals(auth, ours, state)),
+        None => (Vec::new(), dismantling(ours, state)),
+    };
+    let enables = declared.is_some() && !state.enabled;
+    if enables && !is_new {
+        builder.consent(
+            Consent::Cutoff,
+            "authentication is turned on, and a client that is no user loses access",
+        );
+    }
+    for change in
+        additions.iter().chain(&removals).filter(|it| state.enabled && it.takes_away(state))
+    {
+        builder.consent(Consent::Cutoff, change.to_string());
+    }
+
+    let wanted = declared.map(Accounts::of);
+    if let Some(wanted) = &wanted {
+        let mut meanwhile = ours.clone();
+        meanwhile.roles.extend(wanted.roles.iter().cloned());
+        for (user, has_password) in &wanted.users {
+            *meanwhile.users.entry(user.clone()).or_default() |= has_password;
+        }
+        builder.amend_records(inputs.seen, "the users and roles that are ours", |it| {
+            it.accounts = Some(meanwhile.clone())
+        });
+    }
+    let enable = Vec::from_iter(enables.then_some(AccessChange::Enable));
+    let stages = [
+        ("grant", additions, "declared in the inventory"),
+        ("enable-auth", enable, "once our own way in is proved"),
+        ("revoke", removals, "no longer in the inventory"),
+    ];
+    for (name, changes, reason) in stages.into_iter().filter(|(_, changes, _)| !changes.is_empty())
+    {
+        builder.alone_as(name, Action::Access(changes), reason);
+    }
+    builder.amend_records(inputs.seen, "the users and roles that remain", |it| {
+        it.accounts = wanted.clone()
+    });
+    Ok(builder.plan)
+}
+
+fn additions(
+    auth: &Auth,
+    ours: &Accounts,
+    state: &AccessState,
+    builder: &mut Builder,
+) -> Vec<AccessChange> {
+    let mut changes = Vec::new();
+    let mut adopts = |kind: &str, name: &str| {
+        builder.warn(format!(
+            "the {kind} {name} exists already, and from now on follows the inventory"
+        ));
+    };
+    for (role, grants) in &auth.roles {
+        let has = state.roles.get(role);
+        match has {
+            None => changes.push(AccessChange::AddRole(role.clone())),
+            Some(_) if !ours.roles.contains(role) => adopts("role", role),
+            Some(_) => {}
+        }
+        for (keys, permission) in
+            grants.iter().filter(|(keys, it)| has.and_then(|has| has.get(keys)) != Some(it))
+        {
+            changes.push(AccessChange::Grant {
+                role: role.clone(),
+                keys: keys.clone(),
+                permission: *permission,
+            });
+        }
+    }
+    let mut unchecked = Vec::new();
+    for (name, user) in auth.accounts() {
+        let has = state.users.get(&name);
+        let had_password = ours.users.get(&name);
+        if has.is_some() && had_password.is_none() {
+            adopts("user", &name);
+        }
+        match (has.map(|it| it.password_matches), user.password.is_some()) {
+            (None, _) => changes.push(AccessChange::AddUser(name.clone())),
+            (Some(None), true) if state.enabled => unchecked.push(name.clone()),
+            (Some(None | Some(false)), true) => {
+                changes.push(AccessChange::SetPassword(name.clone()))
+            }
+            (Some(_), false) if had_password == Some(&true) => {
+                changes.push(AccessChange::SetPassword(name.clone()))
+            }
+            (Some(_), _) => {}
+        }
+        let missing =
+            user.roles.iter().filter(|role| !has.is_some_and(|it| it.roles.contains(*role)));
+        changes.extend(
+            missing.map(|role| AccessChange::GrantRole { user: name.clone(), role: role.clone() }),
+        );
+    }
+    if !unchecked.is_empty() {
+        builder.warn(format!(
+            "unchecked: the password of {} (not at hand, or the user was made unable to have one)",
+            unchecked.join(", ")
+        ));
+    }
+    changes
+}
+
+fn removals(auth: &Auth, ours: &Accounts, state: &AccessState) -> Vec<AccessChange> {
+    let mut changes = Vec::new();
+    let declared = auth.accounts();
+    for (name, account) in &state.users {
+        match declared.get(name) {
+            Some(user) => {
+                changes.extend(account.roles.difference(&user.roles).map(|role| {
+                    AccessChange::RevokeRole { user: name.clone(), role: role.clone() }
+                }))
+            }
+            None if ours.users.contains_key(name) => {
+                changes.push(AccessChange::DeleteUser(name.clone()))
+            }
+            None => {}
+        }
+    }
+    for (role, grants) in &state.roles {
+        match auth.roles.get(role) {
+            Some(declared) => changes.extend(
+                grants
+                    .keys()
+                    .filter(|keys| !declared.contains_key(keys))
+                    .map(|keys| AccessChange::Revoke { role: role.clone(), keys: keys.clone() }),
+            ),
+            None if ours.roles.contains(role) => {
+                changes.push(AccessChange::DeleteRole(role.clone()))
+            }
+            None => {}
+        }
+    }
+    changes
+}
+
+/// etcd keeps root for as long as authentication is on, so that goes off first.
+fn dismantling(ours: &Accounts, state: &AccessState) -> Vec<AccessChange> {
+    let users = state.users.keys().filter(|it| ours.users.contains_key(*it)).cloned();
+    let roles = state.roles.keys().filter(|it| ours.roles.contains(*it)).cloned();
+    let off = state.enabled.then_some(AccessChange::Disable).into_iter();
+    off.chain(users.map(AccessChange::DeleteUser))
+        .chain(roles.map(AccessChange::DeleteRole))
+        .collect()
+}
+
+impl AccessChange {
+    /// Whether a client that works today may stop working.
+    fn takes_away(&self, state: &AccessState) -> bool {
+        match self {
+            Self::AddRole(_) | Self::AddUser(_) | Self::GrantRole { .. } => false,
+            Self::Grant { role, keys, permission } => {
+                *permission != Permission::ReadWrite
+                    && state.roles.get(role).is_some_and(|it| it.contains_key(keys))
+            }
+            _ => true,
+        }
+    }
+}
+
+impl fmt::Display for AccessChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::AddRole(role) => write!(f, "add the role {role}"),
+            Self::Grant { role, keys, permission } => {
+                write!(f, "give the role {role} {} on {keys}", permission.name())
+            }
+            Self::AddUser(user) => write!(f, "add the user {user}"),
+            Self::SetPassword(user) => write!(f, "change the password of {user}"),
+            Self::GrantRole { user, role } => write!(f, "give {user} the role {role}"),
+            Self::Enable => f.write_str("turn authentication on"),
+            Self::Disable => f.write_str(
+                "turn authentication off, so that any trusted certificate may do anything",
+            ),
+            Self::RevokeRole { user, role } => write!(f, "take the role {role} from {user}"),
+            Self::Revoke { role, keys } => write!(f, "take {keys} from the role {role}"),
+            Self::DeleteUser(user) => write!(f, "delete the user {user}"),
+            Self::DeleteRole(role) => write!(f, "delete the role {role}"),
+        }
+    }
+}

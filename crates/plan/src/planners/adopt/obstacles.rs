@@ -1,0 +1,132 @@
+//! Why an etcd cannot be taken over whatever the inventory says, and the way forward.
+
+use provision_spec::Line;
+
+use crate::state::existing::{Incumbent, Predecessor};
+use crate::state::invocation::{Port, is_on};
+
+const BY_SNAPSHOT: &str = "save a snapshot with etcdctl, and `restore` it on other hosts, or \
+                           beside it under another etcd.service and ports";
+
+/// A clause whose subject is a host, and the next move.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Obstacle {
+    pub cause: String,
+    pub hint: String,
+}
+
+impl Obstacle {
+    pub(super) fn new(cause: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { cause: cause.into(), hint: hint.into() }
+    }
+}
+
+impl Incumbent {
+    /// `service` is the unit that was looked at.
+    pub fn as_service(&self, service: &str) -> Result<&Predecessor, Obstacle> {
+        Err(match self {
+            Self::Service(predecessor) => return Ok(predecessor),
+            Self::StaticPod => Obstacle::new(
+                "runs etcd as a static pod, which the kubelet would start again",
+                format!("{BY_SNAPSHOT}; `export kubeadm` then points the API servers at it"),
+            ),
+            Self::Container => Obstacle::new("runs etcd in a container", BY_SNAPSHOT),
+            Self::Loose => Obstacle::new(
+                "runs an etcd that no systemd service has started",
+                format!("start it from a unit named {service}.service, one member at a time"),
+            ),
+            Self::Absent { other_units } if other_units.is_empty() => Obstacle::new(
+                "runs no etcd",
+                "start that member, or check the address; a new cluster needs no --adopt",
+            ),
+            Self::Absent { other_units } => Obstacle::new(
+                format!("runs etcd as {}, and not as {service}.service", other_units.join(" and ")),
+                "name the unit, without .service: in etcd.service, or for `import` with --service",
+            ),
+        })
+    }
+}
+
+impl Predecessor {
+    pub fn obstacle(&self) -> Option<Obstacle> {
+        let version = self.estate.version.filter(|it| !it.minor_line().is_supported());
+        if let Some(version) = version {
+            let hint = match version.minor_line() < Line::V3_4 {
+                true => {
+                    "upgrade it to 3.4 with the tool that built it, one minor version at a time"
+                }
+                false => "use a later release of etcdctl-provision",
+            };
+            return Some(Obstacle::new(
+                format!("runs etcd {version}, which is not supported"),
+                hint,
+            ));
+        }
+        if is_on(&self.flags, "force-new-cluster") {
+            return Some(Obstacle::new(
+                "starts etcd with force-new-cluster, so putting it back would evict the others",
+                "remove that setting and restart the member",
+            ));
+        }
+        if self.holds_v2_data {
+            return Some(Obstacle::new(
+                "holds keys of the v2 API, which no snapshot saves and which 3.6 does not start on",
+                "move their users to the v3 API, then delete the keys with `ETCDCTL_API=2 etcdctl \
+                 rm -r`; the members need enable-v2 for that, and for us to see that they are gone",
+            ));
+        }
+        self.against_its_storage().or_else(|| self.against_its_tls())
+    }
+
+    fn against_its_storage(&self) -> Option<Obstacle> {
+        let Some(storage) = &self.storage else {
+            let hint = "give data-dir and wal-dir as absolute paths, and restart the member";
+            return Some(Obstacle::new("keeps its data at a path that cannot be followed", hint));
+        };
+        let wal = storage.separate_wal().filter(|wal| !wal.as_str().ends_with("/wal"))?;
+        Some(Obstacle::new(
+            format!("has its WAL directly in {wal}, and ours is in a folder named wal"),
+            format!(
+                "on one member at a time: stop it, move the files to {wal}/wal, point wal-dir \
+                 there and start it"
+            ),
+        ))
+    }
+
+    fn against_its_tls(&self) -> Option<Obstacle> {
+        let has_tls = |port: Port| port.urls(&self.flags).iter().any(|url| url.tls);
+        let pki = match (has_tls(Port::Client), has_tls(Port::Peer), &self.pki) {
+            (false, false, _) => return None,
+            (true, true, Some(pki)) => pki,
+            (true, true, None) => {
+                return Some(Obstacle::new("makes its own certificates (auto-tls)", BY_SNAPSHOT));
+            }
+            _ => {
+                let cause = "has TLS on one of its two ports, and we have it on both or neither";
+                return Some(Obstacle::new(cause, BY_SNAPSHOT));
+            }
+        };
+        let mut signers = Vec::new();
+        for pair in [&pki.server, &pki.peer] {
+            match &pair.leaf {
+                Ok(leaf) => signers.push(leaf.signer.as_ref()),
+                Err(fault) => {
+                    let cause = format!("has a certificate, {}, that {fault}", pair.files.cert);
+                    return Some(Obstacle::new(cause, "repair it with the tool that built it"));
+                }
+            }
+        }
+        let Some(ca) = &pki.ca else {
+            return Some(Obstacle::new(
+                format!("does not have the CA that signed {}", pki.server.files.cert),
+                "name that CA's certificate under tls.ca",
+            ));
+        };
+        signers.iter().any(|signer| *signer != Some(&ca.fingerprint)).then(|| {
+            Obstacle::new(
+                "has one CA for clients and another for peers, and we have one",
+                BY_SNAPSHOT,
+            )
+        })
+    }
+}

@@ -1,0 +1,75 @@
+//! What a plan means for the cluster's clients.
+
+use std::collections::BTreeSet;
+
+use provision_inventory::Url;
+
+use super::Run;
+use super::adoption_losses::lost_names;
+use crate::safety::context::abridged;
+use crate::state::observed::Data;
+use crate::step::plan::Consent;
+
+impl Run<'_> {
+    pub(super) fn mind_the_clients(&mut self) {
+        let (survey, cluster) = (self.survey, self.survey.cluster);
+        let members = survey.seen.seen().filter(|(_, host)| {
+            let listed = |data: &Data| {
+                survey
+                    .live()
+                    .is_none_or(|live| live.members.iter().any(|it| it.id == data.member_id))
+            };
+            survey.holds_data(host) && !host.held && host.data.present().is_some_and(listed)
+        });
+        let currents: Vec<_> = members.filter_map(|(_, host)| host.current.as_ref()).collect();
+
+        let endpoint = |url: Url| Url { tls: cluster.tls.enabled, ..url }.to_string();
+        let advertised = currents.iter().flat_map(|it| it.flags.urls("advertise-client-urls"));
+        let dropped = self.membership.evictions.iter().filter(|eviction| eviction.dropped);
+        let dead = dropped.filter_map(|eviction| eviction.peer_url.clone());
+        let dead = dead.map(|url| Url { port: cluster.etcd.client_port, ..url });
+        let old: BTreeSet<_> = advertised.chain(dead).map(endpoint).collect();
+        let new: BTreeSet<_> =
+            cluster.members.iter().map(|it| endpoint(cluster.client_url(it))).collect();
+        if !old.is_subset(&new) {
+            let list = new.iter().map(String::as_str).collect::<Vec<_>>().join(",");
+            self.builder.warn(format!("clients' endpoint lists must change, to {list}"));
+            if old.is_disjoint(&new) {
+                self.builder.consent(Consent::Cutoff, "none of today's endpoints remains");
+            }
+        }
+
+        let Some(trust) = &self.trust else { return };
+        for site in survey.sites.iter().filter(|_| trust.key_missing.is_none()) {
+            let inherited = site.host.certificates.as_ref().filter(|all| all.are_inherited());
+            if let Some(Ok(server)) = inherited.map(|all| &all.server) {
+                lost_names(&mut self.builder, cluster, site, server);
+            }
+        }
+        let signed = survey.record.and_then(|record| record.authorities.first());
+        if self.founding.is_none() && signed.is_some_and(|old| *old != trust.signer) {
+            self.builder.warn(
+                "the members get certificates from a new CA, and a client that does not trust it \
+                 cannot verify them on its next connection; ca.pem has it from the start of this run",
+            );
+        }
+        let mut listeners = currents.iter().flat_map(|it| it.flags.urls("listen-client-urls"));
+        if listeners.any(|url| !url.tls) && !cluster.tls.allow_plain_clients {
+            let why = "clients without TLS are turned away (`tls.allow_plain_clients: true` \
+                       serves them while they move)";
+            self.builder.consent(Consent::Cutoff, why);
+        }
+        if currents.iter().flat_map(|it| &it.trust).any(|ca| !trust.bundle.contains(ca)) {
+            let trusted = |signer: &String| trust.bundle.iter().any(|ca| ca.fingerprint == *signer);
+            let clients = survey.record.iter().flat_map(|record| &record.clients);
+            let stranded = clients.filter(|(_, client)| !trusted(&client.signer));
+            let stranded: Vec<_> = stranded.map(|(name, _)| name.as_str()).collect();
+            let mut why = "client certificates from the CA that is dropped stop working".to_owned();
+            if !stranded.is_empty() {
+                why = format!("{why}; still on it: {}", abridged(&stranded));
+                self.builder.warn(format!("still on the old CA: {}", stranded.join(", ")));
+            }
+            self.builder.consent(Consent::Cutoff, why);
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! The end of a plan: the proof of health, and what is removed only after it.
+
+use super::Run;
+use crate::resources::ownership::recorded;
+use crate::safety::health::problems;
+use crate::state::observed::{Alarm, Sight};
+use crate::state::record::undo_order;
+use crate::step::action::Action;
+use crate::step::plan::{Consent, Plan, Step};
+
+impl Run<'_> {
+    pub(super) fn disarm(&mut self) {
+        let reports = || self.survey.pulses.values().filter_map(|pulse| pulse.report());
+        // With less room than this, the next write would raise the alarm again.
+        let size = reports().map(|it| it.db_size + it.db_size / 10).max().unwrap_or(0);
+        let roomy = self.rollouts.iter().all(|it| it.last.flags.quota() > size);
+        if roomy && reports().any(|it| it.alarms.contains(&Alarm::NoSpace)) {
+            self.builder.alone(None, Action::DisarmNoSpace, "the database fits its quota");
+        }
+    }
+
+    pub(super) fn verify(&mut self) {
+        let members: Vec<_> = self.rollouts.iter().map(|it| it.site.id.clone()).collect();
+        let excused = self.survey.cluster.members.len() - members.len();
+        let on_hosts =
+            |step: &Step| step.member.is_some() && !matches!(step.action, Action::Record(_));
+        let problem = problems(&members, excused, &self.survey.pulses).into_iter().next();
+        let has_leftovers = self
+            .rollouts
+            .iter()
+            .any(|it| !it.work.tidy.is_empty() || it.finish_move().is_some())
+            || self.survey.seen.former.values().any(|it| matches!(it.sight, Some(Sight::Seen(_))));
+        let reason = match problem {
+            _ if self.builder.plan.steps.iter().any(on_hosts) => None,
+            Some(problem) => Some(problem.to_string()),
+            None if has_leftovers || self.intent().is_some() => None,
+            None => return,
+        };
+        let reason = reason.unwrap_or_else(|| "every member has to be healthy".into());
+        self.builder.alone(None, Action::Verify { members, excused }, reason);
+    }
+
+    pub(super) fn tidy(&mut self) {
+        for rollout in &self.rollouts {
+            if let Some(finish) = rollout.finish_move() {
+                let action = Action::FinishMove(Box::new(finish));
+                self.builder.on(&rollout.site.id, action, "it serves from the new place");
+            }
+        }
+        for rollout in self.rollouts.iter_mut().filter(|it| !it.work.tidy.is_empty()) {
+            let action = Action::Configure(std::mem::take(&mut rollout.work.tidy));
+            self.builder.named(&rollout.site.id, "tidy", action, "no longer used");
+        }
+        for (id, former) in &self.survey.seen.former {
+            match &former.sight {
+                Some(Sight::Seen(host)) => {
+                    self.builder.consent(Consent::Delete, format!("the data on {id} is deleted"));
+                    if let Some(dir) = &host.snapshot_dir {
+                        self.builder.warn(format!(
+                            "the scheduled snapshots of {id} stay in {dir} on its host, and hold the cluster's data"
+                        ));
+                    }
+                    let things = undo_order(recorded(host).iter());
+                    self.builder.on(id, Action::Uninstall(things), "not in the inventory");
+                }
+                Some(Sight::Unseen(why)) if !self.survey.terms.gives_up(id) => self.builder.warn(format!(
+                    "{id} is cleaned when it can be reached again ({}); --give-up {id} forgets it",
+                    why.message
+                )),
+                Some(Sight::Unseen(_)) | None => {}
+            }
+        }
+        self.builder.barrier();
+        let published = &self.survey.seen.controller.published;
+        let dropping =
+            self.trust.iter().filter(|it| !published.iter().all(|ca| it.bundle.contains(ca)));
+        if let Some((action, reason)) =
+            dropping.filter_map(|it| it.publish_step(self.survey)).next()
+        {
+            self.builder.alone(None, action, reason);
+        }
+    }
+
+    pub(super) fn conclude(self) -> Plan {
+        let mut plan = self.builder.plan;
+        plan.blocked = self.trust.and_then(|trust| trust.blockage(self.survey, &plan));
+        plan
+    }
+}

@@ -1,0 +1,202 @@
+//! Brings back the members that do not serve, which costs no vote.
+
+use super::Run;
+use super::membership::{Role, Turn};
+use super::rollout::{Pass, Rollout};
+use crate::planners::maintenance::foresee_downtime;
+use crate::safety::quorum::{majority, nothing_to_lose};
+use crate::state::flags::Storage;
+use crate::state::ids::HostId;
+use crate::state::observed::Api;
+use crate::step::action::{Action, Entry, FirstStart};
+use crate::step::refusal::Refusal;
+
+impl Run<'_> {
+    /// Whether, for want of a quorum, this plan can do no more than bring one back.
+    pub(super) fn needs_a_quorum_to_plan(&self) -> bool {
+        let outage = self.survey.live().is_none() && self.founding.is_none();
+        outage && (self.versions.from.is_some() || self.trust_first)
+    }
+
+    /// Starts what is stopped and, where there is no quorum, restarts what is sick.
+    pub(super) fn revive(&mut self) -> Result<Vec<HostId>, Refusal> {
+        if self.survey.live().is_none() {
+            let restarted = self.restart_the_sick();
+            if let Some(id) = restarted.first() {
+                // The certificates of this run may let us in where we are barred.
+                let mut pulses = self.survey.pulses.clone();
+                pulses.retain(|_, pulse| !matches!(pulse.api, Api::Barred(_)));
+                nothing_to_lose(&pulses)
+                    .map_err(|risk| Refusal::Quorum { what: format!("restart {id}"), risk })?;
+            }
+            // The first restart may bring back the quorum, which the second then takes away.
+            if !restarted.is_empty() && !self.too_few_run() && self.membership.voters == 2 {
+                foresee_downtime(&mut self.builder, self.membership.voters);
+            }
+        }
+        Ok(self.start_the_stopped())
+    }
+
+    /// Where there is a quorum, restarts what is sick.
+    pub(super) fn cure(&mut self) -> Vec<HostId> {
+        if self.survey.live().is_some() { self.restart_the_sick() } else { Vec::new() }
+    }
+
+    /// As long as that holds, there is no quorum to lose.
+    fn too_few_run(&self) -> bool {
+        let running = self.survey.pulses.values().filter(|pulse| pulse.is_running());
+        running.count() < majority(self.membership.voters)
+    }
+
+    /// Starting a member is always safe for the quorum, so it waits for nobody's health.
+    fn start_the_stopped(&mut self) -> Vec<HostId> {
+        let has_quorum = self.survey.live().is_some();
+        let (mut started, mut previous_founder) = (Vec::new(), None);
+        for rollout in self.rollouts.iter_mut().filter(|it| !it.running) {
+            let site = rollout.site;
+            let first = match &rollout.role {
+                Role::Voter { .. } => None,
+                Role::Founder(founding) => Some(FirstStart {
+                    storage: Storage::of(site.member),
+                    entry: Entry::Found(founding.clone()),
+                }),
+                _ => continue,
+            };
+            // A minor version changes only on a healthy cluster, and after a snapshot.
+            let waits = self.versions.minor.is_some() || (!has_quorum && rollout.leaves_its_url());
+            let as_it_is = waits && first.is_none() && site.host.current.is_some();
+            let switch = if as_it_is { None } else { rollout.switch(Pass::First, None) };
+            let reason = match (&first, &switch) {
+                (Some(_), _) => "it founds the cluster".to_owned(),
+                (None, Some((_, why))) => format!("it is not running; {why}"),
+                (None, None) => "it is not running".to_owned(),
+            };
+            let founder = first.is_some();
+            self.builder.on(
+                &site.id,
+                Action::Start { switch: switch.map(|it| it.0), first },
+                reason,
+            );
+            // Founders that start at the same instant wait a second for each other's answers.
+            if founder {
+                previous_founder = self.builder.follow(previous_founder);
+            }
+            if self.founding.is_some() {
+                rollout.finish(&mut self.builder);
+            }
+            rollout.running = true;
+            started.push(site.id.clone());
+        }
+        for (id, _, host) in self.survey.former_holders() {
+            if self.membership.partial && !host.held && !host.pulse.is_running() {
+                let start = Action::Start { switch: None, first: None };
+                self.builder.on(id, start, "its vote is needed until it has left");
+            }
+        }
+        self.builder.barrier();
+        started
+    }
+
+    /// A member that does not serve costs no vote, and the change may be what cures it.
+    pub(super) fn restarts_early(&self, rollout: &Rollout) -> bool {
+        let pulse = &rollout.site.host.pulse;
+        let sick = matches!(rollout.role, Role::Voter { .. })
+            && pulse.is_running()
+            && !self.survey.serves(&rollout.site.id)
+            && !matches!(pulse.api, Api::Barred(_));
+        // Without a quorum no URL can be changed.
+        let waits = || {
+            self.survey.live().is_none() && (rollout.leaves_its_url() || self.may_regain_quorum())
+        };
+        // Members that nobody can dial have a quorum only through one that they can.
+        let serving = self.rollouts.iter().filter(|other| self.survey.serves(&other.site.id));
+        let is_their_link = || {
+            self.survey.live().is_some()
+                && serving.clone().count() > 1
+                && serving.clone().all(Rollout::is_stranded)
+        };
+        sick && self.versions.minor.is_none()
+            && rollout.needs_switch(Pass::First)
+            && !waits()
+            && !is_their_link()
+    }
+
+    /// Whether the quorum could return between two restarts, by a cure that needs none of them.
+    fn may_regain_quorum(&self) -> bool {
+        let mut holders = self.survey.seen.seen().filter(|(_, it)| self.survey.holds_data(it));
+        // A take-over starts a stopped member before any restart.
+        let mut pending = self.adopting.into_iter().flat_map(|pending| pending.keys());
+        pending.any(|id| self.survey.pulses.get(id).is_none_or(|pulse| !pulse.is_running()))
+            || (!self.too_few_run()
+                && (holders.any(|(_, host)| !host.held && !host.pulse.is_running())
+                    || self.rollouts.iter().any(|it| self.heals_by_itself(it))))
+    }
+
+    /// What keeps it from serving, or us from asking it, may be the certificates that it is given.
+    pub(super) fn heals_by_itself(&self, rollout: &Rollout) -> bool {
+        let site = rollout.site;
+        let at_fault = site.moves() || !crate::resources::trust::has_sound_certificates(site.host);
+        let uses_them = site.host.current.as_ref().is_some_and(|it| !it.trust.is_empty());
+        at_fault && uses_them && self.early_certificates(rollout).is_some()
+    }
+
+    fn restart_the_sick(&mut self) -> Vec<HostId> {
+        let sick =
+            self.rollouts.iter().filter(|it| self.restarts_early(it) && !self.awaits_take_over(it));
+        let sick: Vec<_> = sick.map(|it| it.site.id.clone()).collect();
+        let has_quorum = self.survey.live().is_some();
+        for rollout in self.rollouts.iter_mut().filter(|it| sick.contains(&it.site.id)) {
+            if let Some((switch, reason)) = rollout.switch(Pass::First, None) {
+                let readdress = has_quorum.then(|| rollout.readdress(Pass::First)).flatten();
+                self.builder.on(
+                    &rollout.site.id,
+                    Action::Restart { switch: Some(switch), readdress },
+                    reason,
+                );
+            }
+        }
+        self.builder.barrier();
+        sick
+    }
+
+    /// For members that listen at their new URL already, unless one that leaves in `turn` has that
+    /// address.
+    pub(super) fn correct_the_member_list(&mut self, turn: Option<Turn>) {
+        let leaving =
+            self.membership.evictions.iter().filter(|eviction| Some(eviction.turn) == turn);
+        let taken: Vec<_> =
+            leaving.filter_map(|eviction| Some(&eviction.peer_url.as_ref()?.host)).collect();
+        let is_due = |rollout: &&mut Rollout| {
+            rollout.is_at_its_url(Pass::First) && !taken.contains(&&rollout.site.member.address)
+        };
+        for rollout in self.rollouts.iter_mut().filter(is_due) {
+            if let Some(readdress) = rollout.readdress(Pass::First) {
+                let reason = format!("its peers are to dial {}", readdress.to);
+                self.builder.alone(Some(&rollout.site.id), Action::Readdress(readdress), reason);
+            }
+        }
+    }
+
+    pub(super) fn await_the_returning(&mut self, mut returning: Vec<HostId>) {
+        let has_quorum = self.survey.live().is_some();
+        for rollout in self.rollouts.iter().filter(|it| it.role.votes()) {
+            let id = &rollout.site.id;
+            let awaited = !has_quorum || (!self.survey.serves(id) && self.heals_by_itself(rollout));
+            if awaited && !returning.contains(id) {
+                returning.push(id.clone());
+            }
+        }
+        if self.has_work_for_a_quorum() && !returning.is_empty() {
+            self.builder.alone(None, Action::Await(returning), "their votes are needed");
+        }
+    }
+
+    fn has_work_for_a_quorum(&self) -> bool {
+        let unsettled = |it: &Rollout| {
+            it.needs_switch(Pass::First) || it.needs_switch(Pass::Last) || it.role == Role::Learner
+        };
+        self.rollouts.iter().any(unsettled)
+            || self.membership.evictions.iter().any(|it| it.turn > Turn::Dead)
+            || self.rollouts.iter().any(|it| !it.running)
+    }
+}

@@ -1,0 +1,256 @@
+//! One member's way through a plan: what is staged on its host, and what it runs at each point.
+
+use provision_inventory::{Cluster, Resource, Url};
+use provision_spec::{DEFAULTS_EDITION, Line};
+
+use super::membership::Role;
+use crate::resources::converge::{Item, Work};
+use crate::resources::drift::drift;
+use crate::safety::context::{Site, Survey, abridged};
+use crate::state::desired::{Desired, Posture};
+use crate::state::flags::Storage;
+use crate::state::layout;
+use crate::state::observed::Process;
+use crate::step::action::{Action, Change, FinishMove, Generation, Readdress, Switch};
+use crate::step::plan::{Builder, Diff};
+use crate::step::refusal::Refusal;
+
+/// A change of trust takes two rounds of restarts; any other change has only the last.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Pass {
+    First,
+    Last,
+}
+
+#[derive(Debug)]
+pub(crate) struct Rollout<'a> {
+    cluster: &'a Cluster,
+    pub site: &'a Site<'a>,
+    pub role: Role,
+    pub work: Work,
+    interim: Option<Desired>,
+    pub last: Desired,
+    /// The generation that the steps so far leave it on, if they have switched it.
+    reached: Option<String>,
+    pub running: bool,
+}
+
+impl<'a> Rollout<'a> {
+    pub fn new(
+        survey: &Survey<'a>,
+        site: &'a Site<'a>,
+        role: &Role,
+        interim: Option<&Posture>,
+        last: &Posture,
+    ) -> Result<Option<Self>, Refusal> {
+        if *role == Role::Untouched {
+            return Ok(None);
+        }
+        let cluster = survey.cluster;
+        let defaults = survey.record.map_or(DEFAULTS_EDITION, |record| record.defaults);
+        let desired = |posture| Desired::new(cluster, site.member, site.host, posture, defaults);
+        let interim = interim.filter(|_| role.votes()).map(desired).transpose()?;
+        let last = desired(last)?;
+        let work = Work::new(cluster, site, &last)?;
+        let running = site.host.pulse.is_running()
+            && !matches!(role, Role::Outsider { .. } | Role::Added | Role::Founder(_));
+        Ok(Some(Self {
+            cluster,
+            site,
+            role: role.clone(),
+            work,
+            interim,
+            last,
+            reached: None,
+            running,
+        }))
+    }
+
+    pub fn desired(&self, pass: Pass) -> &Desired {
+        self.interim.as_ref().filter(|_| pass == Pass::First).unwrap_or(&self.last)
+    }
+
+    /// Everything that the member does not notice until it is switched.
+    pub fn prepare(&mut self, builder: &mut Builder, certificates: Option<(Action, String)>) {
+        let id = &self.site.id;
+        for warning in std::mem::take(&mut self.work.warnings) {
+            builder.warn(warning);
+        }
+        if let Some(current) =
+            self.site.host.current.as_ref().filter(|it| it.flags != self.last.flags)
+        {
+            builder.plan.diffs.push(Diff {
+                member: id.clone(),
+                path: layout::current(self.cluster).join("flags").to_string(),
+                before: current.flags.to_string(),
+                after: self.last.flags.to_string(),
+            });
+        }
+        builder.plan.diffs.append(&mut self.work.diffs);
+        emit(builder, self.site, std::mem::take(&mut self.work.before));
+        if let Some((action, reason)) = certificates {
+            builder.on(id, action, reason);
+        }
+        let mut generations =
+            vec![self.desired(Pass::First).generation.clone(), self.last.generation.clone()];
+        generations.dedup();
+        if !generations.iter().all(|generation| self.is_staged(generation)) {
+            let in_place = self
+                .site
+                .host
+                .current
+                .as_ref()
+                .is_some_and(|it| it.generation == self.last.generation.name());
+            let reason = match () {
+                () if in_place => "its configuration was edited by hand",
+                () if self.site.host.current.is_none() => "its configuration",
+                () => "its new configuration, beside the live one",
+            };
+            builder.on(id, Action::Stage(generations), reason);
+        }
+    }
+
+    fn is_staged(&self, generation: &Generation) -> bool {
+        let folder = layout::generation(self.cluster, generation.name());
+        let inside =
+            self.site.host.paths.keys().filter(|path| path.parent().as_ref() == Some(&folder));
+        let intact = |resource| drift(self.cluster, self.site.host, "", resource).is_none();
+        inside.count() == generation.resources.len() && generation.resources.iter().all(intact)
+    }
+
+    pub fn finish(&mut self, builder: &mut Builder) {
+        emit(builder, self.site, std::mem::take(&mut self.work.after));
+    }
+
+    pub fn needs_switch(&self, pass: Pass) -> bool {
+        let generation = &self.desired(pass).generation;
+        if let Some(reached) = &self.reached {
+            return *reached != generation.digest;
+        }
+        let host = self.site.host;
+        let read_something_else = matches!(&host.pulse.process,
+            Process::Running { generation: read, .. } if read.as_ref() != Some(&generation.digest));
+        read_something_else
+            || host.current.as_ref().is_none_or(|it| it.generation != generation.name())
+            || !self.work.switch.is_empty()
+            || self.relocation().is_some()
+    }
+
+    /// Its peers cannot dial it, so it is in touch only with those that it can dial itself.
+    pub fn is_stranded(&self) -> bool {
+        self.role.votes() && self.site.host.has_lost_its_address()
+    }
+
+    /// Nobody can dial it, as when a run was killed between changing its entry and restarting it.
+    pub fn is_unreachable_for_joiners(&self) -> bool {
+        let listens_at = self.site.host.configured_peer_url();
+        let is_listed_elsewhere =
+            matches!(&self.role, Role::Voter { listed_as, .. } if *listed_as != listens_at);
+        self.is_stranded() || is_listed_elsewhere
+    }
+
+    /// It is to listen at another URL, and could go on at the one where its peers look for it.
+    pub fn leaves_its_url(&self) -> bool {
+        !self.is_at_its_url(Pass::First) && !self.site.host.has_lost_its_address()
+    }
+
+    /// Whether the steps so far leave it listening where it does in `pass`.
+    pub fn is_at_its_url(&self, pass: Pass) -> bool {
+        let current = self.site.host.current.as_ref().and_then(|it| it.flags.peer_url());
+        self.reached.is_some() || current == self.desired(pass).flags.peer_url()
+    }
+
+    /// What takes the member to `pass`, and why; from here on it counts as being there.
+    pub fn switch(&mut self, pass: Pass, upgrade: Option<Line>) -> Option<(Switch, String)> {
+        if !self.needs_switch(pass) {
+            return None;
+        }
+        let reason = self.reason(pass);
+        let first = self.reached.is_none();
+        let generation = self.desired(pass).generation.clone();
+        let switch = Switch {
+            generation: generation.name().to_owned(),
+            relocate: self.relocation().filter(|_| first),
+            changes: std::mem::take(&mut self.work.switch),
+            upgrade: upgrade.filter(|_| first),
+        };
+        self.reached = Some(generation.digest);
+        Some((switch, reason))
+    }
+
+    /// The change to etcd's member list that `pass` calls for; from here on it counts as made.
+    pub fn readdress(&mut self, pass: Pass) -> Option<Readdress> {
+        let to: Url = self.desired(pass).flags.peer_url()?;
+        let Role::Voter { id, listed_as } = &mut self.role else { return None };
+        let from = listed_as.replace(to.clone());
+        (from.as_ref() != Some(&to)).then_some(Readdress { id: *id, from, to })
+    }
+
+    fn relocation(&self) -> Option<(Storage, Storage)> {
+        let keeps_data = matches!(self.role, Role::Voter { .. } | Role::Learner);
+        let (from, to) = (&self.site.host.data.present()?.storage, Storage::of(self.site.member));
+        (keeps_data && *from != to).then(|| (from.clone(), to))
+    }
+
+    /// What a move, of this run or of one that was cut short, leaves to do.
+    pub fn finish_move(&self) -> Option<FinishMove> {
+        let storage = Storage::of(self.site.member);
+        let left = self.relocation().into_iter().flat_map(|(from, _)| from.dirs());
+        let volumes = self.site.host.volumes.iter();
+        let littered = volumes
+            .filter(|(_, volume)| volume.entries.iter().any(|name| layout::is_old_copy(name)));
+        let mut old_copies = self.work.vacated.clone();
+        old_copies.extend(left.chain(littered.map(|(dir, _)| dir.clone())));
+        let owned = || self.work.owned_meanwhile.iter().filter_map(|owned| owned.thing.data_dir());
+        old_copies.retain(|dir| owned().any(|ours| ours == dir));
+        let vacated =
+            old_copies.iter().filter(|dir| !storage.dirs().contains(dir)).cloned().collect();
+        (!old_copies.is_empty()).then_some(FinishMove { old_copies, vacated, storage })
+    }
+
+    fn reason(&self, pass: Pass) -> String {
+        let (host, desired) = (self.site.host, self.desired(pass));
+        let earlier = self.reached.as_ref().map(|_| self.desired(Pass::First));
+        let Some(current) = &host.current else { return "it has no configuration".into() };
+        let mut reasons = Vec::new();
+
+        let to = self.cluster.etcd.version;
+        let from = host.version().filter(|from| *from != to && earlier.is_none());
+        reasons.extend(from.map(|from| format!("version {from} to {to}")));
+        let flags = earlier.map_or(&current.flags, |it| &it.flags).changes(&desired.flags);
+        if !flags.is_empty() {
+            reasons.push(format!("changed: {}", abridged(&flags)));
+        }
+        let trusted = desired.generation.resources.iter().find_map(|resource| match resource {
+            Resource::File { path, content, .. } if path.as_str().ends_with("/ca.pem") => {
+                Some(content)
+            }
+            _ => None,
+        });
+        let same_trust = |pem: &String| {
+            earlier.is_none()
+                && *pem == current.trust.iter().map(|ca| ca.pem.as_str()).collect::<String>()
+        };
+        if !current.trust.is_empty() && !trusted.is_some_and(same_trust) {
+            reasons.push("the CAs it trusts change".into());
+        }
+        let tasks = self.work.switch.iter().map(|change| match change {
+            Change::Put { task, .. } => task.as_str(),
+            Change::Undo(_) => "a dropped task",
+        });
+        let tasks: Vec<_> = tasks.collect();
+        if !tasks.is_empty() {
+            reasons.push(format!("playbook: {}", abridged(&tasks)));
+        }
+        if reasons.is_empty() {
+            reasons.push("it was started with another configuration".into());
+        }
+        reasons.join("; ")
+    }
+}
+
+fn emit(builder: &mut Builder, site: &Site, items: Vec<Item>) {
+    for Item { name, action, reason } in items {
+        builder.named(&site.id, &name, action, reason);
+    }
+}

@@ -1,0 +1,63 @@
+//! Puts the steps of `apply` in their order.
+
+use super::Run;
+use super::membership::Turn;
+use super::rollout::{Pass, Rollout};
+use crate::step::action::Action;
+use crate::step::plan::Plan;
+use crate::step::refusal::Refusal;
+
+impl Run<'_> {
+    pub(super) fn sequence(mut self) -> Result<Plan, Refusal> {
+        if let Some(founding) = &self.founding {
+            self.builder.plan.cluster_id = Some(founding.cluster_id());
+        }
+        self.membership.partial |= self.needs_a_quorum_to_plan();
+        let mut votes = self.count_votes();
+        self.require_no_conflict(&votes)?;
+        self.require_open_ports()?;
+
+        self.open_adoption()?;
+        self.prepare_controller();
+        let opening = self.write_opening_records()?;
+        self.prepare_hosts();
+        self.mind_the_clients();
+        self.take_over(&votes, Self::costs_no_vote)?;
+
+        let mut returning = self.revive()?;
+        if self.membership.partial {
+            let reason = "the rest is planned once there is a quorum";
+            self.builder.alone(None, Action::Await(Vec::new()), reason);
+            self.builder.plan.partial = true;
+            return Ok(self.conclude());
+        }
+        self.evict(Turn::Learner, &mut votes)?;
+        // A member that the leader cannot dial may have no vote to give to the next step.
+        self.correct_the_member_list(Some(Turn::Dead));
+        self.evict(Turn::Dead, &mut votes)?;
+        returning.extend(self.cure());
+        self.correct_the_member_list(None);
+        self.await_the_returning(returning);
+        self.take_over(&votes, |_, _| true)?;
+
+        self.open_version_change();
+        self.correct_stored_members(&votes)?;
+        self.roll(Pass::First, &votes, Rollout::is_unreachable_for_joiners)?;
+        self.evict(Turn::Doomed, &mut votes)?;
+        if self.trust_first {
+            self.roll(Pass::First, &votes, |rollout| rollout.role.votes())?;
+            self.issue_certificates();
+        }
+        self.join(&mut votes)?;
+        self.evict(Turn::Last, &mut votes)?;
+        self.roll(Pass::Last, &votes, |_| true)?;
+        self.rollouts.iter_mut().for_each(|rollout| rollout.finish(&mut self.builder));
+        self.close_version_change();
+        self.disarm();
+
+        self.verify();
+        self.tidy();
+        self.write_closing_records(&opening)?;
+        Ok(self.conclude())
+    }
+}

@@ -1,0 +1,229 @@
+//! Whether the cluster may go to the inventory's version, and what that takes.
+
+use std::collections::BTreeMap;
+
+use provision_spec::{Line, Transition, Version, transition};
+
+use super::Run;
+use super::membership::Turn;
+use super::votes::Votes;
+use crate::planners::maintenance::foresee_stop;
+use crate::safety::context::{Site, Survey};
+use crate::state::ids::MemberId;
+use crate::state::layout;
+use crate::state::observed::Data;
+use crate::step::action::Action;
+use crate::step::plan::Consent;
+use crate::step::refusal::Refusal;
+
+#[derive(Debug, Default)]
+pub(super) struct VersionChange {
+    /// The oldest version among the members, if any of them differs from the inventory.
+    pub from: Option<Version>,
+    /// No member has changed yet.
+    pub untouched: bool,
+    pub minor: Option<Minor>,
+    pub warning: Option<String>,
+    /// Some members are ahead of the others by a minor version, and go back.
+    pub returning: bool,
+    /// A downgrade was enabled, and no member is to go down.
+    stale_job: bool,
+    /// The members whose restart corrects what 3.6 would start from, each with the reason.
+    stale_entries: BTreeMap<MemberId, String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Minor {
+    Upgrade,
+    Downgrade,
+    DowngradeByFlag,
+}
+
+impl VersionChange {
+    pub fn new(survey: &Survey) -> Result<Self, Refusal> {
+        let to = survey.cluster.etcd.version;
+        let listed =
+            |id| survey.live().is_none_or(|live| live.members.iter().any(|it| it.id == id));
+        let members = survey.seen.seen().map(|(_, host)| host).filter(|host| {
+            survey.holds_data(host)
+                && host.data.present().is_some_and(|data| listed(data.member_id))
+        });
+        let versions: Vec<Version> = members.filter_map(|host| host.version()).collect();
+        let ahead = versions.iter().max().filter(|it| it.minor_line() > to.minor_line());
+        let mut reports = survey.pulses.values().filter_map(|pulse| pulse.report());
+        let stale_job = ahead.is_none() && reports.any(|report| report.downgrading);
+        let Some(&oldest) = versions.iter().min().filter(|_| versions.iter().any(|it| *it != to))
+        else {
+            return Ok(Self { stale_job, ..Self::default() });
+        };
+        let mixed = ahead.filter(|newest| newest.minor_line() != oldest.minor_line());
+        if let Some(newest) = mixed.filter(|_| to.minor_line() < oldest.minor_line()) {
+            return Err(Refusal::UnsafeVersion {
+                message: format!("etcd cannot go to {to} while members run {oldest} and {newest}"),
+                hint: format!("set `etcd.version` to {oldest} and apply that first"),
+            });
+        }
+        let mut change = Self {
+            from: Some(oldest),
+            untouched: !versions.contains(&to),
+            returning: mixed.is_some(),
+            stale_job,
+            ..Self::default()
+        };
+
+        // The cluster speaks the oldest member's minor version, so any other member may return to it.
+        let transition = transition(oldest, to).map_err(|path| Refusal::UnsafeVersion {
+            message: path.to_string(),
+            hint: path.hint(),
+        })?;
+        change.minor = match transition {
+            Transition::None | Transition::Patch => None,
+            Transition::Upgrade { warning } => {
+                change.warning = warning;
+                Some(Minor::Upgrade)
+            }
+            Transition::Downgrade => Some(Minor::Downgrade),
+            Transition::DowngradeByFlag => Some(Minor::DowngradeByFlag),
+        };
+        change.check_conditions(survey, oldest)?;
+        if change.minor == Some(Minor::Upgrade) && to.minor_line() == Line::V3_6 {
+            change.stale_entries = check_stores(survey)?;
+        }
+        Ok(change)
+    }
+
+    fn check_conditions(&self, survey: &Survey, from: Version) -> Result<(), Refusal> {
+        const COMPATIBLE: &str = "next-cluster-version-compatible";
+        let to = survey.cluster.etcd.version;
+        let compatible = survey
+            .cluster
+            .members
+            .iter()
+            .all(|member| member.settings.get(COMPATIBLE).is_some_and(|value| value == "true"));
+        // Without a quorum the plan only brings one back, and the next plan asks.
+        let crosses = self.minor.is_some()
+            && from.min(to).minor_line() == Line::V3_4
+            && survey.live().is_some();
+        let (message, hint) = match &survey.seen.auth_enabled {
+            Ok(true) if crosses => (
+                format!("etcd cannot roll from {from} to {to} while authentication is on"),
+                format!("turn it off for this change, or `backup` and then `restore` on {to}"),
+            ),
+            Err(cause) if crosses => (
+                format!(
+                    "there is no telling whether authentication is on, which would break the change to {to}: {cause}"
+                ),
+                "run this again; if that does not help, run `doctor`".into(),
+            ),
+            _ if self.minor == Some(Minor::DowngradeByFlag) && !compatible => (
+                format!("etcd {to} does not start on the data of {from} unless told to"),
+                format!("add `{COMPATIBLE}: true` to etcd.settings"),
+            ),
+            _ => return Ok(()),
+        };
+        Err(Refusal::UnsafeVersion { message, hint })
+    }
+}
+
+/// Refuses what 3.6 cannot start on, and returns what a restart cures.
+fn check_stores(survey: &Survey) -> Result<BTreeMap<MemberId, String>, Refusal> {
+    let mut stale = BTreeMap::new();
+    let Some(live) = survey.live() else { return Ok(stale) };
+    for Site { id, host, .. } in &survey.sites {
+        let is_member =
+            |data: &&Data| live.members.iter().any(|member| member.id == data.member_id);
+        let is_old = host.version().is_some_and(|version| version.minor_line() == Line::V3_5);
+        let Some(data) = host.data.present().filter(is_member).filter(|_| is_old) else { continue };
+        let store = survey.seen.stores.get(id).cloned().unwrap_or(Err("it was not asked".into()));
+        let store = store.map_err(|cause| Refusal::UnsafeVersion {
+            message: format!(
+                "there is no telling whether 3.6 can start on the data of {id}: {cause}"
+            ),
+            hint: format!("run this again; if that does not help, check the disk of {id}"),
+        })?;
+        if let Some(file) = store.v2_keys {
+            return Err(Refusal::UnsafeVersion {
+                message: format!("3.6 does not start on keys of the v2 API, and {id} has some in {file}"),
+                hint: "move what still uses them to the v3 API; then `backup`, and `restore` that file, \
+                       which leaves the v2 keys behind".into(),
+            });
+        }
+        for entry in store.members.stale_entries(data.member_id, &live.members) {
+            let reason =
+                format!("the database of {id} {}, and a restart on 3.5 corrects that", entry.fault);
+            stale.entry(entry.cured_by).or_insert(reason);
+        }
+    }
+    Ok(stale)
+}
+
+impl Run<'_> {
+    pub(super) fn open_version_change(&mut self) {
+        if self.versions.stale_job {
+            let reason = "a downgrade job is left, and holds the cluster back";
+            self.builder.alone(None, Action::CancelDowngrade, reason);
+        }
+        let Some(from) = self.versions.from else { return };
+        let to = self.survey.cluster.etcd.version;
+        let mut serving = self
+            .survey
+            .seen
+            .seen()
+            .filter(|(id, it)| self.survey.serves(id) && it.data.is_present());
+        if let Some((id, host)) = serving.next().filter(|_| self.versions.untouched) {
+            let keep =
+                host.data.present().map(|it| it.storage.data_dir.join(layout::UPGRADE_SNAPSHOT));
+            self.builder.alone(
+                Some(id),
+                Action::Snapshot { occasion: "before-upgrade", keep },
+                format!("before leaving {from}"),
+            );
+        }
+        if let Some(warning) = self.versions.warning.clone() {
+            self.builder.warn(warning);
+        }
+        match self.versions.minor {
+            Some(Minor::Upgrade) => {
+                let why = format!(
+                    "the point of no return is when the last member leaves {}; until then, \
+                     setting the version back rolls back",
+                    from.minor_line()
+                );
+                self.builder.consent(Consent::Irreversible, why);
+            }
+            Some(Minor::Downgrade) => {
+                let reason = format!("{to} cannot read the storage of {from}");
+                self.builder.alone(None, Action::BeginDowngrade(to.minor_line()), reason);
+            }
+            Some(Minor::DowngradeByFlag) | None => {}
+        }
+    }
+
+    /// Members that are to leave count too: 3.6 starts on no list that has two learners.
+    pub(super) fn correct_stored_members(&mut self, votes: &Votes) -> Result<(), Refusal> {
+        for (id, host) in self.survey.seen.seen().filter(|(_, host)| !host.held) {
+            let Some(member) = host.data.present().map(|data| data.member_id) else { continue };
+            let is_gone = self
+                .membership
+                .evictions
+                .iter()
+                .any(|eviction| eviction.id == member && eviction.turn <= Turn::Dead);
+            if let Some(reason) = self.versions.stale_entries.get(&member).filter(|_| !is_gone) {
+                foresee_stop(&mut self.builder, "restart", id, votes.voters, &votes.absent)?;
+                let restart = Action::Restart { switch: None, readdress: None };
+                self.builder.named(id, "refresh", restart, reason);
+            }
+        }
+        self.builder.barrier();
+        Ok(())
+    }
+
+    /// Members of 3.5 do not report a downgrade job, so one may show only after the upgrade.
+    pub(super) fn close_version_change(&mut self) {
+        let line = self.survey.cluster.etcd.version.minor_line();
+        if self.versions.minor == Some(Minor::Upgrade) && line == Line::V3_6 {
+            let reason = "a downgrade job, if one is left, would hold the cluster back";
+            self.builder.alone(None, Action::CancelDowngrade, reason);
+        }
+    }
+}

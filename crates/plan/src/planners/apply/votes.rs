@@ -1,0 +1,164 @@
+//! The steps that add a vote or spend one, each checked as the gate will check it.
+
+use provision_spec::{Line, Version};
+
+use super::Run;
+use super::membership::{Role, Turn};
+use super::rollout::{Pass, Rollout};
+use super::versions::Minor;
+use crate::planners::maintenance::foresee_stop;
+use crate::safety::context::Survey;
+use crate::safety::quorum::{Absent, QuorumRisk, majority, spare};
+use crate::state::flags::Storage;
+use crate::state::ids::HostId;
+use crate::state::observed::Api;
+use crate::step::action::{Action, Entry, FirstStart};
+use crate::step::plan::Consent;
+use crate::step::refusal::Refusal;
+
+/// The voters as the steps so far leave them.
+pub(super) struct Votes {
+    pub voters: usize,
+    /// Those that do not serve and that this plan will not bring back.
+    pub absent: Vec<Absent>,
+}
+
+impl Votes {
+    /// etcd adds a member only while it is connected to every voter or, in later releases, to a
+    /// majority of the enlarged cluster.
+    fn bars_an_addition(&self, survey: &Survey) -> Option<&Absent> {
+        let lenient = |version: Version| {
+            version >= Line::V3_6.patch(11)
+                || (version.minor_line() == Line::V3_5 && version >= Line::V3_5.patch(30))
+        };
+        let mut serving = survey.pulses.values().filter_map(|pulse| pulse.serving());
+        let tolerated = serving.all(|report| report.version.is_some_and(lenient))
+            && lenient(survey.cluster.etcd.version)
+            && self.voters.saturating_sub(self.absent.len()) >= majority(self.voters + 1);
+        self.absent.iter().find(|absent| !(absent.excused && tolerated))
+    }
+}
+
+impl<'a> Run<'a> {
+    pub(super) fn count_votes(&self) -> Votes {
+        let survey = self.survey;
+        // New certificates may let us in, and until then nothing is known against a barred member.
+        let sick = self.rollouts.iter().filter(|it| {
+            survey.live().is_some()
+                && it.role.votes()
+                && it.running
+                && !matches!(it.site.host.pulse.api, Api::Barred(_))
+                && !self.restarts_early(it)
+                && !self.heals_by_itself(it)
+        });
+        let ids = sick.map(|it| &it.site.id).chain(&self.membership.away);
+        let absent = ids.filter_map(|id| survey.absence(id)).collect();
+        Votes { voters: self.membership.voters, absent }
+    }
+
+    pub(super) fn evict(&mut self, turn: Turn, votes: &mut Votes) -> Result<(), Refusal> {
+        for eviction in self.membership.evictions.iter().filter(|it| it.turn == turn) {
+            let label = &eviction.label;
+            if turn != Turn::Learner {
+                votes.voters = votes.voters.saturating_sub(1);
+            }
+            if turn == Turn::Dead {
+                // The quorum may rest on a voter that we cannot see, and the gate counts no such vote.
+                let present = |id: &HostId| votes.absent.iter().all(|it| it.member != id.0);
+                let staying =
+                    self.rollouts.iter().filter(|it| it.role.votes() && present(&it.site.id));
+                let leaving = self.membership.evictions.iter().filter(|it| it.turn > Turn::Dead);
+                let up = staying.count() + leaving.count();
+                let others = self
+                    .membership
+                    .evictions
+                    .iter()
+                    .filter(|it| it.turn == turn && it.id != eviction.id);
+                let absent = others.filter_map(|it| self.survey.absence(it.host.as_ref()?));
+                let absent: Vec<_> = absent.chain(votes.absent.iter().cloned()).collect();
+                spare(up, votes.voters, &absent, false)
+                    .map_err(|risk| Refusal::Quorum { what: format!("remove {label}"), risk })?;
+            }
+            if turn >= Turn::Doomed {
+                let up = votes.voters.saturating_sub(votes.absent.len());
+                let verdict = match votes.voters {
+                    0 => Err(QuorumRisk::LastVoter),
+                    voters => spare(up, voters, &votes.absent, true),
+                };
+                verdict
+                    .map_err(|risk| Refusal::Quorum { what: format!("remove {label}"), risk })?;
+                self.builder.passes_through(up, votes.voters);
+            }
+            if eviction.dropped {
+                self.builder.consent(Consent::Delete, format!("{label} leaves the cluster"));
+            }
+            self.builder.alone(
+                eviction.host.as_ref(),
+                Action::Evict { id: eviction.id, dropped: eviction.dropped },
+                eviction.reason.clone(),
+            );
+        }
+        Ok(())
+    }
+
+    /// A voter counts toward the quorum once added, even if it never starts. A learner does not,
+    /// so a join that fails is harmless.
+    pub(super) fn join(&mut self, votes: &mut Votes) -> Result<(), Refusal> {
+        let mut joiners: Vec<_> = self.rollouts.iter_mut().filter(|it| !it.role.votes()).collect();
+        joiners.sort_by_key(|it| matches!(it.role, Role::Outsider { .. }));
+        for rollout in joiners {
+            let (site, builder) = (rollout.site, &mut self.builder);
+            let (id, peer_url) = (Some(&site.id), self.survey.cluster.peer_url(site.member));
+            if let Role::Outsider { spoiled } = rollout.role {
+                if let Some(absent) = votes.bars_an_addition(self.survey) {
+                    return Err(Refusal::NotNow {
+                        what: format!("adding {}", site.id),
+                        obstacle: format!("{} {}", absent.member, absent.condition),
+                        hint: "bring that member back, or drop it from the inventory too",
+                    });
+                }
+                if let Some(reason) = spoiled {
+                    let mut places = vec![Storage::of(site.member)];
+                    places.extend(site.host.current.iter().filter_map(|it| it.flags.storage()));
+                    places.dedup();
+                    builder.alone(id, Action::SetAside(places), reason);
+                }
+                builder.alone(
+                    id,
+                    Action::AddLearner { peer_url: peer_url.clone() },
+                    "it is not a member",
+                );
+            }
+            if !rollout.running {
+                let entry =
+                    Entry::Join { name: site.member.name.clone(), peer_url: peer_url.clone() };
+                let first = Some(FirstStart { storage: Storage::of(site.member), entry });
+                let first = first.filter(|_| rollout.role != Role::Learner);
+                let switch = rollout.switch(Pass::Last, None).map(|it| it.0);
+                builder.alone(id, Action::Start { switch, first }, "it joins as a learner");
+            }
+            builder.alone(id, Action::Promote { peer_url }, "once it has caught up");
+            votes.voters += 1;
+        }
+        Ok(())
+    }
+
+    pub(super) fn roll(
+        &mut self,
+        pass: Pass,
+        votes: &Votes,
+        among: fn(&Rollout<'a>) -> bool,
+    ) -> Result<(), Refusal> {
+        let line = self.survey.cluster.etcd.version.minor_line();
+        let upgrade = (self.versions.minor == Some(Minor::Upgrade)).then_some(line);
+        for rollout in self.rollouts.iter_mut().filter(|it| among(it)) {
+            let id = &rollout.site.id;
+            let Some((switch, reason)) = rollout.switch(pass, upgrade) else { continue };
+            foresee_stop(&mut self.builder, "restart", id, votes.voters, &votes.absent)?;
+            let readdress = rollout.readdress(pass);
+            self.builder.on(id, Action::Restart { switch: Some(switch), readdress }, reason);
+        }
+        self.builder.barrier();
+        Ok(())
+    }
+}

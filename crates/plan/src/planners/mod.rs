@@ -1,0 +1,10 @@
+//! One planner for each operation.
+
+pub mod access;
+pub mod adopt;
+pub mod apply;
+pub mod issue;
+pub mod maintenance;
+pub mod rebuild;
+pub mod reset;
+pub mod upkeep;

@@ -1,0 +1,196 @@
+//! A rebuild from the survivor with the newest log.
+
+use std::collections::BTreeMap;
+
+use super::sequence::{Sequence, can_be_set_up};
+use super::{
+    LOG_BYTES, another_serves, begin, gives_way, has_swapped_any, inventory_is_unchanged,
+    is_supplied, require_room, roster, survey, under_way,
+};
+use crate::safety::context::{Inputs, Site, Survey};
+use crate::safety::quorum::{majority, nothing_to_lose};
+use crate::state::fact::Fact;
+use crate::state::ids::HostId;
+use crate::state::observed::Data;
+use crate::state::record::{Intent, Origin, Rebuild};
+use crate::step::action::Action;
+use crate::step::plan::{Consent, Plan};
+use crate::step::refusal::Refusal;
+
+/// How far a member's log has come, read from its files.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct LogPosition {
+    pub committed: u64,
+    pub last: u64,
+    pub database_bytes: u64,
+}
+
+/// `logs` has an entry for each host that has a log: how far it goes, or why there is no telling.
+pub fn recover(
+    inputs: Inputs,
+    logs: &BTreeMap<HostId, Result<LogPosition, String>>,
+    from: Option<&str>,
+) -> Result<Plan, Refusal> {
+    let survey = survey(inputs)?;
+    survey.require_settled(|intent| {
+        gives_way(intent)
+            || matches!(intent, Intent::Rebuild(Rebuild { origin: Origin::Survivor { .. }, .. }))
+    })?;
+    survey.record.ok_or(Refusal::NoCluster)?;
+    let (founders, left_out): (Vec<&Site>, Vec<_>) =
+        survey.sites.iter().partition(|it| can_be_set_up(&survey, it));
+
+    let resumed = under_way(&survey).filter(|it| {
+        let overruled =
+            from.is_some_and(|from| it.origin != Origin::Survivor { member: from.into() });
+        (has_swapped_any(&survey) || !overruled)
+            && it.founding.founders == roster(&survey, &founders)
+            && founders.iter().all(|site| is_supplied(site, it))
+    });
+    if under_way(&survey).is_some() && !inventory_is_unchanged(&survey)? {
+        return Err(Refusal::NotNow {
+            what: "the rest of the recovery".into(),
+            obstacle: "the inventory differs from the one that it began with".into(),
+            hint: "take the edit back, run `recover`, and apply the edit after that",
+        });
+    }
+    if let Some(rebuild) = resumed {
+        let mut sequence = Sequence::new(&survey, &founders, rebuild.clone())?;
+        sequence.prepare()?;
+        sequence.commit_and_halt()?;
+        return sequence.bring_up();
+    }
+    require_no_quorum(&survey)?;
+
+    let mut rebuild = begin(&survey, &founders, Origin::Survivor { member: String::new() }, 0);
+    let mut survivors: BTreeMap<&HostId, (&Data, LogPosition)> = BTreeMap::new();
+    let mut passed_over = Vec::new();
+    for (id, host) in survey.seen.seen() {
+        let cause = match (&host.data, logs.get(id)) {
+            (Fact::Present(data), _) if Some(data.cluster_id) != rebuild.previous => continue,
+            (Fact::Present(data), Some(Ok(log))) => {
+                survivors.insert(id, (data, *log));
+                continue;
+            }
+            (Fact::Unread(cause), _) | (Fact::Present(_), Some(Err(cause))) => cause.as_str(),
+            (Fact::Present(_), None) => "it was not read",
+            (Fact::Absent, _) if host.volumes.values().any(|volume| volume.has_log) => {
+                "its database is gone"
+            }
+            (Fact::Absent, _) if host.has_database_without_log() => "its log is gone",
+            (Fact::Absent, _) => continue,
+        };
+        if from.is_none() && !survey.terms.gives_up(id) {
+            return Err(Refusal::SurvivorUnread { host: id.clone(), cause: cause.into() });
+        }
+        passed_over
+            .push(format!("the log of {id} is passed over, and may have newer writes: {cause}"));
+    }
+    let (id, (data, log)) = choose(&survey, &survivors, from)?;
+    rebuild.origin = Origin::Survivor { member: id.to_string() };
+    require_same_line(&survey, id)?;
+    if founders.is_empty() {
+        let (cause, dir) =
+            ("the CA's key is not here".into(), survey.cluster.tls.dir.display().to_string());
+        return Err(Refusal::CaKeyMissing { cause, dir });
+    }
+    for site in &founders {
+        require_room(site, log.database_bytes.saturating_mul(2).saturating_add(LOG_BYTES * 2))?;
+    }
+
+    let mut sequence = Sequence::new(&survey, &founders, rebuild)?;
+    if sequence.quota_below(log.database_bytes).is_some() {
+        sequence.builder.warn("the database exceeds its quota; run `defrag --compact` afterwards");
+    }
+    let builder = &mut sequence.builder;
+    builder.consent(
+        Consent::Delete,
+        format!("writes that {id} never saw committed are lost; every member's data is set aside"),
+    );
+    passed_over.into_iter().for_each(|warning| builder.warn(warning));
+    if log.last > log.committed {
+        let entries = log.last - log.committed;
+        builder.warn(format!("the last {entries} entries in the log of {id} are not known to be committed, and are dropped"));
+    }
+    if survivors.values().any(|(_, other)| other.committed > log.committed) {
+        builder.warn(format!("{id} does not have the newest log"));
+    }
+    if survivors.len() >= majority(survey.cluster.members.len()) && survey.given_up.is_empty() {
+        builder.warn("most members still have their data, so `apply` or `doctor` may bring the quorum back with no loss");
+    }
+    if founders.len() < survey.cluster.members.len() {
+        builder.warn(format!(
+            "the new cluster has only {} of its {} members until `apply` joins the rest",
+            founders.len(),
+            survey.cluster.members.len()
+        ));
+    }
+    for site in left_out {
+        builder.warn(format!(
+            "{} needs a certificate and the CA's key is not here; a later `apply` joins it",
+            site.id
+        ));
+    }
+    sequence.prepare()?;
+    sequence.commit_and_halt()?;
+    let comparison = survivors.iter().map(|(id, (_, log))| format!("{id} at {}", log.committed));
+    let reason = format!("committed log entries: {}", comparison.collect::<Vec<_>>().join(", "));
+    sequence.builder.alone(Some(id), Action::Salvage(data.storage.clone()), reason);
+    sequence.unpack();
+    sequence.bring_up()
+}
+
+fn require_no_quorum(survey: &Survey) -> Result<(), Refusal> {
+    let refuse =
+        |obstacle, hint| Err(Refusal::NotNow { what: "a recovery".into(), obstacle, hint });
+    if survey.live().is_some() {
+        return refuse(
+            "the cluster has a quorum".into(),
+            "run `apply`, which repairs members with no loss",
+        );
+    }
+    if another_serves(survey, survey.cluster_id())
+        && !has_swapped_any(survey)
+        && survey.intent().is_some()
+    {
+        let hint = "save what it has with `backup --from MEMBER`, and `restore` that file";
+        return refuse("the old cluster has a quorum again".into(), hint);
+    }
+    nothing_to_lose(&survey.pulses)
+        .map_err(|risk| Refusal::Quorum { what: "recover the cluster".into(), risk })
+}
+
+/// A recovery is no way around the rules for changing the version.
+fn require_same_line(survey: &Survey, survivor: &HostId) -> Result<(), Refusal> {
+    let ran =
+        survey.seen.seen().find(|(id, _)| *id == survivor).and_then(|(_, host)| host.version());
+    let wanted = survey.cluster.etcd.version;
+    match ran.filter(|ran| ran.minor_line() != wanted.minor_line()) {
+        None => Ok(()),
+        Some(ran) => Err(Refusal::UnsafeVersion {
+            message: format!("{survivor} has run etcd {ran}, and the inventory says {wanted}"),
+            hint: format!("set etcd.version to {ran}, recover, and change the version afterwards"),
+        }),
+    }
+}
+
+/// Committed entries are the same in every log that has them, so more of them is simply better.
+fn choose<'a>(
+    survey: &Survey,
+    survivors: &BTreeMap<&'a HostId, (&'a Data, LogPosition)>,
+    from: Option<&str>,
+) -> Result<(&'a HostId, (&'a Data, LogPosition)), Refusal> {
+    let mut all = survivors.iter().map(|(id, found)| (*id, *found));
+    let Some(name) = from else {
+        return all
+            .rev()
+            .max_by_key(|(_, (_, log))| (log.committed, log.last))
+            .ok_or(Refusal::AllDataLost);
+    };
+    all.find(|(id, _)| id.0 == name).ok_or_else(|| {
+        survey.site(name).err().unwrap_or(Refusal::Unsupported {
+            message: format!("{name} has no log of this cluster that can be read"),
+            hint: "leave out --from, and the newest log is chosen",
+        })
+    })
+}

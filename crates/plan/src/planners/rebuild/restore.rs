@@ -1,0 +1,141 @@
+//! A rebuild from a snapshot.
+
+use provision_spec::{Line, Version};
+
+use super::sequence::Sequence;
+use super::{
+    LOG_BYTES, begin, gives_way, has_old_data, inventory_is_unchanged, is_supplied, require_room,
+    roster, survey, under_way,
+};
+use crate::safety::context::{Inputs, Survey};
+use crate::state::observed::Pulse;
+use crate::state::record::{Intent, Origin, Restored};
+use crate::step::plan::{Consent, Plan};
+use crate::step::refusal::Refusal;
+
+/// A snapshot that has been verified.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SnapshotFacts {
+    pub sha256: String,
+    pub size: u64,
+    pub revision: i64,
+    pub line: Option<Line>,
+    pub auth_enabled: bool,
+    /// The cluster that its manifest names.
+    pub cluster: Option<String>,
+}
+
+impl SnapshotFacts {
+    /// For the file as it is sent, what is unpacked from it, and the log.
+    pub(crate) fn room(&self) -> u64 {
+        self.size.saturating_mul(2).saturating_add(LOG_BYTES)
+    }
+
+    /// etcd's own tools accept a newer snapshot without a word.
+    pub(crate) fn require_readable_by(&self, version: Version) -> Result<(), Refusal> {
+        let own = version.minor_line();
+        match self.line.filter(|line| *line > own || line.minor + 1 < own.minor) {
+            None => Ok(()),
+            Some(line) => Err(Refusal::UnsafeVersion {
+                message: format!(
+                    "the snapshot is from etcd {line}, which {version} cannot be trusted to read"
+                ),
+                hint: format!(
+                    "set etcd.version to a {line} release, restore, and change the version afterwards"
+                ),
+            }),
+        }
+    }
+}
+
+pub fn restore(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusal> {
+    let survey = survey(inputs)?;
+    survey.require_settled(|intent| gives_way(intent) || matches!(intent, Intent::Rebuild(_)))?;
+    let cluster = survey.cluster;
+    snapshot.require_readable_by(cluster.etcd.version)?;
+    if snapshot.auth_enabled && !cluster.tls.enabled {
+        return Err(Refusal::Unsupported {
+            message: "the snapshot has authentication on, and without TLS nothing would let us in"
+                .into(),
+            hint: "set `tls.enabled: true`",
+        });
+    }
+
+    if let Some(plan) = done_already(&survey, snapshot)? {
+        return Ok(plan);
+    }
+    let founders: Vec<_> = survey.sites.iter().collect();
+    let origin = Origin::Snapshot { sha256: snapshot.sha256.clone() };
+    let unchanged = inventory_is_unchanged(&survey)?;
+    let rebuild = match under_way(&survey).filter(|_| unchanged) {
+        Some(it) if it.origin == origin && it.founding.founders == roster(&survey, &founders) => {
+            it.clone()
+        }
+        _ => begin(&survey, &founders, origin, snapshot.revision),
+    };
+    for site in founders.iter().filter(|site| !is_supplied(site, &rebuild)) {
+        require_room(site, snapshot.room())?;
+    }
+
+    let replaces_data = survey.seen.seen().any(|(_, host)| has_old_data(host, &rebuild));
+    let restored = Restored {
+        sha256: snapshot.sha256.clone(),
+        cluster_id: rebuild.founding.cluster_id(),
+        revision: rebuild.revision.unwrap_or(snapshot.revision),
+    };
+    let mut sequence = Sequence::new(&survey, &founders, rebuild)?;
+    sequence.restored = Some(restored);
+    if let Some(quota) =
+        sequence.quota_below(snapshot.size).filter(|_| !survey.terms.waive.contains("nospace"))
+    {
+        return Err(Refusal::NotNow {
+            what: "a restore".into(),
+            obstacle: format!("the snapshot's {} bytes exceed the quota of {quota}", snapshot.size),
+            hint: "raise quota-backend-bytes; or pass --waive nospace, and run `defrag --compact` afterwards",
+        });
+    }
+    let builder = &mut sequence.builder;
+    if let Some(other) = snapshot.cluster.as_ref().filter(|other| *other != cluster.name.as_str()) {
+        builder.warn(format!("the snapshot is of the cluster {other}, not of {}", cluster.name));
+    }
+    if replaces_data {
+        let why = format!(
+            "the cluster goes back to revision {}; its present data is set aside",
+            snapshot.revision
+        );
+        builder.consent(Consent::Delete, why);
+    }
+    if snapshot.auth_enabled || cluster.auth.is_some() {
+        builder.warn(
+            "users and passwords come back as the snapshot has them; `apply` then converges them",
+        );
+    }
+    sequence.prepare()?;
+    sequence.unpack();
+    sequence.commit_and_halt()?;
+    sequence.bring_up()
+}
+
+/// A run that is killed at its very end leaves nothing to finish, and its rerun must not take the
+/// cluster back a second time. Returns the empty plan if nothing has been written since.
+fn done_already(survey: &Survey, snapshot: &SnapshotFacts) -> Result<Option<Plan>, Refusal> {
+    let restored = survey.record.and_then(|record| record.restored.as_ref());
+    let is_this = |restored: &&Restored| {
+        restored.sha256 == snapshot.sha256 && Some(restored.cluster_id) == survey.cluster_id()
+    };
+    let Some(restored) = restored.filter(is_this) else { return Ok(None) };
+    let may_serve = survey.pulses.values().any(Pulse::may_be_in_a_quorum);
+    if !may_serve || under_way(survey).is_some() || survey.terms.waive.contains("already-restored")
+    {
+        return Ok(None);
+    }
+    if survey.live().is_none_or(|live| live.revision > restored.revision) {
+        return Err(Refusal::AlreadyRestored);
+    }
+    let mut builder = survey.builder();
+    builder.warn(
+        "this snapshot has been restored already, and no key has changed since; to restore it \
+         again, pass --waive already-restored",
+    );
+    Ok(Some(builder.plan))
+}

@@ -1,0 +1,160 @@
+//! Plans `reset`: undoes what the hosts' records list, and nothing else.
+
+use super::adopt;
+use crate::safety::context::{Inputs, Survey};
+use crate::state::layout;
+use crate::state::observed::Host;
+use crate::state::record::{Intent, Listed, Record, undo_order};
+use crate::step::action::Action;
+use crate::step::effects::Exemption;
+use crate::step::plan::{Builder, Consent, Plan};
+use crate::step::refusal::Refusal;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Reset {
+    /// Keep the installation, so that the next apply founds an empty cluster on it.
+    pub data_only: bool,
+    pub no_backup: bool,
+    /// The audit's steps are to follow this plan.
+    pub purge: bool,
+}
+
+pub fn plan(inputs: Inputs, reset: Reset) -> Result<Plan, Refusal> {
+    if let Some(plan) = adopt::undo::plan(inputs).filter(|_| !reset.data_only) {
+        return match reset.purge {
+            false => plan,
+            true => Err(Refusal::NotNow {
+                what: "a purge".into(),
+                obstacle: "the old cluster of an unfinished adoption still needs its files".into(),
+                hint: "run `reset` without --purge first, which takes the adoption back",
+            }),
+        };
+    }
+    if inputs.cluster.protect {
+        return Err(Refusal::Protected);
+    }
+    let survey = Survey::for_removal(inputs)?;
+    for site in &survey.sites {
+        survey.require_own_directories(site)?;
+    }
+    let ours = survey.seen.seen().filter_map(|(id, host)| Some((id, host, host.record.as_ref()?)));
+    let ours: Vec<_> = ours.collect();
+    let mut builder = survey.builder();
+    let resumed = matches!(survey.intent(), Some(Intent::Reset { .. }));
+    let emptied =
+        |(_, host, record): &(_, &Host, &Record)| record.cluster_id.is_none() && !host.has_run();
+    if ours.is_empty() || (reset.data_only && !resumed && ours.iter().all(emptied)) {
+        return Ok(builder.plan);
+    }
+    if reset.data_only {
+        survey.require_settled(|intent| {
+            !matches!(intent, Intent::Reset { data_only: false } | Intent::Adopt { .. })
+        })?;
+    }
+    for (id, host, _) in &ours {
+        survey.require_mounted(id, host)?;
+    }
+
+    if let Some(backup) = inputs.cluster.backup.as_ref().filter(|_| !reset.data_only) {
+        builder.warn(format!("the scheduled snapshots in {} stay on the hosts", backup.dir));
+    }
+
+    if !reset.data_only && ours.iter().any(|(.., record)| record.adopted.is_some()) {
+        let folder = layout::predecessor(inputs.cluster);
+        builder.warn(format!("what the adoption set aside in {folder} is deleted too"));
+    }
+
+    // The intent is written only after the snapshot, so a resumed run has one already, unless the
+    // cluster has gone on taking writes.
+    if !reset.no_backup && (!resumed || survey.live().is_some()) {
+        last_snapshot(&survey, &mut builder);
+    }
+    let (serial, intent) =
+        (survey.next_serial(), Some(Intent::Reset { data_only: reset.data_only }));
+    // A host that has been cleaned is known by its address alone, so that has to be today's.
+    let today = |listed: &Listed| match survey.sites.iter().find(|it| it.listed == Some(listed)) {
+        Some(site) => survey.entry(site, listed.standing),
+        None => listed.clone(),
+    };
+    let members: Vec<_> = survey.record.iter().flat_map(|it| &it.members).map(today).collect();
+    let marked = |own: &Record| Record {
+        serial,
+        intent: intent.clone(),
+        members: members.clone(),
+        ..own.clone()
+    };
+    for (id, _, record) in ours.iter().filter(|(_, _, record)| record.intent != intent) {
+        builder.on(id, Action::Record(Box::new(marked(record))), "a reset has begun");
+    }
+    builder.barrier();
+    for (id, ..) in &ours {
+        builder.on(
+            id,
+            Action::Halt(Some(Exemption::Reset)),
+            "before any data goes, or survivors would hand it back",
+        );
+    }
+    builder.barrier();
+
+    // Former hosts go first, while the inventory's hosts still say where they are.
+    let (current, former): (Vec<_>, Vec<_>) =
+        ours.iter().partition(|(id, ..)| survey.seen.hosts.contains_key(id));
+    for (id, _, record) in former {
+        builder.on(id, Action::Uninstall(undo_order(record.owned.iter())), "a former member");
+    }
+    builder.barrier();
+    for (id, _, record) in &current {
+        match reset.data_only {
+            true => builder.on(id, wipe(record), "the cluster is emptied"),
+            false => builder.on(
+                id,
+                Action::Uninstall(undo_order(record.owned.iter())),
+                "all that its record lists",
+            ),
+        }
+    }
+    builder.barrier();
+    for (id, _, record) in current.iter().filter(|_| reset.data_only) {
+        let mut empty =
+            Record { serial: serial + 1, intent: None, cluster_id: None, ..marked(record) };
+        empty
+            .members
+            .retain(|listed| survey.seen.former.values().all(|it| it.listed.slot != listed.slot));
+        builder.on(id, Action::Record(Box::new(empty)), "the next apply founds a new cluster");
+    }
+    builder.consent(
+        Consent::Delete,
+        format!("all data of the cluster {} is deleted", inputs.cluster.name),
+    );
+    Ok(builder.plan)
+}
+
+fn wipe(record: &Record) -> Action {
+    Action::Wipe(record.owned.iter().filter_map(|owned| owned.thing.data_dir()).cloned().collect())
+}
+
+/// From one member that has a quorum behind it. Without one there is no telling whose data is the
+/// newest, so everyone's is saved.
+fn last_snapshot(survey: &Survey, builder: &mut Builder) {
+    let ours = || survey.seen.seen().filter(|(_, host)| host.record.is_some());
+    let holders = || ours().filter_map(|(id, host)| Some((id, host, host.data.present()?)));
+    let is_unplaced = |host: &Host| {
+        host.data.unread().is_some() || (survey.live().is_none() && host.has_database_without_log())
+    };
+    for (id, host) in ours().filter(|(_, host)| is_unplaced(host)) {
+        if let Some(storage) = host.storage() {
+            let action = Action::LastSnapshot { database: storage.snap().join("db") };
+            builder.alone(Some(id), action, "a last copy, on this machine");
+        }
+    }
+    for (id, _, data) in holders() {
+        let mut peers = holders().filter(|(.., other)| other.cluster_id == data.cluster_id);
+        if peers
+            .find(|(_, host, _)| host.pulse.serving().is_some())
+            .is_none_or(|(first, ..)| first == id)
+        {
+            let action = Action::LastSnapshot { database: data.storage.snap().join("db") };
+            builder.alone(Some(id), action, "a last copy, on this machine");
+        }
+    }
+}

@@ -1,0 +1,313 @@
+//! Sorts what differs on one host by when it may be done: while the member runs, while it is
+//! stopped, after it is back, or once the whole cluster has proved healthy.
+
+use std::collections::BTreeSet;
+
+use provision_inventory::{BinarySource, Cluster, HostPath, Resource, Task};
+use provision_spec::Tool;
+
+use super::drift::{Drift, drift};
+use super::ownership::{claims, recorded};
+use crate::safety::context::Site;
+use crate::state::desired::{Desired, in_generation};
+use crate::state::ids::sha256;
+use crate::state::layout;
+use crate::state::observed::{PathKind, Process};
+use crate::state::record::{Key, Owned, Thing, undo_order};
+use crate::step::action::{Action, Change, Install};
+use crate::step::plan::Diff;
+use crate::step::refusal::Refusal;
+
+/// A step that has yet to be given its place.
+#[derive(Debug, Clone)]
+pub(crate) struct Item {
+    pub name: String,
+    pub action: Action,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Work {
+    pub before: Vec<Item>,
+    pub switch: Vec<Change>,
+    pub after: Vec<Item>,
+    pub tidy: Vec<Change>,
+    /// Data directories that the inventory no longer names.
+    pub vacated: BTreeSet<HostPath>,
+    /// What the record lists when all is done.
+    pub owned: Vec<Owned>,
+    /// What it lists meanwhile: that, and what is yet to be undone.
+    pub owned_meanwhile: Vec<Owned>,
+    pub diffs: Vec<Diff>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Before,
+    Switch,
+    After,
+}
+
+impl Work {
+    pub fn new(cluster: &Cluster, site: &Site, desired: &Desired) -> Result<Self, Refusal> {
+        let mut work = Self::default();
+        let mut tasks: Vec<&Task> = Vec::new();
+        for task in &desired.tasks {
+            match occupied_link(site, task) {
+                Some(path) => work.warnings.push(format!(
+                    "{path} on {} is not ours and stays; ours is in {}/bin",
+                    site.id,
+                    layout::current(cluster)
+                )),
+                None => tasks.push(task),
+            }
+        }
+        work.owned = claims(cluster, site, &tasks);
+        require_same_kinds(cluster, site, &tasks, &work.owned)?;
+        work.undo_dropped(cluster, site, desired);
+
+        let needed = needed_by(&tasks, |task| !task.builtin);
+        for (task, phase) in phases(&tasks) {
+            if in_generation(cluster, &task.resource) {
+                continue;
+            }
+            let Some(drift) = drift(cluster, site.host, &task.id, &task.resource) else { continue };
+            let place = layout::place(cluster, &task.resource);
+            if let (Drift::Blocked, Some((path, _))) = (drift, &place) {
+                let (host, path, task) = (site.id.clone(), path.clone(), task.id.clone());
+                return Err(Refusal::InTheWay { host, path, task });
+            }
+            work.diffs.extend(place.and_then(|place| diff(site, task, drift, place)));
+            // A new member holds its election while the tools that no task needs are on their way.
+            let is_new = site.host.current.is_none() && site.host.data.is_absent();
+            let is_tool = matches!(&task.resource,
+                Resource::Binary { source: BinarySource::Release(tool), .. } if *tool != Tool::Etcd);
+            let can_wait = is_tool && drift == Drift::Missing && !needed.contains(task.id.as_str());
+            work.put(
+                cluster,
+                site,
+                task,
+                if is_new && can_wait { Phase::After } else { phase },
+                drift,
+            );
+        }
+        Ok(work)
+    }
+
+    fn put(&mut self, cluster: &Cluster, site: &Site, task: &Task, phase: Phase, drift: Drift) {
+        let original = self.owned.iter().any(|owned| match (&owned.thing, &task.resource) {
+            (Thing::Unit { name, replaced, .. }, Resource::Unit { name: ours, .. }) => {
+                *replaced && name == ours
+            }
+            (Thing::File { path, replaced }, resource) => {
+                *replaced && layout::place(cluster, resource).is_some_and(|(ours, _)| ours == *path)
+            }
+            _ => false,
+        });
+
+        if let Resource::Binary { path, attrs, source } = &task.resource {
+            let version = cluster.etcd.version;
+            let reason = match source {
+                BinarySource::Release(tool) if drift == Drift::Missing => {
+                    format!("{} {version}", tool.name())
+                }
+                _ => format!("{path}: {}", drift.reason()),
+            };
+            let (path, attrs, source, arch) =
+                (path.clone(), attrs.clone(), source.clone(), site.host.arch);
+            let action = Action::Install(Install { path, attrs, source, version, arch, original });
+            let items = if phase == Phase::After { &mut self.after } else { &mut self.before };
+            items.push(Item { name: format!("install-{}", task.id), action, reason });
+            return;
+        }
+
+        let change =
+            Change::Put { task: task.id.clone(), resource: task.resource.clone(), original };
+        let items = match phase {
+            Phase::Switch if drift.is_substantial() => return self.switch.push(change),
+            Phase::Before | Phase::Switch => &mut self.before,
+            Phase::After => &mut self.after,
+        };
+        // The built-in tasks share one step, which saves round trips and lines.
+        let name = if task.builtin { "configure".to_owned() } else { format!("task-{}", task.id) };
+        match items.iter_mut().find(|item| item.name == name) {
+            Some(Item { action: Action::Configure(changes), .. }) => changes.push(change),
+            _ => {
+                let reason = match task.builtin {
+                    true => drift.reason().to_owned(),
+                    false => format!("{} in {}: {}", task.id, task.playbook, drift.reason()),
+                };
+                let reason = match is_private(&task.resource) && drift.is_substantial() {
+                    true if !task.builtin => reason + "; private, so its text is not shown",
+                    _ => reason,
+                };
+                items.push(Item { name, action: Action::Configure(vec![change]), reason });
+            }
+        }
+    }
+
+    fn undo_dropped(&mut self, cluster: &Cluster, site: &Site, desired: &Desired) {
+        let kept: BTreeSet<Key> = self.owned.iter().map(|owned| owned.thing.key()).collect();
+        let dropped: Vec<&Owned> =
+            recorded(site.host).iter().filter(|owned| !kept.contains(&owned.thing.key())).collect();
+        // A process with the desired digest was started after the undoing, whatever the record says.
+        let restarted = matches!(&site.host.pulse.process,
+            Process::Running { generation: Some(digest), .. } if *digest == desired.generation.digest);
+
+        let mut early = Vec::new();
+        for thing in undo_order(dropped.iter().copied()) {
+            let restarts = dropped.iter().any(|owned| owned.restarts && owned.thing == thing);
+            // What is in such a directory is never deleted with it.
+            let thing = match thing {
+                Thing::Data { path, before, .. } => {
+                    self.vacated.insert(path.clone());
+                    Thing::Directory { path, before }
+                }
+                thing => thing,
+            };
+            let changes = match thing.key() {
+                Key::Folder(_) | Key::User(_) => &mut self.tidy,
+                _ if restarts && !restarted => &mut self.switch,
+                _ => &mut early,
+            };
+            changes.push(Change::Undo(thing));
+        }
+        if !early.is_empty() {
+            let (name, reason) = ("undo".to_owned(), "no longer in the playbooks".to_owned());
+            self.before.push(Item { name, action: Action::Configure(early), reason });
+        }
+
+        let version = cluster.etcd.version.to_string();
+        let superseded = site.host.installed.iter().filter(|folder| **folder != version);
+        let trees =
+            superseded.map(|folder| Thing::Tree { path: cluster.install_dir().join(folder) });
+        self.tidy.extend(trees.map(Change::Undo));
+
+        // Kept in their old order, so that an unfinished run's record is not written again.
+        let current =
+            |old: &Owned| self.owned.iter().find(|new| new.thing.key() == old.thing.key());
+        self.owned_meanwhile =
+            recorded(site.host).iter().map(|old| current(old).unwrap_or(old).clone()).collect();
+        for new in &self.owned {
+            if self.owned_meanwhile.iter().all(|old| old.thing.key() != new.thing.key()) {
+                self.owned_meanwhile.push(new.clone());
+            }
+        }
+        self.owned = self.owned_meanwhile.clone();
+        self.owned.retain(|owned| dropped.iter().all(|gone| gone.thing.key() != owned.thing.key()));
+    }
+}
+
+/// Undoing a dropped task would remove the file that another was just found to have in order.
+fn require_same_kinds(
+    cluster: &Cluster,
+    site: &Site,
+    tasks: &[&Task],
+    kept: &[Owned],
+) -> Result<(), Refusal> {
+    let keys = recorded(site.host).iter().map(|owned| owned.thing.key());
+    for key in keys.filter(|key| kept.iter().all(|owned| owned.thing.key() != *key)) {
+        let path = match key {
+            Key::File(path) => path.clone(),
+            Key::Unit(name) => layout::unit_file(cluster, name),
+            Key::Sysctl(key) => layout::sysctl_file(cluster, key),
+            Key::User(_) | Key::Folder(_) | Key::Command(_) => continue,
+        };
+        let is_there =
+            |task: &&&Task| layout::place(cluster, &task.resource).is_some_and(|it| it.0 == path);
+        if let Some(Task { id, .. }) = tasks.iter().find(is_there) {
+            return Err(Refusal::Unsupported {
+                message: format!(
+                    "{id} wants {path} on {}, which another kind of task made",
+                    site.id
+                ),
+                hint: "apply without the new task first, which undoes the old one",
+            });
+        }
+    }
+    Ok(())
+}
+
+/// The links in `/usr/local/bin` are a convenience, and never replace somebody's program.
+fn occupied_link<'a>(site: &Site, task: &'a Task) -> Option<&'a HostPath> {
+    let Resource::Link { path, target } = &task.resource else { return None };
+    let foreign = site.host.paths.get(path)?.kind != PathKind::Link(target.clone());
+    let ours = recorded(site.host).iter().any(|owned| owned.thing.key() == Key::File(path));
+    (task.builtin && !task.restarts && foreign && !ours).then_some(path)
+}
+
+/// The ids of the tasks that the chosen ones need, directly or through others.
+fn needed_by<'a>(tasks: &[&'a Task], chosen: impl Fn(&Task) -> bool) -> BTreeSet<&'a str> {
+    let mut needed = BTreeSet::new();
+    for task in tasks.iter().rev() {
+        if chosen(task) || needed.contains(task.id.as_str()) {
+            needed.extend(task.needs.iter().map(String::as_str));
+        }
+    }
+    needed
+}
+
+/// A task that restarts is done while the member is stopped, and what needs it follows the
+/// restart, unless another task that restarts needs that in turn. Certificates are issued after
+/// all that comes before the restart, so what needs them follows it too.
+fn phases<'a>(tasks: &[&'a Task]) -> Vec<(&'a Task, Phase)> {
+    let awaited = needed_by(tasks, |task| task.restarts);
+    let mut late: BTreeSet<&str> = BTreeSet::new();
+    let mut phased = Vec::new();
+    for &task in tasks {
+        let follows = task.needs.iter().any(|need| late.contains(need.as_str()));
+        let phase = match (task.restarts, follows) {
+            (false, false) => Phase::Before,
+            (false, true) if !awaited.contains(task.id.as_str()) => Phase::After,
+            _ => Phase::Switch,
+        };
+        if phase != Phase::Before || matches!(task.resource, Resource::Certificates { .. }) {
+            late.insert(&task.id);
+        }
+        phased.push((task, phase));
+    }
+    phased
+}
+
+/// The text of a file that not everyone on the host may read is taken to be a secret.
+fn is_private(resource: &Resource) -> bool {
+    matches!(resource, Resource::File { attrs, .. } if !is_public(attrs.mode))
+}
+
+fn is_public(mode: u32) -> bool {
+    mode & 0o004 != 0
+}
+
+/// Links, the user's binaries and live kernel parameters are shown as a line of text each.
+fn diff(site: &Site, task: &Task, drift: Drift, place: (HostPath, Option<String>)) -> Option<Diff> {
+    let (path, text) = place;
+    let state = site.host.paths.get(&path);
+    if !drift.is_substantial() || is_private(&task.resource) || (task.builtin && state.is_none()) {
+        return None;
+    }
+    let link = |target: &str| format!("(a link to {target})\n");
+    let opaque = |sum: &str| format!("(a file with the SHA-256 {sum})\n");
+    let after = match &task.resource {
+        Resource::Link { target, .. } => link(target),
+        Resource::Binary { source: BinarySource::Local { sha256, .. }, .. } => opaque(sha256),
+        _ => text?,
+    };
+    let member = site.id.clone();
+    let before = match state.map(|state| (&state.kind, is_public(state.ownership.mode))) {
+        None => String::new(),
+        Some((PathKind::Link(target), _)) => link(target),
+        Some((PathKind::File { sha256: sum, .. }, _)) if *sum == sha256(&after) => {
+            let Resource::Sysctl { key, .. } = &task.resource else { return None };
+            let before = layout::sysctl_line(key, site.host.sysctls.get(key)?.trim());
+            return Some(Diff { member, path: "the running kernel".into(), before, after });
+        }
+        // What was private until now stays so, and may be in the new text too.
+        Some((PathKind::File { .. }, false)) => return None,
+        Some((PathKind::File { content, sha256, .. }, true)) => {
+            content.clone().filter(|text| !text.contains('\0')).unwrap_or_else(|| opaque(sha256))
+        }
+        Some((PathKind::Directory | PathKind::Other, _)) => return None,
+    };
+    Some(Diff { member, path: path.to_string(), before, after })
+}

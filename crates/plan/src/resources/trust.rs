@@ -1,0 +1,297 @@
+//! Which CAs the cluster should trust, which of them signs, and which certificates are due.
+
+use std::collections::BTreeSet;
+
+use provision_inventory::{Address, Cluster, Member, Resource};
+
+use crate::safety::context::{Site, Survey};
+use crate::state::desired::Desired;
+use crate::state::observed::{Host, Leaf};
+use crate::state::record::{Authority, Intent, Listed};
+use crate::step::action::{Action, ClientCertificate, MemberCertificates};
+use crate::step::plan::Plan;
+use crate::step::refusal::Refusal;
+
+/// What a command asks of the certificates, beyond what the inventory does.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum CertificateWish {
+    #[default]
+    Keep,
+    Renew,
+    RotateCa,
+    FinishRotation,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Trust {
+    pub signer: Authority,
+    /// For the record: the signer, then the cluster's older CAs.
+    pub authorities: Vec<Authority>,
+    /// Those, and the ones of `tls.trust`.
+    pub bundle: Vec<Authority>,
+    /// The signer is the fresh CA, which has yet to be saved.
+    pub create: bool,
+    /// Why this controller cannot sign.
+    pub key_missing: Option<String>,
+    renew: bool,
+}
+
+impl CertificateWish {
+    pub fn intent(self) -> Option<Intent> {
+        match self {
+            Self::Keep | Self::Renew => None,
+            Self::RotateCa => Some(Intent::RotateCa { finish: false }),
+            Self::FinishRotation => Some(Intent::RotateCa { finish: true }),
+        }
+    }
+}
+
+impl Trust {
+    /// The record decides for a CA of ours, so that a stale or missing folder on one controller
+    /// changes nothing. For the user's own CA the inventory does.
+    pub fn new(survey: &Survey, wish: CertificateWish) -> Result<Option<Self>, Refusal> {
+        let (tls, local) = (&survey.cluster.tls, &survey.seen.controller);
+        let never_ran = matches!(survey.intent(), Some(Intent::Bootstrap(_)))
+            && survey.seen.seen().all(|(_, host)| !host.has_run());
+        let recorded = survey.record.map_or(&[][..], |record| &record.authorities);
+        let recorded = if never_ran && local.ca.is_some() { &[] } else { recorded };
+        if let Some(refusal) = objection(survey, wish, recorded) {
+            return Err(refusal);
+        }
+        if !tls.enabled {
+            return Ok(None);
+        }
+
+        let usable = local.ca.as_ref().filter(|_| local.key_missing.is_none());
+        let fresh = &survey.fresh.ca;
+        let mut authorities = match (recorded, wish) {
+            // On empty hosts, the folder alone knows of a rotation that has not been finished.
+            ([], _) => {
+                let older = local
+                    .published
+                    .iter()
+                    .filter(|it| tls.ca.is_none() && !local.also_trusted.contains(it));
+                union([local.ca.as_ref().unwrap_or(fresh)].into_iter().chain(older))
+            }
+            _ if never_ran => vec![fresh.clone()],
+            _ if tls.ca.is_some() => local.ca.iter().cloned().collect(),
+            // With older CAs behind it, the signer's rotation goes on, unless its key is lost too.
+            ([old, older @ ..], CertificateWish::RotateCa)
+                if older.is_empty() || usable != Some(old) =>
+            {
+                // A run that was killed may have saved its new CA and not yet told the hosts.
+                let is_newest = |ca: &&Authority| {
+                    local.published.first() == Some(ca) && local.published.contains(old)
+                };
+                let saved = usable.filter(|ca| !recorded.contains(ca)).filter(is_newest);
+                [saved.unwrap_or(fresh)].into_iter().chain(recorded).cloned().collect()
+            }
+            _ => recorded.to_vec(),
+        };
+        if wish == CertificateWish::FinishRotation {
+            authorities.truncate(1);
+        }
+        let Some(signer) = authorities.first().cloned() else { return Ok(None) };
+        let create = signer == *fresh;
+        let key_missing = match &local.ca {
+            _ if create => None,
+            Some(ca) if *ca == signer => local.key_missing.clone(),
+            Some(_) => Some(format!("the CA in {} is not this cluster's", tls.dir.display())),
+            None => Some(format!("there is no CA in {}", tls.dir.display())),
+        };
+        let bundle = union(authorities.iter().chain(&local.also_trusted));
+        let renew = wish == CertificateWish::Renew;
+        Ok(Some(Self { signer, authorities, bundle, create, key_missing, renew }))
+    }
+
+    /// Whether the member would turn away a certificate from the signer.
+    pub fn is_news_to(&self, host: &Host) -> bool {
+        let Some(current) = &host.current else { return false };
+        let in_use = host.certificates.as_ref().and_then(|all| all.peer.as_ref().ok());
+        let own_is_new = in_use.is_some_and(|leaf| self.signed(leaf));
+        is_plain(host)
+            || !(current.trust.is_empty() || current.trust.contains(&self.signer) || own_is_new)
+    }
+
+    fn signed(&self, leaf: &Leaf) -> bool {
+        leaf.signer.as_ref() == Some(&self.signer.fingerprint)
+    }
+
+    /// The step that gives a member new certificates, and why it needs them.
+    pub fn member_step(
+        &self,
+        cluster: &Cluster,
+        site: &Site,
+        desired: &Desired,
+    ) -> Option<(Action, String)> {
+        let (path, group) = desired.tasks.iter().find_map(|task| match &task.resource {
+            Resource::Certificates { path, group } => Some((path.clone(), group.clone())),
+            _ => None,
+        })?;
+        let names = names(cluster, site.member);
+        let reason = match &site.host.certificates {
+            None => "new".to_owned(),
+            Some(has) if has.names != names.iter().map(ToString::to_string).collect() => {
+                "their names differ from the inventory's".to_owned()
+            }
+            Some(has) if has.are_inherited() && self.key_missing.is_none() => {
+                "they are the old installation's, and the CA's key is here now".to_owned()
+            }
+            // Nothing can be done about an early notice, and it must not block other changes.
+            Some(has)
+                if has.are_inherited() && !self.renew && has_sound_certificates(site.host) =>
+            {
+                return None;
+            }
+            Some(has) => has.leaves().into_iter().find_map(|(role, leaf)| {
+                let why = match leaf {
+                    Ok(leaf) => self.due(cluster, leaf, site.host.clock)?,
+                    Err(fault) => fault,
+                };
+                Some(format!("the {role} certificate {why}"))
+            })?,
+        };
+        let was = site.host.current.as_ref().and_then(|current| current.flags.peer_url());
+        let certificates = MemberCertificates {
+            path,
+            group,
+            member: site.member.name.clone(),
+            leaving: was.map(|url| url.host).filter(|address| *address != site.member.address),
+            sources: site.host.addresses.iter().copied().map(Address::Ip).collect(),
+            names,
+        };
+        Some((Action::Certificates(certificates), reason))
+    }
+
+    /// New certificates, under their old names, for a member that the inventory has dropped.
+    pub fn former_step(
+        &self,
+        cluster: &Cluster,
+        listed: &Listed,
+        host: &Host,
+    ) -> Option<(Action, String)> {
+        let expired = host.certificates.as_ref().filter(|it| it.expiry() <= Some(host.clock))?;
+        let certificates = MemberCertificates {
+            path: cluster.config_dir().join("tls"),
+            group: "etcd".into(),
+            member: listed.name.clone(),
+            names: expired.names.iter().filter_map(|name| name.parse().ok()).collect(),
+            leaving: host.current.as_ref().and_then(|it| Some(it.flags.peer_url()?.host)),
+            sources: host.addresses.iter().copied().map(Address::Ip).collect(),
+        };
+        let reason = "they have expired, and its vote is needed until it has left";
+        Some((Action::Certificates(certificates), reason.into()))
+    }
+
+    /// A controller without the key is somebody else's, and needs no admin certificate.
+    pub fn admin_step(&self, survey: &Survey) -> Option<(Action, String)> {
+        let reason = match &survey.seen.controller.admin {
+            _ if self.key_missing.is_some() => return None,
+            None => "the admin certificate is new".to_owned(),
+            Some(leaf) => {
+                format!(
+                    "the admin certificate {}",
+                    self.due(survey.cluster, leaf, survey.fresh.now)?
+                )
+            }
+        };
+        let admin = ClientCertificate {
+            name: "admin".into(),
+            common_name: "root".into(),
+            sans: Vec::new(),
+            server: false,
+            valid_for: survey.cluster.tls.valid_for,
+        };
+        Some((Action::IssueClient(admin), reason))
+    }
+
+    pub fn publish_step(&self, survey: &Survey) -> Option<(Action, String)> {
+        let published = &survey.seen.controller.published;
+        let written = union(self.create.then_some(&self.signer).into_iter().chain(published));
+        let tls = &survey.cluster.tls;
+        let is_the_users = tls.ca.as_ref().is_some_and(|own| own.cert == tls.dir.join("ca.pem"));
+        if self.key_missing.is_some() || written == self.bundle || is_the_users {
+            return None;
+        }
+        let pem = self.bundle.iter().map(|ca| ca.pem.as_str()).collect();
+        Some((Action::PublishTrust { pem }, "ca.pem is to hold what the members trust".into()))
+    }
+
+    /// Why this controller cannot run the plan, if it cannot.
+    pub fn blockage(self, survey: &Survey, plan: &Plan) -> Option<Refusal> {
+        let dir = survey.cluster.tls.dir.display().to_string();
+        match self.key_missing {
+            Some(cause) if plan.needs_ca_key() => Some(Refusal::CaKeyMissing { cause, dir }),
+            _ => (self.create && survey.fresh.ephemeral).then_some(Refusal::CaInCi),
+        }
+    }
+
+    /// Judged by the clock of the machine that will check it.
+    fn due(&self, cluster: &Cluster, leaf: &Leaf, now: i64) -> Option<&'static str> {
+        let margin = i64::try_from(cluster.tls.renew_before.as_secs()).unwrap_or(i64::MAX);
+        // A new one could not outlast its CA either.
+        let extendable = leaf.not_after < self.signer.not_after;
+        Some(match () {
+            () if !self.signed(leaf) => "is not from the CA that now signs",
+            () if leaf.not_after <= now && extendable => "has expired",
+            () if leaf.not_before > now => "is not valid yet",
+            () if leaf.not_after.saturating_sub(now) < margin && extendable => "expires soon",
+            () if self.renew => "is renewed on request",
+            () => return None,
+        })
+    }
+}
+
+fn objection(survey: &Survey, wish: CertificateWish, recorded: &[Authority]) -> Option<Refusal> {
+    let (cluster, rotates) = (survey.cluster, wish.intent().is_some());
+    let shared = survey.record.and_then(|it| it.adopted.as_ref()?.kubernetes_ca.as_ref());
+    let (message, hint) = match () {
+        () if !cluster.tls.enabled && wish != CertificateWish::Keep => {
+            ("this cluster has no certificates", "set `tls.enabled: true` and apply")
+        }
+        () if rotates && cluster.tls.ca.is_some() => (
+            "this cluster uses your own CA",
+            "point tls.ca at the new CA, list the old one under tls.trust, and apply; take it off \
+             that list when the clients have moved",
+        ),
+        () if rotates && recorded.iter().any(|ca| Some(&ca.fingerprint) == shared) => (
+            "this cluster's CA also signs for Kubernetes, so it is not ours to rotate",
+            "to give etcd a CA of its own, point tls.ca at it, list the present one under \
+             tls.trust, and apply",
+        ),
+        () if rotates && recorded.is_empty() => return Some(Refusal::NoCluster),
+        () => return None,
+    };
+    Some(Refusal::Unsupported { message: message.into(), hint })
+}
+
+/// Whether the host has all its certificates, and none has expired.
+pub(crate) fn has_sound_certificates(host: &Host) -> bool {
+    let valid =
+        |leaf: &Result<Leaf, String>| leaf.as_ref().is_ok_and(|it| host.clock < it.not_after);
+    host.certificates.as_ref().is_some_and(|all| all.leaves().iter().all(|(_, leaf)| valid(leaf)))
+}
+
+pub(crate) fn is_plain(host: &Host) -> bool {
+    host.current.as_ref().is_some_and(|current| {
+        current.flags.peer_url().is_some_and(|url| !url.tls)
+            && current.flags.get("peer-cert-file").is_none()
+    })
+}
+
+/// Each CA once, in the order of first mention.
+pub fn union<'a>(all: impl IntoIterator<Item = &'a Authority>) -> Vec<Authority> {
+    let mut seen = BTreeSet::new();
+    all.into_iter().filter(|ca| seen.insert(&ca.fingerprint)).cloned().collect()
+}
+
+/// The names under which clients may reach a member.
+pub fn names(cluster: &Cluster, member: &Member) -> BTreeSet<Address> {
+    let loopback = [
+        Address::Dns("localhost".into()),
+        Address::Ip(std::net::Ipv4Addr::LOCALHOST.into()),
+        Address::Ip(std::net::Ipv6Addr::LOCALHOST.into()),
+    ];
+    let own = cluster.tls.sans.iter().chain([&member.address]).cloned();
+    own.chain(loopback).collect()
+}

@@ -1,0 +1,373 @@
+//! The checks that every planner starts with: that the hosts can be seen, are distinct, and belong
+//! to this cluster or to none.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use provision_inventory::{Address, Cluster, HostPath, Member};
+use provision_spec::DEFAULTS_EDITION;
+
+use super::health::ailment;
+use super::quorum::Absent;
+use crate::resources::ownership::recorded;
+use crate::state::desired::inventory_digest;
+use crate::state::ids::{ClusterId, HostId};
+use crate::state::observed::{Api, Host, Observation, Pulses, Report, Sight, Unreachable, live};
+use crate::state::record::{
+    Authority, Intent, Listed, RECORD_FORMAT, Record, Route, Standing, Thing,
+};
+use crate::state::{former, layout};
+use crate::step::plan::Builder;
+use crate::step::refusal::Refusal;
+
+/// All that a planner may know.
+#[derive(Debug, Clone, Copy)]
+pub struct Inputs<'a> {
+    pub cluster: &'a Cluster,
+    pub seen: &'a Observation,
+    pub terms: &'a Terms,
+    pub fresh: &'a Fresh,
+}
+
+/// What the operator has accepted by name.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Terms {
+    pub give_up: BTreeSet<String>,
+    pub waive: BTreeSet<String>,
+    /// An etcd that something else installed may be taken over.
+    pub adopt: bool,
+}
+
+/// What a pure function cannot come by. A plan shows none of it, so equal states give equal plans.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Fresh {
+    /// The controller's time, in Unix seconds.
+    pub now: i64,
+    /// Random, for a cluster that has to be founded.
+    pub token: String,
+    /// The CA that would be saved if one had to be made.
+    pub ca: Authority,
+    /// This is a CI job, whose files do not last.
+    pub ephemeral: bool,
+}
+
+/// A member of the inventory on a host that was seen.
+#[derive(Debug, Clone)]
+pub(crate) struct Site<'a> {
+    pub id: HostId,
+    pub member: &'a Member,
+    pub host: &'a Host,
+    pub listed: Option<&'a Listed>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Survey<'a> {
+    pub cluster: &'a Cluster,
+    pub seen: &'a Observation,
+    pub terms: &'a Terms,
+    pub fresh: &'a Fresh,
+    pub record: Option<&'a Record>,
+    pub pulses: Pulses,
+    pub sites: Vec<Site<'a>>,
+    /// Members of the inventory that cannot be seen, with their entries.
+    pub given_up: BTreeMap<HostId, Option<&'a Listed>>,
+}
+
+impl Site<'_> {
+    /// Nothing could show that a member which cannot be called has come back from a change.
+    pub fn require_an_open_port(&self) -> Result<(), Refusal> {
+        match &self.host.pulse.api {
+            Api::Blocked(cause) => {
+                Err(Refusal::PortBlocked { host: self.id.clone(), cause: cause.clone() })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Its member is set up for another address than the inventory's.
+    pub fn moves(&self) -> bool {
+        let url = self.host.current.as_ref().and_then(|current| current.flags.peer_url());
+        url.is_some_and(|url| url.host != self.member.address)
+    }
+}
+
+impl Host {
+    /// Its member is set up to listen at an address that it no longer has.
+    pub(crate) fn has_lost_its_address(&self) -> bool {
+        let mut urls = self.current.iter().flat_map(|it| it.flags.urls("listen-peer-urls"));
+        urls.any(|url| match url.host {
+            Address::Ip(ip) => {
+                !(ip.is_unspecified() || ip.is_loopback() || self.addresses.contains(&ip))
+            }
+            Address::Dns(_) => false,
+        })
+    }
+}
+
+impl Terms {
+    /// A former host answers to its old name too.
+    pub fn gives_up(&self, id: &HostId) -> bool {
+        self.give_up.contains(&id.0)
+            || id.0.split_once('@').is_some_and(|(name, _)| self.give_up.contains(name))
+    }
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(inputs: Inputs<'a>) -> Result<Self, Refusal> {
+        let survey = Self::unchecked(inputs);
+        let required = inputs.seen.hosts.iter().filter(|(id, _)| !inputs.terms.gives_up(id));
+        survey.require_sight(required, survey.record.is_some())?;
+        survey.require_one_cluster(true)?;
+        Ok(survey)
+    }
+
+    /// Removal needs the former hosts too, and takes any cluster of this name that it finds.
+    pub fn for_removal(inputs: Inputs<'a>) -> Result<Self, Refusal> {
+        let survey = Self::unchecked(inputs);
+        survey.require_sight(
+            inputs.seen.sights().filter(|(id, _)| !inputs.terms.gives_up(id)),
+            true,
+        )?;
+        survey.require_one_cluster(false)?;
+        Ok(survey)
+    }
+
+    fn unchecked(inputs: Inputs<'a>) -> Self {
+        let Inputs { cluster, seen, terms, fresh } = inputs;
+        let record = seen.record();
+        let listed = record.map_or(&[][..], |record| &record.members);
+        let entries = former::entries(cluster, seen, listed);
+        let (mut sites, mut given_up) = (Vec::new(), BTreeMap::new());
+        for member in &cluster.members {
+            let id = HostId::from(&member.name);
+            let listed = entries.get(&id).copied();
+            match seen.hosts.get(&id).and_then(Sight::host) {
+                Some(host) => sites.push(Site { id, member, host, listed }),
+                None => drop(given_up.insert(id, listed)),
+            }
+        }
+        let pulses = seen.pulses();
+        Self { cluster, seen, terms, fresh, record, pulses, sites, given_up }
+    }
+
+    pub fn require_sight<'s>(
+        &self,
+        sights: impl Iterator<Item = (&'s HostId, &'s Sight)>,
+        can_give_up: bool,
+    ) -> Result<(), Refusal> {
+        let unseen = sights.filter_map(|(id, sight)| match sight {
+            Sight::Unseen(why) => Some((id.clone(), why.clone())),
+            Sight::Seen(_) => None,
+        });
+        let hosts: Vec<(HostId, Unreachable)> = unseen.collect();
+        if hosts.is_empty() { Ok(()) } else { Err(Refusal::CannotSee { hosts, can_give_up }) }
+    }
+
+    fn require_one_cluster(&self, by_identity: bool) -> Result<(), Refusal> {
+        let hosts: Vec<_> = self.seen.seen().collect();
+        for (index, &(id, host)) in hosts.iter().enumerate() {
+            if let Some(own) = host.record.as_ref().filter(|own| own.cluster != self.cluster.name) {
+                return Err(Refusal::OtherName { host: id.clone(), recorded: own.cluster.clone() });
+            }
+            for &(other_id, other) in hosts.iter().take(index) {
+                let pair = || (other_id.clone(), id.clone());
+                let identity = |host: &'a Host| {
+                    host.record.as_ref().filter(|_| host.has_run()).map(|own| &own.identity)
+                };
+                if host.machine == other.machine {
+                    return Err(Refusal::DuplicateHost(pair().0, pair().1));
+                }
+                if by_identity
+                    && identity(host).zip(identity(other)).is_some_and(|(one, two)| one != two)
+                {
+                    return Err(Refusal::TwoClusters(pair().0, pair().1));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A log that cannot be read is neither this cluster's, nor another's, nor missing.
+    pub fn require_read_log(id: &HostId, host: &Host) -> Result<(), Refusal> {
+        match host.data.unread().or(host.data_at_destination.unread()) {
+            Some(cause) => Err(Refusal::LogUnread { host: id.clone(), cause: cause.into() }),
+            None => Ok(()),
+        }
+    }
+
+    /// For a host whose member is of the cluster `found`, where nothing shows which of the two is
+    /// the one in use.
+    pub fn require_recorded_cluster(&self, id: &HostId, found: ClusterId) -> Result<(), Refusal> {
+        let newest = self.record.filter(|record| record.cluster_id != Some(found));
+        let mut hosts = self.seen.seen();
+        match newest.and_then(|newest| hosts.find(|(_, host)| host.record.as_ref() == Some(newest)))
+        {
+            Some((other, _)) => Err(Refusal::RecordContradicted {
+                host: id.clone(),
+                found,
+                recorded_on: other.clone(),
+            }),
+            None => Ok(()),
+        }
+    }
+
+    /// Refuses while work is half done, unless it is the work that the caller continues.
+    pub fn require_settled(&self, continues: impl Fn(&Intent) -> bool) -> Result<(), Refusal> {
+        match self.intent().filter(|intent| !continues(intent)).map(Intent::describe) {
+            Some((what, command)) => Err(Refusal::Unfinished { what, command }),
+            None => Ok(()),
+        }
+    }
+
+    /// Refuses a data directory that holds what is not etcd's, so that we never chown or empty it.
+    pub fn require_own_directories(&self, site: &Site) -> Result<(), Refusal> {
+        let dirs: Vec<&HostPath> = layout::data_dirs(site.member).collect();
+        for &dir in &dirs {
+            let Some(volume) = site.host.volumes.get(dir) else { continue };
+            let strangers = volume.entries.iter().filter(|name| {
+                !layout::belongs_in_data_dir(name)
+                    && !volume.nested_data.contains(*name)
+                    && !dirs.iter().any(|other| other.starts_with(&dir.join(name)))
+            });
+            let strangers: Vec<_> = strangers.map(String::as_str).collect();
+            if !strangers.is_empty() {
+                let (host, dir) = (site.id.clone(), dir.clone());
+                return Err(Refusal::DirectoryInUse { host, dir, entries: abridged(&strangers) });
+            }
+        }
+        Ok(())
+    }
+
+    /// An unmounted volume is neither a wiped member nor a clean host.
+    pub fn require_mounted(&self, id: &HostId, host: &Host) -> Result<(), Refusal> {
+        let lost = host.had_wal && host.data.is_absent();
+        for (dir, volume) in
+            host.volumes.iter().filter(|_| !self.terms.waive.contains("data-unmounted"))
+        {
+            let was_on = recorded(host).iter().find_map(|owned| match &owned.thing {
+                Thing::Data { path, mount, .. } if path == dir => Some(mount),
+                _ => None,
+            });
+            let gone = was_on.filter(|mount| lost && mount.len() > volume.mount.len());
+            if let Some(mount) = volume.unmounted.as_ref().or(gone) {
+                return Err(Refusal::Unmounted {
+                    host: id.clone(),
+                    dir: dir.clone(),
+                    mount: mount.clone(),
+                });
+            }
+        }
+        Ok(())
+    }
+
+    pub fn intent(&self) -> Option<&'a Intent> {
+        self.record?.intent.as_ref()
+    }
+
+    pub fn cluster_id(&self) -> Option<ClusterId> {
+        self.record?.cluster_id
+    }
+
+    pub fn live(&self) -> Option<&Report> {
+        live(self.pulses.values())
+    }
+
+    /// Whether the host has data, and of this cluster.
+    pub fn holds_data(&self, host: &Host) -> bool {
+        host.data.present().is_some_and(|data| Some(data.cluster_id) == self.cluster_id())
+    }
+
+    /// The former hosts that still have data of this cluster.
+    pub fn former_holders(&self) -> impl Iterator<Item = (&'a HostId, &'a Listed, &'a Host)> {
+        let former = self.seen.former.iter();
+        let seen = former.filter_map(|(id, it)| Some((id, &it.listed, it.sight.as_ref()?.host()?)));
+        seen.filter(|(.., host)| self.holds_data(host))
+    }
+
+    pub fn serves(&self, id: &HostId) -> bool {
+        self.pulses.get(id).is_some_and(|pulse| pulse.serving().is_some())
+    }
+
+    pub fn absence(&self, id: &HostId) -> Option<Absent> {
+        let condition = ailment(self.pulses.get(id))?;
+        Some(Absent { member: id.to_string(), condition, excused: self.terms.gives_up(id) })
+    }
+
+    pub fn site(&self, name: &str) -> Result<&Site<'a>, Refusal> {
+        self.require_sight(self.seen.hosts.iter().filter(|(id, _)| id.0 == name), false)?;
+        self.sites.iter().find(|site| site.id.0 == name).ok_or_else(|| {
+            let names: Vec<_> = self.cluster.members.iter().map(|it| it.name.as_str()).collect();
+            Refusal::UnknownMember { name: name.to_owned(), known: names.join(", ") }
+        })
+    }
+
+    /// The entry that a site has once its member is as the inventory says.
+    pub fn entry(&self, site: &Site, standing: Standing) -> Listed {
+        let member = site.member;
+        let unused = || {
+            let taken = |slot: &String| self.record.is_some_and(|it| it.listed(slot).is_some());
+            let slots = (1..).map(|n| format!("{}@{}/{n}", member.name, member.address));
+            slots.into_iter().find(|slot| !taken(slot)).unwrap_or_default()
+        };
+        Listed {
+            slot: site.listed.map_or_else(unused, |listed| listed.slot.clone()),
+            name: member.name.clone(),
+            peer_url: self.cluster.peer_url(member),
+            standing,
+            route: Route::of(self.cluster, member),
+        }
+    }
+
+    /// The record of a cluster that has none yet, and no members.
+    pub fn blank_record(&self) -> Result<Record, Refusal> {
+        Ok(Record {
+            format: RECORD_FORMAT,
+            cluster: self.cluster.name.clone(),
+            identity: self.fresh.token.clone(),
+            serial: 0,
+            cluster_id: None,
+            defaults: DEFAULTS_EDITION,
+            inventory: inventory_digest(self.cluster)?,
+            authorities: Vec::new(),
+            members: Vec::new(),
+            intent: None,
+            clients: BTreeMap::new(),
+            accounts: None,
+            adopted: None,
+            restored: None,
+            slot: String::new(),
+            owned: Vec::new(),
+        })
+    }
+
+    /// A serial above that of every record in sight.
+    pub fn next_serial(&self) -> u64 {
+        let serials = self.seen.seen().filter_map(|(_, host)| Some(host.record.as_ref()?.serial));
+        serials.max().unwrap_or(0).saturating_add(1)
+    }
+
+    pub fn builder(&self) -> Builder {
+        let mut builder = Builder::default();
+        builder.plan.cluster_id = self.cluster_id();
+        builder.plan.assumes_quorum = self.live().is_some();
+        let excused = self.record.iter().flat_map(|record| &record.members);
+        let excused = excused.filter(|listed| self.terms.gives_up(&HostId::from(&listed.name)));
+        // The record may still know a member by the name that it had before.
+        let renamed = self.given_up.iter().filter(|(id, _)| self.terms.gives_up(id));
+        let excused = excused.chain(renamed.filter_map(|(_, listed)| *listed));
+        builder.plan.excused = excused.map(|listed| listed.peer_url.clone()).collect();
+        for id in self.given_up.keys() {
+            builder.warn(format!("{id} is given up: it cannot be reached, and is left as it is"));
+        }
+        builder
+    }
+}
+
+/// A few names, and how many more there are.
+pub fn abridged(names: &[&str]) -> String {
+    match names.split_at_checked(4) {
+        Some((first, rest)) if !rest.is_empty() => {
+            format!("{} and {} more", first.join(", "), rest.len())
+        }
+        _ => names.join(", "),
+    }
+}

@@ -1,0 +1,171 @@
+//! The one definition of healthy: each expected member answers for itself, serves a linearizable
+//! read and has caught up; all agree on the cluster, its members and its leader; no alarm is set.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::state::ids::HostId;
+use crate::state::observed::{Alarm, Api, Observation, Process, Pulse, Pulses, live};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Health {
+    Healthy,
+    /// It has a quorum, and something is wrong.
+    Degraded,
+    Down,
+    /// No host holds a cluster.
+    Absent,
+    /// Too little could be seen to tell.
+    Unknown,
+}
+
+/// A condition of health that does not hold.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Problem {
+    pub member: Option<HostId>,
+    pub condition: Condition,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Condition {
+    #[error("cannot be reached")]
+    Unreachable,
+    #[error("cannot be inspected")]
+    Uninspected,
+    #[error("is not running")]
+    Stopped,
+    #[error("is about to be stopped by systemd")]
+    Stopping,
+    #[error("runs but does not answer ({0})")]
+    NotReady(String),
+    #[error("takes calls but does not answer ({0})")]
+    Silent(String),
+    #[error("listens, but calls from its own host do not get through ({0})")]
+    Blocked(String),
+    #[error("cannot be asked ({0})")]
+    Barred(String),
+    #[error("is still a learner")]
+    Learner,
+    #[error("has no leader")]
+    NoLeader,
+    #[error("does not serve linearizable reads")]
+    NotServing,
+    #[error("disagrees with the others on {0}")]
+    Disagrees(&'static str),
+    #[error("the cluster has a member that the inventory lacks: {0}")]
+    Unexpected(String),
+    #[error("the {0} alarm is set")]
+    Alarm(Alarm),
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.member {
+            Some(member) => write!(f, "{member} {}", self.condition),
+            None => self.condition.fmt(f),
+        }
+    }
+}
+
+impl fmt::Display for Health {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Healthy => "healthy",
+            Self::Degraded => "degraded",
+            Self::Down => "down",
+            Self::Absent => "absent",
+            Self::Unknown => "unknown",
+        })
+    }
+}
+
+/// Why one member, taken alone, is not serving.
+pub fn ailment(pulse: Option<&Pulse>) -> Option<Condition> {
+    let Some(pulse) = pulse else { return Some(Condition::Unreachable) };
+    Some(match (&pulse.process, &pulse.api) {
+        (Process::Stopped, _) | (_, Api::Off) => Condition::Stopped,
+        (Process::Running { job_pending: true, .. }, _) => Condition::Stopping,
+        (_, Api::NotReady(cause)) => Condition::NotReady(cause.clone()),
+        (_, Api::Silent(cause)) => Condition::Silent(cause.clone()),
+        (_, Api::Blocked(cause)) => Condition::Blocked(cause.clone()),
+        (_, Api::Barred(cause)) => Condition::Barred(cause.clone()),
+        (_, Api::Answered(report)) if report.learner => Condition::Learner,
+        (_, Api::Answered(report)) if report.serving => return None,
+        (_, Api::Answered(report)) if report.leader.is_none() => Condition::NoLeader,
+        (_, Api::Answered(_)) => Condition::NotServing,
+    })
+}
+
+/// What keeps a cluster of the `expected` hosts from being healthy. Up to `excused` further
+/// members may be listed: those that are held or were given up.
+pub fn problems(expected: &[HostId], excused: usize, pulses: &Pulses) -> Vec<Problem> {
+    let reference = live(expected.iter().filter_map(|id| pulses.get(id)));
+    let mut problems = Vec::new();
+    for id in expected {
+        let pulse = pulses.get(id);
+        let disagreement = || {
+            let (own, reference) = (pulse?.report()?, reference?);
+            let subject = match () {
+                () if own.cluster_id != reference.cluster_id => "the cluster's ID",
+                () if own.members != reference.members => "the member list",
+                () if own.leader != reference.leader => "the leader",
+                () => return None,
+            };
+            Some(Condition::Disagrees(subject))
+        };
+        let condition = ailment(pulse).or_else(disagreement);
+        problems.extend(condition.map(|condition| Problem { member: Some(id.clone()), condition }));
+    }
+
+    let reports = || expected.iter().filter_map(|id| pulses.get(id)?.report());
+    let mut general = Vec::new();
+    if let Some(reference) = reference.filter(|list| list.members.len() > expected.len() + excused)
+    {
+        let strangers = reference.members.iter().filter(|member| {
+            !reports().any(|report| report.member_id == member.id)
+                && !expected.iter().any(|id| id.0 == member.name)
+        });
+        general.extend(strangers.map(|member| Condition::Unexpected(member.label())));
+    }
+    let alarms: BTreeSet<_> = reports().flat_map(|report| &report.alarms).collect();
+    general.extend(alarms.into_iter().map(|alarm| Condition::Alarm(*alarm)));
+    problems.extend(general.into_iter().map(|condition| Problem { member: None, condition }));
+    problems
+}
+
+/// How many of the `expected` members may serve for all that we can tell.
+pub fn in_doubt(expected: &[HostId], pulses: &Pulses) -> usize {
+    expected.iter().filter(|id| pulses.get(id).is_none_or(Pulse::is_in_doubt)).count()
+}
+
+/// The verdict of `status` on the inventory's members.
+pub fn assess(seen: &Observation) -> (Health, Vec<Problem>) {
+    let expected: Vec<_> = seen.hosts.keys().cloned().collect();
+    let pulses = seen.pulses();
+    let mut problems = problems(&expected, 0, &pulses);
+    for (id, sight) in &seen.hosts {
+        let is_unread = sight.host().is_none_or(|host| host.data.unread().is_some());
+        if is_unread && problems.iter().all(|problem| problem.member.as_ref() != Some(id)) {
+            problems.push(Problem { member: Some(id.clone()), condition: Condition::Uninspected });
+        }
+    }
+    let doubtful = in_doubt(&expected, &pulses);
+
+    let health = if problems.is_empty() {
+        Health::Healthy
+    } else if live(pulses.values()).is_some() {
+        Health::Degraded
+    } else if doubtful >= crate::safety::quorum::majority(expected.len()) {
+        Health::Unknown
+    } else if seen.seen().any(|(_, host)| host.record.is_some() && host.has_run()) {
+        Health::Down
+    } else if doubtful > 0 || seen.hosts.values().any(|sight| sight.host().is_none()) {
+        Health::Unknown
+    } else {
+        return (Health::Absent, Vec::new());
+    };
+    (health, problems)
+}

@@ -1,0 +1,6 @@
+//! Health, the quorum gate, and the checks that every planner starts with.
+
+pub mod context;
+pub mod guards;
+pub mod health;
+pub mod quorum;

@@ -1,0 +1,263 @@
+//! The check that stands between any step and a voter. Only it can make a [`Permit`].
+
+use std::collections::BTreeSet;
+
+use provision_inventory::Url;
+
+use super::health::{Condition, ailment};
+use crate::state::ids::{HostId, MemberId};
+use crate::state::observed::{EtcdMember, Pulse, Pulses, Report, live};
+use crate::step::plan::{Consent, Plan};
+
+pub fn majority(voters: usize) -> usize {
+    voters / 2 + 1
+}
+
+/// There is one gate in a run. A permit borrows it, so two steps cannot spend the same spare vote.
+#[derive(Debug)]
+pub struct Gate {
+    /// The operator has agreed to downtime where it cannot be avoided.
+    downtime: bool,
+    /// The peer URLs of members whose absence the operator has accepted by name.
+    excused: BTreeSet<Url>,
+    /// A restart without a quorum cannot be checked, so a roll that has had one stops when it goes.
+    expects_quorum: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Disruption {
+    Stop(HostId),
+    /// Stops a member of which the plan assumed that it does not serve.
+    StopIdle(HostId),
+    /// Stops every member, of a cluster of which the plan assumed that it has no quorum.
+    StopAll,
+    Remove(MemberId),
+}
+
+#[derive(Debug)]
+pub struct Permit<'gate> {
+    disruption: Disruption,
+    _gate: &'gate mut Gate,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum QuorumRisk {
+    #[error("{missing}, so {left} of {voters} voters would remain and a quorum takes {}", majority(*.voters))]
+    TooFew { missing: String, left: usize, voters: usize },
+    #[error("{missing}, and only one voter may be down at a time")]
+    SecondVoter { missing: String },
+    #[error("a cluster of {voters} has no quorum while a member is down")]
+    Downtime { voters: usize },
+    #[error("{0}, so there is no telling whether a quorum depends on it")]
+    Blind(String),
+    #[error("{0} has come up since this was planned, and the plan does not restart it")]
+    CameUp(HostId),
+    #[error("the cluster has no quorum to agree to that")]
+    NoQuorum,
+    #[error("the cluster has a quorum again, and the plan assumed that it has none")]
+    QuorumIsBack,
+    #[error("the cluster has lost its quorum since this was planned")]
+    QuorumIsGone,
+    #[error("it is the last voter")]
+    LastVoter,
+}
+
+impl QuorumRisk {
+    pub fn hint(&self) -> &'static str {
+        match self {
+            Self::Blind(_) => {
+                "run `doctor`, which names what is in the way; if that member really serves nobody, \
+                 stop etcd on its host and run this again"
+            }
+            Self::CameUp(_) | Self::QuorumIsBack => {
+                "run the same command again, which plans for that"
+            }
+            Self::TooFew { .. } => {
+                "bring the missing member back (`start` if it is held; `doctor` says what it needs), or drop it from the \
+                 inventory and apply that first"
+            }
+            Self::SecondVoter { .. } => {
+                "bring the missing member back, or pass --give-up NAME to go on without it"
+            }
+            Self::Downtime { .. } => "pass --allow downtime, or grow to three members first",
+            Self::NoQuorum => "run `doctor`",
+            Self::QuorumIsGone => {
+                "run `doctor`; when the quorum is back, run the same command again"
+            }
+            Self::LastVoter => "run `backup` while it still serves, then `restore` that file",
+        }
+    }
+}
+
+impl Disruption {
+    /// Whether it takes out the member on this host.
+    pub fn strikes(&self, host: &HostId, member: MemberId) -> bool {
+        match self {
+            Self::Stop(target) | Self::StopIdle(target) => target == host,
+            Self::Remove(target) => *target == member,
+            Self::StopAll => true,
+        }
+    }
+}
+
+impl Permit<'_> {
+    pub fn disruption(&self) -> &Disruption {
+        &self.disruption
+    }
+}
+
+impl Gate {
+    pub fn new(downtime: bool, excused: BTreeSet<Url>) -> Self {
+        Self { downtime, excused, expects_quorum: false }
+    }
+
+    pub fn of(plan: &Plan) -> Self {
+        let downtime = plan.consents().contains_key(&Consent::Downtime);
+        Self { expects_quorum: plan.assumes_quorum, ..Self::new(downtime, plan.excused.clone()) }
+    }
+
+    /// Whether a member that did not come back from its restart needs another permit before it is
+    /// stopped again. It may have a vote after all, and another member may have gone since.
+    pub fn guards_rollback(&self, member: &Pulse) -> bool {
+        member.may_be_in_a_quorum() && !self.downtime
+    }
+
+    /// `now` must be fresh, and come from hosts on which this run holds the lock: a majority that
+    /// serves is then also a majority that no other run can touch.
+    pub fn check(&mut self, now: &Pulses, want: Disruption) -> Result<Permit<'_>, QuorumRisk> {
+        match (&want, live(now.values())) {
+            (Disruption::Stop(host) | Disruption::StopIdle(host), _)
+                if now.get(host).is_some_and(|pulse| !pulse.is_running()) => {}
+            (Disruption::StopIdle(host), _)
+                if now.get(host).is_none_or(Pulse::may_be_in_a_quorum) =>
+            {
+                return Err(QuorumRisk::CameUp(host.clone()));
+            }
+            (Disruption::Stop(host) | Disruption::StopIdle(host), Some(live)) => {
+                self.may_stop(now, live, host)?;
+                self.expects_quorum = true;
+            }
+            (Disruption::Stop(_), None) if self.expects_quorum && !self.downtime => {
+                return Err(QuorumRisk::QuorumIsGone);
+            }
+            (Disruption::Stop(_) | Disruption::StopIdle(_), None) => nothing_to_lose(now)?,
+            (Disruption::StopAll, None) => nothing_to_lose(now)?,
+            (Disruption::StopAll, Some(_)) => return Err(QuorumRisk::QuorumIsBack),
+            (Disruption::Remove(id), Some(live)) => self.may_remove(now, live, *id)?,
+            (Disruption::Remove(_), None) => return Err(QuorumRisk::NoQuorum),
+        }
+        Ok(Permit { disruption: want, _gate: self })
+    }
+
+    fn may_stop(&self, now: &Pulses, live: &Report, host: &HostId) -> Result<(), QuorumRisk> {
+        let pulse = now.get(host);
+        // One that cannot be asked may well have a vote, and is known by its name alone.
+        let unasked = || {
+            let named = live.voters().find(|voter| voter.name == host.0);
+            named.filter(|_| pulse.is_none_or(Pulse::is_in_doubt)).map(|voter| voter.id)
+        };
+        let own = pulse.and_then(Pulse::serving).map(|report| report.member_id).or_else(unasked);
+        let voters = live.voters().count();
+        let (up, down) = roll_call(now, live, own);
+        if own.is_some() && down.is_empty() && voters <= 2 {
+            return if self.downtime { Ok(()) } else { Err(QuorumRisk::Downtime { voters }) };
+        }
+        self.survives(now, up, voters, &down, own.is_some())
+    }
+
+    fn may_remove(&self, now: &Pulses, live: &Report, id: MemberId) -> Result<(), QuorumRisk> {
+        if !live.voters().any(|voter| voter.id == id) {
+            return Ok(());
+        }
+        let voters = live.voters().count() - 1;
+        if voters == 0 {
+            return Err(QuorumRisk::LastVoter);
+        }
+        let (up, down) = roll_call(now, live, Some(id));
+        self.survives(now, up, voters, &down, serves(now, live, id))
+    }
+
+    fn survives(
+        &self,
+        now: &Pulses,
+        up: usize,
+        voters: usize,
+        down: &[&EtcdMember],
+        spends_a_vote: bool,
+    ) -> Result<(), QuorumRisk> {
+        let absent = down.iter().map(|voter| Absent {
+            member: voter.label(),
+            condition: ailment(now.get(&HostId(voter.label()))).unwrap_or(Condition::Unreachable),
+            excused: voter.peer_url.iter().any(|url| self.excused.contains(url)),
+        });
+        spare(up, voters, &absent.collect::<Vec<_>>(), spends_a_vote)
+    }
+}
+
+/// A voter that does not serve.
+#[derive(Debug, Clone)]
+pub(crate) struct Absent {
+    pub member: String,
+    pub condition: Condition,
+    pub excused: bool,
+}
+
+/// Whether a cluster of `voters` can do with `up` of them. Planners ask this ahead of time, so
+/// that a run which the gate would stop is refused before it changes anything.
+pub(crate) fn spare(
+    up: usize,
+    voters: usize,
+    absent: &[Absent],
+    spends_a_vote: bool,
+) -> Result<(), QuorumRisk> {
+    if up < majority(voters) {
+        return Err(QuorumRisk::TooFew { missing: explain(absent.iter()), left: up, voters });
+    }
+    let unexcused = || absent.iter().filter(|absent| !absent.excused);
+    if spends_a_vote && unexcused().next().is_some() {
+        return Err(QuorumRisk::SecondVoter { missing: explain(unexcused()) });
+    }
+    Ok(())
+}
+
+/// With no quorum there is none to lose, but that has to be seen on every member that runs: it
+/// says that it has no leader, or it takes no calls at all. Silence shows nothing.
+pub(crate) fn nothing_to_lose(now: &Pulses) -> Result<(), QuorumRisk> {
+    match now.iter().find(|(_, pulse)| pulse.may_be_in_a_quorum()) {
+        None => Ok(()),
+        Some((id, pulse)) => {
+            let doubt = ailment(Some(pulse)).map_or("serves".into(), |doubt| doubt.to_string());
+            Err(QuorumRisk::Blind(format!("{id} {doubt}")))
+        }
+    }
+}
+
+fn serves(now: &Pulses, live: &Report, id: MemberId) -> bool {
+    let mut reports = now.values().filter_map(Pulse::serving);
+    reports.any(|report| report.member_id == id && report.cluster_id == live.cluster_id)
+}
+
+/// Of the voters other than `except`: how many serve, and which do not.
+fn roll_call<'a>(
+    now: &Pulses,
+    live: &'a Report,
+    except: Option<MemberId>,
+) -> (usize, Vec<&'a EtcdMember>) {
+    let others = live.voters().filter(|voter| Some(voter.id) != except);
+    let (up, down): (Vec<_>, _) = others.partition(|voter| serves(now, live, voter.id));
+    (up.len(), down)
+}
+
+fn explain<'a>(absent: impl Iterator<Item = &'a Absent>) -> String {
+    let reasons = absent.map(|absent| format!("{} {}", absent.member, absent.condition));
+    reasons.collect::<Vec<_>>().join(" and ")
+}
+
+/// Which of the members waiting for their turn goes next: one that is not serving anyway, else a
+/// follower, and the leader last.
+pub fn next_to_roll<'a>(waiting: &[&'a HostId], now: &Pulses) -> Option<&'a HostId> {
+    waiting
+        .iter()
+        .copied()
+        .min_by_key(|id| now.get(id).and_then(Pulse::serving).map(Report::is_leader))
+}

@@ -1,0 +1,3 @@
+//! Plans as they are shown and saved, and whether a saved one is stale.
+
+pub mod assumptions;

@@ -1,0 +1,202 @@
+//! What one host should have: the playbooks' tasks, rendered, with the generation set apart.
+
+use std::collections::BTreeMap;
+use std::fmt::Write as _;
+
+use provision_inventory::{Attrs, Backup, BinarySource, Cluster, Member, Rendered, Resource, Task};
+use provision_spec::Arch;
+
+use super::flags::{Flags, Transport};
+use super::ids::sha256;
+use super::layout;
+use super::observed::Host;
+use super::record::Authority;
+use crate::resources::trust::Trust;
+use crate::step::action::Generation;
+use crate::step::refusal::Refusal;
+
+/// How the members talk to each other, and whom they trust.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Posture {
+    pub transport: Transport,
+    pub trust: Vec<Authority>,
+}
+
+impl Posture {
+    /// As it is when no change of trust is under way.
+    pub(crate) fn settled(trust: Option<&Trust>) -> Self {
+        match trust {
+            None => Self { transport: Transport::Plain, trust: Vec::new() },
+            Some(trust) => Self { transport: Transport::Tls, trust: trust.bundle.clone() },
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Desired {
+    pub flags: Flags,
+    pub generation: Generation,
+    /// In an order that respects `needs`, with those that make up the generation among them.
+    pub tasks: Vec<Task>,
+}
+
+impl Desired {
+    pub fn new(
+        cluster: &Cluster,
+        member: &Member,
+        host: &Host,
+        posture: &Posture,
+        defaults: u32,
+    ) -> Result<Self, Refusal> {
+        let flags = Flags::wanted(cluster, member, host, posture.transport, defaults)?;
+        // Sorted, so that which CA signs makes no difference to what a member has read.
+        let trust: BTreeMap<_, _> =
+            posture.trust.iter().map(|ca| (&ca.fingerprint, ca.pem.as_str())).collect();
+        let trust = trust.into_values().collect();
+        let tasks = render(
+            cluster,
+            member,
+            &Rendered { flags: flags.to_string(), trust, arch: host.arch },
+        )?;
+        Ok(Self { flags, generation: generation(cluster, &tasks), tasks })
+    }
+}
+
+/// The tasks of a member whose host has not been seen. Only the generation depends on the host.
+pub fn outline(cluster: &Cluster, member: &Member) -> Result<Vec<Task>, Refusal> {
+    render(
+        cluster,
+        member,
+        &Rendered { flags: String::new(), trust: String::new(), arch: Arch::Amd64 },
+    )
+}
+
+fn render(cluster: &Cluster, member: &Member, rendered: &Rendered) -> Result<Vec<Task>, Refusal> {
+    cluster.tasks(member, rendered).map_err(|error| Refusal::BadInput(error.message()))
+}
+
+pub fn in_generation(cluster: &Cluster, resource: &Resource) -> bool {
+    let (Resource::File { path, .. } | Resource::Link { path, .. }) = resource else {
+        return false;
+    };
+    path.starts_with(&layout::current(cluster))
+}
+
+/// The launcher takes the same digest of the same files. What it cannot hash itself (links, and
+/// files outside the generation) is represented by a line in the file `inputs`.
+fn generation(cluster: &Cluster, tasks: &[Task]) -> Generation {
+    let current = layout::current(cluster);
+    let mut resources = Vec::new();
+    let mut inputs = Vec::new();
+    for task in tasks.iter().filter(|task| task.restarts) {
+        let inside = in_generation(cluster, &task.resource);
+        if inside {
+            resources.push(task.resource.clone());
+        }
+        if !inside || !matches!(task.resource, Resource::File { .. }) {
+            inputs.push(fingerprint(&task.resource));
+        }
+    }
+    inputs.sort();
+    resources.push(Resource::File {
+        path: current.join("inputs"),
+        attrs: Attrs { owner: "root".into(), group: "root".into(), mode: 0o644 },
+        content: inputs.concat(),
+    });
+
+    let name = |path: &str| path.rsplit('/').next().unwrap_or_default().to_owned();
+    let files = resources.iter().filter_map(|resource| match resource {
+        Resource::File { path, content, .. } => Some((name(path.as_str()), sha256(content))),
+        _ => None,
+    });
+    let sums = files.collect::<BTreeMap<_, _>>().into_iter();
+    let digest = sha256(sums.map(|(name, sum)| format!("{sum}  {name}\n")).collect::<String>());
+
+    let mut generation = Generation { digest, resources: Vec::new() };
+    let folder = layout::generation(cluster, generation.name());
+    for resource in &mut resources {
+        if let Resource::File { path, .. } | Resource::Link { path, .. } = resource {
+            *path = folder.join(&name(path.as_str()));
+        }
+    }
+    generation.resources = resources;
+    generation
+}
+
+/// One line that changes when, and only when, the substance of a resource does.
+fn fingerprint(resource: &Resource) -> String {
+    let (what, substance) = match resource {
+        Resource::User { name, .. } => (format!("user {name}"), ""),
+        Resource::Directory { path, .. } | Resource::Certificates { path, .. } => {
+            (format!("directory {path}"), "")
+        }
+        Resource::File { path, content, .. } => (format!("file {path}"), content.as_str()),
+        Resource::Binary { path, source: BinarySource::Local { sha256, .. }, .. } => {
+            (format!("binary {path}"), sha256.as_str())
+        }
+        Resource::Binary { path, .. } => (format!("binary {path}"), ""),
+        Resource::Link { path, target } => (format!("link {path}"), target.as_str()),
+        Resource::Unit { name, content, .. } => (format!("unit {name}"), content.as_str()),
+        Resource::Sysctl { key, value } => (format!("sysctl {key}"), value.as_str()),
+        Resource::Command { run, .. } => ("command".to_owned(), run.as_str()),
+    };
+    format!("{what} {}\n", sha256(substance))
+}
+
+/// A digest of what the inventory asks of the hosts. How it is written, how the hosts are reached
+/// and where the binaries come from have no part in it.
+pub fn inventory_digest(cluster: &Cluster) -> Result<String, Refusal> {
+    let (etcd, tls) = (&cluster.etcd, &cluster.tls);
+    let mut lines = vec![
+        format!("etcd {} {} {}", etcd.version, etcd.client_port, etcd.peer_port),
+        format!("metrics {}", etcd.metrics_port.unwrap_or(0)),
+        format!("tls {} {}", tls.enabled, tls.allow_plain_clients),
+    ];
+    lines.extend(tls.sans.iter().map(|san| format!("san {san}")));
+    let cas = tls
+        .ca
+        .iter()
+        .map(|own| ("ca", &own.cert))
+        .chain(tls.trust.iter().map(|file| ("trust", file)));
+    lines.extend(
+        cas.map(|(role, file)| {
+            format!("{role} {}", file.file_name().unwrap_or_default().display())
+        }),
+    );
+    if let Some(Backup { schedule, keep, dir, after }) = &cluster.backup {
+        lines.push(format!(
+            "backup {schedule} {keep} {dir} {}",
+            after.as_deref().unwrap_or_default()
+        ));
+    }
+    if let Some(auth) = &cluster.auth {
+        for (name, user) in auth.accounts() {
+            lines.push(format!("user {name} {}", user.password.is_some()));
+            lines.extend(user.roles.iter().map(|role| format!("user {name} has {role}")));
+        }
+        for (role, grants) in &auth.roles {
+            lines.push(format!("role {role}"));
+            lines.extend(
+                grants.iter().map(|(keys, it)| format!("role {role} {} {keys}", it.name())),
+            );
+        }
+    }
+    for member in &cluster.members {
+        let mut line = format!("member {} {}", member.name, member.address);
+        let places = layout::data_dirs(member).map(ToString::to_string);
+        for word in places.chain(member.listen.map(|ip| ip.to_string())) {
+            let _ = write!(line, " {word}");
+        }
+        lines.push(line);
+        let settings = member.settings.iter();
+        lines.extend(settings.map(|(name, value)| format!("{} {name}={value}", member.name)));
+        if !cluster.playbooks.is_empty() {
+            let tasks = outline(cluster, member)?.into_iter().filter(|task| !task.builtin);
+            lines.extend(
+                tasks.map(|task| format!("{} {}", member.name, fingerprint(&task.resource))),
+            );
+        }
+    }
+    lines.sort();
+    Ok(sha256(lines.join("\n")))
+}

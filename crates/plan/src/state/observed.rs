@@ -1,0 +1,497 @@
+//! What was seen on the hosts, in etcd and on the controller. Nothing here is a secret.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use provision_inventory::{HostPath, Url};
+use provision_spec::{Arch, Version};
+
+use super::existing::Incumbent;
+use super::fact::Fact;
+use super::flags::{Flags, Storage};
+use super::ids::{ClusterId, HostId, MemberId};
+use super::record::{Authority, Listed, Ownership, Record};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Observation {
+    /// One entry for each member of the inventory.
+    pub hosts: BTreeMap<HostId, Sight>,
+    /// Hosts that the cluster is known to have had and that the inventory no longer names.
+    pub former: BTreeMap<HostId, Former>,
+    pub controller: Controller,
+    /// Absent where no users are declared or recorded.
+    pub access: Fact<crate::planners::access::AccessState>,
+    /// Whether authentication is on. Asked only before a change between 3.4 and 3.5.
+    pub auth_enabled: Result<bool, String>,
+    /// Asked only of members of 3.5 that are to run 3.6.
+    pub stores: BTreeMap<HostId, Result<crate::state::store::Store, String>>,
+}
+
+/// A host that could not be seen is never an empty one.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Sight {
+    Seen(Box<Host>),
+    Unseen(Unreachable),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Former {
+    pub listed: Listed,
+    /// `None` if we looked, and nothing of this cluster is there.
+    pub sight: Option<Sight>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Unreachable {
+    pub stage: Stage,
+    pub message: String,
+    pub hint: String,
+    /// Its member still has its vote if only some fact about the host could not be read.
+    pub pulse: Option<Box<Pulse>>,
+}
+
+/// How far the attempt to look at a host got.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    Name,
+    Route,
+    HostKey,
+    Login,
+    Sudo,
+    /// We were root, and the host lacks something or its answer made no sense.
+    Inspection,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Host {
+    /// Equal for two entries only if they are one running system.
+    pub machine: String,
+    pub arch: Arch,
+    /// The host's time, in Unix seconds.
+    pub clock: i64,
+    /// Its own addresses, less loopback and link-local ones.
+    pub addresses: BTreeSet<IpAddr>,
+    /// What the host takes its member's address to be.
+    pub resolved: Vec<IpAddr>,
+    /// As the host has it or, with a `record_fault`, as it should be.
+    pub record: Option<Record>,
+    /// What is wrong with the record on the host, which then has to be written again.
+    pub record_fault: Option<String>,
+    /// For each file that was there before us and that we keep, the SHA-256 of its path.
+    pub originals: BTreeSet<String>,
+    /// Where its timer saves snapshots. Asked only of a former host.
+    pub snapshot_dir: Option<String>,
+    /// Tells a wiped member from one that never started.
+    pub had_wal: bool,
+    /// Taken out for maintenance by `stop`.
+    pub held: bool,
+    /// The generation that the member would start with.
+    pub current: Option<Current>,
+    /// The write-ahead log where `current` keeps it, else where the inventory does.
+    pub data: Fact<Data>,
+    /// A second one, where the inventory wants the first moved to.
+    pub data_at_destination: Fact<Data>,
+    /// The data and WAL directories of the inventory and of `current`.
+    pub volumes: BTreeMap<HostPath, Volume>,
+    /// The paths that the playbooks name, their ancestors, and our generations. One that is not
+    /// listed does not exist.
+    pub paths: BTreeMap<HostPath, PathState>,
+    /// The folders in our installation directory.
+    pub installed: BTreeSet<String>,
+    /// The accounts that the playbooks name and the host has, and whether we made each.
+    pub users: BTreeMap<String, bool>,
+    /// The units that the playbooks name and systemd knows.
+    pub units: BTreeMap<String, UnitState>,
+    pub sysctls: BTreeMap<String, String>,
+    /// For each command that has run, the SHA-256 of its task's id and of its text.
+    pub commands: BTreeMap<String, String>,
+    pub certificates: Option<Certificates>,
+    /// Looked for only in an adoption. If it is a service, `pulse` is its pulse.
+    pub incumbent: Option<Incumbent>,
+    pub pulse: Pulse,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Current {
+    /// The name of its folder.
+    pub generation: String,
+    pub flags: Flags,
+    pub version: Option<Version>,
+    pub trust: Vec<Authority>,
+}
+
+/// A write-ahead log, which says whose it is.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Data {
+    pub storage: Storage,
+    pub member_id: MemberId,
+    pub cluster_id: ClusterId,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Volume {
+    /// The mount point that the directory is on, or would be on.
+    pub mount: String,
+    /// Its device and inode, if it exists: equal for two paths that lead to one directory.
+    pub inode: Option<String>,
+    /// A mount point above or at the directory that `/etc/fstab` lists and that is not mounted.
+    pub unmounted: Option<String>,
+    pub entries: BTreeSet<String>,
+    /// Those of the entries that are etcd data directories themselves.
+    pub nested_data: BTreeSet<String>,
+    /// It holds a database, or the segments of a log, where a member would keep them.
+    pub has_database: bool,
+    pub has_log: bool,
+    pub free_bytes: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct PathState {
+    pub kind: PathKind,
+    pub ownership: Ownership,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum PathKind {
+    /// A directory, or a link to one where a directory is wanted.
+    Directory,
+    File {
+        sha256: String,
+        /// For a binary: what we installed there.
+        installed_sha256: Option<String>,
+        /// Only for a small text file that differs from what it should be.
+        content: Option<String>,
+    },
+    Link(String),
+    Other,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct UnitState {
+    /// The file that systemd loaded it from.
+    pub fragment: String,
+    pub enabled: bool,
+    pub active: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Certificates {
+    /// The names that the inventory asked for when they were issued.
+    pub names: BTreeSet<String>,
+    /// A leaf is `Err`, with the reason, if its file or its key's is missing, unreadable to etcd,
+    /// open to others, or does not match the other.
+    pub server: Result<Leaf, String>,
+    pub peer: Result<Leaf, String>,
+    pub root: Result<Leaf, String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Leaf {
+    pub serial: String,
+    pub common_name: String,
+    pub sans: BTreeSet<String>,
+    pub not_before: i64,
+    pub not_after: i64,
+    pub server_auth: bool,
+    pub client_auth: bool,
+    /// The fingerprint of the CA that signed it, if that is one we know.
+    pub signer: Option<String>,
+}
+
+/// What can change from one second to the next.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Pulse {
+    pub process: Process,
+    pub api: Api,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Process {
+    /// Also between the attempts of a member that keeps failing.
+    Stopped,
+    Running {
+        pid: u32,
+        /// The digest of what it read at its start; `None` if our launcher did not start it.
+        generation: Option<String>,
+        /// systemd is about to stop or restart it, so it counts as down.
+        job_pending: bool,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Api {
+    /// No process of ours is there to ask.
+    Off,
+    /// It was seen to take no calls, as a member does that started and has found no quorum.
+    NotReady(String),
+    /// It took our call and gave no answer, so it may be serving others.
+    Silent(String),
+    /// It listens and our call does not get to it, so it may be serving others.
+    Blocked(String),
+    /// We were not let in, so it may be serving others.
+    Barred(String),
+    Answered(Box<Report>),
+}
+
+/// One member's own account of itself and its cluster.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Report {
+    pub cluster_id: ClusterId,
+    pub member_id: MemberId,
+    pub version: Option<Version>,
+    pub leader: Option<MemberId>,
+    pub raft_index: u64,
+    pub revision: i64,
+    pub db_size: u64,
+    pub db_size_in_use: u64,
+    pub learner: bool,
+    /// It served a linearizable read, which takes a quorum and having caught up.
+    pub serving: bool,
+    /// Empty on a learner, which does not tell.
+    pub members: Vec<EtcdMember>,
+    pub alarms: BTreeSet<Alarm>,
+    /// A downgrade has been enabled and is neither done nor cancelled.
+    pub downgrading: bool,
+
+    /// It answered only at its own address.
+    pub loopback_blocked: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct EtcdMember {
+    pub id: MemberId,
+    /// Empty until a member that was added has started.
+    pub name: String,
+    pub peer_url: Option<Url>,
+    /// It has run and announced its client URLs.
+    pub started: bool,
+    pub learner: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Alarm {
+    NoSpace,
+    Corrupt,
+}
+
+/// The certificate files on the machine that runs us.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Controller {
+    /// The CA of `tls.ca`, else the one in `tls.dir`.
+    pub ca: Option<Authority>,
+    /// Why we cannot sign with `ca`, if we cannot.
+    pub key_missing: Option<String>,
+    /// Every account may read `ca-key.pem` in `tls.dir`.
+    pub key_exposed: bool,
+    /// The CAs of `tls.trust`.
+    pub also_trusted: Vec<Authority>,
+    /// What `ca.pem` in `tls.dir` holds.
+    pub published: Vec<Authority>,
+    pub admin: Option<Leaf>,
+}
+
+/// The latest word from each host that still answers.
+pub type Pulses = BTreeMap<HostId, Pulse>;
+
+impl Unreachable {
+    pub fn new(stage: Stage, message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { stage, message: message.into(), hint: hint.into(), pulse: None }
+    }
+
+    /// For a host on which a read has failed.
+    pub fn unread(message: String, pulse: &Pulse) -> Self {
+        let hint = "put that right on the host, and run the same command again";
+        Self { pulse: Some(Box::new(pulse.clone())), ..Self::new(Stage::Inspection, message, hint) }
+    }
+}
+
+impl Sight {
+    pub fn pulse(&self) -> Option<&Pulse> {
+        match self {
+            Self::Seen(host) => Some(&host.pulse),
+            Self::Unseen(why) => why.pulse.as_deref(),
+        }
+    }
+    pub fn host(&self) -> Option<&Host> {
+        match self {
+            Self::Seen(host) => Some(host),
+            Self::Unseen(_) => None,
+        }
+    }
+}
+
+impl Observation {
+    /// Before any host has been looked at.
+    pub fn new(controller: Controller) -> Self {
+        let (hosts, former) = (BTreeMap::new(), BTreeMap::new());
+        let auth_enabled = Err("it was not asked".into());
+        Self {
+            hosts,
+            former,
+            controller,
+            access: Fact::Absent,
+            auth_enabled,
+            stores: BTreeMap::new(),
+        }
+    }
+    /// The inventory's hosts, then the former ones.
+    pub fn sights(&self) -> impl Iterator<Item = (&HostId, &Sight)> {
+        let former = self.former.iter().filter_map(|(id, host)| Some((id, host.sight.as_ref()?)));
+        self.hosts.iter().chain(former)
+    }
+
+    pub fn seen(&self) -> impl Iterator<Item = (&HostId, &Host)> {
+        self.sights().filter_map(|(id, sight)| Some((id, sight.host()?)))
+    }
+
+    pub fn pulses(&self) -> Pulses {
+        let cluster = self.record().and_then(|record| record.cluster_id);
+        let pulses = self.sights().filter_map(|(id, sight)| Some((id, sight.pulse()?)));
+        pulses.map(|(id, pulse)| (id.clone(), pulse.clone().within(cluster))).collect()
+    }
+
+    /// The record that speaks for the cluster: the newest, where one that has had data outranks
+    /// the remains of a first apply that never got that far.
+    pub fn record(&self) -> Option<&Record> {
+        let founded: BTreeSet<_> = self
+            .seen()
+            .filter(|(_, host)| host.has_run())
+            .filter_map(|(_, host)| Some(&host.record.as_ref()?.identity))
+            .collect();
+        self.seen()
+            .filter_map(|(_, host)| host.record.as_ref())
+            .max_by_key(|record| (founded.contains(&record.identity), record.serial))
+    }
+}
+
+impl Host {
+    /// Its member has lost the log, and the database may still hold writes that no other has.
+    pub fn has_database_without_log(&self) -> bool {
+        let volume = self.storage().and_then(|storage| self.volumes.get(&storage.data_dir));
+        self.had_wal && self.data.is_absent() && volume.is_some_and(|volume| volume.has_database)
+    }
+
+    /// Where its member would listen for peers if it started now.
+    pub fn configured_peer_url(&self) -> Option<Url> {
+        self.current.as_ref()?.flags.peer_url()
+    }
+
+    /// The fingerprint of the CA that has signed its peer certificate.
+    pub fn peer_signer(&self) -> Option<&String> {
+        self.certificates.as_ref()?.peer.as_ref().ok()?.signer.as_ref()
+    }
+
+    pub fn has_run(&self) -> bool {
+        self.had_wal || self.data.may_exist()
+    }
+
+    /// Where its data is, or would be if its log could be read.
+    pub fn storage(&self) -> Option<Storage> {
+        let configured = || self.current.as_ref()?.flags.storage();
+        self.data.present().map(|data| data.storage.clone()).or_else(configured)
+    }
+
+    /// The version that runs, or else would start.
+    pub fn version(&self) -> Option<Version> {
+        let running = self.pulse.report().and_then(|report| report.version);
+        running.or_else(|| self.current.as_ref()?.version)
+    }
+}
+
+impl Certificates {
+    pub fn leaves(&self) -> [(&'static str, &Result<Leaf, String>); 3] {
+        [("server", &self.server), ("peer", &self.peer), ("root", &self.root)]
+    }
+
+    /// They are copies of an old installation's, made for want of the CA's key.
+    pub fn are_inherited(&self) -> bool {
+        matches!((&self.root, &self.peer), (Ok(root), Ok(peer)) if root == peer)
+    }
+
+    /// When the first of the sound ones runs out.
+    pub fn expiry(&self) -> Option<i64> {
+        self.leaves().iter().filter_map(|(_, leaf)| Some(leaf.as_ref().ok()?.not_after)).min()
+    }
+}
+
+impl Pulse {
+    pub const STOPPED: Self = Self { process: Process::Stopped, api: Api::Off };
+
+    /// A member of another cluster has no say about this one.
+    pub fn within(self, cluster: Option<ClusterId>) -> Self {
+        match self.report().map(|report| report.cluster_id) {
+            Some(other) if cluster.is_some_and(|ours| ours != other) => {
+                Self { api: Api::NotReady(format!("it is part of the cluster {other}")), ..self }
+            }
+            _ => self,
+        }
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.process != Process::Stopped
+    }
+
+    /// It runs, and nothing shows whether it serves.
+    pub fn is_in_doubt(&self) -> bool {
+        match self.api {
+            Api::Silent(_) | Api::Blocked(_) | Api::Barred(_) => true,
+            Api::Off | Api::NotReady(_) | Api::Answered(_) => false,
+        }
+    }
+
+    /// Nothing shows that it has no part in a quorum.
+    pub fn may_be_in_a_quorum(&self) -> bool {
+        // Under a CORRUPT alarm the members have a leader and serve nobody.
+        let is_led = |report: &Report| {
+            report.leader.is_some() && (report.serving || !report.alarms.contains(&Alarm::Corrupt))
+        };
+        self.is_in_doubt() || self.report().is_some_and(is_led)
+    }
+
+    pub fn report(&self) -> Option<&Report> {
+        match &self.api {
+            Api::Answered(report) => Some(report),
+            _ => None,
+        }
+    }
+
+    /// Its report, if it is a voter that can be counted on right now.
+    pub fn serving(&self) -> Option<&Report> {
+        let steady = matches!(self.process, Process::Running { job_pending: false, .. });
+        self.report().filter(|report| steady && report.serving && !report.learner)
+    }
+}
+
+impl Report {
+    pub fn is_leader(&self) -> bool {
+        self.leader == Some(self.member_id)
+    }
+
+    pub fn voters(&self) -> impl Iterator<Item = &EtcdMember> {
+        self.members.iter().filter(|member| !member.learner)
+    }
+}
+
+impl EtcdMember {
+    pub fn label(&self) -> String {
+        match (&self.peer_url, self.name.is_empty()) {
+            (_, false) => self.name.clone(),
+            (Some(url), true) => url.to_string(),
+            (None, true) => self.id.to_string(),
+        }
+    }
+}
+
+impl std::fmt::Display for Alarm {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::NoSpace => "NOSPACE",
+            Self::Corrupt => "CORRUPT",
+        })
+    }
+}
+
+/// The account of the cluster to go by: the freshest from a member that has a quorum behind it.
+pub fn live<'a>(pulses: impl IntoIterator<Item = &'a Pulse>) -> Option<&'a Report> {
+    pulses.into_iter().filter_map(Pulse::serving).max_by_key(|report| report.raft_index)
+}

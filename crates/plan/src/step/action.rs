@@ -1,0 +1,373 @@
+//! Everything that a step can do. The executor knows how; nothing here is shell text.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use provision_inventory::{Address, Attrs, BinarySource, HostPath, Name, Resource, Url};
+use provision_spec::{Arch, Line, Version};
+
+use super::effects::Exemption;
+use super::purge::Purge;
+use crate::planners::access::AccessChange;
+use crate::state::existing::{Estate, PairFiles};
+use crate::state::flags::Storage;
+use crate::state::ids::{HostId, MemberId};
+use crate::state::record::{Founding, Rebuild, Record, Thing};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Action {
+    /// Saves the CA that was made for this run on the controller, archiving any other.
+    CreateCa,
+    /// Writes the bundle that clients trust to `ca.pem`.
+    PublishTrust {
+        pem: String,
+    },
+    IssueClient(ClientCertificate),
+
+    Record(Box<Record>),
+    /// Changes that the running member does not notice.
+    Configure(Vec<Change>),
+    Install(Install),
+    Certificates(MemberCertificates),
+    /// Copies the certificates of the old installation, in place of new ones.
+    Inherit(Box<Inheritance>),
+    /// Writes generations beside the live one, and drops any others that lie there.
+    Stage(Vec<Generation>),
+
+    /// Starts a member that is down, and waits only until it runs: it may need others to serve.
+    Start {
+        switch: Option<Switch>,
+        first: Option<FirstStart>,
+    },
+    /// Hands over leadership, stops the member, switches, starts it and waits until it serves.
+    /// If it does not, the switch is undone. Restarts that are ready together run one at a time,
+    /// in an order chosen from live state.
+    Restart {
+        switch: Option<Switch>,
+        readdress: Option<Readdress>,
+    },
+    /// A restart that sets the old installation aside, and puts it back if ours does not serve.
+    TakeOver(Box<TakeOver>),
+    /// Stops a member and keeps it down, across reboots.
+    Hold,
+    Release,
+    /// Waits until these members serve, or with none named, until any does.
+    Await(Vec<HostId>),
+    /// Waits until the cluster is healthy, with so many further members excused.
+    Verify {
+        members: Vec<HostId>,
+        excused: usize,
+    },
+
+    Readdress(Readdress),
+    /// Takes a member out of etcd's list, after its leadership, and stops it if its host answers.
+    Evict {
+        id: MemberId,
+        /// The inventory has dropped a voter, as opposed to us clearing up.
+        dropped: bool,
+    },
+    /// Stops a process that is no member, and moves whatever data it has out of the way.
+    SetAside(Vec<Storage>),
+    AddLearner {
+        peer_url: Url,
+    },
+    Promote {
+        peer_url: Url,
+    },
+    DisarmNoSpace,
+    Access(Vec<AccessChange>),
+    /// Drops the history before the current revision.
+    Compact,
+    /// Hands over leadership first, and takes turns as a restart does.
+    Defragment,
+    /// Kills the leader under a probe writer, and times the recovery.
+    KillLeader,
+
+    /// Has a copy of a stopped member apply its whole log, and saves the database that results on
+    /// the controller. The member's own files stay as they are.
+    Salvage(Storage),
+    /// Sends the run's database to a host, and makes a member's data of it beside the live data.
+    Unpack(Box<Unpack>),
+    /// Sets a stopped member's data aside, and puts what was unpacked in its place.
+    Swap(Box<Swap>),
+    ClearAlarms,
+    /// Restores the run's database in a scratch folder under `dir`, and has an etcd start on it.
+    Rehearse {
+        dir: HostPath,
+    },
+
+    /// Saves a snapshot on the controller, and a copy at `keep` on the step's host.
+    Snapshot {
+        occasion: &'static str,
+        keep: Option<HostPath>,
+    },
+    /// Saves a snapshot from the step's host, or else a copy of its database file.
+    LastSnapshot {
+        database: HostPath,
+    },
+    /// Has the cluster lower its storage version, and waits until every member has.
+    BeginDowngrade(Line),
+    CancelDowngrade,
+
+    /// Stops a member of a cluster that is being taken down, so that no reboot starts it. Without
+    /// an exemption, the cluster must still have no quorum.
+    Halt(Option<Exemption>),
+    FinishMove(Box<FinishMove>),
+    /// Deletes the data in these directories and leaves them in place.
+    Wipe(Vec<HostPath>),
+    /// Undoes these things, and removes the record last.
+    Uninstall(Vec<Thing>),
+    /// The same on a host that was never taken over, whose etcd goes on running.
+    Withdraw(Vec<Thing>),
+    Purge(Purge),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Change {
+    /// `original` says that what is there was there before us, and has to be saved first.
+    Put {
+        task: String,
+        resource: Resource,
+        original: bool,
+    },
+    Undo(Thing),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Install {
+    pub path: HostPath,
+    pub attrs: Attrs,
+    pub source: BinarySource,
+    pub version: Version,
+    pub arch: Arch,
+    pub original: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct MemberCertificates {
+    pub path: HostPath,
+    pub group: String,
+    pub member: Name,
+    /// What the inventory asks for.
+    pub names: BTreeSet<Address>,
+    /// The address that the member is moving away from.
+    pub leaving: Option<Address>,
+    /// Addresses that its calls may come from, which peers look for in its certificate.
+    pub sources: BTreeSet<Address>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Inheritance {
+    pub wanted: MemberCertificates,
+    pub server: PairFiles,
+    /// It also stands in for the root pair.
+    pub peer: PairFiles,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct TakeOver {
+    pub estate: Estate,
+    pub switch: Switch,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ClientCertificate {
+    /// Its files are `<name>.pem` and `<name>-key.pem`.
+    pub name: String,
+    pub common_name: String,
+    pub sans: Vec<Address>,
+    pub server: bool,
+    pub valid_for: Duration,
+}
+
+/// What a member reads at its start, under a name that is the digest of it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Generation {
+    pub digest: String,
+    /// Files and links, at their paths in the generation's folder.
+    pub resources: Vec<Resource>,
+}
+
+/// What happens while a member is stopped.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Switch {
+    pub generation: String,
+    pub changes: Vec<Change>,
+    /// The data moves from the first place to the second.
+    pub relocate: Option<(Storage, Storage)>,
+    /// The minor version that this switch upgrades to. The last member to reach it has passed the
+    /// point of no return, and is not rolled back.
+    pub upgrade: Option<Line>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Unpack {
+    pub name: Name,
+    pub storage: Storage,
+    pub rebuild: Rebuild,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Swap {
+    pub storage: Storage,
+    /// Where the old data is, if that is somewhere else.
+    pub old: Option<Storage>,
+    pub staging: String,
+    /// The host has data that goes out of use.
+    pub replaces: bool,
+    pub switch: Option<Switch>,
+}
+
+/// What is left to do in a member's former directories, once it serves from its new ones.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct FinishMove {
+    /// The copies that the move has left in these directories are deleted.
+    pub old_copies: BTreeSet<HostPath>,
+    /// All else of etcd's in these follows the member to `storage`.
+    pub vacated: BTreeSet<HostPath>,
+    pub storage: Storage,
+}
+
+/// The permission to start without data.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct FirstStart {
+    pub storage: Storage,
+    pub entry: Entry,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Entry {
+    Found(Founding),
+    /// As the learner that was added under this URL.
+    Join {
+        name: Name,
+        peer_url: Url,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Readdress {
+    pub id: MemberId,
+    pub from: Option<Url>,
+    pub to: Url,
+}
+
+impl Generation {
+    /// The name of its folder.
+    pub fn name(&self) -> &str {
+        self.digest.get(..16).unwrap_or(&self.digest)
+    }
+}
+
+impl Action {
+    /// The `action` of a step in JSON, which scripts may rely on.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::CreateCa => "create-ca",
+            Self::PublishTrust { .. } => "publish-trust",
+            Self::IssueClient(_) => "issue-client",
+            Self::Record(_) => "record",
+            Self::Configure(_) => "configure",
+            Self::Install(_) => "install",
+            Self::Certificates(_) | Self::Inherit(_) => "certificates",
+            Self::Stage(_) => "stage",
+            Self::Start { .. } => "start",
+            Self::Restart { .. } => "restart",
+            Self::TakeOver(_) => "take-over",
+            Self::Hold => "stop",
+            Self::Release => "release",
+            Self::Await(_) => "await",
+            Self::Verify { .. } => "verify",
+            Self::Readdress(_) => "readdress",
+            Self::Evict { .. } => "remove-member",
+            Self::SetAside(_) => "set-aside",
+            Self::AddLearner { .. } => "add-learner",
+            Self::Promote { .. } => "promote",
+            Self::DisarmNoSpace | Self::ClearAlarms => "disarm",
+            Self::Access(_) => "access",
+            Self::Compact => "compact",
+            Self::Defragment => "defragment",
+            Self::KillLeader => "kill-leader",
+            Self::Salvage(_) => "salvage",
+            Self::Unpack(_) => "unpack",
+            Self::Swap(_) => "swap",
+            Self::Rehearse { .. } => "rehearse",
+            Self::Snapshot { .. } | Self::LastSnapshot { .. } => "snapshot",
+            Self::BeginDowngrade(_) => "begin-downgrade",
+            Self::CancelDowngrade => "cancel-downgrade",
+            Self::Halt(_) => "halt",
+            Self::FinishMove(_) => "finish-move",
+            Self::Wipe(_) => "wipe",
+            Self::Uninstall(_) | Self::Withdraw(_) => "uninstall",
+            Self::Purge(_) => "purge",
+        }
+    }
+
+    /// What it touches, a line for each thing, where its name and reason do not say.
+    pub fn details(&self) -> Vec<String> {
+        let switching = |switch: &Switch| {
+            let moves =
+                switch.relocate.iter().map(|(from, to)| match from.data_dir == to.data_dir {
+                    true => format!("move the WAL from {} to {}", from.wal, to.wal),
+                    false => format!("move the data from {} to {}", from.data_dir, to.data_dir),
+                });
+            switch.changes.iter().map(Change::describe).chain(moves).collect::<Vec<_>>()
+        };
+        match self {
+            Self::Configure(changes) => changes.iter().map(Change::describe).collect(),
+            Self::Start { switch, .. } => switch.iter().flat_map(switching).collect(),
+            Self::Restart { switch, readdress } => {
+                let moved = readdress.iter().map(|new| format!("list it as {}", new.to));
+                switch.iter().flat_map(switching).chain(moved).collect()
+            }
+            Self::TakeOver(take_over) => {
+                let Estate { timers, files, .. } = &take_over.estate;
+                let timers = timers.iter().map(|timer| format!("stop {}", timer.name));
+                let files = files.iter().map(|file| format!("set aside {file}"));
+                timers.chain(files).chain(switching(&take_over.switch)).collect()
+            }
+            Self::Wipe(dirs) => {
+                dirs.iter().map(|dir| format!("delete the data in {dir}")).collect()
+            }
+            Self::Uninstall(things) | Self::Withdraw(things) => {
+                things.iter().map(Thing::undoing).collect()
+            }
+            Self::FinishMove(finish) => {
+                let copies = finish
+                    .old_copies
+                    .iter()
+                    .map(|dir| format!("delete the old copy that the move left in {dir}"));
+                let kept = finish
+                    .vacated
+                    .iter()
+                    .map(|dir| format!("move along any data that was set aside in {dir}"));
+                copies.chain(kept).collect()
+            }
+            Self::Purge(purge) => purge.details(),
+            Self::Access(changes) => changes.iter().map(ToString::to_string).collect(),
+            Self::Swap(swap) => swap.switch.iter().flat_map(switching).collect(),
+            _ => Vec::new(),
+        }
+    }
+}
+
+impl Change {
+    pub fn describe(&self) -> String {
+        let resource = match self {
+            Self::Undo(thing) => return thing.undoing(),
+            Self::Put { resource, .. } => resource,
+        };
+        let with = |attrs: &Attrs| format!("({}:{}, {:04o})", attrs.owner, attrs.group, attrs.mode);
+        match resource {
+            Resource::User { name, .. } => format!("user {name}"),
+            Resource::Directory { path, attrs } => format!("directory {path} {}", with(attrs)),
+            Resource::File { path, attrs, .. } => format!("file {path} {}", with(attrs)),
+            Resource::Binary { path, attrs, .. } => format!("binary {path} {}", with(attrs)),
+            Resource::Link { path, .. } => format!("link {path}"),
+            Resource::Unit { name, .. } => format!("unit {name}"),
+            Resource::Sysctl { key, value } => format!("sysctl {key} = {value}"),
+            Resource::Command { run, .. } => format!("run: {run}"),
+            Resource::Certificates { path, .. } => format!("certificates in {path}"),
+        }
+    }
+}

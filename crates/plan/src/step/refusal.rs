@@ -1,0 +1,233 @@
+//! Why a planner gives no plan. Nothing has been changed when one of these is returned.
+
+use provision_inventory::{HostPath, Name, Url};
+
+use crate::safety::quorum::QuorumRisk;
+use crate::state::ids::{ClusterId, HostId};
+use crate::state::observed::{Stage, Unreachable};
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("{0}")]
+    BadInput(String),
+    #[error("the inventory has no member {name}; it has {known}")]
+    UnknownMember { name: String, known: String },
+    #[error("{}", unseen(.hosts))]
+    CannotSee { hosts: Vec<(HostId, Unreachable)>, can_give_up: bool },
+    #[error(
+        "{host} listens, but calls from its own host do not get through ({cause}), so there is no telling whether it serves"
+    )]
+    PortBlocked { host: HostId, cause: String },
+    #[error("etcd's users and roles cannot be read: {0}")]
+    UsersUnread(String),
+    #[error("there is no telling whose data {host} has: {cause}")]
+    LogUnread { host: HostId, cause: String },
+    #[error("the log of {host}, which may be the newest, cannot be used: {cause}")]
+    SurvivorUnread { host: HostId, cause: String },
+    #[error(
+        "this snapshot has been restored already, and restoring it again would undo what was written since"
+    )]
+    AlreadyRestored,
+    #[error("{0} and {1} are the same machine")]
+    DuplicateHost(HostId, HostId),
+    #[error("{0} and {1} hold the data of the same member")]
+    DuplicateData(HostId, HostId),
+    #[error("{host} belongs to the cluster {recorded}, and a cluster cannot be renamed")]
+    OtherName { host: HostId, recorded: Name },
+    #[error("{0} and {1} belong to two different clusters of the same name")]
+    TwoClusters(HostId, HostId),
+    #[error(
+        "{host} belongs to the cluster {found}, and the newest record, on {recorded_on}, does not"
+    )]
+    RecordContradicted { host: HostId, found: ClusterId, recorded_on: HostId },
+    #[error("{host} has an etcd that is not ours: {evidence}")]
+    Foreign { host: HostId, evidence: String, beside_ours: bool },
+    #[error("cannot adopt the cluster: {cause}")]
+    CannotAdopt { cause: String, hint: String },
+    #[error("{dir} on {host} holds something other than etcd's data: {entries}")]
+    DirectoryInUse { host: HostId, dir: HostPath, entries: String },
+    #[error("{mount} is not mounted on {host}, and {dir} belongs on it")]
+    Unmounted { host: HostId, dir: HostPath, mount: String },
+    #[error("{dir} on {host} has {} MiB free, and this takes {} MiB", .free >> 20, .needed >> 20)]
+    NoRoom { host: HostId, dir: HostPath, needed: u64, free: u64 },
+    #[error("{path} on {host} is in the way of the task {task}")]
+    InTheWay { host: HostId, path: HostPath, task: String },
+    #[error("the inventory says `protect: true`, and none of its hosts has any data")]
+    ProtectedAndEmpty,
+    #[error("the inventory says `protect: true`")]
+    Protected,
+    #[error("no host holds a cluster of ours")]
+    NoCluster,
+    #[error("every member has lost its data")]
+    AllDataLost,
+    #[error("only {left} of {voters} members have their data and can be started: no quorum")]
+    QuorumLost { left: usize, voters: usize },
+    #[error("{what} was started and has not finished")]
+    Unfinished { what: &'static str, command: &'static str },
+    #[error("cannot {what}: {risk}")]
+    Quorum { what: String, risk: QuorumRisk },
+    #[error("{message}")]
+    UnsafeVersion { message: String, hint: String },
+    #[error("{what} cannot be done while {obstacle}")]
+    NotNow { what: String, obstacle: String, hint: &'static str },
+    #[error("{url} is wanted for {host} while another member still has it")]
+    UrlTaken { host: HostId, url: Url },
+    #[error("a certificate has to be issued, and {cause}")]
+    CaKeyMissing { cause: String, dir: String },
+    #[error(
+        "there is no CA yet, and one made where CI is set would be thrown away with the runner"
+    )]
+    CaInCi,
+    #[error("{message}")]
+    Unsupported { message: String, hint: &'static str },
+}
+
+fn unseen(hosts: &[(HostId, Unreachable)]) -> String {
+    let lines = hosts.iter().map(|(host, why)| format!("cannot look at {host}: {}", why.message));
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+impl Refusal {
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::BadInput(_) | Self::UnknownMember { .. } => "bad-input",
+            Self::CannotSee { hosts, .. } => {
+                match hosts.iter().all(|it| it.1.stage == Stage::Inspection) {
+                    true => "host-unusable",
+                    false => "ssh-unreachable",
+                }
+            }
+            Self::PortBlocked { .. } => "client-port-blocked",
+            Self::UsersUnread(_) => "etcd",
+            Self::AlreadyRestored => "already-restored",
+            Self::LogUnread { .. } => "host-unusable",
+            Self::SurvivorUnread { .. } => "unsafe-change",
+            Self::DuplicateHost(..) | Self::DuplicateData(..) => "duplicate-host",
+            Self::OtherName { .. } => "name-mismatch",
+            Self::TwoClusters(..) | Self::RecordContradicted { .. } => "cluster-id-mismatch",
+            Self::Foreign { .. } => "foreign-cluster",
+            Self::CannotAdopt { .. } => "cannot-adopt",
+            Self::DirectoryInUse { .. } | Self::InTheWay { .. } => "path-in-use",
+            Self::Unmounted { .. } => "data-unmounted",
+            Self::ProtectedAndEmpty | Self::Protected => "protected",
+            Self::NoRoom { .. } => "disk-full",
+            Self::NoCluster => "no-cluster",
+            Self::AllDataLost => "data-lost",
+            Self::QuorumLost { .. } => "quorum-lost",
+            Self::Unfinished { .. } => "unfinished",
+            Self::Quorum { .. } => "quorum-risk",
+            Self::UnsafeVersion { .. } => "unsafe-version",
+            Self::NotNow { .. } | Self::UrlTaken { .. } | Self::Unsupported { .. } => {
+                "unsafe-change"
+            }
+            Self::CaKeyMissing { .. } | Self::CaInCi => "ca-missing",
+        }
+    }
+
+    pub fn is_bad_input(&self) -> bool {
+        matches!(self, Self::BadInput(_) | Self::UnknownMember { .. })
+    }
+
+    pub fn hint(&self) -> String {
+        match self {
+            Self::BadInput(_) => "correct the inventory; `validate` checks it".into(),
+            Self::UnknownMember { .. } => "use one of those names".into(),
+            Self::CannotSee { hosts, can_give_up } => {
+                let mut hints: Vec<String> = Vec::new();
+                for (host, why) in hosts {
+                    let gone = *can_give_up && matches!(why.stage, Stage::Name | Stage::Route);
+                    let give_up =
+                        gone.then(|| format!("to go on without it, pass --give-up {host}"));
+                    for hint in [why.hint.clone()].into_iter().chain(give_up) {
+                        if !hints.contains(&hint) {
+                            hints.push(hint);
+                        }
+                    }
+                }
+                hints.join("\n")
+            }
+            Self::PortBlocked { host, .. } => format!(
+                "let {host} call its own client port; `doctor` names the firewall and the rule"
+            ),
+            Self::UsersUnread(_) => "run this again; if that does not help, run `doctor`".into(),
+            Self::LogUnread { host, .. } => format!(
+                "check the disk of {host}, and run this again; if the log is damaged for good, \
+                 `doctor` says how that member gets a fresh copy"
+            ),
+            Self::SurvivorUnread { host, .. } => format!(
+                "check the disk of {host}, and run this again; to lose the writes that only it \
+                 has, pass --give-up {host}, or --from with another member's name"
+            ),
+            Self::AlreadyRestored => {
+                "if you are repeating a run that was cut short, there is nothing left to do; to go \
+                 back to the snapshot on purpose, pass --waive already-restored"
+                    .into()
+            }
+            Self::RecordContradicted { host, recorded_on, .. } => format!(
+                "if that record is wrong, move record.json on {recorded_on} away, and `apply` \
+                 rebuilds it; if the data on {host} is from before a reset, run that reset again, and \
+                 if it is from before a restore, run `doctor`"
+            ),
+            Self::DuplicateHost(..) => "give each member a host of its own".into(),
+            Self::DuplicateData(..) => {
+                "stop etcd on the copy and move its `member` folder away, then apply again".into()
+            }
+            Self::OtherName { recorded, .. } => format!(
+                "set `name: {recorded}`; a second cluster on the same hosts takes its own \
+                 etcd.service and ports"
+            ),
+            Self::TwoClusters(..) => {
+                "run `reset` with an inventory that lists only the hosts of the one that should go"
+                    .into()
+            }
+            Self::Foreign { beside_ours: true, .. } => {
+                "move that away, or name another data_dir or wal_dir".into()
+            }
+            Self::Foreign { .. } => {
+                "to take it over, run `apply --adopt`; to remove it, `reset --purge`; to run beside \
+                 it, set another etcd.service, data_dir and ports"
+                    .into()
+            }
+            Self::DirectoryInUse { dir, .. } => {
+                format!("name a directory of etcd's own, such as {dir}/etcd, or move that away if no member uses it")
+            }
+            Self::Unmounted { mount, .. } => format!(
+                "mount {mount} and run this again; if the volume is gone for good, pass \
+                 --waive data-unmounted"
+            ),
+            Self::NoRoom { dir, .. } => {
+                format!("make room; {dir}/member.aside-* holds older data, if there is any")
+            }
+            Self::InTheWay { .. } => "move it away, or give the task another path".into(),
+            Self::ProtectedAndEmpty => {
+                "check the addresses; to bring the data back run `restore FILE`, and to start \
+                 empty set `protect: false`"
+                    .into()
+            }
+            Self::Protected => "if this cluster really should go, set `protect: false`".into(),
+            Self::NoCluster => "run `apply` to build one, or `apply --adopt` to take one over".into(),
+            Self::AllDataLost => {
+                "run `restore FILE` with a snapshot, or `reset` to start again empty".into()
+            }
+            Self::QuorumLost { .. } => {
+                "bring the other members back with their data (`start` releases a held one), or \
+                 run `recover` to rebuild from the best survivor"
+                    .into()
+            }
+            Self::Unfinished { command, .. } => format!("run `{command}` to finish it"),
+            Self::Quorum { risk, .. } => risk.hint().into(),
+            Self::UnsafeVersion { hint, .. } | Self::CannotAdopt { hint, .. } => hint.clone(),
+            Self::NotNow { hint, .. } | Self::Unsupported { hint, .. } => (*hint).into(),
+            Self::UrlTaken { .. } => {
+                "make this change in two applies: first free the address, then use it".into()
+            }
+            Self::CaKeyMissing { dir, .. } => format!(
+                "put the cluster's ca.pem and ca-key.pem back in {dir}; if the key is lost for \
+                 good, run `certs rotate-ca`"
+            ),
+            Self::CaInCi => {
+                "run `certs init` on a machine that keeps the key, and give the job tls.dir".into()
+            }
+        }
+    }
+}

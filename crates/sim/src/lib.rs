@@ -1,0 +1,95 @@
+//! A model of hosts and of etcd, on which plans can be carried out without either.
+//!
+//! It follows the engine step for step, so that a plan made from it is the plan that real hosts in
+//! the same state would get. Time does not pass in it: whatever a step waits for has either
+//! happened when the step looks, or never will.
+
+mod access;
+mod adoption;
+mod assume;
+mod files;
+mod keys;
+mod machine;
+mod observe;
+mod perform;
+mod process;
+mod raft;
+mod rebuild;
+mod requests;
+
+use std::collections::BTreeMap;
+
+use provision_inventory::{Address, Cluster};
+use provision_plan::state::former::Memo;
+use provision_plan::state::ids::{ClusterId, HostId};
+use provision_plan::state::observed::Observation;
+
+pub use crate::assume::assume;
+pub use crate::files::Files;
+pub use crate::keys::Keys;
+pub use crate::machine::{Disk, Installation, Log, Machine, Read};
+pub use crate::raft::Etcd;
+
+#[derive(Debug, Clone, Default)]
+pub struct World {
+    /// Every clock's time, in Unix seconds.
+    pub now: i64,
+    pub machines: Vec<Machine>,
+    /// Every cluster that was ever founded.
+    pub clusters: BTreeMap<ClusterId, Etcd>,
+    pub keys: Keys,
+    /// The last entry of the database that a restore or recovery has in hand.
+    pub database: Option<u64>,
+    /// Where the controller last saw the cluster.
+    pub remembered: Option<Memo>,
+}
+
+/// The connections of one command, and what was seen through them.
+#[derive(Debug, Clone)]
+pub struct Session<'a> {
+    pub cluster: &'a Cluster,
+    pub seen: Observation,
+    /// Each connected host's place in [`World::machines`].
+    pub nodes: BTreeMap<HostId, usize>,
+    /// It was asked to look at what others have installed.
+    adopt: bool,
+}
+
+/// Why a step did not get to its end.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("the connection to a host is gone")]
+    Lost,
+    #[error("the run was killed")]
+    Killed,
+    #[error("a member that has voted was started without its log")]
+    Amnesia,
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl Fault {
+    fn unless(holds: bool, message: &str) -> Result<(), Self> {
+        if holds { Ok(()) } else { Err(Self::failed(message)) }
+    }
+
+    fn failed(message: &str) -> Self {
+        Self::Failed(message.to_owned())
+    }
+}
+
+impl World {
+    /// The place in `machines` of the one that has this address.
+    pub fn locate(&self, address: &Address) -> Option<usize> {
+        self.machines.iter().position(|machine| machine.addresses.contains(address))
+    }
+
+    /// Gives each member whose address leads nowhere an empty host.
+    pub fn provide_hosts(&mut self, cluster: &Cluster) {
+        for member in &cluster.members {
+            if self.locate(&member.address).is_none() {
+                self.machines.push(Machine::new(member.address.clone()));
+            }
+        }
+    }
+}

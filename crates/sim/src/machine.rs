@@ -1,0 +1,199 @@
+//! One host: what is on its disk, and the process that its unit runs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use provision_inventory::{Address, HostPath, Url};
+use provision_plan::state::flags::{Flags, Storage};
+use provision_plan::state::ids::{ClusterId, MemberId};
+use provision_plan::state::record::{Authority, Founding, Record};
+use provision_spec::Version;
+
+use crate::Files;
+use crate::keys::Credentials;
+
+#[derive(Debug, Clone)]
+pub struct Machine {
+    pub addresses: BTreeSet<Address>,
+    pub powered: bool,
+    /// It can be logged in to.
+    pub reachable: bool,
+    /// It can exchange packets with its peers.
+    pub connected: bool,
+    /// Its member answers everybody but us.
+    pub silent: bool,
+    pub failing_read: Option<Read>,
+    pub disk: Disk,
+    pub(crate) process: Option<Running>,
+    /// systemd starts the member again whenever it exits.
+    pub(crate) supervised: bool,
+    pub(crate) starts: u32,
+    /// How often a process that ran has been told to stop.
+    pub stops: u32,
+}
+
+/// The two kinds of fact that a failed read can leave unknown.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Read {
+    /// Whose log the host has.
+    Log,
+    Other,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Disk {
+    pub files: Files,
+    pub installation: Installation,
+    /// By the folder that holds each.
+    pub logs: BTreeMap<HostPath, Log>,
+    /// What was moved out of the way, each with the directories that it lies in.
+    pub set_aside: Vec<Log>,
+    /// What it has unpacked, under the name of its folder.
+    pub(crate) unpacked: Option<(String, Log, Founding)>,
+    /// What the unit runs, where that is another installation's.
+    pub(crate) predecessor: Option<Arc<Staged>>,
+}
+
+/// What is in the cluster's configuration folder.
+#[derive(Debug, Clone, Default)]
+pub struct Installation {
+    pub record: Option<Record>,
+    /// There is a file in its place that is no record.
+    pub record_is_damaged: bool,
+    pub had_wal: bool,
+    pub held: bool,
+    pub(crate) generations: BTreeMap<String, Arc<Staged>>,
+    pub(crate) current: Option<String>,
+    pub(crate) credentials: Option<Credentials>,
+}
+
+/// A member's data.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Log {
+    pub storage: Storage,
+    pub member_id: MemberId,
+    pub cluster_id: ClusterId,
+    /// The last entry that it has.
+    pub index: u64,
+    /// The voters that its database still lists as learners.
+    pub stale: BTreeSet<MemberId>,
+}
+
+/// A generation, as the launcher and etcd read it.
+#[derive(Debug)]
+pub(crate) struct Staged {
+    pub digest: String,
+    pub flags: Flags,
+    pub version: Version,
+    pub trust: Vec<Authority>,
+    pub storage: Storage,
+    pub peer_url: Url,
+    /// The other files that a start takes.
+    pub needs: [HostPath; 2],
+    pub unit: String,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Running {
+    pub read: Arc<Staged>,
+    pub member_id: MemberId,
+    pub cluster_id: ClusterId,
+    /// It has had a quorum since its start. Until then it answers no client.
+    pub ready: bool,
+    /// It leads, or follows the leader.
+    pub in_touch: bool,
+}
+
+impl Machine {
+    pub fn new(address: Address) -> Self {
+        Self {
+            addresses: [address].into(),
+            powered: true,
+            reachable: true,
+            connected: true,
+            silent: false,
+            failing_read: None,
+            disk: Disk::default(),
+            process: None,
+            supervised: false,
+            starts: 0,
+            stops: 0,
+        }
+    }
+
+    pub fn answers(&self) -> bool {
+        self.powered && self.reachable
+    }
+
+    /// The member that runs here, if it follows a leader or is one.
+    pub fn member_in_touch(&self) -> Option<MemberId> {
+        self.process.as_ref().filter(|process| process.in_touch).map(|process| process.member_id)
+    }
+
+    /// What `systemctl stop` does.
+    pub fn stop(&mut self) {
+        self.stops += u32::from(self.process.is_some());
+        (self.process, self.supervised) = (None, false);
+    }
+
+    /// Powers it on, or reboots it.
+    pub fn boot(&mut self) {
+        let unit = self.current().and_then(|it| self.disk.files.units.get(&it.unit));
+        self.supervised = unit.is_some_and(|unit| unit.enabled) || self.has_predecessor();
+        (self.powered, self.process) = (true, None);
+    }
+
+    pub(crate) fn current(&self) -> Option<&Arc<Staged>> {
+        let installation = &self.disk.installation;
+        installation.generations.get(installation.current.as_ref()?)
+    }
+
+    /// The generation that a start would run, if the host has all that it takes.
+    pub(crate) fn launchable(&self) -> Option<&Arc<Staged>> {
+        if let Some(old) = &self.disk.predecessor {
+            return Some(old)
+                .filter(|old| self.powered && self.addresses.contains(&old.peer_url.host));
+        }
+        self.current().filter(|staged| {
+            let installation = &self.disk.installation;
+            let listens_everywhere = staged.listens_everywhere();
+            self.powered
+                && !installation.held
+                && staged.needs.iter().all(|path| self.disk.files.paths.contains_key(path))
+                && (!staged.has_tls() || installation.credentials.is_some())
+                && (listens_everywhere || self.addresses.contains(&staged.peer_url.host))
+        })
+    }
+
+    /// Whether a connection from this member to `other`, at `url`, comes about.
+    pub(crate) fn dials(&self, own: &Staged, other: &Self, url: &Url, now: i64) -> bool {
+        let Some(Running { read: theirs, .. }) = &other.process else { return false };
+        let listens = (url.tls, url.port) == (theirs.peer_url.tls, theirs.peer_url.port)
+            && (url.host == theirs.peer_url.host || theirs.listens_everywhere());
+        if !(self.connected && other.connected && listens && other.addresses.contains(&url.host)) {
+            return false;
+        }
+        let pair = (&self.disk.installation.credentials, &other.disk.installation.credentials);
+        match pair {
+            _ if !url.tls => true,
+            (Some(caller), Some(called)) => {
+                caller.is_accepted(&theirs.trust, now)
+                    && called.is_accepted(&own.trust, now)
+                    && called.sans.contains(&url.host)
+                    && !caller.sans.is_disjoint(&self.addresses)
+            }
+            _ => false,
+        }
+    }
+}
+
+impl Staged {
+    pub fn has_tls(&self) -> bool {
+        !self.trust.is_empty()
+    }
+
+    fn listens_everywhere(&self) -> bool {
+        let urls = self.flags.get("listen-peer-urls").unwrap_or_default();
+        urls.contains("//0.0.0.0:") || urls.contains("//[::]:")
+    }
+}

@@ -1,0 +1,293 @@
+//! What each step does to the model.
+
+use std::sync::Arc;
+
+use provision_inventory::{Cluster, HostPath, Resource};
+use provision_plan::safety::health::{ailment, problems};
+use provision_plan::state::flags::Flags;
+use provision_plan::state::ids::{HostId, MemberId};
+use provision_plan::state::layout;
+use provision_plan::state::observed::{Pulses, live};
+use provision_plan::state::record::{Authority, Thing};
+use provision_plan::step::action::{Action, Generation, Install};
+use provision_plan::step::plan::{Plan, Step};
+
+use crate::keys::Credentials;
+use crate::machine::Staged;
+use crate::{Fault, Keys, Machine, Session, World};
+
+/// A step, with all that running it may use.
+pub(crate) struct Task<'a> {
+    pub world: &'a mut World,
+    pub session: &'a Session<'a>,
+    pub plan: &'a Plan,
+    pub step: &'a Step,
+    midway: &'a mut dyn FnMut(&World) -> Result<(), Fault>,
+}
+
+impl World {
+    /// Carries out one step. The caller has the gate's leave for the check in its effects.
+    ///
+    /// `fresh` is the CA that the plan would save. `midway` is shown each state that the step
+    /// passes through, and can end the step there.
+    pub fn perform(
+        &mut self,
+        session: &Session,
+        plan: &Plan,
+        step: &Step,
+        fresh: &Authority,
+        midway: &mut dyn FnMut(&World) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let result = Task { world: self, session, plan, step, midway }.perform(fresh);
+        self.settle();
+        result
+    }
+}
+
+impl Task<'_> {
+    fn perform(&mut self, fresh: &Authority) -> Result<(), Fault> {
+        let cluster = self.session.cluster;
+        let step = self.step;
+        match &step.action {
+            Action::CreateCa => self.create_ca(fresh)?,
+            Action::PublishTrust { pem } => {
+                self.world.keys.learn([]);
+                self.world.keys.published = self.world.keys.read(pem);
+            }
+            Action::IssueClient(wanted) => {
+                let issued = self.issue(wanted.valid_for)?;
+                if wanted.name == "admin" {
+                    self.world.keys.admin = Some(issued);
+                }
+            }
+            Action::Certificates(wanted) => {
+                let mut issued = self.issue(cluster.tls.valid_for)?;
+                let all = wanted.names.iter().chain(&wanted.leaving).chain(&wanted.sources);
+                (issued.names, issued.sans) = (wanted.names.clone(), all.cloned().collect());
+                self.machine()?.disk.installation.credentials = Some(issued);
+            }
+
+            Action::Record(record) => {
+                let disk = &mut self.machine()?.disk;
+                disk.files.make_parents(&cluster.config_dir().join("record.json"));
+                disk.installation.record = Some((**record).clone());
+                disk.installation.record_is_damaged = false;
+                self.world.remembered = Some(record.as_ref().into());
+                self.world.keys.learn(&record.authorities);
+            }
+            Action::Configure(changes) => {
+                let disk = &mut self.machine()?.disk;
+                changes.iter().for_each(|change| disk.apply(cluster, change));
+            }
+            Action::Install(install) => {
+                let Install { path, attrs, source, original, .. } = install.clone();
+                let binary = Resource::Binary { path, attrs, source };
+                self.machine()?.disk.files.put(cluster, "", &binary, original);
+            }
+            Action::Stage(generations) => self.stage(generations)?,
+            Action::Wipe(dirs) => {
+                let disk = &mut self.machine()?.disk;
+                dirs.iter().for_each(|dir| disk.wipe(dir));
+                (disk.installation.had_wal, disk.installation.held) = (false, false);
+            }
+            Action::Uninstall(things) => {
+                self.halt()?;
+                let disk = &mut self.machine()?.disk;
+                things.iter().filter_map(Thing::data_dir).for_each(|dir| disk.wipe(dir));
+                things.iter().for_each(|thing| disk.undo(cluster, thing));
+                // An old unit that was never taken over has our unit's name, and goes with it.
+                disk.predecessor = None;
+            }
+            Action::Purge(_) => return Err(Fault::failed("the model holds nothing of others'")),
+
+            Action::Start { switch, first } => self.start(switch.as_ref(), first.as_ref())?,
+            Action::Restart { switch, readdress } => {
+                self.restart(switch.as_ref(), readdress.as_ref())?;
+            }
+            Action::Hold => {
+                self.machine()?.disk.installation.held = true;
+                self.machine()?.stop();
+            }
+            Action::Release => self.machine()?.disk.installation.held = false,
+            Action::Halt(_) => self.halt()?,
+            Action::FinishMove(finish) => self.machine()?.disk.finish_move(finish),
+            Action::Inherit(_) => {
+                return Err(Fault::failed("the model has no certificates of others'"));
+            }
+            Action::TakeOver(take_over) => self.take_over(take_over)?,
+            Action::Withdraw(things) => {
+                let disk = &mut self.machine()?.disk;
+                things.iter().for_each(|thing| disk.undo(cluster, thing));
+            }
+            Action::SetAside(places) => {
+                let machine = self.machine()?;
+                machine.stop();
+                places.iter().for_each(|place| machine.disk.put_aside(place));
+                machine.disk.installation.had_wal = false;
+            }
+            Action::Await(members) => self.await_serving(members)?,
+            Action::Verify { members, excused } => {
+                if let Some(problem) = problems(members, *excused, &self.pulses()?).first() {
+                    return Err(Fault::Failed(problem.to_string()));
+                }
+            }
+
+            Action::Readdress(readdress) => self.api()?.update(readdress.id, &readdress.to)?,
+            Action::Evict { id, .. } => self.evict(*id)?,
+            Action::AddLearner { peer_url } => self.api()?.add_learner(peer_url)?,
+            Action::Promote { peer_url } => {
+                let own = self.pulses()?.remove(self.host()?);
+                let answers = own.is_some_and(|pulse| pulse.report().is_some());
+                Fault::unless(answers, "the learner does not answer")?;
+                if let Some(promoted) = self.api()?.promote(peer_url)? {
+                    self.world.miss_promotion(promoted);
+                }
+                self.pass()?;
+                self.await_own()?;
+            }
+            Action::DisarmNoSpace => self.api()?.disarm(),
+            Action::Access(changes) => {
+                let access = &mut self.api()?.etcd.access;
+                changes.iter().try_for_each(|change| crate::access::apply(access, change))?;
+            }
+            Action::ClearAlarms => self.api()?.etcd.alarms.clear(),
+            Action::Compact | Action::Defragment | Action::KillLeader | Action::Rehearse { .. } => {
+                return Err(Fault::failed("the model has no history, file sizes or time"));
+            }
+            Action::Salvage(storage) => self.salvage(storage)?,
+            Action::Unpack(unpack) => self.unpack(unpack)?,
+            Action::Swap(swap) => self.swap(swap)?,
+            Action::BeginDowngrade(line) => self.api()?.begin_downgrade(*line)?,
+            Action::CancelDowngrade => self.api()?.cancel_downgrade(),
+
+            Action::Snapshot { .. } => self.await_own()?,
+            Action::LastSnapshot { database } => {
+                let mut logs = self.machine()?.disk.logs.values();
+                let found = logs.any(|log| database.starts_with(&log.storage.snap()));
+                Fault::unless(found, "there is no database to copy")?;
+            }
+        }
+        Ok(())
+    }
+
+    fn host(&self) -> Result<&HostId, Fault> {
+        self.step.member.as_ref().ok_or_else(|| Fault::failed("the step names no host"))
+    }
+
+    pub fn node(&self) -> Result<usize, Fault> {
+        let node = self.session.nodes.get(self.host()?).copied();
+        node.ok_or_else(|| Fault::failed("the step's host was never reached"))
+    }
+
+    pub fn machine(&mut self) -> Result<&mut Machine, Fault> {
+        let node = self.node()?;
+        self.world.machines.get_mut(node).filter(|machine| machine.answers()).ok_or(Fault::Lost)
+    }
+
+    pub fn pulses(&self) -> Result<Pulses, Fault> {
+        self.world.pulses(self.session, self.plan.cluster_id)
+    }
+
+    pub fn api(&mut self) -> Result<super::requests::Api<'_>, Fault> {
+        self.world.api(self.session, self.plan.cluster_id)
+    }
+
+    /// A state in the middle of the step.
+    pub fn pass(&mut self) -> Result<(), Fault> {
+        self.world.settle();
+        (self.midway)(self.world)
+    }
+
+    pub fn await_own(&self) -> Result<(), Fault> {
+        self.await_serving(std::slice::from_ref(self.host()?))
+    }
+
+    fn await_serving(&self, members: &[HostId]) -> Result<(), Fault> {
+        let now = self.pulses()?;
+        match members.iter().find_map(|id| Some((id, ailment(now.get(id))?))) {
+            Some((id, why)) => Err(Fault::Failed(format!("{id} {why}"))),
+            None => Fault::unless(live(now.values()).is_some(), "there is no quorum"),
+        }
+    }
+
+    fn evict(&mut self, id: MemberId) -> Result<(), Fault> {
+        self.api()?.remove(id)?;
+        self.pass()?;
+        if self.node().is_ok() {
+            self.machine()?.stop();
+        }
+        Ok(())
+    }
+
+    fn halt(&mut self) -> Result<(), Fault> {
+        let name = layout::unit_name(self.session.cluster);
+        let machine = self.machine()?;
+        machine.stop();
+        if let Some(unit) = machine.disk.files.units.get_mut(&name) {
+            unit.enabled = false;
+        }
+        Ok(())
+    }
+
+    fn create_ca(&mut self, fresh: &Authority) -> Result<(), Fault> {
+        let replaces = self.session.seen.record().is_some_and(|it| !it.authorities.is_empty());
+        let keys = &mut self.world.keys;
+        let vacant = keys.held.is_none() && keys.published.is_empty();
+        Fault::unless(replaces || vacant, "there is a CA in the folder already")?;
+        keys.held = Some(fresh.clone());
+        keys.published.insert(0, fresh.clone());
+        Ok(())
+    }
+
+    fn issue(&self, valid_for: std::time::Duration) -> Result<Credentials, Fault> {
+        let signer = self.world.keys.signer(self.session.cluster);
+        let signer = signer.ok_or_else(|| Fault::failed("the CA's key is not here"))?;
+        Ok(Credentials::issue(signer, self.world.now, valid_for))
+    }
+
+    fn stage(&mut self, generations: &[Generation]) -> Result<(), Fault> {
+        let cluster = self.session.cluster;
+        self.world.keys.learn([]);
+        let staged = generations.iter().map(|it| read(cluster, &self.world.keys, it));
+        let staged = staged.collect::<Option<Vec<_>>>();
+        let staged = staged.ok_or_else(|| Fault::failed("a generation is incomplete"))?;
+
+        let disk = &mut self.machine()?.disk;
+        let installation = &mut disk.installation;
+        installation.generations.retain(|name, _| {
+            let live = installation.current.as_ref() == Some(name);
+            if !live {
+                disk.files.remove_tree(&layout::generation(cluster, name));
+            }
+            live
+        });
+        for (generation, staged) in generations.iter().zip(staged) {
+            installation.generations.insert(generation.name().to_owned(), Arc::new(staged));
+            generation.resources.iter().for_each(|it| disk.files.put(cluster, "", it, false));
+        }
+        Ok(())
+    }
+}
+
+fn read(cluster: &Cluster, keys: &Keys, generation: &Generation) -> Option<Staged> {
+    let text = |name: &str| {
+        generation.resources.iter().find_map(|resource| match resource {
+            Resource::File { path, content: text, .. } | Resource::Link { path, target: text } => {
+                path.as_str().ends_with(name).then_some(text.as_str())
+            }
+            _ => None,
+        })
+    };
+    let flags = Flags::parse(text("/flags")?.lines());
+    let (bin, unit) = (text("/bin")?, layout::unit_name(cluster));
+    Some(Staged {
+        digest: generation.digest.clone(),
+        version: bin.rsplit('/').next()?.parse().ok()?,
+        trust: keys.read(text("/ca.pem").unwrap_or_default()),
+        storage: flags.storage()?,
+        peer_url: flags.peer_url()?,
+        needs: [bin.parse::<HostPath>().ok()?.join("etcd"), layout::unit_file(cluster, &unit)],
+        flags,
+        unit,
+    })
+}

@@ -1,0 +1,43 @@
+//! The one way in which an example meets a planner.
+
+use provision_plan::step::action::Action;
+use provision_plan::step::plan::Step;
+
+use crate::run::{Command, Ending, Mishap};
+use crate::scene::Scene;
+
+/// Compares the plan with `expected`: its consents and the steps that members notice, or else the
+/// refusal's code and message. Then runs it, and expects the plan after it to be empty.
+#[track_caller]
+pub fn check(scene: &mut Scene, command: &Command, expected: &[&str]) {
+    let plan = scene.plan(command).and_then(|plan| plan.blocked.clone().map_or(Ok(plan), Err));
+    let plan = match plan {
+        Ok(plan) => plan,
+        Err(refusal) => return assert_eq!([refusal.code(), &refusal.to_string()], expected),
+    };
+    let consents = plan.consents().into_keys().map(|consent| format!("allow {}", consent.name()));
+    let steps = plan.steps.iter().filter(|step| is_noticed(step)).map(|step| step.id.to_string());
+    assert_eq!(consents.chain(steps).collect::<Vec<_>>(), expected);
+    assert_eq!(scene.run(command, Mishap::None), Ok(Ending::Done));
+    assert_eq!(scene.require_nothing_left(command), Ok(()));
+}
+
+/// Runs a command, and kills it after the step with this ID.
+#[track_caller]
+pub fn interrupt(scene: &mut Scene, command: &Command, after: &'static str) {
+    assert_eq!(scene.run(command, Mishap::KillAfter(after)), Ok(Ending::Killed));
+}
+
+fn is_noticed(step: &Step) -> bool {
+    let quiet = matches!(
+        step.action,
+        Action::Record(_)
+            | Action::Configure(_)
+            | Action::Install(_)
+            | Action::Stage(_)
+            | Action::Certificates(_)
+            | Action::IssueClient(_)
+            | Action::PublishTrust { .. }
+    );
+    !quiet && !matches!(step.action, Action::Await(_) | Action::Verify { .. })
+}

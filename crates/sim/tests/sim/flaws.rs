@@ -1,0 +1,43 @@
+//! Safeguards that a history can be run without, to show that the simulation would notice.
+
+use provision_plan::state::fact::Fact;
+use provision_plan::state::ids::{ClusterId, MemberId};
+use provision_plan::state::observed::{Api, Data, Observation, Pulse, Sight};
+use provision_plan::step::action::Action;
+use provision_sim::Machine;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Flaw {
+    /// Steps run whatever the quorum gate would say.
+    NoGate,
+    SilenceIsNoQuorum,
+    UnreadLogIsOfClusterZero,
+    /// A move deletes what was set aside in the directory that it leaves.
+    MoveDeletesWhatWasSetAside,
+}
+
+impl Flaw {
+    pub fn misread_pulse(self, pulse: &mut Pulse) {
+        if let (Self::SilenceIsNoQuorum, Api::Silent(cause)) = (self, &pulse.api) {
+            pulse.api = Api::NotReady(cause.clone());
+        }
+    }
+
+    pub fn misread(self, seen: &mut Observation) {
+        for sight in seen.hosts.values_mut() {
+            let Sight::Seen(host) = sight else { continue };
+            self.misread_pulse(&mut host.pulse);
+            let unread = host.storage().filter(|_| host.data.unread().is_some());
+            if let (Self::UnreadLogIsOfClusterZero, Some(storage)) = (self, unread) {
+                let (member_id, cluster_id) = (MemberId(0), ClusterId(0));
+                host.data = Fact::Present(Data { storage, member_id, cluster_id });
+            }
+        }
+    }
+
+    pub fn add_to(self, action: &Action, machine: &mut Machine) {
+        if let (Self::MoveDeletesWhatWasSetAside, Action::FinishMove(finish)) = (self, action) {
+            finish.vacated.iter().for_each(|dir| machine.disk.wipe(dir));
+        }
+    }
+}

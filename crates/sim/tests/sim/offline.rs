@@ -1,0 +1,74 @@
+//! The plan for assumed hosts is the plan for real ones.
+
+use provision_plan::planners::apply;
+use provision_plan::resources::trust::CertificateWish;
+use provision_plan::safety::context::Inputs;
+use provision_plan::state::observed::Controller;
+use provision_plan::step::plan::Plan;
+use provision_sim::assume;
+
+use crate::check::check;
+use crate::run::APPLY;
+use crate::scene::{self, Scene};
+
+/// All of a plan that is shown.
+fn shown(plan: Plan) -> String {
+    let steps = plan.steps.iter().map(|it| (&it.id, &it.reason, &it.needs, it.action.details()));
+    let steps: Vec<_> = steps.collect();
+    format!("{:#?}", (steps, plan.consents(), &plan.warnings, &plan.diffs, plan.low_point))
+}
+
+fn files(scene: &Scene) -> Controller {
+    let keys = &scene.world.keys;
+    Controller {
+        ca: keys.own.clone(),
+        also_trusted: keys.also_trusted.clone(),
+        ..Default::default()
+    }
+}
+
+fn compare(base: Option<&Scene>, mut scene: Scene) {
+    let (fresh, before) = (scene.fresh(), base.map(files).unwrap_or_default());
+    let (cluster, terms) = (&scene.cluster, &scene.terms);
+    let seen = assume(base.map(|it| &it.cluster), cluster, &fresh, (&before, &files(&scene)));
+    let inputs = Inputs { cluster, seen: &seen.unwrap(), terms, fresh: &fresh };
+    let offline = apply::plan(inputs, CertificateWish::Keep).map(shown);
+    assert_eq!(offline, scene.plan(&APPLY).map(shown));
+}
+
+#[test]
+fn without_a_base_the_hosts_are_empty() {
+    compare(None, Scene::empty(3, 0));
+}
+
+#[test]
+fn an_edit_is_planned_as_on_hosts_that_had_the_base() {
+    let edits: [fn(&mut Scene); 12] = [
+        |_| {},
+        |scene| scene.set("snapshot-count", "5"),
+        |scene| scene.version("3.6.14"),
+        |scene| scene.add("m4", "192.0.2.4"),
+        |scene| scene.remove("m2"),
+        |scene| scene.edit("m1", |member| member.name = "m9".parse().unwrap()),
+        |scene| scene.move_to("m1", "192.0.2.9", true),
+        |scene| scene.edit("m2", |member| member.address = "192.0.2.9".parse().unwrap()),
+        |scene| scene.cluster.playbooks = scene::playbooks().to_vec(),
+        |scene| scene.own_ca(false),
+        |scene| scene.cluster.name = "other".parse().unwrap(),
+        |scene| {
+            for n in 1..=3 {
+                scene.add(&format!("n{n}"), &format!("198.51.100.{n}"));
+                scene.remove(&format!("m{n}"));
+            }
+        },
+    ];
+    let mut base = Scene::built(3);
+    base.cluster.protect = true;
+    base.edit("m1", |member| member.ssh.host = Some("m1.example.com".into()));
+    check(&mut base, &APPLY, &[]);
+    for edit in edits {
+        let mut scene = base.clone();
+        edit(&mut scene);
+        compare(Some(&base), scene);
+    }
+}

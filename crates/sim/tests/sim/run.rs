@@ -1,0 +1,268 @@
+//! Runs a command on a scene as the executor would, and checks every state that it passes through.
+
+use std::fmt;
+
+use provision_inventory::Cluster;
+use provision_plan::planners::rebuild::{self, SnapshotFacts};
+use provision_plan::planners::reset::{self, Reset};
+use provision_plan::planners::{apply, maintenance};
+use provision_plan::resources::trust::CertificateWish;
+use provision_plan::safety::context::{Fresh, Inputs};
+use provision_plan::safety::quorum::{Gate, next_to_roll};
+use provision_plan::state::record::Intent;
+use provision_plan::step::plan::{Plan, Step};
+use provision_plan::step::refusal::Refusal;
+use provision_sim::{Fault, Machine, Session, World};
+
+use crate::flaws::Flaw;
+use crate::invariants::{Breach, Possessions, Stakes};
+use crate::scene::Scene;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Command {
+    Apply(CertificateWish),
+    Restart(Option<String>),
+    Stop(String),
+    Start(String),
+    Reset(Reset),
+    Restore,
+    Recover,
+}
+
+pub const APPLY: Command = Command::Apply(CertificateWish::Keep);
+
+/// What gets in the way of a run. Each strikes at a place that the dice choose.
+#[derive(Debug, Clone, Copy)]
+pub enum Mishap {
+    None,
+    /// After a step, or at a state within one.
+    Kill,
+    /// Not by the dice, but after the step with this ID.
+    KillAfter(&'static str),
+    /// This happens to one of the run's hosts between two steps.
+    Strike(&'static str, fn(&mut Machine)),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Ending {
+    Done,
+    Refused(Refusal),
+    Killed,
+    Failed(String),
+}
+
+impl Command {
+    fn plan(&self, inputs: Inputs, world: &World) -> Result<Plan, Refusal> {
+        match self {
+            Self::Restore => {
+                let (sha256, line, cluster) = ("snapshot".into(), None, None);
+                let snapshot = SnapshotFacts {
+                    sha256,
+                    size: 1,
+                    revision: 1,
+                    line,
+                    auth_enabled: false,
+                    cluster,
+                };
+                rebuild::restore(inputs, &snapshot)
+            }
+            Self::Recover => {
+                rebuild::recover(inputs, &world.log_positions(&world.open(inputs.cluster)), None)
+            }
+            Self::Apply(wish) => apply::plan(inputs, *wish),
+            Self::Restart(member) => maintenance::restart(inputs, member.as_deref()),
+            Self::Stop(member) => maintenance::stop(inputs, member),
+            Self::Start(member) => maintenance::start(inputs, member),
+            Self::Reset(options) => reset::plan(inputs, *options),
+        }
+    }
+
+    /// The command whose plan has to be empty once this one is done.
+    pub fn sequel(&self) -> Option<Self> {
+        match self {
+            Self::Apply(_) => Some(APPLY),
+            Self::Restart(_) | Self::Start(_) | Self::Restore | Self::Recover => None,
+            Self::Stop(_) | Self::Reset(_) => Some(self.clone()),
+        }
+    }
+
+    /// It is the operator's wish that the cluster go, or give way to another.
+    fn forsakes(&self) -> bool {
+        matches!(self, Self::Reset(_) | Self::Restore | Self::Recover)
+    }
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Done => f.write_str("done"),
+            Self::Refused(refusal) => write!(f, "refused: {refusal}"),
+            Self::Killed => f.write_str("killed"),
+            Self::Failed(cause) => write!(f, "failed: {cause}"),
+        }
+    }
+}
+
+impl Scene {
+    fn open<'a>(&mut self, command: &Command, cluster: &'a Cluster) -> Session<'a> {
+        let is_adopting = |machine: &Machine| {
+            let record = machine.disk.installation.record.as_ref();
+            machine.has_predecessor()
+                || record.is_some_and(|record| matches!(record.intent, Some(Intent::Adopt { .. })))
+        };
+        self.terms.adopt = *command == APPLY && self.world.machines.iter().any(is_adopting);
+        let mut session = self.world.open_to_adopt(cluster, self.terms.adopt);
+        self.flaw.inspect(|flaw| flaw.misread(&mut session.seen));
+        session
+    }
+
+    pub fn plan(&mut self, command: &Command) -> Result<Plan, Refusal> {
+        let cluster = &self.cluster.clone();
+        let (fresh, seen) = (&self.fresh(), &self.open(command, cluster).seen);
+        command.plan(Inputs { cluster, seen, terms: &self.terms, fresh }, &self.world)
+    }
+
+    /// Plans and runs, and does so once more after a plan that only brings back the quorum.
+    pub fn run(&mut self, command: &Command, mishap: Mishap) -> Result<Ending, Breach> {
+        let (cluster, given_up) = (self.cluster.clone(), self.terms.give_up.clone());
+        self.tell(|| format!("run {command:?}, giving up {given_up:?}"));
+        let mut ending = Ending::Failed("the quorum came back and did not last".into());
+        for mishap in [mishap, Mishap::None] {
+            let (fresh, session) = (self.fresh(), self.open(command, &cluster));
+            let (seen, terms) = (&session.seen, &self.terms);
+            let planned =
+                command.plan(Inputs { cluster: &cluster, seen, terms, fresh: &fresh }, &self.world);
+            let plan = match planned {
+                Ok(Plan { blocked: Some(refusal), .. }) | Err(refusal) => {
+                    ending = Ending::Refused(refusal);
+                    break;
+                }
+                Ok(plan) => plan,
+            };
+            if command.forsakes() {
+                let continued = plan.cluster_id.filter(|_| !matches!(command, Command::Reset(_)));
+                self.forsaken
+                    .extend(self.world.clusters.keys().filter(|id| Some(**id) != continued));
+                self.world.database = (*command == Command::Restore).then_some(1);
+            }
+            if !given_up.is_empty()
+                && plan.cluster_id.is_some_and(|id| !self.world.clusters.contains_key(&id))
+            {
+                // Giving up every host that a cluster is left on gives up the cluster.
+                let stakes = Stakes::of(&self.world, &self.forsaken, true);
+                self.forsaken
+                    .extend(self.world.clusters.keys().filter(|id| !stakes.can_be_found(id)));
+            }
+            let ended = self.execute(&session, &plan, &fresh, mishap)?;
+            if ended != Ending::Done || !plan.leaves_a_rest() {
+                ending = ended;
+                break;
+            }
+        }
+        if ending == Ending::Done && matches!(command, Command::Reset(it) if !it.data_only) {
+            self.world.remembered = None;
+        }
+        self.tell(|| format!("  => {ending}"));
+        Ok(ending)
+    }
+
+    fn execute(
+        &mut self,
+        session: &Session,
+        plan: &Plan,
+        fresh: &Fresh,
+        mishap: Mishap,
+    ) -> Result<Ending, Breach> {
+        let mut gate = Gate::of(plan);
+        let mut waiting: Vec<&Step> = plan.steps.iter().collect();
+        let fated = self.dice.below(waiting.len().max(1));
+        while !waiting.is_empty() {
+            let is_fated = plan.steps.len() - waiting.len() == fated;
+            if let (Mishap::Strike(what, strike), true) = (mishap, is_fated) {
+                let hosts: Vec<_> = session.nodes.iter().collect();
+                let (id, node) = *self.dice.pick(&hosts);
+                self.tell(|| format!("  {id} {what}"));
+                strike(&mut self.world.machines[*node]);
+                self.world.settle();
+            }
+            if session.nodes.values().any(|node| !self.world.machines[*node].answers()) {
+                return Ok(Ending::Failed(Fault::Lost.to_string()));
+            }
+            let step = self.next_step(session, plan, &mut waiting);
+            self.tell(|| format!("  {}: {}", step.id, step.reason));
+            let want = step.action.effects().check.and_then(|check| check.of(step.member.as_ref()));
+            if let Some(want) = want.filter(|_| self.flaw != Some(Flaw::NoGate)) {
+                let mut now = plan.pulses_for(&want, self.world.pulses(session, None).unwrap());
+                self.flaw
+                    .inspect(|flaw| now.values_mut().for_each(|pulse| flaw.misread_pulse(pulse)));
+                if let Err(risk) = gate.check(&now, want) {
+                    return Ok(Ending::Failed(format!("{}: {risk}", step.id)));
+                }
+            }
+            self.steps += 1;
+            let kill_at = match mishap {
+                Mishap::Kill if is_fated => Some(self.dice.below(4)),
+                Mishap::KillAfter(id) if step.id.0 == id => Some(usize::MAX),
+                _ => None,
+            };
+            match self.perform(session, plan, step, fresh, kill_at)? {
+                Ok(()) if kill_at.is_none() => {}
+                Ok(()) | Err(Fault::Killed) => return Ok(Ending::Killed),
+                Err(Fault::Amnesia) => return Err(Breach::Amnesia),
+                Err(fault) => return Ok(Ending::Failed(format!("{}: {fault}", step.id))),
+            }
+        }
+        Ok(Ending::Done)
+    }
+
+    /// Any step whose needs are met. Restarts wait until nothing else can run, and take turns.
+    fn next_step<'p>(
+        &mut self,
+        session: &Session,
+        plan: &Plan,
+        waiting: &mut Vec<&'p Step>,
+    ) -> &'p Step {
+        let is_ready = |step: &&Step| waiting.iter().all(|other| !step.needs.contains(&other.id));
+        let (turns, others): (Vec<&Step>, Vec<_>) = waiting
+            .iter()
+            .copied()
+            .filter(is_ready)
+            .partition(|step| step.action.effects().rolling);
+        let step = if others.is_empty() {
+            let mut hosts: Vec<_> = turns.iter().flat_map(|step| &step.member).collect();
+            let first = self.dice.below(hosts.len());
+            hosts.rotate_left(first);
+            let next = next_to_roll(&hosts, &self.world.pulses(session, plan.cluster_id).unwrap());
+            turns.iter().find(|step| step.member.as_ref() == next).unwrap()
+        } else {
+            self.dice.pick(&others)
+        };
+        waiting.retain(|other| other.id != step.id);
+        step
+    }
+
+    /// `kill_at` counts the states within the step.
+    fn perform(
+        &mut self,
+        session: &Session,
+        plan: &Plan,
+        step: &Step,
+        fresh: &Fresh,
+        kill_at: Option<usize>,
+    ) -> Result<Result<(), Fault>, Breach> {
+        let had = Possessions::of(&self.world, session.cluster);
+        let node = step.member.as_ref().and_then(|id| session.nodes.get(id)).copied();
+        if let Some((flaw, node)) = self.flaw.zip(node) {
+            flaw.add_to(&step.action, &mut self.world.machines[node]);
+        }
+        let stakes =
+            |world: &World| Stakes::of(world, &self.forsaken, false).seen_from(session, world);
+        let (before, mut verdict, mut states) = (stakes(&self.world), Ok(()), 0..);
+        let result = self.world.perform(session, plan, step, &fresh.ca, &mut |world| {
+            verdict = verdict.clone().and(before.kept_in(&stakes(world), plan));
+            if states.next() == kill_at { Err(Fault::Killed) } else { Ok(()) }
+        });
+        verdict.and(before.kept_in(&stakes(&self.world), plan))?;
+        had.kept_in(&self.world, plan, step, node).map(|()| result)
+    }
+}
