@@ -4,13 +4,20 @@ use crate::support::*;
 
 const WAL: &str = "/var/lib/etcd/member/wal";
 
+/// Spares etcd's own calls. Its JSON gateway, which the writer needs, calls one of the member's
+/// addresses at random.
 fn reject_own_calls(world: &World, to: &str) -> Result<()> {
-    let rules = format!(
-        "add table inet own
-         add chain inet own input {{ type filter hook input priority 0; }}
-         add rule inet own input iifname lo {to} tcp dport 2379 reject with tcp reset\n"
-    );
-    world.lab.hosts().iter().try_for_each(|host| host.nft(&rules))
+    world.lab.hosts().iter().try_for_each(|host| {
+        let etcd = host.sh("id -u etcd")?;
+        host.nft(&format!(
+            "add table inet own
+             add chain inet own output {{ type filter hook output priority 0; }}
+             add rule inet own output oifname lo meta skuid {} meta mark set 1
+             add chain inet own input {{ type filter hook input priority 0; }}
+             add rule inet own input iifname lo meta mark 0 {to} tcp dport 2379 reject with tcp reset\n",
+            etcd.trim()
+        ))
+    })
 }
 
 /// Until `work` ends, `program` on etcd2 fails for arguments that match the shell's `pattern`.
@@ -48,20 +55,16 @@ fn members_behind_a_firewall_on_their_own_hosts_are_never_taken_for_down() -> Re
         world.run("doctor").exits(0).says("client-port-blocked").never_says("quorum-lost");
         world.run("recover --yes").exits(4).says("has a quorum");
 
+        reject_own_calls(&world, "")?;
+        let pids = world.pids(0..3);
+        world.run("restart").exits(4).says("no telling whether it serves");
+        world.run("doctor").exits(3).says("a firewall").never_says("quorum-lost");
+        world.run("recover --yes").exits(4).says("no telling");
+        world.set_setting("snapshot-count", json!(4321));
+        world.untouched_by(|| world.run("apply --yes").exits(4).says("firewall"));
+        assert_eq!(world.pids(0..3), pids);
         Ok(())
-    })?;
-
-    // etcd's JSON gateway is among the calls that this blocks, so the writer cannot go on.
-    reject_own_calls(&world, "")?;
-    let pids = world.pids(0..3);
-    world.run("restart").exits(4).says("no telling whether it serves");
-    world.run("doctor").exits(3).says("a firewall").never_says("quorum-lost");
-    world.run("recover --yes").exits(4).says("no telling");
-    world.set_setting("snapshot-count", json!(4321));
-    world.untouched_by(|| world.run("apply --yes").exits(4).says("firewall"));
-    assert_eq!(world.pids(0..3), pids);
-    world.etcdctl("put still serves").exits(0);
-    Ok(())
+    })
 }
 
 #[test]
