@@ -58,9 +58,8 @@ impl World {
                     ..Predecessor::default()
                 }))
             });
-            host.incumbent =
-                Some(incumbent.unwrap_or(Incumbent::Absent { other_units: Vec::new() }));
-            host.pulse = self.pulse(machine, true);
+            let incumbent = incumbent.unwrap_or(Incumbent::Absent { other_units: Vec::new() });
+            host.meet(incumbent, self.pulse(machine, true));
         }
     }
 }

@@ -50,7 +50,16 @@ fn a_member_that_fails_under_our_unit_is_put_back() -> Result<()> {
     world.host(0).power_off()?;
     world.host(0).power_on()?;
     assert!(!world.host(0).exists("/etc/etcd.env")?);
+    // systemd keeps trying our unit, and each try is a process for a moment. This one lasts.
+    let linger = "/run/systemd/system/etcd.service.d/linger.conf";
+    let restart = "systemctl daemon-reload; systemctl restart etcd || true";
+    world.host(0).sh(&format!(
+        "mkdir -p $(dirname {linger})
+         printf '[Service]\\nExecStart=\\nExecStart=/bin/sleep infinity\\n' >{linger}; {restart}"
+    ))?;
+    assert_ne!(world.pids([0]), [0]);
     tells(&world.run("reset").exits(4), &["an adoption was started"]);
+    world.host(0).sh(&format!("rm {linger}; {restart}"))?;
     tells(&world.run("apply --adopt --allow downtime").exits(1), &["back under its old unit"]);
     world.await_healthy()?;
     is_as_it_was()?;

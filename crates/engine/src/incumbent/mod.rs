@@ -55,7 +55,7 @@ impl Session {
         for look in join_all(looks).await {
             let (id, incumbent, pulse) = look?;
             if let Some(Sight::Seen(host)) = self.seen.hosts.get_mut(&id) {
-                (host.incumbent, host.pulse) = (Some(incumbent), pulse);
+                host.meet(incumbent, pulse);
             }
         }
         Ok(())

@@ -7,7 +7,7 @@ use provision_spec::Version;
 use serde::{Deserialize, Serialize};
 
 use super::flags::{Flags, Storage};
-use super::observed::Leaf;
+use super::observed::{Host, Leaf, Pulse};
 use super::record::{Authority, Ownership};
 
 /// What a host runs in the place of our member.
@@ -106,5 +106,15 @@ impl Incumbent {
             Self::Service(predecessor) => Some(predecessor),
             _ => None,
         }
+    }
+}
+
+impl Host {
+    /// Adds what was found in the place of our member, with the pulse of its unit.
+    pub fn meet(&mut self, incumbent: Incumbent, pulse: Pulse) {
+        // Our unit runs no etcd without a generation, though systemd has a process for each try.
+        let runs_no_etcd = matches!(incumbent, Incumbent::Absent { .. }) && self.current.is_none();
+        self.pulse = if runs_no_etcd { Pulse::STOPPED } else { pulse };
+        self.incumbent = Some(incumbent);
     }
 }
