@@ -2,17 +2,21 @@
 
 use std::time::Instant;
 
+use provision_engine::execute::measurement::take_measurements;
+use provision_engine::observe::cluster::settle;
+use provision_engine::service::status::describe_state;
 use provision_engine::{Binaries, Failure, Measurement, Session, Settings};
-use provision_plan::safety::context::Terms;
+use provision_plan::saved::document::PlanDocument;
+use provision_plan::state::inputs::Terms;
+use provision_plan::state::words::count;
 use provision_plan::step::plan::Plan;
 use serde::Serialize;
 
-use crate::arguments::{Changing, Format};
-use crate::consent::{self, Gravity};
+use crate::consent::Gravity;
 use crate::context::Context;
-use crate::render::plan::PlanDocument;
+use crate::flags::{Changing, Format};
 use crate::terminal::Text;
-use crate::{Answer, Outcome, checks, render};
+use crate::{Answer, Outcome, checks, consent, render};
 
 /// A plan, and the steps of it that ran, in the order in which they ended.
 #[derive(Debug, Serialize)]
@@ -40,7 +44,7 @@ pub async fn open(context: &Context, flags: &Changing) -> Result<Session, Failur
         true => context.look(&cluster, &flags.planning).await?,
         false => context.lock(&cluster, &flags.planning, flags.lock_timeout).await?,
     };
-    session.settle().await;
+    settle(&mut session).await;
     Ok(session)
 }
 
@@ -96,14 +100,14 @@ pub async fn carry_out(
 
     let began = Instant::now();
     let ran = execute(context, session, plan, &binaries, flags).await?;
-    let measurements = session.take_measurements();
+    let measurements = take_measurements(session);
     if !ran.is_empty() && (context.format == Format::Text || context.fleet_name().is_some()) {
         context.print(&render::measurements::text(&measurements));
-        let steps = render::count(ran.len(), "step");
+        let steps = count(ran.len(), "step");
         let mut summary = format!("{steps} in {:.1} s", began.elapsed().as_secs_f64());
         // After a reset there is no cluster to speak of, and where none was touched, no news.
         if plan.effects().any(|effects| effects.awaits_health) {
-            summary = format!("{summary}; {}", session.standing().await);
+            summary = format!("{summary}; {}", describe_state(session).await);
         }
         summary.push('.');
         context.conclude("Done: ", &summary);
@@ -129,7 +133,7 @@ pub async fn execute(
         context.begin_changes();
     }
     context.terminal.begin(plan);
-    let result = session.execute(plan, binaries, &settings).await;
+    let result = provision_engine::execute::execute(session, plan, binaries, &settings).await;
     let ran = context.terminal.end();
     drop(deferral);
     match result {

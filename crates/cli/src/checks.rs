@@ -2,9 +2,11 @@
 
 use provision_doctor::diagnosis::cause_of_ill_health;
 use provision_doctor::finding::Finding;
-use provision_engine::diagnose::Hashes;
+use provision_engine::observe::cluster::observe_again;
+use provision_engine::observe::diagnose::{Hashes, diagnose, run_preflight};
+use provision_engine::service::status::describe_state;
 use provision_engine::{Failure, Session};
-use provision_plan::safety::context::Terms;
+use provision_plan::state::inputs::Terms;
 use provision_plan::step::plan::Plan;
 
 /// Checks for what `plan` is about to do. Warnings join the plan's, and an error refuses it.
@@ -12,7 +14,7 @@ pub async fn preflight(session: &Session, plan: &mut Plan, terms: &Terms) -> Res
     if plan.steps.is_empty() {
         return Ok(());
     }
-    let verdict = session.preflight(plan, terms).await;
+    let verdict = run_preflight(session, plan, terms).await;
     tracing::debug!("preflight is done");
     plan.warnings.extend(verdict.warnings);
     let Some((first, others)) = verdict.errors.split_first() else { return Ok(()) };
@@ -29,8 +31,11 @@ pub async fn preflight(session: &Session, plan: &mut Plan, terms: &Terms) -> Res
 /// Adds to the failure of a run what state it has left the cluster in. Where a wait for health
 /// ran out, the cause takes the place of the timeout.
 pub async fn explain(session: &mut Session, mut failure: Failure) -> Failure {
-    if failure.code == "unhealthy" && failure.state.is_none() && session.observe().await.is_ok() {
-        let findings = session.diagnose(Hashes::Skip).await.findings;
+    if failure.code == "unhealthy"
+        && failure.state.is_none()
+        && observe_again(session).await.is_ok()
+    {
+        let findings = diagnose(session, Hashes::Skip).await.findings;
         if let Some(cause) = cause_of_ill_health(&findings) {
             failure = Failure {
                 code: cause.code,
@@ -46,7 +51,7 @@ pub async fn explain(session: &mut Session, mut failure: Failure) -> Failure {
         }
     }
     match failure.changed {
-        true => Failure { state: Some(session.standing().await), ..failure },
+        true => Failure { state: Some(describe_state(session).await), ..failure },
         false => failure,
     }
 }

@@ -4,8 +4,8 @@ use provision_engine::Failure;
 use provision_inventory::Cluster;
 use provision_plan::step::plan::{Consent, Plan};
 
-use crate::arguments::{Changing, Format};
 use crate::context::Context;
+use crate::flags::{Changing, Format};
 use crate::terminal::{Text, Tone};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

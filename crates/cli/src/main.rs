@@ -1,11 +1,11 @@
 //! The command line: arguments, and all rendering.
 
-mod arguments;
 mod change;
 mod checks;
 mod commands;
 mod consent;
 mod context;
+pub mod flags;
 mod fleet;
 mod outcome;
 mod render;
@@ -16,9 +16,11 @@ use std::process::ExitCode;
 
 use provision_engine::Failure;
 
-use crate::arguments::{Arguments, Command, Format};
-use crate::context::Context;
-use crate::outcome::{Answer, Exit, Outcome};
+use commands::{Arguments, Command};
+use context::Context;
+use flags::Format;
+use outcome::{Answer, Exit, Outcome};
+use terminal::relay;
 
 #[tokio::main]
 async fn main() -> ExitCode {
@@ -44,7 +46,7 @@ async fn run(context: &Context, arguments: &Arguments) -> Result<Exit, Failure> 
             "use --format text or json",
         ));
     }
-    if worker::is_this_process() {
+    if relay::is_in_worker() {
         worker::limit_this_process()?;
     }
     let exit = match worker::inputs(arguments) {

@@ -1,5 +1,8 @@
 //! How a command came out, and the exit code that says so.
 
+use std::io;
+use std::io::Write;
+
 use provision_engine::{Failure, Kind};
 
 /// How a command that did its work came out.
@@ -51,6 +54,22 @@ impl Exit {
             Self::No => 3,
             Self::Refused => 4,
         }
+    }
+}
+
+/// For output that is the command's whole work, so that a full disk is a failure.
+pub(crate) fn deliver(bytes: &[u8]) -> Outcome {
+    let mut stdout = io::stdout().lock();
+    delivered(stdout.write_all(bytes).and_then(|()| stdout.flush()))
+}
+
+/// A reader that has gone away has had all it wanted.
+pub(crate) fn delivered(written: io::Result<()>) -> Outcome {
+    match written {
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Failure::local("write to", "stdout".as_ref(), &cause))
+        }
+        _ => Ok(Answer::Yes),
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use provision_plan::step::plan::Step;
+use serde::Serialize;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Event<'a> {
@@ -25,3 +26,34 @@ pub enum Event<'a> {
 
 /// Called from many tasks at once; the listener puts the events in order.
 pub type Events = Arc<dyn Fn(Event<'_>) + Send + Sync>;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Measurement {
+    /// The database's size, in bytes.
+    Defragmented {
+        member: String,
+        before: u64,
+        after: u64,
+    },
+    /// The times count from the order to kill the leader.
+    Drill {
+        member: String,
+        new_leader_ms: u128,
+        longest_stall_ms: u128,
+        member_back_ms: u128,
+        writes: usize,
+        lost_writes: usize,
+    },
+    Rehearsal {
+        member: String,
+        revision: i64,
+        took_ms: u128,
+    },
+    /// Where a member's old data is kept, and how far it had come if the member could be asked.
+    SetAside {
+        member: String,
+        path: String,
+        raft_index: Option<u64>,
+    },
+}

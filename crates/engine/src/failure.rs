@@ -1,6 +1,7 @@
 //! The one error that leaves the engine.
 
-use provision_plan::safety::quorum::QuorumRisk;
+use provision_plan::state::inputs::InvalidInventory;
+use provision_plan::step::disruption::QuorumRisk;
 use provision_plan::step::refusal::Refusal;
 
 const OUTDATED_PLAN: &str = "stale-plan";
@@ -88,6 +89,12 @@ impl From<Refusal> for Failure {
     fn from(refusal: Refusal) -> Self {
         let kind = if refusal.is_bad_input() { Kind::BadInput } else { Kind::Refused };
         Self::new(kind, refusal.code(), refusal.to_string(), refusal.hint())
+    }
+}
+
+impl From<InvalidInventory> for Failure {
+    fn from(invalid: InvalidInventory) -> Self {
+        Refusal::from(invalid).into()
     }
 }
 

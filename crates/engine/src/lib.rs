@@ -1,43 +1,24 @@
 //! Internal to etcdctl-provision, with no stable API: observes hosts and executes plans. It emits
 //! events, and knows nothing of the terminal.
 
-mod accounts;
-mod api;
-pub mod audit;
-pub mod backups;
 pub mod clock;
-pub mod diagnose;
+pub mod controller;
 mod events;
-mod execute;
+pub mod execute;
 mod failure;
-pub mod incumbent;
-mod journal;
-mod keys;
-mod kubernetes;
-pub mod local;
-mod lock;
-mod log;
-mod measurement;
-mod memo;
-mod node;
-mod observe;
-pub mod offline;
-mod releases;
-mod scheduled;
-mod script;
-mod session;
-mod snapshot;
-mod store;
-mod target;
-pub mod tools;
+pub mod observe;
+pub mod service;
+pub mod session;
+pub mod workflow;
 
-pub use events::{Event, Events};
+pub use controller::keys::{create_ca, local_certificates};
+pub use controller::releases::Binaries;
+pub use controller::snapshot_file::SnapshotFile;
+pub use provision_ssh::Prompter;
+
+pub use events::{Event, Events, Measurement};
 pub use execute::Settings;
 pub use failure::{Failure, Kind};
-pub use keys::{create_ca, local_certificates};
-pub use lock::Lock;
-pub use measurement::Measurement;
-pub use provision_ssh::Prompter;
-pub use releases::Binaries;
+pub use provision_ssh::quote as shell_word;
+pub use session::lock::Lock;
 pub use session::{Access, Session};
-pub use snapshot::SnapshotFile;

@@ -24,7 +24,7 @@ fn one_script_acts_on_the_members_unit() {
         let verbs = [" start ", " stop ", " restart ", " kill ", "set_enabled ", "retire "];
         line.contains("\"$unit\"") && verbs.iter().any(|verb| line.contains(verb))
     };
-    assert_eq!(files_with(acts), ["execute/service.sh"]);
+    assert_eq!(files_with(acts), ["service/control.sh"]);
 }
 
 /// `files.sh` removes only folders of ours that hold no data, and `etcdctl.sh` its own pipes.
@@ -32,5 +32,5 @@ fn one_script_acts_on_the_members_unit() {
 fn one_script_deletes_data() {
     let deletes =
         |line: &str| ["rm -r", "rm -fr", " -delete"].iter().any(|words| line.contains(words));
-    assert_eq!(files_with(deletes), ["scripts/data.sh", "scripts/files.sh", "tools/etcdctl.sh"]);
+    assert_eq!(files_with(deletes), ["execute/data.sh", "execute/files.sh", "workflow/etcdctl.sh"]);
 }

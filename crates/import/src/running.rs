@@ -4,10 +4,10 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::num::NonZeroU16;
 
 use provision_inventory::{Address, HostPath, Name, Url};
-use provision_plan::planners::apply::adoption_losses::list;
 use provision_plan::state::existing::{Pki, Predecessor};
 use provision_plan::state::invocation::{Port, is_everywhere, is_loopback, url};
 use provision_plan::state::observed::{EtcdMember, Report};
+use provision_plan::state::words::list;
 use provision_spec::is_reserved;
 
 use crate::{Backup, Draft, Member, Ports, Remark, RemarkKind, Ssh, Tls, Value};

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use provision_plan::planners::access::{AccessChange, AccessState, Account};
+use provision_plan::state::access::{AccessState, Account};
+use provision_plan::step::access::AccessChange;
 
 use crate::Fault;
 

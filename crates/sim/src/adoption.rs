@@ -1,7 +1,6 @@
 //! Members that something else has installed, without TLS, and the step that takes one over.
 
-use provision_plan::planners::adopt::{is_open, is_taken};
-use provision_plan::state::existing::{Estate, Incumbent, Predecessor};
+use provision_plan::state::existing::{Estate, Incumbent, Predecessor, is_open, is_taken};
 use provision_plan::state::observed::{Sight, live};
 use provision_plan::step::action::TakeOver;
 

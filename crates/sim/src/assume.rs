@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use provision_inventory::{Cluster, Member, Name};
 use provision_plan::planners::apply;
 use provision_plan::resources::trust::CertificateWish;
-use provision_plan::safety::context::{Fresh, Inputs, Terms};
+use provision_plan::state::inputs::{Fresh, Inputs, Terms};
 use provision_plan::state::observed::{Controller, Observation};
 use provision_plan::state::record::Authority;
 use provision_plan::step::refusal::Refusal;

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use provision_inventory::{Cluster, HostPath, Resource};
 use provision_plan::safety::health::{ailment, problems};
+use provision_plan::state::desired::Generation;
 use provision_plan::state::flags::Flags;
 use provision_plan::state::ids::{HostId, MemberId};
 use provision_plan::state::layout;
 use provision_plan::state::observed::{Pulses, live};
 use provision_plan::state::record::{Authority, Thing};
-use provision_plan::step::action::{Action, Generation, Install};
+use provision_plan::step::action::{Action, Install};
 use provision_plan::step::plan::{Plan, Step};
 
 use crate::keys::Credentials;

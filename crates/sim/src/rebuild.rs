@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use provision_plan::planners::rebuild::LogPosition;
 use provision_plan::state::flags::Storage;
 use provision_plan::state::ids::{HostId, MemberId};
+use provision_plan::state::observed::LogPosition;
 use provision_plan::step::action::{Swap, Unpack};
 
 use crate::perform::Task;

@@ -1,9 +1,9 @@
 //! How etcd answers requests that change the cluster, with its strict reconfiguration check on.
 
 use provision_inventory::Url;
-use provision_plan::safety::quorum::majority;
 use provision_plan::state::ids::{ClusterId, MemberId};
 use provision_plan::state::observed::{Alarm, EtcdMember, live};
+use provision_plan::step::disruption::majority;
 use provision_spec::{Line, Version};
 
 use crate::{Etcd, Fault, Session, World};

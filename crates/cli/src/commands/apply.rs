@@ -4,18 +4,19 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
+use provision_engine::observe::cluster::{observe_again, settle};
 use provision_engine::{Binaries, Failure, Session};
 use provision_inventory::{Cluster, Source};
 use provision_plan::resources::trust::CertificateWish;
-use provision_plan::safety::context::Terms;
+use provision_plan::state::inputs::Terms;
 use provision_plan::step::plan::Plan;
 
 use super::plan::SavedPlan;
-use crate::arguments::{Changing, Fleet, duration};
-use crate::change::{self, Report};
+use crate::change::Report;
 use crate::consent::Gravity;
 use crate::context::Context;
-use crate::{Outcome, checks};
+use crate::flags::{Changing, Fleet, duration};
+use crate::{Outcome, change, checks};
 
 #[derive(Debug, Args)]
 pub struct Apply {
@@ -110,8 +111,8 @@ pub async fn converge(
         ended => return ended,
     };
     let rest = async {
-        session.observe().await?;
-        session.settle().await;
+        observe_again(session).await?;
+        settle(session).await;
         let plan = checked_plan(session, &terms, wish).await?;
         if plan.partial {
             return Err(Failure::failed(

@@ -4,14 +4,20 @@ use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use provision_engine::backups::{self, Destination};
-use provision_engine::{Failure, Session, clock, local};
+use provision_engine::controller::{backups, local};
+use provision_engine::observe::cluster::settle;
+use provision_engine::observe::scheduled::scheduled_backups;
+use provision_engine::session::snapshots;
+use provision_engine::workflow::backup::{Destination, take_backup};
+use provision_engine::{Failure, Session, clock};
+use provision_plan::state::timestamp;
+use provision_plan::state::words::count;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::arguments::{Fleet, Planning};
 use crate::context::Context;
-use crate::render::{bytes, count};
+use crate::flags::{Fleet, Planning};
+use crate::render::bytes;
 use crate::terminal::{Text, Tone};
 use crate::{Answer, Outcome};
 
@@ -64,7 +70,7 @@ pub async fn run(context: &Context, flags: &Backup) -> Outcome {
     let outcome = match flags.list {
         true => list(context, &session, &folder).await,
         false => {
-            session.settle().await;
+            settle(&mut session).await;
             take(context, &session, &folder, flags).await
         }
     };
@@ -78,12 +84,12 @@ async fn take(context: &Context, session: &Session, folder: &Path, flags: &Backu
         Some(out) => Some(out.clone()),
         None => Some(backups::new_path(session.cluster(), folder, "manual")?),
     };
-    let manifest = session
-        .backup(
-            flags.from.as_deref(),
-            path.as_deref().map_or(Destination::Stdout, Destination::File),
-        )
-        .await?;
+    let manifest = take_backup(
+        session,
+        flags.from.as_deref(),
+        path.as_deref().map_or(Destination::Stdout, Destination::File),
+    )
+    .await?;
     let place = path.as_ref().map_or("stdout".into(), |path| context.shorten(path));
     let revision = manifest.revision.map(|it| format!(" at revision {it}")).unwrap_or_default();
     let summary = format!(
@@ -110,14 +116,14 @@ async fn list(context: &Context, session: &Session, folder: &Path) -> Outcome {
         let file = path.metadata().map_err(|cause| warn(Failure::local("read", &path, &cause)));
         let Ok(file) = file else { continue };
         let manifest = backups::read_manifest(&path).map_err(warn).unwrap_or_default();
-        let modified = clock::rfc3339(std::os::unix::fs::MetadataExt::mtime(&file));
+        let modified = timestamp::rfc3339(std::os::unix::fs::MetadataExt::mtime(&file));
         let (time, revision) = manifest.map_or((modified, None), |it| (it.time, it.revision));
         all.push(Listed { snapshot: context.shorten(&path), time, size: file.len(), revision });
     }
-    for host in session.scheduled_backups().await {
+    for host in scheduled_backups(session).await {
         all.extend(host.snapshots.iter().map(|it| Listed {
             snapshot: format!("{}:{}", host.member, it.path),
-            time: clock::rfc3339(it.time),
+            time: timestamp::rfc3339(it.time),
             size: it.size,
             revision: None,
         }));

@@ -5,13 +5,15 @@ use std::path::PathBuf;
 
 use clap::Args;
 use provision_doctor::finding::{Finding, Severity};
-use provision_engine::diagnose::Hashes;
+use provision_engine::observe::diagnose::bundle::write_bundle;
+use provision_engine::observe::diagnose::{Hashes, diagnose};
 use provision_plan::safety::health::{Health, assess};
+use provision_plan::state::words::count;
 use serde::Serialize;
 
-use crate::arguments::{Fleet, Planning};
 use crate::context::Context;
-use crate::render::{count, findings};
+use crate::flags::{Fleet, Planning};
+use crate::render::findings;
 use crate::terminal::{Text, Tone};
 use crate::{Answer, Outcome};
 
@@ -33,10 +35,10 @@ struct Document<'a> {
 pub async fn run(context: &Context, flags: &Doctor) -> Outcome {
     let cluster = context.load()?;
     let session = context.look(&cluster, &Planning::default()).await?;
-    let diagnosis = session.diagnose(Hashes::Compare).await;
+    let diagnosis = diagnose(&session, Hashes::Compare).await;
     let (health, _) = assess(session.seen());
     let saved = match &flags.bundle {
-        Some(path) => session.write_bundle(path, &diagnosis).await,
+        Some(path) => write_bundle(&session, path, &diagnosis).await,
         None => Ok(()),
     };
     session.close().await;

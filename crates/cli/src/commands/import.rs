@@ -3,14 +3,15 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use provision_engine::incumbent;
-use provision_import::{self, Draft, RemarkKind, Value};
+use provision_engine::workflow::import;
+use provision_import;
+use provision_import::{Draft, RemarkKind, Value};
 use provision_inventory::Name;
 use provision_spec::Version;
 use serde_json::json;
 
-use crate::arguments::Format;
 use crate::context::Context;
+use crate::flags::Format;
 use crate::terminal::{Text, Tone};
 use crate::{Answer, Outcome, render};
 
@@ -56,7 +57,7 @@ pub async fn run(context: &Context, Import::Import(flags): &Import) -> Outcome {
         Some(file) => provision_import::read(file, flags.config.as_deref())
             .map_err(render::failure::of_inventory)?,
         None => {
-            incumbent::import(incumbent::Import {
+            import::import(import::Import {
                 destination: flags.host.as_deref().unwrap_or_default(),
                 service: flags.service.as_ref(),
                 name: flags.name.clone(),

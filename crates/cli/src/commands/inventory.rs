@@ -1,12 +1,13 @@
 //! `init`, `validate` and `schema`.
 
 use clap::Args;
-use provision_engine::{Failure, local};
+use provision_engine::Failure;
+use provision_engine::controller::local;
 use provision_inventory::Name;
+use provision_plan::state::words::count;
 use serde_json::json;
 
 use crate::context::Context;
-use crate::render::count;
 use crate::terminal::{Text, Tone};
 use crate::{Answer, Outcome};
 

@@ -1,15 +1,17 @@
 //! `logs`.
 
-use std::io::{self, Write};
+use std::io;
+use std::io::Write;
 
 use clap::Args;
 use provision_engine::clock;
-use provision_engine::diagnose::{Excerpt, Level, LogLine};
+use provision_engine::service::journal::Level;
+use provision_engine::service::logs::{Excerpt, LogLine, follow_logs, read_logs};
 use serde_json::json;
 use time::format_description::well_known::Rfc3339;
 
-use crate::arguments::{Format, Planning, duration};
 use crate::context::Context;
+use crate::flags::{Format, Planning, duration};
 use crate::terminal::{Text, Tone};
 use crate::{Answer, Outcome};
 
@@ -46,9 +48,9 @@ pub async fn run(context: &Context, flags: &Logs) -> Outcome {
     let width = session.seen().sights().map(|(id, _)| id.0.len()).max().unwrap_or(0);
     let mut page = Page { width, date: String::new() };
     let result = if flags.follow {
-        session.follow_logs(&excerpt, |lines| stream(context.format, &mut page, lines)).await
+        follow_logs(&session, &excerpt, |lines| stream(context.format, &mut page, lines)).await
     } else {
-        session.logs(&excerpt).await.map(|lines| {
+        read_logs(&session, &excerpt).await.map(|lines| {
             context.show(&json!({"lines": lines}), || page.text(&lines));
             if lines.is_empty() {
                 context.terminal.note("the journals have no such lines");

@@ -3,9 +3,9 @@
 use clap::Args;
 use provision_plan::planners::maintenance;
 
-use crate::arguments::Changing;
 use crate::consent::Gravity::Routine;
 use crate::context::Context;
+use crate::flags::Changing;
 use crate::{Outcome, change, checks};
 
 #[derive(Debug, Args)]

@@ -3,15 +3,17 @@
 use clap::Args;
 use provision_doctor::audit::Purpose;
 use provision_doctor::finding::{Finding, Severity};
+use provision_engine::observe::audit::audit_for;
 use provision_engine::{Failure, Session};
+use provision_plan::state::words::count;
 use serde::Serialize;
 
-use crate::arguments::{Changing, Format};
-use crate::change::{self, Report};
+use crate::change::Report;
 use crate::consent::Gravity;
 use crate::context::Context;
+use crate::flags::{Changing, Format};
 use crate::terminal::{Text, Tone};
-use crate::{Answer, Outcome, render};
+use crate::{Answer, Outcome, change, render};
 
 #[derive(Debug, Args)]
 pub struct Reset {
@@ -60,8 +62,8 @@ async fn reset(
         provision_plan::planners::reset::plan(session.inputs(&changing.planning.terms()), wish)?;
     let mut listed = None;
     if purge {
-        let audit = session.audit_for(Purpose::Purging { no_backup }).await;
-        plan = audit.purge_after(plan, no_backup);
+        let audit = audit_for(session, Purpose::Purging { no_backup }).await;
+        plan = provision_plan::planners::purge::append(&audit.cleanups, plan, no_backup);
         let shown_later = plan.steps.is_empty() && !changing.dry_run;
         if context.format != Format::Json && !audit.findings.is_empty() && !shown_later {
             context.print(render::findings::text(&audit.findings).blank());
@@ -72,7 +74,7 @@ async fn reset(
     let purpose = if data_only { Purpose::Staying } else { Purpose::Leaving };
     let findings = match listed.filter(|_| changing.dry_run) {
         Some(findings) => findings,
-        None => session.audit_for(purpose).await.findings,
+        None => audit_for(session, purpose).await.findings,
     };
     Ok(Document { report, findings })
 }
@@ -85,9 +87,9 @@ fn verdict(findings: &[Finding], hosts: usize) -> Text {
     let kinds =
         [(Severity::Error, "error"), (Severity::Warning, "warning"), (Severity::Note, "note")];
     let counts = kinds.into_iter().filter_map(|(severity, word)| {
-        let count =
+        let number =
             findings.iter().filter(|it| it.severity == severity && it.symptom_of.is_none()).count();
-        (count > 0).then(|| render::count(count, word))
+        (number > 0).then(|| count(number, word))
     });
     let counts = counts.collect::<Vec<_>>().join(", ");
     let (tone, summary) = match findings.iter().any(Finding::is_error) {
@@ -95,6 +97,6 @@ fn verdict(findings: &[Finding], hosts: usize) -> Text {
         false if findings.is_empty() => (Tone::Good, "no leftovers.".to_owned()),
         false => (Tone::Good, format!("{counts}. Nothing is in the way of a redeploy.")),
     };
-    text.paragraph(0, tone, &format!("Audit of {}: ", render::count(hosts, "host")), &summary);
+    text.paragraph(0, tone, &format!("Audit of {}: ", count(hosts, "host")), &summary);
     text
 }

@@ -5,15 +5,20 @@ use std::time::{Duration, Instant};
 use clap::Args;
 use indicatif::HumanDuration;
 use provision_doctor::scheduled::newest_age;
+use provision_engine::observe::cluster::observe_again;
+use provision_engine::observe::diagnose::find_idle_links;
+use provision_engine::observe::scheduled::scheduled_backups;
 use provision_engine::{Session, clock};
 use provision_plan::safety::health::{Health, assess};
 use provision_plan::state::observed::Sight;
+use provision_plan::state::timestamp;
+use provision_plan::state::words::count;
 use provision_spec::Version;
 use serde::Serialize;
 
-use crate::arguments::{Fleet, Planning, duration};
 use crate::context::Context;
-use crate::render::{bytes, count};
+use crate::flags::{Fleet, Planning, duration};
+use crate::render::bytes;
 use crate::terminal::{Text, Tone};
 use crate::{Answer, Outcome};
 
@@ -64,7 +69,7 @@ pub async fn run(context: &Context, flags: &Status) -> Outcome {
     let mut document = describe(&session).await;
     while document.health != Health::Healthy && Instant::now() < deadline {
         tokio::time::sleep(Duration::from_millis(250)).await;
-        session.observe().await?;
+        observe_again(&mut session).await?;
         document = describe(&session).await;
     }
     session.close().await;
@@ -79,7 +84,7 @@ async fn describe(session: &Session) -> Document {
     let seen = session.seen();
     let (health, problems) = assess(seen);
     // etcd works around a link that is down one way, until the next failure.
-    let (idle, scheduled) = tokio::join!(session.idle_links(), session.scheduled_backups());
+    let (idle, scheduled) = tokio::join!(find_idle_links(session), scheduled_backups(session));
     let backup = session
         .cluster()
         .backup
@@ -111,7 +116,7 @@ async fn describe(session: &Session) -> Document {
             raft_index: report.map(|report| report.raft_index),
             certificate_expiry: host
                 .and_then(|it| it.certificates.as_ref()?.expiry())
-                .map(clock::rfc3339),
+                .map(timestamp::rfc3339),
         }
     });
     let problems = problems.iter().map(|problem| {

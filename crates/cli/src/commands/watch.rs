@@ -2,19 +2,21 @@
 
 use std::time::Duration;
 
+use provision_engine::observe::cluster::{observe_again, settle};
 use provision_engine::{Binaries, Failure, Session, clock};
 use provision_inventory::Cluster;
 use provision_plan::resources::trust::CertificateWish;
-use provision_plan::state::desired::inventory_digest;
+use provision_plan::state::digest::inventory_digest;
 use provision_plan::state::record::Intent;
+use provision_plan::state::timestamp;
+use provision_plan::state::words::count;
 use provision_plan::step::effects::Scope;
 use provision_plan::step::plan::Plan;
 use serde_json::json;
 
 use super::apply::checked_plan;
-use crate::arguments::{Changing, Format};
 use crate::context::Context;
-use crate::render::count;
+use crate::flags::{Changing, Format};
 use crate::terminal::{Text, Tone};
 use crate::{Answer, Outcome, change};
 
@@ -83,7 +85,7 @@ impl Watch<'_> {
         let cluster = self.context.load()?;
         let mut session = match self.session.take() {
             Some(mut session) if *session.cluster() == cluster => {
-                session.observe().await?;
+                observe_again(&mut session).await?;
                 session
             }
             outdated => {
@@ -135,7 +137,7 @@ impl Watch<'_> {
                 "a different inventory has been applied".into(),
             ));
         }
-        session.settle().await;
+        settle(session).await;
         let plan =
             checked_plan(session, &self.flags.planning.terms(), CertificateWish::Keep).await?;
         Ok(match (plan.consents().values().flatten().next(), &plan.blocked) {
@@ -161,7 +163,7 @@ impl Watch<'_> {
         if std::mem::replace(&mut self.last_line, line.clone()) == line {
             return;
         }
-        let time = clock::rfc3339(clock::now());
+        let time = timestamp::rfc3339(clock::now());
         match self.context.format {
             Format::Json => {
                 let entry = json!({"format": 1, "time": time, "event": event, "message": message});

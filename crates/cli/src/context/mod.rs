@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use provision_engine::{Access, Failure, Lock, Session, backups, clock};
+use provision_engine::controller::backups;
+use provision_engine::{Access, Failure, Lock, Session, clock};
 use provision_inventory::Cluster;
+use provision_plan::state::timestamp;
 
-use crate::arguments::{Format, Planning};
+use crate::flags::{Format, Planning};
 use crate::render;
 use crate::terminal::{Interrupt, RunLog, Terminal};
 pub use output::Results;
@@ -113,7 +115,7 @@ impl Context {
     ) -> Result<Session, Failure> {
         let user = std::env::var("USER").unwrap_or_else(|_| "someone".into());
         let machine = gethostname::gethostname().to_string_lossy().into_owned();
-        let (pid, since) = (std::process::id(), clock::rfc3339(clock::now()));
+        let (pid, since) = (std::process::id(), timestamp::rfc3339(clock::now()));
         // Two clusters of a fleet may reach one host by two addresses, and are then two holders.
         let which = self.fleet_name().map(|name| format!(" for {name}")).unwrap_or_default();
         let holder = format!("{user}@{machine}{which} (pid {pid}, since {since})");
@@ -134,7 +136,7 @@ impl Context {
             adopt: planning.adopt,
             events: self.terminal.events(),
         };
-        let session = Session::open(cluster, access).await?;
+        let session = provision_engine::observe::cluster::open(cluster, access).await?;
 
         let known = |name: &&String| {
             let former = session.seen().former.iter();

@@ -1,13 +1,13 @@
 //! Where a command's results go: to stdout, or in a fleet to the cluster's seat.
 
 use provision_engine::Failure;
+use provision_plan::saved::document::PlanDocument;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::{Context, Seat};
-use crate::arguments::Format;
+use crate::flags::Format;
 use crate::render;
-use crate::render::plan::PlanDocument;
 use crate::terminal::{Text, Tone, locked};
 
 #[derive(Debug, Default)]
@@ -35,7 +35,9 @@ impl Context {
 
     pub fn show_markdown(&self, plan: &PlanDocument) {
         match &self.seat {
-            None => self.terminal.print_raw(&plan.markdown(render::markdown::LIMIT)),
+            None => self
+                .terminal
+                .print_raw(&render::plan::markdown::page(plan, render::markdown::LIMIT)),
             Some(_) => self.keep(|it| it.plans.push(plan.clone())),
         }
     }
@@ -46,7 +48,7 @@ impl Context {
             _ if text.is_empty() => {}
             None => self.terminal.print(text),
             Some(Seat { at_once: true, cluster, .. }) => {
-                self.terminal.print(&render::fleet::section(cluster.name.as_str(), text.clone()));
+                self.terminal.print(&render::section(cluster.name.as_str(), text.clone()));
             }
             Some(_) => self.keep(|it| _ = it.text.append(text.clone())),
         }

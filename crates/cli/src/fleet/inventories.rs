@@ -5,10 +5,10 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use provision_engine::Failure;
+use provision_engine::controller::clashes;
 use provision_inventory::{Access, Cluster};
 use serde::de::IgnoredAny;
 
-use super::clashes;
 use crate::render::failure::of_inventory;
 
 pub struct Inventory {

@@ -3,9 +3,10 @@
 //! Each cluster runs the very code that it would run alone, with a [`Context`] of its own that
 //! keeps its results for the summary.
 
-mod clashes;
 mod inventories;
+pub mod markdown;
 mod runner;
+pub mod summary;
 mod usage;
 
 use std::path::{Path, PathBuf};
@@ -13,8 +14,9 @@ use std::path::{Path, PathBuf};
 use provision_engine::Failure;
 use provision_inventory::{Access, Cluster};
 
-use crate::arguments::{Command, Format};
+use crate::commands::Command;
 use crate::context::{Context, Results, Seat};
+use crate::flags::Format;
 use crate::outcome::{Exit, Outcome};
 use crate::render;
 use inventories::Inventory;
@@ -97,7 +99,7 @@ pub fn run(context: &Context, files: &[PathBuf], command: &Command) -> Result<Ex
     let interrupted = context.interrupt.was_requested();
     let unstarted = if interrupted { Exit::Failed } else { Exit::Done };
     let exit = entries.iter().map(|it| it.exit().unwrap_or(unstarted)).min().unwrap_or(Exit::Done);
-    render::fleet::show(context, &entries, exit);
+    summary::show(context, &entries, exit);
     Ok(exit)
 }
 

@@ -1,18 +1,18 @@
 //! Starts clusters in order, as far as the limit, a failure and an interrupt allow.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
 
 use provision_engine::Failure;
 use tokio::runtime::Handle;
 
-use crate::arguments::Command;
 use crate::commands;
+use crate::commands::Command;
 use crate::context::{Context, Results};
 use crate::outcome::Outcome;
-use crate::terminal::locked;
-use crate::worker;
+use crate::terminal::{locked, relay};
 
 /// As much as the main thread has, where a single cluster runs.
 const STACK: usize = 8 << 20;
@@ -54,7 +54,7 @@ impl Runner<'_> {
             }
         };
         // A worker waits for no host, and must be at one file at a time to name it.
-        let threads = if worker::is_this_process() { 1 } else { self.parallel.min(seats.len()) };
+        let threads = if relay::is_in_worker() { 1 } else { self.parallel.min(seats.len()) };
         thread::scope(|scope| {
             for _ in 1..threads {
                 let thread = thread::Builder::new().stack_size(STACK).spawn_scoped(scope, work);

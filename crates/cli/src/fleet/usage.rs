@@ -4,9 +4,10 @@ use std::path::Path;
 
 use provision_engine::Failure;
 
-use crate::arguments::{Command, Fleet, Planning};
+use crate::commands::Command;
 use crate::commands::plan::SavedPlan;
 use crate::context::Context;
+use crate::flags::{Fleet, Planning};
 
 const ONE: &str = "name one inventory with -f";
 

@@ -2,16 +2,19 @@
 
 pub mod failure;
 pub mod findings;
-pub mod fleet;
 pub mod markdown;
 pub mod measurements;
 pub mod plan;
 
-/// "1 step", "2 steps".
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
+use crate::terminal::{Text, Tone};
 
 pub fn bytes(size: u64) -> String {
     indicatif::HumanBytes(size).to_string()
+}
+
+/// One cluster's own output among that of others.
+pub fn section(cluster: &str, body: Text) -> Text {
+    let mut text = Text::new();
+    text.line([(Tone::Strong, format!("== {cluster}"))]).append(body).blank();
+    text
 }

@@ -1,11 +1,13 @@
 //! The full log of a run, in the user's state folder.
 
-use std::fs::{self, File};
+use std::fs;
+use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
 use provision_engine::clock;
+use provision_plan::state::timestamp;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -44,7 +46,7 @@ fn open(cluster: &str) -> Option<PathBuf> {
 
     let path = folder.join(format!(
         "{}-{cluster}-{}.log",
-        clock::compact(clock::now()),
+        timestamp::compact(clock::now()),
         std::process::id()
     ));
     let file = File::options().create(true).append(true).mode(0o600).open(&path).ok()?;

@@ -4,11 +4,13 @@ mod interrupt;
 mod keyboard;
 mod log;
 mod progress;
+pub mod relay;
 mod screen;
 mod text;
 
 use std::collections::BTreeSet;
-use std::io::{self, IsTerminal};
+use std::io;
+use std::io::IsTerminal;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use console::Term;
@@ -16,13 +18,13 @@ use provision_engine::{Event, Events, Failure, Prompter};
 use provision_plan::step::plan::Plan;
 use serde::Serialize;
 
-pub use self::interrupt::Interrupt;
-use self::keyboard::Keyboard;
-pub use self::log::RunLog;
-use self::progress::{Progress, Tally};
-use self::screen::{Screen, Stream};
-pub use self::text::{Text, Tone, printable};
-use crate::worker::{self, Message};
+pub use interrupt::Interrupt;
+use keyboard::Keyboard;
+pub use log::RunLog;
+use progress::{Progress, Tally};
+use relay::Message;
+use screen::{Screen, Stream};
+pub use text::{Text, Tone, printable};
 
 pub struct Terminal {
     screen: Arc<Screen>,
@@ -77,15 +79,15 @@ impl Terminal {
 
     /// For text that has been escaped for a format of its own.
     pub fn print_raw(&self, text: &str) {
-        match worker::is_this_process() {
-            true => worker::send(&Message::Print(text.to_owned())),
+        match relay::is_in_worker() {
+            true => relay::send(&Message::Print(text.to_owned())),
             false => self.screen.write(Stream::Out, text),
         }
     }
 
     /// Whether results appear among the remarks, and not in a file or a pipe.
     pub fn shows_results(&self) -> bool {
-        io::stdout().is_terminal() && worker::stderr_is_terminal()
+        io::stdout().is_terminal() && relay::stderr_is_terminal()
     }
 
     /// Fails if a result did not reach stdout.

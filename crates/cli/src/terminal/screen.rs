@@ -1,13 +1,14 @@
 //! stdout and stderr, which all clusters of a run share.
 
-use std::io::{self, Write};
+use std::io;
+use std::io::Write;
 use std::sync::{Mutex, OnceLock};
 
 use console::Term;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget};
 
-use super::{Text, locked};
-use crate::worker::{self, Message};
+use super::relay::Message;
+use super::{Text, locked, relay};
 
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Stream {
@@ -39,8 +40,8 @@ impl Screen {
     }
 
     pub fn tell(&self, text: &Text) {
-        if worker::is_this_process() {
-            return worker::send(&Message::Tell(text.clone()));
+        if relay::is_in_worker() {
+            return relay::send(&Message::Tell(text.clone()));
         }
         self.write(Stream::Err, &text.render(&Term::stderr(), console::colors_enabled_stderr()));
     }

@@ -9,22 +9,20 @@
 
 mod transcript;
 
-use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
-use std::process::{self, Stdio};
-use std::sync::LazyLock;
-use std::{env, slice};
+use std::process::Stdio;
+use std::{env, io, process, slice};
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use provision_engine::Failure;
 use provision_files::Mebibytes;
-use provision_inventory::activity::{self, Activity};
-use serde::{Deserialize, Serialize};
+use provision_inventory::activity;
 
-use crate::arguments::{Arguments, Command};
 use crate::commands::import::Import;
+use crate::commands::{Arguments, Command};
 use crate::outcome::Exit;
-use crate::terminal::{Terminal, Text};
+use crate::terminal::Terminal;
+use crate::terminal::relay::{Message, WORKER, is_in_worker, send, stderr_is_terminal};
 use transcript::Transcript;
 
 /// By the clock, as a link to a device or a pipe can block a read without using the processor.
@@ -35,30 +33,10 @@ const OUTPUT: Mebibytes = Mebibytes(32);
 
 /// The user's way to lift the limits, for files that they trust.
 const NO_LIMITS: &str = "ETCDCTL_PROVISION_NO_LIMITS";
-/// Marks the worker, and says whether its parent's stderr is a terminal.
-const WORKER: &str = "ETCDCTL_PROVISION_WORKER";
-static PARENT_HAS_TERMINAL: LazyLock<Option<bool>> =
-    LazyLock::new(|| env::var(WORKER).ok()?.parse().ok());
-
-#[derive(Serialize, Deserialize)]
-pub enum Message {
-    Print(String),
-    Tell(Text),
-    Activity(Option<Activity>),
-}
-
-pub fn is_this_process() -> bool {
-    PARENT_HAS_TERMINAL.is_some()
-}
-
-/// The stderr that the user sees, which a worker does not have.
-pub fn stderr_is_terminal() -> bool {
-    PARENT_HAS_TERMINAL.unwrap_or_else(|| io::stderr().is_terminal())
-}
 
 /// The files that the command starts from, if it is to be left to a worker.
 pub fn inputs(arguments: &Arguments) -> Option<&[PathBuf]> {
-    if is_this_process() || env::var_os(NO_LIMITS).is_some_and(|value| value == "1") {
+    if is_in_worker() || env::var_os(NO_LIMITS).is_some_and(|value| value == "1") {
         return None;
     }
     match &arguments.command {
@@ -85,13 +63,6 @@ pub fn limit_this_process() -> Result<(), Failure> {
     nix::unistd::alarm::set(SECONDS);
     activity::observe(|activity| send(&Message::Activity(activity)));
     Ok(())
-}
-
-/// From the worker to its parent. If that has gone, there is nobody left to tell.
-pub fn send(message: &Message) {
-    if let Ok(line) = serde_json::to_string(message) {
-        let _ = io::stderr().write_all((line + "\n").as_bytes());
-    }
 }
 
 /// Has a worker run the command line of this process.

@@ -1,6 +1,7 @@
 //! What a worker sent and how it ended, and from that the place and cause of its failure.
 
-use std::io::{self, BufRead, BufReader, PipeReader};
+use std::io;
+use std::io::{BufRead, BufReader, PipeReader};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Child, ExitStatus};
@@ -9,8 +10,9 @@ use nix::libc::SIGALRM;
 use provision_engine::Failure;
 use provision_inventory::activity::{Activity, Subject};
 
-use super::{MEMORY, Message, NO_LIMITS, OUTPUT, SECONDS};
+use super::{MEMORY, NO_LIMITS, OUTPUT, SECONDS};
 use crate::outcome::Exit;
+use crate::terminal::relay::Message;
 
 #[derive(Default)]
 pub(super) struct Transcript {

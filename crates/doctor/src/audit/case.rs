@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use provision_inventory::{Cluster, HostPath, Member};
+use provision_plan::planners::purge::Cleanup;
 use provision_plan::state::ids::HostId;
 use provision_plan::state::observed::{Host, Observation};
 use provision_plan::state::record::Thing;
@@ -11,7 +12,6 @@ use provision_plan::state::{flags, layout};
 
 use super::Purpose;
 use super::facts::{Linked, Package, Scene};
-use super::purge::Cleanup;
 use crate::finding::{Finding, Severity};
 
 pub(super) struct Case<'a> {

@@ -206,7 +206,7 @@ fn judge_folder(
     }
     strangers.retain(|path| !case.is_ours(path));
     let names = |paths: Vec<&HostPath>| {
-        provision_plan::safety::context::abridged(
+        provision_plan::state::words::abridged(
             &paths.into_iter().map(file_name).collect::<Vec<_>>(),
         )
     };

@@ -4,20 +4,19 @@ mod case;
 mod etcds;
 pub mod facts;
 mod files;
-mod purge;
 mod shell;
 mod units;
 
 use std::collections::BTreeMap;
 
 use provision_inventory::{Cluster, HostPath};
+use provision_plan::planners::purge::Cleanup;
 use provision_plan::state::ids::HostId;
 use provision_plan::state::observed::Observation;
 
-use self::case::Case;
-use self::facts::Scene;
-use self::purge::Cleanup;
 use crate::finding::{Finding, Severity};
+use case::Case;
+use facts::Scene;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
@@ -33,7 +32,7 @@ pub enum Purpose {
 pub struct Audit {
     /// The worst first.
     pub findings: Vec<Finding>,
-    cleanups: BTreeMap<HostId, Cleanup>,
+    pub cleanups: BTreeMap<HostId, Cleanup>,
 }
 
 /// Where a purge notes what it has stopped, until that is gone.

@@ -1,13 +1,14 @@
 //! Members against their data, the member list and the inventory; and the quorum.
 
 use provision_inventory::Address;
-use provision_plan::safety::health::{Condition, Health, ailment, assess};
-use provision_plan::safety::quorum::majority;
+use provision_plan::safety::health::{Health, ailment, assess};
 use provision_plan::state::code::Code;
 use provision_plan::state::flags::Storage;
 use provision_plan::state::ids::HostId;
 use provision_plan::state::observed::{EtcdMember, Pulse};
+use provision_plan::state::problem::Condition;
 use provision_plan::state::record::{Intent, Standing};
+use provision_plan::step::disruption::majority;
 
 use super::storage::unmounted;
 use super::{Case, Found, Site};

@@ -6,10 +6,10 @@
 use std::collections::BTreeSet;
 
 use provision_inventory::Resource;
-use provision_plan::safety::context::Terms;
 use provision_plan::state::code::Code;
 use provision_plan::state::desired::outline;
 use provision_plan::state::ids::HostId;
+use provision_plan::state::inputs::Terms;
 use provision_plan::state::record::Thing;
 use provision_plan::step::action::{Action, Change};
 use provision_plan::step::effects::MemberChange;

@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use provision_inventory::HostPath;
-use provision_plan::resources::ownership::recorded;
 use provision_plan::state::code::Code;
 use provision_plan::state::layout;
-use provision_plan::state::observed::{Alarm, Volume};
+use provision_plan::state::observed::{Alarm, Volume, recorded};
 use provision_plan::state::record::Thing;
 
 use super::members::rejoin;

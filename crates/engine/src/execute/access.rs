@@ -2,17 +2,17 @@
 
 use provision_etcd::{Access, AuthChange, Client, Grant};
 use provision_inventory::{Cluster, Permission};
-use provision_plan::planners::access::AccessChange;
+use provision_plan::step::access::AccessChange;
 use provision_plan::step::action::Action;
 use provision_plan::step::plan::Plan;
 
 use super::Task;
-use super::gates::Look;
 use super::membership::attempted;
 use super::schedule::Worker;
-use crate::accounts::AUTH_DEADLINE;
+use super::wait::Look;
 use crate::clock;
 use crate::failure::Failure;
+use crate::observe::accounts::AUTH_DEADLINE;
 
 /// What etcd says to a change that a lost answer, or a killed run, has made already.
 const DONE_ALREADY: [&str; 4] =

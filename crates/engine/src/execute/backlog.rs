@@ -13,8 +13,8 @@ use provision_plan::state::observed::Pulse;
 use super::Task;
 use super::schedule::Worker;
 use crate::failure::Failure;
-use crate::node::PULSE;
-use crate::script::Script;
+use crate::service::status::PULSE;
+use crate::session::script::Script;
 
 /// With Linux's defaults, a socket takes more than twice this before a write blocks.
 const BACKED_UP: u64 = 16 << 10;

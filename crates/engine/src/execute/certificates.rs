@@ -7,8 +7,10 @@ use provision_plan::state::ids::sha256;
 use provision_plan::step::action::{Action, ClientCertificate, MemberCertificates};
 
 use super::Task;
+use crate::clock;
+use crate::controller::keys;
 use crate::failure::Failure;
-use crate::{clock, keys};
+use crate::service::status::read_pulse;
 
 impl<'a> Task<'a> {
     pub(super) fn create_ca(self) -> Result<(), Failure> {
@@ -87,7 +89,7 @@ impl<'a> Task<'a> {
             .seen()
             .and_then(|host| host.current.as_ref())
             .is_some_and(|it| !it.trust.is_empty());
-        if serves_tls && node.pulse(self.cluster()).await?.report().is_some() {
+        if serves_tls && read_pulse(node, self.cluster()).await?.report().is_some() {
             let served = node.client()?.served_certificate().await?;
             if fingerprint != Some(sha256(served)) {
                 let message = format!("{} still presents its old certificate", node.id);

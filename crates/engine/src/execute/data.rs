@@ -7,7 +7,7 @@ use provision_plan::step::effects::Deletion;
 
 use super::Task;
 use crate::failure::Failure;
-use crate::script::Script;
+use crate::session::script::Script;
 
 /// A folder that differs between two places for a member's data, and the directory of each.
 pub(super) struct Move {

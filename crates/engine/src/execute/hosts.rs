@@ -1,21 +1,22 @@
 //! Steps that change a host's files and leave its member's process alone.
 
 use provision_inventory::BinarySource;
+use provision_plan::state::desired::Generation;
 use provision_plan::state::ids::sha256;
 use provision_plan::state::layout;
 use provision_plan::state::record::{Key, Record, Thing};
-use provision_plan::step::action::{Change, Generation, Install};
+use provision_plan::step::action::{Change, Install};
 use provision_spec::Tool;
 use provision_ssh::Appetite;
 use tokio::io::AsyncRead;
 
 use super::Task;
 use super::resources::{original, owner_and_mode};
-use super::service::Stop;
+use super::stop::Stop;
+use crate::controller::local;
 use crate::failure::Failure;
-use crate::local;
-use crate::node::CHANGE_DEADLINE;
-use crate::script::Script;
+use crate::session::node::CHANGE_DEADLINE;
+use crate::session::script::Script;
 
 impl Task<'_> {
     pub(super) async fn write_record(self, record: &Record) -> Result<(), Failure> {

@@ -4,14 +4,15 @@
 
 use provision_etcd::{AlarmKind, Client, Downgrade, Error, ErrorKind};
 use provision_inventory::Url;
-use provision_plan::safety::quorum::{Disruption, Permit};
+use provision_plan::safety::quorum::Permit;
 use provision_plan::state::ids::{HostId, MemberId};
 use provision_plan::state::observed::{Alarm, EtcdMember, Pulses, Report, live};
+use provision_plan::step::disruption::Disruption;
 use provision_spec::Line;
 
 use super::Task;
-use super::gates::Look;
-use super::service::Stop;
+use super::stop::Stop;
+use super::wait::Look;
 use crate::failure::Failure;
 
 fn serving(now: &Pulses) -> impl Iterator<Item = (&HostId, &Report)> {

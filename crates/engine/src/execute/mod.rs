@@ -4,8 +4,8 @@ mod access;
 mod backlog;
 mod certificates;
 mod data;
-mod gates;
 mod hosts;
+pub mod measurement;
 mod membership;
 mod process;
 mod purge;
@@ -13,10 +13,11 @@ mod rebuild;
 mod replay;
 mod resources;
 mod schedule;
-mod service;
 mod snapshots;
+pub mod stop;
 mod takeover;
 mod upkeep;
+pub mod wait;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -32,13 +33,16 @@ use provision_plan::step::action::Action;
 use provision_plan::step::effects::Scope;
 use provision_plan::step::plan::{Plan, Step};
 
-use self::schedule::Worker;
+use crate::Session;
+use crate::controller::last_seen;
+use crate::controller::releases::Binaries;
+use crate::controller::snapshot_file::SnapshotFile;
 use crate::events::Event;
 use crate::failure::{Failure, Kind};
-use crate::node::Node;
-use crate::releases::Binaries;
-use crate::script::Script;
-use crate::{Session, memo};
+use crate::service::status::pulses;
+use crate::session::node::Node;
+use crate::session::script::Script;
+use schedule::Worker;
 
 pub(crate) const POLL: Duration = Duration::from_millis(50);
 
@@ -72,49 +76,47 @@ pub(crate) struct Task<'a> {
     step: &'a Step,
 }
 
-impl Session {
-    /// The caller has the operator's agreement to the plan's consents.
-    pub async fn execute(
-        &self,
-        plan: &Plan,
-        binaries: &Binaries,
-        settings: &Settings,
-    ) -> Result<(), Failure> {
-        if let Some(refusal) = &plan.blocked {
-            return Err(refusal.clone().into());
-        }
-        access::require_passwords(&self.cluster, plan)?;
-        let gate = Gate::of(plan);
-        let run = Run {
-            session: self,
-            plan,
-            binaries,
-            settings,
-            gate: gate.into(),
-            restarted: BTreeSet::new().into(),
-            started: Mutex::default(),
-            changed: false.into(),
-        };
-        // Before any host hears of it, or a killed run could leave a cluster that nothing leads to.
-        if let Some(first) = records(plan).next() {
-            self.remember(Some(first));
-        }
-        let result = schedule::run(&plan.steps, &run).await;
-        result.map_err(|it| if run.changed.into_inner() { it.after_changes() } else { it })?;
-        let removes = |step: &Step| {
-            let ours = step.member.as_ref().is_some_and(|id| self.seen.hosts.contains_key(id));
-            ours && step.action.effects().uninstalls
-        };
-        let last = records(plan).next_back().or(self.seen.record());
-        self.remember(last.filter(|_| !plan.steps.iter().any(removes)));
-        Ok(())
+/// The caller has the operator's agreement to the plan's consents.
+pub async fn execute(
+    session: &Session,
+    plan: &Plan,
+    binaries: &Binaries,
+    settings: &Settings,
+) -> Result<(), Failure> {
+    if let Some(refusal) = &plan.blocked {
+        return Err(refusal.clone().into());
     }
+    access::require_passwords(&session.cluster, plan)?;
+    let gate = Gate::of(plan);
+    let run = Run {
+        session,
+        plan,
+        binaries,
+        settings,
+        gate: gate.into(),
+        restarted: BTreeSet::new().into(),
+        started: Mutex::default(),
+        changed: false.into(),
+    };
+    // Before any host hears of it, or a killed run could leave a cluster that nothing leads to.
+    if let Some(first) = records(plan).next() {
+        remember(session, Some(first));
+    }
+    let result = schedule::run(&plan.steps, &run).await;
+    result.map_err(|it| if run.changed.into_inner() { it.after_changes() } else { it })?;
+    let removes = |step: &Step| {
+        let ours = step.member.as_ref().is_some_and(|id| session.seen.hosts.contains_key(id));
+        ours && step.action.effects().uninstalls
+    };
+    let last = records(plan).next_back().or(session.seen.record());
+    remember(session, last.filter(|_| !plan.steps.iter().any(removes)));
+    Ok(())
+}
 
-    /// The memo is a convenience, so a folder that cannot be written fails no run.
-    fn remember(&self, record: Option<&Record>) {
-        if let Err(failure) = memo::remember(&self.cluster, record.map(Into::into)) {
-            (self.access.events)(Event::Note(&failure.message));
-        }
+/// The memo is a convenience, so a folder that cannot be written fails no run.
+fn remember(session: &Session, record: Option<&Record>) {
+    if let Err(failure) = last_seen::remember(&session.cluster, record.map(Into::into)) {
+        (session.access.events)(Event::Note(&failure.message));
     }
 }
 
@@ -154,7 +156,7 @@ impl<'a> Worker<'a> for Run<'_> {
 impl Run<'_> {
     /// With the members of other clusters, such as the one that a rebuild replaces.
     async fn raw_pulses(&self) -> Result<Pulses, Failure> {
-        self.session.pulses().await.into_iter().map(|(id, pulse)| Ok((id, pulse?))).collect()
+        pulses(self.session).await.into_iter().map(|(id, pulse)| Ok((id, pulse?))).collect()
     }
 
     fn has_started(&self, id: &HostId) -> bool {
@@ -276,4 +278,9 @@ impl<'a> Task<'a> {
     fn note(self, text: &str) {
         (self.run.session.access.events)(Event::Note(text));
     }
+}
+
+/// Makes `file` the one that steps unpack.
+pub fn use_snapshot(session: &mut Session, file: SnapshotFile) {
+    session.snapshot = file.into();
 }

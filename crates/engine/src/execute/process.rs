@@ -13,11 +13,12 @@ use provision_spec::Line;
 
 use super::Task;
 use super::data::moves;
-use super::gates::Look;
 use super::resources::files_of;
-use super::service::{Service, Stop};
+use super::stop::{Service, Stop};
+use super::wait::Look;
 use crate::failure::Failure;
-use crate::script::Script;
+use crate::service::status::read_pulse;
+use crate::session::script::Script;
 
 /// Where no quorum exists to serve with, a member has come back if it lasts this long.
 const SURVIVAL: Duration = Duration::from_secs(2);
@@ -48,7 +49,7 @@ impl Task<'_> {
         };
         let started = if switch.is_some() || first.is_some() {
             self.stop(Stop::Plain, start).await.map(drop)
-        } else if self.node()?.pulse(self.cluster()).await?.is_running() {
+        } else if read_pulse(self.node()?, self.cluster()).await?.is_running() {
             Ok(())
         } else {
             let mut script = self.script();
@@ -279,7 +280,8 @@ impl Task<'_> {
         let (node, began) = (self.node()?, Instant::now());
         let leads = self.seen().and_then(|host| host.pulse.report()).is_some_and(Report::is_leader);
         for other in self.run.session.nodes.values().filter(|other| leads && other.id != node.id) {
-            while began.elapsed() < SURVIVAL * 2 && other.pulse(self.cluster()).await?.is_running()
+            while began.elapsed() < SURVIVAL * 2
+                && read_pulse(other, self.cluster()).await?.is_running()
             {
                 tokio::time::sleep(super::POLL).await;
             }

@@ -5,14 +5,15 @@ use provision_inventory::HostPath;
 use provision_plan::step::purge::{Edit, Purge, Removal, Stop};
 
 use super::Task;
-use crate::backups;
+use crate::controller::backups;
 use crate::failure::Failure;
-use crate::script::Script;
+use crate::session::script::Script;
+use crate::session::snapshots::copy_database;
 
 impl Task<'_> {
     pub(super) async fn purge(self, purge: &Purge) -> Result<(), Failure> {
         let mut script = self.script();
-        script.include(include_str!("../audit/purge.sh"));
+        script.include(include_str!("purge.sh"));
         script.set("condemned", audit::condemned_file(self.cluster()));
         match purge {
             Purge::Save(dir) => return self.save_foreign(dir).await,
@@ -34,8 +35,9 @@ impl Task<'_> {
         let occasion = format!("purged-{}{place:.100}", node.id);
         let path = backups::new_path(cluster, &self.run.settings.backup_dir, &occasion)?;
         let database = dir.join("member/snap/db");
-        backups::copy_database(cluster, node, &database, &path).await.map_err(|failure| {
-            Failure { hint: format!("{}; or pass --no-backup", failure.hint), ..failure }
+        copy_database(cluster, node, &database, &path).await.map_err(|failure| Failure {
+            hint: format!("{}; or pass --no-backup", failure.hint),
+            ..failure
         })?;
         self.note(&format!("the database of {dir} on {} is in {}", node.id, path.display()));
         Ok(())

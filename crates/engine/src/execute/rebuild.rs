@@ -6,17 +6,19 @@ use provision_plan::step::action::{Swap, Unpack};
 use provision_spec::{Tool, Version};
 
 use super::Task;
-use super::service::Stop;
-use crate::backups;
+use super::measurement::measure;
+use super::stop::Stop;
+use crate::controller::backups;
+use crate::controller::snapshot_file::SnapshotFile;
+use crate::events::Measurement;
 use crate::failure::Failure;
-use crate::measurement::Measurement;
-use crate::script::Script;
-use crate::snapshot::SnapshotFile;
+use crate::session::script::Script;
+use crate::session::snapshots::save_output;
 
 impl<'a> Task<'a> {
     fn scratch_script(self, dir: &HostPath) -> Script {
         let mut script = self.script();
-        script.include(include_str!("../scripts/rebuild.sh"));
+        script.include(include_str!("rebuild.sh"));
         script.set("arch", self.seen().map_or("", |host| host.arch.name()));
         script.call("open_scratch", &[dir]);
         script
@@ -89,7 +91,7 @@ impl<'a> Task<'a> {
         let node = self.node()?;
         let swapped = self.stop(Stop::Plain, |service| {
             let script = &mut *service.script;
-            script.include(include_str!("../scripts/rebuild.sh"));
+            script.include(include_str!("rebuild.sh"));
             if let Some(old) = old {
                 // What is where the new data goes is for the swap, which knows a rerun when it sees one.
                 let wal = old.separate_wal().filter(|wal| **wal != storage.wal).cloned();
@@ -115,11 +117,10 @@ impl<'a> Task<'a> {
                 storage.wal_dir()
             };
             let path = dir.join(name).to_string();
-            self.run.session.measure(Measurement::SetAside {
-                member: node.id.to_string(),
-                path,
-                raft_index,
-            });
+            measure(
+                self.run.session,
+                Measurement::SetAside { member: node.id.to_string(), path, raft_index },
+            );
         }
         Ok(())
     }
@@ -129,7 +130,7 @@ impl<'a> Task<'a> {
         script.call("salvage", &[&storage.snap(), &storage.wal]);
         let path =
             backups::new_path(self.cluster(), &self.run.settings.backup_dir, "recovered-bare")?;
-        let saved = backups::save_output(self.cluster(), self.node()?, &script, &path).await;
+        let saved = save_output(self.cluster(), self.node()?, &script, &path).await;
         saved.map_err(|failure| {
             let hint = format!(
                 "{}; if its data is damaged, pass --from with another member's name",
@@ -155,11 +156,10 @@ impl<'a> Task<'a> {
         self.send_database(self.restoring(dir, version, Vec::new())?.call("run_scratch_etcd", &[]))
             .await?;
         let (revision, took_ms) = (self.database()?.database.revision, began.elapsed().as_millis());
-        self.run.session.measure(Measurement::Rehearsal {
-            member: id.to_string(),
-            revision,
-            took_ms,
-        });
+        measure(
+            self.run.session,
+            Measurement::Rehearsal { member: id.to_string(), revision, took_ms },
+        );
         Ok(())
     }
 }

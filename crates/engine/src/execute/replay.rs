@@ -10,12 +10,12 @@ use provision_plan::state::observed::{Pulse, Pulses, live};
 use provision_spec::Line;
 
 use super::Task;
-use super::gates::Look;
 use super::membership::attempted;
 use super::schedule::Worker;
+use super::wait::Look;
 use crate::failure::Failure;
-use crate::script::Script;
-use crate::store::{data_of_3_5, read_members, snapshot_index};
+use crate::observe::store::{data_of_3_5, read_members, snapshot_index};
+use crate::session::script::Script;
 
 const LIBRARY: &str = include_str!("replay.sh");
 const ENTRIES_PER_LOOK: usize = 2000;
@@ -115,7 +115,7 @@ impl Task<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::script::Facts;
+    use crate::session::script::Facts;
 
     fn facts(call: &'static str, files: &[(&str, &[u8])]) -> Facts {
         let folder = tempfile::tempdir().unwrap();

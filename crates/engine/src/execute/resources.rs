@@ -6,8 +6,8 @@ use provision_plan::state::layout;
 use provision_plan::state::record::{Ownership, Thing};
 use provision_plan::step::action::Change;
 
-use crate::observe::sysctl_path;
-use crate::script::Script;
+use crate::observe::questions::sysctl_path;
+use crate::session::script::Script;
 
 /// As chown and chmod take them.
 fn spelled(owner: &str, group: &str, mode: u32) -> (String, String) {

@@ -3,8 +3,10 @@
 use provision_inventory::HostPath;
 
 use super::Task;
-use crate::backups::{self, Saved};
+use crate::controller::backups;
+use crate::controller::backups::Saved;
 use crate::failure::Failure;
+use crate::session::snapshots::{copy_database, save};
 
 impl Task<'_> {
     async fn save(self, occasion: &str) -> Result<Saved, Failure> {
@@ -12,7 +14,7 @@ impl Task<'_> {
         let progress = |done: u64, total: u64| {
             self.progress(&format!("{} of {} MiB", done >> 20, total >> 20))
         };
-        backups::save(self.cluster(), self.node()?, &path, progress).await
+        save(self.cluster(), self.node()?, &path, progress).await
     }
 
     pub(super) async fn snapshot(
@@ -44,7 +46,7 @@ impl Task<'_> {
                     &self.run.settings.backup_dir,
                     &format!("before-reset-{}-bare", self.node()?.id),
                 )?;
-                backups::copy_database(self.cluster(), self.node()?, database, &path).await
+                copy_database(self.cluster(), self.node()?, database, &path).await
             }
             saved => saved,
         };

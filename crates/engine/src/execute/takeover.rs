@@ -9,12 +9,13 @@ use provision_plan::state::observed::live;
 use provision_plan::step::action::{Inheritance, TakeOver};
 
 use super::Task;
-use super::gates::Look;
 use super::resources::former_owner_and_mode;
-use super::service::Stop;
+use super::stop::Stop;
+use super::wait::Look;
 use crate::failure::Failure;
-use crate::incumbent::{inspect, server_name};
-use crate::script::Script;
+use crate::observe::existing::certificates::server_name;
+use crate::observe::existing::inspect;
+use crate::session::script::Script;
 
 impl Task<'_> {
     fn takeover_script(self) -> Script {

@@ -14,7 +14,8 @@ use provision_plan::state::stored::StoredError;
 use provision_spec::Arch;
 
 use super::{certificates, system};
-use crate::script::{Facts, cannot_read, property};
+use crate::controller::pem::authorities;
+use crate::session::script::{Facts, cannot_read, property};
 
 pub(crate) fn interpret(
     cluster: &Cluster,
@@ -46,7 +47,7 @@ pub(crate) fn interpret(
         }
     };
 
-    let trust = certificates::authorities(facts.file("trust").unwrap_or_default());
+    let trust = authorities(facts.file("trust").unwrap_or_default());
     let recorded = record.iter().flat_map(|record| &record.authorities);
     let known: String = trust.iter().chain(recorded).map(|ca| ca.pem.as_str()).collect();
     let last_part = |path: &str| path.rsplit('/').next().unwrap_or_default().to_owned();

@@ -1,10 +1,16 @@
-//! Looks at one host, in one round trip to its shell.
+//! Reads hosts and etcd, and changes nothing. Each probe stands beside its script.
 
-mod certificates;
-mod host;
-mod script;
-mod system;
-
-pub(crate) use certificates::{authorities, leaf};
-pub(crate) use host::interpret;
-pub(crate) use script::{script, sysctl_path};
+pub mod accounts;
+pub mod audit;
+pub mod certificates;
+pub mod cluster;
+pub mod diagnose;
+pub mod existing;
+pub mod foreign;
+pub mod host;
+pub mod log_positions;
+pub mod questions;
+pub mod scheduled;
+pub mod store;
+pub mod system;
+pub mod wal;

@@ -57,7 +57,7 @@ pub fn parse(text: impl AsRef<[u8]>, path: &Path, access: Access) -> Result<Clus
 
     files.secrets = secret_files(&cluster);
     cluster.playbooks = playbook::load_all(&document, &written.playbooks, &files)?;
-    playbook::check(&cluster)?;
+    crate::cluster::tasks::check(&cluster)?;
     Ok(cluster)
 }
 

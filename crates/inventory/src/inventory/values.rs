@@ -7,9 +7,9 @@ use std::time::Duration;
 use provision_spec::{Arch, Version};
 use schemars::{Schema, json_schema};
 
+use crate::duration::{DAY, TIME_UNITS};
 use crate::input::{LocalPath, Scalar, has_url_credentials};
 use crate::name::is_made_of;
-use crate::time_units::{DAY, TIME_UNITS};
 use crate::{Address, HostKeys, Ssh};
 
 impl Scalar for Version {

@@ -12,7 +12,7 @@ macro_rules! embed {
     };
 }
 
-pub(super) fn playbooks() -> Result<&'static [Compiled], Error> {
+pub(crate) fn playbooks() -> Result<&'static [Compiled], Error> {
     static COMPILED: LazyLock<Result<Vec<Compiled>, Error>> = LazyLock::new(|| {
         let playbooks = embed!(
             "host.yaml",

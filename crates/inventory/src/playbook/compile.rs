@@ -12,13 +12,13 @@ use crate::{BinarySource, Error, Name};
 
 /// Where a playbook's templates and binaries are.
 #[derive(Clone, Copy)]
-pub(super) enum Home<'a> {
+pub(crate) enum Home<'a> {
     /// Embedded templates, by name.
     Builtin(&'a [(&'a str, &'a str)]),
     Folder(&'a Files, &'a Path),
 }
 
-pub(super) struct Compiled {
+pub(crate) struct Compiled {
     pub name: String,
     pub builtin: bool,
     pub document: Arc<Document>,
@@ -29,7 +29,7 @@ pub(super) struct Compiled {
 }
 
 /// A task before it is rendered for a member.
-pub(super) struct Declared {
+pub(crate) struct Declared {
     pub id: Field<Name>,
     pub members: Option<Vec<Field<Name>>>,
     pub needs: Vec<Field<Name>>,
@@ -39,7 +39,7 @@ pub(super) struct Declared {
 }
 
 /// A [`Resource`](crate::Resource) with templates in place of its values.
-pub(super) enum Pattern {
+pub(crate) enum Pattern {
     User { name: Template, home: Option<Template> },
     Directory(Entry),
     File(Entry, Template),
@@ -52,12 +52,12 @@ pub(super) enum Pattern {
 }
 
 /// A path with its owner, group and mode.
-pub(super) struct Entry {
+pub(crate) struct Entry {
     pub path: Template,
     pub attrs: Box<[Option<Template>; 3]>,
 }
 
-pub(super) fn compile(name: &str, document: Document, home: Home) -> Result<Compiled, Error> {
+pub(crate) fn compile(name: &str, document: Document, home: Home) -> Result<Compiled, Error> {
     let written: syntax::Playbook = document.parse()?;
     let mut compiler = Compiler {
         digest: Sha256::new_with_prefix(Sha256::digest(&document.text)),

@@ -1,30 +1,21 @@
 //! Playbooks: lists of what a host should have, compiled once and rendered for each member.
 
-mod builtin;
-mod claims;
+pub mod builtin;
 mod compile;
-mod context;
-mod order;
-mod render;
+pub mod order;
+pub mod render;
 mod syntax;
 mod template;
 mod values;
 
-use std::cell::Cell;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use provision_spec::Arch;
-
-use self::compile::{Compiled, Home, compile};
-use self::context::Context;
-pub use self::context::Rendered;
-use self::order::Placed;
-use self::render::Renderer;
-use crate::activity::{self, Subject};
-use crate::input::{Document, Field, Files, LocalPath, suggest};
-use crate::{Cluster, Error, Member, Task};
+use crate::activity::Subject;
+use crate::input::{Document, Field, Files, LocalPath};
+use crate::{Error, activity};
+use compile::{Compiled, Home, compile};
 
 /// One of the user's playbooks. It is cheap to clone.
 #[derive(Clone)]
@@ -32,7 +23,7 @@ pub struct Playbook {
     pub file: PathBuf,
     /// Changes when the playbook, or a template or binary that it names, changes.
     pub sha256: String,
-    compiled: Arc<Compiled>,
+    pub(crate) compiled: Arc<Compiled>,
 }
 
 impl fmt::Debug for Playbook {
@@ -70,58 +61,4 @@ pub(crate) fn load_all(
         playbooks.push(Playbook { file, sha256: compiled.sha256.clone(), compiled });
     }
     Ok(playbooks)
-}
-
-/// Finds now whatever would go wrong when the cluster's tasks are rendered for a plan.
-pub(crate) fn check(cluster: &Cluster) -> Result<(), Error> {
-    let names: Vec<&str> = cluster.members.iter().map(|member| member.name.as_str()).collect();
-    for Playbook { compiled, .. } in &cluster.playbooks {
-        let mut listed = compiled.tasks.iter().flat_map(|task| task.members.iter().flatten());
-        if let Some(name) = listed.find(|name| !names.contains(&name.text.as_str())) {
-            let cause = format!("the inventory has no member `{}`", name.text);
-            let hint = suggest(&name.text, &names, "the members are");
-            return Err(compiled.document.error(&name.at, cause, hint));
-        }
-    }
-    // Users' playbooks cannot see these values, so any will do.
-    let rendered = Rendered { flags: String::new(), trust: String::new(), arch: Arch::Amd64 };
-    cluster.members.iter().try_for_each(|member| cluster.tasks(member, &rendered).map(drop))
-}
-
-impl Cluster {
-    /// What the member's host should have: the built-in tasks and then the user's, each after
-    /// those that it needs.
-    pub fn tasks(&self, member: &Member, rendered: &Rendered) -> Result<Vec<Task>, Error> {
-        let own = self.playbooks.iter().map(|playbook| &*playbook.compiled);
-        let context = Context::new(self, member, rendered);
-        let total = Cell::new(0);
-        let mut tasks: Vec<(Placed, Task)> = Vec::new();
-        for placed in order::order(builtin::playbooks()?.iter().chain(own))? {
-            let Placed { playbook, task } = placed;
-            let renderer = Renderer {
-                templates: &playbook.templates,
-                context: if playbook.builtin { &context.builtin } else { &context.user },
-                total: &total,
-            };
-            let is_listed = (task.members.as_ref())
-                .is_none_or(|names| names.iter().any(|name| name.text == member.name.as_str()));
-            if !is_listed || !task.when.as_ref().map_or(Ok(true), |when| renderer.holds(when))? {
-                continue;
-            }
-            // Going by the tasks that were kept drops needs on the others, and repeated needs.
-            let is_needed = |id: &&String| task.needs.iter().any(|need| need.text == **id);
-            let needs = tasks.iter().map(|(_, earlier)| &earlier.id).filter(is_needed);
-            let task = Task {
-                id: placed.id().to_owned(),
-                playbook: playbook.name.clone(),
-                builtin: playbook.builtin,
-                needs: needs.cloned().collect(),
-                restarts: task.restarts,
-                resource: renderer.resource(&task.pattern)?,
-            };
-            tasks.push((placed, task));
-        }
-        claims::check(member, &tasks)?;
-        Ok(tasks.into_iter().map(|(_, task)| task).collect())
-    }
 }

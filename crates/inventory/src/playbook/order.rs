@@ -14,7 +14,7 @@ const MAX_TASKS: usize = 1000;
 
 /// A task with the playbook that declares it.
 #[derive(Clone, Copy)]
-pub(super) struct Placed<'a> {
+pub(crate) struct Placed<'a> {
     pub playbook: &'a Compiled,
     pub task: &'a Declared,
 }
@@ -45,7 +45,7 @@ impl<'a> Placed<'a> {
 
 /// Tasks stay in the order in which they were written, except that what a task needs is moved up
 /// to just before it.
-pub(super) fn order<'a>(
+pub(crate) fn order<'a>(
     playbooks: impl Iterator<Item = &'a Compiled>,
 ) -> Result<Vec<Placed<'a>>, Error> {
     let graph = graph(playbooks)?;

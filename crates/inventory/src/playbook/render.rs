@@ -13,7 +13,7 @@ use crate::{Attrs, Error, HostPath, Resource};
 /// The most text that all of a member's tasks may add up to.
 const MAX_TOTAL: usize = 16 << 20;
 
-pub(super) struct Renderer<'a> {
+pub(crate) struct Renderer<'a> {
     pub templates: &'a Templates,
     pub context: &'a Value,
     /// Bytes rendered for this member so far.

@@ -8,18 +8,18 @@ use crate::Name;
 use crate::input::{Field, LocalPath, Optional, or_empty};
 
 /// A string that is rendered for each member.
-pub(super) type Text = Field<String>;
+pub(crate) type Text = Field<String>;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Playbook {
+pub(crate) struct Playbook {
     #[serde(deserialize_with = "or_empty")]
     pub tasks: Vec<Task>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Task {
+pub(crate) struct Task {
     pub id: Field<Name>,
     #[serde(default, deserialize_with = "listed")]
     pub members: Option<Vec<Field<Name>>>,
@@ -51,7 +51,7 @@ where
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct User {
+pub(crate) struct User {
     pub name: Text,
     #[serde(default)]
     pub home: Optional<String>,
@@ -59,7 +59,7 @@ pub(super) struct User {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Directory {
+pub(crate) struct Directory {
     pub path: Text,
     #[serde(default)]
     pub owner: Optional<String>,
@@ -71,7 +71,7 @@ pub(super) struct Directory {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct File {
+pub(crate) struct File {
     pub path: Text,
     #[serde(default)]
     pub content: Optional<String>,
@@ -87,7 +87,7 @@ pub(super) struct File {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Binary {
+pub(crate) struct Binary {
     pub path: Text,
     #[serde(default)]
     pub source: Optional<LocalPath>,
@@ -103,14 +103,14 @@ pub(super) struct Binary {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Link {
+pub(crate) struct Link {
     pub path: Text,
     pub target: Text,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Unit {
+pub(crate) struct Unit {
     pub name: Text,
     #[serde(default)]
     pub content: Optional<String>,
@@ -124,14 +124,14 @@ pub(super) struct Unit {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Sysctl {
+pub(crate) struct Sysctl {
     pub key: Text,
     pub value: Text,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Command {
+pub(crate) struct Command {
     pub run: Text,
     #[serde(default)]
     pub undo: Optional<String>,
@@ -139,7 +139,7 @@ pub(super) struct Command {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Certificates {
+pub(crate) struct Certificates {
     pub path: Text,
     pub group: Text,
 }

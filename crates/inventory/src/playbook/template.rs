@@ -7,18 +7,17 @@ use minijinja::value::ValueKind;
 use minijinja::{AutoEscape, Environment, ErrorKind, Output, State, UndefinedBehavior, Value};
 use provision_spec::nearest;
 
-use super::context::VARIABLES;
-use crate::Error;
-use crate::activity::{self, Subject};
+use crate::activity::Subject;
 use crate::input::{Document, Span};
 use crate::name::is_made_of;
+use crate::{Error, activity};
 
 /// Instructions that one rendering may execute.
 const FUEL: u64 = 100_000;
 const MAX_OUTPUT: usize = 1 << 20;
 
 /// A string from a playbook, or the whole of a template file.
-pub(super) struct Template {
+pub(crate) struct Template {
     pub document: Arc<Document>,
     pub at: Span,
     text: String,
@@ -29,7 +28,7 @@ pub(super) struct Template {
 }
 
 /// The compiled templates of one playbook.
-pub(super) struct Templates {
+pub(crate) struct Templates {
     environment: Environment<'static>,
     count: usize,
     builtin: bool,
@@ -228,3 +227,24 @@ impl io::Write for Limited {
         Ok(())
     }
 }
+
+/// Every variable of users' templates, for finding slips in branches that no member takes today.
+pub(crate) const VARIABLES: [&str; 17] = [
+    "cluster.name",
+    "cluster.version",
+    "cluster.service",
+    "cluster.config_dir",
+    "cluster.install_dir",
+    "cluster.client_port",
+    "cluster.peer_port",
+    "cluster.metrics_port",
+    "cluster.tls",
+    "cluster.tools",
+    "cluster.members",
+    "member.name",
+    "member.address",
+    "member.client_url",
+    "member.peer_url",
+    "member.data_dir",
+    "member.wal_dir",
+];

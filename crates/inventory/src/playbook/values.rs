@@ -24,7 +24,7 @@ impl Scalar for Tool {
     }
 }
 
-pub(super) struct Account(pub String);
+pub(crate) struct Account(pub String);
 
 impl Scalar for Account {
     const WHAT: &str = "the name of a user or group";
@@ -36,7 +36,7 @@ impl Scalar for Account {
     }
 }
 
-pub(super) struct Mode(pub u32);
+pub(crate) struct Mode(pub u32);
 
 impl Scalar for Mode {
     const WHAT: &str = "a file mode";
@@ -49,7 +49,7 @@ impl Scalar for Mode {
     }
 }
 
-pub(super) struct UnitName(pub String);
+pub(crate) struct UnitName(pub String);
 
 impl Scalar for UnitName {
     const WHAT: &str = "the name of a systemd unit";
@@ -64,7 +64,7 @@ impl Scalar for UnitName {
     }
 }
 
-pub(super) struct SysctlKey(pub String);
+pub(crate) struct SysctlKey(pub String);
 
 impl Scalar for SysctlKey {
     const WHAT: &str = "the name of a kernel parameter";
@@ -76,7 +76,7 @@ impl Scalar for SysctlKey {
     }
 }
 
-pub(super) struct OneLine(pub String);
+pub(crate) struct OneLine(pub String);
 
 impl Scalar for OneLine {
     const WHAT: &str = "one line of text";
@@ -87,7 +87,7 @@ impl Scalar for OneLine {
     }
 }
 
-pub(super) struct Script(pub String);
+pub(crate) struct Script(pub String);
 
 impl Scalar for Script {
     const WHAT: &str = "a shell command";

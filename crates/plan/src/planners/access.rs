@@ -1,62 +1,15 @@
 //! Converges etcd's users and roles, at the end of an apply, on a cluster that is healthy by then.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
+use provision_inventory::Auth;
 
-use provision_inventory::{Auth, Keys, Permission};
-
-use crate::safety::context::Inputs;
+use crate::state::access::AccessState;
 use crate::state::fact::Fact;
+use crate::state::inputs::Inputs;
 use crate::state::record::Accounts;
+use crate::step::access::AccessChange;
 use crate::step::action::Action;
 use crate::step::plan::{Builder, Consent, Plan};
 use crate::step::refusal::Refusal;
-
-/// Of etcd's users and roles, those that the inventory or the record names.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct AccessState {
-    pub enabled: bool,
-    pub roles: BTreeMap<String, BTreeMap<Keys, Permission>>,
-    pub users: BTreeMap<String, Account>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Account {
-    pub roles: BTreeSet<String>,
-    /// Whether the declared password opens it; `None` if that could not be tried.
-    pub password_matches: Option<bool>,
-}
-
-/// A user without a declared password gets a random one that nobody keeps, because etcd cannot
-/// give a password later to a user that was made without.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum AccessChange {
-    AddRole(String),
-    Grant {
-        role: String,
-        keys: Keys,
-        permission: Permission,
-    },
-    AddUser(String),
-    SetPassword(String),
-    GrantRole {
-        user: String,
-        role: String,
-    },
-    /// Only once it is proved that we will be let in as root.
-    Enable,
-    Disable,
-    RevokeRole {
-        user: String,
-        role: String,
-    },
-    Revoke {
-        role: String,
-        keys: Keys,
-    },
-    DeleteUser(String),
-    DeleteRole(String),
-}
 
 pub(crate) fn append(plan: Plan, inputs: Inputs) -> Result<Plan, Refusal> {
     let declared = inputs.cluster.auth.as_ref();
@@ -229,40 +182,4 @@ fn dismantling(ours: &Accounts, state: &AccessState) -> Vec<AccessChange> {
     off.chain(users.map(AccessChange::DeleteUser))
         .chain(roles.map(AccessChange::DeleteRole))
         .collect()
-}
-
-impl AccessChange {
-    /// Whether a client that works today may stop working.
-    fn takes_away(&self, state: &AccessState) -> bool {
-        match self {
-            Self::AddRole(_) | Self::AddUser(_) | Self::GrantRole { .. } => false,
-            Self::Grant { role, keys, permission } => {
-                *permission != Permission::ReadWrite
-                    && state.roles.get(role).is_some_and(|it| it.contains_key(keys))
-            }
-            _ => true,
-        }
-    }
-}
-
-impl fmt::Display for AccessChange {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::AddRole(role) => write!(f, "add the role {role}"),
-            Self::Grant { role, keys, permission } => {
-                write!(f, "give the role {role} {} on {keys}", permission.name())
-            }
-            Self::AddUser(user) => write!(f, "add the user {user}"),
-            Self::SetPassword(user) => write!(f, "change the password of {user}"),
-            Self::GrantRole { user, role } => write!(f, "give {user} the role {role}"),
-            Self::Enable => f.write_str("turn authentication on"),
-            Self::Disable => f.write_str(
-                "turn authentication off, so that any trusted certificate may do anything",
-            ),
-            Self::RevokeRole { user, role } => write!(f, "take the role {role} from {user}"),
-            Self::Revoke { role, keys } => write!(f, "take {keys} from the role {role}"),
-            Self::DeleteUser(user) => write!(f, "delete the user {user}"),
-            Self::DeleteRole(role) => write!(f, "delete the role {role}"),
-        }
-    }
 }

@@ -1,6 +1,7 @@
 //! Plans `certs issue`: a client's certificate, and a note of it in the hosts' records.
 
-use crate::safety::context::{Inputs, Survey};
+use crate::safety::context::Survey;
+use crate::state::inputs::Inputs;
 use crate::state::record::Client;
 use crate::step::action::{Action, ClientCertificate};
 use crate::step::plan::Plan;

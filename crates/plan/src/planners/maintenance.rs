@@ -1,12 +1,14 @@
 //! Plans `restart`, `stop` and `start`, which run members as they are configured and change
 //! nothing else.
 
-use crate::safety::context::{Inputs, Site, Survey, Terms};
-use crate::safety::quorum::{Absent, nothing_to_lose, spare};
+use crate::safety::context::{Site, Survey};
+use crate::safety::precheck::foresee_stop;
+use crate::safety::quorum::nothing_to_lose;
 use crate::state::ids::HostId;
+use crate::state::inputs::{Inputs, Terms};
 use crate::state::record::Intent;
 use crate::step::action::Action;
-use crate::step::plan::{Builder, Consent, Plan};
+use crate::step::plan::{Builder, Plan};
 use crate::step::refusal::Refusal;
 
 /// Restarts one member, or every one that is not held.
@@ -143,28 +145,4 @@ fn foresee(
         .filter(|id| *id != site.id && !returning.contains(&id))
         .filter_map(|id| survey.absence(&id));
     foresee_stop(builder, verb, &site.id, live.voters().count(), &absent.collect::<Vec<_>>())
-}
-
-pub(crate) fn foresee_downtime(builder: &mut Builder, voters: usize) {
-    let why = format!("a cluster of {voters} has no quorum while a member is down");
-    builder.consent(Consent::Downtime, why);
-}
-
-/// What the gate will say to stopping a voter that serves, with `absent` others down.
-pub(crate) fn foresee_stop(
-    builder: &mut Builder,
-    verb: &str,
-    id: &HostId,
-    voters: usize,
-    absent: &[Absent],
-) -> Result<(), Refusal> {
-    let up = voters.saturating_sub(absent.len() + 1);
-    if voters <= 2 && absent.is_empty() {
-        foresee_downtime(builder, voters);
-    } else {
-        spare(up, voters, absent, true)
-            .map_err(|risk| Refusal::Quorum { what: format!("{verb} {id}"), risk })?;
-    }
-    builder.passes_through(up, voters);
-    Ok(())
 }

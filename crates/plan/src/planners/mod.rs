@@ -5,6 +5,7 @@ pub mod adopt;
 pub mod apply;
 pub mod issue;
 pub mod maintenance;
+pub mod purge;
 pub mod rebuild;
 pub mod reset;
 pub mod upkeep;

@@ -1,7 +1,8 @@
 //! Plans `reset`: undoes what the hosts' records list, and nothing else.
 
 use super::adopt;
-use crate::safety::context::{Inputs, Survey};
+use crate::safety::context::Survey;
+use crate::state::inputs::Inputs;
 use crate::state::layout;
 use crate::state::observed::Host;
 use crate::state::record::{Intent, Listed, Record, undo_order};

@@ -1,11 +1,12 @@
 //! Plans `defrag` and `drill`.
 
-use super::maintenance::foresee_stop;
 use super::rebuild::{SnapshotFacts, require_room};
-use crate::safety::context::{Inputs, Survey};
+use crate::safety::context::Survey;
 use crate::safety::health::problems;
+use crate::safety::precheck::foresee_stop;
 use crate::state::flags::Storage;
 use crate::state::ids::HostId;
+use crate::state::inputs::Inputs;
 use crate::state::observed::{Alarm, Report};
 use crate::step::action::Action;
 use crate::step::plan::{Consent, Plan};

@@ -6,16 +6,17 @@ use std::collections::BTreeSet;
 use provision_inventory::{BinarySource, Cluster, HostPath, Resource, Task};
 use provision_spec::Tool;
 
-use super::drift::{Drift, drift};
-use super::ownership::{claims, recorded};
+use super::drift::drift;
+use super::ownership::claims;
 use crate::safety::context::Site;
 use crate::state::desired::{Desired, in_generation};
 use crate::state::ids::sha256;
 use crate::state::layout;
-use crate::state::observed::{PathKind, Process};
+use crate::state::observed::{PathKind, Process, recorded};
 use crate::state::record::{Key, Owned, Thing, undo_order};
 use crate::step::action::{Action, Change, Install};
 use crate::step::plan::Diff;
+use crate::step::reason::Drift;
 use crate::step::refusal::Refusal;
 
 /// A step that has yet to be given its place.

@@ -5,34 +5,7 @@ use provision_inventory::{Attrs, BinarySource, Cluster, Resource};
 use crate::state::ids::sha256;
 use crate::state::layout;
 use crate::state::observed::{Host, PathKind, PathState};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Drift {
-    Missing,
-    Changed,
-    Permissions,
-    Enablement,
-    Stopped,
-    /// A directory stands where a file should, or the other way round.
-    Blocked,
-}
-
-impl Drift {
-    /// Whether a process that read the resource has read something else.
-    pub fn is_substantial(self) -> bool {
-        matches!(self, Self::Missing | Self::Changed)
-    }
-
-    pub fn reason(self) -> &'static str {
-        match self {
-            Self::Missing => "new",
-            Self::Changed | Self::Blocked => "differs from the playbook",
-            Self::Permissions => "owner or mode differs",
-            Self::Enablement => "not set to start at boot as it should be",
-            Self::Stopped => "not running",
-        }
-    }
-}
+use crate::step::reason::Drift;
 
 /// Certificates are judged elsewhere, as they depend on the CA and the time.
 pub fn drift(cluster: &Cluster, host: &Host, id: &str, resource: &Resource) -> Option<Drift> {
@@ -87,7 +60,10 @@ pub fn drift(cluster: &Cluster, host: &Host, id: &str, resource: &Resource) -> O
     }
 }
 
-fn file(state: Option<&PathState>, intact: impl Fn(&str, Option<&str>) -> bool) -> Option<Drift> {
+pub(crate) fn file(
+    state: Option<&PathState>,
+    intact: impl Fn(&str, Option<&str>) -> bool,
+) -> Option<Drift> {
     match state.map(|state| &state.kind) {
         None => Some(Drift::Missing),
         Some(PathKind::File { sha256, installed_sha256, .. }) => {

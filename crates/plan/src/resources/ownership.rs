@@ -4,7 +4,7 @@ use provision_inventory::{Cluster, HostPath, Resource, Task};
 
 use crate::safety::context::Site;
 use crate::state::layout;
-use crate::state::observed::Host;
+use crate::state::observed::{Host, recorded};
 use crate::state::record::{Key, Owned, Thing};
 
 /// What we own on a host once `tasks` have run. Whether a thing was there before us is decided
@@ -47,10 +47,6 @@ pub(crate) fn claims(cluster: &Cluster, site: &Site, tasks: &[&Task]) -> Vec<Own
         }
     }
     claims.claims
-}
-
-pub fn recorded(host: &Host) -> &[Owned] {
-    host.record.as_ref().map_or(&[], |record| &record.owned)
 }
 
 fn thing(site: &Site, task: &Task, path: Option<&HostPath>) -> Option<Thing> {

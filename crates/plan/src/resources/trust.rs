@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use provision_inventory::{Address, Cluster, Member, Resource};
 
 use crate::safety::context::{Site, Survey};
-use crate::state::desired::Desired;
+use crate::state::desired::{Desired, Posture};
+use crate::state::flags::Transport;
 use crate::state::observed::{Host, Leaf};
 use crate::state::record::{Authority, Intent, Listed};
 use crate::step::action::{Action, ClientCertificate, MemberCertificates};
@@ -294,4 +295,12 @@ pub fn names(cluster: &Cluster, member: &Member) -> BTreeSet<Address> {
     ];
     let own = cluster.tls.sans.iter().chain([&member.address]).cloned();
     own.chain(loopback).collect()
+}
+
+/// How the members talk, and whom they trust, when no change of trust is under way.
+pub(crate) fn settled(trust: Option<&Trust>) -> Posture {
+    match trust {
+        None => Posture { transport: Transport::Plain, trust: Vec::new() },
+        Some(trust) => Posture { transport: Transport::Tls, trust: trust.bundle.clone() },
+    }
 }

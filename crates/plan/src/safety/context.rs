@@ -1,54 +1,24 @@
 //! The checks that every planner starts with: that the hosts can be seen, are distinct, and belong
 //! to this cluster or to none.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use provision_inventory::{Address, Cluster, HostPath, Member};
+use provision_inventory::{Cluster, HostPath, Member};
 use provision_spec::DEFAULTS_EDITION;
 
 use super::health::ailment;
 use super::quorum::Absent;
-use crate::resources::ownership::recorded;
-use crate::state::desired::inventory_digest;
+use crate::state::digest::inventory_digest;
 use crate::state::ids::{ClusterId, HostId};
-use crate::state::observed::{Api, Host, Observation, Pulses, Report, Sight, Unreachable, live};
-use crate::state::record::{
-    Authority, Intent, Listed, RECORD_FORMAT, Record, Route, Standing, Thing,
+use crate::state::inputs::{Fresh, Inputs, Terms};
+use crate::state::observed::{
+    Api, Host, Observation, Pulses, Report, Sight, Unreachable, live, recorded,
 };
+use crate::state::record::{Intent, Listed, RECORD_FORMAT, Record, Route, Standing, Thing};
+use crate::state::words::abridged;
 use crate::state::{former, layout};
 use crate::step::plan::Builder;
 use crate::step::refusal::Refusal;
-
-/// All that a planner may know.
-#[derive(Debug, Clone, Copy)]
-pub struct Inputs<'a> {
-    pub cluster: &'a Cluster,
-    pub seen: &'a Observation,
-    pub terms: &'a Terms,
-    pub fresh: &'a Fresh,
-}
-
-/// What the operator has accepted by name.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Terms {
-    pub give_up: BTreeSet<String>,
-    pub waive: BTreeSet<String>,
-    /// An etcd that something else installed may be taken over.
-    pub adopt: bool,
-}
-
-/// What a pure function cannot come by. A plan shows none of it, so equal states give equal plans.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Fresh {
-    /// The controller's time, in Unix seconds.
-    pub now: i64,
-    /// Random, for a cluster that has to be founded.
-    pub token: String,
-    /// The CA that would be saved if one had to be made.
-    pub ca: Authority,
-    /// This is a CI job, whose files do not last.
-    pub ephemeral: bool,
-}
 
 /// A member of the inventory on a host that was seen.
 #[derive(Debug, Clone)]
@@ -87,27 +57,6 @@ impl Site<'_> {
     pub fn moves(&self) -> bool {
         let url = self.host.current.as_ref().and_then(|current| current.flags.peer_url());
         url.is_some_and(|url| url.host != self.member.address)
-    }
-}
-
-impl Host {
-    /// Its member is set up to listen at an address that it no longer has.
-    pub(crate) fn has_lost_its_address(&self) -> bool {
-        let mut urls = self.current.iter().flat_map(|it| it.flags.urls("listen-peer-urls"));
-        urls.any(|url| match url.host {
-            Address::Ip(ip) => {
-                !(ip.is_unspecified() || ip.is_loopback() || self.addresses.contains(&ip))
-            }
-            Address::Dns(_) => false,
-        })
-    }
-}
-
-impl Terms {
-    /// A former host answers to its old name too.
-    pub fn gives_up(&self, id: &HostId) -> bool {
-        self.give_up.contains(&id.0)
-            || id.0.split_once('@').is_some_and(|(name, _)| self.give_up.contains(name))
     }
 }
 
@@ -359,15 +308,5 @@ impl<'a> Survey<'a> {
             builder.warn(format!("{id} is given up: it cannot be reached, and is left as it is"));
         }
         builder
-    }
-}
-
-/// A few names, and how many more there are.
-pub fn abridged(names: &[&str]) -> String {
-    match names.split_at_checked(4) {
-        Some((first, rest)) if !rest.is_empty() => {
-            format!("{} and {} more", first.join(", "), rest.len())
-        }
-        _ => names.join(", "),
     }
 }

@@ -3,10 +3,9 @@
 use provision_inventory::HostPath;
 
 use super::context::{Site, Survey};
-use crate::resources::ownership::recorded;
 use crate::state::flags::Storage;
 use crate::state::layout;
-use crate::state::observed::{Data, Pulse};
+use crate::state::observed::{Data, Pulse, recorded};
 use crate::step::refusal::Refusal;
 
 pub(crate) fn check(survey: &Survey) -> Result<(), Refusal> {

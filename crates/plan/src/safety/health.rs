@@ -7,7 +7,8 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::state::ids::HostId;
-use crate::state::observed::{Alarm, Api, Observation, Process, Pulse, Pulses, live};
+use crate::state::observed::{Api, Observation, Process, Pulse, Pulses, live};
+use crate::state::problem::{Condition, Problem};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -20,54 +21,6 @@ pub enum Health {
     Absent,
     /// Too little could be seen to tell.
     Unknown,
-}
-
-/// A condition of health that does not hold.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Problem {
-    pub member: Option<HostId>,
-    pub condition: Condition,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub enum Condition {
-    #[error("cannot be reached")]
-    Unreachable,
-    #[error("cannot be inspected")]
-    Uninspected,
-    #[error("is not running")]
-    Stopped,
-    #[error("is about to be stopped by systemd")]
-    Stopping,
-    #[error("runs but does not answer ({0})")]
-    NotReady(String),
-    #[error("takes calls but does not answer ({0})")]
-    Silent(String),
-    #[error("listens, but calls from its own host do not get through ({0})")]
-    Blocked(String),
-    #[error("cannot be asked ({0})")]
-    Barred(String),
-    #[error("is still a learner")]
-    Learner,
-    #[error("has no leader")]
-    NoLeader,
-    #[error("does not serve linearizable reads")]
-    NotServing,
-    #[error("disagrees with the others on {0}")]
-    Disagrees(&'static str),
-    #[error("the cluster has a member that the inventory lacks: {0}")]
-    Unexpected(String),
-    #[error("the {0} alarm is set")]
-    Alarm(Alarm),
-}
-
-impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.member {
-            Some(member) => write!(f, "{member} {}", self.condition),
-            None => self.condition.fmt(f),
-        }
-    }
 }
 
 impl fmt::Display for Health {
@@ -158,7 +111,7 @@ pub fn assess(seen: &Observation) -> (Health, Vec<Problem>) {
         Health::Healthy
     } else if live(pulses.values()).is_some() {
         Health::Degraded
-    } else if doubtful >= crate::safety::quorum::majority(expected.len()) {
+    } else if doubtful >= crate::step::disruption::majority(expected.len()) {
         Health::Unknown
     } else if seen.seen().any(|(_, host)| host.record.is_some() && host.has_run()) {
         Health::Down

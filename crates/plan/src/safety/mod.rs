@@ -3,4 +3,5 @@
 pub mod context;
 pub mod guards;
 pub mod health;
+pub mod precheck;
 pub mod quorum;

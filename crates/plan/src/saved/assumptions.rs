@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 use provision_inventory::{Auth, Cluster, Member, TIME_UNITS};
 use serde::{Deserialize, Serialize};
 
-use crate::state::desired::{inventory_digest, outline};
+use crate::state::desired::outline;
+use crate::state::digest::inventory_digest;
 use crate::state::ids::{HostId, sha256};
 use crate::state::observed::{Host, Observation, PathKind, Process, Sight, live};
 use crate::state::record::Authority;

@@ -1,35 +1,22 @@
 //! What one host should have: the playbooks' tasks, rendered, with the generation set apart.
 
 use std::collections::BTreeMap;
-use std::fmt::Write as _;
 
-use provision_inventory::{Attrs, Backup, BinarySource, Cluster, Member, Rendered, Resource, Task};
+use provision_inventory::{Attrs, BinarySource, Cluster, Member, Rendered, Resource, Task};
 use provision_spec::Arch;
 
 use super::flags::{Flags, Transport};
 use super::ids::sha256;
+use super::inputs::InvalidInventory;
 use super::layout;
 use super::observed::Host;
 use super::record::Authority;
-use crate::resources::trust::Trust;
-use crate::step::action::Generation;
-use crate::step::refusal::Refusal;
 
 /// How the members talk to each other, and whom they trust.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Posture {
     pub transport: Transport,
     pub trust: Vec<Authority>,
-}
-
-impl Posture {
-    /// As it is when no change of trust is under way.
-    pub(crate) fn settled(trust: Option<&Trust>) -> Self {
-        match trust {
-            None => Self { transport: Transport::Plain, trust: Vec::new() },
-            Some(trust) => Self { transport: Transport::Tls, trust: trust.bundle.clone() },
-        }
-    }
 }
 
 #[derive(Debug, Clone)]
@@ -47,7 +34,7 @@ impl Desired {
         host: &Host,
         posture: &Posture,
         defaults: u32,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<Self, InvalidInventory> {
         let flags = Flags::wanted(cluster, member, host, posture.transport, defaults)?;
         // Sorted, so that which CA signs makes no difference to what a member has read.
         let trust: BTreeMap<_, _> =
@@ -63,7 +50,7 @@ impl Desired {
 }
 
 /// The tasks of a member whose host has not been seen. Only the generation depends on the host.
-pub fn outline(cluster: &Cluster, member: &Member) -> Result<Vec<Task>, Refusal> {
+pub fn outline(cluster: &Cluster, member: &Member) -> Result<Vec<Task>, InvalidInventory> {
     render(
         cluster,
         member,
@@ -71,8 +58,12 @@ pub fn outline(cluster: &Cluster, member: &Member) -> Result<Vec<Task>, Refusal>
     )
 }
 
-fn render(cluster: &Cluster, member: &Member, rendered: &Rendered) -> Result<Vec<Task>, Refusal> {
-    cluster.tasks(member, rendered).map_err(|error| Refusal::BadInput(error.message()))
+fn render(
+    cluster: &Cluster,
+    member: &Member,
+    rendered: &Rendered,
+) -> Result<Vec<Task>, InvalidInventory> {
+    cluster.tasks(member, rendered).map_err(|error| InvalidInventory(error.message()))
 }
 
 pub fn in_generation(cluster: &Cluster, resource: &Resource) -> bool {
@@ -124,7 +115,7 @@ fn generation(cluster: &Cluster, tasks: &[Task]) -> Generation {
 }
 
 /// One line that changes when, and only when, the substance of a resource does.
-fn fingerprint(resource: &Resource) -> String {
+pub(crate) fn fingerprint(resource: &Resource) -> String {
     let (what, substance) = match resource {
         Resource::User { name, .. } => (format!("user {name}"), ""),
         Resource::Directory { path, .. } | Resource::Certificates { path, .. } => {
@@ -143,60 +134,17 @@ fn fingerprint(resource: &Resource) -> String {
     format!("{what} {}\n", sha256(substance))
 }
 
-/// A digest of what the inventory asks of the hosts. How it is written, how the hosts are reached
-/// and where the binaries come from have no part in it.
-pub fn inventory_digest(cluster: &Cluster) -> Result<String, Refusal> {
-    let (etcd, tls) = (&cluster.etcd, &cluster.tls);
-    let mut lines = vec![
-        format!("etcd {} {} {}", etcd.version, etcd.client_port, etcd.peer_port),
-        format!("metrics {}", etcd.metrics_port.unwrap_or(0)),
-        format!("tls {} {}", tls.enabled, tls.allow_plain_clients),
-    ];
-    lines.extend(tls.sans.iter().map(|san| format!("san {san}")));
-    let cas = tls
-        .ca
-        .iter()
-        .map(|own| ("ca", &own.cert))
-        .chain(tls.trust.iter().map(|file| ("trust", file)));
-    lines.extend(
-        cas.map(|(role, file)| {
-            format!("{role} {}", file.file_name().unwrap_or_default().display())
-        }),
-    );
-    if let Some(Backup { schedule, keep, dir, after }) = &cluster.backup {
-        lines.push(format!(
-            "backup {schedule} {keep} {dir} {}",
-            after.as_deref().unwrap_or_default()
-        ));
+/// What a member reads at its start, under a name that is the digest of it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Generation {
+    pub digest: String,
+    /// Files and links, at their paths in the generation's folder.
+    pub resources: Vec<Resource>,
+}
+
+impl Generation {
+    /// The name of its folder.
+    pub fn name(&self) -> &str {
+        self.digest.get(..16).unwrap_or(&self.digest)
     }
-    if let Some(auth) = &cluster.auth {
-        for (name, user) in auth.accounts() {
-            lines.push(format!("user {name} {}", user.password.is_some()));
-            lines.extend(user.roles.iter().map(|role| format!("user {name} has {role}")));
-        }
-        for (role, grants) in &auth.roles {
-            lines.push(format!("role {role}"));
-            lines.extend(
-                grants.iter().map(|(keys, it)| format!("role {role} {} {keys}", it.name())),
-            );
-        }
-    }
-    for member in &cluster.members {
-        let mut line = format!("member {} {}", member.name, member.address);
-        let places = layout::data_dirs(member).map(ToString::to_string);
-        for word in places.chain(member.listen.map(|ip| ip.to_string())) {
-            let _ = write!(line, " {word}");
-        }
-        lines.push(line);
-        let settings = member.settings.iter();
-        lines.extend(settings.map(|(name, value)| format!("{} {name}={value}", member.name)));
-        if !cluster.playbooks.is_empty() {
-            let tasks = outline(cluster, member)?.into_iter().filter(|task| !task.builtin);
-            lines.extend(
-                tasks.map(|task| format!("{} {}", member.name, fingerprint(&task.resource))),
-            );
-        }
-    }
-    lines.sort();
-    Ok(sha256(lines.join("\n")))
 }

@@ -7,8 +7,8 @@ use provision_spec::Version;
 use serde::{Deserialize, Serialize};
 
 use super::flags::{Flags, Storage};
-use super::observed::{Host, Leaf, Pulse};
-use super::record::{Authority, Ownership};
+use super::observed::{Host, Leaf, Observation, Pulse};
+use super::record::{Authority, Intent, Ownership};
 
 /// What a host runs in the place of our member.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -117,4 +117,14 @@ impl Host {
         self.pulse = if runs_no_etcd { Pulse::STOPPED } else { pulse };
         self.incumbent = Some(incumbent);
     }
+}
+
+/// Whether there is, or may be, an old installation to look at.
+pub fn is_open(seen: &Observation) -> bool {
+    seen.record().is_none_or(|record| matches!(record.intent, Some(Intent::Adopt { .. })))
+}
+
+/// A host is marked once its member has served under our unit, and is ours from then on.
+pub fn is_taken(host: &Host) -> bool {
+    host.had_wal
 }

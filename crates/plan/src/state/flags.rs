@@ -6,8 +6,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use provision_inventory::{Address, Cluster, HostPath, Member, Url};
 
+use super::inputs::InvalidInventory;
 use super::observed::Host;
-use crate::step::refusal::Refusal;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Flags(pub BTreeMap<String, String>);
@@ -88,10 +88,10 @@ impl Flags {
         host: &Host,
         transport: Transport,
         defaults: u32,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<Self, InvalidInventory> {
         let settings =
             provision_spec::effective_settings(defaults, &member.settings, cluster.etcd.version);
-        let mut flags = Self(settings.map_err(|error| Refusal::BadInput(error.to_string()))?);
+        let mut flags = Self(settings.map_err(|error| InvalidInventory(error.to_string()))?);
 
         let listen = listen_address(member, host);
         let mut served = vec![listen];

@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
-use provision_inventory::{HostPath, Url};
+use provision_inventory::{Address, HostPath, Url};
 use provision_spec::{Arch, Version};
 
+use super::access::AccessState;
 use super::existing::Incumbent;
 use super::fact::Fact;
 use super::flags::{Flags, Storage};
 use super::ids::{ClusterId, HostId, MemberId};
-use super::record::{Authority, Listed, Ownership, Record};
+use super::record::{Authority, Listed, Owned, Ownership, Record};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Observation {
@@ -20,7 +21,7 @@ pub struct Observation {
     pub former: BTreeMap<HostId, Former>,
     pub controller: Controller,
     /// Absent where no users are declared or recorded.
-    pub access: Fact<crate::planners::access::AccessState>,
+    pub access: Fact<AccessState>,
     /// Whether authentication is on. Asked only before a change between 3.4 and 3.5.
     pub auth_enabled: Result<bool, String>,
     /// Asked only of members of 3.5 that are to run 3.6.
@@ -494,4 +495,29 @@ impl std::fmt::Display for Alarm {
 /// The account of the cluster to go by: the freshest from a member that has a quorum behind it.
 pub fn live<'a>(pulses: impl IntoIterator<Item = &'a Pulse>) -> Option<&'a Report> {
     pulses.into_iter().filter_map(Pulse::serving).max_by_key(|report| report.raft_index)
+}
+
+pub fn recorded(host: &Host) -> &[Owned] {
+    host.record.as_ref().map_or(&[], |record| &record.owned)
+}
+
+impl Host {
+    /// Its member is set up to listen at an address that it no longer has.
+    pub(crate) fn has_lost_its_address(&self) -> bool {
+        let mut urls = self.current.iter().flat_map(|it| it.flags.urls("listen-peer-urls"));
+        urls.any(|url| match url.host {
+            Address::Ip(ip) => {
+                !(ip.is_unspecified() || ip.is_loopback() || self.addresses.contains(&ip))
+            }
+            Address::Dns(_) => false,
+        })
+    }
+}
+
+/// How far a member's log has come, read from its files.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct LogPosition {
+    pub committed: u64,
+    pub last: u64,
+    pub database_bytes: u64,
 }

@@ -6,9 +6,10 @@ use std::time::Duration;
 use provision_inventory::{Address, Attrs, BinarySource, HostPath, Name, Resource, Url};
 use provision_spec::{Arch, Line, Version};
 
+use super::access::AccessChange;
 use super::effects::Exemption;
 use super::purge::Purge;
-use crate::planners::access::AccessChange;
+use crate::state::desired::Generation;
 use crate::state::existing::{Estate, PairFiles};
 use crate::state::flags::Storage;
 use crate::state::ids::{HostId, MemberId};
@@ -180,14 +181,6 @@ pub struct ClientCertificate {
     pub valid_for: Duration,
 }
 
-/// What a member reads at its start, under a name that is the digest of it.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Generation {
-    pub digest: String,
-    /// Files and links, at their paths in the generation's folder.
-    pub resources: Vec<Resource>,
-}
-
 /// What happens while a member is stopped.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Switch {
@@ -250,13 +243,6 @@ pub struct Readdress {
     pub id: MemberId,
     pub from: Option<Url>,
     pub to: Url,
-}
-
-impl Generation {
-    /// The name of its folder.
-    pub fn name(&self) -> &str {
-        self.digest.get(..16).unwrap_or(&self.digest)
-    }
 }
 
 impl Action {

@@ -4,9 +4,9 @@
 use provision_inventory::HostPath;
 
 use super::action::{Action, Switch};
+use super::disruption::Disruption;
 use super::plan::Consent;
 use super::purge::Purge;
-use crate::safety::quorum::Disruption;
 use crate::state::ids::{HostId, MemberId};
 use crate::state::record::Thing;
 

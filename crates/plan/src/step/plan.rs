@@ -7,9 +7,9 @@ use provision_inventory::Url;
 use serde::{Deserialize, Serialize};
 
 use super::action::Action;
+use super::disruption::Disruption;
 use super::effects::Effects;
 use super::refusal::Refusal;
-use crate::safety::quorum::Disruption;
 use crate::state::ids::{ClusterId, HostId};
 use crate::state::observed::{Observation, Pulses};
 use crate::state::record::Record;

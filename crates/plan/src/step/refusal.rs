@@ -2,8 +2,9 @@
 
 use provision_inventory::{HostPath, Name, Url};
 
-use crate::safety::quorum::QuorumRisk;
+use super::disruption::QuorumRisk;
 use crate::state::ids::{ClusterId, HostId};
+use crate::state::inputs::InvalidInventory;
 use crate::state::observed::{Stage, Unreachable};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -85,6 +86,12 @@ pub enum Refusal {
 fn unseen(hosts: &[(HostId, Unreachable)]) -> String {
     let lines = hosts.iter().map(|(host, why)| format!("cannot look at {host}: {}", why.message));
     lines.collect::<Vec<_>>().join("\n")
+}
+
+impl From<InvalidInventory> for Refusal {
+    fn from(InvalidInventory(cause): InvalidInventory) -> Self {
+        Self::BadInput(cause)
+    }
 }
 
 impl Refusal {

@@ -3,8 +3,8 @@
 use provision_inventory::Cluster;
 use provision_plan::planners::apply;
 use provision_plan::resources::trust::CertificateWish;
-use provision_plan::safety::context::{Inputs, Terms};
 use provision_plan::state::existing::{Estate, Incumbent, Predecessor};
+use provision_plan::state::inputs::{Inputs, Terms};
 use provision_plan::state::observed::{Api, Host, Observation, Process, Pulse, Sight};
 use provision_plan::state::record::Record;
 use provision_plan::step::action::Action;

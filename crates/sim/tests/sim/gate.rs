@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use State::*;
-use provision_plan::safety::quorum::{Disruption, Gate, QuorumRisk, next_to_roll};
+use provision_plan::safety::quorum::{Gate, next_to_roll};
 use provision_plan::state::ids::HostId;
 use provision_plan::state::observed::{Api, Process, Pulse, Pulses, live};
+use provision_plan::step::disruption::{Disruption, QuorumRisk};
 use provision_plan::step::plan::Plan;
 
 use crate::scene::Scene;

@@ -2,14 +2,15 @@
 
 use provision_plan::planners::apply;
 use provision_plan::resources::trust::CertificateWish;
-use provision_plan::safety::context::Inputs;
+use provision_plan::state::inputs::Inputs;
 use provision_plan::state::observed::Controller;
 use provision_plan::step::plan::Plan;
 use provision_sim::assume;
 
 use crate::check::check;
 use crate::run::APPLY;
-use crate::scene::{self, Scene};
+use crate::scene;
+use crate::scene::Scene;
 
 /// All of a plan that is shown.
 fn shown(plan: Plan) -> String {

@@ -3,12 +3,12 @@
 use std::fmt;
 
 use provision_inventory::Cluster;
-use provision_plan::planners::rebuild::{self, SnapshotFacts};
-use provision_plan::planners::reset::{self, Reset};
-use provision_plan::planners::{apply, maintenance};
+use provision_plan::planners::rebuild::SnapshotFacts;
+use provision_plan::planners::reset::Reset;
+use provision_plan::planners::{apply, maintenance, rebuild, reset};
 use provision_plan::resources::trust::CertificateWish;
-use provision_plan::safety::context::{Fresh, Inputs};
 use provision_plan::safety::quorum::{Gate, next_to_roll};
+use provision_plan::state::inputs::{Fresh, Inputs};
 use provision_plan::state::record::Intent;
 use provision_plan::step::plan::{Plan, Step};
 use provision_plan::step::refusal::Refusal;

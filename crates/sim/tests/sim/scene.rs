@@ -5,8 +5,8 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use provision_inventory::{Access, Cluster, Playbook};
-use provision_plan::safety::context::{Fresh, Terms};
 use provision_plan::state::ids::ClusterId;
+use provision_plan::state::inputs::{Fresh, Terms};
 use provision_plan::state::record::{Authority, Record};
 use provision_sim::{Disk, Machine, World};
 

@@ -3,11 +3,12 @@
 use provision_engine::{clock, local_certificates};
 use provision_inventory::Cluster;
 use provision_plan::state::observed::Sight;
+use provision_plan::state::timestamp;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::arguments::Planning;
 use crate::context::Context;
+use crate::flags::Planning;
 use crate::terminal::{Text, Tone};
 use crate::{Answer, Outcome};
 
@@ -41,7 +42,7 @@ pub async fn run(context: &Context, cluster: &Cluster) -> Outcome {
             place: place.into(),
             name: name.into(),
             names,
-            expires: Some(clock::rfc3339(not_after)),
+            expires: Some(timestamp::rfc3339(not_after)),
             state: state.into(),
         }
     };

@@ -8,15 +8,15 @@ use clap::{Args, Subcommand};
 use provision_engine::Failure;
 use provision_inventory::{Address, Name};
 use provision_plan::resources::trust::CertificateWish;
-use provision_plan::state::desired::inventory_digest;
+use provision_plan::state::digest::inventory_digest;
 use provision_plan::step::action::{Action, ClientCertificate};
 use provision_plan::step::refusal::Refusal;
 use serde_json::json;
 
 use super::apply::converge;
-use crate::arguments::{Changing, duration};
 use crate::consent::Gravity;
 use crate::context::Context;
+use crate::flags::{Changing, duration};
 use crate::terminal::{Text, Tone};
 use crate::{Answer, Outcome, change};
 

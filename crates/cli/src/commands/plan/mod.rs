@@ -6,14 +6,16 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use provision_engine::Failure;
+use provision_engine::observe::cluster::settle;
 use provision_plan::resources::trust::CertificateWish;
+use provision_plan::saved::document::PlanDocument;
 
-pub use self::saved::SavedPlan;
 use super::apply::{check_local_source, checked_plan};
-use crate::arguments::{Fleet, Planning};
 use crate::context::Context;
-use crate::render::plan::{PlanDocument, show};
+use crate::flags::{Fleet, Planning};
+use crate::render::plan::show;
 use crate::{Answer, Outcome};
+pub use saved::SavedPlan;
 
 #[derive(Debug, Args)]
 pub struct Plan {
@@ -51,7 +53,7 @@ async fn online(context: &Context, flags: &Plan) -> Result<PlanDocument, Failure
     let cluster = context.load()?;
     let planning = &Planning { adopt: flags.adopt, ..flags.planning.clone() };
     let mut session = context.look(&cluster, planning).await?;
-    session.settle().await;
+    settle(&mut session).await;
     let document = async {
         let plan = checked_plan(&session, &planning.terms(), CertificateWish::Keep).await?;
         match &flags.out {
@@ -73,7 +75,7 @@ async fn online(context: &Context, flags: &Plan) -> Result<PlanDocument, Failure
 
 fn offline(context: &Context, base: Option<&Path>) -> Result<PlanDocument, Failure> {
     let (cluster, base) = context.load_offline(base)?;
-    let plan = provision_engine::offline::plan(base.as_ref(), &cluster)?;
+    let plan = provision_engine::workflow::offline::plan(base.as_ref(), &cluster)?;
     let state = match base {
         Some(_) => "are healthy and have converged to the base inventory",
         None => "are empty",

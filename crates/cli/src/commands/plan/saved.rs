@@ -5,23 +5,25 @@
 
 use std::path::Path;
 
-use provision_engine::{Binaries, Failure, Session, local};
+use provision_engine::controller::local;
+use provision_engine::{Binaries, Failure, Session};
 use provision_files::Mebibytes;
 use provision_inventory::Cluster;
 use provision_plan::resources::trust::CertificateWish;
-use provision_plan::safety::context::{Fresh, Inputs, Terms};
 use provision_plan::saved::assumptions::{Assumptions, DIGEST, Facts, rewound};
+use provision_plan::saved::document::PlanDocument;
 use provision_plan::state::ids::sha256;
-use provision_plan::state::stored::{self, StoredError};
+use provision_plan::state::inputs::{Fresh, Inputs, Terms};
+use provision_plan::state::stored;
+use provision_plan::state::stored::StoredError;
 use provision_plan::step::action::Action;
 use provision_plan::step::plan::Plan;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::arguments::{Changing, Planning};
 use crate::checks;
 use crate::context::Context;
-use crate::render::plan::PlanDocument;
+use crate::flags::{Changing, Planning};
 
 const FORMAT: u32 = 1;
 /// Far beyond any plan; it keeps a wrong file, such as a snapshot, from being read whole.

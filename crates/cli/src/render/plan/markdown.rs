@@ -1,9 +1,11 @@
 //! A plan for a comment on a pull request.
 
-use super::diffs::DiffDocument;
-use super::outline::{self, Row, Stage};
-use super::{NEEDS_CA_KEY, PlanDocument, graph};
-use crate::render::count;
+use provision_plan::saved::diffs::DiffDocument;
+use provision_plan::saved::document::PlanDocument;
+use provision_plan::state::words::count;
+
+use super::outline::{Row, Stage};
+use super::{NEEDS_CA_KEY, graph, outline};
 use crate::render::markdown::{code, fenced, first_that_fit, prose};
 
 /// How much of a plan a page shows.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::StepDocument;
+use provision_plan::saved::document::StepDocument;
 
 /// Who does a step that has no member.
 const CLUSTER: &str = "the cluster";

@@ -1,7 +1,9 @@
 //! A plan for the terminal.
 
-use super::outline::{self, Row};
-use super::{NEEDS_CA_KEY, PlanDocument};
+use provision_plan::saved::document::PlanDocument;
+
+use super::outline::Row;
+use super::{NEEDS_CA_KEY, outline};
 use crate::terminal::{Text, Tone};
 
 /// One long name of a task does not push every reason to the right.

@@ -8,7 +8,7 @@ mod state;
 use std::time::Duration;
 
 use provision_inventory::{Access, Cluster};
-use provision_plan::safety::context::{Fresh, Terms};
+use provision_plan::state::inputs::{Fresh, Terms};
 use provision_plan::state::observed::{Controller, Leaf, Pulse, Sight, Stage, Unreachable};
 use provision_plan::state::record::Authority;
 use provision_sim::assume;

@@ -1,6 +1,6 @@
 use provision_plan::planners::apply;
 use provision_plan::resources::trust::CertificateWish;
-use provision_plan::safety::context::Inputs;
+use provision_plan::state::inputs::Inputs;
 
 use super::*;
 

@@ -5,11 +5,12 @@ use std::net::Ipv4Addr;
 
 use super::obstacles::Obstacle;
 use crate::safety::context::{Site, Survey};
-use crate::safety::health::{Condition, problems};
+use crate::safety::health::problems;
 use crate::state::existing::{Estate, Pki, Predecessor};
 use crate::state::flags::Storage;
 use crate::state::invocation::Port;
 use crate::state::observed::{Alarm, Api, Report};
+use crate::state::problem::Condition;
 use crate::state::record::Authority;
 use crate::step::refusal::Refusal;
 

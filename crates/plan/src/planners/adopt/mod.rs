@@ -11,30 +11,19 @@ use std::collections::BTreeMap;
 
 use provision_inventory::HostPath;
 
-pub use self::obstacles::Obstacle;
-use crate::safety::context::{Inputs, Site, Survey};
-use crate::state::existing::{Estate, Incumbent, Predecessor};
-use crate::state::ids::{HostId, MemberId};
+use super::apply::Pending;
+use crate::safety::context::{Site, Survey};
+use crate::state::existing::{Estate, Incumbent, Predecessor, is_taken};
+use crate::state::ids::MemberId;
+use crate::state::inputs::Inputs;
 use crate::state::layout;
-use crate::state::observed::{Host, Observation, Sight};
+use crate::state::observed::{Host, Sight};
 use crate::state::record::{
     ADOPTED_FORMAT, Adopted, Intent, Owned, Ownership, Record, Standing, Thing,
 };
 use crate::step::plan::Plan;
 use crate::step::refusal::Refusal;
-
-/// The members that have yet to serve under our unit.
-pub(crate) type Pending = BTreeMap<HostId, Estate>;
-
-/// Whether there is, or may be, an old installation to look at.
-pub fn is_open(seen: &Observation) -> bool {
-    seen.record().is_none_or(|record| matches!(record.intent, Some(Intent::Adopt { .. })))
-}
-
-/// A host is marked once its member has served under our unit, and is ours from then on.
-pub fn is_taken(host: &Host) -> bool {
-    host.had_wal
-}
+pub use obstacles::Obstacle;
 
 pub(crate) fn plan(inputs: Inputs) -> Result<Plan, Refusal> {
     let survey = &Survey::new(inputs)?;

@@ -1,7 +1,8 @@
 //! Plans `reset` of an adoption that has taken over no member: the cluster is not ours yet, so
 //! only our own files go.
 
-use crate::safety::context::{Inputs, Survey};
+use crate::safety::context::Survey;
+use crate::state::inputs::Inputs;
 use crate::state::layout;
 use crate::state::record::{Intent, Thing, undo_order};
 use crate::step::action::Action;

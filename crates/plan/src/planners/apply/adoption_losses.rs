@@ -12,6 +12,7 @@ use crate::state::flags::Flags;
 use crate::state::invocation::{Port, is_everywhere, is_loopback, is_on, url};
 use crate::state::layout;
 use crate::state::observed::Leaf;
+use crate::state::words::list;
 use crate::step::plan::{Builder, Consent, Diff};
 use crate::step::refusal::Refusal;
 
@@ -174,9 +175,4 @@ pub(super) fn uncovered<'a>(port: Port, these: &'a Flags, those: &Flags) -> Vec<
         })
     };
     port.listeners(these).into_iter().filter(|it| !url(it).is_some_and(covered)).collect()
-}
-
-pub fn list(items: impl IntoIterator<Item = impl ToString>) -> Option<String> {
-    let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
-    (!items.is_empty()).then(|| items.join(", "))
 }

@@ -6,8 +6,8 @@ use provision_inventory::Url;
 
 use super::Run;
 use super::adoption_losses::lost_names;
-use crate::safety::context::abridged;
 use crate::state::observed::Data;
+use crate::state::words::abridged;
 use crate::step::plan::Consent;
 
 impl Run<'_> {

@@ -1,9 +1,8 @@
 //! The end of a plan: the proof of health, and what is removed only after it.
 
 use super::Run;
-use crate::resources::ownership::recorded;
 use crate::safety::health::problems;
-use crate::state::observed::{Alarm, Sight};
+use crate::state::observed::{Alarm, Sight, recorded};
 use crate::state::record::undo_order;
 use crate::step::action::Action;
 use crate::step::plan::{Consent, Plan, Step};

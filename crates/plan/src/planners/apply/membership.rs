@@ -6,10 +6,10 @@ use provision_inventory::Url;
 use provision_spec::Line;
 
 use crate::safety::context::{Site, Survey};
-use crate::safety::quorum::majority;
 use crate::state::ids::{HostId, MemberId};
 use crate::state::observed::{EtcdMember, Host, Report, Sight};
 use crate::state::record::{Founding, Intent, Listed, Standing};
+use crate::step::disruption::majority;
 use crate::step::refusal::Refusal;
 
 #[derive(Debug, Clone, PartialEq, Eq)]

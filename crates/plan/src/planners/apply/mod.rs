@@ -19,24 +19,29 @@ mod sequence;
 mod versions;
 mod votes;
 
-use self::membership::Membership;
-pub(crate) use self::membership::Role;
-pub(crate) use self::rollout::{Pass, Rollout};
-use self::versions::VersionChange;
-use super::adopt::{self, Pending};
-use crate::resources::trust::{self, CertificateWish, Trust};
-use crate::safety::context::{Inputs, Survey};
+use std::collections::BTreeMap;
+
+use super::adopt;
+use crate::resources::trust;
+use crate::resources::trust::{CertificateWish, Trust};
+use crate::safety::context::Survey;
 use crate::safety::guards;
 use crate::state::desired::Posture;
+use crate::state::existing::{Estate, is_open};
 use crate::state::flags::Transport;
 use crate::state::ids::HostId;
+use crate::state::inputs::Inputs;
 use crate::state::observed::Sight;
 use crate::state::record::{Founding, Intent};
 use crate::step::plan::{Builder, Plan};
 use crate::step::refusal::Refusal;
+use membership::Membership;
+pub(crate) use membership::Role;
+pub(crate) use rollout::{Pass, Rollout};
+use versions::VersionChange;
 
 pub fn plan(inputs: Inputs, wish: CertificateWish) -> Result<Plan, Refusal> {
-    if inputs.terms.adopt && adopt::is_open(inputs.seen) {
+    if inputs.terms.adopt && is_open(inputs.seen) {
         return adopt::plan(inputs);
     }
     let planned = plan_in_sight(inputs, wish, None);
@@ -107,7 +112,7 @@ fn plan_in_sight(
         None => Membership::observed(survey, trust_first)?,
     };
 
-    let last = Posture::settled(trust.as_ref());
+    let last = trust::settled(trust.as_ref());
     let interim = trust_first.then(|| {
         let trusted = voters().flat_map(|host| &host.current).flat_map(|current| &current.trust);
         let plain = voters().any(trust::is_plain);
@@ -164,3 +169,6 @@ fn founding(survey: &Survey) -> Result<Option<Founding>, Refusal> {
         _ => Founding { token: survey.fresh.token.clone(), founders },
     }))
 }
+
+/// The members that have yet to serve under our unit.
+pub(crate) type Pending = BTreeMap<HostId, Estate>;

@@ -2,11 +2,10 @@
 
 use super::Run;
 use super::membership::Role;
-use crate::resources::ownership::recorded;
 use crate::safety::context::Site;
-use crate::state::desired::inventory_digest;
+use crate::state::digest::inventory_digest;
 use crate::state::ids::HostId;
-use crate::state::observed::Sight;
+use crate::state::observed::{Sight, recorded};
 use crate::state::record::{Intent, Listed, Record, Standing};
 use crate::step::action::Action;
 use crate::step::refusal::Refusal;

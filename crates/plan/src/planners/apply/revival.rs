@@ -3,12 +3,13 @@
 use super::Run;
 use super::membership::{Role, Turn};
 use super::rollout::{Pass, Rollout};
-use crate::planners::maintenance::foresee_downtime;
-use crate::safety::quorum::{majority, nothing_to_lose};
+use crate::safety::precheck::foresee_downtime;
+use crate::safety::quorum::nothing_to_lose;
 use crate::state::flags::Storage;
 use crate::state::ids::HostId;
 use crate::state::observed::Api;
 use crate::step::action::{Action, Entry, FirstStart};
+use crate::step::disruption::majority;
 use crate::step::refusal::Refusal;
 
 impl Run<'_> {

@@ -6,12 +6,13 @@ use provision_spec::{DEFAULTS_EDITION, Line};
 use super::membership::Role;
 use crate::resources::converge::{Item, Work};
 use crate::resources::drift::drift;
-use crate::safety::context::{Site, Survey, abridged};
-use crate::state::desired::{Desired, Posture};
+use crate::safety::context::{Site, Survey};
+use crate::state::desired::{Desired, Generation, Posture};
 use crate::state::flags::Storage;
 use crate::state::layout;
 use crate::state::observed::Process;
-use crate::step::action::{Action, Change, FinishMove, Generation, Readdress, Switch};
+use crate::state::words::abridged;
+use crate::step::action::{Action, Change, FinishMove, Readdress, Switch};
 use crate::step::plan::{Builder, Diff};
 use crate::step::refusal::Refusal;
 

@@ -6,13 +6,14 @@ use super::Run;
 use super::membership::{Role, Turn};
 use super::rollout::{Pass, Rollout};
 use super::versions::Minor;
-use crate::planners::maintenance::foresee_stop;
 use crate::safety::context::Survey;
-use crate::safety::quorum::{Absent, QuorumRisk, majority, spare};
+use crate::safety::precheck::foresee_stop;
+use crate::safety::quorum::{Absent, spare};
 use crate::state::flags::Storage;
 use crate::state::ids::HostId;
 use crate::state::observed::Api;
 use crate::step::action::{Action, Entry, FirstStart};
+use crate::step::disruption::{QuorumRisk, majority};
 use crate::step::plan::Consent;
 use crate::step::refusal::Refusal;
 

@@ -10,16 +10,17 @@ use std::collections::BTreeMap;
 use provision_inventory::{Name, Url};
 use provision_spec::{Line, Version};
 
-pub use self::recover::{LogPosition, recover};
-pub use self::restore::{SnapshotFacts, restore};
 use crate::resources::trust::{CertificateWish, Trust};
-use crate::safety::context::{Inputs, Site, Survey};
+use crate::safety::context::{Site, Survey};
 use crate::safety::guards;
-use crate::state::desired::inventory_digest;
+use crate::state::digest::inventory_digest;
 use crate::state::ids::ClusterId;
+use crate::state::inputs::Inputs;
 use crate::state::observed::Host;
 use crate::state::record::{Founding, Intent, Origin, Rebuild};
 use crate::step::refusal::Refusal;
+pub use recover::recover;
+pub use restore::{SnapshotFacts, restore};
 
 /// What etcd sets aside for its log at its first start.
 const LOG_BYTES: u64 = 128 << 20;

@@ -7,23 +7,17 @@ use super::{
     LOG_BYTES, another_serves, begin, gives_way, has_swapped_any, inventory_is_unchanged,
     is_supplied, require_room, roster, survey, under_way,
 };
-use crate::safety::context::{Inputs, Site, Survey};
-use crate::safety::quorum::{majority, nothing_to_lose};
+use crate::safety::context::{Site, Survey};
+use crate::safety::quorum::nothing_to_lose;
 use crate::state::fact::Fact;
 use crate::state::ids::HostId;
-use crate::state::observed::Data;
+use crate::state::inputs::Inputs;
+use crate::state::observed::{Data, LogPosition};
 use crate::state::record::{Intent, Origin, Rebuild};
 use crate::step::action::Action;
+use crate::step::disruption::majority;
 use crate::step::plan::{Consent, Plan};
 use crate::step::refusal::Refusal;
-
-/// How far a member's log has come, read from its files.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct LogPosition {
-    pub committed: u64,
-    pub last: u64,
-    pub database_bytes: u64,
-}
 
 /// `logs` has an entry for each host that has a log: how far it goes, or why there is no telling.
 pub fn recover(

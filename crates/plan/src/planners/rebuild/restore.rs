@@ -7,7 +7,8 @@ use super::{
     LOG_BYTES, begin, gives_way, has_old_data, inventory_is_unchanged, is_supplied, require_room,
     roster, survey, under_way,
 };
-use crate::safety::context::{Inputs, Survey};
+use crate::safety::context::Survey;
+use crate::state::inputs::Inputs;
 use crate::state::observed::Pulse;
 use crate::state::record::{Intent, Origin, Restored};
 use crate::step::plan::{Consent, Plan};

@@ -2,9 +2,10 @@
 
 use super::{has_old_data, has_swapped, is_supplied, runs_on_new_data};
 use crate::planners::apply::{Pass, Role, Rollout};
+use crate::resources::trust;
 use crate::resources::trust::{CertificateWish, Trust};
 use crate::safety::context::{Site, Survey};
-use crate::state::desired::{Posture, inventory_digest};
+use crate::state::digest::inventory_digest;
 use crate::state::flags::Storage;
 use crate::state::ids::HostId;
 use crate::state::observed::Sight;
@@ -56,7 +57,7 @@ impl<'a> Sequence<'a> {
         rebuild: Rebuild,
     ) -> Result<Self, Refusal> {
         let trust = Trust::new(survey, CertificateWish::Keep)?;
-        let posture = Posture::settled(trust.as_ref());
+        let posture = trust::settled(trust.as_ref());
         let mut rollouts = Vec::new();
         for site in founders {
             rollouts.extend(Rollout::new(

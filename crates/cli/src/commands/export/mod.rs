@@ -1,0 +1,97 @@
+//! `export`: what other programs need to use the cluster. It contacts no host.
+
+mod client;
+mod configs;
+mod helm;
+mod kubernetes;
+mod yaml;
+
+use std::collections::BTreeMap;
+
+use clap::Subcommand;
+use provision_engine::shell_word;
+use serde_json::{Value, json};
+
+use crate::context::Context;
+use crate::flags::Format;
+use crate::outcome::deliver;
+use crate::{Answer, Outcome};
+use client::Client;
+
+#[derive(Debug, Subcommand)]
+#[command(after_help = "\
+Examples:
+  eval \"$(etcdctl-provision export env)\"
+  etcdctl-provision export kubeadm --client apiserver --cert-dir /etc/etcd-pki
+  etcdctl-provision export secret --client app -n shop | kubectl apply -f -")]
+pub enum Export {
+    /// ETCDCTL_* variables for a POSIX shell
+    Env(Client),
+    /// A ClusterConfiguration with an external etcd
+    Kubeadm(configs::Kubeadm),
+    /// The etcd block of a KubeKey v2 or v3 configuration
+    Kubekey(Client),
+    /// A Kubernetes Secret with ca.crt, cert.pem and key.pem
+    Secret(kubernetes::Secret),
+    /// The Secret and the values for Bitnami's etcd chart; reads no inventory
+    Helm(helm::Helm),
+    /// The etcd3 block of a Patroni configuration
+    Patroni(configs::Patroni),
+    /// A scrape job
+    Prometheus(Client),
+}
+
+enum Exported {
+    /// A variable without a value is to be unset.
+    Variables(BTreeMap<&'static str, Option<String>>),
+    Yaml(Vec<Document>),
+}
+
+struct Document {
+    comment: Option<String>,
+    body: Value,
+}
+
+pub fn run(context: &Context, export: &Export) -> Outcome {
+    let exported = match export {
+        Export::Env(client) => configs::env(context, client)?,
+        Export::Kubeadm(flags) => configs::kubeadm(context, flags)?,
+        Export::Kubekey(client) => configs::kubekey(context, client)?,
+        Export::Secret(flags) => kubernetes::secret(context, flags)?,
+        Export::Helm(flags) => helm::release(context, flags)?,
+        Export::Patroni(flags) => configs::patroni(context, flags)?,
+        Export::Prometheus(client) => configs::prometheus(context, client)?,
+    };
+    if context.format != Format::Json {
+        return deliver(exported.text().as_bytes());
+    }
+    context.terminal.print_json(&match exported {
+        Exported::Variables(variables) => json!({"variables": variables}),
+        Exported::Yaml(all) => {
+            json!({"documents": Value::from_iter(all.into_iter().map(|it| it.body))})
+        }
+    });
+    Ok(Answer::Yes)
+}
+
+impl Exported {
+    fn one(comment: Option<String>, body: Value) -> Self {
+        Self::Yaml(vec![Document { comment, body }])
+    }
+
+    fn text(&self) -> String {
+        match self {
+            Self::Variables(variables) => {
+                let line = |(name, value): (_, &Option<String>)| match value {
+                    Some(value) => format!("export {name}={}\n", shell_word(value)),
+                    None => format!("unset {name}\n"),
+                };
+                variables.iter().map(line).collect()
+            }
+            Self::Yaml(documents) => {
+                let text = |it: &Document| yaml::document(it.comment.as_deref(), &it.body);
+                documents.iter().map(text).collect::<Vec<_>>().join("---\n")
+            }
+        }
+    }
+}

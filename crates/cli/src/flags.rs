@@ -1,0 +1,105 @@
+//! The commands, and the flags that several of them share.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+use provision_inventory::{Address, TIME_UNITS};
+use provision_plan::state::inputs::Terms;
+use provision_plan::step::plan::Consent;
+
+const CHANGES: &str = "Options for changes";
+const FLEETS: &str = "Options for several clusters (-f A -f B, or -f FOLDER)";
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    Markdown,
+}
+
+/// What a planner is told beyond the inventory.
+#[derive(Debug, Clone, Default, Args)]
+pub struct Planning {
+    /// Go on without this member, whose host is unreachable or whose vote is missing
+    #[arg(long, value_name = "MEMBER", value_delimiter = ',', help_heading = CHANGES)]
+    pub give_up: Vec<String>,
+    /// Go on although this check fails
+    #[arg(long, value_name = "CODE", value_delimiter = ',', help_heading = CHANGES)]
+    pub waive: Vec<String>,
+    /// A present member's address, when the inventory names only new hosts
+    #[arg(long, value_name = "ADDRESS", help_heading = CHANGES)]
+    pub former: Option<Address>,
+    /// Only `plan` and `apply` have the flag.
+    #[arg(skip)]
+    pub adopt: bool,
+}
+
+/// The flags of every command that changes hosts.
+#[derive(Debug, Clone, Args)]
+pub struct Changing {
+    /// Show the plan and change nothing
+    #[arg(long, help_heading = CHANGES)]
+    pub dry_run: bool,
+    /// Agree to what the plan asks; to downtime only in reset, restore and recover
+    #[arg(short, long, help_heading = CHANGES)]
+    pub yes: bool,
+    /// Agree to these: delete, irreversible, cutoff, downtime
+    #[arg(long, value_name = "KIND", value_delimiter = ',', value_parser = consent, help_heading = CHANGES)]
+    pub allow: Vec<Consent>,
+    #[command(flatten)]
+    pub planning: Planning,
+    /// How long to wait for another run to end
+    #[arg(long, value_name = "TIME", default_value = "20s", value_parser = duration, help_heading = CHANGES)]
+    pub lock_timeout: Duration,
+    /// How long a member may take to serve; a large database gets longer
+    #[arg(long, value_name = "TIME", default_value = "45s", value_parser = duration, help_heading = CHANGES)]
+    pub health_timeout: Duration,
+    /// Where snapshots go [default: backups/<name> beside the inventory]
+    #[arg(long, value_name = "DIR", help_heading = CHANGES)]
+    pub backup_dir: Option<PathBuf>,
+}
+
+/// The flags of every command that takes several inventories.
+#[derive(Debug, Clone, Args)]
+pub struct Fleet {
+    /// How many clusters to work on at a time
+    #[arg(long, value_name = "COUNT", default_value = "4", value_parser = at_least_one, help_heading = FLEETS)]
+    pub parallel: NonZeroUsize,
+    /// Start the remaining clusters although one has failed
+    #[arg(long, help_heading = FLEETS)]
+    pub keep_going: bool,
+}
+
+impl Planning {
+    pub fn terms(&self) -> Terms {
+        Terms {
+            give_up: self.give_up.iter().cloned().collect(),
+            waive: self.waive.iter().cloned().collect(),
+            adopt: self.adopt,
+        }
+    }
+}
+
+fn at_least_one(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.parse().map_err(|_| "write a whole number, 1 or more")
+}
+
+fn consent(word: &str) -> Result<Consent, String> {
+    let known = Consent::ALL.into_iter().find(|consent| consent.name() == word);
+    known.ok_or_else(|| format!("use one of {}", Consent::ALL.map(Consent::name).join(", ")))
+}
+
+/// A whole number and one of the units s, m, h and d; a bare number is seconds.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let (number, unit) =
+        text.split_at(text.find(|it: char| !it.is_ascii_digit()).unwrap_or(text.len()));
+    let mut units = TIME_UNITS.into_iter().chain([("", 1)]);
+    let unit = units.find(|(name, _)| *name == unit).map(|(_, seconds)| seconds);
+    match (number.parse::<u32>(), unit) {
+        (Ok(number), Some(unit)) => Ok(Duration::from_secs(u64::from(number) * unit)),
+        _ => Err("write a whole number and a unit, such as 30s, 5m, 12h or 90d".into()),
+    }
+}

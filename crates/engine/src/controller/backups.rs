@@ -1,0 +1,116 @@
+//! Snapshots on the controller, each with a manifest beside it.
+
+use std::path::{Path, PathBuf};
+
+use provision_inventory::Cluster;
+use provision_plan::state::ids::ClusterId;
+use provision_plan::state::timestamp;
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+
+use super::local;
+use crate::clock;
+use crate::failure::Failure;
+
+pub const MANIFEST_FORMAT: u32 = 1;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Manifest {
+    pub format: u32,
+    pub cluster: String,
+    pub member: String,
+    /// These three are unknown where etcd was not there to ask.
+    pub cluster_id: Option<ClusterId>,
+    pub version: Option<String>,
+    /// The snapshot holds at least this revision.
+    pub revision: Option<i64>,
+    pub time: String,
+    pub size: u64,
+    pub sha256: String,
+    /// A copy of the database file, which lacks a snapshot's closing hash.
+    pub bare: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Saved {
+    pub path: PathBuf,
+    pub manifest: Manifest,
+}
+
+pub fn default_folder(cluster: &Cluster) -> PathBuf {
+    cluster.folder.join("backups").join(cluster.name.as_str())
+}
+
+pub fn manifest_path(snapshot: &Path) -> PathBuf {
+    let mut name = snapshot.as_os_str().to_owned();
+    name.push(".json");
+    name.into()
+}
+
+/// An unused name in `folder`, which is kept out of git: a snapshot holds every secret in etcd.
+pub fn new_path(cluster: &Cluster, folder: &Path, occasion: &str) -> Result<PathBuf, Failure> {
+    let ignore = folder.join(".gitignore");
+    if !ignore.exists() {
+        local::write(&ignore, b"*.db\n*.db.json\n.partial-*\n", 0o644)?;
+    }
+    let stem = format!("{}-{}-{occasion}", cluster.name, timestamp::compact(clock::now()));
+    let mut path = folder.join(format!("{stem}.db"));
+    for repeat in 2.. {
+        if !path.exists() {
+            break;
+        }
+        path = folder.join(format!("{stem}-{repeat}.db"));
+    }
+    Ok(path)
+}
+
+pub fn read_manifest(snapshot: &Path) -> Result<Option<Manifest>, Failure> {
+    let hint = "a manifest is optional: move it away to go on without";
+    local::read_json(&manifest_path(snapshot), MANIFEST_FORMAT, hint)
+}
+
+pub(crate) fn commit(
+    staged: NamedTempFile,
+    path: &Path,
+    manifest: Manifest,
+) -> Result<Saved, Failure> {
+    local::commit(staged, path, 0o600)?;
+    local::write_json(&manifest_path(path), &manifest, 0o600)?;
+    Ok(Saved { path: path.to_owned(), manifest })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// This text must open in every later release.
+    const FORMAT_1: &str = r#"{"format": 1, "cluster": "prod", "member": "etcd2",
+        "cluster_id": "c71cf915f194ed37", "version": "3.5.30", "revision": 42,
+        "time": "2026-12-25T03:00:00Z", "size": 20512, "sha256": "00", "bare": false}"#;
+
+    #[test]
+    fn a_manifest_of_format_1_opens_and_a_newer_one_is_refused_by_name() {
+        let folder = tempfile::tempdir().unwrap();
+        let snapshot = folder.path().join("a.db");
+        assert_eq!(read_manifest(&snapshot), Ok(None));
+        std::fs::write(manifest_path(&snapshot), FORMAT_1).unwrap();
+        let manifest = read_manifest(&snapshot).unwrap().unwrap();
+        assert_eq!(
+            (manifest.cluster_id, manifest.revision),
+            (Some(ClusterId(0xc71c_f915_f194_ed37)), Some(42))
+        );
+        std::fs::write(manifest_path(&snapshot), r#"{"format": 2}"#).unwrap();
+        assert!(read_manifest(&snapshot).unwrap_err().message.contains("a.db.json has format 2"));
+    }
+
+    #[test]
+    fn a_huge_manifest_is_bad_input() {
+        let folder = tempfile::tempdir().unwrap();
+        let snapshot = folder.path().join("a.db");
+        std::fs::File::create(manifest_path(&snapshot)).unwrap().set_len(3 << 30).unwrap();
+        let failure = read_manifest(&snapshot).unwrap_err();
+        assert_eq!(failure.kind, crate::Kind::BadInput);
+        assert!(failure.message.ends_with("a.db.json: the file is larger than 1 MiB"));
+        assert_eq!(failure.hint, "a manifest is optional: move it away to go on without");
+    }
+}

@@ -1,0 +1,60 @@
+//! A client certificate from `tls.dir`, checked before it is handed to another program.
+
+use provision_inventory::Cluster;
+use provision_pki::{CertInfo, Folder, Pair};
+use provision_plan::state::timestamp;
+
+use crate::clock;
+use crate::failure::Failure;
+
+pub const ADMIN: &str = "admin";
+
+/// A pair, and the CAs that its holder should trust.
+#[derive(Debug)]
+pub struct Credentials {
+    pub trust: String,
+    pub pair: Pair,
+    pub leaf: CertInfo,
+}
+
+impl Credentials {
+    pub fn load(cluster: &Cluster, name: &str) -> Result<Self, Failure> {
+        let (folder, dir) = (Folder::new(&cluster.tls.dir), cluster.tls.dir.display());
+        let remedy = match name {
+            ADMIN => "run `apply` where the CA's key is".to_owned(),
+            _ => format!("run `certs issue {name}`"),
+        };
+        let pair = folder.read_pair(name)?.ok_or_else(|| {
+            Failure::bad_input(format!("{dir} lacks {name}.pem or {name}-key.pem"), &remedy)
+        })?;
+        let trust = folder.read_ca_cert()?.ok_or_else(|| {
+            let hint = "copy it from whoever made the cluster, or correct tls.dir";
+            Failure::bad_input(format!("{dir} has no ca.pem"), hint)
+        })?;
+        Self::checked(&trust, pair, clock::now()).map_err(|fault| {
+            Failure::bad_input(format!("{dir}/{name}.pem cannot be used: {fault}"), remedy)
+        })
+    }
+
+    /// Keeps only the certificates of each file, as one made by hand may hold a key too.
+    pub(super) fn checked(trust: &str, pair: Pair, now: i64) -> Result<Self, String> {
+        let cas = provision_pki::inspect(trust).map_err(|error| format!("in ca.pem, {error}"))?;
+        let chain = provision_pki::inspect(&pair.cert).map_err(|error| error.to_string())?;
+        let bundle = |all: &[CertInfo]| all.iter().map(|it| it.pem.as_str()).collect::<String>();
+        let (trust, cert) = (bundle(&cas), bundle(&chain));
+        let leaf = chain.into_iter().next().ok_or("it holds no certificate")?;
+        Err(match () {
+            () if !provision_pki::key_matches(&cert, pair.key.expose()) => {
+                "the key beside it is not its own".into()
+            }
+            () if provision_pki::signer(&cert, &trust).is_none() => {
+                "no CA in ca.pem has signed it".into()
+            }
+            () if leaf.not_after <= now => {
+                format!("it expired on {}", timestamp::date(leaf.not_after))
+            }
+            () if !leaf.client_auth => "it is not for clients".into(),
+            () => return Ok(Self { trust, pair: Pair { cert, key: pair.key }, leaf }),
+        })
+    }
+}

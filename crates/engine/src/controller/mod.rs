@@ -1,0 +1,13 @@
+//! Keys, downloads, snapshots and notes on the machine that runs us.
+
+pub mod backups;
+pub mod chart;
+pub mod clashes;
+pub mod client;
+pub mod download;
+pub mod keys;
+pub mod last_seen;
+pub mod local;
+pub mod pem;
+pub mod releases;
+pub mod snapshot_file;

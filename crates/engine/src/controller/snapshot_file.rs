@@ -1,0 +1,93 @@
+//! The database that a restore starts from: where it comes from, and whether it is sound.
+
+use std::path::PathBuf;
+
+use provision_etcd::database;
+use provision_etcd::database::Database;
+use provision_plan::planners::rebuild::SnapshotFacts;
+use tempfile::NamedTempFile;
+
+use super::backups;
+use super::backups::Manifest;
+use crate::failure::{Failure, Kind};
+
+#[derive(Debug)]
+pub struct SnapshotFile {
+    pub(crate) path: PathBuf,
+    pub(crate) database: Database,
+    manifest: Option<Manifest>,
+    /// The copy of one that came from stdin or a host, which goes with this value.
+    _spool: Option<NamedTempFile>,
+}
+
+impl SnapshotFile {
+    /// Reads the whole file, and compares it with its manifest if it has one.
+    pub async fn open(path: PathBuf, bare: bool) -> Result<Self, Failure> {
+        let label = path.display().to_string();
+        Self::verify(path, &label, bare).await
+    }
+
+    /// For input that can be read only once.
+    pub async fn from_stdin(bare: bool) -> Result<Self, Failure> {
+        let spool = spool()?;
+        let copied = async {
+            let mut copy = tokio::fs::File::from(spool.reopen()?);
+            tokio::io::copy(&mut tokio::io::stdin(), &mut copy).await?;
+            copy.sync_all().await
+        };
+        copied.await.map_err(|cause| Failure::local("write", spool.path(), &cause))?;
+        Self::spooled(spool, "the input", bare).await
+    }
+
+    pub(crate) async fn spooled(
+        spool: NamedTempFile,
+        label: &str,
+        bare: bool,
+    ) -> Result<Self, Failure> {
+        let file = Self::verify(spool.path().to_owned(), label, bare).await?;
+        Ok(Self { _spool: Some(spool), ..file })
+    }
+
+    async fn verify(path: PathBuf, label: &str, bare: bool) -> Result<Self, Failure> {
+        let bad = |fault: String, hint: &str| {
+            Failure::new(Kind::BadInput, "bad-snapshot", format!("{label} {fault}"), hint)
+        };
+        let another = "check the path, or take another snapshot; `backup --list` shows them";
+        let inspected = tokio::task::spawn_blocking({
+            let path = path.clone();
+            move || database::inspect(&path).map_err(|error| error.to_string())
+        });
+        let database = inspected
+            .await
+            .unwrap_or_else(|cause| Err(cause.to_string()))
+            .map_err(|fault| bad(fault, another))?;
+        if !database.sealed && !bare {
+            let hint =
+                "if it is a copy of a member's snap/db, pass --bare-db; if not, it was cut short";
+            return Err(bad("does not end in a hash, as a snapshot does".into(), hint));
+        }
+        let manifest = backups::read_manifest(&path)?;
+        if manifest.as_ref().is_some_and(|manifest| manifest.sha256 != database.file.sha256) {
+            return Err(bad("is not the file that its manifest describes".into(), another));
+        }
+        Ok(Self { path, database, manifest, _spool: None })
+    }
+
+    pub fn facts(&self) -> SnapshotFacts {
+        let Database { file, revision, line, auth_enabled, .. } = self.database.clone();
+        let cluster = self.manifest.as_ref().map(|manifest| manifest.cluster.clone());
+        SnapshotFacts {
+            sha256: file.sha256,
+            size: file.size,
+            revision,
+            line,
+            auth_enabled,
+            cluster,
+        }
+    }
+}
+
+/// In the cache, as the usual place for temporary files may be in memory.
+pub(crate) fn spool() -> Result<NamedTempFile, Failure> {
+    crate::controller::local::stage(&provision_etcd::release::default_cache().join("snapshot"))
+}

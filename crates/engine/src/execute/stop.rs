@@ -1,0 +1,208 @@
+//! The one place that starts and stops members. No other script that changes a host knows the unit.
+
+use std::time::{Duration, Instant};
+
+use provision_inventory::HostPath;
+use provision_plan::safety::quorum::{Gate, Permit};
+use provision_plan::state::flags::Storage;
+use provision_plan::state::ids::HostId;
+use provision_plan::state::layout;
+use provision_plan::state::observed::Pulses;
+use provision_plan::step::disruption::{Disruption, QuorumRisk};
+use provision_plan::step::effects::{Check, Exemption};
+
+use super::{POLL, Task};
+use crate::failure::Failure;
+use crate::service::status::read_pulse;
+use crate::session::node::Node;
+use crate::session::script::Script;
+
+/// Long enough for an election, so that one is not mistaken for a missing vote.
+const PERMIT_PATIENCE: Duration = Duration::from_secs(4);
+
+/// What it takes to stop a member.
+enum Leave<'gate> {
+    Permit(Permit<'gate>),
+    Exempt(Exemption),
+    /// This step has had the permit, and its member is seen not to have come back.
+    Rollback,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Stop {
+    Plain,
+    /// It stays down until `start`.
+    Hold,
+    /// No reboot starts it.
+    Halt,
+    /// The same for a unit that may be another installation's, in a take-over's script.
+    Retire,
+    Kill,
+}
+
+/// Calls that start the member, which only this module can add to a script.
+pub(super) struct Service<'a> {
+    pub script: &'a mut Script,
+    task: Task<'a>,
+}
+
+impl<'a> Task<'a> {
+    /// What the step's effects say that the gate has to allow for `host`.
+    pub(super) fn disruption(self, host: Option<&HostId>) -> Result<Disruption, Failure> {
+        let check = self.step.action.effects().check;
+        check.and_then(|check| check.of(host)).ok_or_else(unplanned)
+    }
+
+    /// Asks the gate on fresh pulses, for as long as an election may take, and returns those.
+    pub(super) async fn ask_gate(
+        self,
+        gate: &mut Gate,
+        want: &Disruption,
+    ) -> Result<Pulses, Failure> {
+        // Members without a quorum are slow to answer, and have no say about one that is stopped.
+        if matches!(want, Disruption::StopIdle(_) | Disruption::StopAll) {
+            let node = self.node()?;
+            let own = read_pulse(node, self.cluster()).await?;
+            if !own.is_running() {
+                return Ok([(node.id.clone(), own)].into());
+            }
+        }
+        let deadline = Instant::now() + PERMIT_PATIENCE;
+        loop {
+            let now = self.run.plan.pulses_for(want, self.run.raw_pulses().await?);
+            match gate.check(&now, want.clone()) {
+                Ok(_) => return Ok(now),
+                Err(risk @ QuorumRisk::CameUp(_)) => return Err(risk.into()),
+                Err(risk) if Instant::now() > deadline => return Err(risk.into()),
+                Err(risk) => self.progress(&risk.to_string()),
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    /// Has the member hand over its leadership. That takes time, so the gate is then asked again.
+    pub(super) async fn permit<'g>(
+        self,
+        gate: &'g mut Gate,
+        want: Disruption,
+        hands_over: bool,
+    ) -> Result<(Permit<'g>, Pulses), Failure> {
+        let mut now = self.ask_gate(gate, &want).await?;
+        if hands_over && self.hand_over(&want, &now).await {
+            now = self.ask_gate(gate, &want).await?;
+        }
+        Ok((gate.check(&now, want)?, now))
+    }
+
+    /// Stops the member on `node` at the instant when the gate allows it, and goes on with `then`
+    /// in the same script. Returns the pulses on which the gate has decided, and how the script went.
+    pub(super) async fn stop_with_permit(
+        self,
+        node: &Node,
+        mut script: Script,
+        how: Stop,
+        then: impl FnOnce(&mut Service),
+    ) -> Result<(Pulses, Result<String, Failure>), Failure> {
+        let want = self.disruption(Some(&node.id))?;
+        let mut gate = self.run.gate.lock().await;
+        let hands_over = matches!(want, Disruption::Stop(_)) && !matches!(how, Stop::Kill);
+        let (permit, before) = self.permit(&mut gate, want, hands_over).await?;
+        then(&mut self.stopping(&Leave::Permit(permit), &mut script, how));
+        // Members that have no vote to lose may be stopped side by side.
+        let _turn = (self.step.action.effects().check == Some(Check::Stop)).then_some(gate);
+        Ok((before, node.change(&script).await))
+    }
+
+    /// The same for the step's own host, by the gate or by the exemption that the plan has for it.
+    pub(super) async fn stop(
+        self,
+        how: Stop,
+        then: impl FnOnce(&mut Service),
+    ) -> Result<String, Failure> {
+        let (node, mut script) = (self.node()?, self.script());
+        let Some(exemption) = self.step.action.effects().exemption else {
+            return self.stop_with_permit(node, script, how, then).await?.1;
+        };
+        then(&mut self.stopping(&Leave::Exempt(exemption), &mut script, how));
+        node.change(&script).await
+    }
+
+    /// The same for a member that this step has restarted, and that has not come back. The outer
+    /// error says why it was left alone.
+    pub(super) async fn stop_to_roll_back(
+        self,
+        mut script: Script,
+        how: Stop,
+        then: impl FnOnce(&mut Service),
+    ) -> Result<Result<String, Failure>, Failure> {
+        if !self.step.action.effects().rolls_back {
+            return Err(unplanned());
+        }
+        let node = self.node()?;
+        let pulse = read_pulse(node, self.cluster()).await?;
+        if self.run.gate.lock().await.guards_rollback(&pulse) {
+            return Ok(self.stop_with_permit(node, script, how, then).await?.1);
+        }
+        then(&mut self.stopping(&Leave::Rollback, &mut script, how));
+        Ok(node.change(&script).await)
+    }
+
+    fn stopping<'s>(self, leave: &Leave, script: &'s mut Script, how: Stop) -> Service<'s>
+    where
+        'a: 's,
+    {
+        match leave {
+            Leave::Permit(permit) => tracing::info!("the gate allows {:?}", permit.disruption()),
+            Leave::Exempt(exemption) => tracing::info!("{} is exempt: {exemption:?}", self.step.id),
+            Leave::Rollback => tracing::info!("{} rolls back", self.step.id),
+        }
+        let service = self.service(script);
+        let call = match how {
+            Stop::Plain => "stop_member",
+            Stop::Hold => "hold_member",
+            Stop::Halt => "halt_member",
+            Stop::Retire => "retire_member",
+            Stop::Kill => "kill_member",
+        };
+        service.script.call(call, &[]);
+        service
+    }
+
+    pub(super) fn service<'s>(self, script: &'s mut Script) -> Service<'s>
+    where
+        'a: 's,
+    {
+        script.set("unit", layout::unit_name(self.cluster()));
+        script.include(include_str!("../service/control.sh"));
+        Service { script, task: self }
+    }
+}
+
+impl Service<'_> {
+    pub fn start(&mut self, folders: impl IntoIterator<Item = HostPath>) {
+        self.script.call_with("start_member", folders);
+        self.task.note_start();
+    }
+
+    pub fn first_start(&mut self, storage: &Storage, flags: &str) {
+        self.script.call("first_start", &[&storage.data_dir, &storage.wal, &flags]);
+        self.task.note_start();
+    }
+
+    pub fn start_predecessor(&mut self) {
+        self.script.call("start_predecessor", &[]);
+        self.task.note_start();
+    }
+
+    pub fn enable(&mut self) {
+        self.script.call("enable_member", &[]);
+    }
+}
+
+fn unplanned() -> Failure {
+    Failure::failed(
+        "quorum-risk",
+        "the plan does not say that this step stops a member",
+        "report this",
+    )
+}

@@ -1,0 +1,92 @@
+//! Reads etcd's users and roles.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use provision_etcd::{Access, Client, Error};
+use provision_inventory::{Keys, Permission};
+use provision_plan::state::access::{AccessState, Account};
+use provision_plan::state::fact::Fact;
+use provision_plan::state::record::Accounts;
+use provision_spec::{Line, Version};
+
+use crate::Session;
+
+/// Checking a password is slow by design.
+pub(crate) const AUTH_DEADLINE: Duration = Duration::from_secs(15);
+
+pub(crate) async fn read_access(session: &Session) -> Fact<AccessState> {
+    let Some(record) = session.seen.record() else { return Fact::Absent };
+    let declared = session.cluster.auth.as_ref().map(Accounts::of);
+    let named: Vec<Accounts> = record.accounts.clone().into_iter().chain(declared).collect();
+    if named.is_empty() || session.seen.seen().all(|(_, host)| !host.has_run()) {
+        return Fact::Absent;
+    }
+    let state = async {
+        let client = serving_client(session)?;
+        ask_access(session, &client, &named).await.map_err(|error| error.message)
+    };
+    state.await.map_or_else(Fact::Unread, Fact::Present)
+}
+
+pub(crate) async fn read_auth_enabled(session: &Session) -> Result<bool, String> {
+    let lines = session
+        .seen
+        .seen()
+        .filter_map(|(_, host)| host.version())
+        .chain([session.cluster.etcd.version]);
+    let lines: BTreeSet<_> = lines.map(Version::minor_line).collect();
+    if !lines.contains(&Line::V3_4) || lines.len() == 1 {
+        return Err("it was not asked".into());
+    }
+    serving_client(session)?.auth_enabled().await.map_err(|error| error.message)
+}
+
+/// Of a member that was seen to have a quorum behind it.
+pub(crate) fn serving_client(session: &Session) -> Result<Client, String> {
+    let pulses = session.seen.pulses();
+    let mut serving = pulses.iter().filter(|(_, pulse)| pulse.serving().is_some());
+    let client = serving.find_map(|(id, _)| session.nodes.get(id)?.client().ok());
+    Ok(client.ok_or("no member serves")?.with_deadline(AUTH_DEADLINE))
+}
+
+async fn ask_access(
+    session: &Session,
+    client: &Client,
+    named: &[Accounts],
+) -> Result<AccessState, Error> {
+    let (enabled, users, roles) =
+        tokio::try_join!(client.auth_enabled(), client.users(), client.roles())?;
+    let declared = session.cluster.auth.as_ref().map(|auth| auth.accounts()).unwrap_or_default();
+    let declared = &declared;
+
+    let users = users.into_iter().filter(|user| named.iter().any(|it| it.users.contains_key(user)));
+    let users = users.map(|user| async move {
+        let secret = declared.get(&user).and_then(|it| it.password.as_ref()).filter(|_| enabled);
+        let password_matches = match secret.and_then(|secret| secret.read().ok()) {
+            Some(password) => client.password_matches(&user, &password).await?,
+            None => None,
+        };
+        let roles = client.roles_of(&user).await?.into_iter().collect();
+        Ok::<_, Error>((user, Account { roles, password_matches }))
+    });
+    let roles = roles.into_iter().filter(|role| named.iter().any(|it| it.roles.contains(role)));
+    let roles = roles.map(|role| async move {
+        let grants = client.grants_of(&role).await?.into_iter().map(|grant| {
+            let permission = match grant.access() {
+                Access::Read => Permission::Read,
+                Access::Write => Permission::Write,
+                Access::ReadWrite => Permission::ReadWrite,
+            };
+            (Keys { start: grant.start, end: grant.end }, permission)
+        });
+        Ok((role, grants.collect::<BTreeMap<_, _>>()))
+    });
+    let (users, roles) = tokio::try_join!(try_join_all(users), try_join_all(roles))?;
+    Ok(AccessState {
+        enabled,
+        roles: roles.into_iter().collect(),
+        users: users.into_iter().collect(),
+    })
+}

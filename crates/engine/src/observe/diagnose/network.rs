@@ -1,0 +1,218 @@
+//! Tests every ordered pair of hosts, and finds out which firewalls stand in the way.
+
+use std::net::IpAddr;
+
+use futures::future::join_all;
+use provision_doctor::diagnosis::{Chain, Examination, Firewall, Link, Reach};
+
+use super::calls::Packets;
+use super::{Answers, Patient, ask_all, calls};
+use crate::Session;
+use crate::session::script::{Facts, Script};
+
+pub(super) const NETWORK: &str = include_str!("network.sh");
+
+/// Has one host call the others, as part of a script that does more. No host waits for another.
+pub(super) fn add_glance(script: &mut Script, session: &Session, own: Patient, all: &[Patient]) {
+    let port = session.cluster.etcd.peer_port;
+    script.call("see_listeners", &[&port]).call("see_rejections before", &[]);
+    calls::add(script, &peers(own, all), port, Packets::Small);
+    script.call("see_rejections after", &[]).call("tell_time last", &[]);
+}
+
+/// Says whether that has settled it. A refusal is in doubt if the other end listens, or if it may
+/// have come by ICMP, as a closed port's does not.
+pub(super) async fn interpret_glance(
+    session: &Session,
+    patients: &[Patient<'_>],
+    answers: &Answers,
+    examined: &mut Examination,
+) -> bool {
+    examined.links = links(session, patients, answers).await;
+    let in_doubt = |link: &Link| {
+        let facts = |id| answers.get(id).map(|answer| &answer.facts);
+        let rejected = facts(&link.from).is_some_and(|facts| {
+            let counts: Vec<_> = facts.all("rejections").map(|[_, it]| rejections(it)).collect();
+            counts.first() != counts.last()
+        });
+        rejected || facts(&link.to).is_some_and(|it| answers_at(session, patients, link, it))
+    };
+    !examined.links.iter().any(|link| link.reach == Reach::Closed && in_doubt(link))
+}
+
+/// Has every host listen, then call, then say that it has listened throughout.
+pub(super) async fn survey(
+    session: &Session,
+    patients: &[Patient<'_>],
+    examined: &mut Examination,
+    packets: Packets,
+) {
+    if patients.len() < 2 {
+        return;
+    }
+    let (cluster, port) = (&session.cluster, session.cluster.etcd.peer_port);
+    let lock = match session.access.lock {
+        Some(_) => String::new(),
+        None => format!("/run/etcdctl-provision.{}.lock", cluster.etcd.service),
+    };
+    let script = || Script::reading(cluster, &[NETWORK]);
+    let before = ask_all(patients, examined, |_| {
+        script().call("stand_in", &[&port, &lock]).call("see_listeners", &[&port]).clone()
+    })
+    .await;
+    let called = ask_all(patients, examined, |own| {
+        let mut script = script();
+        calls::add(&mut script, &peers(own, patients), port, packets);
+        script
+    })
+    .await;
+    examined.links = links(session, patients, &called).await;
+    let after = ask_all(patients, examined, |own| {
+        let mut script = script();
+        script.call("see_listeners", &[&port]);
+        if let Some([pid]) = before.get(&own.node.id).and_then(|it| it.facts.one("stand-in")) {
+            script.call("stand_down", &[&port, &pid]);
+        }
+        script
+    })
+    .await;
+
+    for link in examined.links.iter_mut().filter(|link| link.reach == Reach::Closed) {
+        let (Some(before), Some(after)) = (before.get(&link.to), after.get(&link.to)) else {
+            continue;
+        };
+        let steady = before.facts.one::<1>("listeners") == after.facts.one("listeners");
+        if steady && answers_at(session, patients, link, &after.facts) {
+            (link.reach, link.round_trip) = (Reach::Refused, None);
+        }
+    }
+}
+
+fn peers<'a>(own: Patient, all: &[Patient<'a>]) -> Vec<Patient<'a>> {
+    all.iter().copied().filter(|other| other.host.machine != own.host.machine).collect()
+}
+
+async fn links(session: &Session, patients: &[Patient<'_>], answers: &Answers) -> Vec<Link> {
+    let port = session.cluster.etcd.peer_port;
+    let answered = |it: &Patient| answers.get(&it.node.id).map(|answer| &answer.facts);
+    let callers = patients.iter().filter_map(|own| Some((*own, answered(own)?)));
+    let links = callers.flat_map(|(own, facts)| {
+        let peers = peers(own, patients).into_iter().filter(|peer| answered(peer).is_some());
+        peers.map(move |peer| calls::link(own, peer, port, facts))
+    });
+    join_all(links).await
+}
+
+/// Whether the host at the end of a link has a socket that should have taken the call.
+fn answers_at(session: &Session, patients: &[Patient], link: &Link, facts: &Facts) -> bool {
+    let [listeners] = facts.one("listeners").unwrap_or_default();
+    // Whichever address a member listens on, it has to be found at the one that it advertises.
+    let advertises = patients.iter().filter(|it| it.node.id == link.to).any(|it| {
+        let url = it.host.current.as_ref().and_then(|current| current.flags.peer_url());
+        let wanted = session.cluster.peer_url(it.member);
+        it.host.pulse.is_running()
+            && url.is_some_and(|url| url.host == wanted.host && url.port == wanted.port)
+    });
+    let mut bound = listeners.lines().filter_map(|line| kernel_address(line.split(' ').next()?));
+    bound.any(|ip| advertises || ip.is_unspecified() || link.resolved.contains(&ip))
+}
+
+/// `/proc/net/tcp` prints an address as words in the host's byte order, which on all of etcd's
+/// architectures but s390x is little-endian.
+fn kernel_address(text: &str) -> Option<IpAddr> {
+    let mut bytes = hex::decode(text).ok()?;
+    bytes.chunks_mut(4).for_each(<[u8]>::reverse);
+    let v4 = <[u8; 4]>::try_from(bytes.as_slice()).map(IpAddr::from);
+    v4.or(<[u8; 16]>::try_from(bytes.as_slice()).map(IpAddr::from)).ok().map(|ip| ip.to_canonical())
+}
+
+/// The counts of "destination unreachable" for IPv4 and IPv6, from `/proc/net/snmp` and `snmp6`.
+fn rejections(counters: &str) -> [Option<&str>; 2] {
+    let mut v4 = counters.lines().filter(|line| line.starts_with("Icmp: ")).map(|it| it.split(' '));
+    let pairs = v4.next().zip(v4.next()).map(|(names, values)| names.zip(values));
+    let v4 = pairs.and_then(|mut pairs| pairs.find(|(name, _)| *name == "InDestUnreachs"));
+    [v4.map(|(_, count)| count), counters.lines().find(|line| line.starts_with("Icmp6"))]
+}
+
+pub(super) async fn name_firewalls(
+    session: &Session,
+    patients: &[Patient<'_>],
+    examined: &mut Examination,
+) {
+    let is_suspect = |patient: &Patient| {
+        let mut broken = examined.links.iter().filter(|link| link.reach.is_broken());
+        let pulse = &patient.host.pulse;
+        broken.any(|link| [&link.from, &link.to].contains(&&patient.node.id))
+            || matches!(pulse.api, provision_plan::state::observed::Api::Blocked(_))
+            || pulse.report().is_some_and(|report| report.loopback_blocked)
+    };
+    let suspects: Vec<_> = patients.iter().copied().filter(is_suspect).collect();
+    let ask = |_| Script::reading(&session.cluster, &[NETWORK]).call("see_firewall", &[]).clone();
+    for (id, answer) in ask_all(&suspects, examined, ask).await {
+        examined.hosts.entry(id).or_default().firewall = match answer.facts.one("firewall") {
+            Some(["firewalld", _]) => Some(Firewall::Firewalld),
+            Some(["ufw", _]) => Some(Firewall::Ufw),
+            Some(["iptables", _]) => Some(Firewall::Iptables),
+            Some([_, ruleset]) => nftables(ruleset),
+            None => None,
+        };
+    }
+}
+
+/// Finds the input and output chains that drop or reject, or hand a packet on to one that may.
+fn nftables(ruleset: &str) -> Option<Firewall> {
+    let (mut table, mut path, mut inbound) = ("", String::new(), None);
+    let mut chains = Vec::new();
+    for line in ruleset.lines().map(|line| line.trim().trim_end_matches(" {")) {
+        if let Some(name) = line.strip_prefix("table ") {
+            table = name;
+        } else if let Some(name) = line.strip_prefix("chain ") {
+            (path, inbound) = (format!("{table} {name}"), None);
+        } else if line.starts_with("type filter hook input ") {
+            inbound = Some(true);
+        } else if line.starts_with("type filter hook output ") {
+            inbound = Some(false);
+        }
+        let decides =
+            line.split([' ', ';']).any(|it| ["drop", "reject", "jump", "goto"].contains(&it));
+        // The names end up in a command that the user is told to run.
+        let plain = path.chars().all(|it| it.is_ascii_alphanumeric() || " _-./".contains(it));
+        if let Some(inbound) = inbound.take_if(|_| decides && plain) {
+            chains.push(Chain { path: path.clone(), inbound });
+        }
+    }
+    // These are the tables that iptables keeps in nftables, and that it expects to have to itself.
+    let of_iptables = |chain: &Chain| {
+        chain.path.ends_with(" filter INPUT") || chain.path.ends_with(" filter OUTPUT")
+    };
+    match chains.as_slice() {
+        [] => None,
+        all if all.iter().all(of_iptables) => Some(Firewall::Iptables),
+        _ => Some(Firewall::Nftables(chains)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_chains_that_can_stop_a_packet_are_named() {
+        let ruleset = "table inet filter {\n\tchain input {\n\
+                       \t\ttype filter hook input priority filter; policy drop;\n\t\tct state invalid drop\n\
+                       \tchain forward {\n\t\ttype filter hook forward priority filter; policy drop;\n\
+                       \tchain output {\n\t\ttype filter hook output priority filter; policy accept;\n";
+        let input = Chain { path: "inet filter input".into(), inbound: true };
+        assert_eq!(nftables(ruleset), Some(Firewall::Nftables(vec![input])));
+        let of_iptables =
+            ruleset.replace("inet filter {\n\tchain input", "ip filter {\n\tchain INPUT");
+        assert_eq!(nftables(&of_iptables), Some(Firewall::Iptables));
+        assert_eq!(nftables(""), None);
+    }
+
+    #[test]
+    fn the_kernels_addresses_are_read_in_both_families() {
+        assert_eq!(kernel_address("0B0200C0"), "192.0.2.11".parse().ok());
+        assert_eq!(kernel_address("B80D0120000000000000000007000000"), "2001:db8::7".parse().ok());
+    }
+}

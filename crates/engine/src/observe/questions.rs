@@ -1,0 +1,86 @@
+//! The questions to ask of a host, which follow from its tasks.
+
+use std::collections::BTreeSet;
+use std::fmt::Write as _;
+
+use provision_inventory::{Address, Cluster, Member, Resource};
+use provision_plan::state::desired::{in_generation, outline};
+use provision_plan::state::flags::Storage;
+use provision_plan::state::ids::sha256;
+use provision_plan::state::layout;
+
+use crate::failure::Failure;
+use crate::service::status::PULSE;
+use crate::session::script::Script;
+
+/// A former host has no `member`; its record says all that we need to know of its files.
+pub(crate) fn script(cluster: &Cluster, member: Option<&Member>) -> Result<Script, Failure> {
+    let mut script = Script::reading(cluster, &[PULSE, include_str!("questions.sh")]);
+    script.call("see_system", &[]).call("see_installation", &[]).call("pulse", &[]);
+    match member {
+        Some(member) => ask_about(&mut script, cluster, member)?,
+        None => _ = script.call("see_current_storage", &[&"", &""]).call("see_backup_dir", &[]),
+    }
+    // What is missing or cannot be read is among the facts, and does not fail the script.
+    script.call("see_searched; true", &[]);
+    Ok(script)
+}
+
+fn ask_about(script: &mut Script, cluster: &Cluster, member: &Member) -> Result<(), Failure> {
+    if let Address::Dns(name) = &member.address {
+        script.call("see_name", &[name]);
+    }
+    let storage = Storage::of(member);
+    script.call("see_current_storage", &[&storage.data_dir, &storage.wal]);
+    script.call("see_wal wanted", &[&storage.wal, &storage.data_dir]);
+    for dir in layout::data_dirs(member) {
+        script.call("see_volume", &[dir]);
+    }
+
+    let (mut folders, mut files, mut others) = (BTreeSet::new(), Vec::new(), Vec::new());
+    let mut expected = String::new();
+    for task in outline(cluster, member)?.iter().filter(|it| !in_generation(cluster, &it.resource))
+    {
+        match &task.resource {
+            Resource::User { name, .. } => _ = script.call("see_user", &[name]),
+            Resource::Unit { name, .. } => _ = script.call("see_unit", &[name]),
+            Resource::Sysctl { key, .. } => {
+                script.call("see_sysctl", &[key, &sysctl_path(key)]);
+            }
+            Resource::Binary { path, .. } => {
+                script.call("see_binary", &[path, &sha256(path.as_str())]);
+            }
+            _ => {}
+        }
+        let Some((path, text)) = layout::place(cluster, &task.resource) else { continue };
+        folders.extend(layout::ancestors(&path));
+        match (&task.resource, text) {
+            (Resource::Directory { .. }, _) => drop(folders.insert(path)),
+            (Resource::Certificates { .. }, _) => {
+                let names = ["server", "server-key", "peer", "peer-key", "root", "root-key"];
+                others.extend(names.map(|name| path.join(&format!("{name}.pem"))));
+            }
+            (_, Some(text)) => {
+                let _ = write!(expected, "{} {path}|", sha256(text));
+                files.push(path);
+            }
+            (_, None) => others.push(path),
+        }
+    }
+    folders.extend(layout::ancestors(&cluster.config_dir()));
+    script.call_with("see_folders", folders).call_with("see_paths", others);
+    script.set("sums", expected);
+    script.call_with(r#"see_files "$sums" "$config"/generations/*/*"#, files);
+    Ok(())
+}
+
+/// As in sysctl.d: a key with a slash before any dot is a path already, and otherwise the two swap.
+pub(crate) fn sysctl_path(key: &str) -> String {
+    let dotted = key.chars().find(|it| "./".contains(*it)) == Some('.');
+    let swap = |character| match character {
+        '.' if dotted => '/',
+        '/' if dotted => '.',
+        other => other,
+    };
+    format!("/proc/sys/{}", key.chars().map(swap).collect::<String>())
+}

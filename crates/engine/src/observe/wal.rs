@@ -1,0 +1,41 @@
+//! Reads a segment of a member's write-ahead log on its host.
+
+use provision_etcd::wal::Position;
+
+use crate::failure::Failure;
+use crate::session::node::{Node, READ_DEADLINE};
+use crate::session::script::Script;
+
+pub(crate) const LOGS: &str = include_str!("wal.sh");
+const PIECE: u64 = 2 << 20;
+
+/// Of the zeros that follow the last record, only the first piece is fetched.
+pub(crate) async fn read_segment(node: &Node, segment: &str) -> Result<Position, Failure> {
+    let mut position = Position::at_start_of(segment.rsplit('/').next().unwrap_or(segment));
+    for piece in 0.. {
+        let bytes = read_piece(node, segment, PIECE, piece).await?;
+        if position.feed(&bytes) {
+            continue;
+        }
+        let mut script = Script::unbound(&[LOGS]);
+        script.call("see_rest", &[&segment, &PIECE, &(piece + 1)]);
+        if bytes.is_empty()
+            || position.has_hole
+            || node.read(&script).await?.one::<0>("more").is_none()
+        {
+            break;
+        }
+    }
+    Ok(position)
+}
+
+pub(crate) async fn read_piece(
+    node: &Node,
+    file: &str,
+    size: u64,
+    piece: u64,
+) -> Result<Vec<u8>, Failure> {
+    let mut script = Script::unbound(&[LOGS]);
+    script.call("read_piece", &[&file, &size, &piece]);
+    Ok(node.succeeded(node.ssh.run(script.text(), READ_DEADLINE).await)?.stdout)
+}

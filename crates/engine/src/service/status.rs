@@ -1,0 +1,143 @@
+//! Whether a member runs, by systemd, and what it then says of itself.
+
+use futures::future::join_all;
+use provision_etcd::{Client, Credentials};
+use provision_inventory::{Cluster, Url};
+use provision_plan::safety::health::{ailment, in_doubt};
+use provision_plan::state::flags::Flags;
+use provision_plan::state::ids::HostId;
+use provision_plan::state::invocation::{is_everywhere, is_loopback};
+use provision_plan::state::observed::{Api, Process, Pulse, Pulses, live};
+use provision_plan::step::disruption::majority;
+
+use super::api::{LOOPBACK, ask};
+use crate::failure::Failure;
+use crate::session::Session;
+use crate::session::node::{Connection, Node};
+use crate::session::script::{Facts, Script, property};
+
+/// How the inventory's members are right now, in a sentence.
+pub async fn describe_state(session: &Session) -> String {
+    let pulses = live_pulses(session).await;
+    let ailing = session
+        .seen
+        .hosts
+        .keys()
+        .filter_map(|id| Some(format!("{id} {}", ailment(pulses.get(id))?)));
+    let ailing: Vec<_> = ailing.collect();
+    let (all, serving) = (session.seen.hosts.len(), session.seen.hosts.len() - ailing.len());
+    let members: Vec<_> = session.seen.hosts.keys().cloned().collect();
+    let quorum = match live(pulses.values()) {
+        Some(_) => "the cluster has a quorum",
+        None if in_doubt(&members, &pulses) < majority(all) => "the cluster has no quorum",
+        None => "there is no telling whether the cluster has a quorum",
+    };
+    [format!("{quorum}; {serving} of {all} members serve")]
+        .into_iter()
+        .chain(ailing)
+        .collect::<Vec<_>>()
+        .join("; ")
+}
+
+pub(crate) async fn live_pulses(session: &Session) -> Pulses {
+    pulses(session).await.into_iter().filter_map(|(id, it)| Some((id, it.ok()?))).collect()
+}
+
+pub(crate) async fn pulses(session: &Session) -> Vec<(HostId, Result<Pulse, Failure>)> {
+    let pulses = session
+        .nodes
+        .values()
+        .map(|node| async { (node.id.clone(), read_pulse(node, &session.cluster).await) });
+    join_all(pulses).await
+}
+
+pub(crate) const PULSE: &str = include_str!("status.sh");
+
+/// The address at which clients call the member.
+pub(crate) fn own_address(flags: &Flags) -> Option<String> {
+    let urls =
+        ["listen-client-urls", "advertise-client-urls"].map(|name| flags.urls(name)).concat();
+    let is_own = |url: &Url| !is_loopback(url) && !is_everywhere(url);
+    urls.into_iter().find(is_own).map(|url| url.host.to_string())
+}
+
+pub(crate) async fn read_pulse(node: &Node, cluster: &Cluster) -> Result<Pulse, Failure> {
+    let call = if node.predecessor().is_some() { "pulse adopting" } else { "pulse" };
+    let facts = node.read_partly(Script::reading(cluster, &[PULSE]).call(call, &[])).await?;
+    let pulse = pulse_from(node, &facts).await?;
+    // Without its environment, it would seem to run on another configuration.
+    match facts.unread().filter(|_| pulse.is_running() && facts.one::<2>("process").is_none()) {
+        Some(unread) => Err(node.unread(&unread)),
+        None => Ok(pulse),
+    }
+}
+
+/// A file that could not be read leaves a member that runs barred to us, and never stopped.
+pub(crate) async fn pulse_from(node: &Node, facts: &Facts) -> Result<Pulse, Failure> {
+    let state = match (facts.one("service"), facts.one::<0>("no-service")) {
+        (Some([state]), _) => state,
+        (None, Some([])) => return Ok(Pulse::STOPPED),
+        (None, None) => "",
+    };
+    let pid = property(state, "MainPID").parse().map_err(|_| {
+        node.unread(
+            &facts.unread().unwrap_or_else(|| "the state of its unit cannot be read".into()),
+        )
+    })?;
+    if pid == 0 {
+        node.set_connection(None);
+        return Ok(Pulse::STOPPED);
+    }
+    let [command_line, generation] = facts.one("process").unwrap_or_default();
+    let process = Process::Running {
+        pid,
+        generation: generation.split_once('=').map(|(_, digest)| digest.to_owned()),
+        job_pending: property(state, "ActiveState") != "active"
+            || !matches!(property(state, "Job"), "" | "0"),
+    };
+    let connection = match node.predecessor().filter(|_| generation.is_empty()) {
+        Some(old) => old,
+        None => connect(node, pid, command_line, facts),
+    };
+    let api = match connection {
+        Ok(known) => {
+            node.set_connection(Some(known.clone()));
+            ask(node, &known.client, pid, &known.addresses, known.port).await
+        }
+        Err(cause) => Api::Barred(facts.unread().unwrap_or(cause)),
+    };
+    Ok(Pulse { process, api })
+}
+
+/// Goes by what the process was started with, which may not be what the inventory says.
+fn connect(node: &Node, pid: u32, command_line: &str, facts: &Facts) -> Result<Connection, String> {
+    // The launcher has no flags until it has become etcd, and is about to read these.
+    let sources = [Some(command_line), facts.file("flags")].into_iter().flatten();
+    let mut sources = sources.map(|text| Flags::parse(text.lines()));
+    let listener = sources.find_map(|flags| {
+        Some((flags.urls("listen-client-urls").into_iter().max_by_key(|url| url.tls)?, flags))
+    });
+    let (url, flags) = listener.ok_or("nothing says where it listens")?;
+    let files =
+        [facts.file("trust"), facts.named_file("tls", "root"), facts.named_file("tls", "root-key")];
+    let files = files.map(|text| text.filter(|_| url.tls).unwrap_or_default().to_owned());
+
+    let known = node.connection();
+    let is_same = |known: &Connection| {
+        known.pid == pid && known.port == url.port && known.credentials == files
+    };
+    if let Some(known) = known.filter(is_same) {
+        return Ok(known);
+    }
+    let [trust_pem, cert_pem, key_pem] = files.clone();
+    let server_name = facts.named_file("tls", "server-name").unwrap_or("localhost").into();
+    let credentials = Credentials { trust_pem, cert_pem, key_pem, server_name };
+    let client =
+        Client::new(node.dialler.dial(&node.ssh, url.port), url.tls.then_some(&credentials))
+            .map_err(|error| error.message)?;
+    let presented = provision_pki::inspect(&credentials.cert_pem).unwrap_or_default();
+    let root = flags.get("client-cert-auth") == Some("true")
+        && presented.first().is_some_and(|it| it.common_name == "root");
+    let addresses = [LOOPBACK.to_owned()].into_iter().chain(own_address(&flags)).collect();
+    Ok(Connection { pid, root, credentials: files.into(), client, addresses, port: url.port })
+}

@@ -1,0 +1,187 @@
+//! The connections of one command, and what was seen through them.
+
+pub mod dialler;
+pub mod lock;
+pub mod node;
+pub mod script;
+pub mod snapshots;
+pub mod target;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+
+use futures::future::join_all;
+use provision_inventory::{Address, Cluster};
+use provision_pki::Authority;
+use provision_plan::state::ids::HostId;
+use provision_plan::state::inputs::{Fresh, Inputs, Terms};
+use provision_plan::state::observed::{Observation, Sight, Unreachable};
+use provision_plan::step::refusal::Refusal;
+use provision_ssh::{ConnectError, Dialer, Prompter, Target};
+
+use crate::controller::keys::Keys;
+use crate::controller::pem::authorities;
+use crate::events::{Event, Events};
+use crate::failure::Failure;
+use crate::{Measurement, SnapshotFile, clock};
+use lock::Lock;
+use node::Node;
+
+#[derive(Clone)]
+pub struct Access {
+    /// Without it the session only reads, and leaves even known_hosts as it is.
+    pub lock: Option<Lock>,
+    pub prompter: Option<Arc<dyn Prompter>>,
+    /// A host of the cluster, for when the inventory names none of them any more.
+    pub from: Option<Address>,
+    /// Look at an etcd that something else installed, where the hosts have none of ours.
+    pub adopt: bool,
+    pub events: Events,
+}
+
+pub struct Session {
+    pub(crate) cluster: Cluster,
+    pub(crate) access: Access,
+    pub(crate) nodes: BTreeMap<HostId, Node>,
+    pub(crate) seen: Observation,
+    pub(crate) keys: Keys,
+    pub(crate) fresh: Fresh,
+    /// The CA that `fresh` describes.
+    pub(crate) fresh_ca: Authority,
+    /// The database that a restore or a recovery unpacks.
+    pub(crate) snapshot: OnceLock<SnapshotFile>,
+    pub(crate) measurements: Mutex<Vec<Measurement>>,
+    dialer: Dialer,
+    /// Made by `connect`, for the first `log_in` to take.
+    logins: Logins,
+}
+
+type Logins = BTreeMap<HostId, Result<provision_ssh::Host, ConnectError>>;
+
+impl Session {
+    /// Logs in to the inventory's hosts. Nothing has been seen yet.
+    pub(crate) async fn connect(cluster: &Cluster, access: Access) -> Result<Self, Failure> {
+        let options = provision_ssh::Options {
+            prompter: access.prompter.clone(),
+            remember_new_keys: access.lock.is_some(),
+            ..provision_ssh::Options::default()
+        };
+        let (dialer, name) = (Dialer::new(options), cluster.name.to_string());
+        // A process's first random number takes as long as a login, so the two go side by side.
+        let drawing = tokio::task::spawn_blocking(move || draw(&name));
+        let (keys, targets) = (Keys::load(cluster)?, targets(cluster)?);
+        let logins = dial(&dialer, &access.events, &targets).await;
+        let drawn =
+            drawing.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+        let (fresh, fresh_ca) = drawn?;
+        Ok(Self {
+            cluster: cluster.clone(),
+            nodes: BTreeMap::new(),
+            seen: Observation::new(keys.facts.clone()),
+            keys,
+            fresh,
+            fresh_ca,
+            snapshot: std::sync::OnceLock::new(),
+            measurements: std::sync::Mutex::default(),
+            dialer,
+            logins,
+            access,
+        })
+    }
+
+    /// Connects to those of `targets` that are not connected, and says which cannot be.
+    pub(crate) async fn log_in(
+        &mut self,
+        targets: &BTreeMap<HostId, Target>,
+    ) -> Vec<(HostId, Unreachable)> {
+        let mut logins = std::mem::take(&mut self.logins);
+        let is_new = |id: &HostId| !self.nodes.contains_key(id) && !logins.contains_key(id);
+        let new: Vec<_> = targets.iter().filter(|(id, _)| is_new(id)).collect();
+        logins.extend(dial(&self.dialer, &self.access.events, new).await);
+        let mut unreachable = Vec::new();
+        for (id, login) in logins {
+            match login {
+                Ok(ssh) => {
+                    ssh.notes().iter().for_each(|note| self.note(note));
+                    self.nodes.insert(id.clone(), Node::new(id, ssh));
+                }
+                Err(error) => unreachable.push((id, target::unreachable(error))),
+            }
+        }
+        tracing::debug!("connected to {} hosts", self.nodes.len());
+        unreachable
+    }
+
+    pub(crate) fn note(&self, note: &str) {
+        (self.access.events)(Event::Note(note));
+    }
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    pub fn seen(&self) -> &Observation {
+        &self.seen
+    }
+
+    pub fn inputs<'a>(&'a self, terms: &'a Terms) -> Inputs<'a> {
+        Inputs { cluster: &self.cluster, seen: &self.seen, terms, fresh: &self.fresh }
+    }
+
+    pub(crate) fn member_node(&self, name: &str) -> Result<&Node, Failure> {
+        let id = HostId(name.to_owned());
+        self.nodes.get(&id).ok_or_else(|| match self.seen.hosts.get(&id) {
+            Some(Sight::Unseen(why)) => {
+                Refusal::CannotSee { hosts: vec![(id, why.clone())], can_give_up: false }.into()
+            }
+            _ => {
+                let known: Vec<_> = self.seen.hosts.keys().map(|id| id.0.as_str()).collect();
+                Refusal::UnknownMember { name: name.to_owned(), known: known.join(", ") }.into()
+            }
+        })
+    }
+
+    pub(crate) async fn hang_up(&mut self, id: &HostId) {
+        if let Some(node) = self.nodes.remove(id) {
+            node.ssh.close().await;
+        }
+    }
+
+    /// Releases the lock.
+    pub async fn close(self) {
+        join_all(self.nodes.values().map(|node| node.ssh.close())).await;
+    }
+}
+
+pub(crate) fn targets(cluster: &Cluster) -> Result<BTreeMap<HostId, Target>, Failure> {
+    let members = cluster.members.iter();
+    members.map(|it| Ok((HostId::from(&it.name), target::target(&it.ssh, &it.address)?))).collect()
+}
+
+async fn dial<'a>(
+    dialer: &Dialer,
+    events: &Events,
+    targets: impl IntoIterator<Item = (&'a HostId, &'a Target)>,
+) -> Logins {
+    let logins = targets.into_iter().map(|(id, target)| async move {
+        let mut attempt = std::pin::pin!(dialer.connect(target));
+        if let Ok(outcome) = tokio::time::timeout(Duration::from_secs(3), &mut attempt).await {
+            return (id.clone(), outcome);
+        }
+        events(Event::Dialling(id));
+        (id.clone(), attempt.await)
+    });
+    join_all(logins).await.into_iter().collect()
+}
+
+/// What a planner cannot make up for itself, and the CA that is described in it.
+pub(crate) fn draw(cluster: &str) -> Result<(Fresh, Authority), Failure> {
+    let now = clock::now();
+    let fresh_ca = Authority::generate(cluster, now)?;
+    let ca = authorities(fresh_ca.cert_pem()).into_iter().next();
+    let ca =
+        ca.ok_or_else(|| Failure::failed("pki", "a new CA cannot be read back", "report this"))?;
+    let ephemeral = std::env::var_os("CI")
+        .is_some_and(|value| !["", "false", "0"].iter().any(|no| value == *no));
+    Ok((Fresh { now, token: clock::random_token()?, ca, ephemeral }, fresh_ca))
+}

@@ -1,0 +1,141 @@
+//! One connected host: its shell, and its member's API through the same connection.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use provision_etcd::{Client, Credentials};
+use provision_plan::state::ids::HostId;
+use provision_ssh::{Output, RunError};
+
+use super::dialler::Dialler;
+use super::script::{Facts, Script};
+use crate::failure::Failure;
+
+pub(crate) const READ_DEADLINE: Duration = Duration::from_secs(60);
+/// A script may run a user's command or move a database. A dead host is noticed long before.
+pub(crate) const CHANGE_DEADLINE: Duration = Duration::from_secs(30 * 60);
+
+pub(crate) struct Node {
+    pub id: HostId,
+    pub ssh: provision_ssh::Host,
+    api: Mutex<Option<Connection>>,
+    /// The member as an old installation runs it.
+    predecessor: Mutex<Option<Result<Connection, String>>>,
+    pub dialler: Dialler,
+}
+
+/// Where an etcd that something else installed serves, and what lets us in.
+pub(crate) struct Endpoint {
+    pub host: String,
+    pub port: u16,
+    pub credentials: Option<Credentials>,
+    pub root: bool,
+}
+
+/// Kept for as long as the process and the credentials stay the same.
+#[derive(Clone)]
+pub(crate) struct Connection {
+    pub pid: u32,
+    pub credentials: Vec<String>,
+    /// With authentication on, the member would take us for root.
+    pub root: bool,
+    pub client: Client,
+    /// Where its own host can call it, the usual place first.
+    pub addresses: Vec<String>,
+    pub port: u16,
+}
+
+impl Node {
+    pub fn new(id: HostId, ssh: provision_ssh::Host) -> Self {
+        Self {
+            id,
+            ssh,
+            api: Mutex::new(None),
+            predecessor: Mutex::new(None),
+            dialler: Dialler::default(),
+        }
+    }
+
+    /// Runs a script that has to succeed, and returns what it printed.
+    pub async fn change(&self, script: &Script) -> Result<String, Failure> {
+        let output = self.succeeded(self.ssh.run(script.text(), CHANGE_DEADLINE).await)?;
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+
+    /// Fails unless every fact could be read.
+    pub async fn read(&self, script: &Script) -> Result<Facts, Failure> {
+        let facts = self.read_partly(script).await?;
+        facts.unread().map_or(Ok(facts), |unread| Err(self.unread(&unread)))
+    }
+
+    pub(crate) fn unread(&self, unread: &str) -> Failure {
+        let hint = format!("put that right on {}, then run the same command again", self.id);
+        Failure::failed("host-unusable", format!("on {}, {unread}", self.id), hint)
+    }
+
+    /// The caller has to mind [`Facts::unread`].
+    pub async fn read_partly(&self, script: &Script) -> Result<Facts, Failure> {
+        self.facts(self.ssh.run(script.text(), READ_DEADLINE).await)
+    }
+
+    pub fn facts(&self, result: Result<Output, RunError>) -> Result<Facts, Failure> {
+        Facts::parse(&self.succeeded(result)?.stdout).ok_or_else(|| {
+            let hint = "check that it has a POSIX sh, GNU coreutils and util-linux";
+            Failure::failed("host-unusable", format!("{} gave a garbled answer", self.id), hint)
+        })
+    }
+
+    pub fn succeeded(&self, result: Result<Output, RunError>) -> Result<Output, Failure> {
+        let output = result.map_err(|error| {
+            Failure::failed("ssh-lost", format!("{}: {error}", self.id), error.hint())
+        })?;
+        if output.status == 0 {
+            return Ok(output);
+        }
+        let id = &self.id;
+        tracing::info!("{id}: a script ended with {}: {}", output.status, output.stderr);
+        let mut lines: Vec<_> = output.stderr.lines().filter(|it| !it.trim().is_empty()).collect();
+        let cause =
+            lines.pop().map_or(format!("a command ended with {}", output.status), Into::into);
+        let earlier = lines.iter().skip(lines.len().saturating_sub(8)).map(ToString::to_string);
+        let hint = format!("put that right on {id}, then run the same command again");
+        Err(Failure::failed("host-command", format!("on {id}: {cause}"), hint)
+            .with_evidence(earlier))
+    }
+
+    /// To the process that the last pulse found.
+    pub fn connection(&self) -> Option<Connection> {
+        self.api.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn set_connection(&self, connection: Option<Connection>) {
+        *self.api.lock().unwrap_or_else(PoisonError::into_inner) = connection;
+    }
+
+    pub fn client(&self) -> Result<Client, Failure> {
+        self.connection().map(|api| api.client).ok_or_else(|| {
+            Failure::failed("member-down", format!("{} is not running", self.id), "run `apply`")
+        })
+    }
+
+    /// From here on, a process that our launcher did not start is called at `endpoint`.
+    pub fn meet_predecessor(&self, endpoint: Endpoint) -> Option<Client> {
+        let Endpoint { host, port, credentials, root } = endpoint;
+        self.dialler.aim_at(&host);
+        let client = Client::new(self.dialler.dial(&self.ssh, port), credentials.as_ref());
+        let addresses = vec![host];
+        let connection =
+            |client| Connection { pid: 0, credentials: Vec::new(), root, client, addresses, port };
+        let known = client.map(connection).map_err(|error| error.message);
+        *self.predecessor.lock().unwrap_or_else(PoisonError::into_inner) = Some(known.clone());
+        known.ok().map(|known| known.client)
+    }
+
+    pub(crate) fn predecessor(&self) -> Option<Result<Connection, String>> {
+        self.predecessor.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn is_root_by_certificate(&self) -> bool {
+        self.connection().is_some_and(|api| api.root)
+    }
+}

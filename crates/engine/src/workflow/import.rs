@@ -1,0 +1,81 @@
+//! `import --host`: one member of a running cluster, reached without an inventory.
+
+use std::num::NonZeroU16;
+use std::sync::Arc;
+
+use provision_import::running::Sample;
+use provision_import::{Draft, Ssh, Value};
+use provision_inventory::Name;
+use provision_plan::planners::adopt::Obstacle;
+use provision_plan::safety::health::ailment;
+use provision_plan::state::existing::Incumbent;
+use provision_plan::state::ids::HostId;
+use provision_plan::step::refusal::Refusal;
+use provision_ssh::{Dialer, Options, Prompter, Target};
+
+use crate::failure::Failure;
+use crate::observe::existing::inspect;
+use crate::service::status::{PULSE, pulse_from};
+use crate::session::node::Node;
+use crate::session::script::Script;
+use crate::session::target;
+
+pub struct Import<'a> {
+    /// `[user@]host[:port]`.
+    pub destination: &'a str,
+    /// Without it, `etcd` or else the only unit that runs one.
+    pub service: Option<&'a Name>,
+    pub name: Option<Name>,
+    pub prompter: Option<Arc<dyn Prompter>>,
+}
+
+pub async fn import(wish: Import<'_>) -> Result<Draft, Failure> {
+    let target = Target::parse(wish.destination).ok_or_else(|| {
+        let message = format!("--host {:?} is not a destination", wish.destination);
+        Failure::bad_input(message, "write [user@]host[:port], or a name from ~/.ssh/config")
+    })?;
+    let id = HostId(target.host.clone());
+    let prompter = wish.prompter.clone();
+    let dialer = Dialer::new(Options { prompter, remember_new_keys: false, ..Options::default() });
+    let ssh = dialer.connect(&target).await.map_err(|error| {
+        let hosts = vec![(id.clone(), target::unreachable(error))];
+        Refusal::CannotSee { hosts, can_give_up: false }
+    })?;
+    let node = Node::new(id, ssh);
+    let draft = sample(&node, &target, wish).await;
+    node.ssh.close().await;
+    draft
+}
+
+async fn sample(node: &Node, target: &Target, wish: Import<'_>) -> Result<Draft, Failure> {
+    let refuse = |Obstacle { cause, hint }| {
+        Failure::refused("cannot-adopt", format!("{} {cause}", node.id), hint)
+    };
+    let mut service = wish.service.map_or("etcd", Name::as_str).to_owned();
+    let mut incumbent = inspect(node, &service, None).await?;
+    if let (Incumbent::Absent { other_units }, None) = (&incumbent, wish.service)
+        && let [only] = other_units.as_slice()
+    {
+        service = only.trim_end_matches(".service").to_owned();
+        incumbent = inspect(node, &service, None).await?;
+    }
+    let predecessor = incumbent.as_service(&service).map_err(refuse)?;
+
+    let mut script = Script::unbound(&[PULSE]);
+    script.set("unit", format!("{service}.service"));
+    let pulse = pulse_from(node, &node.read(script.call("see_service", &[])).await?).await?;
+    let Some(report) = pulse.report().filter(|report| !report.members.is_empty()) else {
+        let why = ailment(Some(&pulse)).map_or("lists no members".into(), |it| it.to_string());
+        return Err(refuse(predecessor.obstacle().unwrap_or(Obstacle {
+            cause: format!("has an etcd that {why}"),
+            hint: "name another member's host".into(),
+        })));
+    };
+    let ssh = Ssh {
+        host: Value::Known(target.host.clone()),
+        user: target.user.clone().into(),
+        port: target.port.and_then(NonZeroU16::new).into(),
+        ..Ssh::default()
+    };
+    Ok(Sample { predecessor, report, ssh, name: wish.name }.draft())
+}

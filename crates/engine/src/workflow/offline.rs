@@ -1,0 +1,84 @@
+//! Plans for hosts that are only assumed. The inventory may be a stranger's, so nothing here
+//! connects anywhere, or reads a secret or a file outside the inventory's folder.
+
+use std::path::{Component, Path, PathBuf};
+
+use provision_inventory::{Cluster, SecretRef};
+use provision_plan::planners::apply;
+use provision_plan::resources::trust::CertificateWish;
+use provision_plan::state::inputs::{Fresh, Inputs, Terms};
+use provision_plan::state::observed::Controller;
+use provision_plan::state::record::Authority;
+use provision_plan::step::plan::Plan;
+use provision_sim::assume;
+
+use crate::clock;
+use crate::controller::pem::authorities;
+use crate::failure::Failure;
+
+/// The plan of `apply` for hosts that have converged to `base`, or are empty.
+pub fn plan(base: Option<&Cluster>, cluster: &Cluster) -> Result<Plan, Failure> {
+    let now = clock::now();
+    let ca = provision_pki::Authority::generate(cluster.name.as_str(), now)?;
+    let ca = authorities(ca.cert_pem()).into_iter().next();
+    let ca =
+        ca.ok_or_else(|| Failure::failed("pki", "a new CA cannot be read back", "report this"))?;
+    let fresh = &Fresh { now, token: clock::random_token()?, ca, ephemeral: false };
+
+    let earlier = base.map(named_authorities).transpose()?.unwrap_or_default();
+    let seen = &assume(base, cluster, fresh, (&earlier, &named_authorities(cluster)?))?;
+    let inputs = Inputs { cluster, seen, terms: &Terms::default(), fresh };
+    Ok(apply::plan(inputs, CertificateWish::Keep)?)
+}
+
+fn named_authorities(cluster: &Cluster) -> Result<Controller, Failure> {
+    let (tls, mut named) = (&cluster.tls, Controller::default());
+    if !tls.enabled {
+        return Ok(named);
+    }
+    if let Some(own) = &tls.ca {
+        named.ca = bundle(cluster, "tls.ca", &own.cert)?.into_iter().next();
+    }
+    for path in &tls.trust {
+        named.also_trusted.extend(bundle(cluster, "tls.trust", path)?);
+    }
+    Ok(named)
+}
+
+fn bundle(cluster: &Cluster, key: &str, path: &Path) -> Result<Vec<Authority>, Failure> {
+    let shown = path.strip_prefix(&cluster.folder).unwrap_or(path).display();
+    let refuse = |cause: &str, hint| Failure::bad_input(format!("{key}: {shown} {cause}"), hint);
+    // One answer for missing and forbidden files, so that it tells nothing about the machine.
+    let real = admitted(&cluster.folder, path).ok_or_else(|| {
+        let hint = "an offline plan reads only visible files in that folder; move the file there";
+        refuse("is missing, hidden, or outside the inventory's folder", hint)
+    })?;
+    let certificates_only = "name a PEM file with the certificates of CAs, and no key";
+    if keys(cluster).any(|key| key.canonicalize().is_ok_and(|key| key == real)) {
+        return Err(refuse("is a key", certificates_only));
+    }
+    let pem = provision_files::read_text(&real)
+        .map_err(|cause| refuse(&format!("cannot be read: {cause}"), certificates_only))?;
+    match provision_pki::inspect(&pem).is_ok_and(|all| all.iter().all(|cert| cert.is_ca)) {
+        true => Ok(authorities(&pem)),
+        false => Err(refuse("does not hold the certificates of CAs", certificates_only)),
+    }
+}
+
+/// The path with its links resolved, if that is a visible regular file in `folder`.
+fn admitted(folder: &Path, path: &Path) -> Option<PathBuf> {
+    let real = path.canonicalize().ok().filter(|real| real.is_file())?;
+    let is_hidden = |part: Component| part.as_os_str().as_encoded_bytes().starts_with(b".");
+    let hidden = real.strip_prefix(folder.canonicalize().ok()?).ok()?.components().any(is_hidden);
+    (!hidden).then_some(real)
+}
+
+fn keys(cluster: &Cluster) -> impl Iterator<Item = PathBuf> {
+    let own = match cluster.tls.ca.as_ref().and_then(|own| own.key.as_ref()) {
+        Some(SecretRef::File(path)) => Some(path.clone()),
+        _ => None,
+    };
+    let ours = ["ca-key.pem", "admin-key.pem"].map(|name| cluster.tls.dir.join(name));
+    let logins = cluster.members.iter().filter_map(|member| member.ssh.key.clone());
+    own.into_iter().chain(ours).chain(logins)
+}

@@ -1,0 +1,140 @@
+//! The cluster that an inventory asks for, with defaults filled in.
+
+pub mod claims;
+pub mod context;
+pub mod tasks;
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use provision_spec::{Arch, Version};
+use serde::{Deserialize, Serialize};
+
+use crate::{Address, HostPath, Name, Playbook, SecretRef, Url};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Cluster {
+    pub name: Name,
+    pub protect: bool,
+    /// The inventory's folder, absolute. Every other local path here is absolute too.
+    pub folder: PathBuf,
+    pub etcd: Etcd,
+    /// The settings at the cluster's level. Each member carries its own, merged over these.
+    pub ssh: Ssh,
+    pub tls: Tls,
+    /// Sorted by name.
+    pub members: Vec<Member>,
+    pub auth: Option<crate::Auth>,
+    pub backup: Option<Backup>,
+    /// The user's playbooks. The built-in ones always apply and are not listed.
+    pub playbooks: Vec<Playbook>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Etcd {
+    pub version: Version,
+    pub source: Source,
+    /// Checksums of tarballs, in lower-case hex.
+    pub sha256: BTreeMap<Arch, String>,
+    pub service: Name,
+    pub client_port: u16,
+    pub peer_port: u16,
+    pub metrics_port: Option<u16>,
+}
+
+/// Where binaries come from. A path or URL may hold `{version}` and `{arch}`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Source {
+    Upstream,
+    Path(String),
+    Url(String),
+}
+
+/// How to reach a host. No value starts with `-`, so none can be taken for an option.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ssh {
+    pub host: Option<String>,
+    pub user: Option<String>,
+    pub port: Option<u16>,
+    pub key: Option<PathBuf>,
+    pub known_hosts: Option<PathBuf>,
+    pub host_keys: Option<HostKeys>,
+    pub host_key: Option<String>,
+    pub jump: Option<String>,
+    pub password: Option<SecretRef>,
+    pub sudo_password: Option<SecretRef>,
+}
+
+/// What to do about a host whose key is not yet known.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum HostKeys {
+    Strict,
+    AcceptNew,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Tls {
+    pub enabled: bool,
+    /// Whether the client port also serves plain HTTP. It means nothing without `enabled`.
+    pub allow_plain_clients: bool,
+    pub dir: PathBuf,
+    pub ca: Option<OwnCa>,
+    pub trust: Vec<PathBuf>,
+    /// Sorted, without repeats.
+    pub sans: Vec<Address>,
+    pub valid_for: Duration,
+    pub renew_before: Duration,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct OwnCa {
+    pub cert: PathBuf,
+    pub key: Option<SecretRef>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Member {
+    pub name: Name,
+    pub address: Address,
+    pub listen: Option<IpAddr>,
+    pub ssh: Ssh,
+    pub data_dir: HostPath,
+    pub wal_dir: Option<HostPath>,
+    /// The member's settings over the cluster's, spelled as in the inventory.
+    pub settings: BTreeMap<String, String>,
+}
+
+/// Snapshots that the members take by themselves.
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
+pub struct Backup {
+    pub schedule: String,
+    pub keep: u32,
+    pub dir: HostPath,
+    pub after: Option<String>,
+}
+
+impl Cluster {
+    pub fn member(&self, name: &str) -> Option<&Member> {
+        self.members.iter().find(|member| member.name.as_str() == name)
+    }
+
+    pub fn peer_url(&self, member: &Member) -> Url {
+        Url { tls: self.tls.enabled, host: member.address.clone(), port: self.etcd.peer_port }
+    }
+
+    pub fn client_url(&self, member: &Member) -> Url {
+        Url { tls: self.tls.enabled, host: member.address.clone(), port: self.etcd.client_port }
+    }
+
+    pub fn config_dir(&self) -> HostPath {
+        HostPath::config_root().join(self.etcd.service.as_str())
+    }
+
+    pub fn install_dir(&self) -> HostPath {
+        HostPath::install_root().join(self.etcd.service.as_str())
+    }
+}

@@ -1,0 +1,53 @@
+//! All that a planner is given.
+
+use std::collections::BTreeSet;
+
+use provision_inventory::Cluster;
+
+use super::ids::HostId;
+use super::observed::Observation;
+use super::record::Authority;
+
+/// All that a planner may know.
+#[derive(Debug, Clone, Copy)]
+pub struct Inputs<'a> {
+    pub cluster: &'a Cluster,
+    pub seen: &'a Observation,
+    pub terms: &'a Terms,
+    pub fresh: &'a Fresh,
+}
+
+/// What the operator has accepted by name.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Terms {
+    pub give_up: BTreeSet<String>,
+    pub waive: BTreeSet<String>,
+    /// An etcd that something else installed may be taken over.
+    pub adopt: bool,
+}
+
+/// What a pure function cannot come by. A plan shows none of it, so equal states give equal plans.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Fresh {
+    /// The controller's time, in Unix seconds.
+    pub now: i64,
+    /// Random, for a cluster that has to be founded.
+    pub token: String,
+    /// The CA that would be saved if one had to be made.
+    pub ca: Authority,
+    /// This is a CI job, whose files do not last.
+    pub ephemeral: bool,
+}
+
+impl Terms {
+    /// A former host answers to its old name too.
+    pub fn gives_up(&self, id: &HostId) -> bool {
+        self.give_up.contains(&id.0)
+            || id.0.split_once('@').is_some_and(|(name, _)| self.give_up.contains(name))
+    }
+}
+
+/// The inventory cannot be rendered for a host.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidInventory(pub String);
