@@ -6,6 +6,7 @@ use provision_engine::observe::cluster::observe_again;
 use provision_engine::observe::diagnose::{Hashes, diagnose, run_preflight};
 use provision_engine::service::status::describe_state;
 use provision_engine::{Failure, Session};
+use provision_plan::state::code::Code;
 use provision_plan::state::inputs::Terms;
 use provision_plan::step::plan::Plan;
 
@@ -31,7 +32,7 @@ pub async fn preflight(session: &Session, plan: &mut Plan, terms: &Terms) -> Res
 /// Adds to the failure of a run what state it has left the cluster in. Where a wait for health
 /// ran out, the cause takes the place of the timeout.
 pub async fn explain(session: &mut Session, mut failure: Failure) -> Failure {
-    if failure.code == "unhealthy"
+    if failure.code == Code::Unhealthy
         && failure.state.is_none()
         && observe_again(session).await.is_ok()
     {

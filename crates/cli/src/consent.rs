@@ -2,6 +2,7 @@
 
 use provision_engine::Failure;
 use provision_inventory::Cluster;
+use provision_plan::state::code::Code;
 use provision_plan::step::plan::{Consent, Plan};
 
 use crate::context::Context;
@@ -63,5 +64,5 @@ pub async fn obtain(
     let or_yes =
         if missing.iter().all(|(consent, _)| by_yes(**consent)) { " or --yes" } else { "" };
     let hint = format!("to agree, run it again with --allow {}{or_yes}", names.join(","));
-    Err(Failure::refused("consent-missing", message, hint).with_evidence(evidence))
+    Err(Failure::refused(Code::ConsentMissing, message, hint).with_evidence(evidence))
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use provision_inventory::{Address, TIME_UNITS};
+use provision_plan::state::code::Code;
 use provision_plan::state::inputs::Terms;
 use provision_plan::step::plan::Consent;
 
@@ -27,8 +28,8 @@ pub struct Planning {
     #[arg(long, value_name = "MEMBER", value_delimiter = ',', help_heading = CHANGES)]
     pub give_up: Vec<String>,
     /// Go on although this check fails
-    #[arg(long, value_name = "CODE", value_delimiter = ',', help_heading = CHANGES)]
-    pub waive: Vec<String>,
+    #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = waivable, help_heading = CHANGES)]
+    pub waive: Vec<Code>,
     /// A present member's address, when the inventory names only new hosts
     #[arg(long, value_name = "ADDRESS", help_heading = CHANGES)]
     pub former: Option<Address>,
@@ -77,7 +78,7 @@ impl Planning {
     pub fn terms(&self) -> Terms {
         Terms {
             give_up: self.give_up.iter().cloned().collect(),
-            waive: self.waive.iter().cloned().collect(),
+            waive: self.waive.iter().copied().collect(),
             adopt: self.adopt,
         }
     }
@@ -85,6 +86,11 @@ impl Planning {
 
 fn at_least_one(text: &str) -> Result<NonZeroUsize, &'static str> {
     text.parse().map_err(|_| "write a whole number, 1 or more")
+}
+
+fn waivable(word: &str) -> Result<Code, String> {
+    Code::waivable(word)
+        .ok_or_else(|| format!("use one of {}", Code::WAIVABLE.map(Code::name).join(", ")))
 }
 
 fn consent(word: &str) -> Result<Consent, String> {

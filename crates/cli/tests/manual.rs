@@ -6,6 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
+use provision_plan::state::code::Code;
+
 type Flags = BTreeSet<String>;
 
 fn repository() -> PathBuf {
@@ -62,6 +64,25 @@ fn the_page_of_commands_has_every_command_with_its_flags() {
     let mut actual = BTreeMap::new();
     commands("", &mut actual);
     assert_eq!(documented.collect::<BTreeMap<_, _>>(), actual);
+}
+
+#[test]
+fn the_manual_lists_every_code_and_those_that_can_be_waived() {
+    let page = std::fs::read_to_string(repository().join("docs/troubleshooting.md")).unwrap();
+    let section =
+        |heading| page.split("\n## ").find(|section| section.starts_with(heading)).unwrap();
+    let rows =
+        ["Findings", "Errors of commands"].into_iter().flat_map(|heading| section(heading).lines());
+    let listed: BTreeSet<_> =
+        rows.filter_map(|row| row.strip_prefix("| `")?.split('`').next()).collect();
+    assert_eq!(listed, Code::ALL.iter().map(|code| code.name()).collect());
+
+    let sentence = page.split_once("`--waive` takes ").unwrap().1.split('.').next().unwrap();
+    let waivable: Vec<_> = sentence.split('`').skip(1).step_by(2).collect();
+    assert_eq!(waivable, Code::WAIVABLE.map(Code::name));
+    let refused = run(&repository(), "apply --waive quorum-lost");
+    assert_eq!(refused.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&refused.stderr).contains(&waivable.join(", ")));
 }
 
 /// GitHub drops all punctuation but hyphens and underscores.

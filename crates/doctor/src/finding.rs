@@ -1,5 +1,6 @@
 //! What `doctor`, the audit and the preflight checks report.
 
+use provision_plan::state::code::Code;
 use provision_plan::state::ids::HostId;
 use serde::Serialize;
 
@@ -15,8 +16,7 @@ pub enum Severity {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Finding {
-    /// Stable, and listed in `docs/troubleshooting.md`.
-    pub code: &'static str,
+    pub code: Code,
     pub severity: Severity,
     pub member: Option<HostId>,
     pub message: String,
@@ -33,12 +33,12 @@ pub struct Finding {
     pub evidence: Vec<String>,
     /// The code of the earlier finding that this one is a symptom of.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub symptom_of: Option<&'static str>,
+    pub symptom_of: Option<Code>,
 }
 
 impl Finding {
     pub fn new(
-        code: &'static str,
+        code: Code,
         severity: Severity,
         member: Option<&HostId>,
         message: impl Into<String>,

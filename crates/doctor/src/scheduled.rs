@@ -1,6 +1,7 @@
 //! Judges the snapshots that members take on a schedule.
 
 use provision_inventory::Cluster;
+use provision_plan::state::code::Code;
 use provision_plan::state::ids::HostId;
 
 use crate::finding::{Finding, Severity};
@@ -49,18 +50,18 @@ pub fn findings(cluster: &Cluster, all: &[Scheduled]) -> Vec<Finding> {
         let late = host.next_due.map(|due| host.now - due).filter(|late| *late > GRACE_SECONDS);
         let (code, message, fix) = match (host.outcome, late) {
             _ if host.timer_active == Some(false) => {
-                ("backup-overdue", "the backup timer is not running".into(), "run `apply`")
+                (Code::BackupOverdue, "the backup timer is not running".into(), "run `apply`")
             }
             (Outcome::SnapshotFailed, _) => {
-                ("backup-failed", "the last scheduled snapshot failed".into(), &*retry)
+                (Code::BackupFailed, "the last scheduled snapshot failed".into(), &*retry)
             }
             (_, Some(late)) => (
-                "backup-overdue",
+                Code::BackupOverdue,
                 format!("a snapshot has been due for {} h", late / 3600),
                 &*retry,
             ),
             (Outcome::ShippingFailed, _) => (
-                "backup-failed",
+                Code::BackupFailed,
                 "the last snapshot is on the host, and `backup.after` failed".into(),
                 &*retry,
             ),

@@ -1,5 +1,6 @@
 //! The controller's time and randomness, which planners are handed as values.
 
+use provision_plan::state::code::Code;
 use time::OffsetDateTime;
 
 use crate::failure::Failure;
@@ -11,7 +12,7 @@ pub fn now() -> i64 {
 pub(crate) fn random_token() -> Result<String, Failure> {
     let mut bytes = [0; 16];
     aws_lc_rs::rand::fill(&mut bytes).map_err(|_| {
-        Failure::failed("no-randomness", "this machine gives no random numbers", "try another")
+        Failure::failed(Code::NoRandomness, "this machine gives no random numbers", "try another")
     })?;
     Ok(hex::encode(bytes))
 }

@@ -1,17 +1,16 @@
 //! The one error that leaves the engine.
 
+use provision_plan::state::code::Code;
 use provision_plan::state::inputs::InvalidInventory;
 use provision_plan::step::disruption::QuorumRisk;
 use provision_plan::step::refusal::Refusal;
-
-const OUTDATED_PLAN: &str = "stale-plan";
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Failure {
     pub kind: Kind,
     /// Stable, for scripts.
-    pub code: &'static str,
+    pub code: Code,
     pub message: String,
     /// Lines to show as they are, such as a member's journal.
     pub evidence: Vec<String>,
@@ -32,7 +31,7 @@ pub enum Kind {
 impl Failure {
     pub fn new(
         kind: Kind,
-        code: &'static str,
+        code: Code,
         message: impl Into<String>,
         hint: impl Into<String>,
     ) -> Self {
@@ -40,36 +39,32 @@ impl Failure {
         Self { kind, code, message, evidence: Vec::new(), state: None, hint, changed: false }
     }
 
-    pub fn failed(code: &'static str, message: impl Into<String>, hint: impl Into<String>) -> Self {
+    pub fn failed(code: Code, message: impl Into<String>, hint: impl Into<String>) -> Self {
         Self::new(Kind::Failed, code, message, hint)
     }
 
     /// A host was lost or could not be read, which says nothing against any member.
     pub fn is_loss_of_sight(&self) -> bool {
-        matches!(self.code, "ssh-lost" | "host-unusable")
+        matches!(self.code, Code::SshLost | Code::HostUnusable)
     }
 
     pub fn bad_input(message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self::new(Kind::BadInput, "bad-input", message, hint)
+        Self::new(Kind::BadInput, Code::BadInput, message, hint)
     }
 
-    pub fn refused(
-        code: &'static str,
-        message: impl Into<String>,
-        hint: impl Into<String>,
-    ) -> Self {
+    pub fn refused(code: Code, message: impl Into<String>, hint: impl Into<String>) -> Self {
         Self::new(Kind::Refused, code, message, hint)
     }
 
     /// A file on the controller that could not be read or written.
     pub fn local(verb: &str, path: &std::path::Path, cause: &std::io::Error) -> Self {
         let message = format!("cannot {verb} {}: {cause}", path.display());
-        Self::failed("local-file", message, "check the path, its permissions and the free space")
+        Self::failed(Code::LocalFile, message, "check the path, its permissions and the free space")
     }
 
     /// The cluster has changed in a way that a new plan would allow for.
     pub fn is_outdated_plan(&self) -> bool {
-        self.code == OUTDATED_PLAN
+        self.code == Code::StalePlan
     }
 
     /// Bad input and refusals promise that no host was changed, so this is neither.
@@ -101,14 +96,14 @@ impl From<InvalidInventory> for Failure {
 impl From<QuorumRisk> for Failure {
     fn from(risk: QuorumRisk) -> Self {
         let code =
-            if matches!(risk, QuorumRisk::CameUp(_)) { OUTDATED_PLAN } else { "quorum-risk" };
+            if matches!(risk, QuorumRisk::CameUp(_)) { Code::StalePlan } else { Code::QuorumRisk };
         Self::refused(code, risk.to_string(), risk.hint())
     }
 }
 
 impl From<provision_pki::Error> for Failure {
     fn from(error: provision_pki::Error) -> Self {
-        Self::new(Kind::BadInput, "pki", error.to_string(), error.hint())
+        Self::new(Kind::BadInput, Code::Pki, error.to_string(), error.hint())
     }
 }
 
@@ -120,6 +115,6 @@ impl From<provision_inventory::SecretError> for Failure {
 
 impl From<provision_etcd::Error> for Failure {
     fn from(error: provision_etcd::Error) -> Self {
-        Self::failed("etcd", error.to_string(), error.hint())
+        Self::failed(Code::Etcd, error.to_string(), error.hint())
     }
 }

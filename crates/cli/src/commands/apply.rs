@@ -8,6 +8,7 @@ use provision_engine::observe::cluster::{observe_again, settle};
 use provision_engine::{Binaries, Failure, Session};
 use provision_inventory::{Cluster, Source};
 use provision_plan::resources::trust::CertificateWish;
+use provision_plan::state::code::Code;
 use provision_plan::state::inputs::Terms;
 use provision_plan::step::plan::Plan;
 
@@ -116,14 +117,14 @@ pub async fn converge(
         let plan = checked_plan(session, &terms, wish).await?;
         if plan.partial {
             return Err(Failure::failed(
-                "unhealthy",
+                Code::Unhealthy,
                 "the quorum came back and did not last",
                 "run `doctor`",
             ));
         }
         if plan.users_unread {
             let message = "users and roles still cannot be read";
-            return Err(Failure::failed("unhealthy", message, "run `doctor`"));
+            return Err(Failure::failed(Code::Unhealthy, message, "run `doctor`"));
         }
         change::carry_out(context, session, &plan, flags, Gravity::Routine).await
     };

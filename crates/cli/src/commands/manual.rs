@@ -49,7 +49,7 @@ pub fn man(context: &Context, flags: &Man) -> Outcome {
     let Some(dir) = &flags.dir else {
         let mut page = Vec::new();
         let rendered = clap_mangen::Man::new(command).render(&mut page);
-        rendered.map_err(|cause| Failure::failed("man", cause.to_string(), "report this"))?;
+        rendered.map_err(|cause| Failure::local("write to", "stdout".as_ref(), &cause))?;
         return deliver(&page);
     };
     std::fs::create_dir_all(dir)

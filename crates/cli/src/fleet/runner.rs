@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
 
 use provision_engine::Failure;
+use provision_plan::state::code::Code;
 use tokio::runtime::Handle;
 
 use crate::commands;
@@ -75,7 +76,7 @@ impl Runner<'_> {
             () = context.interrupt.requested() => match context.has_begun_changes() {
                 // The executor stops by itself, after the steps that are running.
                 true => command.await,
-                false => Err(Failure::failed("interrupted", "interrupted", "run it again")),
+                false => Err(Failure::failed(Code::Interrupted, "interrupted", "run it again")),
             },
         }
     }

@@ -24,7 +24,7 @@ pub fn text(findings: &[Finding]) -> Text {
             Severity::Warning => (Tone::Warning, "warning "),
             Severity::Note => (Tone::Faint, "note "),
         };
-        text.line([(tone, severity), (Tone::Strong, finding.code), (Tone::Plain, &member)]);
+        text.line([(tone, severity), (Tone::Strong, finding.code.name()), (Tone::Plain, &member)]);
         text.paragraph(2, Tone::Plain, "", &finding.message);
         for line in &finding.evidence {
             text.line([(Tone::Plain, format!("    {line}"))]);

@@ -107,7 +107,7 @@ impl Progress {
             Event::Started(step) => {
                 tracing::info!("started {}", step.id);
                 self.last_told.insert(step.id.clone(), Instant::now());
-                self.caption(step, &step.reason);
+                self.caption(step, &step.reason.to_string());
             }
             Event::Progress(step, text) => {
                 tracing::debug!("{}: {text}", step.id);

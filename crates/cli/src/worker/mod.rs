@@ -17,6 +17,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use provision_engine::Failure;
 use provision_files::Mebibytes;
 use provision_inventory::activity;
+use provision_plan::state::code::Code;
 
 use crate::commands::import::Import;
 use crate::commands::{Arguments, Command};
@@ -94,5 +95,5 @@ fn supervise() -> io::Result<Transcript> {
 
 fn cannot_run(cause: &io::Error) -> Failure {
     let message = format!("cannot run the command in a process with limits: {cause}");
-    Failure::failed("worker", message, format!("if you trust the files, set {NO_LIMITS}=1"))
+    Failure::failed(Code::Worker, message, format!("if you trust the files, set {NO_LIMITS}=1"))
 }

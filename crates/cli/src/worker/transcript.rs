@@ -9,6 +9,7 @@ use std::process::{Child, ExitStatus};
 use nix::libc::SIGALRM;
 use provision_engine::Failure;
 use provision_inventory::activity::{Activity, Subject};
+use provision_plan::state::code::Code;
 
 use super::{MEMORY, NO_LIMITS, OUTPUT, SECONDS};
 use crate::outcome::Exit;
@@ -91,7 +92,7 @@ impl Transcript {
         let failure = match subject {
             // MiniJinja panics at some arguments, which the template's author can change.
             Some(Subject::Template) => Failure::bad_input(message, advice),
-            _ => Failure::failed("worker", message, "report this"),
+            _ => Failure::failed(Code::Worker, message, "report this"),
         };
         failure.with_evidence(self.crash_lines.iter().cloned())
     }

@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use provision_inventory::{Cluster, HostPath, Member};
 use provision_plan::planners::purge::Cleanup;
+use provision_plan::state::code::Code;
 use provision_plan::state::ids::HostId;
 use provision_plan::state::observed::{Host, Observation};
 use provision_plan::state::record::Thing;
@@ -186,7 +187,7 @@ impl<'a> Case<'a> {
     /// `clues` are the paths that may tell where it came from, the one that it is about first.
     pub fn report<'p>(
         &mut self,
-        (code, severity): (&'static str, Severity),
+        (code, severity): (Code, Severity),
         clues: impl IntoIterator<Item = &'p HostPath>,
         message: String,
         fate: Fate,
@@ -208,8 +209,9 @@ impl<'a> Case<'a> {
             |path: &&HostPath| Some(format!("the package {}", self.scene.package(path)?.name()));
         let origin =
             clues.first().and_then(package).or_else(|| clues.iter().find_map(|it| self.origin(it)));
-        let unknown =
-            ["leftover", "unit-broken"].contains(&code).then(|| "an earlier installation".into());
+        let unknown = [Code::Leftover, Code::UnitBroken]
+            .contains(&code)
+            .then(|| "an earlier installation".into());
         let origin = origin.or(unknown);
         let finding = Finding {
             path: clues.first().map(ToString::to_string),

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use provision_inventory::HostPath;
+use provision_plan::state::code::Code;
 use provision_plan::state::layout;
 
 use super::case::{Case, Fate};
@@ -171,7 +172,7 @@ fn judge_one<'a>(case: &mut Case<'a>, etcd: &Etcd<'a>) -> bool {
         (true, true) => Severity::Warning,
         (true, false) => Severity::Note,
     };
-    let code = if missing.is_some() { "unit-broken" } else { "leftover" };
+    let code = if missing.is_some() { Code::UnitBroken } else { Code::Leftover };
     case.report((code, severity), etcd.paths(), message, fate);
 
     case.judged.extend(etcd.unit.map(|unit| unit.name.as_str()));
@@ -238,8 +239,8 @@ fn ports(case: &mut Case, of: impl Fn(Option<u32>) -> bool, doomed: bool) {
         let program = process.and_then(|(_, process)| process.program.as_ref());
         let message = format!("{holder} listens on {address}");
         let is_etcd = service.is_none() && process.is_some_and(|(_, it)| it.is_etcd);
-        let finding = case.report(("port-in-use", Severity::Error), program, message, fate);
-        finding.symptom_of = is_etcd.then_some("leftover");
+        let finding = case.report((Code::PortInUse, Severity::Error), program, message, fate);
+        finding.symptom_of = is_etcd.then_some(Code::Leftover);
     }
 }
 
@@ -256,7 +257,7 @@ fn stopped_containers(case: &mut Case) {
         let name = &container.name;
         let message = format!("the container {name} is named after etcd, and runs none");
         let fate = Fate::Kept(format!("if it is not needed, run `docker rm {name}`"));
-        case.report(("leftover", Severity::Note), None, message, fate);
+        case.report((Code::Leftover, Severity::Note), None, message, fate);
     }
 }
 
@@ -268,6 +269,6 @@ fn other_clusters(case: &mut Case) {
         let message = format!("our cluster {name} also has a member here, as {service}.service");
         let folder = cluster.config_dir().parent().map(|root| root.join(service));
         let fate = Fate::Kept("none is needed; its own inventory resets it".into());
-        case.report(("other-cluster", Severity::Note), &folder, message, fate);
+        case.report((Code::OtherCluster, Severity::Note), &folder, message, fate);
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use provision_inventory::HostPath;
+use provision_plan::state::code::Code;
 
 use super::Purpose;
 use super::case::{Case, Fate, behind_a_link};
@@ -46,7 +47,7 @@ pub(super) fn judge(case: &mut Case) {
             (Kind::NotPem, _) if is_named_by_a_unit(case, path) => {
                 let message = format!("{path} is named like a certificate or key, and is not PEM");
                 let fate = Fate::Kept("replace or delete it".into());
-                case.report(("leftover", Severity::Warning), [path], message, fate);
+                case.report((Code::Leftover, Severity::Warning), [path], message, fate);
             }
             _ => {}
         }
@@ -64,7 +65,7 @@ fn kept(case: &mut Case, path: &HostPath, entry: &Entry) {
         let message = format!("{path} holds {what}{}", flaw(entry).unwrap_or_default());
         let severity = if entry.kind == Kind::NotPem { Severity::Warning } else { Severity::Note };
         let fate = Fate::Kept("delete that by hand, if it is not needed".into());
-        case.report(("leftover", severity), [path], message, fate).origin =
+        case.report((Code::Leftover, severity), [path], message, fate).origin =
             Some(listed.origin.clone());
     }
 }
@@ -128,7 +129,7 @@ fn file(case: &mut Case, path: &HostPath, entry: &Entry) {
             }
         }
     };
-    case.report(("leftover", severity), [path], message, fate);
+    case.report((Code::Leftover, severity), [path], message, fate);
 }
 
 /// One finding for a package is enough, as one command removes all its files.
@@ -170,7 +171,7 @@ fn data(case: &mut Case, dir: &HostPath, entry: &Entry) {
         }
     };
     let severity = if in_the_way { Severity::Error } else { Severity::Warning };
-    case.report(("leftover", severity), [dir], message, fate);
+    case.report((Code::Leftover, severity), [dir], message, fate);
 }
 
 /// One finding for a tool's folder, with the `files` in it that have none of their own.
@@ -222,9 +223,9 @@ fn judge_folder(
     }
     if !files.is_empty() || case.cleanup.removal.folders.contains(folder) {
         let (severity, fate) = case.surplus();
-        case.report(("leftover", severity), [folder], message, fate);
+        case.report((Code::Leftover, severity), [folder], message, fate);
     } else if !strangers.is_empty() && obstacle(case, folder).is_none() {
         let fate = Fate::Kept("delete it by hand, if that is not needed".into());
-        case.report(("leftover", Severity::Note), [folder], message, fate);
+        case.report((Code::Leftover, Severity::Note), [folder], message, fate);
     }
 }

@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 
 use provision_inventory::{Cluster, HostPath};
 use provision_plan::planners::purge::Cleanup;
+use provision_plan::state::code::Code;
 use provision_plan::state::ids::HostId;
 use provision_plan::state::observed::Observation;
 
@@ -68,7 +69,7 @@ pub fn judge(
                 // A reset promises a clean host, and cannot vouch for one that it has not seen.
                 let staying = purpose == Purpose::Staying;
                 audit.findings.push(Finding::new(
-                    "audit-failed",
+                    Code::AuditFailed,
                     if staying { Severity::Warning } else { Severity::Error },
                     Some(id),
                     format!("the host could not be searched for leftovers: {why}"),

@@ -1,6 +1,7 @@
 //! Units, drop-ins, enablement links, static pods and cron entries.
 
 use provision_inventory::HostPath;
+use provision_plan::state::code::Code;
 use provision_plan::state::layout;
 
 use super::case::{Case, Fate, owned_by};
@@ -65,9 +66,9 @@ pub(super) fn judge(case: &mut Case) {
         if name.contains("etcd") || name.contains("kube") || name == layout::unit_name(case.cluster)
         {
             remove_file(case, link);
-            case.report(("unit-broken", Severity::Warning), [link], message, Fate::Cleared(fix));
+            case.report((Code::UnitBroken, Severity::Warning), [link], message, Fate::Cleared(fix));
         } else {
-            case.report(("unit-broken", Severity::Note), [link], message, Fate::Kept(fix));
+            case.report((Code::UnitBroken, Severity::Note), [link], message, Fate::Kept(fix));
         }
     }
 }
@@ -97,7 +98,7 @@ fn judge_unit(case: &mut Case, unit: &Unit) {
     if *name == layout::unit_name(case.cluster) {
         let message = format!("{name} is the unit of something other than etcd");
         let fate = Fate::Kept("set another etcd.service".into());
-        case.report(("leftover", Severity::Error), clues(), message, fate);
+        case.report((Code::Leftover, Severity::Error), clues(), message, fate);
         return;
     }
     let service = name.strip_suffix(".timer").map(|stem| format!("{stem}.service"));
@@ -111,11 +112,11 @@ fn judge_unit(case: &mut Case, unit: &Unit) {
     let (code, message) = match (missing, follows) {
         (Some(program), _) => {
             let enabled = if unit.enabled { " is enabled and" } else { "" };
-            ("unit-broken", format!("{name}{enabled} would start {program}, which is gone"))
+            (Code::UnitBroken, format!("{name}{enabled} would start {program}, which is gone"))
         }
-        (None, Some(service)) => ("leftover", format!("{name} starts {service}, a leftover")),
+        (None, Some(service)) => (Code::Leftover, format!("{name} starts {service}, a leftover")),
         _ if listed.is_some_and(|it| super::files::layout_user(case, &it.path).is_none()) => {
-            ("leftover", format!("{name} looks after an etcd that is not ours"))
+            (Code::Leftover, format!("{name} looks after an etcd that is not ours"))
         }
         _ => {
             case.uses(name, &unit.named);
@@ -123,7 +124,12 @@ fn judge_unit(case: &mut Case, unit: &Unit) {
                 let what = if unit.mentions_etcd { "mentions etcd" } else { "is installed" };
                 let fate =
                     Fate::Kept("none is needed, unless it served an etcd that is gone".into());
-                case.report(("leftover", Severity::Note), clues(), format!("{name} {what}"), fate);
+                case.report(
+                    (Code::Leftover, Severity::Note),
+                    clues(),
+                    format!("{name} {what}"),
+                    fate,
+                );
             }
             return;
         }
@@ -160,7 +166,7 @@ fn drop_ins(case: &mut Case) {
                 let fate =
                     Fate::Kept("none is needed, unless it served an etcd that is gone".into());
                 case.report(
-                    ("leftover", Severity::Note),
+                    (Code::Leftover, Severity::Note),
                     [path],
                     format!("{path} mentions etcd"),
                     fate,
@@ -176,7 +182,7 @@ fn drop_ins(case: &mut Case) {
                 (message, Fate::Cleared("delete it and run `systemctl daemon-reload`".into()))
             }
         };
-        case.report(("leftover", severity), [path], message, fate);
+        case.report((Code::Leftover, severity), [path], message, fate);
     }
 }
 
@@ -224,8 +230,13 @@ pub(super) fn judge_cron(case: &mut Case) {
             };
             let place = format!("{table}:{number}");
             let message = format!("the cron entry at {place} {what}");
-            case.report(("leftover", severity), [table].into_iter().chain(&dead), message, fate)
-                .path = Some(place);
+            case.report(
+                (Code::Leftover, severity),
+                [table].into_iter().chain(&dead),
+                message,
+                fate,
+            )
+            .path = Some(place);
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Hosts that the inventory has dropped.
 
+use provision_plan::state::code::Code;
 use provision_plan::state::observed::{Observation, Sight};
 
 use crate::finding::{Finding, Severity};
@@ -11,7 +12,7 @@ pub fn findings(seen: &Observation) -> Vec<Finding> {
         let message =
             format!("{id} is no longer in the inventory, and its host still has etcd and its data");
         Finding::new(
-            "leftover",
+            Code::Leftover,
             Severity::Warning,
             Some(id),
             message,

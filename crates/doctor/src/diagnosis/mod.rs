@@ -54,7 +54,6 @@ struct Site<'a> {
 /// A finding, with what it takes to relate it to others.
 #[derive(Debug, Clone)]
 struct Found {
-    code: Option<Code>,
     finding: Finding,
     /// The hosts that it affects.
     about: Vec<HostId>,
@@ -119,7 +118,7 @@ impl Found {
         message: impl Into<String>,
         fix: impl Into<String>,
     ) -> Self {
-        Finding::new(code.name(), severity, member, message, fix).into()
+        Finding::new(code, severity, member, message, fix).into()
     }
 
     fn error(code: Code, id: &HostId, message: impl Into<String>, fix: impl Into<String>) -> Self {
@@ -151,7 +150,7 @@ impl Found {
 
     fn explains(&self, symptom: &Self) -> bool {
         self.finding.is_error()
-            && self.code.is_some_and(|code| symptom.follows.contains(&code))
+            && symptom.follows.contains(&self.finding.code)
             && self.about.iter().any(|id| symptom.about.contains(id))
     }
 }
@@ -159,10 +158,10 @@ impl Found {
 impl From<Finding> for Found {
     fn from(mut finding: Finding) -> Self {
         let cause = finding.symptom_of.take();
-        let cause = Code::ALL.iter().find(|code| Some(code.name()) == cause);
+        let cause = Code::ALL.iter().find(|code| Some(**code) == cause);
         let follows = cause.map(std::slice::from_ref).unwrap_or_default();
         let about = finding.member.iter().cloned().collect();
-        Self { code: Code::named(finding.code), finding, about, follows }
+        Self { finding, about, follows }
     }
 }
 
@@ -193,20 +192,19 @@ pub fn diagnose(case: &Case, audit: Vec<Finding>) -> Vec<Finding> {
 pub fn cause_of_ill_health(findings: &[Finding]) -> Option<&Finding> {
     let vague = [Code::Unfinished, Code::LearnerStuck, Code::MemberDown, Code::QuorumLost];
     let direct = [Code::PeerUnreachable, Code::ClientPortBlocked, Code::NoSpace, Code::Corrupt];
-    let is = |codes: &[Code], finding: &Finding| codes.iter().any(|it| it.name() == finding.code);
     let followers = findings.iter().skip(1).map(|next| next.symptom_of.is_some()).chain([false]);
     let mut causes = findings.iter().zip(followers).filter(|(finding, has_symptoms)| {
         finding.is_error()
             && finding.symptom_of.is_none()
-            && !is(&vague, finding)
-            && (*has_symptoms || is(&direct, finding))
+            && !vague.contains(&finding.code)
+            && (*has_symptoms || direct.contains(&finding.code))
     });
     causes.next().map(|(finding, _)| finding)
 }
 
 fn arrange(mut all: Vec<Found>) -> Vec<Found> {
     // What may have a cause comes after all that has none, whatever its code.
-    all.sort_by_key(|it| (it.finding.severity, !it.follows.is_empty(), it.code.is_none(), it.code));
+    all.sort_by_key(|it| (it.finding.severity, !it.follows.is_empty(), it.finding.code));
     let mut families: Vec<Vec<Found>> = Vec::new();
     for mut found in all {
         match families.iter_mut().find(|family| family.iter().any(|it| it.explains(&found))) {
@@ -217,8 +215,6 @@ fn arrange(mut all: Vec<Found>) -> Vec<Found> {
             None => families.push(vec![found]),
         }
     }
-    families.sort_by_key(|family| {
-        family.first().map(|it| (it.finding.severity, it.code.is_none(), it.code))
-    });
+    families.sort_by_key(|family| family.first().map(|it| (it.finding.severity, it.finding.code)));
     families.concat()
 }

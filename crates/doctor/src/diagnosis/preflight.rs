@@ -52,14 +52,14 @@ pub fn preflight(case: &Case, audit: Vec<Finding>, plan: &Plan, terms: &Terms) -
     let audit = audit.into_iter().filter(|_| !adopts);
     let found = rules.iter().flat_map(|rule| rule(case)).chain(audit.map(Found::from));
     // The planner has its own say on volumes that are not mounted.
-    let found = found.filter(|it| it.code != Some(Code::DataUnmounted));
+    let found = found.filter(|it| it.finding.code != Code::DataUnmounted);
     let found = found.filter(|it| it.finding.severity != Severity::Note);
 
     let demands = Demands::of(case, plan);
     // What another etcd has left is no news on a host that has long run ours. `doctor` lists it.
     let found = found.filter(|it| {
         let arrives = it.finding.member.as_ref().is_some_and(|id| demands.arriving.contains(id));
-        it.code != Some(Code::Leftover) || it.finding.is_error() || arrives
+        it.finding.code != Code::Leftover || it.finding.is_error() || arrives
     });
     let mut verdict = Verdict::default();
     for found in arrange(found.collect()).into_iter().filter(|it| it.finding.symptom_of.is_none()) {
@@ -67,7 +67,7 @@ pub fn preflight(case: &Case, audit: Vec<Finding>, plan: &Plan, terms: &Terms) -
         let Finding { code, message, member, .. } = &found.finding;
         let place = member.as_ref().filter(|id| !message.contains(&id.0));
         let place = place.map(|id| format!("on {id}, ")).unwrap_or_default();
-        match (blocks, terms.waive.contains(*code)) {
+        match (blocks, terms.waive.contains(code)) {
             (true, false) => verdict.errors.push(found.finding),
             (true, true) => verdict.warnings.push(format!("{place}{message} ({code}, waived)")),
             (false, false) => verdict.warnings.push(format!("{place}{message} ({code})")),
@@ -110,9 +110,9 @@ impl<'a> Demands<'a> {
             return false;
         }
         let (arrives, restarts) = (self.arriving.contains(id), self.restarting.contains(id));
-        match found.code {
+        match found.finding.code {
             // While one member restarts, the quorum rests on the links between the others.
-            Some(Code::PeerUnreachable | Code::AddressMissing) => {
+            Code::PeerUnreachable | Code::AddressMissing => {
                 let broken = case.examined.links.iter().filter(|link| link.reach.is_broken());
                 let ends = broken.map(|link| [&link.from, &link.to]).filter(|it| it.contains(&id));
                 let ends: BTreeSet<_> = ends.flatten().chain([id]).collect();
@@ -124,8 +124,8 @@ impl<'a> Demands<'a> {
                 needed && ends.is_disjoint(&self.customised)
             }
             // Starting the others may bring back a quorum, whatever becomes of this one.
-            Some(Code::PortInUse) => arrives || restarts || self.returning == BTreeSet::from([id]),
-            Some(Code::ClockSkew | Code::DiskFull | Code::UnitBroken | Code::Leftover) => arrives,
+            Code::PortInUse => arrives || restarts || self.returning == BTreeSet::from([id]),
+            Code::ClockSkew | Code::DiskFull | Code::UnitBroken | Code::Leftover => arrives,
             _ => false,
         }
     }

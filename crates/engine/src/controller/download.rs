@@ -8,6 +8,7 @@ use std::{fs, io};
 use provision_etcd::release;
 use provision_etcd::release::{ReleaseError, Request, Source};
 use provision_inventory::Cluster;
+use provision_plan::state::code::Code;
 use provision_spec::release::tarball_name;
 use provision_spec::{Arch, Version};
 use serde::Serialize;
@@ -45,7 +46,8 @@ impl Wanted {
 
     pub async fn gather(self, dir: PathBuf, events: Events) -> Result<Gathered, Failure> {
         let work = tokio::task::spawn_blocking(move || self.gather_blocking(&dir, &events));
-        work.await.map_err(|cause| Failure::failed("download", cause.to_string(), "try again"))?
+        work.await
+            .map_err(|cause| Failure::failed(Code::Download, cause.to_string(), "try again"))?
     }
 
     fn gather_blocking(&self, dir: &Path, events: &Events) -> Result<Gathered, Failure> {

@@ -6,6 +6,7 @@
 use std::path::PathBuf;
 
 use provision_inventory::Cluster;
+use provision_plan::state::code::Code;
 use provision_plan::state::former;
 use provision_plan::state::former::Memo;
 use provision_plan::state::observed::Observation;
@@ -35,7 +36,7 @@ fn path(cluster: &Cluster) -> PathBuf {
 /// A note that cannot be read stops nothing where it would not count.
 pub(crate) fn recall(cluster: &Cluster, seen: &Observation) -> Result<Option<Memo>, Failure> {
     match read(cluster) {
-        Err(failure) if failure.code == "local-file" && !former::may_need_memo(seen) => Ok(None),
+        Err(failure) if failure.code == Code::LocalFile && !former::may_need_memo(seen) => Ok(None),
         memo => memo,
     }
 }
@@ -45,7 +46,7 @@ fn read(cluster: &Cluster) -> Result<Option<Memo>, Failure> {
     let memo = local::read_json(&path(cluster), FORMAT, hint)?.map(|Stored { memo, .. }| memo);
     let routes = memo.iter().try_for_each(|memo| check_routes(&memo.members));
     routes.map_err(|error| {
-        Failure::failed("local-file", format!("{} {error}", path(cluster).display()), hint)
+        Failure::failed(Code::LocalFile, format!("{} {error}", path(cluster).display()), hint)
     })?;
     Ok(memo)
 }

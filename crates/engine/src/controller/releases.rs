@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use provision_etcd::release;
 use provision_etcd::release::{Binary, Release, Request};
 use provision_inventory::{BinarySource, Cluster, Source};
+use provision_plan::state::code::Code;
 use provision_plan::step::action::{Action, Install};
 use provision_plan::step::plan::Plan;
 use provision_spec::Arch;
@@ -54,7 +55,7 @@ impl Binaries {
                     let message = format!("etcd.source has no {tool} for {}", install.arch);
                     Failure::new(
                         Kind::BadInput,
-                        "bad-binary",
+                        Code::BadBinary,
                         message,
                         format!("add the {tool} of {}", install.version),
                     )
@@ -98,13 +99,13 @@ pub(crate) async fn fetch(
     });
     let fetched = fetched
         .await
-        .map_err(|cause| Failure::failed("download", cause.to_string(), "try again"))?;
+        .map_err(|cause| Failure::failed(Code::Download, cause.to_string(), "try again"))?;
     fetched.map_err(failure)
 }
 
 pub(crate) fn failure(error: release::ReleaseError) -> Failure {
     match error.is_bad_input() {
-        true => Failure::new(Kind::BadInput, "bad-binary", error.to_string(), error.hint()),
-        false => Failure::failed("download", error.to_string(), error.hint()),
+        true => Failure::new(Kind::BadInput, Code::BadBinary, error.to_string(), error.hint()),
+        false => Failure::failed(Code::Download, error.to_string(), error.hint()),
     }
 }

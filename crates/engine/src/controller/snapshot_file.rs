@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use provision_etcd::database;
 use provision_etcd::database::Database;
 use provision_plan::planners::rebuild::SnapshotFacts;
+use provision_plan::state::code::Code;
 use tempfile::NamedTempFile;
 
 use super::backups;
@@ -50,7 +51,7 @@ impl SnapshotFile {
 
     async fn verify(path: PathBuf, label: &str, bare: bool) -> Result<Self, Failure> {
         let bad = |fault: String, hint: &str| {
-            Failure::new(Kind::BadInput, "bad-snapshot", format!("{label} {fault}"), hint)
+            Failure::new(Kind::BadInput, Code::BadSnapshot, format!("{label} {fault}"), hint)
         };
         let another = "check the path, or take another snapshot; `backup --list` shows them";
         let inspected = tokio::task::spawn_blocking({

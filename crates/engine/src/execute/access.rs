@@ -2,6 +2,7 @@
 
 use provision_etcd::{Access, AuthChange, Client, Grant};
 use provision_inventory::{Cluster, Permission};
+use provision_plan::state::code::Code;
 use provision_plan::step::access::AccessChange;
 use provision_plan::step::action::Action;
 use provision_plan::step::plan::Plan;
@@ -68,7 +69,7 @@ impl Task<'_> {
                             Ok(Look::Done(()))
                         } else {
                             Err(Failure::failed(
-                                "etcd",
+                                Code::Etcd,
                                 format!("cannot {change}: {error}"),
                                 error.hint(),
                             ))
@@ -130,7 +131,7 @@ impl Task<'_> {
     async fn prove_way_in(self, client: &Client) -> Result<(), Failure> {
         let doubt = |why: String| {
             Failure::failed(
-                "auth-lockout",
+                Code::AuthLockout,
                 format!("authentication stays off, as {why}"),
                 "run `apply` again, then `doctor`",
             )

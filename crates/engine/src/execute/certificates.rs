@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use provision_pki::Authority;
+use provision_plan::state::code::Code;
 use provision_plan::state::ids::sha256;
 use provision_plan::step::action::{Action, ClientCertificate, MemberCertificates};
 
@@ -26,7 +27,7 @@ impl<'a> Task<'a> {
         let fresh = self.run.plan.steps.iter().any(|step| step.action == Action::CreateCa);
         let signer = if fresh { Some(&session.fresh_ca) } else { session.keys.signer.as_ref() };
         signer.ok_or_else(|| {
-            Failure::failed("ca-missing", "the CA's key is not here", "put it in tls.dir")
+            Failure::failed(Code::CaMissing, "the CA's key is not here", "put it in tls.dir")
         })
     }
 
@@ -94,7 +95,7 @@ impl<'a> Task<'a> {
             if fingerprint != Some(sha256(served)) {
                 let message = format!("{} still presents its old certificate", node.id);
                 return Err(Failure::failed(
-                    "cert-invalid",
+                    Code::CertInvalid,
                     message,
                     format!("run `restart {}`", node.id),
                 ));

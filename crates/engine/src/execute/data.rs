@@ -1,6 +1,7 @@
 //! Steps that move a member's data, and the one way to delete any.
 
 use provision_inventory::HostPath;
+use provision_plan::state::code::Code;
 use provision_plan::state::flags::Storage;
 use provision_plan::step::action::{Action, FinishMove};
 use provision_plan::step::effects::Deletion;
@@ -52,7 +53,7 @@ impl Task<'_> {
         match owned.any(|owned| owned.thing.data_dir() == Some(dir)) {
             true => Ok(dir),
             false => Err(Failure::failed(
-                "path-in-use",
+                Code::PathInUse,
                 format!("{dir} is not ours, so nothing in it is deleted"),
                 "report this",
             )),

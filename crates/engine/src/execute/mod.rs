@@ -26,6 +26,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use provision_plan::safety::quorum::Gate;
+use provision_plan::state::code::Code;
 use provision_plan::state::ids::HostId;
 use provision_plan::state::observed::{Alarm, Host, Pulses};
 use provision_plan::state::record::Record;
@@ -136,7 +137,7 @@ impl<'a> Worker<'a> for Run<'_> {
     fn require_standing(&self) -> Result<(), Failure> {
         if self.settings.interrupted.load(Ordering::Relaxed) {
             return Err(Failure::failed(
-                "interrupted",
+                Code::Interrupted,
                 "interrupted",
                 "run the same command to finish",
             ));
@@ -166,7 +167,7 @@ impl Run<'_> {
     fn node(&self, id: &HostId) -> Result<&Node, Failure> {
         self.session.nodes.get(id).ok_or_else(|| {
             Failure::failed(
-                "ssh-lost",
+                Code::SshLost,
                 format!("{id} cannot be reached"),
                 "run the same command again",
             )

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use provision_inventory::HostPath;
+use provision_plan::state::code::Code;
 use provision_plan::state::flags::Storage;
 use provision_plan::state::ids::sha256;
 use provision_plan::state::layout;
@@ -57,7 +58,7 @@ impl Task<'_> {
             self.change(&script).await
         };
         match started {
-            Err(failure) if failure.code == "host-command" => {
+            Err(failure) if failure.code == Code::HostCommand => {
                 let journal =
                     self.unwell(String::new(), std::slice::from_ref(&self.node()?.id)).await;
                 Err(failure.with_evidence(journal.evidence))

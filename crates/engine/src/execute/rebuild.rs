@@ -1,6 +1,7 @@
 //! The steps of a restore, a recovery and a rehearsal.
 
 use provision_inventory::HostPath;
+use provision_plan::state::code::Code;
 use provision_plan::state::flags::Storage;
 use provision_plan::step::action::{Swap, Unpack};
 use provision_spec::{Tool, Version};
@@ -27,7 +28,7 @@ impl<'a> Task<'a> {
     fn database(self) -> Result<&'a SnapshotFile, Failure> {
         self.run.session.snapshot.get().ok_or_else(|| {
             Failure::failed(
-                "bad-snapshot",
+                Code::BadSnapshot,
                 "there is no database to restore",
                 "run the same command again",
             )

@@ -80,7 +80,7 @@ mod tests {
     }
 
     fn failure(message: &str) -> Failure {
-        Failure::failed("test", message, "")
+        Failure::bad_input(message, "")
     }
 
     impl Worker<'_> for Recorder {
@@ -115,7 +115,7 @@ mod tests {
                 true => Action::Restart { switch: None, readdress: None },
                 false => Action::Release,
             },
-            reason: String::new(),
+            reason: provision_plan::step::reason::Reason::Requested,
             needs: needs.iter().map(|need| StepId((*need).into())).collect(),
         });
         let outcome = run(&steps.collect::<Vec<_>>(), &recorder).await;

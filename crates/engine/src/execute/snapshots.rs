@@ -1,6 +1,7 @@
 //! Steps that save a snapshot before something that cannot be taken back.
 
 use provision_inventory::HostPath;
+use provision_plan::state::code::Code;
 
 use super::Task;
 use crate::controller::backups;
@@ -39,7 +40,7 @@ impl Task<'_> {
 
     pub(super) async fn last_snapshot(self, database: &HostPath) -> Result<(), Failure> {
         let saved = match self.save("before-reset").await {
-            Err(failure) if ["etcd", "member-down"].contains(&failure.code) => {
+            Err(failure) if [Code::Etcd, Code::MemberDown].contains(&failure.code) => {
                 tracing::info!("no snapshot, so the database file is copied: {failure}");
                 let path = backups::new_path(
                     self.cluster(),

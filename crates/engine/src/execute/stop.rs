@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use provision_inventory::HostPath;
 use provision_plan::safety::quorum::{Gate, Permit};
+use provision_plan::state::code::Code;
 use provision_plan::state::flags::Storage;
 use provision_plan::state::ids::HostId;
 use provision_plan::state::layout;
@@ -201,7 +202,7 @@ impl Service<'_> {
 
 fn unplanned() -> Failure {
     Failure::failed(
-        "quorum-risk",
+        Code::QuorumRisk,
         "the plan does not say that this step stops a member",
         "report this",
     )

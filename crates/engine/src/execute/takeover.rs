@@ -1,6 +1,7 @@
 //! Steps that take a member from the installation that has run it so far.
 
 use provision_plan::safety::health::ailment;
+use provision_plan::state::code::Code;
 use provision_plan::state::existing::Incumbent;
 use provision_plan::state::flags::Storage;
 use provision_plan::state::ids::sha256;
@@ -146,7 +147,7 @@ impl Task<'_> {
             },
         };
         let message = format!("{}; {outcome}", failure.message);
-        Failure { code: "adoption-failed", message, hint, ..failure }
+        Failure { code: Code::AdoptionFailed, message, hint, ..failure }
     }
 
     async fn await_predecessor(

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use provision_etcd::Client;
 use provision_inventory::Keys;
+use provision_plan::state::code::Code;
 use provision_plan::state::observed::live;
 
 use super::Task;
@@ -124,5 +125,5 @@ async fn probe(client: &Client, over: &AtomicBool) -> (Vec<Vec<u8>>, Duration) {
 }
 
 fn no_quorum() -> Failure {
-    Failure::refused("quorum-lost", "the cluster has no quorum", "run `doctor`")
+    Failure::refused(Code::QuorumLost, "the cluster has no quorum", "run `doctor`")
 }

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use provision_plan::safety::health::{ailment, problems};
+use provision_plan::state::code::Code;
 use provision_plan::state::ids::HostId;
 use provision_plan::state::observed::{Process, Pulses, live};
 
@@ -111,7 +112,7 @@ impl Task<'_> {
 
     /// A failure with the members' own words.
     pub(super) async fn unwell(self, message: String, suspects: &[HostId]) -> Failure {
-        let mut failure = Failure::failed("unhealthy", message, ASK_DOCTOR);
+        let mut failure = Failure::failed(Code::Unhealthy, message, ASK_DOCTOR);
         for (id, host) in self.run.session.seen.seen().filter(|(id, _)| suspects.contains(id)) {
             if let Ok(node) = self.run.node(id) {
                 failure.evidence.extend(decisive_lines(self.cluster(), node, host.clock).await);

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use futures::future::join_all;
 use provision_etcd::database::{DatabaseError, Excerpt};
+use provision_plan::state::code::Code;
 use provision_plan::state::flags::Storage;
 use provision_plan::state::ids::{HostId, MemberId};
 use provision_plan::state::observed::{Data, Host};
@@ -58,7 +59,7 @@ pub(crate) async fn read_members(node: &Node, data: &Data) -> Result<StoredMembe
         return Ok(StoredMembers(members));
     }
     let message = format!("the member list in {database} makes no sense");
-    Err(Failure::failed("host-unusable", message, format!("check the disk of {}", node.id)))
+    Err(Failure::failed(Code::HostUnusable, message, format!("check the disk of {}", node.id)))
 }
 
 /// Fetches the pages that `find` asks for. `None` if they do not fit together.

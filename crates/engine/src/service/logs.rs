@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::future::join_all;
+use provision_plan::state::code::Code;
 use provision_plan::state::ids::HostId;
 use provision_plan::state::layout;
 use provision_plan::state::observed::Sight;
@@ -133,7 +134,7 @@ pub async fn follow_logs(
         while show(&batch) {
             let Some(first) = receiver.recv().await else {
                 let hint = "check the hosts, then run the same command again";
-                return Err(Failure::failed("ssh-lost", "no journal is left to follow", hint));
+                return Err(Failure::failed(Code::SshLost, "no journal is left to follow", hint));
             };
             if receiver.len() < receiver.max_capacity() / 2 {
                 tokio::time::sleep(GATHERING).await;

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use provision_inventory::Cluster;
+use provision_plan::state::code::Code;
 use provision_ssh::{LockBusy, LockRequest};
 
 use super::node::{Node, READ_DEADLINE};
@@ -53,7 +54,7 @@ impl Lock {
             if let Err(busy) = self.attempt(cluster, node, &nothing, wait).await {
                 let message = format!("the lock on {} is held by {}", node.id, busy.holder.trim());
                 let hint = "wait for that run to end, or pass a longer --lock-timeout";
-                return Err(Failure::refused("locked", message, hint));
+                return Err(Failure::refused(Code::Locked, message, hint));
             }
         }
         // Only now, as the other run may have changed one host while we waited for the next.

@@ -14,6 +14,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use provision_inventory::{Address, Cluster};
 use provision_pki::Authority;
+use provision_plan::state::code::Code;
 use provision_plan::state::ids::HostId;
 use provision_plan::state::inputs::{Fresh, Inputs, Terms};
 use provision_plan::state::observed::{Observation, Sight, Unreachable};
@@ -179,8 +180,8 @@ pub(crate) fn draw(cluster: &str) -> Result<(Fresh, Authority), Failure> {
     let now = clock::now();
     let fresh_ca = Authority::generate(cluster, now)?;
     let ca = authorities(fresh_ca.cert_pem()).into_iter().next();
-    let ca =
-        ca.ok_or_else(|| Failure::failed("pki", "a new CA cannot be read back", "report this"))?;
+    let ca = ca
+        .ok_or_else(|| Failure::failed(Code::Pki, "a new CA cannot be read back", "report this"))?;
     let ephemeral = std::env::var_os("CI")
         .is_some_and(|value| !["", "false", "0"].iter().any(|no| value == *no));
     Ok((Fresh { now, token: clock::random_token()?, ca, ephemeral }, fresh_ca))

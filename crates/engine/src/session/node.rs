@@ -4,6 +4,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use provision_etcd::{Client, Credentials};
+use provision_plan::state::code::Code;
 use provision_plan::state::ids::HostId;
 use provision_ssh::{Output, RunError};
 
@@ -70,7 +71,7 @@ impl Node {
 
     pub(crate) fn unread(&self, unread: &str) -> Failure {
         let hint = format!("put that right on {}, then run the same command again", self.id);
-        Failure::failed("host-unusable", format!("on {}, {unread}", self.id), hint)
+        Failure::failed(Code::HostUnusable, format!("on {}, {unread}", self.id), hint)
     }
 
     /// The caller has to mind [`Facts::unread`].
@@ -81,13 +82,13 @@ impl Node {
     pub fn facts(&self, result: Result<Output, RunError>) -> Result<Facts, Failure> {
         Facts::parse(&self.succeeded(result)?.stdout).ok_or_else(|| {
             let hint = "check that it has a POSIX sh, GNU coreutils and util-linux";
-            Failure::failed("host-unusable", format!("{} gave a garbled answer", self.id), hint)
+            Failure::failed(Code::HostUnusable, format!("{} gave a garbled answer", self.id), hint)
         })
     }
 
     pub fn succeeded(&self, result: Result<Output, RunError>) -> Result<Output, Failure> {
         let output = result.map_err(|error| {
-            Failure::failed("ssh-lost", format!("{}: {error}", self.id), error.hint())
+            Failure::failed(Code::SshLost, format!("{}: {error}", self.id), error.hint())
         })?;
         if output.status == 0 {
             return Ok(output);
@@ -99,7 +100,7 @@ impl Node {
             lines.pop().map_or(format!("a command ended with {}", output.status), Into::into);
         let earlier = lines.iter().skip(lines.len().saturating_sub(8)).map(ToString::to_string);
         let hint = format!("put that right on {id}, then run the same command again");
-        Err(Failure::failed("host-command", format!("on {id}: {cause}"), hint)
+        Err(Failure::failed(Code::HostCommand, format!("on {id}: {cause}"), hint)
             .with_evidence(earlier))
     }
 
@@ -114,7 +115,7 @@ impl Node {
 
     pub fn client(&self) -> Result<Client, Failure> {
         self.connection().map(|api| api.client).ok_or_else(|| {
-            Failure::failed("member-down", format!("{} is not running", self.id), "run `apply`")
+            Failure::failed(Code::MemberDown, format!("{} is not running", self.id), "run `apply`")
         })
     }
 

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use provision_inventory::{Cluster, HostPath};
+use provision_plan::state::code::Code;
 use provision_plan::state::ids::ClusterId;
 use provision_plan::state::timestamp;
 use tempfile::NamedTempFile;
@@ -111,9 +112,9 @@ pub async fn fetch_snapshot(
     let fetched =
         receive(node, Script::reading(&session.cluster, &[]).call("cat --", &[path]), &spool).await;
     fetched.map_err(|failure| match failure.code {
-        "host-command" => Failure::new(
+        Code::HostCommand => Failure::new(
             Kind::BadInput,
-            "bad-snapshot",
+            Code::BadSnapshot,
             failure.message,
             "`backup --list` shows the snapshots",
         ),

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use provision_plan::state::code::Code;
 use provision_plan::step::refusal::Refusal;
 
 use crate::controller::backups::Manifest;
@@ -30,7 +31,7 @@ pub async fn take_backup(
         _ => {
             let hint =
                 "run `status`; --from MEMBER saves what one running member has, which may be stale";
-            Failure::refused("quorum-lost", "no member has a quorum behind it", hint)
+            Failure::refused(Code::QuorumLost, "no member has a quorum behind it", hint)
         }
     })?;
     let (node, events) = (session.member_node(name)?, &session.access.events);

@@ -9,6 +9,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use provision_inventory::{Address, Cluster, Member, Url};
 use provision_plan::safety::health::ailment;
+use provision_plan::state::code::Code;
 use provision_plan::state::flags::Flags;
 use provision_plan::state::ids::HostId;
 use provision_plan::state::record::Record;
@@ -101,7 +102,7 @@ impl<'a> Remote<'a> {
         };
         let output = output.map_err(|error| {
             let hint = "etcdctl may have done its work; look before you run it again";
-            Failure::failed("ssh-lost", format!("{}: {error}", node.id), hint)
+            Failure::failed(Code::SshLost, format!("{}: {error}", node.id), hint)
         })?;
         Ok(Ended { status: output.status, stderr: output.stderr })
     }
@@ -182,7 +183,7 @@ async fn choose<'a>(
     }
     running.ok_or_else(|| match failures.as_slice() {
         [first, rest @ ..] if rest.iter().all(|other| other == first) => first.clone(),
-        _ => Failure::failed("member-down", "no member can run etcdctl", "run `doctor`")
+        _ => Failure::failed(Code::MemberDown, "no member can run etcdctl", "run `doctor`")
             .with_evidence(failures.iter().map(|failure| failure.message.clone())),
     })
 }
@@ -201,11 +202,11 @@ async fn probe<'a>(
     let record = facts.file("record").and_then(|text| Record::parse(text).ok());
     if record.is_none_or(|record| record.cluster != cluster.name) {
         let message = format!("the host of {name} is no member of the cluster {}", cluster.name);
-        return Err(Failure::failed("member-down", message, "run `status`"));
+        return Err(Failure::failed(Code::MemberDown, message, "run `status`"));
     }
     let [command_line, _] = facts.one("process").unwrap_or_default();
     let url = own_url(&Flags::parse(command_line.lines())).ok_or_else(|| {
-        Failure::failed("member-down", format!("{name} is not running"), "run `doctor`")
+        Failure::failed(Code::MemberDown, format!("{name} is not running"), "run `doctor`")
     })?;
     let ailment = ailment(Some(&pulse_from(&node, &facts).await?)).map(|it| it.to_string());
     Ok(Found { member, node, url, ailment })
@@ -213,7 +214,7 @@ async fn probe<'a>(
 
 async fn dial(dialer: &Dialer, member: &Member) -> Result<Host, Failure> {
     dialer.connect(&target::target(&member.ssh, &member.address)?).await.map_err(|error| {
-        Failure::failed("unreachable", format!("{}: {error}", member.name), error.hint)
+        Failure::failed(Code::SshUnreachable, format!("{}: {error}", member.name), error.hint)
     })
 }
 

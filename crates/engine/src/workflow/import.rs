@@ -8,6 +8,7 @@ use provision_import::{Draft, Ssh, Value};
 use provision_inventory::Name;
 use provision_plan::planners::adopt::Obstacle;
 use provision_plan::safety::health::ailment;
+use provision_plan::state::code::Code;
 use provision_plan::state::existing::Incumbent;
 use provision_plan::state::ids::HostId;
 use provision_plan::step::refusal::Refusal;
@@ -49,7 +50,7 @@ pub async fn import(wish: Import<'_>) -> Result<Draft, Failure> {
 
 async fn sample(node: &Node, target: &Target, wish: Import<'_>) -> Result<Draft, Failure> {
     let refuse = |Obstacle { cause, hint }| {
-        Failure::refused("cannot-adopt", format!("{} {cause}", node.id), hint)
+        Failure::refused(Code::CannotAdopt, format!("{} {cause}", node.id), hint)
     };
     let mut service = wish.service.map_or("etcd", Name::as_str).to_owned();
     let mut incumbent = inspect(node, &service, None).await?;

@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use provision_inventory::{Cluster, SecretRef};
 use provision_plan::planners::apply;
 use provision_plan::resources::trust::CertificateWish;
+use provision_plan::state::code::Code;
 use provision_plan::state::inputs::{Fresh, Inputs, Terms};
 use provision_plan::state::observed::Controller;
 use provision_plan::state::record::Authority;
@@ -21,8 +22,8 @@ pub fn plan(base: Option<&Cluster>, cluster: &Cluster) -> Result<Plan, Failure> 
     let now = clock::now();
     let ca = provision_pki::Authority::generate(cluster.name.as_str(), now)?;
     let ca = authorities(ca.cert_pem()).into_iter().next();
-    let ca =
-        ca.ok_or_else(|| Failure::failed("pki", "a new CA cannot be read back", "report this"))?;
+    let ca = ca
+        .ok_or_else(|| Failure::failed(Code::Pki, "a new CA cannot be read back", "report this"))?;
     let fresh = &Fresh { now, token: clock::random_token()?, ca, ephemeral: false };
 
     let earlier = base.map(named_authorities).transpose()?.unwrap_or_default();

@@ -9,6 +9,7 @@ use crate::state::record::Accounts;
 use crate::step::access::AccessChange;
 use crate::step::action::Action;
 use crate::step::plan::{Builder, Consent, Plan};
+use crate::step::reason::Reason;
 use crate::step::refusal::Refusal;
 
 pub(crate) fn append(plan: Plan, inputs: Inputs) -> Result<Plan, Refusal> {
@@ -59,23 +60,21 @@ pub(crate) fn append(plan: Plan, inputs: Inputs) -> Result<Plan, Refusal> {
         for (user, has_password) in &wanted.users {
             *meanwhile.users.entry(user.clone()).or_default() |= has_password;
         }
-        builder.amend_records(inputs.seen, "the users and roles that are ours", |it| {
+        builder.amend_records(inputs.seen, Reason::AccountsClaimed, |it| {
             it.accounts = Some(meanwhile.clone())
         });
     }
     let enable = Vec::from_iter(enables.then_some(AccessChange::Enable));
     let stages = [
-        ("grant", additions, "declared in the inventory"),
-        ("enable-auth", enable, "once our own way in is proved"),
-        ("revoke", removals, "no longer in the inventory"),
+        ("grant", additions, Reason::Declared),
+        ("enable-auth", enable, Reason::WayInProved),
+        ("revoke", removals, Reason::NoLongerDeclared),
     ];
     for (name, changes, reason) in stages.into_iter().filter(|(_, changes, _)| !changes.is_empty())
     {
         builder.alone_as(name, Action::Access(changes), reason);
     }
-    builder.amend_records(inputs.seen, "the users and roles that remain", |it| {
-        it.accounts = wanted.clone()
-    });
+    builder.amend_records(inputs.seen, Reason::AccountsRemain, |it| it.accounts = wanted.clone());
     Ok(builder.plan)
 }
 

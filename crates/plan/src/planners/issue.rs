@@ -5,6 +5,7 @@ use crate::state::inputs::Inputs;
 use crate::state::record::Client;
 use crate::step::action::{Action, ClientCertificate};
 use crate::step::plan::Plan;
+use crate::step::reason::Reason;
 use crate::step::refusal::Refusal;
 
 pub fn plan(inputs: Inputs, wanted: ClientCertificate) -> Result<Plan, Refusal> {
@@ -54,9 +55,9 @@ pub fn plan(inputs: Inputs, wanted: ClientCertificate) -> Result<Plan, Refusal> 
     builder.alone(
         None,
         Action::IssueClient(wanted),
-        format!("{name}.pem and {name}-key.pem, in {dir}"),
+        Reason::ClientFiles { name: name.clone(), dir },
     );
-    builder.amend_records(survey.seen, "so that `doctor` can warn before it expires", |record| {
+    builder.amend_records(survey.seen, Reason::ExpiryNoted, |record| {
         record.clients.insert(name.clone(), client.clone());
     });
     Ok(builder.plan)

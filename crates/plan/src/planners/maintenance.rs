@@ -9,6 +9,7 @@ use crate::state::inputs::{Inputs, Terms};
 use crate::state::record::Intent;
 use crate::step::action::Action;
 use crate::step::plan::{Builder, Plan};
+use crate::step::reason::Reason;
 use crate::step::refusal::Refusal;
 
 /// Restarts one member, or every one that is not held.
@@ -29,16 +30,20 @@ pub fn restart(inputs: Inputs, member: Option<&str>) -> Result<Plan, Refusal> {
             }
         }
         for site in &stopped {
-            builder.on(&site.id, Action::Start { switch: None, first: None }, "it is not running");
+            builder.on(&site.id, Action::Start { switch: None, first: None }, Reason::NotRunning);
         }
         if !stopped.is_empty() {
             let stopped = stopped.iter().map(|site| site.id.clone()).collect();
-            builder.alone(None, Action::Await(stopped), "until it has caught up");
+            builder.alone(None, Action::Await(stopped), Reason::CatchingUp);
         }
         for site in running {
             site.require_an_open_port()?;
             foresee(survey, builder, "restart", site, &turns)?;
-            builder.on(&site.id, Action::Restart { switch: None, readdress: None }, "on request");
+            builder.on(
+                &site.id,
+                Action::Restart { switch: None, readdress: None },
+                Reason::Requested,
+            );
         }
         let unexcused = inputs.seen.hosts.iter().filter(|(id, _)| !inputs.terms.gives_up(id));
         survey.require_sight(unexcused.filter(|_| member.is_none()), true)
@@ -57,7 +62,7 @@ pub fn stop(inputs: Inputs, member: &str) -> Result<Plan, Refusal> {
         }
         if !site.host.held || site.host.pulse.is_running() {
             foresee(survey, builder, "stop", site, &[])?;
-            builder.on(&site.id, Action::Hold, "on request; it stays down until `start`");
+            builder.on(&site.id, Action::Hold, Reason::HoldRequested);
         }
         Ok(())
     })
@@ -67,7 +72,7 @@ pub fn start(inputs: Inputs, member: &str) -> Result<Plan, Refusal> {
     with_survey(inputs, |survey, builder| {
         let site = survey.site(member)?;
         if site.host.held {
-            builder.on(&site.id, Action::Release, "on request");
+            builder.on(&site.id, Action::Release, Reason::Requested);
             Survey::require_read_log(&site.id, site.host)?;
             if !survey.holds_data(site.host) {
                 builder.warn(format!("{} has no data; run `apply` to rejoin it", site.id));
@@ -76,10 +81,10 @@ pub fn start(inputs: Inputs, member: &str) -> Result<Plan, Refusal> {
         }
         require_member(survey, site)?;
         if !site.host.pulse.is_running() {
-            builder.on(&site.id, Action::Start { switch: None, first: None }, "it is not running");
+            builder.on(&site.id, Action::Start { switch: None, first: None }, Reason::NotRunning);
         }
         if !survey.serves(&site.id) {
-            builder.on(&site.id, Action::Await(vec![site.id.clone()]), "until it has caught up");
+            builder.on(&site.id, Action::Await(vec![site.id.clone()]), Reason::CatchingUp);
         }
         Ok(())
     })

@@ -8,6 +8,7 @@ use crate::state::ids::{HostId, sha256};
 use crate::step::action::Action;
 use crate::step::plan::{Builder, Consent, Plan};
 use crate::step::purge::{Edit, Purge, Removal, Stop};
+use crate::step::reason::Reason;
 
 /// All that a purge would do on one host.
 #[derive(Debug, Clone, Default)]
@@ -55,7 +56,7 @@ pub fn append(cleanups: &BTreeMap<HostId, Cleanup>, removal: Plan, no_backup: bo
             id,
             "stop-leftovers",
             Action::Purge(Purge::Stop(stop)),
-            "not ours, and dead or in our way",
+            Reason::ForeignProcess,
         );
         stopped.insert(id);
     }
@@ -66,7 +67,7 @@ pub fn append(cleanups: &BTreeMap<HostId, Cleanup>, removal: Plan, no_backup: bo
                 id,
                 "save-leftovers",
                 Action::Purge(Purge::Save(dir.clone())),
-                "a last copy, on this machine",
+                Reason::LastCopy,
             );
         }
     }
@@ -79,12 +80,12 @@ pub fn append(cleanups: &BTreeMap<HostId, Cleanup>, removal: Plan, no_backup: bo
                 id,
                 "disable-lines",
                 Action::Purge(Purge::Disable(edit.clone())),
-                "broken or stale",
+                Reason::BrokenLines,
             );
         }
         if cleanup.removal != Removal::default() || cleanup.unfinished || stopped.contains(id) {
             let action = Action::Purge(Purge::Remove(cleanup.removal.clone()));
-            builder.named(id, "remove-leftovers", action, "left by another installation");
+            builder.named(id, "remove-leftovers", action, Reason::Leftover);
         }
     }
     if builder.plan.steps.len() > earlier {

@@ -9,6 +9,7 @@ use crate::state::record::{Intent, Listed, Record, undo_order};
 use crate::step::action::Action;
 use crate::step::effects::Exemption;
 use crate::step::plan::{Builder, Consent, Plan};
+use crate::step::reason::Reason;
 use crate::step::refusal::Refusal;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -85,15 +86,11 @@ pub fn plan(inputs: Inputs, reset: Reset) -> Result<Plan, Refusal> {
         ..own.clone()
     };
     for (id, _, record) in ours.iter().filter(|(_, _, record)| record.intent != intent) {
-        builder.on(id, Action::Record(Box::new(marked(record))), "a reset has begun");
+        builder.on(id, Action::Record(Box::new(marked(record))), Reason::ResetBegun);
     }
     builder.barrier();
     for (id, ..) in &ours {
-        builder.on(
-            id,
-            Action::Halt(Some(Exemption::Reset)),
-            "before any data goes, or survivors would hand it back",
-        );
+        builder.on(id, Action::Halt(Some(Exemption::Reset)), Reason::StopBeforeDeleting);
     }
     builder.barrier();
 
@@ -101,16 +98,16 @@ pub fn plan(inputs: Inputs, reset: Reset) -> Result<Plan, Refusal> {
     let (current, former): (Vec<_>, Vec<_>) =
         ours.iter().partition(|(id, ..)| survey.seen.hosts.contains_key(id));
     for (id, _, record) in former {
-        builder.on(id, Action::Uninstall(undo_order(record.owned.iter())), "a former member");
+        builder.on(id, Action::Uninstall(undo_order(record.owned.iter())), Reason::FormerMember);
     }
     builder.barrier();
     for (id, _, record) in &current {
         match reset.data_only {
-            true => builder.on(id, wipe(record), "the cluster is emptied"),
+            true => builder.on(id, wipe(record), Reason::Emptied),
             false => builder.on(
                 id,
                 Action::Uninstall(undo_order(record.owned.iter())),
-                "all that its record lists",
+                Reason::AllRecorded,
             ),
         }
     }
@@ -121,7 +118,7 @@ pub fn plan(inputs: Inputs, reset: Reset) -> Result<Plan, Refusal> {
         empty
             .members
             .retain(|listed| survey.seen.former.values().all(|it| it.listed.slot != listed.slot));
-        builder.on(id, Action::Record(Box::new(empty)), "the next apply founds a new cluster");
+        builder.on(id, Action::Record(Box::new(empty)), Reason::NextApplyFounds);
     }
     builder.consent(
         Consent::Delete,
@@ -145,7 +142,7 @@ fn last_snapshot(survey: &Survey, builder: &mut Builder) {
     for (id, host) in ours().filter(|(_, host)| is_unplaced(host)) {
         if let Some(storage) = host.storage() {
             let action = Action::LastSnapshot { database: storage.snap().join("db") };
-            builder.alone(Some(id), action, "a last copy, on this machine");
+            builder.alone(Some(id), action, Reason::LastCopy);
         }
     }
     for (id, _, data) in holders() {
@@ -155,7 +152,7 @@ fn last_snapshot(survey: &Survey, builder: &mut Builder) {
             .is_none_or(|(first, ..)| first == id)
         {
             let action = Action::LastSnapshot { database: data.storage.snap().join("db") };
-            builder.alone(Some(id), action, "a last copy, on this machine");
+            builder.alone(Some(id), action, Reason::LastCopy);
         }
     }
 }

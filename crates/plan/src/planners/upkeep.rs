@@ -10,6 +10,7 @@ use crate::state::inputs::Inputs;
 use crate::state::observed::{Alarm, Report};
 use crate::step::action::Action;
 use crate::step::plan::{Consent, Plan};
+use crate::step::reason::Reason;
 use crate::step::refusal::Refusal;
 
 pub fn defrag(inputs: Inputs, compact: bool) -> Result<Plan, Refusal> {
@@ -21,7 +22,7 @@ pub fn defrag(inputs: Inputs, compact: bool) -> Result<Plan, Refusal> {
             Consent::Delete,
             "the history of every key is dropped; the current values stay",
         );
-        builder.alone(None, Action::Compact, "to the current revision");
+        builder.alone(None, Action::Compact, Reason::Compaction);
     }
     let absent: Vec<_> = survey.seen.hosts.keys().filter_map(|id| survey.absence(id)).collect();
     for site in &survey.sites {
@@ -29,10 +30,10 @@ pub fn defrag(inputs: Inputs, compact: bool) -> Result<Plan, Refusal> {
         require_room(site, report.db_size_in_use)?;
         // A member serves nothing while it is at it, which to the quorum is the same as being down.
         foresee_stop(&mut builder, "defragment", &site.id, live.voters().count(), &absent)?;
-        builder.on(&site.id, Action::Defragment, "to give back the space that old revisions held");
+        builder.on(&site.id, Action::Defragment, Reason::Fragmented);
     }
     match (live.alarms.contains(&Alarm::NoSpace), compact) {
-        (true, true) => builder.alone(None, Action::DisarmNoSpace, "there is room again"),
+        (true, true) => builder.alone(None, Action::DisarmNoSpace, Reason::RoomAgain),
         (true, false) => builder.warn("the NOSPACE alarm stays; `defrag --compact` clears it"),
         (false, _) => {}
     }
@@ -59,8 +60,8 @@ pub fn drill(inputs: Inputs) -> Result<Plan, Refusal> {
         "the leader is killed: its clients reconnect, and writes wait for an election",
     );
     builder.passes_through(members.len() - 1, members.len());
-    builder.alone(None, Action::KillLeader, "under a probe writer, whose keys are then deleted");
-    builder.alone(None, Action::Verify { members, excused: 0 }, "every member has to be healthy");
+    builder.alone(None, Action::KillLeader, Reason::Drill);
+    builder.alone(None, Action::Verify { members, excused: 0 }, Reason::MustBeHealthy);
     Ok(builder.plan)
 }
 
@@ -80,11 +81,7 @@ pub fn rehearse(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusa
         .present()
         .map_or_else(|| Storage::of(site.member), |data| data.storage.clone());
     let mut builder = survey.builder();
-    builder.on(
-        &site.id,
-        Action::Rehearse { dir: storage.data_dir },
-        "restored and started in a scratch folder, which is then removed",
-    );
+    builder.on(&site.id, Action::Rehearse { dir: storage.data_dir }, Reason::Rehearsal);
     Ok(builder.plan)
 }
 

@@ -16,7 +16,7 @@ use crate::state::observed::{PathKind, Process, recorded};
 use crate::state::record::{Key, Owned, Thing, undo_order};
 use crate::step::action::{Action, Change, Install};
 use crate::step::plan::Diff;
-use crate::step::reason::Drift;
+use crate::step::reason::{Drift, Reason};
 use crate::step::refusal::Refusal;
 
 /// A step that has yet to be given its place.
@@ -24,7 +24,7 @@ use crate::step::refusal::Refusal;
 pub(crate) struct Item {
     pub name: String,
     pub action: Action,
-    pub reason: String,
+    pub reason: Reason,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -111,9 +111,9 @@ impl Work {
             let version = cluster.etcd.version;
             let reason = match source {
                 BinarySource::Release(tool) if drift == Drift::Missing => {
-                    format!("{} {version}", tool.name())
+                    Reason::Tool { tool: *tool, version }
                 }
-                _ => format!("{path}: {}", drift.reason()),
+                _ => Reason::Binary { path: path.clone(), drift },
             };
             let (path, attrs, source, arch) =
                 (path.clone(), attrs.clone(), source.clone(), site.host.arch);
@@ -135,13 +135,11 @@ impl Work {
         match items.iter_mut().find(|item| item.name == name) {
             Some(Item { action: Action::Configure(changes), .. }) => changes.push(change),
             _ => {
+                let private = is_private(&task.resource) && drift.is_substantial();
+                let (id, playbook) = (task.id.clone(), task.playbook.clone());
                 let reason = match task.builtin {
-                    true => drift.reason().to_owned(),
-                    false => format!("{} in {}: {}", task.id, task.playbook, drift.reason()),
-                };
-                let reason = match is_private(&task.resource) && drift.is_substantial() {
-                    true if !task.builtin => reason + "; private, so its text is not shown",
-                    _ => reason,
+                    true => Reason::Drift(drift),
+                    false => Reason::Task { id, playbook, drift, private },
                 };
                 items.push(Item { name, action: Action::Configure(vec![change]), reason });
             }
@@ -175,7 +173,7 @@ impl Work {
             changes.push(Change::Undo(thing));
         }
         if !early.is_empty() {
-            let (name, reason) = ("undo".to_owned(), "no longer in the playbooks".to_owned());
+            let (name, reason) = ("undo".to_owned(), Reason::NotInPlaybooks);
             self.before.push(Item { name, action: Action::Configure(early), reason });
         }
 

@@ -11,6 +11,7 @@ use crate::state::observed::{Host, Leaf};
 use crate::state::record::{Authority, Intent, Listed};
 use crate::step::action::{Action, ClientCertificate, MemberCertificates};
 use crate::step::plan::Plan;
+use crate::step::reason::{Drift, Due, Reason};
 use crate::step::refusal::Refusal;
 
 /// What a command asks of the certificates, beyond what the inventory does.
@@ -124,32 +125,30 @@ impl Trust {
         cluster: &Cluster,
         site: &Site,
         desired: &Desired,
-    ) -> Option<(Action, String)> {
+    ) -> Option<(Action, Reason)> {
         let (path, group) = desired.tasks.iter().find_map(|task| match &task.resource {
             Resource::Certificates { path, group } => Some((path.clone(), group.clone())),
             _ => None,
         })?;
         let names = names(cluster, site.member);
         let reason = match &site.host.certificates {
-            None => "new".to_owned(),
+            None => Reason::Drift(Drift::Missing),
             Some(has) if has.names != names.iter().map(ToString::to_string).collect() => {
-                "their names differ from the inventory's".to_owned()
+                Reason::NamesDiffer
             }
-            Some(has) if has.are_inherited() && self.key_missing.is_none() => {
-                "they are the old installation's, and the CA's key is here now".to_owned()
-            }
+            Some(has) if has.are_inherited() && self.key_missing.is_none() => Reason::CaKeyArrived,
             // Nothing can be done about an early notice, and it must not block other changes.
             Some(has)
                 if has.are_inherited() && !self.renew && has_sound_certificates(site.host) =>
             {
                 return None;
             }
-            Some(has) => has.leaves().into_iter().find_map(|(role, leaf)| {
+            Some(has) => has.leaves().into_iter().find_map(|(name, leaf)| {
                 let why = match leaf {
                     Ok(leaf) => self.due(cluster, leaf, site.host.clock)?,
-                    Err(fault) => fault,
+                    Err(fault) => Due::Unusable(fault.clone()),
                 };
-                Some(format!("the {role} certificate {why}"))
+                Some(Reason::CertificateDue { name, why })
             })?,
         };
         let was = site.host.current.as_ref().and_then(|current| current.flags.peer_url());
@@ -170,7 +169,7 @@ impl Trust {
         cluster: &Cluster,
         listed: &Listed,
         host: &Host,
-    ) -> Option<(Action, String)> {
+    ) -> Option<(Action, Reason)> {
         let expired = host.certificates.as_ref().filter(|it| it.expiry() <= Some(host.clock))?;
         let certificates = MemberCertificates {
             path: cluster.config_dir().join("tls"),
@@ -180,21 +179,16 @@ impl Trust {
             leaving: host.current.as_ref().and_then(|it| Some(it.flags.peer_url()?.host)),
             sources: host.addresses.iter().copied().map(Address::Ip).collect(),
         };
-        let reason = "they have expired, and its vote is needed until it has left";
-        Some((Action::Certificates(certificates), reason.into()))
+        let reason = Reason::ExpiredButNeeded;
+        Some((Action::Certificates(certificates), reason))
     }
 
     /// A controller without the key is somebody else's, and needs no admin certificate.
-    pub fn admin_step(&self, survey: &Survey) -> Option<(Action, String)> {
-        let reason = match &survey.seen.controller.admin {
+    pub fn admin_step(&self, survey: &Survey) -> Option<(Action, Reason)> {
+        let why = match &survey.seen.controller.admin {
             _ if self.key_missing.is_some() => return None,
-            None => "the admin certificate is new".to_owned(),
-            Some(leaf) => {
-                format!(
-                    "the admin certificate {}",
-                    self.due(survey.cluster, leaf, survey.fresh.now)?
-                )
-            }
+            None => Due::New,
+            Some(leaf) => self.due(survey.cluster, leaf, survey.fresh.now)?,
         };
         let admin = ClientCertificate {
             name: "admin".into(),
@@ -203,10 +197,10 @@ impl Trust {
             server: false,
             valid_for: survey.cluster.tls.valid_for,
         };
-        Some((Action::IssueClient(admin), reason))
+        Some((Action::IssueClient(admin), Reason::CertificateDue { name: "admin", why }))
     }
 
-    pub fn publish_step(&self, survey: &Survey) -> Option<(Action, String)> {
+    pub fn publish_step(&self, survey: &Survey) -> Option<(Action, Reason)> {
         let published = &survey.seen.controller.published;
         let written = union(self.create.then_some(&self.signer).into_iter().chain(published));
         let tls = &survey.cluster.tls;
@@ -215,7 +209,7 @@ impl Trust {
             return None;
         }
         let pem = self.bundle.iter().map(|ca| ca.pem.as_str()).collect();
-        Some((Action::PublishTrust { pem }, "ca.pem is to hold what the members trust".into()))
+        Some((Action::PublishTrust { pem }, Reason::TrustPublished))
     }
 
     /// Why this controller cannot run the plan, if it cannot.
@@ -228,16 +222,16 @@ impl Trust {
     }
 
     /// Judged by the clock of the machine that will check it.
-    fn due(&self, cluster: &Cluster, leaf: &Leaf, now: i64) -> Option<&'static str> {
+    fn due(&self, cluster: &Cluster, leaf: &Leaf, now: i64) -> Option<Due> {
         let margin = i64::try_from(cluster.tls.renew_before.as_secs()).unwrap_or(i64::MAX);
         // A new one could not outlast its CA either.
         let extendable = leaf.not_after < self.signer.not_after;
         Some(match () {
-            () if !self.signed(leaf) => "is not from the CA that now signs",
-            () if leaf.not_after <= now && extendable => "has expired",
-            () if leaf.not_before > now => "is not valid yet",
-            () if leaf.not_after.saturating_sub(now) < margin && extendable => "expires soon",
-            () if self.renew => "is renewed on request",
+            () if !self.signed(leaf) => Due::OtherCa,
+            () if leaf.not_after <= now && extendable => Due::Expired,
+            () if leaf.not_before > now => Due::NotYetValid,
+            () if leaf.not_after.saturating_sub(now) < margin && extendable => Due::Expiring,
+            () if self.renew => Due::Requested,
             () => return None,
         })
     }

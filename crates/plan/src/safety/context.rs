@@ -8,6 +8,7 @@ use provision_spec::DEFAULTS_EDITION;
 
 use super::health::ailment;
 use super::quorum::Absent;
+use crate::state::code::Code;
 use crate::state::digest::inventory_digest;
 use crate::state::ids::{ClusterId, HostId};
 use crate::state::inputs::{Fresh, Inputs, Terms};
@@ -190,7 +191,7 @@ impl<'a> Survey<'a> {
     pub fn require_mounted(&self, id: &HostId, host: &Host) -> Result<(), Refusal> {
         let lost = host.had_wal && host.data.is_absent();
         for (dir, volume) in
-            host.volumes.iter().filter(|_| !self.terms.waive.contains("data-unmounted"))
+            host.volumes.iter().filter(|_| !self.terms.waive.contains(&Code::DataUnmounted))
         {
             let was_on = recorded(host).iter().find_map(|owned| match &owned.thing {
                 Thing::Data { path, mount, .. } if path == dir => Some(mount),

@@ -97,7 +97,7 @@ impl StepDocument {
             id: step.id.0.clone(),
             action: step.action.name().into(),
             member: step.member.as_ref().map(ToString::to_string),
-            reason: step.reason.clone(),
+            reason: step.reason.to_string(),
             needs: step.needs.iter().map(ToString::to_string).collect(),
             disruptive: effects.takes_vote,
             destructive: effects.destructive,

@@ -1,21 +1,28 @@
-//! The codes of findings, in the order of causes before their effects.
+//! The codes of findings and failures, which scripts rely on. `docs/troubleshooting.md` explains each.
+
+use std::fmt;
 
 macro_rules! codes {
     ($($variant:ident $name:literal,)*) => {
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-        pub enum Code { $($variant,)* }
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+        pub enum Code {
+            $(#[serde(rename = $name)] $variant,)*
+        }
 
         impl Code {
             pub const ALL: &[Self] = &[$(Self::$variant,)*];
 
             pub fn name(self) -> &'static str {
-                match self { $(Self::$variant => $name,)* }
+                match self {
+                    $(Self::$variant => $name,)*
+                }
             }
         }
     };
 }
 
 codes! {
+    // Findings, in the order of causes before their effects. A command may fail with one, too.
     SshUnreachable "ssh-unreachable",
     HostUnusable "host-unusable",
     DuplicateHost "duplicate-host",
@@ -52,10 +59,65 @@ codes! {
     StaleMembers "stale-members",
     AuditFailed "audit-failed",
     OtherCluster "other-cluster",
+    BackupOverdue "backup-overdue",
+    BackupFailed "backup-failed",
+    // Failures alone.
+    BadInput "bad-input",
+    BadBinary "bad-binary",
+    BadSnapshot "bad-snapshot",
+    Pki "pki",
+    Locked "locked",
+    ConsentMissing "consent-missing",
+    StalePlan "stale-plan",
+    QuorumRisk "quorum-risk",
+    AlreadyRestored "already-restored",
+    UnsafeVersion "unsafe-version",
+    UnsafeChange "unsafe-change",
+    ForeignCluster "foreign-cluster",
+    CannotAdopt "cannot-adopt",
+    AdoptionFailed "adoption-failed",
+    PathInUse "path-in-use",
+    Protected "protected",
+    NoCluster "no-cluster",
+    CaMissing "ca-missing",
+    Unhealthy "unhealthy",
+    AuthLockout "auth-lockout",
+    SshLost "ssh-lost",
+    HostCommand "host-command",
+    Etcd "etcd",
+    Download "download",
+    LocalFile "local-file",
+    Worker "worker",
+    Interrupted "interrupted",
+    NoRandomness "no-randomness",
 }
 
 impl Code {
-    pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.iter().copied().find(|code| code.name() == name)
+    /// The checks that `--waive` can turn off.
+    pub const WAIVABLE: [Self; 14] = [
+        Self::AddressMissing,
+        Self::PeerUnreachable,
+        Self::PortInUse,
+        Self::ClockSkew,
+        Self::PeerLatency,
+        Self::DataUnmounted,
+        Self::DiskFull,
+        Self::DiskNetwork,
+        Self::NoSpace,
+        Self::UnitBroken,
+        Self::Leftover,
+        Self::ShellRc,
+        Self::AuditFailed,
+        Self::AlreadyRestored,
+    ];
+
+    pub fn waivable(name: &str) -> Option<Self> {
+        Self::WAIVABLE.into_iter().find(|code| code.name() == name)
+    }
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
     }
 }

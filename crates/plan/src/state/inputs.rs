@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use provision_inventory::Cluster;
 
+use super::code::Code;
 use super::ids::HostId;
 use super::observed::Observation;
 use super::record::Authority;
@@ -21,7 +22,7 @@ pub struct Inputs<'a> {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Terms {
     pub give_up: BTreeSet<String>,
-    pub waive: BTreeSet<String>,
+    pub waive: BTreeSet<Code>,
     /// An etcd that something else installed may be taken over.
     pub adopt: bool,
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::action::Action;
 use super::disruption::Disruption;
 use super::effects::Effects;
+use super::reason::Reason;
 use super::refusal::Refusal;
 use crate::state::ids::{ClusterId, HostId};
 use crate::state::observed::{Observation, Pulses};
@@ -44,7 +45,7 @@ pub struct Step {
     /// `None` for what is done on the controller or to the cluster as a whole.
     pub member: Option<HostId>,
     pub action: Action,
-    pub reason: String,
+    pub reason: Reason,
     pub needs: Vec<StepId>,
 }
 
@@ -158,7 +159,12 @@ impl Builder {
 
     /// Changes what the inventory's hosts say of the whole cluster, in the records that the steps
     /// so far leave on them.
-    pub fn amend_records(&mut self, seen: &Observation, reason: &str, amend: impl Fn(&mut Record)) {
+    pub fn amend_records(
+        &mut self,
+        seen: &Observation,
+        reason: Reason,
+        amend: impl Fn(&mut Record),
+    ) {
         let latest = |id: &HostId| {
             let mut steps =
                 self.plan.steps.iter().rev().filter(|step| step.member.as_ref() == Some(id));
@@ -181,34 +187,34 @@ impl Builder {
             let amended =
                 Record { slot: own.slot.clone(), owned: own.owned.clone(), ..newest.clone() };
             if !own.says_the_same(&amended) {
-                self.on(id, Action::Record(Box::new(amended)), reason);
+                self.on(id, Action::Record(Box::new(amended)), reason.clone());
             }
         }
         self.barrier();
     }
 
     /// A step of the whole cluster's, known by a name of its own, with nothing beside it.
-    pub fn alone_as(&mut self, name: &str, action: Action, reason: &str) {
+    pub fn alone_as(&mut self, name: &str, action: Action, reason: Reason) {
         self.barrier();
-        self.add(None, name, action, reason.into());
+        self.add(None, name, action, reason);
         self.barrier();
     }
 
-    pub fn on(&mut self, host: &HostId, action: Action, reason: impl Into<String>) {
+    pub fn on(&mut self, host: &HostId, action: Action, reason: Reason) {
         let name = action.name();
-        self.add(Some(host), name, action, reason.into());
+        self.add(Some(host), name, action, reason);
     }
 
     /// A step that is known by a name of its own, such as a task's.
-    pub fn named(&mut self, host: &HostId, name: &str, action: Action, reason: impl Into<String>) {
-        self.add(Some(host), name, action, reason.into());
+    pub fn named(&mut self, host: &HostId, name: &str, action: Action, reason: Reason) {
+        self.add(Some(host), name, action, reason);
     }
 
     /// A step with nothing else running beside it.
-    pub fn alone(&mut self, host: Option<&HostId>, action: Action, reason: impl Into<String>) {
+    pub fn alone(&mut self, host: Option<&HostId>, action: Action, reason: Reason) {
         self.barrier();
         let name = action.name();
-        self.add(host, name, action, reason.into());
+        self.add(host, name, action, reason);
         self.barrier();
     }
 
@@ -245,7 +251,7 @@ impl Builder {
         self.plan.low_point = Some(self.plan.low_point.map_or(point, |low| low.min(point)));
     }
 
-    fn add(&mut self, host: Option<&HostId>, name: &str, action: Action, reason: String) {
+    fn add(&mut self, host: Option<&HostId>, name: &str, action: Action, reason: Reason) {
         let base = host.map_or_else(|| name.to_owned(), |host| format!("{host}/{name}"));
         let mut id = StepId(base.clone());
         for repeat in 2.. {

@@ -1,29 +1,266 @@
-//! Why a step is in a plan.
+//! Why a step is in a plan. A saved plan holds these words, and is stale once they change.
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+use provision_inventory::{HostPath, Url};
+use provision_spec::{Tool, Version};
+
+use crate::state::ids::HostId;
+use crate::state::problem::Problem;
+use crate::state::words::{abridged, joined};
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Reason {
+    // Files and settings.
+    #[error("{0}")]
+    Drift(Drift),
+    #[error("{tool} {version}")]
+    Tool { tool: Tool, version: Version },
+    #[error("{path}: {drift}")]
+    Binary { path: HostPath, drift: Drift },
+    #[error("{id} in {playbook}: {drift}{}", if *.private { "; private, so its text is not shown" } else { "" })]
+    Task { id: String, playbook: String, drift: Drift, private: bool },
+    #[error("no longer in the playbooks")]
+    NotInPlaybooks,
+    #[error("no longer used")]
+    Unused,
+    #[error("its configuration was edited by hand")]
+    EditedByHand,
+    #[error("its configuration")]
+    FirstConfiguration,
+    #[error("its new configuration, beside the live one")]
+    NewConfiguration,
+    #[error("it has no configuration")]
+    NoConfiguration,
+    #[error("it was started with another configuration")]
+    OtherConfiguration,
+    #[error("version {from} to {to}")]
+    VersionChanges { from: Version, to: Version },
+    #[error("changed: {}", abridged(.0))]
+    FlagsChange(Vec<String>),
+    #[error("the CAs it trusts change")]
+    TrustChanges,
+    #[error("playbook: {}", abridged(.0))]
+    TasksChange(Vec<String>),
+    #[error("it serves from the new place")]
+    Moved,
+    #[error("{}", joined(.0, "; "))]
+    Several(Vec<Reason>),
+
+    // Records.
+    #[error("its record {fault}; it is rebuilt")]
+    RecordRebuilt { fault: String },
+    #[error("the members change")]
+    MembersChange,
+    #[error("the CAs change")]
+    CasChange,
+    #[error("the inventory changed")]
+    InventoryChanged,
+    #[error("what this run will create")]
+    WillCreate,
+    #[error("the work is done")]
+    WorkDone,
+
+    // Certificates.
+    #[error("a new CA, kept in {dir}")]
+    NewCa { dir: String },
+    #[error("there is no CA")]
+    NoCa,
+    #[error("ca.pem is to hold what the members trust")]
+    TrustPublished,
+    #[error("their names differ from the inventory's")]
+    NamesDiffer,
+    #[error("they are the old installation's, and the CA's key is here now")]
+    CaKeyArrived,
+    #[error("they have expired, and its vote is needed until it has left")]
+    ExpiredButNeeded,
+    #[error("the {name} certificate {why}")]
+    CertificateDue { name: &'static str, why: Due },
+    #[error("{name}.pem and {name}-key.pem, in {dir}")]
+    ClientFiles { name: String, dir: String },
+    #[error("so that `doctor` can warn before it expires")]
+    ExpiryNoted,
+
+    // Starts, stops and waits.
+    #[error("on request")]
+    Requested,
+    #[error("on request; it stays down until `start`")]
+    HoldRequested,
+    #[error("it is not running")]
+    NotRunning,
+    #[error("it founds the cluster")]
+    Founds,
+    #[error("until it has caught up")]
+    CatchingUp,
+    #[error("their votes are needed")]
+    VotesNeeded,
+    #[error("its vote is needed until it has left")]
+    VoteNeededToLeave,
+    #[error("the rest is planned once there is a quorum")]
+    QuorumFirst,
+    #[error("every member has to be healthy")]
+    MustBeHealthy,
+    #[error("{0}")]
+    Unhealthy(Problem),
+
+    // Members.
+    #[error("it is not a member")]
+    NotAMember,
+    #[error("it joins as a learner")]
+    Joins,
+    #[error("once it has caught up")]
+    CaughtUp,
+    #[error("its peers are to dial {0}")]
+    NewPeerUrl(Url),
+    #[error("not in the inventory")]
+    NotInInventory,
+    #[error("a stale learner")]
+    StaleLearner,
+    #[error("a learner that cannot go on")]
+    StuckLearner,
+    #[error("its host holds none of its data")]
+    NoData,
+    #[error("it has lost its data")]
+    LostData,
+    #[error("its data is from before a restore")]
+    DataBeforeRestore,
+    #[error("it was removed from the cluster")]
+    WasRemoved,
+    #[error("{member}: {why}")]
+    Hostless { member: String, why: Box<Reason> },
+
+    // Versions.
+    #[error("before leaving {0}")]
+    BeforeUpgrade(Version),
+    #[error("{to} cannot read the storage of {from}")]
+    StorageTooNew { from: Version, to: Version },
+    #[error("a downgrade job is left, and holds the cluster back")]
+    DowngradeLeft,
+    #[error("a downgrade job, if one is left, would hold the cluster back")]
+    DowngradeMayBeLeft,
+    #[error("the database of {host} {fault}, and a restart on 3.5 corrects that")]
+    StaleMemberList { host: HostId, fault: String },
+
+    // Users and roles.
+    #[error("the users and roles that are ours")]
+    AccountsClaimed,
+    #[error("declared in the inventory")]
+    Declared,
+    #[error("once our own way in is proved")]
+    WayInProved,
+    #[error("no longer in the inventory")]
+    NoLongerDeclared,
+    #[error("the users and roles that remain")]
+    AccountsRemain,
+
+    // Adoption.
+    #[error("before anything is touched")]
+    BeforeAdoption,
+    #[error("the adoption, and how to put the old unit back")]
+    AdoptionBegun,
+    #[error("copies of those that it has")]
+    CertificatesCopied,
+    #[error("it restarts under our unit, on the same data")]
+    Adopted,
+    #[error("it restarts under our unit; version {from} to {to}")]
+    AdoptedOnOtherVersion { from: Version, to: Version },
+    #[error("once it runs under our unit")]
+    AfterAdoption,
+    #[error("what the adoption has brought")]
+    AdoptionUndone,
+
+    // Restore and recovery.
+    #[error("the rebuild has begun")]
+    RebuildBegun,
+    #[error("committed log entries: {}", joined(.0.iter().map(|(id, index)| format!("{id} at {index}")), ", "))]
+    NewestLog(Vec<(HostId, u64)>),
+    #[error("the new data, beside the old")]
+    NewData,
+    #[error("no old member may run beside the new ones")]
+    NoOldMember,
+    #[error("the old data is kept beside the new")]
+    OldDataKept,
+    #[error("on the new data")]
+    OnNewData,
+    #[error("clears the alarms that came with the data")]
+    OldAlarms,
+
+    // Upkeep.
+    #[error("to the current revision")]
+    Compaction,
+    #[error("to give back the space that old revisions held")]
+    Fragmented,
+    #[error("there is room again")]
+    RoomAgain,
+    #[error("the database fits its quota")]
+    FitsQuota,
+    #[error("under a probe writer, whose keys are then deleted")]
+    Drill,
+    #[error("restored and started in a scratch folder, which is then removed")]
+    Rehearsal,
+
+    // Reset and purge.
+    #[error("a last copy, on this machine")]
+    LastCopy,
+    #[error("a reset has begun")]
+    ResetBegun,
+    #[error("before any data goes, or survivors would hand it back")]
+    StopBeforeDeleting,
+    #[error("a former member")]
+    FormerMember,
+    #[error("the cluster is emptied")]
+    Emptied,
+    #[error("all that its record lists")]
+    AllRecorded,
+    #[error("the next apply founds a new cluster")]
+    NextApplyFounds,
+    #[error("not ours, and dead or in our way")]
+    ForeignProcess,
+    #[error("broken or stale")]
+    BrokenLines,
+    #[error("left by another installation")]
+    Leftover,
+}
+
+/// How a host differs from one resource.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum Drift {
+    #[error("new")]
     Missing,
+    #[error("differs from the playbook")]
     Changed,
+    #[error("owner or mode differs")]
     Permissions,
+    #[error("not set to start at boot as it should be")]
     Enablement,
+    #[error("not running")]
     Stopped,
     /// A directory stands where a file should, or the other way round.
+    #[error("differs from the playbook")]
     Blocked,
+}
+
+/// Why a certificate is issued.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Due {
+    #[error("is new")]
+    New,
+    #[error("is not from the CA that now signs")]
+    OtherCa,
+    #[error("has expired")]
+    Expired,
+    #[error("is not valid yet")]
+    NotYetValid,
+    #[error("expires soon")]
+    Expiring,
+    #[error("is renewed on request")]
+    Requested,
+    /// With what is wrong with its files.
+    #[error("{0}")]
+    Unusable(String),
 }
 
 impl Drift {
     /// Whether a process that read the resource has read something else.
     pub fn is_substantial(self) -> bool {
         matches!(self, Self::Missing | Self::Changed)
-    }
-
-    pub fn reason(self) -> &'static str {
-        match self {
-            Self::Missing => "new",
-            Self::Changed | Self::Blocked => "differs from the playbook",
-            Self::Permissions => "owner or mode differs",
-            Self::Enablement => "not set to start at boot as it should be",
-            Self::Stopped => "not running",
-        }
     }
 }

@@ -3,6 +3,7 @@
 use provision_inventory::{HostPath, Name, Url};
 
 use super::disruption::QuorumRisk;
+use crate::state::code::Code;
 use crate::state::ids::{ClusterId, HostId};
 use crate::state::inputs::InvalidInventory;
 use crate::state::observed::{Stage, Unreachable};
@@ -95,39 +96,39 @@ impl From<InvalidInventory> for Refusal {
 }
 
 impl Refusal {
-    pub fn code(&self) -> &'static str {
+    pub fn code(&self) -> Code {
         match self {
-            Self::BadInput(_) | Self::UnknownMember { .. } => "bad-input",
+            Self::BadInput(_) | Self::UnknownMember { .. } => Code::BadInput,
             Self::CannotSee { hosts, .. } => {
                 match hosts.iter().all(|it| it.1.stage == Stage::Inspection) {
-                    true => "host-unusable",
-                    false => "ssh-unreachable",
+                    true => Code::HostUnusable,
+                    false => Code::SshUnreachable,
                 }
             }
-            Self::PortBlocked { .. } => "client-port-blocked",
-            Self::UsersUnread(_) => "etcd",
-            Self::AlreadyRestored => "already-restored",
-            Self::LogUnread { .. } => "host-unusable",
-            Self::SurvivorUnread { .. } => "unsafe-change",
-            Self::DuplicateHost(..) | Self::DuplicateData(..) => "duplicate-host",
-            Self::OtherName { .. } => "name-mismatch",
-            Self::TwoClusters(..) | Self::RecordContradicted { .. } => "cluster-id-mismatch",
-            Self::Foreign { .. } => "foreign-cluster",
-            Self::CannotAdopt { .. } => "cannot-adopt",
-            Self::DirectoryInUse { .. } | Self::InTheWay { .. } => "path-in-use",
-            Self::Unmounted { .. } => "data-unmounted",
-            Self::ProtectedAndEmpty | Self::Protected => "protected",
-            Self::NoRoom { .. } => "disk-full",
-            Self::NoCluster => "no-cluster",
-            Self::AllDataLost => "data-lost",
-            Self::QuorumLost { .. } => "quorum-lost",
-            Self::Unfinished { .. } => "unfinished",
-            Self::Quorum { .. } => "quorum-risk",
-            Self::UnsafeVersion { .. } => "unsafe-version",
+            Self::PortBlocked { .. } => Code::ClientPortBlocked,
+            Self::UsersUnread(_) => Code::Etcd,
+            Self::AlreadyRestored => Code::AlreadyRestored,
+            Self::LogUnread { .. } => Code::HostUnusable,
+            Self::SurvivorUnread { .. } => Code::UnsafeChange,
+            Self::DuplicateHost(..) | Self::DuplicateData(..) => Code::DuplicateHost,
+            Self::OtherName { .. } => Code::NameMismatch,
+            Self::TwoClusters(..) | Self::RecordContradicted { .. } => Code::ClusterIdMismatch,
+            Self::Foreign { .. } => Code::ForeignCluster,
+            Self::CannotAdopt { .. } => Code::CannotAdopt,
+            Self::DirectoryInUse { .. } | Self::InTheWay { .. } => Code::PathInUse,
+            Self::Unmounted { .. } => Code::DataUnmounted,
+            Self::ProtectedAndEmpty | Self::Protected => Code::Protected,
+            Self::NoRoom { .. } => Code::DiskFull,
+            Self::NoCluster => Code::NoCluster,
+            Self::AllDataLost => Code::DataLost,
+            Self::QuorumLost { .. } => Code::QuorumLost,
+            Self::Unfinished { .. } => Code::Unfinished,
+            Self::Quorum { .. } => Code::QuorumRisk,
+            Self::UnsafeVersion { .. } => Code::UnsafeVersion,
             Self::NotNow { .. } | Self::UrlTaken { .. } | Self::Unsupported { .. } => {
-                "unsafe-change"
+                Code::UnsafeChange
             }
-            Self::CaKeyMissing { .. } | Self::CaInCi => "ca-missing",
+            Self::CaKeyMissing { .. } | Self::CaInCi => Code::CaMissing,
         }
     }
 

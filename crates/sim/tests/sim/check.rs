@@ -13,7 +13,7 @@ pub fn check(scene: &mut Scene, command: &Command, expected: &[&str]) {
     let plan = scene.plan(command).and_then(|plan| plan.blocked.clone().map_or(Ok(plan), Err));
     let plan = match plan {
         Ok(plan) => plan,
-        Err(refusal) => return assert_eq!([refusal.code(), &refusal.to_string()], expected),
+        Err(refusal) => return assert_eq!([refusal.code().name(), &refusal.to_string()], expected),
     };
     let consents = plan.consents().into_keys().map(|consent| format!("allow {}", consent.name()));
     let steps = plan.steps.iter().filter(|step| is_noticed(step)).map(|step| step.id.to_string());

@@ -306,7 +306,7 @@ fn a_wrong_record_does_not_make_a_member_that_serves_look_idle() {
     scene.on("m1", |machine| machine.failing_read = Some(Read::Log));
     scene.on("m2", cut_off);
     let refusal = scene.plan(&Command::Stop("m3".into())).unwrap_err();
-    assert_eq!(refusal.code(), "cluster-id-mismatch");
+    assert_eq!(refusal.code().name(), "cluster-id-mismatch");
     assert!(refusal.hint().contains("move record.json on m1 away"), "{}", refusal.hint());
 }
 
@@ -442,7 +442,7 @@ fn a_restored_member_whose_log_is_unread_is_not_given_its_first_log_again() {
         (record.intent, record.serial) = (None, record.serial + 1);
     });
     scene.on("m2", |machine| machine.failing_read = Some(Read::Log));
-    assert_eq!(scene.plan(&Command::Restore).unwrap_err().code(), "host-unusable");
+    assert_eq!(scene.plan(&Command::Restore).unwrap_err().code().name(), "host-unusable");
 }
 
 #[test]
@@ -450,7 +450,7 @@ fn an_old_cluster_is_not_revived_beside_a_restored_one_that_has_lost_its_record(
     let mut scene = restored_without(["m2", "m3"]);
     scene.on("m1", delete_the_record);
     scene.edit("m1", |member| member.address = "192.0.2.9".parse().unwrap());
-    assert_eq!(scene.plan(&APPLY).unwrap_err().code(), "cluster-id-mismatch");
+    assert_eq!(scene.plan(&APPLY).unwrap_err().code().name(), "cluster-id-mismatch");
 }
 
 #[test]

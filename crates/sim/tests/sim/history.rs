@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use provision_plan::planners::reset::Reset;
 use provision_plan::resources::trust::CertificateWish;
+use provision_plan::state::code::Code;
 use provision_plan::state::observed::Sight;
 use provision_plan::state::record::{Intent, Origin, Rebuild};
 use provision_plan::step::refusal::Refusal;
@@ -16,7 +17,8 @@ use provision_sim::{Machine, World};
 use crate::dice::Dice;
 use crate::flaws::Flaw;
 use crate::invariants::{Breach, quorum_is_within_reach};
-use crate::operations::{self, ACCIDENTS, CHANGES, COMMANDS, IN_MID_RUN, VERSIONS};
+use crate::operations;
+use crate::operations::{ACCIDENTS, CHANGES, COMMANDS, IN_MID_RUN, VERSIONS};
 use crate::run::{APPLY, Command, Ending, Mishap};
 use crate::scene::Scene;
 
@@ -50,7 +52,7 @@ impl Scene {
             }
         }
         if self.dice.one_in(2) {
-            self.terms.waive.insert("already-restored".into());
+            self.terms.waive.insert(Code::AlreadyRestored);
         }
 
         let mut earlier = Vec::new();
@@ -179,7 +181,7 @@ impl Scene {
         let left = match after.sequel().map(|sequel| self.plan(&sequel)) {
             None => return Ok(()),
             // A read that fails may not have mattered to the run, and matter to the next.
-            Some(Err(refusal)) if refusal.code() == "host-unusable" => return Ok(()),
+            Some(Err(refusal)) if refusal.code() == Code::HostUnusable => return Ok(()),
             Some(Ok(plan)) if plan.steps.is_empty() => return Ok(()),
             Some(Ok(plan)) => {
                 let steps = plan.steps.iter().map(|step| format!("{}: {}", step.id, step.reason));
@@ -216,7 +218,7 @@ fn every_history_keeps_the_promises() {
         let taken = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         for seed in taken.take_while(|seed| seeds.contains(seed)) {
             let ending = match opening(seed).live_through_a_history() {
-                Ok(Ending::Refused(refusal)) => refusal.code(),
+                Ok(Ending::Refused(refusal)) => refusal.code().name(),
                 Ok(Ending::Done) => "converged",
                 Ok(_) => "waited in vain",
                 Err(breach) => {

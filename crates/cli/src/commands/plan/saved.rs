@@ -12,6 +12,7 @@ use provision_inventory::Cluster;
 use provision_plan::resources::trust::CertificateWish;
 use provision_plan::saved::assumptions::{Assumptions, DIGEST, Facts, rewound};
 use provision_plan::saved::document::PlanDocument;
+use provision_plan::state::code::Code;
 use provision_plan::state::ids::sha256;
 use provision_plan::state::inputs::{Fresh, Inputs, Terms};
 use provision_plan::state::stored;
@@ -59,7 +60,7 @@ impl SavedPlan {
             format: FORMAT,
             planned_at: session.inputs(&Terms::default()).fresh.now,
             give_up: planning.give_up.clone(),
-            waive: planning.waive.clone(),
+            waive: planning.waive.iter().map(ToString::to_string).collect(),
             former: planning.former.as_ref().map(ToString::to_string),
             adopt: planning.adopt,
             plan: PlanDocument::new(session.cluster(), plan),
@@ -70,7 +71,11 @@ impl SavedPlan {
 
     pub fn write(&self, path: &Path) -> Result<(), Failure> {
         let mut document = serde_json::to_value(self).map_err(|cause| {
-            Failure::failed("local-file", format!("cannot store the plan: {cause}"), "report this")
+            Failure::failed(
+                Code::LocalFile,
+                format!("cannot store the plan: {cause}"),
+                "report this",
+            )
         })?;
         let checksum = checksum(&mut document);
         if let Some(fields) = document.as_object_mut() {
@@ -120,7 +125,12 @@ impl SavedPlan {
     pub fn flags(&self, given: &Changing) -> Changing {
         let planning = Planning {
             give_up: self.give_up.clone(),
-            waive: [self.waive.as_slice(), &given.planning.waive].concat(),
+            waive: self
+                .waive
+                .iter()
+                .filter_map(|name| Code::waivable(name))
+                .chain(given.planning.waive.clone())
+                .collect(),
             former: self.former.as_ref().and_then(|address| address.parse().ok()),
             adopt: self.adopt,
         };
@@ -139,7 +149,7 @@ impl SavedPlan {
         if let Some(why) = self.assumptions.other_cluster(&now) {
             let message = format!("this plan is for another cluster: {why}");
             let hint = "check -f and --plan, or save a plan for this cluster";
-            return Err(Failure::refused("stale-plan", message, hint));
+            return Err(Failure::refused(Code::StalePlan, message, hint));
         }
         unless_any(self.assumptions.changes(&now)).map_err(|stale| {
             match provision_plan::planners::apply::plan(inputs, CertificateWish::Keep) {
@@ -241,6 +251,6 @@ fn unless_any(mut changes: Vec<String>) -> Result<(), Failure> {
         [first, rest @ ..] => format!("this plan is stale: {first}, and {} more", rest.len()),
     };
     changes.truncate(MOST_CHANGES_LISTED);
-    Err(Failure::refused("stale-plan", message, PLAN_AGAIN)
+    Err(Failure::refused(Code::StalePlan, message, PLAN_AGAIN)
         .with_evidence(changes.into_iter().skip(1)))
 }

@@ -8,13 +8,14 @@ mod words;
 use std::collections::{BTreeMap, BTreeSet};
 
 use provision_inventory::HostPath;
+use provision_plan::state::code::Code;
 use provision_plan::state::record::Thing;
 
-use self::calls::{Call, Dialect, Outline};
 use super::Purpose;
 use super::case::{Case, Fate};
 use super::facts::{Linked, Printed, Scene, Startup, file_name};
 use crate::finding::Severity;
+use calls::{Call, Dialect, Outline};
 
 const BUILTINS: &str = ". : [ [[ alias bg bind break caller case cd command compgen complete compopt \
     continue declare dirs disown echo enable eval exit export false fc fg for getopts hash help \
@@ -63,7 +64,7 @@ pub(super) fn judge(case: &mut Case) {
             );
             let fate =
                 Fate::Kept("find what prints that, and run it in interactive shells only".into());
-            case.report(("shell-rc", Severity::Warning), None, message, fate);
+            case.report((Code::ShellRc, Severity::Warning), None, message, fate);
         }
     }
     for flaw in flaws {
@@ -98,7 +99,7 @@ fn report(case: &mut Case, Flaw { file, line, what, severity, statement }: Flaw)
     let fate = if cleared { Fate::Cleared(fix) } else { Fate::Kept(fix) };
     let marked =
         file.text.lines().nth(line.saturating_sub(1)).is_some_and(|it| it.contains("kubeasz"));
-    let finding = case.report(("shell-rc", severity), [path], message, fate);
+    let finding = case.report((Code::ShellRc, severity), [path], message, fate);
     finding.path = Some(format!("{path}:{line}"));
     finding.origin = Some(if marked { "kubeasz" } else { "an edit by hand" }.into());
 }

@@ -7,8 +7,10 @@ use super::*;
 const SETTING: &str = "  settings: {snapshot-count: 5000}\n";
 
 fn verdict(facts: &Facts, waive: &[&str]) -> Verdict {
-    let terms =
-        Terms { waive: waive.iter().map(ToString::to_string).collect(), ..Terms::default() };
+    let terms = Terms {
+        waive: waive.iter().filter_map(|name| Code::waivable(name)).collect(),
+        ..Terms::default()
+    };
     let inputs =
         Inputs { cluster: &facts.cluster, seen: &facts.seen, terms: &terms, fresh: &fresh() };
     let plan = apply::plan(inputs, CertificateWish::Keep).unwrap();
@@ -47,7 +49,7 @@ fn a_broken_link_refuses_only_what_rests_on_it() {
 #[test]
 fn a_taken_port_does_not_keep_other_members_down() {
     let mut facts = Facts::healthy();
-    facts.audit.push(Finding::new("port-in-use", Severity::Error, Some(&id("b")), "taken", ""));
+    facts.audit.push(Finding::new(Code::PortInUse, Severity::Error, Some(&id("b")), "taken", ""));
     facts.stop("b");
     assert!(refuses(&facts));
     facts.stop("c");

@@ -191,8 +191,8 @@ fn members_that_are_down() {
     let mut facts = spoiled(|it| it.stop("b"));
     facts.check(&["member-down b"]);
     facts.audit = vec![
-        Finding::new("shell-rc", Severity::Warning, Some(&id("a")), "", ""),
-        Finding::new("port-in-use", Severity::Error, Some(&id("b")), "", ""),
+        Finding::new(Code::ShellRc, Severity::Warning, Some(&id("a")), "", ""),
+        Finding::new(Code::PortInUse, Severity::Error, Some(&id("b")), "", ""),
     ];
     facts.check(&["port-in-use b", "> member-down b", "shell-rc? a"]);
     facts.audit.clear();

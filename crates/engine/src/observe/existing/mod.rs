@@ -7,6 +7,7 @@ use futures::future::join_all;
 use provision_doctor::audit::facts::Supervisor;
 use provision_etcd::Client;
 use provision_inventory::{Address, HostPath};
+use provision_plan::state::code::Code;
 use provision_plan::state::existing::{Incumbent, Predecessor, is_open, is_taken};
 use provision_plan::state::flags::Flags;
 use provision_plan::state::invocation;
@@ -138,7 +139,7 @@ async fn describe(
 ) -> Result<Predecessor, Failure> {
     let cwd: HostPath = process.cwd.parse().map_err(|_| {
         let message = format!("the etcd on {} ended while it was looked at", node.id);
-        Failure::refused("cannot-adopt", message, "see to it that it keeps running")
+        Failure::refused(Code::CannotAdopt, message, "see to it that it keeps running")
     })?;
     let mut flags =
         invocation::flags(process.command_line.split('\n').skip(1), process.environment.lines());
@@ -196,7 +197,7 @@ async fn read_config(node: &Node, path: &HostPath) -> Result<Flags, Failure> {
     match text.and_then(|text| read(text).map_err(|error| error.cause)) {
         Ok(pairs) => Ok(invocation::known(pairs)),
         Err(cause) => Err(Failure::refused(
-            "cannot-adopt",
+            Code::CannotAdopt,
             format!("cannot read {path}, which the etcd on {} was started with: {cause}", node.id),
             "put that file back as it was",
         )),

@@ -7,6 +7,7 @@ use crate::state::layout;
 use crate::state::record::{Intent, Thing, undo_order};
 use crate::step::action::Action;
 use crate::step::plan::Plan;
+use crate::step::reason::Reason;
 use crate::step::refusal::Refusal;
 
 /// `None` unless that is how the hosts stand.
@@ -40,7 +41,7 @@ pub(crate) fn plan(inputs: Inputs) -> Option<Result<Plan, Refusal>> {
                 return Err(Refusal::Unfinished { what, command });
             }
             let ours = record.owned.iter().filter(|owned| !is_theirs(&owned.thing));
-            builder.on(id, Action::Withdraw(undo_order(ours)), "what the adoption has brought");
+            builder.on(id, Action::Withdraw(undo_order(ours)), Reason::AdoptionUndone);
         }
         builder.warn("no member was taken over, so the old cluster and its data stay as they are");
         Ok(builder.plan)

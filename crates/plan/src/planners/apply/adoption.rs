@@ -12,6 +12,7 @@ use crate::safety::precheck::foresee_stop;
 use crate::state::existing::{Estate, Incumbent, Predecessor};
 use crate::state::layout;
 use crate::step::action::{Action, Change, Inheritance, TakeOver};
+use crate::step::reason::Reason;
 use crate::step::refusal::Refusal;
 
 fn predecessor<'a>(rollout: &Rollout<'a>) -> Option<&'a Predecessor> {
@@ -25,7 +26,7 @@ impl Run<'_> {
         let untouched = pending.len() == survey.sites.len();
         if let Some(id) = pending.keys().find(|id| untouched && survey.serves(id)) {
             let action = Action::Snapshot { occasion: "before-adoption", keep: None };
-            self.builder.alone(Some(id), action, "before anything is touched");
+            self.builder.alone(Some(id), action, Reason::BeforeAdoption);
         }
         self.versions.untouched = false;
 
@@ -45,14 +46,14 @@ impl Run<'_> {
     pub(super) fn or_inherited(
         &self,
         rollout: &Rollout,
-        step: (Action, String),
-    ) -> (Action, String) {
+        step: (Action, Reason),
+    ) -> (Action, Reason) {
         let cannot_sign = self.trust.as_ref().is_some_and(|trust| trust.key_missing.is_some());
         match (step, predecessor(rollout).and_then(|old| old.pki.as_ref())) {
             ((Action::Certificates(wanted), _), Some(pki)) if cannot_sign => {
                 let (server, peer) = (pki.server.files.clone(), pki.peer.files.clone());
                 let inheritance = Inheritance { wanted, server, peer };
-                (Action::Inherit(Box::new(inheritance)), "copies of those that it has".into())
+                (Action::Inherit(Box::new(inheritance)), Reason::CertificatesCopied)
             }
             (step, _) => step,
         }
@@ -83,8 +84,8 @@ impl Run<'_> {
             }
             let wanted = self.survey.cluster.etcd.version;
             let reason = match estate.version.filter(|runs| *runs != wanted) {
-                Some(runs) => format!("it restarts under our unit; version {runs} to {wanted}"),
-                None => "it restarts under our unit, on the same data".to_owned(),
+                Some(runs) => Reason::AdoptedOnOtherVersion { from: runs, to: wanted },
+                None => Reason::Adopted,
             };
             let take_over = TakeOver { estate: estate.clone(), switch };
             self.builder.on(id, Action::TakeOver(Box::new(take_over)), reason);
@@ -133,7 +134,7 @@ fn spare_the_predecessor(survey: &Survey, rollout: &mut Rollout, estate: &Estate
                 let waiting: Vec<_> = changes.extract_if(.., waits).collect();
                 let is_spent = changes.is_empty();
                 if !waiting.is_empty() {
-                    let (name, reason) = (item.name.clone(), "once it runs under our unit".into());
+                    let (name, reason) = (item.name.clone(), Reason::AfterAdoption);
                     later.push(Item { name, action: Action::Configure(waiting), reason });
                 }
                 if is_spent {

@@ -6,6 +6,7 @@ use crate::state::observed::{Alarm, Sight, recorded};
 use crate::state::record::undo_order;
 use crate::step::action::Action;
 use crate::step::plan::{Consent, Plan, Step};
+use crate::step::reason::Reason;
 
 impl Run<'_> {
     pub(super) fn disarm(&mut self) {
@@ -14,7 +15,7 @@ impl Run<'_> {
         let size = reports().map(|it| it.db_size + it.db_size / 10).max().unwrap_or(0);
         let roomy = self.rollouts.iter().all(|it| it.last.flags.quota() > size);
         if roomy && reports().any(|it| it.alarms.contains(&Alarm::NoSpace)) {
-            self.builder.alone(None, Action::DisarmNoSpace, "the database fits its quota");
+            self.builder.alone(None, Action::DisarmNoSpace, Reason::FitsQuota);
         }
     }
 
@@ -30,12 +31,11 @@ impl Run<'_> {
             .any(|it| !it.work.tidy.is_empty() || it.finish_move().is_some())
             || self.survey.seen.former.values().any(|it| matches!(it.sight, Some(Sight::Seen(_))));
         let reason = match problem {
-            _ if self.builder.plan.steps.iter().any(on_hosts) => None,
-            Some(problem) => Some(problem.to_string()),
-            None if has_leftovers || self.intent().is_some() => None,
+            _ if self.builder.plan.steps.iter().any(on_hosts) => Reason::MustBeHealthy,
+            Some(problem) => Reason::Unhealthy(problem),
+            None if has_leftovers || self.intent().is_some() => Reason::MustBeHealthy,
             None => return,
         };
-        let reason = reason.unwrap_or_else(|| "every member has to be healthy".into());
         self.builder.alone(None, Action::Verify { members, excused }, reason);
     }
 
@@ -43,12 +43,12 @@ impl Run<'_> {
         for rollout in &self.rollouts {
             if let Some(finish) = rollout.finish_move() {
                 let action = Action::FinishMove(Box::new(finish));
-                self.builder.on(&rollout.site.id, action, "it serves from the new place");
+                self.builder.on(&rollout.site.id, action, Reason::Moved);
             }
         }
         for rollout in self.rollouts.iter_mut().filter(|it| !it.work.tidy.is_empty()) {
             let action = Action::Configure(std::mem::take(&mut rollout.work.tidy));
-            self.builder.named(&rollout.site.id, "tidy", action, "no longer used");
+            self.builder.named(&rollout.site.id, "tidy", action, Reason::Unused);
         }
         for (id, former) in &self.survey.seen.former {
             match &former.sight {
@@ -60,7 +60,7 @@ impl Run<'_> {
                         ));
                     }
                     let things = undo_order(recorded(host).iter());
-                    self.builder.on(id, Action::Uninstall(things), "not in the inventory");
+                    self.builder.on(id, Action::Uninstall(things), Reason::NotInInventory);
                 }
                 Some(Sight::Unseen(why)) if !self.survey.terms.gives_up(id) => self.builder.warn(format!(
                     "{id} is cleaned when it can be reached again ({}); --give-up {id} forgets it",

@@ -10,6 +10,7 @@ use crate::state::ids::{HostId, MemberId};
 use crate::state::observed::{EtcdMember, Host, Report, Sight};
 use crate::state::record::{Founding, Intent, Listed, Standing};
 use crate::step::disruption::majority;
+use crate::step::reason::Reason;
 use crate::step::refusal::Refusal;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -22,7 +23,7 @@ pub(crate) enum Role {
     Founder(Founding),
     /// It has yet to be added, after what it has is set aside for the given reason.
     Outsider {
-        spoiled: Option<&'static str>,
+        spoiled: Option<Reason>,
     },
     /// Added as a learner, and never started.
     Added,
@@ -44,7 +45,7 @@ pub(super) struct Eviction {
     pub label: String,
     pub peer_url: Option<Url>,
     pub host: Option<HostId>,
-    pub reason: String,
+    pub reason: Reason,
     pub turn: Turn,
     /// The inventory has dropped a voter, as opposed to us clearing up.
     pub dropped: bool,
@@ -149,7 +150,7 @@ impl<'a> Membership<'a> {
                 }
                 (entry, _) => {
                     let spoiled = spoiled(survey, site.host, entry);
-                    let why = spoiled.unwrap_or("its host holds none of its data");
+                    let why = spoiled.clone().unwrap_or(Reason::NoData);
                     let turn = if survey.serves(&site.id) { Turn::Doomed } else { Turn::Dead };
                     let eviction = |entry| Eviction::new(entry, Some(&site.id), why, turn, false);
                     membership.evictions.extend(entry.map(eviction));
@@ -164,7 +165,7 @@ impl<'a> Membership<'a> {
             let host = former.map(|(id, _)| id);
             let turn =
                 if host.is_some_and(|id| survey.serves(id)) { Turn::Last } else { Turn::Dead };
-            let why = if entry.learner { "a stale learner" } else { "not in the inventory" };
+            let why = if entry.learner { Reason::StaleLearner } else { Reason::NotInInventory };
             membership.evictions.push(Eviction::new(entry, host, why, turn, !entry.learner));
         }
         // etcd's own order is that of its IDs, which are random.
@@ -177,7 +178,7 @@ impl<'a> Membership<'a> {
     fn leave_alone(&mut self, id: &HostId, entry: Option<&EtcdMember>) {
         match entry {
             Some(entry) if entry.learner => {
-                let why = "a learner that cannot go on";
+                let why = Reason::StuckLearner;
                 self.evictions.push(Eviction::new(entry, None, why, Turn::Learner, false));
             }
             Some(_) => self.away.push(id.clone()),
@@ -286,14 +287,17 @@ impl Eviction {
     fn new(
         entry: &EtcdMember,
         host: Option<&HostId>,
-        why: &str,
+        why: Reason,
         turn: Turn,
         dropped: bool,
     ) -> Self {
         let label = host.map_or_else(|| entry.label(), ToString::to_string);
         Self {
             id: entry.id,
-            reason: if host.is_some() { why.to_owned() } else { format!("{label}: {why}") },
+            reason: match host {
+                Some(_) => why,
+                None => Reason::Hostless { member: label.clone(), why: Box::new(why) },
+            },
             label,
             peer_url: entry.peer_url.clone(),
             host: host.cloned(),
@@ -338,12 +342,12 @@ fn would_replay_on_3_7(survey: &Survey, host: &Host) -> bool {
 }
 
 /// Why a host cannot join as it is.
-fn spoiled(survey: &Survey, host: &Host, entry: Option<&EtcdMember>) -> Option<&'static str> {
+fn spoiled(survey: &Survey, host: &Host, entry: Option<&EtcdMember>) -> Option<Reason> {
     Some(match (host.data.present(), entry) {
-        (Some(_), _) if !survey.holds_data(host) => "its data is from before a restore",
-        (Some(_), Some(entry)) if entry.learner => "a stale learner",
-        (Some(_), _) => "it was removed from the cluster",
-        (None, _) if host.had_wal || host.pulse.is_running() => "it has lost its data",
+        (Some(_), _) if !survey.holds_data(host) => Reason::DataBeforeRestore,
+        (Some(_), Some(entry)) if entry.learner => Reason::StaleLearner,
+        (Some(_), _) => Reason::WasRemoved,
+        (None, _) if host.had_wal || host.pulse.is_running() => Reason::LostData,
         (None, _) => return None,
     })
 }

@@ -6,14 +6,15 @@ use super::rollout::Rollout;
 use crate::state::ids::HostId;
 use crate::state::observed::Host;
 use crate::step::action::Action;
+use crate::step::reason::Reason;
 
 impl Run<'_> {
     pub(super) fn prepare_controller(&mut self) {
         let Some(trust) = &self.trust else { return };
         if trust.create {
             let dir = self.survey.cluster.tls.dir.strip_prefix(&self.survey.cluster.folder);
-            let dir = dir.unwrap_or(&self.survey.cluster.tls.dir).display();
-            self.builder.alone(None, Action::CreateCa, format!("a new CA, kept in {dir}"));
+            let dir = dir.unwrap_or(&self.survey.cluster.tls.dir).display().to_string();
+            self.builder.alone(None, Action::CreateCa, Reason::NewCa { dir });
         }
         // Clients' files drop a CA only when no member uses it any more.
         let only_adds =
@@ -62,18 +63,18 @@ impl Run<'_> {
         self.trust_first && in_use && matches!(rollout.role, Role::Voter { .. }) && !all_at_once
     }
 
-    fn certificates(&self, rollout: &Rollout) -> Option<(Action, String)> {
+    fn certificates(&self, rollout: &Rollout) -> Option<(Action, Reason)> {
         let trust = self.trust.as_ref()?;
         let step = trust.member_step(self.survey.cluster, rollout.site, &rollout.last)?;
         Some(self.or_inherited(rollout, step))
     }
 
-    pub(super) fn early_certificates(&self, rollout: &Rollout) -> Option<(Action, String)> {
+    pub(super) fn early_certificates(&self, rollout: &Rollout) -> Option<(Action, Reason)> {
         self.certificates(rollout).filter(|_| !self.keeps_its_certificates(rollout))
     }
 
     /// Without a quorum, the votes of members that are to leave may be needed to get one.
-    fn certificates_for_former_hosts(&self) -> Vec<(HostId, (Action, String))> {
+    fn certificates_for_former_hosts(&self) -> Vec<(HostId, (Action, Reason))> {
         let trust = self.trust.as_ref().filter(|_| self.membership.partial && !self.trust_first);
         let steps = self.survey.former_holders().filter_map(|(id, listed, host)| {
             Some((id.clone(), trust?.former_step(self.survey.cluster, listed, host)?))

@@ -8,6 +8,7 @@ use crate::state::ids::HostId;
 use crate::state::observed::{Sight, recorded};
 use crate::state::record::{Intent, Listed, Record, Standing};
 use crate::step::action::Action;
+use crate::step::reason::Reason;
 use crate::step::refusal::Refusal;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -23,18 +24,18 @@ impl Run<'_> {
             let mut hosts = self.survey.seen.seen();
             let host = hosts.find(|(other, _)| *other == id).map(|(_, host)| host);
             if let Some(fault) = host.and_then(|host| host.record_fault.as_ref()) {
-                let reason = format!("its record {fault}; it is rebuilt");
+                let reason = Reason::RecordRebuilt { fault: fault.clone() };
                 self.builder.on(id, Action::Record(Box::new(record.clone())), reason);
                 continue;
             }
             let old = host.and_then(|host| host.record.as_ref());
             let reason = match old {
                 Some(old) if old.says_the_same(record) => continue,
-                _ if self.adopting.is_some() => "the adoption, and how to put the old unit back",
-                Some(old) if old.members != record.members => "the members change",
-                Some(old) if old.authorities != record.authorities => "the CAs change",
-                Some(old) if old.owned == record.owned => "the inventory changed",
-                _ => "what this run will create",
+                _ if self.adopting.is_some() => Reason::AdoptionBegun,
+                Some(old) if old.members != record.members => Reason::MembersChange,
+                Some(old) if old.authorities != record.authorities => Reason::CasChange,
+                Some(old) if old.owned == record.owned => Reason::InventoryChanged,
+                _ => Reason::WillCreate,
             };
             self.builder.on(id, Action::Record(Box::new(record.clone())), reason);
         }
@@ -47,7 +48,7 @@ impl Run<'_> {
     ) -> Result<(), Refusal> {
         for (id, record) in self.records(Moment::Closing)? {
             if !opening.iter().any(|(other, old)| *other == id && old.says_the_same(&record)) {
-                self.builder.on(&id, Action::Record(Box::new(record)), "the work is done");
+                self.builder.on(&id, Action::Record(Box::new(record)), Reason::WorkDone);
             }
         }
         Ok(())

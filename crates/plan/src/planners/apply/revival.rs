@@ -10,6 +10,7 @@ use crate::state::ids::HostId;
 use crate::state::observed::Api;
 use crate::step::action::{Action, Entry, FirstStart};
 use crate::step::disruption::majority;
+use crate::step::reason::Reason;
 use crate::step::refusal::Refusal;
 
 impl Run<'_> {
@@ -68,9 +69,9 @@ impl Run<'_> {
             let as_it_is = waits && first.is_none() && site.host.current.is_some();
             let switch = if as_it_is { None } else { rollout.switch(Pass::First, None) };
             let reason = match (&first, &switch) {
-                (Some(_), _) => "it founds the cluster".to_owned(),
-                (None, Some((_, why))) => format!("it is not running; {why}"),
-                (None, None) => "it is not running".to_owned(),
+                (Some(_), _) => Reason::Founds,
+                (None, Some((_, why))) => Reason::Several(vec![Reason::NotRunning, why.clone()]),
+                (None, None) => Reason::NotRunning,
             };
             let founder = first.is_some();
             self.builder.on(
@@ -91,7 +92,7 @@ impl Run<'_> {
         for (id, _, host) in self.survey.former_holders() {
             if self.membership.partial && !host.held && !host.pulse.is_running() {
                 let start = Action::Start { switch: None, first: None };
-                self.builder.on(id, start, "its vote is needed until it has left");
+                self.builder.on(id, start, Reason::VoteNeededToLeave);
             }
         }
         self.builder.barrier();
@@ -172,7 +173,7 @@ impl Run<'_> {
         };
         for rollout in self.rollouts.iter_mut().filter(is_due) {
             if let Some(readdress) = rollout.readdress(Pass::First) {
-                let reason = format!("its peers are to dial {}", readdress.to);
+                let reason = Reason::NewPeerUrl(readdress.to.clone());
                 self.builder.alone(Some(&rollout.site.id), Action::Readdress(readdress), reason);
             }
         }
@@ -188,7 +189,7 @@ impl Run<'_> {
             }
         }
         if self.has_work_for_a_quorum() && !returning.is_empty() {
-            self.builder.alone(None, Action::Await(returning), "their votes are needed");
+            self.builder.alone(None, Action::Await(returning), Reason::VotesNeeded);
         }
     }
 

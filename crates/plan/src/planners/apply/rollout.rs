@@ -11,9 +11,9 @@ use crate::state::desired::{Desired, Generation, Posture};
 use crate::state::flags::Storage;
 use crate::state::layout;
 use crate::state::observed::Process;
-use crate::state::words::abridged;
 use crate::step::action::{Action, Change, FinishMove, Readdress, Switch};
 use crate::step::plan::{Builder, Diff};
+use crate::step::reason::Reason;
 use crate::step::refusal::Refusal;
 
 /// A change of trust takes two rounds of restarts; any other change has only the last.
@@ -72,7 +72,7 @@ impl<'a> Rollout<'a> {
     }
 
     /// Everything that the member does not notice until it is switched.
-    pub fn prepare(&mut self, builder: &mut Builder, certificates: Option<(Action, String)>) {
+    pub fn prepare(&mut self, builder: &mut Builder, certificates: Option<(Action, Reason)>) {
         let id = &self.site.id;
         for warning in std::mem::take(&mut self.work.warnings) {
             builder.warn(warning);
@@ -103,9 +103,9 @@ impl<'a> Rollout<'a> {
                 .as_ref()
                 .is_some_and(|it| it.generation == self.last.generation.name());
             let reason = match () {
-                () if in_place => "its configuration was edited by hand",
-                () if self.site.host.current.is_none() => "its configuration",
-                () => "its new configuration, beside the live one",
+                () if in_place => Reason::EditedByHand,
+                () if self.site.host.current.is_none() => Reason::FirstConfiguration,
+                () => Reason::NewConfiguration,
             };
             builder.on(id, Action::Stage(generations), reason);
         }
@@ -162,7 +162,7 @@ impl<'a> Rollout<'a> {
     }
 
     /// What takes the member to `pass`, and why; from here on it counts as being there.
-    pub fn switch(&mut self, pass: Pass, upgrade: Option<Line>) -> Option<(Switch, String)> {
+    pub fn switch(&mut self, pass: Pass, upgrade: Option<Line>) -> Option<(Switch, Reason)> {
         if !self.needs_switch(pass) {
             return None;
         }
@@ -209,18 +209,18 @@ impl<'a> Rollout<'a> {
         (!old_copies.is_empty()).then_some(FinishMove { old_copies, vacated, storage })
     }
 
-    fn reason(&self, pass: Pass) -> String {
+    fn reason(&self, pass: Pass) -> Reason {
         let (host, desired) = (self.site.host, self.desired(pass));
         let earlier = self.reached.as_ref().map(|_| self.desired(Pass::First));
-        let Some(current) = &host.current else { return "it has no configuration".into() };
+        let Some(current) = &host.current else { return Reason::NoConfiguration };
         let mut reasons = Vec::new();
 
         let to = self.cluster.etcd.version;
         let from = host.version().filter(|from| *from != to && earlier.is_none());
-        reasons.extend(from.map(|from| format!("version {from} to {to}")));
+        reasons.extend(from.map(|from| Reason::VersionChanges { from, to }));
         let flags = earlier.map_or(&current.flags, |it| &it.flags).changes(&desired.flags);
         if !flags.is_empty() {
-            reasons.push(format!("changed: {}", abridged(&flags)));
+            reasons.push(Reason::FlagsChange(flags.into_iter().map(Into::into).collect()));
         }
         let trusted = desired.generation.resources.iter().find_map(|resource| match resource {
             Resource::File { path, content, .. } if path.as_str().ends_with("/ca.pem") => {
@@ -233,20 +233,17 @@ impl<'a> Rollout<'a> {
                 && *pem == current.trust.iter().map(|ca| ca.pem.as_str()).collect::<String>()
         };
         if !current.trust.is_empty() && !trusted.is_some_and(same_trust) {
-            reasons.push("the CAs it trusts change".into());
+            reasons.push(Reason::TrustChanges);
         }
         let tasks = self.work.switch.iter().map(|change| match change {
-            Change::Put { task, .. } => task.as_str(),
-            Change::Undo(_) => "a dropped task",
+            Change::Put { task, .. } => task.clone(),
+            Change::Undo(_) => "a dropped task".into(),
         });
         let tasks: Vec<_> = tasks.collect();
         if !tasks.is_empty() {
-            reasons.push(format!("playbook: {}", abridged(&tasks)));
+            reasons.push(Reason::TasksChange(tasks));
         }
-        if reasons.is_empty() {
-            reasons.push("it was started with another configuration".into());
-        }
-        reasons.join("; ")
+        if reasons.is_empty() { Reason::OtherConfiguration } else { Reason::Several(reasons) }
     }
 }
 

@@ -5,6 +5,7 @@ use super::membership::Turn;
 use super::rollout::{Pass, Rollout};
 use crate::step::action::Action;
 use crate::step::plan::Plan;
+use crate::step::reason::Reason;
 use crate::step::refusal::Refusal;
 
 impl Run<'_> {
@@ -26,7 +27,7 @@ impl Run<'_> {
 
         let mut returning = self.revive()?;
         if self.membership.partial {
-            let reason = "the rest is planned once there is a quorum";
+            let reason = Reason::QuorumFirst;
             self.builder.alone(None, Action::Await(Vec::new()), reason);
             self.builder.plan.partial = true;
             return Ok(self.conclude());

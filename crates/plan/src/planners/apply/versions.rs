@@ -14,6 +14,7 @@ use crate::state::layout;
 use crate::state::observed::Data;
 use crate::step::action::Action;
 use crate::step::plan::Consent;
+use crate::step::reason::Reason;
 use crate::step::refusal::Refusal;
 
 #[derive(Debug, Default)]
@@ -29,7 +30,7 @@ pub(super) struct VersionChange {
     /// A downgrade was enabled, and no member is to go down.
     stale_job: bool,
     /// The members whose restart corrects what 3.6 would start from, each with the reason.
-    stale_entries: BTreeMap<MemberId, String>,
+    stale_entries: BTreeMap<MemberId, Reason>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -126,7 +127,7 @@ impl VersionChange {
 }
 
 /// Refuses what 3.6 cannot start on, and returns what a restart cures.
-fn check_stores(survey: &Survey) -> Result<BTreeMap<MemberId, String>, Refusal> {
+fn check_stores(survey: &Survey) -> Result<BTreeMap<MemberId, Reason>, Refusal> {
     let mut stale = BTreeMap::new();
     let Some(live) = survey.live() else { return Ok(stale) };
     for Site { id, host, .. } in &survey.sites {
@@ -149,8 +150,7 @@ fn check_stores(survey: &Survey) -> Result<BTreeMap<MemberId, String>, Refusal> 
             });
         }
         for entry in store.members.stale_entries(data.member_id, &live.members) {
-            let reason =
-                format!("the database of {id} {}, and a restart on 3.5 corrects that", entry.fault);
+            let reason = Reason::StaleMemberList { host: id.clone(), fault: entry.fault };
             stale.entry(entry.cured_by).or_insert(reason);
         }
     }
@@ -160,7 +160,7 @@ fn check_stores(survey: &Survey) -> Result<BTreeMap<MemberId, String>, Refusal> 
 impl Run<'_> {
     pub(super) fn open_version_change(&mut self) {
         if self.versions.stale_job {
-            let reason = "a downgrade job is left, and holds the cluster back";
+            let reason = Reason::DowngradeLeft;
             self.builder.alone(None, Action::CancelDowngrade, reason);
         }
         let Some(from) = self.versions.from else { return };
@@ -176,7 +176,7 @@ impl Run<'_> {
             self.builder.alone(
                 Some(id),
                 Action::Snapshot { occasion: "before-upgrade", keep },
-                format!("before leaving {from}"),
+                Reason::BeforeUpgrade(from),
             );
         }
         if let Some(warning) = self.versions.warning.clone() {
@@ -192,7 +192,7 @@ impl Run<'_> {
                 self.builder.consent(Consent::Irreversible, why);
             }
             Some(Minor::Downgrade) => {
-                let reason = format!("{to} cannot read the storage of {from}");
+                let reason = Reason::StorageTooNew { from, to };
                 self.builder.alone(None, Action::BeginDowngrade(to.minor_line()), reason);
             }
             Some(Minor::DowngradeByFlag) | None => {}
@@ -211,7 +211,7 @@ impl Run<'_> {
             if let Some(reason) = self.versions.stale_entries.get(&member).filter(|_| !is_gone) {
                 foresee_stop(&mut self.builder, "restart", id, votes.voters, &votes.absent)?;
                 let restart = Action::Restart { switch: None, readdress: None };
-                self.builder.named(id, "refresh", restart, reason);
+                self.builder.named(id, "refresh", restart, reason.clone());
             }
         }
         self.builder.barrier();
@@ -222,7 +222,7 @@ impl Run<'_> {
     pub(super) fn close_version_change(&mut self) {
         let line = self.survey.cluster.etcd.version.minor_line();
         if self.versions.minor == Some(Minor::Upgrade) && line == Line::V3_6 {
-            let reason = "a downgrade job, if one is left, would hold the cluster back";
+            let reason = Reason::DowngradeMayBeLeft;
             self.builder.alone(None, Action::CancelDowngrade, reason);
         }
     }

@@ -15,6 +15,7 @@ use crate::state::observed::Api;
 use crate::step::action::{Action, Entry, FirstStart};
 use crate::step::disruption::{QuorumRisk, majority};
 use crate::step::plan::Consent;
+use crate::step::reason::Reason;
 use crate::step::refusal::Refusal;
 
 /// The voters as the steps so far leave them.
@@ -110,7 +111,7 @@ impl<'a> Run<'a> {
         for rollout in joiners {
             let (site, builder) = (rollout.site, &mut self.builder);
             let (id, peer_url) = (Some(&site.id), self.survey.cluster.peer_url(site.member));
-            if let Role::Outsider { spoiled } = rollout.role {
+            if let Role::Outsider { spoiled } = rollout.role.clone() {
                 if let Some(absent) = votes.bars_an_addition(self.survey) {
                     return Err(Refusal::NotNow {
                         what: format!("adding {}", site.id),
@@ -127,7 +128,7 @@ impl<'a> Run<'a> {
                 builder.alone(
                     id,
                     Action::AddLearner { peer_url: peer_url.clone() },
-                    "it is not a member",
+                    Reason::NotAMember,
                 );
             }
             if !rollout.running {
@@ -136,9 +137,9 @@ impl<'a> Run<'a> {
                 let first = Some(FirstStart { storage: Storage::of(site.member), entry });
                 let first = first.filter(|_| rollout.role != Role::Learner);
                 let switch = rollout.switch(Pass::Last, None).map(|it| it.0);
-                builder.alone(id, Action::Start { switch, first }, "it joins as a learner");
+                builder.alone(id, Action::Start { switch, first }, Reason::Joins);
             }
-            builder.alone(id, Action::Promote { peer_url }, "once it has caught up");
+            builder.alone(id, Action::Promote { peer_url }, Reason::CaughtUp);
             votes.voters += 1;
         }
         Ok(())

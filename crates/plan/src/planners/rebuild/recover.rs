@@ -17,6 +17,7 @@ use crate::state::record::{Intent, Origin, Rebuild};
 use crate::step::action::Action;
 use crate::step::disruption::majority;
 use crate::step::plan::{Consent, Plan};
+use crate::step::reason::Reason;
 use crate::step::refusal::Refusal;
 
 /// `logs` has an entry for each host that has a log: how far it goes, or why there is no telling.
@@ -127,8 +128,8 @@ pub fn recover(
     }
     sequence.prepare()?;
     sequence.commit_and_halt()?;
-    let comparison = survivors.iter().map(|(id, (_, log))| format!("{id} at {}", log.committed));
-    let reason = format!("committed log entries: {}", comparison.collect::<Vec<_>>().join(", "));
+    let committed = survivors.iter().map(|(id, (_, log))| ((*id).clone(), log.committed));
+    let reason = Reason::NewestLog(committed.collect());
     sequence.builder.alone(Some(id), Action::Salvage(data.storage.clone()), reason);
     sequence.unpack();
     sequence.bring_up()

@@ -8,6 +8,7 @@ use super::{
     roster, survey, under_way,
 };
 use crate::safety::context::Survey;
+use crate::state::code::Code;
 use crate::state::inputs::Inputs;
 use crate::state::observed::Pulse;
 use crate::state::record::{Intent, Origin, Restored};
@@ -87,7 +88,7 @@ pub fn restore(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusal
     let mut sequence = Sequence::new(&survey, &founders, rebuild)?;
     sequence.restored = Some(restored);
     if let Some(quota) =
-        sequence.quota_below(snapshot.size).filter(|_| !survey.terms.waive.contains("nospace"))
+        sequence.quota_below(snapshot.size).filter(|_| !survey.terms.waive.contains(&Code::NoSpace))
     {
         return Err(Refusal::NotNow {
             what: "a restore".into(),
@@ -126,7 +127,9 @@ fn done_already(survey: &Survey, snapshot: &SnapshotFacts) -> Result<Option<Plan
     };
     let Some(restored) = restored.filter(is_this) else { return Ok(None) };
     let may_serve = survey.pulses.values().any(Pulse::may_be_in_a_quorum);
-    if !may_serve || under_way(survey).is_some() || survey.terms.waive.contains("already-restored")
+    if !may_serve
+        || under_way(survey).is_some()
+        || survey.terms.waive.contains(&Code::AlreadyRestored)
     {
         return Ok(None);
     }

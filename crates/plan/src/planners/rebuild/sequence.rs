@@ -13,6 +13,7 @@ use crate::state::record::{Intent, Listed, Rebuild, Record, Restored, Standing};
 use crate::step::action::{Action, Swap, Unpack};
 use crate::step::effects::Exemption;
 use crate::step::plan::{Builder, Consent, Plan};
+use crate::step::reason::Reason;
 use crate::step::refusal::Refusal;
 
 pub(super) struct Sequence<'a> {
@@ -90,7 +91,7 @@ impl<'a> Sequence<'a> {
     /// Installs what is missing. The old cluster notices none of it.
     pub fn prepare(&mut self) -> Result<(), Refusal> {
         if let Some(trust) = &self.trust {
-            let create = trust.create.then(|| (Action::CreateCa, "there is no CA".to_owned()));
+            let create = trust.create.then_some((Action::CreateCa, Reason::NoCa));
             for (action, reason) in
                 [create, trust.publish_step(self.survey), trust.admin_step(self.survey)]
                     .into_iter()
@@ -104,7 +105,7 @@ impl<'a> Sequence<'a> {
             let (site, owned) = (rollout.site, &rollout.work.owned_meanwhile);
             if site.host.record.as_ref().is_none_or(|own| own.owned != *owned) {
                 let record = record_of(self.survey, rollout, &shared);
-                self.builder.on(&site.id, record, "what this run will create");
+                self.builder.on(&site.id, record, Reason::WillCreate);
             }
             // Unpacking takes the tools, which a first apply sends last.
             let work = &mut rollout.work;
@@ -125,11 +126,7 @@ impl<'a> Sequence<'a> {
                 storage: Storage::of(site.member),
                 rebuild: self.rebuild.clone(),
             };
-            self.builder.on(
-                &site.id,
-                Action::Unpack(Box::new(unpack)),
-                "the new data, beside the old",
-            );
+            self.builder.on(&site.id, Action::Unpack(Box::new(unpack)), Reason::NewData);
         }
         self.builder.barrier();
     }
@@ -140,7 +137,7 @@ impl<'a> Sequence<'a> {
         let shared = self.rebuilt_record(Some(Intent::Rebuild(self.rebuild.clone())), 1)?;
         for rollout in self.rollouts.iter().filter(|it| !has_swapped(it.site.host, &self.rebuild)) {
             let record = record_of(self.survey, rollout, &shared);
-            self.builder.on(&rollout.site.id, record, "the rebuild has begun");
+            self.builder.on(&rollout.site.id, record, Reason::RebuildBegun);
         }
         self.builder.barrier();
         let new = Some(self.rebuild.founding.cluster_id());
@@ -152,7 +149,7 @@ impl<'a> Sequence<'a> {
         let may_serve = old.iter().any(|(_, host)| host.pulse.may_be_in_a_quorum());
         for (id, _) in old {
             let halt = Action::Halt(may_serve.then_some(Exemption::Rebuild));
-            self.builder.on(id, halt, "no old member may run beside the new ones");
+            self.builder.on(id, halt, Reason::NoOldMember);
         }
         if may_serve {
             self.builder.consent(Consent::Downtime, "every member is stopped");
@@ -189,11 +186,7 @@ impl<'a> Sequence<'a> {
                 replaces: has_old_data(site.host, &self.rebuild),
                 switch: rollout.switch(Pass::Last, None).map(|(switch, _)| switch),
             };
-            self.builder.on(
-                &site.id,
-                Action::Swap(Box::new(swap)),
-                "the old data is kept beside the new",
-            );
+            self.builder.on(&site.id, Action::Swap(Box::new(swap)), Reason::OldDataKept);
         }
         self.builder.barrier();
         let members: Vec<HostId> = self.rollouts.iter().map(|it| it.site.id.clone()).collect();
@@ -203,22 +196,18 @@ impl<'a> Sequence<'a> {
                 self.builder.on(
                     &site.id,
                     Action::Start { switch: None, first: None },
-                    "on the new data",
+                    Reason::OnNewData,
                 );
             }
             rollout.finish(&mut self.builder);
         }
-        self.builder.alone(None, Action::ClearAlarms, "clears the alarms that came with the data");
-        self.builder.alone(
-            None,
-            Action::Verify { members, excused: 0 },
-            "every member has to be healthy",
-        );
+        self.builder.alone(None, Action::ClearAlarms, Reason::OldAlarms);
+        self.builder.alone(None, Action::Verify { members, excused: 0 }, Reason::MustBeHealthy);
 
         let shared = self.rebuilt_record(None, 2)?;
         for rollout in &self.rollouts {
             let record = record_of(self.survey, rollout, &shared);
-            self.builder.on(&rollout.site.id, record, "the work is done");
+            self.builder.on(&rollout.site.id, record, Reason::WorkDone);
         }
         for (id, _) in self
             .survey
