@@ -1,4 +1,4 @@
-//! The commands, and the flags that several of them share.
+//! The flags that several commands share.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -8,7 +8,7 @@ use clap::{Args, ValueEnum};
 use provision_inventory::{Address, TIME_UNITS};
 use provision_plan::state::code::Code;
 use provision_plan::state::inputs::Terms;
-use provision_plan::step::plan::Consent;
+use provision_plan::step::consent::Consent;
 
 const CHANGES: &str = "Options for changes";
 const FLEETS: &str = "Options for several clusters (-f A -f B, or -f FOLDER)";
@@ -33,9 +33,6 @@ pub struct Planning {
     /// A present member's address, when the inventory names only new hosts
     #[arg(long, value_name = "ADDRESS", help_heading = CHANGES)]
     pub former: Option<Address>,
-    /// Only `plan` and `apply` have the flag.
-    #[arg(skip)]
-    pub adopt: bool,
 }
 
 /// The flags of every command that changes hosts.
@@ -79,7 +76,8 @@ impl Planning {
         Terms {
             give_up: self.give_up.iter().cloned().collect(),
             waive: self.waive.iter().copied().collect(),
-            adopt: self.adopt,
+            adopt: false,
+            former: self.former.clone(),
         }
     }
 }

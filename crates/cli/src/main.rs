@@ -1,9 +1,6 @@
 //! The command line: arguments, and all rendering.
 
-mod change;
-mod checks;
 mod commands;
-mod consent;
 mod context;
 pub mod flags;
 mod fleet;

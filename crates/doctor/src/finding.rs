@@ -57,6 +57,14 @@ impl Finding {
         }
     }
 
+    /// The message, for where no heading names its member.
+    pub fn sentence(&self) -> String {
+        match self.member.as_ref().filter(|id| !self.message.contains(&id.0)) {
+            Some(id) => format!("on {id}, {}", self.message),
+            None => self.message.clone(),
+        }
+    }
+
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }

@@ -5,3 +5,4 @@ pub mod audit;
 pub mod diagnosis;
 pub mod finding;
 pub mod scheduled;
+pub mod status;

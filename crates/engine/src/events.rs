@@ -10,6 +10,7 @@ use serde::Serialize;
 pub enum Event<'a> {
     /// Something the operator should hear of, whatever the outcome.
     Note(&'a str),
+    Warning(&'a str),
     Download {
         what: &'a str,
         done: u64,
@@ -27,6 +28,7 @@ pub enum Event<'a> {
 /// Called from many tasks at once; the listener puts the events in order.
 pub type Events = Arc<dyn Fn(Event<'_>) + Send + Sync>;
 
+/// What steps find out that their command reports at its end.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Measurement {
@@ -56,4 +58,13 @@ pub enum Measurement {
         path: String,
         raft_index: Option<u64>,
     },
+}
+
+/// What a run has done.
+#[derive(Debug, Default, Serialize)]
+pub struct Executed {
+    /// The ids of its steps, in the order in which they ended.
+    pub ran: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub measurements: Vec<Measurement>,
 }

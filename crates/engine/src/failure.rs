@@ -62,11 +62,6 @@ impl Failure {
         Self::failed(Code::LocalFile, message, "check the path, its permissions and the free space")
     }
 
-    /// The cluster has changed in a way that a new plan would allow for.
-    pub fn is_outdated_plan(&self) -> bool {
-        self.code == Code::StalePlan
-    }
-
     /// Bad input and refusals promise that no host was changed, so this is neither.
     #[must_use]
     pub fn after_changes(self) -> Self {
@@ -95,9 +90,7 @@ impl From<InvalidInventory> for Failure {
 
 impl From<QuorumRisk> for Failure {
     fn from(risk: QuorumRisk) -> Self {
-        let code =
-            if matches!(risk, QuorumRisk::CameUp(_)) { Code::StalePlan } else { Code::QuorumRisk };
-        Self::refused(code, risk.to_string(), risk.hint())
+        Self::refused(risk.code(), risk.to_string(), risk.hint())
     }
 }
 

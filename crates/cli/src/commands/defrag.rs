@@ -1,12 +1,11 @@
 //! `defrag`.
 
 use clap::Args;
-use provision_plan::planners::upkeep;
+use provision_plan::planners::operation::Operation;
 
-use crate::consent::Gravity;
+use crate::Outcome;
 use crate::context::Context;
 use crate::flags::Changing;
-use crate::{Outcome, change};
 
 #[derive(Debug, Args)]
 pub struct Defrag {
@@ -18,8 +17,5 @@ pub struct Defrag {
 }
 
 pub async fn run(context: &Context, flags: &Defrag) -> Outcome {
-    change::run(context, &flags.changing, Gravity::Routine, async |session, terms| {
-        Ok(upkeep::defrag(session.inputs(terms), flags.compact)?)
-    })
-    .await
+    context.change(Operation::Defrag { compact: flags.compact }, &flags.changing).await
 }

@@ -5,14 +5,13 @@ use std::path::PathBuf;
 
 use clap::Args;
 use provision_doctor::finding::{Finding, Severity};
-use provision_engine::observe::diagnose::bundle::write_bundle;
-use provision_engine::observe::diagnose::{Hashes, diagnose};
-use provision_plan::safety::health::{Health, assess};
+use provision_engine::workflow::health::doctor;
+use provision_plan::safety::health::Health;
 use provision_plan::state::words::count;
 use serde::Serialize;
 
 use crate::context::Context;
-use crate::flags::{Fleet, Planning};
+use crate::flags::Fleet;
 use crate::render::findings;
 use crate::terminal::{Text, Tone};
 use crate::{Answer, Outcome};
@@ -34,17 +33,9 @@ struct Document<'a> {
 
 pub async fn run(context: &Context, flags: &Doctor) -> Outcome {
     let cluster = context.load()?;
-    let session = context.look(&cluster, &Planning::default()).await?;
-    let diagnosis = diagnose(&session, Hashes::Compare).await;
-    let (health, _) = assess(session.seen());
-    let saved = match &flags.bundle {
-        Some(path) => write_bundle(&session, path, &diagnosis).await,
-        None => Ok(()),
-    };
-    session.close().await;
-    saved?;
+    let (health, findings) = doctor(context, &cluster, flags.bundle.as_deref()).await?;
 
-    let document = Document { cluster: cluster.name.to_string(), findings: &diagnosis.findings };
+    let document = Document { cluster: cluster.name.to_string(), findings: &findings };
     let (tone, verdict) = verdict(document.findings);
     let causes = document.findings.iter().filter(|it| it.symptom_of.is_none() && it.is_error());
     let codes: Vec<_> =
@@ -59,7 +50,7 @@ pub async fn run(context: &Context, flags: &Doctor) -> Outcome {
         let note = format!("saved {}; it has addresses and names, and no secrets", path.display());
         context.terminal.note(&note);
     }
-    Ok(Answer::of(!diagnosis.findings.iter().any(Finding::is_error)))
+    Ok(Answer::of(!findings.iter().any(Finding::is_error)))
 }
 
 fn text(

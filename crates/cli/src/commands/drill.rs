@@ -1,13 +1,12 @@
 //! `drill`.
 
 use clap::Args;
-use provision_plan::planners::upkeep;
+use provision_engine::workflow::change::Request;
+use provision_plan::planners::operation::Operation;
 
-use super::restore::with_snapshot;
-use crate::consent::Gravity;
+use crate::Outcome;
 use crate::context::Context;
 use crate::flags::Changing;
-use crate::{Outcome, change};
 
 #[derive(Debug, Args)]
 pub struct Drill {
@@ -22,12 +21,11 @@ pub struct Drill {
 }
 
 pub async fn run(context: &Context, flags: &Drill) -> Outcome {
-    if let Some(snapshot) = &flags.restore {
-        return with_snapshot(context, snapshot, flags.bare_db, &flags.changing, upkeep::rehearse)
-            .await;
-    }
-    change::run(context, &flags.changing, Gravity::Routine, async |session, terms| {
-        Ok(upkeep::drill(session.inputs(terms))?)
-    })
-    .await
+    let request = match flags.restore.clone() {
+        Some(source) => {
+            Request::WithSnapshot { source, bare: flags.bare_db, operation: Operation::Rehearse }
+        }
+        None => Request::Operation(Operation::Drill),
+    };
+    context.fulfil(request, context.options(&flags.changing)).await
 }

@@ -7,11 +7,12 @@ use clap::Args;
 use provision_engine::clock;
 use provision_engine::service::journal::Level;
 use provision_engine::service::logs::{Excerpt, LogLine, follow_logs, read_logs};
+use provision_engine::workflow::operator::look;
 use serde_json::json;
 use time::format_description::well_known::Rfc3339;
 
 use crate::context::Context;
-use crate::flags::{Format, Planning, duration};
+use crate::flags::{Format, duration};
 use crate::terminal::{Text, Tone};
 use crate::{Answer, Outcome};
 
@@ -38,7 +39,7 @@ pub struct Logs {
 
 pub async fn run(context: &Context, flags: &Logs) -> Outcome {
     let cluster = context.load()?;
-    let session = context.look(&cluster, &Planning::default()).await?;
+    let session = look(context, &cluster).await?;
     let excerpt = Excerpt {
         members: flags.members.clone(),
         since: flags.since,

@@ -1,12 +1,11 @@
 //! `restart`, `stop` and `start`.
 
 use clap::Args;
-use provision_plan::planners::maintenance;
+use provision_plan::planners::operation::Operation;
 
-use crate::consent::Gravity::Routine;
+use crate::Outcome;
 use crate::context::Context;
 use crate::flags::Changing;
-use crate::{Outcome, change, checks};
 
 #[derive(Debug, Args)]
 pub struct Restart {
@@ -25,24 +24,13 @@ pub struct OneMember {
 }
 
 pub async fn restart(context: &Context, flags: &Restart) -> Outcome {
-    change::run(context, &flags.changing, Routine, async |session, terms| {
-        let mut plan = maintenance::restart(session.inputs(terms), flags.member.as_deref())?;
-        checks::preflight(session, &mut plan, terms).await?;
-        Ok(plan)
-    })
-    .await
+    context.change(Operation::Restart(flags.member.clone()), &flags.changing).await
 }
 
 pub async fn stop(context: &Context, flags: &OneMember) -> Outcome {
-    change::run(context, &flags.changing, Routine, async |session, terms| {
-        Ok(maintenance::stop(session.inputs(terms), &flags.member)?)
-    })
-    .await
+    context.change(Operation::Stop(flags.member.clone()), &flags.changing).await
 }
 
 pub async fn start(context: &Context, flags: &OneMember) -> Outcome {
-    change::run(context, &flags.changing, Routine, async |session, terms| {
-        Ok(maintenance::start(session.inputs(terms), &flags.member)?)
-    })
-    .await
+    context.change(Operation::Start(flags.member.clone()), &flags.changing).await
 }

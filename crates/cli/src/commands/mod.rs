@@ -19,7 +19,6 @@ pub mod recover;
 pub mod reset;
 pub mod restore;
 pub mod status;
-mod watch;
 
 use std::path::PathBuf;
 
@@ -37,9 +36,6 @@ pub async fn run(context: &Context, command: &Command) -> Outcome {
         Command::Validate(_) => inventory::validate(context),
         Command::Schema => inventory::schema(context),
         Command::Plan(flags) => plan::run(context, flags).await,
-        Command::Apply(flags) if flags.watch => {
-            watch::run(context, &flags.changing, flags.interval).await
-        }
         Command::Apply(flags) => apply::run(context, flags).await,
         Command::Status(flags) => status::run(context, flags).await,
         Command::Doctor(flags) => doctor::run(context, flags).await,

@@ -1,13 +1,11 @@
 //! `recover`.
 
 use clap::Args;
-use provision_engine::observe::log_positions::log_positions;
-use provision_plan::planners::rebuild;
+use provision_plan::planners::operation::Operation;
 
-use crate::consent::Gravity;
+use crate::Outcome;
 use crate::context::Context;
 use crate::flags::Changing;
-use crate::{Outcome, change};
 
 #[derive(Debug, Args)]
 pub struct Recover {
@@ -19,9 +17,5 @@ pub struct Recover {
 }
 
 pub async fn run(context: &Context, flags: &Recover) -> Outcome {
-    change::run(context, &flags.changing, Gravity::Drastic, async |session, terms| {
-        let logs = log_positions(session).await;
-        Ok(rebuild::recover(session.inputs(terms), &logs, flags.from.as_deref())?)
-    })
-    .await
+    context.change(Operation::Recover { from: flags.from.clone() }, &flags.changing).await
 }

@@ -1,19 +1,15 @@
 //! `reset`.
 
 use clap::Args;
-use provision_doctor::audit::Purpose;
 use provision_doctor::finding::{Finding, Severity};
-use provision_engine::observe::audit::audit_for;
-use provision_engine::{Failure, Session};
+use provision_engine::workflow::change::{Request, change};
+use provision_plan::planners::operation::Operation;
 use provision_plan::state::words::count;
-use serde::Serialize;
 
-use crate::change::Report;
-use crate::consent::Gravity;
 use crate::context::Context;
-use crate::flags::{Changing, Format};
+use crate::flags::Changing;
 use crate::terminal::{Text, Tone};
-use crate::{Answer, Outcome, change, render};
+use crate::{Answer, Outcome, render};
 
 #[derive(Debug, Args)]
 pub struct Reset {
@@ -30,53 +26,17 @@ pub struct Reset {
     changing: Changing,
 }
 
-#[derive(Serialize)]
-struct Document {
-    #[serde(flatten)]
-    report: Report,
-    findings: Vec<Finding>,
-}
-
 pub async fn run(context: &Context, flags: &Reset) -> Outcome {
-    let mut session = change::open(context, &flags.changing).await?;
-    let result = reset(context, &mut session, flags).await;
-    let audited = session.seen().hosts.values().filter_map(|sight| sight.host()).count();
-    session.close().await;
-    let document = result?;
-
-    // With --purge, a dry run has shown its findings above the plan.
-    let shown = flags.purge && flags.changing.dry_run;
-    context
-        .show(&document, || if shown { Text::new() } else { verdict(&document.findings, audited) });
-    Ok(Answer::of(flags.changing.dry_run || !document.findings.iter().any(Finding::is_error)))
-}
-
-async fn reset(
-    context: &Context,
-    session: &mut Session,
-    flags: &Reset,
-) -> Result<Document, Failure> {
     let &Reset { purge, data_only, no_backup, ref changing } = flags;
-    let wish = provision_plan::planners::reset::Reset { data_only, no_backup, purge };
-    let mut plan =
-        provision_plan::planners::reset::plan(session.inputs(&changing.planning.terms()), wish)?;
-    let mut listed = None;
-    if purge {
-        let audit = audit_for(session, Purpose::Purging { no_backup }).await;
-        plan = provision_plan::planners::purge::append(&audit.cleanups, plan, no_backup);
-        let shown_later = plan.steps.is_empty() && !changing.dry_run;
-        if context.format != Format::Json && !audit.findings.is_empty() && !shown_later {
-            context.print(render::findings::text(&audit.findings).blank());
-        }
-        listed = Some(audit.findings);
-    }
-    let report = change::carry_out(context, session, &plan, changing, Gravity::Drastic).await?;
-    let purpose = if data_only { Purpose::Staying } else { Purpose::Leaving };
-    let findings = match listed.filter(|_| changing.dry_run) {
-        Some(findings) => findings,
-        None => audit_for(session, purpose).await.findings,
-    };
-    Ok(Document { report, findings })
+    let reset = provision_plan::planners::reset::Reset { data_only, no_backup, purge };
+    let request = Request::Operation(Operation::Reset(reset));
+    let report = change(context, &context.load()?, request, context.options(changing)).await?;
+    let findings = report.findings.as_deref().unwrap_or_default();
+    // With --purge, a dry run has shown its findings above the plan.
+    let shown = purge && changing.dry_run;
+    context
+        .show(&report, || if shown { Text::new() } else { verdict(findings, report.hosts_seen) });
+    Ok(Answer::of(changing.dry_run || !findings.iter().any(Finding::is_error)))
 }
 
 fn verdict(findings: &[Finding], hosts: usize) -> Text {

@@ -1,17 +1,15 @@
 //! What every command starts from: the inventory, the terminal, and a way to the hosts.
 
+mod operator;
 mod output;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
-use provision_engine::controller::backups;
-use provision_engine::{Access, Failure, Lock, Session, clock};
+use provision_engine::Failure;
 use provision_inventory::Cluster;
-use provision_plan::state::timestamp;
 
-use crate::flags::{Format, Planning};
+use crate::flags::Format;
 use crate::render;
 use crate::terminal::{Interrupt, RunLog, Terminal};
 pub use output::Results;
@@ -93,63 +91,8 @@ impl Context {
     }
 
     /// What `--backup-dir` means for this cluster. In a fleet each has a folder of its own in it.
-    pub fn backup_folder(&self, cluster: &Cluster, given: Option<&Path>) -> PathBuf {
-        match (given, self.fleet_name()) {
-            (Some(given), Some(name)) => given.join(name),
-            (Some(given), None) => given.to_owned(),
-            (None, _) => backups::default_folder(cluster),
-        }
-    }
-
-    /// A session that changes nothing.
-    pub async fn look(&self, cluster: &Cluster, planning: &Planning) -> Result<Session, Failure> {
-        self.open(cluster, planning, None).await
-    }
-
-    /// A session that holds the cluster's lock until it is closed.
-    pub async fn lock(
-        &self,
-        cluster: &Cluster,
-        planning: &Planning,
-        timeout: Duration,
-    ) -> Result<Session, Failure> {
-        let user = std::env::var("USER").unwrap_or_else(|_| "someone".into());
-        let machine = gethostname::gethostname().to_string_lossy().into_owned();
-        let (pid, since) = (std::process::id(), timestamp::rfc3339(clock::now()));
-        // Two clusters of a fleet may reach one host by two addresses, and are then two holders.
-        let which = self.fleet_name().map(|name| format!(" for {name}")).unwrap_or_default();
-        let holder = format!("{user}@{machine}{which} (pid {pid}, since {since})");
-        self.open(cluster, planning, Some(Lock { holder, timeout })).await
-    }
-
-    async fn open(
-        &self,
-        cluster: &Cluster,
-        planning: &Planning,
-        lock: Option<Lock>,
-    ) -> Result<Session, Failure> {
-        self.log.start(if self.seat.is_some() { "fleet" } else { cluster.name.as_str() });
-        let access = Access {
-            lock,
-            prompter: self.terminal.prompter(),
-            from: planning.former.clone(),
-            adopt: planning.adopt,
-            events: self.terminal.events(),
-        };
-        let session = provision_engine::observe::cluster::open(cluster, access).await?;
-
-        let known = |name: &&String| {
-            let former = session.seen().former.iter();
-            cluster.member(name).is_some()
-                || former
-                    .into_iter()
-                    .any(|(id, it)| id.0 == **name || it.listed.name.as_str() == *name)
-        };
-        // A rerun of a command that has forgotten a host still carries its name.
-        for name in planning.give_up.iter().filter(|name| !known(name)) {
-            self.terminal.warn(&format!("--give-up {name}: the cluster has no such member"));
-        }
-        Ok(session)
+    pub fn backup_folder(&self, given: Option<&Path>) -> Option<PathBuf> {
+        given.map(|given| self.fleet_name().map_or_else(|| given.into(), |name| given.join(name)))
     }
 
     /// A path as it would be typed from the working directory.

@@ -5,7 +5,6 @@ use std::path::Path;
 use provision_engine::Failure;
 
 use crate::commands::Command;
-use crate::commands::plan::SavedPlan;
 use crate::context::Context;
 use crate::flags::{Fleet, Planning};
 
@@ -58,5 +57,7 @@ fn require_folder(flag: &str, path: Option<&Path>) -> Result<(), Failure> {
 /// What can be found wrong on this machine is found before any cluster starts.
 pub fn require_inputs(context: &Context, command: &Command) -> Result<(), Failure> {
     let Command::Apply(apply) = command else { return Ok(()) };
-    apply.plan.iter().try_for_each(|folder| SavedPlan::read(&context.plan_file(folder)).map(drop))
+    apply.plan.iter().try_for_each(|folder| {
+        provision_engine::workflow::saved::read(&context.plan_file(folder)).map(drop)
+    })
 }

@@ -1,5 +1,6 @@
 //! Turns results into text and documents.
 
+pub mod certificates;
 pub mod failure;
 pub mod findings;
 pub mod markdown;

@@ -6,7 +6,7 @@ mod log;
 mod progress;
 pub mod relay;
 mod screen;
-mod text;
+pub(crate) mod text;
 
 use std::collections::BTreeSet;
 use std::io;
@@ -123,6 +123,7 @@ impl Terminal {
         let terminal = self.clone();
         Arc::new(move |event| match event {
             Event::Note(note) => terminal.note(note),
+            Event::Warning(warning) => terminal.warn(warning),
             // The time may be going into a password that somebody is typing.
             Event::Dialling(id) if io::stderr().is_terminal() && !terminal.screen.is_held() => {
                 terminal.note(&format!("waiting for {id} to answer"));
@@ -135,10 +136,9 @@ impl Terminal {
         locked(&self.progress).begin(plan);
     }
 
-    /// Returns the steps that have finished since `begin`.
-    pub fn end(&self) -> Vec<String> {
+    pub fn end(&self) {
         locked(&self.noted).clear();
-        locked(&self.progress).end()
+        locked(&self.progress).end();
     }
 
     pub fn tally(&self, clusters: usize) -> Tally {

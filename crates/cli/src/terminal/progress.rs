@@ -22,7 +22,6 @@ pub(super) struct Progress {
     bars: BTreeMap<String, ProgressBar>,
     last_told: BTreeMap<StepId, Instant>,
     download: Option<ProgressBar>,
-    finished: Vec<String>,
 }
 
 /// How many clusters have ended, on a terminal, for as long as this lives.
@@ -61,7 +60,7 @@ fn style(template: &str) -> ProgressStyle {
 impl Progress {
     pub fn new(screen: Arc<Screen>, cluster: Option<String>) -> Self {
         let (bars, last_told) = (BTreeMap::new(), BTreeMap::new());
-        Self { screen, cluster, bars, last_told, download: None, finished: Vec::new() }
+        Self { screen, cluster, bars, last_told, download: None }
     }
 
     fn lane(&self, step: &Step) -> String {
@@ -93,16 +92,15 @@ impl Progress {
         }
     }
 
-    pub fn end(&mut self) -> Vec<String> {
+    pub fn end(&mut self) {
         for bar in std::mem::take(&mut self.bars).into_values() {
             self.screen.remove(&bar);
         }
-        std::mem::take(&mut self.finished)
     }
 
     pub fn show(&mut self, event: Event) {
         match event {
-            Event::Note(_) | Event::Dialling(_) => {}
+            Event::Note(_) | Event::Warning(_) | Event::Dialling(_) => {}
             Event::Download { what, done, total } => self.show_download(what, done, total),
             Event::Started(step) => {
                 tracing::info!("started {}", step.id);
@@ -122,10 +120,7 @@ impl Progress {
                     );
                 }
             }
-            Event::Finished(step, took) => {
-                self.finished.push(step.id.0.clone());
-                self.conclude(step, Tone::Good, "done", took);
-            }
+            Event::Finished(step, took) => self.conclude(step, Tone::Good, "done", took),
             Event::Failed(step, took) => self.conclude(step, Tone::Bad, "fail", took),
         }
     }

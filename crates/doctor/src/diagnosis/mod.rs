@@ -29,7 +29,7 @@ pub use self::facts::{
     UnnamedCaller,
 };
 pub use self::links::idle_links;
-pub use self::preflight::{Verdict, preflight};
+pub use self::preflight::{Verdict, needs_preflight, preflight};
 use crate::finding::{Finding, Severity};
 
 /// All that a rule may know.

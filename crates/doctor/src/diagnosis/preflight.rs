@@ -12,8 +12,8 @@ use provision_plan::state::ids::HostId;
 use provision_plan::state::inputs::Terms;
 use provision_plan::state::record::Thing;
 use provision_plan::step::action::{Action, Change};
-use provision_plan::step::effects::MemberChange;
-use provision_plan::step::plan::Plan;
+use provision_plan::step::effects::{Exemption, MemberChange};
+use provision_plan::step::plan::{Plan, Step};
 
 use super::words::distinct;
 use super::{Case, Found, addresses, arrange, links, storage, timing};
@@ -29,7 +29,7 @@ pub struct Verdict {
 /// What a plan asks of each host.
 #[derive(Debug, Default)]
 struct Demands<'a> {
-    /// They found the cluster or join it, or move to another address.
+    /// They found or rebuild the cluster, or join it, or move to another address.
     arriving: BTreeSet<&'a HostId>,
     /// They serve now, and are to come back from a restart.
     restarting: BTreeSet<&'a HostId>,
@@ -37,6 +37,13 @@ struct Demands<'a> {
     returning: BTreeSet<&'a HostId>,
     /// A playbook of the user's does something there that may change the network or the disks.
     customised: BTreeSet<&'a HostId>,
+}
+
+/// A plan that only takes things off the hosts depends on none of this.
+pub fn needs_preflight(plan: &Plan) -> bool {
+    let only_removes = |step: &Step| matches!(step.action, Action::Withdraw(_) | Action::Purge(_));
+    let resets = plan.effects().any(|effects| effects.exemption == Some(Exemption::Reset));
+    !resets && !plan.steps.iter().all(only_removes)
 }
 
 pub fn preflight(case: &Case, audit: Vec<Finding>, plan: &Plan, terms: &Terms) -> Verdict {
@@ -64,13 +71,11 @@ pub fn preflight(case: &Case, audit: Vec<Finding>, plan: &Plan, terms: &Terms) -
     let mut verdict = Verdict::default();
     for found in arrange(found.collect()).into_iter().filter(|it| it.finding.symptom_of.is_none()) {
         let blocks = found.finding.is_error() && demands.depend_on(case, &found);
-        let Finding { code, message, member, .. } = &found.finding;
-        let place = member.as_ref().filter(|id| !message.contains(&id.0));
-        let place = place.map(|id| format!("on {id}, ")).unwrap_or_default();
-        match (blocks, terms.waive.contains(code)) {
+        let (code, sentence) = (found.finding.code, found.finding.sentence());
+        match (blocks, terms.waive.contains(&code)) {
             (true, false) => verdict.errors.push(found.finding),
-            (true, true) => verdict.warnings.push(format!("{place}{message} ({code}, waived)")),
-            (false, false) => verdict.warnings.push(format!("{place}{message} ({code})")),
+            (true, true) => verdict.warnings.push(format!("{sentence} ({code}, waived)")),
+            (false, false) => verdict.warnings.push(format!("{sentence} ({code})")),
             (false, true) => {}
         }
     }
@@ -78,15 +83,20 @@ pub fn preflight(case: &Case, audit: Vec<Finding>, plan: &Plan, terms: &Terms) -
 }
 
 impl<'a> Demands<'a> {
-    fn of(case: &Case, plan: &'a Plan) -> Self {
+    fn of(case: &'a Case, plan: &'a Plan) -> Self {
         let mut demands = Self::default();
         for step in &plan.steps {
-            let Some(id) = &step.member else { continue };
-            let serves = case.pulses.get(id).is_some_and(|pulse| pulse.serving().is_some());
             let effects = step.action.effects();
+            let Some(id) = &step.member else {
+                // Which member a drill kills is chosen when it runs.
+                let restarts = effects.member == Some(MemberChange::Restarts);
+                demands.restarting.extend(case.pulses.keys().filter(|_| restarts));
+                continue;
+            };
+            let serves = case.pulses.get(id).is_some_and(|pulse| pulse.serving().is_some());
             let kind = match effects.member {
                 _ if effects.arrives => Some(&mut demands.arriving),
-                Some(MemberChange::Restarts) if serves => Some(&mut demands.restarting),
+                _ if effects.rolling && serves => Some(&mut demands.restarting),
                 Some(MemberChange::Starts | MemberChange::Restarts) => Some(&mut demands.returning),
                 Some(MemberChange::Stops | MemberChange::Leaves) | None => None,
             };

@@ -28,8 +28,17 @@ impl SnapshotFile {
         Self::verify(path, &label, bare).await
     }
 
-    /// For input that can be read only once.
-    pub async fn from_stdin(bare: bool) -> Result<Self, Failure> {
+    /// `source` is a file, `-` for stdin, or MEMBER:PATH, which gives `None`.
+    pub async fn local(source: &str, bare: bool) -> Result<Option<Self>, Failure> {
+        let is_on_a_host = source.split_once(':').is_some_and(|(member, _)| !member.contains('/'));
+        match source {
+            "-" => Self::from_stdin(bare).await.map(Some),
+            _ if is_on_a_host && !std::path::Path::new(source).exists() => Ok(None),
+            _ => Self::open(source.into(), bare).await.map(Some),
+        }
+    }
+
+    async fn from_stdin(bare: bool) -> Result<Self, Failure> {
         let spool = spool()?;
         let copied = async {
             let mut copy = tokio::fs::File::from(spool.reopen()?);

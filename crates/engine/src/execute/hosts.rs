@@ -12,9 +12,9 @@ use tokio::io::AsyncRead;
 
 use super::Task;
 use super::resources::{original, owner_and_mode};
-use super::stop::Stop;
 use crate::controller::local;
 use crate::failure::Failure;
+use crate::service::control::Stop;
 use crate::session::node::CHANGE_DEADLINE;
 use crate::session::script::Script;
 

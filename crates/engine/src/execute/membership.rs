@@ -11,9 +11,9 @@ use provision_plan::step::disruption::Disruption;
 use provision_spec::Line;
 
 use super::Task;
-use super::stop::Stop;
 use super::wait::Look;
 use crate::failure::Failure;
+use crate::service::control::Stop;
 
 fn serving(now: &Pulses) -> impl Iterator<Item = (&HostId, &Report)> {
     now.iter().filter_map(|(id, pulse)| Some((id, pulse.serving()?)))

@@ -5,7 +5,6 @@ mod backlog;
 mod certificates;
 mod data;
 mod hosts;
-pub mod measurement;
 mod membership;
 mod process;
 mod purge;
@@ -38,7 +37,7 @@ use crate::Session;
 use crate::controller::last_seen;
 use crate::controller::releases::Binaries;
 use crate::controller::snapshot_file::SnapshotFile;
-use crate::events::Event;
+use crate::events::{Event, Executed, Measurement};
 use crate::failure::{Failure, Kind};
 use crate::service::status::pulses;
 use crate::session::node::Node;
@@ -68,6 +67,9 @@ pub(crate) struct Run<'a> {
     /// Members whose present process this run has started.
     started: Mutex<BTreeSet<HostId>>,
     changed: AtomicBool,
+    /// The database that a restore or a recovery unpacks.
+    snapshot: std::sync::OnceLock<SnapshotFile>,
+    executed: Mutex<Executed>,
 }
 
 /// A step, with all that running it may use.
@@ -77,16 +79,12 @@ pub(crate) struct Task<'a> {
     step: &'a Step,
 }
 
-/// The caller has the operator's agreement to the plan's consents.
-pub async fn execute(
+pub(crate) async fn execute(
     session: &Session,
     plan: &Plan,
-    binaries: &Binaries,
+    (binaries, snapshot): (&Binaries, Option<SnapshotFile>),
     settings: &Settings,
-) -> Result<(), Failure> {
-    if let Some(refusal) = &plan.blocked {
-        return Err(refusal.clone().into());
-    }
+) -> Result<Executed, Failure> {
     access::require_passwords(&session.cluster, plan)?;
     let gate = Gate::of(plan);
     let run = Run {
@@ -98,6 +96,8 @@ pub async fn execute(
         restarted: BTreeSet::new().into(),
         started: Mutex::default(),
         changed: false.into(),
+        snapshot: snapshot.map(Into::into).unwrap_or_default(),
+        executed: Mutex::default(),
     };
     // Before any host hears of it, or a killed run could leave a cluster that nothing leads to.
     if let Some(first) = records(plan).next() {
@@ -111,13 +111,13 @@ pub async fn execute(
     };
     let last = records(plan).next_back().or(session.seen.record());
     remember(session, last.filter(|_| !plan.steps.iter().any(removes)));
-    Ok(())
+    Ok(run.executed.into_inner().unwrap_or_else(PoisonError::into_inner))
 }
 
 /// The memo is a convenience, so a folder that cannot be written fails no run.
 fn remember(session: &Session, record: Option<&Record>) {
     if let Err(failure) = last_seen::remember(&session.cluster, record.map(Into::into)) {
-        (session.access.events)(Event::Note(&failure.message));
+        session.note(&failure.message);
     }
 }
 
@@ -160,6 +160,11 @@ impl Run<'_> {
         pulses(self.session).await.into_iter().map(|(id, pulse)| Ok((id, pulse?))).collect()
     }
 
+    fn measure(&self, measurement: Measurement) {
+        tracing::info!("{measurement:?}");
+        self.executed.lock().unwrap_or_else(PoisonError::into_inner).measurements.push(measurement);
+    }
+
     fn has_started(&self, id: &HostId) -> bool {
         self.started.lock().unwrap_or_else(PoisonError::into_inner).contains(id)
     }
@@ -185,6 +190,8 @@ impl<'a> Task<'a> {
         if self.step.action.effects().scope != Scope::Controller && !refused {
             self.run.changed.store(true, Ordering::Relaxed);
         }
+        let ran = result.is_ok().then(|| self.step.id.0.clone());
+        self.run.executed.lock().unwrap_or_else(PoisonError::into_inner).ran.extend(ran);
         events(match result {
             Ok(()) => Event::Finished(self.step, began.elapsed()),
             Err(_) => Event::Failed(self.step, began.elapsed()),
@@ -277,11 +284,6 @@ impl<'a> Task<'a> {
     }
 
     fn note(self, text: &str) {
-        (self.run.session.access.events)(Event::Note(text));
+        self.run.session.note(text);
     }
-}
-
-/// Makes `file` the one that steps unpack.
-pub fn use_snapshot(session: &mut Session, file: SnapshotFile) {
-    session.snapshot = file.into();
 }

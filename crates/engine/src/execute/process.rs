@@ -15,9 +15,9 @@ use provision_spec::Line;
 use super::Task;
 use super::data::moves;
 use super::resources::files_of;
-use super::stop::{Service, Stop};
 use super::wait::Look;
 use crate::failure::Failure;
+use crate::service::control::{Service, Stop};
 use crate::service::status::read_pulse;
 use crate::session::script::Script;
 

@@ -7,12 +7,11 @@ use provision_plan::step::action::{Swap, Unpack};
 use provision_spec::{Tool, Version};
 
 use super::Task;
-use super::measurement::measure;
-use super::stop::Stop;
 use crate::controller::backups;
 use crate::controller::snapshot_file::SnapshotFile;
 use crate::events::Measurement;
 use crate::failure::Failure;
+use crate::service::control::Stop;
 use crate::session::script::Script;
 use crate::session::snapshots::save_output;
 
@@ -26,7 +25,7 @@ impl<'a> Task<'a> {
     }
 
     fn database(self) -> Result<&'a SnapshotFile, Failure> {
-        self.run.session.snapshot.get().ok_or_else(|| {
+        self.run.snapshot.get().ok_or_else(|| {
             Failure::failed(
                 Code::BadSnapshot,
                 "there is no database to restore",
@@ -118,10 +117,11 @@ impl<'a> Task<'a> {
                 storage.wal_dir()
             };
             let path = dir.join(name).to_string();
-            measure(
-                self.run.session,
-                Measurement::SetAside { member: node.id.to_string(), path, raft_index },
-            );
+            self.run.measure(Measurement::SetAside {
+                member: node.id.to_string(),
+                path,
+                raft_index,
+            });
         }
         Ok(())
     }
@@ -145,7 +145,7 @@ impl<'a> Task<'a> {
             file.database.revision,
             path.display()
         ));
-        let _ = self.run.session.snapshot.set(file);
+        let _ = self.run.snapshot.set(file);
         Ok(())
     }
 
@@ -157,10 +157,7 @@ impl<'a> Task<'a> {
         self.send_database(self.restoring(dir, version, Vec::new())?.call("run_scratch_etcd", &[]))
             .await?;
         let (revision, took_ms) = (self.database()?.database.revision, began.elapsed().as_millis());
-        measure(
-            self.run.session,
-            Measurement::Rehearsal { member: id.to_string(), revision, took_ms },
-        );
+        self.run.measure(Measurement::Rehearsal { member: id.to_string(), revision, took_ms });
         Ok(())
     }
 }

@@ -1,51 +1,23 @@
-//! The one place that starts and stops members. No other script that changes a host knows the unit.
+//! Asks the quorum gate right before each stop.
 
 use std::time::{Duration, Instant};
 
-use provision_inventory::HostPath;
 use provision_plan::safety::quorum::{Gate, Permit};
 use provision_plan::state::code::Code;
-use provision_plan::state::flags::Storage;
 use provision_plan::state::ids::HostId;
-use provision_plan::state::layout;
 use provision_plan::state::observed::Pulses;
 use provision_plan::step::disruption::{Disruption, QuorumRisk};
-use provision_plan::step::effects::{Check, Exemption};
+use provision_plan::step::effects::Check;
 
 use super::{POLL, Task};
 use crate::failure::Failure;
+use crate::service::control::{Leave, Service, Stop};
 use crate::service::status::read_pulse;
 use crate::session::node::Node;
 use crate::session::script::Script;
 
 /// Long enough for an election, so that one is not mistaken for a missing vote.
 const PERMIT_PATIENCE: Duration = Duration::from_secs(4);
-
-/// What it takes to stop a member.
-enum Leave<'gate> {
-    Permit(Permit<'gate>),
-    Exempt(Exemption),
-    /// This step has had the permit, and its member is seen not to have come back.
-    Rollback,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Stop {
-    Plain,
-    /// It stays down until `start`.
-    Hold,
-    /// No reboot starts it.
-    Halt,
-    /// The same for a unit that may be another installation's, in a take-over's script.
-    Retire,
-    Kill,
-}
-
-/// Calls that start the member, which only this module can add to a script.
-pub(super) struct Service<'a> {
-    pub script: &'a mut Script,
-    task: Task<'a>,
-}
 
 impl<'a> Task<'a> {
     /// What the step's effects say that the gate has to allow for `host`.
@@ -152,20 +124,8 @@ impl<'a> Task<'a> {
     where
         'a: 's,
     {
-        match leave {
-            Leave::Permit(permit) => tracing::info!("the gate allows {:?}", permit.disruption()),
-            Leave::Exempt(exemption) => tracing::info!("{} is exempt: {exemption:?}", self.step.id),
-            Leave::Rollback => tracing::info!("{} rolls back", self.step.id),
-        }
-        let service = self.service(script);
-        let call = match how {
-            Stop::Plain => "stop_member",
-            Stop::Hold => "hold_member",
-            Stop::Halt => "halt_member",
-            Stop::Retire => "retire_member",
-            Stop::Kill => "kill_member",
-        };
-        service.script.call(call, &[]);
+        let mut service = self.service(script);
+        service.stop(leave, how);
         service
     }
 
@@ -173,30 +133,7 @@ impl<'a> Task<'a> {
     where
         'a: 's,
     {
-        script.set("unit", layout::unit_name(self.cluster()));
-        script.include(include_str!("../service/control.sh"));
-        Service { script, task: self }
-    }
-}
-
-impl Service<'_> {
-    pub fn start(&mut self, folders: impl IntoIterator<Item = HostPath>) {
-        self.script.call_with("start_member", folders);
-        self.task.note_start();
-    }
-
-    pub fn first_start(&mut self, storage: &Storage, flags: &str) {
-        self.script.call("first_start", &[&storage.data_dir, &storage.wal, &flags]);
-        self.task.note_start();
-    }
-
-    pub fn start_predecessor(&mut self) {
-        self.script.call("start_predecessor", &[]);
-        self.task.note_start();
-    }
-
-    pub fn enable(&mut self) {
-        self.script.call("enable_member", &[]);
+        Service::new(self.cluster(), script, move || self.note_start())
     }
 }
 

@@ -11,11 +11,11 @@ use provision_plan::step::action::{Inheritance, TakeOver};
 
 use super::Task;
 use super::resources::former_owner_and_mode;
-use super::stop::Stop;
 use super::wait::Look;
 use crate::failure::Failure;
 use crate::observe::existing::certificates::server_name;
 use crate::observe::existing::inspect;
+use crate::service::control::Stop;
 use crate::session::script::Script;
 
 impl Task<'_> {

@@ -10,12 +10,11 @@ use provision_plan::state::code::Code;
 use provision_plan::state::observed::live;
 
 use super::Task;
-use super::measurement::measure;
 use super::schedule::Worker;
-use super::stop::Stop;
 use super::wait::Look;
 use crate::events::Measurement;
 use crate::failure::Failure;
+use crate::service::control::Stop;
 
 const PROBE_PREFIX: &[u8] = b"/etcdctl-provision/drill/";
 /// Short, so that a write that is stuck with the dead leader does not hide the new one.
@@ -41,10 +40,7 @@ impl Task<'_> {
         self.await_serving(std::slice::from_ref(&node.id)).await?;
         self.run.restarted.lock().await.insert(node.id.clone());
         let after = client.status().await?.db_size;
-        measure(
-            self.run.session,
-            Measurement::Defragmented { member: node.id.to_string(), before, after },
-        );
+        self.run.measure(Measurement::Defragmented { member: node.id.to_string(), before, after });
         Ok(())
     }
 
@@ -94,17 +90,14 @@ impl Task<'_> {
         let kept = witness.keys(&probes.start, &probes.end).await;
         witness.delete(&probes.start, &probes.end).await?;
         let ((election, back), kept) = (times?, BTreeSet::from_iter(kept?));
-        measure(
-            self.run.session,
-            Measurement::Drill {
-                member: victim.to_string(),
-                new_leader_ms: election.as_millis(),
-                longest_stall_ms: stall.as_millis(),
-                member_back_ms: back.as_millis(),
-                writes: written.len(),
-                lost_writes: written.iter().filter(|key| !kept.contains(*key)).count(),
-            },
-        );
+        self.run.measure(Measurement::Drill {
+            member: victim.to_string(),
+            new_leader_ms: election.as_millis(),
+            longest_stall_ms: stall.as_millis(),
+            member_back_ms: back.as_millis(),
+            writes: written.len(),
+            lost_writes: written.iter().filter(|key| !kept.contains(*key)).count(),
+        });
         Ok(())
     }
 }

@@ -9,6 +9,7 @@ use provision_plan::resources::record_repair;
 use provision_plan::state::former;
 use provision_plan::state::former::Memo;
 use provision_plan::state::ids::HostId;
+use provision_plan::state::inputs::Terms;
 use provision_plan::state::observed::{Api, Host, Observation, Sight, Stage, Unreachable};
 use provision_plan::state::record::Listed;
 use provision_plan::step::refusal::Refusal;
@@ -26,8 +27,8 @@ use crate::service::status::{live_pulses, pulse_from};
 use crate::session::{Access, Session, target, targets};
 
 /// Connects to the inventory's hosts and to those that their records still list, and observes.
-pub async fn open(cluster: &Cluster, access: Access) -> Result<Session, Failure> {
-    let mut session = Session::connect(cluster, access).await?;
+pub async fn open(cluster: &Cluster, access: Access, terms: Terms) -> Result<Session, Failure> {
+    let mut session = Session::connect(cluster, access, terms).await?;
     match observe_again(&mut session).await {
         Ok(()) => Ok(session),
         Err(failure) => {
@@ -68,7 +69,7 @@ pub async fn observe_again(session: &mut Session) -> Result<(), Failure> {
 
 /// Where to look for a cluster of which the inventory's hosts know nothing.
 async fn lead(session: &mut Session) -> Result<Option<Memo>, Failure> {
-    let Some(address) = session.access.from.clone().filter(|_| session.seen.record().is_none())
+    let Some(address) = session.terms.former.clone().filter(|_| session.seen.record().is_none())
     else {
         return last_seen::recall(&session.cluster, &session.seen);
     };

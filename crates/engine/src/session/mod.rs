@@ -8,11 +8,11 @@ pub mod snapshots;
 pub mod target;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
-use provision_inventory::{Address, Cluster};
+use provision_inventory::Cluster;
 use provision_pki::Authority;
 use provision_plan::state::code::Code;
 use provision_plan::state::ids::HostId;
@@ -21,11 +21,11 @@ use provision_plan::state::observed::{Observation, Sight, Unreachable};
 use provision_plan::step::refusal::Refusal;
 use provision_ssh::{ConnectError, Dialer, Prompter, Target};
 
+use crate::clock;
 use crate::controller::keys::Keys;
 use crate::controller::pem::authorities;
 use crate::events::{Event, Events};
 use crate::failure::Failure;
-use crate::{Measurement, SnapshotFile, clock};
 use lock::Lock;
 use node::Node;
 
@@ -34,10 +34,6 @@ pub struct Access {
     /// Without it the session only reads, and leaves even known_hosts as it is.
     pub lock: Option<Lock>,
     pub prompter: Option<Arc<dyn Prompter>>,
-    /// A host of the cluster, for when the inventory names none of them any more.
-    pub from: Option<Address>,
-    /// Look at an etcd that something else installed, where the hosts have none of ours.
-    pub adopt: bool,
     pub events: Events,
 }
 
@@ -50,9 +46,7 @@ pub struct Session {
     pub(crate) fresh: Fresh,
     /// The CA that `fresh` describes.
     pub(crate) fresh_ca: Authority,
-    /// The database that a restore or a recovery unpacks.
-    pub(crate) snapshot: OnceLock<SnapshotFile>,
-    pub(crate) measurements: Mutex<Vec<Measurement>>,
+    pub(crate) terms: Terms,
     dialer: Dialer,
     /// Made by `connect`, for the first `log_in` to take.
     logins: Logins,
@@ -62,7 +56,11 @@ type Logins = BTreeMap<HostId, Result<provision_ssh::Host, ConnectError>>;
 
 impl Session {
     /// Logs in to the inventory's hosts. Nothing has been seen yet.
-    pub(crate) async fn connect(cluster: &Cluster, access: Access) -> Result<Self, Failure> {
+    pub(crate) async fn connect(
+        cluster: &Cluster,
+        access: Access,
+        terms: Terms,
+    ) -> Result<Self, Failure> {
         let options = provision_ssh::Options {
             prompter: access.prompter.clone(),
             remember_new_keys: access.lock.is_some(),
@@ -83,8 +81,7 @@ impl Session {
             keys,
             fresh,
             fresh_ca,
-            snapshot: std::sync::OnceLock::new(),
-            measurements: std::sync::Mutex::default(),
+            terms,
             dialer,
             logins,
             access,
@@ -114,6 +111,10 @@ impl Session {
         unreachable
     }
 
+    pub(crate) fn warn(&self, warning: &str) {
+        (self.access.events)(Event::Warning(warning));
+    }
+
     pub(crate) fn note(&self, note: &str) {
         (self.access.events)(Event::Note(note));
     }
@@ -125,8 +126,8 @@ impl Session {
         &self.seen
     }
 
-    pub fn inputs<'a>(&'a self, terms: &'a Terms) -> Inputs<'a> {
-        Inputs { cluster: &self.cluster, seen: &self.seen, terms, fresh: &self.fresh }
+    pub(crate) fn inputs(&self) -> Inputs<'_> {
+        Inputs { cluster: &self.cluster, seen: &self.seen, terms: &self.terms, fresh: &self.fresh }
     }
 
     pub(crate) fn member_node(&self, name: &str) -> Result<&Node, Failure> {

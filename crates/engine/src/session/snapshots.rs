@@ -101,12 +101,16 @@ fn writer(staged: &NamedTempFile) -> Result<tokio::fs::File, Failure> {
     Ok(file.into())
 }
 
+/// `source` is MEMBER:PATH.
 pub async fn fetch_snapshot(
     session: &Session,
-    member: &str,
-    path: &HostPath,
+    source: &str,
     bare: bool,
 ) -> Result<SnapshotFile, Failure> {
+    let (member, path) = source.split_once(':').unwrap_or_default();
+    let hint = "write MEMBER:PATH as `backup --list` does";
+    let path =
+        &path.parse::<HostPath>().map_err(|error| Failure::bad_input(error.to_string(), hint))?;
     let node = session.member_node(member)?;
     let spool = spool()?;
     let fetched =

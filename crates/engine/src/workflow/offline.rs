@@ -4,8 +4,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use provision_inventory::{Cluster, SecretRef};
-use provision_plan::planners::apply;
-use provision_plan::resources::trust::CertificateWish;
+use provision_plan::planners::operation::Operation;
 use provision_plan::state::code::Code;
 use provision_plan::state::inputs::{Fresh, Inputs, Terms};
 use provision_plan::state::observed::Controller;
@@ -29,7 +28,7 @@ pub fn plan(base: Option<&Cluster>, cluster: &Cluster) -> Result<Plan, Failure> 
     let earlier = base.map(named_authorities).transpose()?.unwrap_or_default();
     let seen = &assume(base, cluster, fresh, (&earlier, &named_authorities(cluster)?))?;
     let inputs = Inputs { cluster, seen, terms: &Terms::default(), fresh };
-    Ok(apply::plan(inputs, CertificateWish::Keep)?)
+    Ok(Operation::Apply.plan(inputs)?)
 }
 
 fn named_authorities(cluster: &Cluster) -> Result<Controller, Failure> {

@@ -8,7 +8,8 @@ use crate::state::inputs::Inputs;
 use crate::state::record::Accounts;
 use crate::step::access::AccessChange;
 use crate::step::action::Action;
-use crate::step::plan::{Builder, Consent, Plan};
+use crate::step::consent::Consent;
+use crate::step::plan::{Builder, Plan};
 use crate::step::reason::Reason;
 use crate::step::refusal::Refusal;
 

@@ -62,3 +62,11 @@ pub fn plan(inputs: Inputs, wanted: ClientCertificate) -> Result<Plan, Refusal> 
     });
     Ok(builder.plan)
 }
+
+/// Whether the files of a client with this name would clash with our own in `tls.dir`.
+pub fn is_reserved(name: &str) -> bool {
+    let name = name.to_lowercase();
+    ["ca", "admin"].contains(&name.as_str())
+        || name.ends_with("-key")
+        || name.starts_with("retired-")
+}

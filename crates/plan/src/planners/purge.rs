@@ -6,7 +6,8 @@ use provision_inventory::HostPath;
 
 use crate::state::ids::{HostId, sha256};
 use crate::step::action::Action;
-use crate::step::plan::{Builder, Consent, Plan};
+use crate::step::consent::Consent;
+use crate::step::plan::{Builder, Plan};
 use crate::step::purge::{Edit, Purge, Removal, Stop};
 use crate::step::reason::Reason;
 

@@ -7,8 +7,9 @@ use crate::state::layout;
 use crate::state::observed::Host;
 use crate::state::record::{Intent, Listed, Record, undo_order};
 use crate::step::action::Action;
+use crate::step::consent::Consent;
 use crate::step::effects::Exemption;
-use crate::step::plan::{Builder, Consent, Plan};
+use crate::step::plan::{Builder, Plan};
 use crate::step::reason::Reason;
 use crate::step::refusal::Refusal;
 

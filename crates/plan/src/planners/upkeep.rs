@@ -9,7 +9,8 @@ use crate::state::ids::HostId;
 use crate::state::inputs::Inputs;
 use crate::state::observed::{Alarm, Report};
 use crate::step::action::Action;
-use crate::step::plan::{Consent, Plan};
+use crate::step::consent::Consent;
+use crate::step::plan::Plan;
 use crate::step::reason::Reason;
 use crate::step::refusal::Refusal;
 

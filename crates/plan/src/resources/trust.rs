@@ -213,9 +213,9 @@ impl Trust {
     }
 
     /// Why this controller cannot run the plan, if it cannot.
-    pub fn blockage(self, survey: &Survey, plan: &Plan) -> Option<Refusal> {
+    pub fn blockage(&self, survey: &Survey, plan: &Plan) -> Option<Refusal> {
         let dir = survey.cluster.tls.dir.display().to_string();
-        match self.key_missing {
+        match self.key_missing.clone() {
             Some(cause) if plan.needs_ca_key() => Some(Refusal::CaKeyMissing { cause, dir }),
             _ => (self.create && survey.fresh.ephemeral).then_some(Refusal::CaInCi),
         }

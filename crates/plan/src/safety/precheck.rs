@@ -2,7 +2,8 @@
 
 use super::quorum::{Absent, spare};
 use crate::state::ids::HostId;
-use crate::step::plan::{Builder, Consent};
+use crate::step::consent::Consent;
+use crate::step::plan::Builder;
 use crate::step::refusal::Refusal;
 
 pub(crate) fn foresee_downtime(builder: &mut Builder, voters: usize) {

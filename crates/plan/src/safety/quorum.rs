@@ -8,8 +8,9 @@ use super::health::ailment;
 use crate::state::ids::{HostId, MemberId};
 use crate::state::observed::{EtcdMember, Pulse, Pulses, Report, live};
 use crate::state::problem::Condition;
+use crate::step::consent::Consent;
 use crate::step::disruption::{Disruption, QuorumRisk, majority};
-use crate::step::plan::{Consent, Plan};
+use crate::step::plan::Plan;
 
 /// There is one gate in a run. A permit borrows it, so two steps cannot spend the same spare vote.
 #[derive(Debug)]

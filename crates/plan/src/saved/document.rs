@@ -9,7 +9,8 @@ use super::diffs;
 use super::diffs::DiffDocument;
 use super::verdict::{Affected, Verdict};
 use crate::state::words::count;
-use crate::step::plan::{Consent, Plan, Step};
+use crate::step::consent::Consent;
+use crate::step::plan::{Plan, Step};
 
 /// Saved plans hold this too, so a field that is added needs a default.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,5 +3,6 @@
 pub mod assumptions;
 pub mod diffs;
 pub mod document;
+pub mod file;
 pub mod rounds;
 pub mod verdict;

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::state::ids::HostId;
 use crate::state::words::count;
+use crate::step::consent::Consent;
 use crate::step::effects::{Effects, MemberChange};
-use crate::step::plan::{Consent, LowPoint, Plan};
+use crate::step::plan::{LowPoint, Plan};
 
 /// What happens to which members.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use provision_inventory::Cluster;
+use provision_inventory::{Address, Cluster};
 
 use super::code::Code;
 use super::ids::HostId;
@@ -25,6 +25,8 @@ pub struct Terms {
     pub waive: BTreeSet<Code>,
     /// An etcd that something else installed may be taken over.
     pub adopt: bool,
+    /// A host of the cluster, for when the inventory names none of them any more.
+    pub former: Option<Address>,
 }
 
 /// What a pure function cannot come by. A plan shows none of it, so equal states give equal plans.

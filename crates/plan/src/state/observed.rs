@@ -12,6 +12,7 @@ use super::fact::Fact;
 use super::flags::{Flags, Storage};
 use super::ids::{ClusterId, HostId, MemberId};
 use super::record::{Authority, Listed, Owned, Ownership, Record};
+use super::store::Store;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Observation {
@@ -25,7 +26,9 @@ pub struct Observation {
     /// Whether authentication is on. Asked only before a change between 3.4 and 3.5.
     pub auth_enabled: Result<bool, String>,
     /// Asked only of members of 3.5 that are to run 3.6.
-    pub stores: BTreeMap<HostId, Result<crate::state::store::Store, String>>,
+    pub stores: BTreeMap<HostId, Result<Store, String>>,
+    /// Read only for a recovery: how far each log goes, or why there is no telling.
+    pub logs: BTreeMap<HostId, Result<LogPosition, String>>,
 }
 
 /// A host that could not be seen is never an empty one.
@@ -333,6 +336,7 @@ impl Observation {
             access: Fact::Absent,
             auth_enabled,
             stores: BTreeMap::new(),
+            logs: BTreeMap::new(),
         }
     }
     /// The inventory's hosts, then the former ones.

@@ -1,5 +1,6 @@
 //! What a step may ask of the quorum gate, and why the gate may say no.
 
+use crate::state::code::Code;
 use crate::state::ids::{HostId, MemberId};
 
 pub fn majority(voters: usize) -> usize {
@@ -39,6 +40,9 @@ pub enum QuorumRisk {
 }
 
 impl QuorumRisk {
+    pub fn code(&self) -> Code {
+        if matches!(self, Self::CameUp(_)) { Code::StalePlan } else { Code::QuorumRisk }
+    }
     pub fn hint(&self) -> &'static str {
         match self {
             Self::Blind(_) => {

@@ -4,8 +4,8 @@
 use provision_inventory::HostPath;
 
 use super::action::{Action, Switch};
+use super::consent::Consent;
 use super::disruption::Disruption;
-use super::plan::Consent;
 use super::purge::Purge;
 use crate::state::ids::{HostId, MemberId};
 use crate::state::record::Thing;
@@ -183,6 +183,7 @@ impl Action {
             Self::SetAside(_) => Effects { check: Some(Check::Stop), sets_aside: true, ..none },
             Self::Swap(swap) => Effects {
                 check: Some(Check::StopIdle),
+                arrives: true,
                 sets_aside: swap.replaces,
                 replaces: swap.replaces,
                 ..none

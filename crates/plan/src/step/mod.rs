@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod action;
+pub mod consent;
 pub mod disruption;
 pub mod effects;
 pub mod plan;

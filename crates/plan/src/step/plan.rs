@@ -7,6 +7,7 @@ use provision_inventory::Url;
 use serde::{Deserialize, Serialize};
 
 use super::action::Action;
+use super::consent::Consent;
 use super::disruption::Disruption;
 use super::effects::Effects;
 use super::reason::Reason;
@@ -53,15 +54,6 @@ pub struct Step {
 #[serde(transparent)]
 pub struct StepId(pub String);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Consent {
-    Delete,
-    Irreversible,
-    Cutoff,
-    Downtime,
-}
-
 /// A file of which the plan changes the text.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Diff {
@@ -77,19 +69,6 @@ pub struct LowPoint {
     pub voters: usize,
 }
 
-impl Consent {
-    pub const ALL: [Self; 4] = [Self::Delete, Self::Irreversible, Self::Cutoff, Self::Downtime];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Delete => "delete",
-            Self::Irreversible => "irreversible",
-            Self::Cutoff => "cutoff",
-            Self::Downtime => "downtime",
-        }
-    }
-}
-
 impl fmt::Display for StepId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.0)
@@ -100,6 +79,12 @@ impl Plan {
     /// Another plan has to follow this one.
     pub fn leaves_a_rest(&self) -> bool {
         self.partial || self.users_unread
+    }
+
+    /// Why this will not do as a run's second plan, after which there is none.
+    pub fn fault_as_second(&self) -> Option<&'static str> {
+        let users = self.users_unread.then_some("users and roles still cannot be read");
+        self.partial.then_some("the quorum came back and did not last").or(users)
     }
     pub fn effects(&self) -> impl Iterator<Item = Effects> {
         self.steps.iter().map(|step| step.action.effects())

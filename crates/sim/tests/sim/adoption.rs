@@ -8,7 +8,8 @@ use provision_plan::state::inputs::{Inputs, Terms};
 use provision_plan::state::observed::{Api, Host, Observation, Process, Pulse, Sight};
 use provision_plan::state::record::Record;
 use provision_plan::step::action::Action;
-use provision_plan::step::plan::{Consent, Plan};
+use provision_plan::step::consent::Consent;
+use provision_plan::step::plan::Plan;
 
 use crate::run::{APPLY, Ending, Mishap};
 use crate::scene::Scene;

@@ -1,15 +1,16 @@
 //! The one way in which an example meets a planner.
 
+use provision_plan::planners::operation::Operation;
 use provision_plan::step::action::Action;
 use provision_plan::step::plan::Step;
 
-use crate::run::{Command, Ending, Mishap};
+use crate::run::{Ending, Mishap};
 use crate::scene::Scene;
 
 /// Compares the plan with `expected`: its consents and the steps that members notice, or else the
 /// refusal's code and message. Then runs it, and expects the plan after it to be empty.
 #[track_caller]
-pub fn check(scene: &mut Scene, command: &Command, expected: &[&str]) {
+pub fn check(scene: &mut Scene, command: &Operation, expected: &[&str]) {
     let plan = scene.plan(command).and_then(|plan| plan.blocked.clone().map_or(Ok(plan), Err));
     let plan = match plan {
         Ok(plan) => plan,
@@ -24,7 +25,7 @@ pub fn check(scene: &mut Scene, command: &Command, expected: &[&str]) {
 
 /// Runs a command, and kills it after the step with this ID.
 #[track_caller]
-pub fn interrupt(scene: &mut Scene, command: &Command, after: &'static str) {
+pub fn interrupt(scene: &mut Scene, command: &Operation, after: &'static str) {
     assert_eq!(scene.run(command, Mishap::KillAfter(after)), Ok(Ending::Killed));
 }
 

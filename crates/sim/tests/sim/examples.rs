@@ -1,13 +1,13 @@
 //! Situations in which provisioners go wrong, each with the plan that it has to get.
 
+use provision_plan::planners::operation::Operation;
 use provision_plan::planners::reset::Reset;
-use provision_plan::resources::trust::CertificateWish;
 use provision_plan::safety::health::assess;
-use provision_plan::step::plan::Consent;
+use provision_plan::step::consent::Consent;
 use provision_sim::{Machine, Read};
 
 use crate::check::{check, interrupt};
-use crate::run::{APPLY, Command, Ending, Mishap};
+use crate::run::{APPLY, Ending, Mishap, RECOVER, RESTORE};
 use crate::scene::{
     DAY, Scene, cut_off, delete_the_record, falsify_the_record, mend, power_off, reinstall, wipe,
 };
@@ -194,7 +194,7 @@ fn a_new_peer_port_waits_for_the_quorum() {
 
 #[test]
 fn expired_certificates_and_a_lost_key_leave_a_way_out() {
-    let rotate = Command::Apply(CertificateWish::RotateCa);
+    let rotate = Operation::RotateCa { finish: false };
     let mut scene = Scene::built(3);
     scene.world.now += 800 * DAY;
     scene.world.settle();
@@ -240,38 +240,28 @@ fn a_recovery_takes_the_newest_log_and_keeps_it_through_a_cut_in_its_swap() {
     scene.on("m1", Machine::stop);
     scene.on("m2", Machine::stop);
     scene.on("m3", reinstall);
-    let plan = scene.plan(&Command::Recover).unwrap();
+    let plan = scene.plan(&RECOVER).unwrap();
     assert!(plan.steps.iter().any(|step| step.id.0 == "m2/salvage"), "{:?}", plan.steps);
 
     scene.version("3.6.14");
     check(
         &mut scene,
-        &Command::Recover,
+        &RECOVER,
         &["unsafe-version", "m2 has run etcd 3.5.32, and the inventory says 3.6.14"],
     );
     scene.version("3.5.32");
-    while scene
-        .plan(&Command::Recover)
-        .unwrap()
-        .steps
-        .iter()
-        .any(|step| step.action.name() == "salvage")
-    {
-        interrupt(&mut scene, &Command::Recover, "m3/unpack");
+    while scene.plan(&RECOVER).unwrap().steps.iter().any(|step| step.action.name() == "salvage") {
+        interrupt(&mut scene, &RECOVER, "m3/unpack");
     }
     // Its old data has been set aside, and the new is not yet in its place.
     scene.on("m2", wipe);
     let swaps = ["m1/swap", "m2/swap", "m3/swap", "m1/start", "m2/start", "m3/start", "disarm"];
-    check(
-        &mut scene,
-        &Command::Recover,
-        &[&["allow delete", "m1/halt", "m2/halt"], &swaps[..]].concat(),
-    );
+    check(&mut scene, &RECOVER, &[&["allow delete", "m1/halt", "m2/halt"], &swaps[..]].concat());
 }
 
 #[test]
 fn a_key_that_is_lost_in_mid_rotation_leaves_a_way_out() {
-    let rotate = Command::Apply(CertificateWish::RotateCa);
+    let rotate = Operation::RotateCa { finish: false };
     let mut scene = Scene::built(3);
     interrupt(&mut scene, &rotate, "m1/restart");
     scene.world.keys.held = None;
@@ -281,7 +271,7 @@ fn a_key_that_is_lost_in_mid_rotation_leaves_a_way_out() {
 #[test]
 fn a_reset_saves_every_copy_unless_one_is_known_to_be_the_newest() {
     let snapshots = |scene: &mut Scene| {
-        let plan = scene.plan(&Command::Reset(Default::default())).unwrap();
+        let plan = scene.plan(&Operation::Reset(Default::default())).unwrap();
         plan.steps
             .iter()
             .filter(|step| step.action.name() == "snapshot")
@@ -291,7 +281,7 @@ fn a_reset_saves_every_copy_unless_one_is_known_to_be_the_newest() {
     let mut scene = Scene::built(3);
     scene.on("m1", Machine::stop);
     assert_eq!(snapshots(&mut scene), ["m2/snapshot"]);
-    interrupt(&mut scene, &Command::Reset(Default::default()), "m1/record");
+    interrupt(&mut scene, &Operation::Reset(Default::default()), "m1/record");
     assert_eq!(snapshots(&mut scene), ["m2/snapshot"]);
 
     let mut scene = Scene::built(3);
@@ -305,7 +295,7 @@ fn a_wrong_record_does_not_make_a_member_that_serves_look_idle() {
     scene.on("m1", falsify_the_record);
     scene.on("m1", |machine| machine.failing_read = Some(Read::Log));
     scene.on("m2", cut_off);
-    let refusal = scene.plan(&Command::Stop("m3".into())).unwrap_err();
+    let refusal = scene.plan(&Operation::Stop("m3".into())).unwrap_err();
     assert_eq!(refusal.code().name(), "cluster-id-mismatch");
     assert!(refusal.hint().contains("move record.json on m1 away"), "{}", refusal.hint());
 }
@@ -364,7 +354,7 @@ fn a_host_that_a_reset_gave_up_does_not_bring_the_old_cluster_back() {
     interrupt(&mut scene, &APPLY, "verify");
     scene.on("m2", power_off);
     scene.give_up("m2");
-    let reset = Command::Reset(Reset { data_only: true, ..Reset::default() });
+    let reset = Operation::Reset(Reset { data_only: true, ..Reset::default() });
     assert_eq!(scene.run(&reset, Mishap::None), Ok(Ending::Done));
     scene.terms.give_up.clear();
     scene.on("m2", mend);
@@ -388,24 +378,24 @@ fn a_host_with_a_new_address_and_no_record_is_still_one_member() {
 fn a_restore_begins_again_if_the_ca_has_changed_meanwhile() {
     let mut scene = Scene::built(3);
     scene.own_ca(false);
-    interrupt(&mut scene, &Command::Restore, "verify");
+    interrupt(&mut scene, &RESTORE, "verify");
     scene.own_ca(true);
-    assert!(scene.plan(&Command::Restore).unwrap().consents().contains_key(&Consent::Downtime));
-    assert_eq!(scene.run(&Command::Restore, Mishap::None), Ok(Ending::Done));
+    assert!(scene.plan(&RESTORE).unwrap().consents().contains_key(&Consent::Downtime));
+    assert_eq!(scene.run(&RESTORE, Mishap::None), Ok(Ending::Done));
 }
 
 #[test]
 fn a_restore_whose_members_all_run_is_finished_without_consent() {
     let mut scene = Scene::built(3);
-    interrupt(&mut scene, &Command::Restore, "verify");
-    check(&mut scene, &Command::Restore, &["disarm"]);
+    interrupt(&mut scene, &RESTORE, "verify");
+    check(&mut scene, &RESTORE, &["disarm"]);
 }
 
 /// One member of three is restored, and the hosts of the other two keep the old cluster's data.
 fn restored_without(dropped: [&str; 2]) -> Scene {
     let mut scene = Scene::built(3);
     dropped.into_iter().for_each(|name| scene.remove(name));
-    assert_eq!(scene.run(&Command::Restore, Mishap::None), Ok(Ending::Done));
+    assert_eq!(scene.run(&RESTORE, Mishap::None), Ok(Ending::Done));
     scene
 }
 
@@ -416,7 +406,7 @@ fn a_host_that_a_restore_gave_up_does_not_outrank_the_new_cluster() {
     scene.give_up("m2");
     scene.add("m4", "192.0.2.4");
     scene.add("m5", "192.0.2.5");
-    assert_eq!(scene.run(&Command::Restore, Mishap::None), Ok(Ending::Done));
+    assert_eq!(scene.run(&RESTORE, Mishap::None), Ok(Ending::Done));
     let restored = scene.world.observe(&scene.cluster).record().unwrap().cluster_id;
 
     scene.terms.give_up.clear();
@@ -435,14 +425,14 @@ fn a_host_that_a_restore_gave_up_does_not_outrank_the_new_cluster() {
 #[test]
 fn a_restored_member_whose_log_is_unread_is_not_given_its_first_log_again() {
     let mut scene = Scene::built(3);
-    interrupt(&mut scene, &Command::Restore, "verify");
+    interrupt(&mut scene, &RESTORE, "verify");
     // The first of the closing records has been written.
     scene.on("m1", |machine| {
         let record = machine.disk.installation.record.as_mut().unwrap();
         (record.intent, record.serial) = (None, record.serial + 1);
     });
     scene.on("m2", |machine| machine.failing_read = Some(Read::Log));
-    assert_eq!(scene.plan(&Command::Restore).unwrap_err().code().name(), "host-unusable");
+    assert_eq!(scene.plan(&RESTORE).unwrap_err().code().name(), "host-unusable");
 }
 
 #[test]

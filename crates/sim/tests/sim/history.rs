@@ -6,8 +6,8 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use provision_plan::planners::operation::Operation;
 use provision_plan::planners::reset::Reset;
-use provision_plan::resources::trust::CertificateWish;
 use provision_plan::state::code::Code;
 use provision_plan::state::observed::Sight;
 use provision_plan::state::record::{Intent, Origin, Rebuild};
@@ -19,7 +19,7 @@ use crate::flaws::Flaw;
 use crate::invariants::{Breach, quorum_is_within_reach};
 use crate::operations;
 use crate::operations::{ACCIDENTS, CHANGES, COMMANDS, IN_MID_RUN, VERSIONS};
-use crate::run::{APPLY, Command, Ending, Mishap};
+use crate::run::{APPLY, Ending, Mishap, RECOVER, RESTORE};
 use crate::scene::Scene;
 
 /// Failures beyond these would only bury the first.
@@ -99,25 +99,21 @@ impl Scene {
     }
 
     /// What `status` would tell the operator to run.
-    fn loose_ends(&self) -> Vec<Command> {
+    fn loose_ends(&self) -> Vec<Operation> {
         let seen = self.world.observe(&self.cluster);
         let held = seen.hosts.iter().filter(|(_, it)| it.host().is_some_and(|host| host.held));
         let unfinished =
             seen.record().and_then(|it| it.intent.clone()).map(|intent| match intent {
                 Intent::Adopt { .. } | Intent::Bootstrap(_) => APPLY,
-                Intent::Rebuild(Rebuild { origin: Origin::Snapshot { .. }, .. }) => {
-                    Command::Restore
-                }
-                Intent::Rebuild(_) => Command::Recover,
+                Intent::Rebuild(Rebuild { origin: Origin::Snapshot { .. }, .. }) => RESTORE,
+                Intent::Rebuild(_) => RECOVER,
                 Intent::Reset { data_only } => {
-                    Command::Reset(Reset { data_only, ..Reset::default() })
+                    Operation::Reset(Reset { data_only, ..Reset::default() })
                 }
-                Intent::RotateCa { finish: false } => Command::Apply(CertificateWish::RotateCa),
-                Intent::RotateCa { finish: true } => {
-                    Command::Apply(CertificateWish::FinishRotation)
-                }
+                Intent::RotateCa { finish: false } => Operation::RotateCa { finish: false },
+                Intent::RotateCa { finish: true } => Operation::RotateCa { finish: true },
             });
-        held.map(|(id, _)| Command::Start(id.0.clone())).chain(unfinished).collect()
+        held.map(|(id, _)| Operation::Start(id.0.clone())).chain(unfinished).collect()
     }
 
     fn mishap(&mut self) -> Mishap {
@@ -126,17 +122,17 @@ impl Scene {
     }
 
     /// Runs a command, after a kill perhaps once more, and checks what its ending promises.
-    fn attempt(&mut self, command: &Command, mishap: Mishap) -> Result<Ending, Breach> {
+    fn attempt(&mut self, command: &Operation, mishap: Mishap) -> Result<Ending, Breach> {
         let steps = self.steps;
         // `restart` does not resume: it begins anew, with members that the first run has started.
-        let resumes = matches!(mishap, Mishap::Kill) && !matches!(command, Command::Restart(_));
+        let resumes = matches!(mishap, Mishap::Kill) && !matches!(command, Operation::Restart(_));
         let before = resumes.then(|| self.clone());
         let mut ending = self.run(command, mishap)?;
         if let Some(mut before) = before.filter(|_| ending == Ending::Killed && self.dice.one_in(2))
         {
             ending = self.run(command, Mishap::None)?;
             // A recovery that was killed after its last step has nothing left but to refuse.
-            let whole = *command == Command::Recover
+            let whole = *command == RECOVER
                 && matches!(ending, Ending::Refused(Refusal::NotNow { .. }))
                 && self.loose_ends().is_empty();
             // The log that cannot be read may be one that the first run has made.
@@ -160,9 +156,15 @@ impl Scene {
             }
             // The record cannot say whether a member that was joining or leaving has a vote.
             Ending::Failed(cause) if cause.starts_with("await") && !has_a_chance() => {}
-            Ending::Failed(cause)
-                if matches!(command, Command::Apply(_) | Command::Restore | Command::Recover)
-                    && self.hides_nothing() =>
+            Ending::Failed(cause) | Ending::Risky(cause, _)
+                if matches!(
+                    command,
+                    Operation::Apply
+                        | Operation::Renew
+                        | Operation::RotateCa { .. }
+                        | Operation::Restore(_)
+                        | Operation::Recover { .. }
+                ) && self.hides_nothing() =>
             {
                 return Err(Breach::Failed(cause.clone()));
             }
@@ -177,8 +179,13 @@ impl Scene {
         self.world.machines.iter().all(|machine| !machine.powered || is_open(machine))
     }
 
-    pub fn require_nothing_left(&mut self, after: &Command) -> Result<(), Breach> {
-        let left = match after.sequel().map(|sequel| self.plan(&sequel)) {
+    pub fn require_nothing_left(&mut self, after: &Operation) -> Result<(), Breach> {
+        let sequel = match after {
+            Operation::Apply | Operation::Renew | Operation::RotateCa { .. } => Some(&APPLY),
+            Operation::Stop(_) | Operation::Reset(_) => Some(after),
+            _ => None,
+        };
+        let left = match sequel.map(|sequel| self.plan(sequel)) {
             None => return Ok(()),
             // A read that fails may not have mattered to the run, and matter to the next.
             Some(Err(refusal)) if refusal.code() == Code::HostUnusable => return Ok(()),

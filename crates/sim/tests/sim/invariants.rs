@@ -6,8 +6,9 @@ use provision_inventory::Cluster;
 use provision_plan::state::ids::{ClusterId, MemberId};
 use provision_plan::state::observed::EtcdMember;
 use provision_plan::step::action::Action;
+use provision_plan::step::consent::Consent;
 use provision_plan::step::effects::Deletion;
-use provision_plan::step::plan::{Consent, Plan, Step};
+use provision_plan::step::plan::{Plan, Step};
 use provision_sim::{Log, Machine, Read, Session, World};
 
 use crate::scene::Scene;

@@ -3,18 +3,19 @@
 use std::sync::LazyLock;
 
 use provision_inventory::Cluster;
+use provision_plan::planners::operation::Operation;
 use provision_plan::planners::reset::Reset;
-use provision_plan::resources::trust::CertificateWish;
 use provision_sim::{Machine, Read};
 
-use crate::run::{APPLY, Command};
-use crate::scene::{self, DAY, Scene};
+use crate::run::{APPLY, RECOVER, RESTORE};
+use crate::scene;
+use crate::scene::{DAY, Scene};
 
 pub const VERSIONS: [&str; 6] = ["3.4.37", "3.5.16", "3.5.32", "3.5.33", "3.6.14", "3.7.1"];
 
 /// Changes the inventory or the world, and says what it did. It is given the earlier inventories.
 type Change = fn(&mut Scene, &[Cluster]) -> String;
-type Choice = fn(&mut Scene) -> Command;
+type Choice = fn(&mut Scene) -> Operation;
 type Accident = (&'static str, fn(&mut Machine));
 
 /// Each with its weight.
@@ -42,16 +43,16 @@ pub const CHANGES: &[(usize, Change)] = &[
 
 pub const COMMANDS: &[(usize, Choice)] = &[
     (28, |_| APPLY),
-    (1, |_| Command::Apply(CertificateWish::Renew)),
-    (3, |_| Command::Apply(CertificateWish::RotateCa)),
-    (2, |_| Command::Apply(CertificateWish::FinishRotation)),
-    (2, |_| Command::Restore),
-    (3, |_| Command::Recover),
-    (1, |_| Command::Restart(None)),
-    (1, |scene| Command::Restart(Some(someone(scene)))),
-    (2, |scene| Command::Stop(someone(scene))),
-    (1, |scene| Command::Start(someone(scene))),
-    (1, |scene| Command::Reset(Reset { data_only: scene.dice.one_in(2), ..Reset::default() })),
+    (1, |_| Operation::Renew),
+    (3, |_| Operation::RotateCa { finish: false }),
+    (2, |_| Operation::RotateCa { finish: true }),
+    (2, |_| RESTORE),
+    (3, |_| RECOVER),
+    (1, |_| Operation::Restart(None)),
+    (1, |scene| Operation::Restart(Some(someone(scene)))),
+    (2, |scene| Operation::Stop(someone(scene))),
+    (1, |scene| Operation::Start(someone(scene))),
+    (1, |scene| Operation::Reset(Reset { data_only: scene.dice.one_in(2), ..Reset::default() })),
 ];
 
 pub const ACCIDENTS: &[Accident] = &[

@@ -1,10 +1,10 @@
 //! What is refused before anything changes, and in which words.
 
+use provision_plan::planners::operation::Operation;
 use provision_plan::planners::reset::Reset;
-use provision_plan::resources::trust::CertificateWish;
 
 use crate::check::{check, interrupt};
-use crate::run::{APPLY, Command};
+use crate::run::APPLY;
 use crate::scene::{Scene, power_off, reinstall, wipe};
 
 #[test]
@@ -43,11 +43,11 @@ fn a_restart_names_the_vote_that_is_missing() {
 #[test]
 fn a_second_member_is_not_stopped_even_where_a_quorum_would_remain() {
     let mut scene = Scene::built(5);
-    check(&mut scene, &Command::Stop("m1".into()), &["m1/stop"]);
+    check(&mut scene, &Operation::Stop("m1".into()), &["m1/stop"]);
     check(&mut scene, &APPLY, &[]);
     let why = "cannot stop m2: m1 is not running, and only one voter may be down at a time";
-    check(&mut scene, &Command::Stop("m2".into()), &["quorum-risk", why]);
-    check(&mut scene, &Command::Start("m1".into()), &["m1/release", "m1/start"]);
+    check(&mut scene, &Operation::Stop("m2".into()), &["quorum-risk", why]);
+    check(&mut scene, &Operation::Start("m1".into()), &["m1/release", "m1/start"]);
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn edits_that_etcd_does_not_survive() {
 fn a_protected_cluster_is_neither_reset_nor_founded() {
     let mut scene = Scene::built(1);
     scene.cluster.protect = true;
-    let reset = Command::Reset(Reset::default());
+    let reset = Operation::Reset(Reset::default());
     check(&mut scene, &reset, &["protected", "the inventory says `protect: true`"]);
     scene.on("m1", reinstall);
     let why = "the inventory says `protect: true`, and none of its hosts has any data";
@@ -116,7 +116,7 @@ fn a_protected_cluster_is_neither_reset_nor_founded() {
 
 #[test]
 fn work_that_is_half_done_comes_first() {
-    let (mut scene, rotate) = (Scene::built(3), Command::Apply(CertificateWish::RotateCa));
+    let (mut scene, rotate) = (Scene::built(3), Operation::RotateCa { finish: false });
     interrupt(&mut scene, &rotate, "m2/restart");
     check(&mut scene, &APPLY, &["unfinished", "a CA rotation was started and has not finished"]);
 }

@@ -3,13 +3,13 @@
 use std::fmt;
 
 use provision_inventory::Cluster;
+use provision_plan::planners::operation::Operation;
 use provision_plan::planners::rebuild::SnapshotFacts;
-use provision_plan::planners::reset::Reset;
-use provision_plan::planners::{apply, maintenance, rebuild, reset};
-use provision_plan::resources::trust::CertificateWish;
 use provision_plan::safety::quorum::{Gate, next_to_roll};
+use provision_plan::state::code::Code;
 use provision_plan::state::inputs::{Fresh, Inputs};
 use provision_plan::state::record::Intent;
+use provision_plan::step::consent::Gravity;
 use provision_plan::step::plan::{Plan, Step};
 use provision_plan::step::refusal::Refusal;
 use provision_sim::{Fault, Machine, Session, World};
@@ -18,18 +18,16 @@ use crate::flaws::Flaw;
 use crate::invariants::{Breach, Possessions, Stakes};
 use crate::scene::Scene;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Command {
-    Apply(CertificateWish),
-    Restart(Option<String>),
-    Stop(String),
-    Start(String),
-    Reset(Reset),
-    Restore,
-    Recover,
-}
-
-pub const APPLY: Command = Command::Apply(CertificateWish::Keep);
+pub const APPLY: Operation = Operation::Apply;
+pub const RECOVER: Operation = Operation::Recover { from: None };
+pub const RESTORE: Operation = Operation::Restore(SnapshotFacts {
+    sha256: String::new(),
+    size: 1,
+    revision: 1,
+    line: None,
+    auth_enabled: false,
+    cluster: None,
+});
 
 /// What gets in the way of a run. Each strikes at a place that the dice choose.
 #[derive(Debug, Clone, Copy)]
@@ -49,47 +47,8 @@ pub enum Ending {
     Refused(Refusal),
     Killed,
     Failed(String),
-}
-
-impl Command {
-    fn plan(&self, inputs: Inputs, world: &World) -> Result<Plan, Refusal> {
-        match self {
-            Self::Restore => {
-                let (sha256, line, cluster) = ("snapshot".into(), None, None);
-                let snapshot = SnapshotFacts {
-                    sha256,
-                    size: 1,
-                    revision: 1,
-                    line,
-                    auth_enabled: false,
-                    cluster,
-                };
-                rebuild::restore(inputs, &snapshot)
-            }
-            Self::Recover => {
-                rebuild::recover(inputs, &world.log_positions(&world.open(inputs.cluster)), None)
-            }
-            Self::Apply(wish) => apply::plan(inputs, *wish),
-            Self::Restart(member) => maintenance::restart(inputs, member.as_deref()),
-            Self::Stop(member) => maintenance::stop(inputs, member),
-            Self::Start(member) => maintenance::start(inputs, member),
-            Self::Reset(options) => reset::plan(inputs, *options),
-        }
-    }
-
-    /// The command whose plan has to be empty once this one is done.
-    pub fn sequel(&self) -> Option<Self> {
-        match self {
-            Self::Apply(_) => Some(APPLY),
-            Self::Restart(_) | Self::Start(_) | Self::Restore | Self::Recover => None,
-            Self::Stop(_) | Self::Reset(_) => Some(self.clone()),
-        }
-    }
-
-    /// It is the operator's wish that the cluster go, or give way to another.
-    fn forsakes(&self) -> bool {
-        matches!(self, Self::Reset(_) | Self::Restore | Self::Recover)
-    }
+    /// The gate has stopped the run.
+    Risky(String, Code),
 }
 
 impl fmt::Display for Ending {
@@ -98,13 +57,13 @@ impl fmt::Display for Ending {
             Self::Done => f.write_str("done"),
             Self::Refused(refusal) => write!(f, "refused: {refusal}"),
             Self::Killed => f.write_str("killed"),
-            Self::Failed(cause) => write!(f, "failed: {cause}"),
+            Self::Failed(cause) | Self::Risky(cause, _) => write!(f, "failed: {cause}"),
         }
     }
 }
 
 impl Scene {
-    fn open<'a>(&mut self, command: &Command, cluster: &'a Cluster) -> Session<'a> {
+    fn open<'a>(&mut self, command: &Operation, cluster: &'a Cluster) -> Session<'a> {
         let is_adopting = |machine: &Machine| {
             let record = machine.disk.installation.record.as_ref();
             machine.has_predecessor()
@@ -112,26 +71,28 @@ impl Scene {
         };
         self.terms.adopt = *command == APPLY && self.world.machines.iter().any(is_adopting);
         let mut session = self.world.open_to_adopt(cluster, self.terms.adopt);
+        if *command == RECOVER {
+            session.seen.logs = self.world.log_positions(&session);
+        }
         self.flaw.inspect(|flaw| flaw.misread(&mut session.seen));
         session
     }
 
-    pub fn plan(&mut self, command: &Command) -> Result<Plan, Refusal> {
+    pub fn plan(&mut self, command: &Operation) -> Result<Plan, Refusal> {
         let cluster = &self.cluster.clone();
         let (fresh, seen) = (&self.fresh(), &self.open(command, cluster).seen);
-        command.plan(Inputs { cluster, seen, terms: &self.terms, fresh }, &self.world)
+        command.plan(Inputs { cluster, seen, terms: &self.terms, fresh })
     }
 
-    /// Plans and runs, and does so once more after a plan that only brings back the quorum.
-    pub fn run(&mut self, command: &Command, mishap: Mishap) -> Result<Ending, Breach> {
+    /// Plans and runs, twice where the operation calls for that.
+    pub fn run(&mut self, command: &Operation, mishap: Mishap) -> Result<Ending, Breach> {
         let (cluster, given_up) = (self.cluster.clone(), self.terms.give_up.clone());
         self.tell(|| format!("run {command:?}, giving up {given_up:?}"));
-        let mut ending = Ending::Failed("the quorum came back and did not last".into());
-        for mishap in [mishap, Mishap::None] {
+        let mut ending = Ending::Done;
+        for (is_second, mishap) in [(false, mishap), (true, Mishap::None)] {
             let (fresh, session) = (self.fresh(), self.open(command, &cluster));
             let (seen, terms) = (&session.seen, &self.terms);
-            let planned =
-                command.plan(Inputs { cluster: &cluster, seen, terms, fresh: &fresh }, &self.world);
+            let planned = command.plan(Inputs { cluster: &cluster, seen, terms, fresh: &fresh });
             let plan = match planned {
                 Ok(Plan { blocked: Some(refusal), .. }) | Err(refusal) => {
                     ending = Ending::Refused(refusal);
@@ -139,11 +100,16 @@ impl Scene {
                 }
                 Ok(plan) => plan,
             };
-            if command.forsakes() {
-                let continued = plan.cluster_id.filter(|_| !matches!(command, Command::Reset(_)));
+            if let Some(fault) = plan.fault_as_second().filter(|_| is_second) {
+                ending = Ending::Failed(fault.into());
+                break;
+            }
+            // It is the operator's wish that the cluster go, or give way to another.
+            if command.gravity() == Gravity::Drastic {
+                let continued = plan.cluster_id.filter(|_| !matches!(command, Operation::Reset(_)));
                 self.forsaken
                     .extend(self.world.clusters.keys().filter(|id| Some(**id) != continued));
-                self.world.database = (*command == Command::Restore).then_some(1);
+                self.world.database = (*command == RESTORE).then_some(1);
             }
             if !given_up.is_empty()
                 && plan.cluster_id.is_some_and(|id| !self.world.clusters.contains_key(&id))
@@ -153,13 +119,17 @@ impl Scene {
                 self.forsaken
                     .extend(self.world.clusters.keys().filter(|id| !stakes.can_be_found(id)));
             }
-            let ended = self.execute(&session, &plan, &fresh, mishap)?;
-            if ended != Ending::Done || !plan.leaves_a_rest() {
-                ending = ended;
+            ending = self.execute(&session, &plan, &fresh, mishap)?;
+            let ended = match ending {
+                Ending::Done => Ok(()),
+                Ending::Risky(_, code) => Err(code),
+                _ => break,
+            };
+            if !command.plans_again(&plan, ended) {
                 break;
             }
         }
-        if ending == Ending::Done && matches!(command, Command::Reset(it) if !it.data_only) {
+        if ending == Ending::Done && matches!(command, Operation::Reset(it) if !it.data_only) {
             self.world.remembered = None;
         }
         self.tell(|| format!("  => {ending}"));
@@ -196,7 +166,7 @@ impl Scene {
                 self.flaw
                     .inspect(|flaw| now.values_mut().for_each(|pulse| flaw.misread_pulse(pulse)));
                 if let Err(risk) = gate.check(&now, want) {
-                    return Ok(Ending::Failed(format!("{}: {risk}", step.id)));
+                    return Ok(Ending::Risky(format!("{}: {risk}", step.id), risk.code()));
                 }
             }
             self.steps += 1;

@@ -13,7 +13,6 @@ use provision_doctor::diagnosis::{Case, Examination, Verdict};
 use provision_doctor::finding::Finding;
 use provision_doctor::{diagnosis, scheduled};
 use provision_plan::state::ids::HostId;
-use provision_plan::state::inputs::Terms;
 use provision_plan::state::observed::Host;
 use provision_plan::step::plan::Plan;
 
@@ -103,7 +102,8 @@ pub async fn diagnose(session: &Session, hashes: Hashes) -> Diagnosis {
 }
 
 /// Runs the cheap checks for what `plan` is about to do. Only a fault takes any waiting.
-pub async fn run_preflight(session: &Session, plan: &Plan, terms: &Terms) -> Verdict {
+pub async fn run_preflight(session: &Session, plan: &Plan) -> Verdict {
+    let terms = &session.terms;
     let takes_part = |it: &Patient| !it.host.held && !terms.gives_up(&it.node.id);
     let patients: Vec<_> = patients(session).filter(takes_part).collect();
     let audit = audit(session).await;

@@ -38,7 +38,7 @@ struct Process<'a> {
 
 /// Adds what runs in our members' place, if an adoption is asked for or under way.
 pub(crate) async fn meet_incumbents(session: &mut Session) -> Result<(), Failure> {
-    if !is_open(&session.seen) || !(session.access.adopt || session.seen.record().is_some()) {
+    if !is_open(&session.seen) || !(session.terms.adopt || session.seen.record().is_some()) {
         return Ok(());
     }
     let this = &*session;

@@ -28,7 +28,6 @@ impl Run<'_> {
             let action = Action::Snapshot { occasion: "before-adoption", keep: None };
             self.builder.alone(Some(id), action, Reason::BeforeAdoption);
         }
-        self.versions.untouched = false;
 
         for rollout in &mut self.rollouts {
             let Some(estate) = pending.get(&rollout.site.id) else { continue };

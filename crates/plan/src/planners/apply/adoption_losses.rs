@@ -13,7 +13,8 @@ use crate::state::invocation::{Port, is_everywhere, is_loopback, is_on, url};
 use crate::state::layout;
 use crate::state::observed::Leaf;
 use crate::state::words::list;
-use crate::step::plan::{Builder, Consent, Diff};
+use crate::step::consent::Consent;
+use crate::step::plan::{Builder, Diff};
 use crate::step::refusal::Refusal;
 
 /// One member, before and after.

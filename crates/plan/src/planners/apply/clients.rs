@@ -8,7 +8,7 @@ use super::Run;
 use super::adoption_losses::lost_names;
 use crate::state::observed::Data;
 use crate::state::words::abridged;
-use crate::step::plan::Consent;
+use crate::step::consent::Consent;
 
 impl Run<'_> {
     pub(super) fn mind_the_clients(&mut self) {

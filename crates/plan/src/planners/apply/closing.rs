@@ -5,7 +5,8 @@ use crate::safety::health::problems;
 use crate::state::observed::{Alarm, Sight, recorded};
 use crate::state::record::undo_order;
 use crate::step::action::Action;
-use crate::step::plan::{Consent, Plan, Step};
+use crate::step::consent::Consent;
+use crate::step::plan::{Plan, Step};
 use crate::step::reason::Reason;
 
 impl Run<'_> {
@@ -82,7 +83,7 @@ impl Run<'_> {
 
     pub(super) fn conclude(self) -> Plan {
         let mut plan = self.builder.plan;
-        plan.blocked = self.trust.and_then(|trust| trust.blockage(self.survey, &plan));
+        plan.blocked = self.trust.as_ref().and_then(|trust| trust.blockage(self.survey, &plan));
         plan
     }
 }

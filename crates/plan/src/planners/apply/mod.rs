@@ -21,13 +21,12 @@ mod votes;
 
 use std::collections::BTreeMap;
 
-use super::adopt;
 use crate::resources::trust;
 use crate::resources::trust::{CertificateWish, Trust};
 use crate::safety::context::Survey;
 use crate::safety::guards;
 use crate::state::desired::Posture;
-use crate::state::existing::{Estate, is_open};
+use crate::state::existing::Estate;
 use crate::state::flags::Transport;
 use crate::state::ids::HostId;
 use crate::state::inputs::Inputs;
@@ -41,9 +40,6 @@ pub(crate) use rollout::{Pass, Rollout};
 use versions::VersionChange;
 
 pub fn plan(inputs: Inputs, wish: CertificateWish) -> Result<Plan, Refusal> {
-    if inputs.terms.adopt && is_open(inputs.seen) {
-        return adopt::plan(inputs);
-    }
     let planned = plan_in_sight(inputs, wish, None);
     // Giving up a host would not help if its vote is needed, and then that is the thing to say.
     if let Err(Refusal::CannotSee { hosts, can_give_up: true }) = &planned {
@@ -64,17 +60,17 @@ pub(crate) fn plan_adoption(inputs: Inputs, pending: &Pending) -> Result<Plan, R
     crate::planners::access::append(plan, inputs)
 }
 
-/// One plan in the making.
+/// One plan in the making. All is decided before the first step, and only the last two fields change.
 struct Run<'a> {
     survey: &'a Survey<'a>,
     wish: CertificateWish,
-    trust: Option<Trust>,
+    trust: &'a Option<Trust>,
     /// Some member has to learn of the signer, or of TLS, before anyone may rely on it.
     trust_first: bool,
-    founding: Option<Founding>,
+    founding: &'a Option<Founding>,
     adopting: Option<&'a Pending>,
-    membership: Membership<'a>,
-    versions: VersionChange,
+    membership: &'a Membership<'a>,
+    versions: &'a VersionChange,
     rollouts: Vec<Rollout<'a>>,
     builder: Builder,
 }
@@ -107,7 +103,7 @@ fn plan_in_sight(
     let voters = || survey.seen.seen().map(|(_, host)| host).filter(|host| survey.holds_data(host));
     let trust_first =
         trust.as_ref().is_some_and(|trust| voters().any(|host| trust.is_news_to(host)));
-    let membership = match &founding {
+    let mut membership = match &founding {
         Some(founding) => Membership::founded(survey, founding),
         None => Membership::observed(survey, trust_first)?,
     };
@@ -126,9 +122,15 @@ fn plan_in_sight(
         rollouts.extend(Rollout::new(survey, site, role, interim.as_ref(), &last)?);
     }
 
-    let versions = VersionChange::new(survey)?;
+    let mut versions = VersionChange::new(survey)?;
+    // An adoption takes a snapshot of its own.
+    versions.untouched &= adopting.is_none();
+    // For want of a quorum, such a plan can do no more than bring one back.
+    let outage = survey.live().is_none() && founding.is_none();
+    membership.partial |= outage && (versions.from.is_some() || trust_first);
+    let (trust, founding, membership, versions) = (&trust, &founding, &membership, &versions);
     let builder = survey.builder();
-    let run = Run {
+    Run {
         survey,
         wish,
         trust,
@@ -139,8 +141,8 @@ fn plan_in_sight(
         versions,
         rollouts,
         builder,
-    };
-    run.sequence()
+    }
+    .sequence()
 }
 
 /// What to found the cluster with, if every host is proven never to have held it.

@@ -14,12 +14,6 @@ use crate::step::reason::Reason;
 use crate::step::refusal::Refusal;
 
 impl Run<'_> {
-    /// Whether, for want of a quorum, this plan can do no more than bring one back.
-    pub(super) fn needs_a_quorum_to_plan(&self) -> bool {
-        let outage = self.survey.live().is_none() && self.founding.is_none();
-        outage && (self.versions.from.is_some() || self.trust_first)
-    }
-
     /// Starts what is stopped and, where there is no quorum, restarts what is sick.
     pub(super) fn revive(&mut self) -> Result<Vec<HostId>, Refusal> {
         if self.survey.live().is_none() {

@@ -13,7 +13,6 @@ impl Run<'_> {
         if let Some(founding) = &self.founding {
             self.builder.plan.cluster_id = Some(founding.cluster_id());
         }
-        self.membership.partial |= self.needs_a_quorum_to_plan();
         let mut votes = self.count_votes();
         self.require_no_conflict(&votes)?;
         self.require_open_ports()?;

@@ -13,7 +13,7 @@ use crate::state::ids::MemberId;
 use crate::state::layout;
 use crate::state::observed::Data;
 use crate::step::action::Action;
-use crate::step::plan::Consent;
+use crate::step::consent::Consent;
 use crate::step::reason::Reason;
 use crate::step::refusal::Refusal;
 

@@ -13,8 +13,8 @@ use crate::state::flags::Storage;
 use crate::state::ids::HostId;
 use crate::state::observed::Api;
 use crate::step::action::{Action, Entry, FirstStart};
+use crate::step::consent::Consent;
 use crate::step::disruption::{QuorumRisk, majority};
-use crate::step::plan::Consent;
 use crate::step::reason::Reason;
 use crate::step::refusal::Refusal;
 

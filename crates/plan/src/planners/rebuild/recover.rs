@@ -15,17 +15,13 @@ use crate::state::inputs::Inputs;
 use crate::state::observed::{Data, LogPosition};
 use crate::state::record::{Intent, Origin, Rebuild};
 use crate::step::action::Action;
+use crate::step::consent::Consent;
 use crate::step::disruption::majority;
-use crate::step::plan::{Consent, Plan};
+use crate::step::plan::Plan;
 use crate::step::reason::Reason;
 use crate::step::refusal::Refusal;
 
-/// `logs` has an entry for each host that has a log: how far it goes, or why there is no telling.
-pub fn recover(
-    inputs: Inputs,
-    logs: &BTreeMap<HostId, Result<LogPosition, String>>,
-    from: Option<&str>,
-) -> Result<Plan, Refusal> {
+pub fn recover(inputs: Inputs, from: Option<&str>) -> Result<Plan, Refusal> {
     let survey = survey(inputs)?;
     survey.require_settled(|intent| {
         gives_way(intent)
@@ -61,7 +57,7 @@ pub fn recover(
     let mut survivors: BTreeMap<&HostId, (&Data, LogPosition)> = BTreeMap::new();
     let mut passed_over = Vec::new();
     for (id, host) in survey.seen.seen() {
-        let cause = match (&host.data, logs.get(id)) {
+        let cause = match (&host.data, survey.seen.logs.get(id)) {
             (Fact::Present(data), _) if Some(data.cluster_id) != rebuild.previous => continue,
             (Fact::Present(data), Some(Ok(log))) => {
                 survivors.insert(id, (data, *log));

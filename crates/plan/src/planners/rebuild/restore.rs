@@ -12,7 +12,8 @@ use crate::state::code::Code;
 use crate::state::inputs::Inputs;
 use crate::state::observed::Pulse;
 use crate::state::record::{Intent, Origin, Restored};
-use crate::step::plan::{Consent, Plan};
+use crate::step::consent::Consent;
+use crate::step::plan::Plan;
 use crate::step::refusal::Refusal;
 
 /// A snapshot that has been verified.

@@ -11,8 +11,9 @@ use crate::state::ids::HostId;
 use crate::state::observed::Sight;
 use crate::state::record::{Intent, Listed, Rebuild, Record, Restored, Standing};
 use crate::step::action::{Action, Swap, Unpack};
+use crate::step::consent::Consent;
 use crate::step::effects::Exemption;
-use crate::step::plan::{Builder, Consent, Plan};
+use crate::step::plan::{Builder, Plan};
 use crate::step::reason::Reason;
 use crate::step::refusal::Refusal;
 

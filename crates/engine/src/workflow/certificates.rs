@@ -1,32 +1,32 @@
 //! `certs list`.
 
-use provision_engine::{clock, local_certificates};
 use provision_inventory::Cluster;
 use provision_plan::state::observed::Sight;
 use provision_plan::state::timestamp;
 use serde::Serialize;
-use serde_json::json;
 
-use crate::context::Context;
-use crate::flags::Planning;
-use crate::terminal::{Text, Tone};
-use crate::{Answer, Outcome};
+use super::operator::{Operator, look};
+use crate::clock;
+use crate::controller::keys::local_certificates;
+use crate::failure::Failure;
 
 #[derive(Debug, Serialize)]
-struct Row {
+pub struct CertificateRow {
     /// A member, `tls.dir`, or `issued` for one that only the hosts' records know of.
-    place: String,
-    name: String,
-    names: Vec<String>,
-    expires: Option<String>,
+    pub place: String,
+    pub name: String,
+    pub names: Vec<String>,
+    pub expires: Option<String>,
     /// `ok`, `expiring`, `expired`, `old CA`, or what is wrong with its files.
-    state: String,
+    pub state: String,
 }
 
-pub async fn run(context: &Context, cluster: &Cluster) -> Outcome {
-    let session = context.look(cluster, &Planning::default()).await?;
-    let seen = session.seen().clone();
-    session.close().await;
+pub async fn list(
+    operator: &impl Operator,
+    cluster: &Cluster,
+) -> Result<Vec<CertificateRow>, Failure> {
+    let session = look(operator, cluster).await?;
+    let seen = &session.seen;
 
     let recorded = seen.record().and_then(|record| record.authorities.first());
     let signer = recorded.or(seen.controller.ca.as_ref()).map(|ca| &ca.fingerprint);
@@ -38,7 +38,7 @@ pub async fn run(context: &Context, cluster: &Cluster) -> Outcome {
             left if left < margin => "expiring",
             _ => "ok",
         };
-        Row {
+        CertificateRow {
             place: place.into(),
             name: name.into(),
             names,
@@ -48,7 +48,7 @@ pub async fn run(context: &Context, cluster: &Cluster) -> Outcome {
     };
 
     let mut rows = Vec::new();
-    for local in local_certificates(cluster, |failure| context.terminal.warn(&failure.message)) {
+    for local in local_certificates(cluster, |failure| session.warn(&failure.message)) {
         let ca = local.is_ca.then_some(&local.fingerprint).or(local.signer.as_ref());
         rows.push(row("tls.dir", &local.file, local.names.clone(), local.not_after, ca));
     }
@@ -61,9 +61,7 @@ pub async fn run(context: &Context, cluster: &Cluster) -> Outcome {
         let leaves = match sight {
             Sight::Seen(host) => host.certificates.iter().flat_map(|all| all.leaves()),
             Sight::Unseen(why) => {
-                context
-                    .terminal
-                    .warn(&format!("the certificates of {id} are not listed: {}", why.message));
+                session.warn(&format!("the certificates of {id} are not listed: {}", why.message));
                 continue;
             }
         };
@@ -82,7 +80,7 @@ pub async fn run(context: &Context, cluster: &Cluster) -> Outcome {
                 leaf.not_after,
                 leaf.signer.as_ref(),
             ),
-            Err(fault) => Row {
+            Err(fault) => CertificateRow {
                 place: id.to_string(),
                 name: name.into(),
                 names: Vec::new(),
@@ -91,31 +89,6 @@ pub async fn run(context: &Context, cluster: &Cluster) -> Outcome {
             },
         }));
     }
-    context.show(&json!({"certificates": rows}), || text(&rows));
-    Ok(Answer::Yes)
-}
-
-fn text(rows: &[Row]) -> Text {
-    let cells = rows.iter().map(|row| {
-        let date = row
-            .expires
-            .as_deref()
-            .and_then(|time| time.split_once('T'))
-            .map_or("-", |(date, _)| date);
-        // Every member answers to these, so they say nothing.
-        let names = row
-            .names
-            .iter()
-            .filter(|name| !["localhost", "127.0.0.1", "::1"].contains(&name.as_str()));
-        vec![
-            (Tone::Strong, row.place.clone()),
-            (Tone::Plain, row.name.clone()),
-            (Tone::Plain, date.to_owned()),
-            (if row.state == "ok" { Tone::Good } else { Tone::Warning }, row.state.clone()),
-            (Tone::Plain, names.cloned().collect::<Vec<_>>().join(", ")),
-        ]
-    });
-    Text::new()
-        .table(&["WHERE", "CERTIFICATE", "EXPIRES", "STATE", "NAMES"], cells.collect())
-        .clone()
+    session.close().await;
+    Ok(rows)
 }

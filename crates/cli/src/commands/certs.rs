@@ -1,24 +1,18 @@
 //! `certs`.
 
-mod list;
-
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use provision_engine::Failure;
-use provision_inventory::{Address, Name};
-use provision_plan::resources::trust::CertificateWish;
-use provision_plan::state::digest::inventory_digest;
-use provision_plan::step::action::{Action, ClientCertificate};
-use provision_plan::step::refusal::Refusal;
+use provision_inventory::{Address, Cluster, Name};
+use provision_plan::planners::operation::Operation;
+use provision_plan::step::action::ClientCertificate;
 use serde_json::json;
 
-use super::apply::converge;
-use crate::consent::Gravity;
 use crate::context::Context;
 use crate::flags::{Changing, duration};
 use crate::terminal::{Text, Tone};
-use crate::{Answer, Outcome, change};
+use crate::{Answer, Outcome};
 
 #[derive(Debug, Subcommand)]
 pub enum Certs {
@@ -70,14 +64,19 @@ pub async fn run(context: &Context, command: &Certs) -> Outcome {
     }
     match command {
         Certs::Init => init(context, &cluster),
-        Certs::List => list::run(context, &cluster).await,
-        Certs::Renew(flags) => renew(context, flags).await,
-        Certs::RotateCa { finish, changing } => rotate(context, *finish, changing).await,
+        Certs::List => {
+            let rows = provision_engine::workflow::certificates::list(context, &cluster).await?;
+            context
+                .show(&json!({"certificates": rows}), || crate::render::certificates::text(&rows));
+            Ok(Answer::Yes)
+        }
+        Certs::Renew(flags) => context.change(Operation::Renew, flags).await,
+        Certs::RotateCa { finish, changing } => rotate(context, &cluster, *finish, changing).await,
         Certs::Issue(flags) => issue(context, &cluster, flags).await,
     }
 }
 
-fn init(context: &Context, cluster: &provision_inventory::Cluster) -> Outcome {
+fn init(context: &Context, cluster: &Cluster) -> Outcome {
     let created = provision_engine::create_ca(cluster)?;
     let document = json!({"created": created, "dir": cluster.tls.dir.display().to_string()});
     let dir = context.shorten(&cluster.tls.dir);
@@ -92,64 +91,9 @@ fn init(context: &Context, cluster: &provision_inventory::Cluster) -> Outcome {
     Ok(Answer::Yes)
 }
 
-/// Renewal is an apply with a wish, and must not be the way in for edits that wait in the inventory.
-async fn renew(context: &Context, flags: &Changing) -> Outcome {
-    change::run(context, flags, Gravity::Routine, async |session, terms| {
-        let inputs = session.inputs(terms);
-        let not_now = |obstacle| Refusal::NotNow {
-            what: "a renewal alone".into(),
-            obstacle,
-            hint: "run `apply` first, which renews what is due as well",
-        };
-        if inputs.seen.record().ok_or(Refusal::NoCluster)?.inventory
-            != inventory_digest(inputs.cluster)?
-        {
-            return Err(not_now("the inventory has edits that are not applied".into()).into());
-        }
-        let plan = provision_plan::planners::apply::plan(inputs, CertificateWish::Renew)?;
-        let beyond = |action: &Action| {
-            let effects = action.effects();
-            effects.takes_vote || effects.arrives || effects.changes_users
-        };
-        match plan.steps.iter().find(|step| beyond(&step.action)) {
-            None => Ok(plan),
-            Some(step) => Err(not_now(format!("the inventory also calls for {}", step.id)).into()),
-        }
-    })
-    .await
-}
-
-async fn rotate(context: &Context, finish: bool, flags: &Changing) -> Outcome {
-    let wish = if finish { CertificateWish::FinishRotation } else { CertificateWish::RotateCa };
-    let mut session = change::open(context, flags).await?;
-    let result = converge(context, &mut session, flags, wish).await;
-    if result.is_ok() && !finish && !flags.dry_run {
-        let bundle = context.shorten(&session.cluster().tls.dir.join("ca.pem"));
-        let steps = [
-            format!("Now give every client {bundle}, which holds both CAs. Until it has that, a client cannot verify the members."),
-            "Then give each a new certificate, from `certs issue NAME`. The old ones work meanwhile.".into(),
-            "When `certs list` shows none on the old CA, run `certs rotate-ca --finish`.".into(),
-        ];
-        let mut text = Text::new();
-        for (number, step) in steps.iter().enumerate() {
-            text.paragraph(0, Tone::Strong, &format!("{}. ", number + 1), step);
-        }
-        context.terminal.tell(&text);
-    }
-    change::finish(context, result, session).await
-}
-
-async fn issue(
-    context: &Context,
-    cluster: &provision_inventory::Cluster,
-    flags: &Issue,
-) -> Outcome {
+async fn issue(context: &Context, cluster: &Cluster, flags: &Issue) -> Outcome {
     let name = flags.name.to_string();
-    let lower = name.to_lowercase();
-    if ["ca", "admin"].contains(&lower.as_str())
-        || lower.ends_with("-key")
-        || lower.starts_with("retired-")
-    {
+    if provision_plan::planners::issue::is_reserved(&name) {
         return Err(Failure::bad_input(
             format!("the files of {name} would clash with our own in tls.dir"),
             "choose another name",
@@ -162,10 +106,25 @@ async fn issue(
         valid_for: flags.valid_for.unwrap_or(cluster.tls.valid_for),
         name,
     };
-    change::run(context, &flags.changing, Gravity::Routine, async |session, terms| {
-        Ok(provision_plan::planners::issue::plan(session.inputs(terms), wanted)?)
-    })
-    .await
+    context.change(Operation::Issue(wanted), &flags.changing).await
+}
+
+async fn rotate(context: &Context, cluster: &Cluster, finish: bool, flags: &Changing) -> Outcome {
+    let answer = context.change(Operation::RotateCa { finish }, flags).await?;
+    if !finish && !flags.dry_run {
+        let bundle = context.shorten(&cluster.tls.dir.join("ca.pem"));
+        let steps = [
+            format!("Now give every client {bundle}, which holds both CAs. Until it has that, a client cannot verify the members."),
+            "Then give each a new certificate, from `certs issue NAME`. The old ones work meanwhile.".into(),
+            "When `certs list` shows none on the old CA, run `certs rotate-ca --finish`.".into(),
+        ];
+        let mut text = Text::new();
+        for (number, step) in (1..).zip(&steps) {
+            text.paragraph(0, Tone::Strong, &format!("{number}. "), step);
+        }
+        context.terminal.tell(&text);
+    }
+    Ok(answer)
 }
 
 fn subject_name(text: &str) -> Result<Address, String> {

@@ -1,21 +1,18 @@
 //! `plan`.
 
-mod saved;
-
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use provision_engine::Failure;
-use provision_engine::observe::cluster::settle;
-use provision_plan::resources::trust::CertificateWish;
+use provision_engine::workflow::operator::Operator;
+use provision_engine::workflow::planning::preview;
 use provision_plan::saved::document::PlanDocument;
+use provision_plan::state::inputs::Terms;
 
-use super::apply::{check_local_source, checked_plan};
 use crate::context::Context;
 use crate::flags::{Fleet, Planning};
-use crate::render::plan::show;
+use crate::terminal::text::Text;
 use crate::{Answer, Outcome};
-pub use saved::SavedPlan;
 
 #[derive(Debug, Args)]
 pub struct Plan {
@@ -45,32 +42,9 @@ pub async fn run(context: &Context, flags: &Plan) -> Outcome {
         true => offline(context, flags.base.as_deref())?,
         false => online(context, flags).await?,
     };
-    show(context, &document);
+    context.show_plan(&document);
+    context.show(&document, Text::new);
     Ok(Answer::of(!flags.check || document.steps.is_empty()))
-}
-
-async fn online(context: &Context, flags: &Plan) -> Result<PlanDocument, Failure> {
-    let cluster = context.load()?;
-    let planning = &Planning { adopt: flags.adopt, ..flags.planning.clone() };
-    let mut session = context.look(&cluster, planning).await?;
-    settle(&mut session).await;
-    let document = async {
-        let plan = checked_plan(&session, &planning.terms(), CertificateWish::Keep).await?;
-        match &flags.out {
-            Some(out) => {
-                let saved = SavedPlan::new(context, &session, &plan, planning).await?;
-                saved.write(&context.plan_file(out))?;
-                let with = context.fleet_name().map_or("", |_| ", with the same -f,");
-                let out = out.display();
-                context.terminal.note(&format!("saved; `apply --plan {out}`{with} runs it"));
-            }
-            None => check_local_source(context, &cluster, &plan).await?,
-        }
-        Ok(PlanDocument::new(&cluster, &plan))
-    };
-    let document = document.await;
-    session.close().await;
-    document
 }
 
 fn offline(context: &Context, base: Option<&Path>) -> Result<PlanDocument, Failure> {
@@ -82,4 +56,15 @@ fn offline(context: &Context, base: Option<&Path>) -> Result<PlanDocument, Failu
     };
     let assumed = Some(format!("no host was looked at; this assumes that they {state}."));
     Ok(PlanDocument { assumed, ..PlanDocument::new(&cluster, &plan) })
+}
+
+async fn online(context: &Context, flags: &Plan) -> Result<PlanDocument, Failure> {
+    let terms = Terms { adopt: flags.adopt, ..flags.planning.terms() };
+    let file = flags.out.as_deref().map(|out| context.plan_file(out));
+    let document = preview(context, &context.load()?, &terms, file.as_deref()).await?;
+    if let Some(out) = &flags.out {
+        let with = context.fleet_name().map_or("", |_| ", with the same -f,");
+        context.terminal.note(&format!("saved; `apply --plan {}`{with} runs it", out.display()));
+    }
+    Ok(document)
 }

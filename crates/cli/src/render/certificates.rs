@@ -1,0 +1,30 @@
+//! The table of `certs list`.
+
+use provision_engine::workflow::certificates::CertificateRow;
+
+pub(crate) use crate::terminal::text::{Text, Tone};
+
+pub fn text(rows: &[CertificateRow]) -> Text {
+    let cells = rows.iter().map(|row| {
+        let date = row
+            .expires
+            .as_deref()
+            .and_then(|time| time.split_once('T'))
+            .map_or("-", |(date, _)| date);
+        // Every member answers to these, so they say nothing.
+        let names = row
+            .names
+            .iter()
+            .filter(|name| !["localhost", "127.0.0.1", "::1"].contains(&name.as_str()));
+        vec![
+            (Tone::Strong, row.place.clone()),
+            (Tone::Plain, row.name.clone()),
+            (Tone::Plain, date.to_owned()),
+            (if row.state == "ok" { Tone::Good } else { Tone::Warning }, row.state.clone()),
+            (Tone::Plain, names.cloned().collect::<Vec<_>>().join(", ")),
+        ]
+    });
+    Text::new()
+        .table(&["WHERE", "CERTIFICATE", "EXPIRES", "STATE", "NAMES"], cells.collect())
+        .clone()
+}

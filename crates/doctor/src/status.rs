@@ -1,0 +1,120 @@
+//! What `status` says of a cluster.
+
+use provision_inventory::Cluster;
+use provision_plan::safety::health::{Health, assess};
+use provision_plan::state::ids::HostId;
+use provision_plan::state::observed::{Observation, Sight};
+use provision_plan::state::timestamp;
+use provision_spec::Version;
+use serde::Serialize;
+
+use crate::scheduled::{Scheduled, newest_age};
+
+#[derive(Debug, Serialize)]
+pub struct ClusterStatus {
+    pub cluster: String,
+    pub health: Health,
+    pub members: Vec<MemberRow>,
+    pub problems: Vec<String>,
+    /// What a killed run has left half done.
+    pub unfinished: Option<String>,
+    /// Only where the inventory schedules snapshots.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backup: Option<BackupAge>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct BackupAge {
+    pub newest_age_seconds: Option<i64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct MemberRow {
+    pub name: String,
+    pub healthy: bool,
+    /// `leader`, `follower` or `learner`, of a member that answers.
+    pub role: Option<&'static str>,
+    pub version: Option<Version>,
+    /// `ok`, `unwell`, `stopped`, `held`, `absent` or `unreachable`.
+    pub state: &'static str,
+    pub db_size: Option<u64>,
+    pub raft_index: Option<u64>,
+    pub certificate_expiry: Option<String>,
+}
+
+/// `idle` has the pairs of serving members of which the first has no connection to the second.
+pub fn describe(
+    cluster: &Cluster,
+    seen: &Observation,
+    idle: &[(HostId, HostId)],
+    scheduled: &[Scheduled],
+) -> ClusterStatus {
+    let (health, problems) = assess(seen);
+    let backup =
+        cluster.backup.as_ref().map(|_| BackupAge { newest_age_seconds: newest_age(scheduled) });
+    // etcd works around a link that is down one way, until the next failure.
+    let health = if idle.is_empty() { health } else { Health::Degraded };
+    let members = seen.hosts.iter().map(|(id, sight)| {
+        let (host, pulse) = (sight.host(), sight.host().map(|host| &host.pulse));
+        let report = pulse.and_then(|pulse| pulse.report());
+        let healthy = report.is_some() && problems.iter().all(|it| it.member.as_ref() != Some(id));
+        MemberRow {
+            name: id.to_string(),
+            healthy,
+            role: report.map(|report| match () {
+                () if report.learner => "learner",
+                () if report.is_leader() => "leader",
+                () => "follower",
+            }),
+            version: host.and_then(|host| host.version()),
+            state: match host {
+                None => "unreachable",
+                Some(_) if healthy => "ok",
+                Some(host) if host.pulse.is_running() => "unwell",
+                Some(host) if host.held => "held",
+                Some(host) if host.record.is_none() => "absent",
+                Some(_) => "stopped",
+            },
+            db_size: report.map(|report| report.db_size),
+            raft_index: report.map(|report| report.raft_index),
+            certificate_expiry: host
+                .and_then(|it| it.certificates.as_ref()?.expiry())
+                .map(timestamp::rfc3339),
+        }
+    });
+    let problems = problems.iter().map(|problem| {
+        let Some((id, sight)) = problem.member.as_ref().and_then(|id| seen.hosts.get_key_value(id))
+        else {
+            return problem.to_string();
+        };
+        match sight {
+            Sight::Unseen(why) => format!("{problem}: {}", why.message),
+            Sight::Seen(host) if host.data.unread().is_some() => {
+                format!("{problem}: {}", host.data.unread().unwrap_or_default())
+            }
+            Sight::Seen(host) if host.held => format!("{id} is held; `start {id}` brings it back"),
+            Sight::Seen(host) => match host.certificates.as_ref().and_then(|all| all.expiry()) {
+                Some(end) if end <= host.clock => {
+                    format!("{id}'s certificates have expired; `apply` renews them")
+                }
+                _ if host.had_wal && host.data.is_absent() => format!("{id} has lost its data"),
+                _ => problem.to_string(),
+            },
+        }
+    });
+    let idle = idle.iter().map(|(from, to)| format!("{from} has no connection to {to}"));
+    let problems = problems.chain(idle);
+    let unfinished = seen.record().and_then(|record| record.intent.as_ref()).map(|intent| {
+        let (what, command) = intent.describe();
+        format!("{what} has not finished; unless it is still running, run `{command}`")
+    });
+    let (members, problems) = (members.collect(), problems.collect());
+    ClusterStatus {
+        cluster: cluster.name.to_string(),
+        health,
+        members,
+        problems,
+        unfinished,
+        backup,
+    }
+}

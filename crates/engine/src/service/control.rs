@@ -1,0 +1,77 @@
+//! Starts and stops members. No other script that changes a host knows the unit.
+
+use provision_inventory::{Cluster, HostPath};
+use provision_plan::safety::quorum::Permit;
+use provision_plan::state::flags::Storage;
+use provision_plan::step::effects::Exemption;
+
+use crate::session::script::Script;
+
+/// What it takes to stop a member.
+pub(crate) enum Leave<'gate> {
+    Permit(Permit<'gate>),
+    Exempt(Exemption),
+    /// This step has had the permit, and its member is seen not to have come back.
+    Rollback,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Stop {
+    Plain,
+    /// It stays down until `start`.
+    Hold,
+    /// No reboot starts it.
+    Halt,
+    /// The same for a unit that may be another installation's, in a take-over's script.
+    Retire,
+    Kill,
+}
+
+/// Calls that start and stop the member, which only this module can add to a script.
+pub(crate) struct Service<'a> {
+    pub script: &'a mut Script,
+    /// Told of each start, before the script runs.
+    on_start: Box<dyn Fn() + 'a>,
+}
+
+impl<'a> Service<'a> {
+    pub fn new(cluster: &Cluster, script: &'a mut Script, on_start: impl Fn() + 'a) -> Self {
+        script.set("unit", provision_plan::state::layout::unit_name(cluster));
+        script.include(include_str!("control.sh"));
+        Self { script, on_start: Box::new(on_start) }
+    }
+
+    pub fn stop(&mut self, leave: &Leave, how: Stop) {
+        match leave {
+            Leave::Permit(permit) => tracing::info!("the gate allows {:?}", permit.disruption()),
+            Leave::Exempt(exemption) => tracing::info!("a stop is exempt: {exemption:?}"),
+            Leave::Rollback => tracing::info!("a member is stopped for a rollback"),
+        }
+        let call = match how {
+            Stop::Plain => "stop_member",
+            Stop::Hold => "hold_member",
+            Stop::Halt => "halt_member",
+            Stop::Retire => "retire_member",
+            Stop::Kill => "kill_member",
+        };
+        self.script.call(call, &[]);
+    }
+    pub fn start(&mut self, folders: impl IntoIterator<Item = HostPath>) {
+        self.script.call_with("start_member", folders);
+        (self.on_start)();
+    }
+
+    pub fn first_start(&mut self, storage: &Storage, flags: &str) {
+        self.script.call("first_start", &[&storage.data_dir, &storage.wal, &flags]);
+        (self.on_start)();
+    }
+
+    pub fn start_predecessor(&mut self) {
+        self.script.call("start_predecessor", &[]);
+        (self.on_start)();
+    }
+
+    pub fn enable(&mut self) {
+        self.script.call("enable_member", &[]);
+    }
+}

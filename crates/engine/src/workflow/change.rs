@@ -1,0 +1,216 @@
+//! The one way to change a cluster.
+
+use std::time::Instant;
+
+use provision_doctor::audit::Purpose;
+use provision_doctor::finding::Finding;
+use provision_inventory::Cluster;
+use provision_plan::planners::operation::Operation;
+use provision_plan::planners::purge;
+use provision_plan::planners::rebuild::SnapshotFacts;
+use provision_plan::planners::reset::Reset;
+use provision_plan::saved::document::PlanDocument;
+use provision_plan::saved::file::SavedPlan;
+use provision_plan::state::code::Code;
+use provision_plan::state::observed::Sight;
+use provision_plan::step::consent::Gravity;
+use provision_plan::step::plan::Plan;
+use serde::Serialize;
+
+use super::operator::{Operator, Options, open};
+use super::{consent, planning, preflight, run, saved};
+use crate::controller::releases::Binaries;
+use crate::controller::snapshot_file::SnapshotFile;
+use crate::events::{Executed, Measurement};
+use crate::failure::Failure;
+use crate::observe::audit::audit_for;
+use crate::observe::cluster::{observe_again, settle};
+use crate::service::status::describe_state;
+use crate::session::Session;
+use crate::session::snapshots::fetch_snapshot;
+
+pub enum Request {
+    Operation(Operation),
+    /// The operation is made from what the snapshot turns out to hold.
+    WithSnapshot {
+        source: String,
+        bare: bool,
+        operation: fn(SnapshotFacts) -> Operation,
+    },
+    /// It brings its own consents. It gets no second plan, as nobody has reviewed one.
+    Saved(Box<SavedPlan>),
+}
+
+/// A plan, and what came of it.
+#[derive(Serialize)]
+pub struct Report {
+    #[serde(flatten)]
+    pub plan: PlanDocument,
+    #[serde(flatten)]
+    pub executed: Executed,
+    /// The audit that ends a reset.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub findings: Option<Vec<Finding>>,
+    #[serde(skip)]
+    pub hosts_seen: usize,
+}
+
+struct Change<'a, O> {
+    operator: &'a O,
+    session: &'a mut Session,
+    options: &'a Options,
+    snapshot: Option<SnapshotFile>,
+}
+
+pub async fn change(
+    operator: &impl Operator,
+    cluster: &Cluster,
+    request: Request,
+    mut options: Options,
+) -> Result<Report, Failure> {
+    let mut snapshot = None;
+    match &request {
+        Request::Operation(_) => {}
+        // A local file is verified before any host is asked for its lock.
+        Request::WithSnapshot { source, bare, .. } => {
+            snapshot = SnapshotFile::local(source, *bare).await?
+        }
+        Request::Saved(saved) => {
+            (options.allow, options.terms) = (saved.consents().into(), saved.terms(&options.terms))
+        }
+    }
+    let lock_timeout = (!options.dry_run).then_some(options.lock_timeout);
+    let mut session = open(operator, cluster, &options.terms, lock_timeout).await?;
+    let report = Change { operator, session: &mut session, options: &options, snapshot }
+        .fulfil(request)
+        .await;
+    session.close().await;
+    report
+}
+
+impl<O: Operator> Change<'_, O> {
+    async fn fulfil(mut self, request: Request) -> Result<Report, Failure> {
+        match request {
+            Request::Operation(Operation::Reset(reset)) => self.reset(reset).await,
+            Request::Operation(operation) => self.converge(&operation).await,
+            Request::WithSnapshot { source, bare, operation } => {
+                let file = match self.snapshot.take() {
+                    Some(file) => file,
+                    None => fetch_snapshot(self.session, &source, bare).await?,
+                };
+                let operation = operation(self.snapshot.insert(file).facts());
+                self.converge(&operation).await
+            }
+            Request::Saved(saved) => {
+                settle(self.session).await;
+                let plan = saved::replan(self.session, &saved).await?;
+                let report = self.carry_out(plan, Gravity::Routine).await?;
+                if saved.is_partial() && !self.options.dry_run {
+                    self.session.warn(
+                        "this plan was only the first part of the work; run `plan` for the rest",
+                    );
+                }
+                Ok(report)
+            }
+        }
+    }
+
+    /// One plan, or two where the operation calls for that.
+    async fn converge(&mut self, operation: &Operation) -> Result<Report, Failure> {
+        let plan = planning::plan(self.session, operation).await?;
+        let first = self.carry_out(plan.clone(), operation.gravity()).await;
+        let ending = first.as_ref().map(drop).map_err(|failure| failure.code);
+        if self.options.dry_run || !operation.plans_again(&plan, ending) {
+            return first;
+        }
+        let first =
+            first.inspect_err(|failure| self.session.warn(&format!("{failure}; planning again")));
+        let second = async {
+            observe_again(self.session).await?;
+            let plan = planning::plan(self.session, operation).await?;
+            match plan.fault_as_second() {
+                Some(fault) => Err(Failure::failed(Code::Unhealthy, fault, "run `doctor`")),
+                None => self.carry_out(plan, operation.gravity()).await,
+            }
+        };
+        match (first, second.await) {
+            (Ok(first), Ok(second)) => Ok(first.followed_by(second)),
+            (Err(_), Ok(second)) => Ok(second),
+            (_, Err(failure)) => Err(run::explain(self.session, failure.after_changes()).await),
+        }
+    }
+
+    async fn reset(&mut self, reset: Reset) -> Result<Report, Failure> {
+        let (Reset { data_only, no_backup, purge }, dry_run) = (reset, self.options.dry_run);
+        let operation = Operation::Reset(reset);
+        let mut plan = planning::plan(self.session, &operation).await?;
+        let mut listed = None;
+        if purge {
+            let audit = audit_for(self.session, Purpose::Purging { no_backup }).await;
+            plan = purge::append(&audit.cleanups, plan, no_backup);
+            // With nothing to do, the closing audit says the same.
+            if dry_run || !plan.steps.is_empty() {
+                self.operator.show_leftovers(&audit.findings);
+            }
+            listed = dry_run.then_some(audit.findings);
+        }
+        let report = self.carry_out(plan, operation.gravity()).await?;
+        let purpose = if data_only { Purpose::Staying } else { Purpose::Leaving };
+        let findings = match listed {
+            Some(findings) => findings,
+            None => audit_for(self.session, purpose).await.findings,
+        };
+        Ok(Report { findings: Some(findings), ..report })
+    }
+
+    /// Preflight, consent and the run.
+    async fn carry_out(&mut self, plan: Plan, gravity: Gravity) -> Result<Report, Failure> {
+        let Self { operator, options, .. } = *self;
+        let session = &mut *self.session;
+        let checked = preflight::check(session, plan).await?;
+        let plan = checked.plan();
+        let mut report = Report {
+            plan: PlanDocument::new(&session.cluster, plan),
+            executed: Executed::default(),
+            findings: None,
+            hosts_seen: session.seen.hosts.values().filter_map(Sight::host).count(),
+        };
+        if options.dry_run {
+            planning::check_local_source(session, plan).await?;
+            operator.show_plan(&report.plan);
+            return Ok(report);
+        }
+        plan.blocked.clone().map_or(Ok(()), Err)?;
+        operator.show_plan(&report.plan);
+        let binaries = Binaries::for_plan(&session.cluster, plan, &session.access.events).await?;
+        let approved =
+            consent::obtain(operator, &session.cluster, &checked, options, gravity).await?;
+
+        let began = Instant::now();
+        report.executed =
+            run::run(operator, session, approved, (binaries, self.snapshot.take()), options)
+                .await?;
+        if !plan.steps.is_empty() {
+            let took = began.elapsed();
+            // After a reset there is no cluster to speak of, and where none was touched, no news.
+            let has_news = plan.effects().any(|effects| effects.awaits_health);
+            let state = if has_news { Some(describe_state(session).await) } else { None };
+            operator.show_done(&report.executed, took, state);
+        }
+        Ok(report)
+    }
+}
+
+impl Report {
+    fn followed_by(mut self, mut next: Self) -> Self {
+        let ids = self.plan.append(next.plan);
+        self.executed.ran.extend(next.executed.ran.iter().filter_map(|id| ids.get(id).cloned()));
+        self.executed.measurements.append(&mut next.executed.measurements);
+        self
+    }
+
+    pub fn has_lost_writes(&self) -> bool {
+        let mut measurements = self.executed.measurements.iter();
+        measurements.any(|measured| matches!(measured, Measurement::Drill { lost_writes: 1.., .. }))
+    }
+}

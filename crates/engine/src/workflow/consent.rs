@@ -1,0 +1,71 @@
+//! Gets the operator's agreement to what a plan needs it for.
+
+use std::collections::BTreeMap;
+
+use provision_inventory::Cluster;
+use provision_plan::state::code::Code;
+use provision_plan::state::words::joined;
+pub use provision_plan::step::consent::{Consent, Gravity};
+use provision_plan::step::plan::Plan;
+
+use super::operator::{Operator, Options};
+use super::preflight::Checked;
+use crate::failure::Failure;
+
+/// A plan that the operator has agreed to.
+pub(super) struct Approved<'a>(&'a Plan);
+
+impl Approved<'_> {
+    pub fn plan(&self) -> &Plan {
+        self.0
+    }
+}
+
+pub struct Question<'a> {
+    pub cluster: &'a Cluster,
+    pub gravity: Gravity,
+    /// The consents that no flag has given, each with its reasons.
+    pub missing: BTreeMap<Consent, Vec<String>>,
+}
+
+impl Question<'_> {
+    pub fn reasons(&self) -> impl Iterator<Item = (&'static str, &String)> {
+        self.missing
+            .iter()
+            .flat_map(|(consent, reasons)| reasons.iter().map(|why| (consent.name(), why)))
+    }
+
+    pub fn names(&self, between: &str) -> String {
+        joined(self.missing.keys().map(|consent| consent.name()), between)
+    }
+}
+
+pub(super) async fn obtain<'a>(
+    operator: &impl Operator,
+    cluster: &Cluster,
+    checked: &'a Checked,
+    options: &Options,
+    gravity: Gravity,
+) -> Result<Approved<'a>, Failure> {
+    let mut missing = checked.plan().consents();
+    missing.retain(|consent, _| {
+        !(options.allow.contains(consent) || (options.yes && gravity.yes_covers(*consent)))
+    });
+    if missing.is_empty() {
+        return Ok(Approved(checked.plan()));
+    }
+    let question = Question { cluster, gravity, missing };
+    let expected = if gravity == Gravity::Drastic { cluster.name.as_str() } else { "yes" };
+    let (message, evidence) = match operator.confirm(&question).await {
+        Some(answer) if answer.trim() == expected => return Ok(Approved(checked.plan())),
+        Some(_) => (format!("the answer was not {expected:?}"), Vec::new()),
+        None => {
+            let reasons = question.reasons().map(|(consent, why)| format!("{consent}: {why}"));
+            ("this plan needs consent".to_owned(), reasons.collect())
+        }
+    };
+    let by_yes = question.missing.keys().all(|consent| gravity.yes_covers(*consent));
+    let or_yes = if by_yes { " or --yes" } else { "" };
+    let hint = format!("to agree, run it again with --allow {}{or_yes}", question.names(","));
+    Err(Failure::refused(Code::ConsentMissing, message, hint).with_evidence(evidence))
+}

@@ -1,0 +1,54 @@
+//! `status` and `doctor`.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use provision_doctor::finding::Finding;
+use provision_doctor::status;
+use provision_doctor::status::ClusterStatus;
+use provision_inventory::Cluster;
+use provision_plan::safety::health::{Health, assess};
+
+use super::operator::{Operator, look};
+use crate::failure::Failure;
+use crate::observe::cluster::observe_again;
+use crate::observe::diagnose::bundle::write_bundle;
+use crate::observe::diagnose::{Hashes, diagnose, find_idle_links};
+use crate::observe::scheduled::scheduled_backups;
+
+/// Looks again for as long as `wait` while the cluster is not healthy.
+pub async fn status(
+    operator: &impl Operator,
+    cluster: &Cluster,
+    wait: Duration,
+) -> Result<ClusterStatus, Failure> {
+    let deadline = Instant::now() + wait;
+    let mut session = look(operator, cluster).await?;
+    loop {
+        let (idle, scheduled) =
+            tokio::join!(find_idle_links(&session), scheduled_backups(&session));
+        let status = status::describe(cluster, &session.seen, &idle, &scheduled);
+        if status.health == Health::Healthy || Instant::now() >= deadline {
+            session.close().await;
+            return Ok(status);
+        }
+        tokio::time::sleep(Duration::from_millis(250)).await;
+        observe_again(&mut session).await?;
+    }
+}
+
+pub async fn doctor(
+    operator: &impl Operator,
+    cluster: &Cluster,
+    bundle: Option<&Path>,
+) -> Result<(Health, Vec<Finding>), Failure> {
+    let session = look(operator, cluster).await?;
+    let diagnosis = diagnose(&session, Hashes::Compare).await;
+    let (health, _) = assess(&session.seen);
+    let saved = match bundle {
+        Some(path) => write_bundle(&session, path, &diagnosis).await,
+        None => Ok(()),
+    };
+    session.close().await;
+    saved.map(|()| (health, diagnosis.findings))
+}

@@ -1,0 +1,82 @@
+//! Whoever runs a command: what they have asked for, and how they are told and asked.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use provision_doctor::finding::Finding;
+use provision_inventory::Cluster;
+use provision_plan::saved::document::PlanDocument;
+use provision_plan::state::inputs::Terms;
+use provision_plan::step::consent::Consent;
+use provision_plan::step::plan::Plan;
+
+use super::consent::Question;
+use crate::events::Executed;
+use crate::failure::Failure;
+use crate::observe::cluster;
+use crate::session::{Access, Session};
+
+/// The flags of a changing command.
+#[derive(Clone)]
+pub struct Options {
+    pub dry_run: bool,
+    pub yes: bool,
+    pub allow: Vec<Consent>,
+    pub terms: Terms,
+    pub lock_timeout: Duration,
+    pub health_timeout: Duration,
+    /// In place of the default folder.
+    pub backup_dir: Option<PathBuf>,
+}
+
+pub trait Operator {
+    /// With a timeout, the session takes the cluster's lock.
+    fn access(&self, cluster: &Cluster, lock_timeout: Option<Duration>) -> Access;
+
+    /// What the plan that follows is going to clear.
+    fn show_leftovers(&self, findings: &[Finding]);
+
+    fn show_plan(&self, plan: &PlanDocument);
+
+    /// Asks for `expected` to be typed. `None` where nobody is there to answer.
+    fn confirm(&self, question: &Question) -> impl Future<Output = Option<String>>;
+
+    /// Shows the progress of `run`, and gives it the flag that an interrupt raises.
+    fn follow<T>(
+        &self,
+        plan: &Plan,
+        run: impl AsyncFnOnce(Arc<AtomicBool>) -> T,
+    ) -> impl Future<Output = T>;
+
+    /// `state` is how the cluster stands, unless that is no news.
+    fn show_done(&self, executed: &Executed, took: Duration, state: Option<String>);
+
+    fn is_interrupted(&self) -> bool;
+}
+
+/// A session that changes nothing.
+pub async fn look(operator: &impl Operator, cluster: &Cluster) -> Result<Session, Failure> {
+    open(operator, cluster, &Terms::default(), None).await
+}
+
+pub(super) async fn open(
+    operator: &impl Operator,
+    cluster: &Cluster,
+    terms: &Terms,
+    lock_timeout: Option<Duration>,
+) -> Result<Session, Failure> {
+    let session =
+        cluster::open(cluster, operator.access(cluster, lock_timeout), terms.clone()).await?;
+    let is_known = |name: &str| {
+        let mut former = session.seen.former.iter();
+        cluster.member(name).is_some()
+            || former.any(|(id, host)| id.0 == name || host.listed.name.as_str() == name)
+    };
+    // A rerun of a command that has forgotten a host still carries its name.
+    for name in terms.give_up.iter().filter(|name| !is_known(name)) {
+        session.warn(&format!("--give-up {name}: the cluster has no such member"));
+    }
+    Ok(session)
+}

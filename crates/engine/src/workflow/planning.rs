@@ -1,0 +1,56 @@
+//! Makes the plan of an operation, and shows or saves it without running it.
+
+use std::path::Path;
+
+use provision_inventory::{Cluster, Source};
+use provision_plan::planners::operation::Operation;
+use provision_plan::saved::document::PlanDocument;
+use provision_plan::state::inputs::Terms;
+use provision_plan::step::plan::Plan;
+
+use super::operator::{Operator, open};
+use super::{preflight, saved};
+use crate::controller::releases::Binaries;
+use crate::failure::Failure;
+use crate::observe::cluster::settle;
+use crate::observe::log_positions::log_positions;
+use crate::session::Session;
+
+/// `plan`, which with `out` saves its result.
+pub async fn preview(
+    operator: &impl Operator,
+    cluster: &Cluster,
+    terms: &Terms,
+    out: Option<&Path>,
+) -> Result<PlanDocument, Failure> {
+    let mut session = open(operator, cluster, terms, None).await?;
+    let document = async {
+        let checked = plan(&mut session, &Operation::Apply).await?;
+        let checked = preflight::check(&session, checked).await?;
+        match out {
+            Some(out) => saved::write(&session, checked.plan(), out).await?,
+            None => check_local_source(&session, checked.plan()).await?,
+        }
+        Ok(PlanDocument::new(cluster, checked.plan()))
+    };
+    let document = document.await;
+    session.close().await;
+    document
+}
+
+/// Reads what only this operation's planner needs, and calls it.
+pub(super) async fn plan(session: &mut Session, operation: &Operation) -> Result<Plan, Failure> {
+    settle(session).await;
+    if matches!(operation, Operation::Recover { .. }) {
+        session.seen.logs = log_positions(session).await;
+    }
+    Ok(operation.plan(session.inputs())?)
+}
+
+/// A dry run finds what a real one would find wrong with binaries that are at hand, and downloads none.
+pub(super) async fn check_local_source(session: &Session, plan: &Plan) -> Result<(), Failure> {
+    if matches!(session.cluster.etcd.source, Source::Path(_)) {
+        Binaries::for_plan(&session.cluster, plan, &session.access.events).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,128 @@
+//! `apply --watch`: looks without the lock, and takes it only to heal.
+
+use std::time::Duration;
+
+use provision_inventory::Cluster;
+use provision_plan::planners::operation::Operation;
+use provision_plan::planners::watch::{Idle, Watcher, require_healing};
+use provision_plan::state::digest::inventory_digest;
+use provision_plan::state::words::{count, joined};
+use provision_plan::step::consent::Gravity;
+use provision_plan::step::effects::Scope;
+
+use super::operator::{Operator, Options, open};
+use super::preflight::Checked;
+use super::{consent, planning, preflight, run};
+use crate::controller::releases::Binaries;
+use crate::failure::Failure;
+use crate::observe::cluster::observe_again;
+use crate::session::Session;
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(15 * 60);
+
+struct Watch<'a, O, L> {
+    operator: &'a O,
+    options: &'a Options,
+    log: L,
+    watcher: Watcher,
+    /// Kept between looks, so that each is not a login.
+    session: Option<Session>,
+}
+
+/// `load` reads the inventory, and `log` is given each event's name and message.
+pub async fn watch(
+    operator: &impl Operator,
+    options: &Options,
+    interval: Duration,
+    load: impl Fn() -> Result<Cluster, Failure>,
+    log: impl FnMut(&str, &str),
+) {
+    let interval = interval.max(Duration::from_secs(1));
+    let mut watch = Watch { operator, options, log, watcher: Watcher::default(), session: None };
+    let mut pause = interval;
+    while !operator.is_interrupted() {
+        pause = match watch.round(load()).await {
+            Ok(()) => interval,
+            Err(failure) => {
+                let pause = pause.saturating_mul(2).min(LONGEST_PAUSE.max(interval));
+                (watch.log)("failed", &format!("{failure}; next try in {} s", pause.as_secs()));
+                pause
+            }
+        };
+        if !operator.is_interrupted() {
+            tokio::time::sleep(pause).await;
+        }
+    }
+}
+
+impl<O: Operator, L: FnMut(&str, &str)> Watch<'_, O, L> {
+    /// An error means that healing was tried and failed.
+    async fn round(&mut self, cluster: Result<Cluster, Failure>) -> Result<(), Failure> {
+        let looked = async { self.look(cluster?).await };
+        let idle =
+            match looked.await.unwrap_or_else(|failure| Err(Idle::CannotHeal(failure.message))) {
+                Err(idle) => Some(idle),
+                Ok(cluster) => {
+                    let Options { terms, lock_timeout, .. } = self.options;
+                    let mut session =
+                        open(self.operator, &cluster, terms, Some(*lock_timeout)).await?;
+                    let healed = self.heal(&mut session).await;
+                    session.close().await;
+                    healed?.err()
+                }
+            };
+        idle.inspect(|idle| (self.log)(idle.event(), &idle.to_string()));
+        Ok(())
+    }
+
+    /// Returns the cluster if it needs healing.
+    async fn look(&mut self, cluster: Cluster) -> Result<Result<Cluster, Idle>, Failure> {
+        let mut session = match self.session.take() {
+            Some(mut session) if session.cluster == cluster => {
+                observe_again(&mut session).await?;
+                session
+            }
+            outdated => {
+                if let Some(session) = outdated {
+                    session.close().await;
+                }
+                open(self.operator, &cluster, &self.options.terms, None).await?
+            }
+        };
+        let judged = self.judge(&mut session).await;
+        self.session = Some(session);
+        Ok(judged?.map(|_| cluster))
+    }
+
+    /// Judges again under the lock, as what was seen may have been another run at work.
+    async fn heal(&mut self, session: &mut Session) -> Result<Result<(), Idle>, Failure> {
+        let checked = match self.judge(session).await? {
+            Ok(checked) => checked,
+            Err(idle) => return Ok(Err(idle)),
+        };
+        let Self { operator, options, .. } = *self;
+        let plan = checked.plan();
+        let work = plan.steps.iter().filter(|step| step.action.effects().scope != Scope::Record);
+        (self.log)(
+            "healing",
+            &joined(work.map(|step| format!("{} ({})", step.id, step.reason)), ", "),
+        );
+        let binaries = Binaries::for_plan(&session.cluster, plan, &session.access.events).await?;
+        let approved =
+            consent::obtain(operator, &session.cluster, &checked, options, Gravity::Routine)
+                .await?;
+        let executed = run::run(operator, session, approved, (binaries, None), options).await?;
+        (self.log)("healed", &count(executed.ran.len(), "step"));
+        Ok(Ok(()))
+    }
+
+    async fn judge(&mut self, session: &mut Session) -> Result<Result<Checked, Idle>, Failure> {
+        let digest = inventory_digest(&session.cluster)?;
+        if let Err(idle) = self.watcher.require_own_cluster(&session.seen, &digest) {
+            return Ok(Err(idle));
+        }
+        let plan = planning::plan(session, &Operation::Apply).await?;
+        let checked = preflight::check(session, plan).await?;
+        Ok(require_healing(checked.plan()).map(|()| checked))
+    }
+}
