@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use provision_inventory::{Address, TIME_UNITS};
+use provision_inventory::Address;
 use provision_plan::state::code::Code;
 use provision_plan::state::inputs::Terms;
 use provision_plan::step::consent::Consent;
@@ -98,12 +98,7 @@ fn consent(word: &str) -> Result<Consent, String> {
 
 /// A whole number and one of the units s, m, h and d; a bare number is seconds.
 pub fn duration(text: &str) -> Result<Duration, String> {
-    let (number, unit) =
-        text.split_at(text.find(|it: char| !it.is_ascii_digit()).unwrap_or(text.len()));
-    let mut units = TIME_UNITS.into_iter().chain([("", 1)]);
-    let unit = units.find(|(name, _)| *name == unit).map(|(_, seconds)| seconds);
-    match (number.parse::<u32>(), unit) {
-        (Ok(number), Some(unit)) => Ok(Duration::from_secs(u64::from(number) * unit)),
-        _ => Err("write a whole number and a unit, such as 30s, 5m, 12h or 90d".into()),
-    }
+    let parse = provision_inventory::duration::parse;
+    let duration = parse(text).or_else(|| parse(&format!("{text}s")));
+    duration.ok_or_else(|| "write a whole number and a unit, such as 30s, 5m, 12h or 90d".into())
 }

@@ -161,7 +161,7 @@ fn a_certificate_that_cannot_work_is_not_exported() {
     let site = Site::with("");
     site.refuses("env --client nobody", "certs issue nobody");
     site.refuses("secret --client old", "it expired on");
-    site.refuses("secret --client ca", "error:");
+    site.refuses("secret --client ca", "ca.pem cannot be used: it is not for clients");
     site.refuses("secret --client ../prod/app", "error:");
     site.refuses("kubeadm --cert-dir pki", "absolute path");
 

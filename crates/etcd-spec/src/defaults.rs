@@ -1,7 +1,8 @@
 //! The settings that a cluster gets unless its inventory says otherwise.
 //!
-//! A cluster keeps the edition of defaults that it was built with, so that a newer release of this
-//! tool does not restart it. Never change what an edition yields; add a new edition.
+//! A cluster keeps the edition that it was built with, so that a newer release of this tool does
+//! not restart it. An edition covers these settings and the built-in playbooks with their
+//! templates. Never change what an edition yields; add a new edition.
 
 use std::collections::BTreeMap;
 

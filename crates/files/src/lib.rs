@@ -1,11 +1,12 @@
-//! Reads files on the controller, without being caught by one that is huge, endless or a dead pipe.
+//! Reads files on the controller, without being caught by one that is huge, endless or a dead pipe,
+//! and makes a stranger's text fit to print.
 //!
 //! This crate is internal to etcdctl-provision and has no stable API.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::FileTypeExt;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
@@ -46,6 +47,31 @@ pub fn read(path: &Path, limit: Mebibytes) -> io::Result<Vec<u8>> {
 /// Like [`read`], for a small file in UTF-8.
 pub fn read_text(path: &Path) -> io::Result<String> {
     text(read(path, SMALL)?)
+}
+
+/// The path with its links resolved, if that lies in `folder` and no part of it is hidden.
+pub fn resolve_visible(folder: &Path, path: &Path) -> Option<PathBuf> {
+    let real = path.canonicalize().ok()?;
+    let is_hidden = |part: Component| part.as_os_str().as_encoded_bytes().starts_with(b".");
+    let hidden = real.strip_prefix(folder.canonicalize().ok()?).ok()?.components().any(is_hidden);
+    (!hidden).then_some(real)
+}
+
+/// Keeps text from steering a terminal, changing direction, or starting a line of its own in a log.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            '\t' => shown.push_str("    "),
+            '\n' => shown.push(' '),
+            '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                shown.extend(character.escape_default())
+            }
+            _ if character.is_control() => shown.extend(character.escape_default()),
+            _ => shown.push(character),
+        }
+    }
+    shown
 }
 
 /// Opening blocks until a writer comes. One that has come may then take its time, as it may be

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use itertools::Itertools;
 use provision_inventory::Error;
 use provision_inventory::input::Document;
 
@@ -35,9 +36,7 @@ pub fn etcd_config(name: &str, text: &str) -> Result<BTreeMap<String, String>, E
 
 fn value(node: &Node) -> Option<String> {
     match &node.shape {
-        Shape::List(items) => {
-            Some(items.iter().filter_map(Node::text).collect::<Vec<_>>().join(","))
-        }
+        Shape::List(items) => Some(items.iter().filter_map(Node::text).join(",")),
         _ => node.text().map(str::to_owned),
     }
 }

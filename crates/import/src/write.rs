@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use provision_inventory::error::printable;
+use provision_files::printable;
 use provision_inventory::name::is_made_of;
 use provision_inventory::{Access, SecretRef};
 use serde::Serialize;

@@ -3,9 +3,8 @@
 
 use std::sync::OnceLock;
 
+use provision_files::printable;
 use serde::{Deserialize, Serialize};
-
-use crate::error::printable;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Activity {

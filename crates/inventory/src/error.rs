@@ -3,6 +3,8 @@
 use std::fmt;
 use std::ops::Range;
 
+use provision_files::printable;
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Error {
     /// The file's path, as the user would write it.
@@ -39,17 +41,6 @@ impl Error {
     pub fn hint(&self) -> String {
         self.hint.clone()
     }
-}
-
-/// Keeps a stranger's text from steering the terminal or starting a line of its own in a log.
-pub fn printable(text: &str) -> String {
-    let reorders = |c| matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    let replace = |c: char| match c {
-        '\t' | '\n' => ' ',
-        _ if c.is_control() || reorders(c) => char::REPLACEMENT_CHARACTER,
-        _ => c,
-    };
-    text.chars().map(replace).collect()
 }
 
 impl fmt::Display for Error {

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use provision_files::printable;
+
 /// How far a connection got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
@@ -86,8 +88,4 @@ pub(crate) fn excerpt(bytes: &[u8]) -> String {
         text.lines().map(str::trim).filter(|line| !line.is_empty()).rev().take(3).collect();
     lines.reverse();
     printable(&lines.join("; ")).chars().take(400).collect()
-}
-
-pub(crate) fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { ' ' } else { c }).collect()
 }

@@ -1,26 +1,21 @@
 //! From a byte stream to an encrypted connection with a server whose key we trust.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
-use russh::{
-    Channel, ChannelId, Preferred, cipher,
-    client::{self, Handle, Msg},
-    kex,
-    keys::{Algorithm, PublicKeyOrCertificate},
-};
-use tokio::{
-    sync::watch,
-    time::{Instant, sleep, timeout, timeout_at},
-};
+use provision_files::printable;
+use russh::client::{Handle, Msg};
+use russh::keys::{Algorithm, PublicKeyOrCertificate};
+use russh::{Channel, ChannelId, Preferred, cipher, client, kex};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::{
-    ConnectError, Stage,
-    backlog::Room,
-    config::{Settings, Via},
-    error::{excerpt, printable},
-    host_key::{Accepted, Trust, same_type},
-    transport::Transport,
-};
+use crate::backlog::Room;
+use crate::config::{Settings, Via};
+use crate::error::excerpt;
+use crate::host_key::{Accepted, Trust, same_type};
+use crate::transport::Transport;
+use crate::{ConnectError, Stage};
 
 /// A connection that has logged in.
 pub(crate) struct Link {

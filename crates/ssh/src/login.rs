@@ -1,21 +1,19 @@
 //! Authentication: keys, then keyboard-interactive, then a password.
 
-use std::{collections::VecDeque, fmt::Display, time::Duration};
+use std::collections::VecDeque;
+use std::fmt::Display;
+use std::time::Duration;
 
-use russh::{
-    MethodKind,
-    client::{AuthResult, Handle, KeyboardInteractiveAuthResponse as Challenge},
-    keys::{Algorithm, HashAlg, PrivateKeyWithHashAlg},
-};
+use provision_files::printable;
+use russh::MethodKind;
+use russh::client::{AuthResult, Handle, KeyboardInteractiveAuthResponse as Challenge};
+use russh::keys::{Algorithm, HashAlg, PrivateKeyWithHashAlg};
 
-use crate::{
-    ConnectError, Secret, Stage,
-    config::Settings,
-    error::printable,
-    handshake::Listener,
-    identity::{self, Agent, Identity, KeyFiles, Source},
-    prompt::{Prompts, Purpose, TRIES},
-};
+use crate::config::Settings;
+use crate::handshake::Listener;
+use crate::identity::{Agent, Identity, KeyFiles, Source};
+use crate::prompt::{Prompts, Purpose, TRIES};
+use crate::{ConnectError, Secret, Stage, identity};
 
 /// One reply may wait for a person to touch a token or approve a push message.
 const REPLY_LIMIT: Duration = Duration::from_secs(45);
@@ -229,7 +227,9 @@ impl Login<'_> {
             };
             let mut answers = Vec::new();
             for question in questions {
-                let text = printable(format!("{instructions} {}", question.prompt).trim());
+                let text = printable(
+                    format!("{instructions} {}", question.prompt).replace('\r', "").trim(),
+                );
                 let answer = if !password_given && asks_for_password(&question.prompt) {
                     password_given = true;
                     self.next_password().await

@@ -3,29 +3,21 @@
 //! A background task owns the stream and sees every request through to the end of its reply.
 //! Callers only exchange messages with it, so they may give up at any point.
 
-use std::{
-    convert::Infallible,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-    time::{Duration, Instant},
-};
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
-use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
-    sync::{Mutex, Notify, mpsc},
-    task::AbortHandle,
-    time::timeout,
-};
+use provision_files::printable;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::sync::{Mutex, Notify, mpsc};
+use tokio::task::AbortHandle;
+use tokio::time::timeout;
 
-use crate::{
-    Appetite, LockBusy, LockRequest, Output, RunError,
-    backlog::{Backlog, SSHD_WINDOW},
-    error::printable,
-    frame::{self, Frame, Mode, Reply},
-    quote,
-};
+use crate::backlog::{Backlog, SSHD_WINDOW};
+use crate::frame::{Frame, Mode, Reply};
+use crate::{Appetite, LockBusy, LockRequest, Output, RunError, frame, quote};
 
 const HEARTBEAT_EVERY: Duration = Duration::from_secs(2);
 pub(crate) const PIECE: usize = 64 << 10;

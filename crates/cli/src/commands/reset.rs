@@ -1,6 +1,7 @@
 //! `reset`.
 
 use clap::Args;
+use itertools::Itertools;
 use provision_doctor::finding::{Finding, Severity};
 use provision_engine::workflow::change::{Request, change};
 use provision_plan::planners::operation::Operation;
@@ -46,12 +47,12 @@ fn verdict(findings: &[Finding], hosts: usize) -> Text {
     }
     let kinds =
         [(Severity::Error, "error"), (Severity::Warning, "warning"), (Severity::Note, "note")];
-    let counts = kinds.into_iter().filter_map(|(severity, word)| {
+    let mut counts = kinds.into_iter().filter_map(|(severity, word)| {
         let number =
             findings.iter().filter(|it| it.severity == severity && it.symptom_of.is_none()).count();
         (number > 0).then(|| count(number, word))
     });
-    let counts = counts.collect::<Vec<_>>().join(", ");
+    let counts = counts.join(", ");
     let (tone, summary) = match findings.iter().any(Finding::is_error) {
         true => (Tone::Bad, format!("{counts}. A redeploy would fail.")),
         false if findings.is_empty() => (Tone::Good, "no leftovers.".to_owned()),

@@ -1,5 +1,6 @@
 //! What a command came to for several clusters.
 
+use itertools::Itertools;
 use provision_plan::state::words::count;
 use serde_json::{Value, json};
 
@@ -84,9 +85,9 @@ pub(crate) fn summary(entry: &Entry) -> String {
 
 /// A label, and the rest of the line.
 pub(crate) fn totals(entries: &[Entry]) -> (String, String) {
-    let counts = RESULTS.into_iter().filter_map(|(exit, word, _)| {
+    let mut counts = RESULTS.into_iter().filter_map(|(exit, word, _)| {
         let number = entries.iter().filter(|entry| entry.exit() == exit).count();
         (number > 0).then(|| format!("{number} {word}"))
     });
-    (count(entries.len(), "cluster"), counts.collect::<Vec<_>>().join(", ") + ".")
+    (count(entries.len(), "cluster"), counts.join(", ") + ".")
 }

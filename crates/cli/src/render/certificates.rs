@@ -1,5 +1,6 @@
 //! The table of `certs list`.
 
+use itertools::Itertools;
 use provision_engine::workflow::certificates::CertificateRow;
 
 pub(crate) use crate::terminal::text::{Text, Tone};
@@ -21,7 +22,7 @@ pub fn text(rows: &[CertificateRow]) -> Text {
             (Tone::Plain, row.name.clone()),
             (Tone::Plain, date.to_owned()),
             (if row.state == "ok" { Tone::Good } else { Tone::Warning }, row.state.clone()),
-            (Tone::Plain, names.cloned().collect::<Vec<_>>().join(", ")),
+            (Tone::Plain, names.cloned().join(", ")),
         ]
     });
     Text::new()

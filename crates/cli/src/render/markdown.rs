@@ -3,7 +3,8 @@
 //! Text from an inventory or a host is never escaped with backslashes, which do not stop a forge
 //! from finding mentions and links in it. Whatever is not a plain word goes into a code span.
 
-use crate::terminal::printable;
+use itertools::Itertools;
+use provision_files::printable;
 
 /// GitHub takes 65,536 characters, and a workflow may add some of its own.
 pub const LIMIT: usize = 60_000;
@@ -41,7 +42,7 @@ pub fn prose(text: &str) -> String {
     let mut page = String::new();
     for (index, piece) in pieces.into_iter().enumerate() {
         let piece = match index % 2 {
-            0 => piece.split([' ', '\n']).map(word).collect::<Vec<_>>().join(" "),
+            0 => piece.split([' ', '\n']).map(word).join(" "),
             _ => code(piece),
         };
         // Two spans that touch would read as one longer delimiter.

@@ -6,9 +6,10 @@ use std::sync::{Arc, Mutex};
 
 use console::Term;
 use provision_engine::Prompter;
+use provision_files::printable;
 
 use super::screen::Screen;
-use super::{Text, locked, text};
+use super::{Text, locked};
 
 /// How the prompts for lasting secrets start. Each goes on to name its key file or its account and
 /// host, so an answer that is used again goes nowhere new. A one-time code is not among them.
@@ -56,8 +57,7 @@ impl Keyboard {
     fn read(&self, preface: &Text, prompt: &str, echo: bool) -> Option<String> {
         let term = Term::stderr();
         self.screen.hold();
-        let page =
-            preface.render(&term, console::colors_enabled_stderr()) + &text::printable(prompt);
+        let page = preface.render(&term, console::colors_enabled_stderr()) + &printable(prompt);
         let answer = term.write_str(&page).ok().and_then(|()| match echo {
             true => io::stdin().lines().next()?.ok(),
             false => term.read_secure_line().ok(),

@@ -24,7 +24,7 @@ pub use log::RunLog;
 use progress::{Progress, Tally};
 use relay::Message;
 use screen::{Screen, Stream};
-pub use text::{Text, Tone, printable};
+pub use text::{Text, Tone};
 
 pub struct Terminal {
     screen: Arc<Screen>,

@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use provision_engine::Event;
+use provision_files::printable;
 use provision_plan::step::plan::{Plan, Step, StepId};
 
 use super::screen::Screen;
-use super::text::{Text, Tone, printable};
+use super::text::{Text, Tone};
 
 /// How often a log hears of a step that is still at it.
 const REMINDER: Duration = Duration::from_secs(5);

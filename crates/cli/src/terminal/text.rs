@@ -2,6 +2,8 @@
 //! gets through, so nothing can move the cursor or recolour the screen.
 
 use console::{Style, Term, measure_text_width};
+use itertools::Itertools;
+use provision_files::printable;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,7 +48,7 @@ impl Text {
     /// Prose after a label. On a terminal it wraps, and like its own lines hangs under its start.
     pub fn paragraph(&mut self, indent: usize, tone: Tone, label: &str, body: &str) -> &mut Self {
         let label = vec![(tone, " ".repeat(indent) + &printable(label))];
-        let body = body.lines().map(printable).collect::<Vec<_>>().join("\n");
+        let body = body.lines().map(printable).join("\n");
         self.0.push(Block::Paragraph { label, body: (Tone::Plain, body) });
         self
     }
@@ -128,22 +130,6 @@ impl Tone {
             Self::Bad => Style::new().red(),
         }
     }
-}
-
-/// Spells out control characters, and those that reverse the direction of text.
-pub fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character {
-            '\t' => shown.push_str("    "),
-            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
-                shown.extend(character.escape_default())
-            }
-            _ if character.is_control() => shown.extend(character.escape_default()),
-            _ => shown.push(character),
-        }
-    }
-    shown
 }
 
 #[cfg(test)]

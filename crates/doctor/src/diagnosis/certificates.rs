@@ -89,7 +89,7 @@ fn unfit(case: &Case, site: Site, current: &Current, role: &str, leaf: &Leaf) ->
     let judges = case.sites().filter(|it| role == "peer" || it.id == site.id);
     let doubters = judges.filter(|judge| {
         let trust = judge.host.current.as_ref().map_or(&[][..], |it| &it.trust);
-        case.holds_data(judge.host)
+        judge.host.holds_data_of(case.cluster_id())
             && !trust.is_empty()
             && trust.iter().all(|ca| ca.fingerprint != *signer)
     });

@@ -58,7 +58,10 @@ fn duplicates(case: &Case) -> Vec<Found> {
     for (index, site) in case.sites().enumerate() {
         let (id, host) = (site.id, site.host);
         let owner = |host: &provision_plan::state::observed::Host| {
-            host.data.present().filter(|_| case.holds_data(host)).map(|data| data.member_id)
+            host.data
+                .present()
+                .filter(|_| host.holds_data_of(case.cluster_id()))
+                .map(|data| data.member_id)
         };
         let twin = case.sites().take(index).find_map(|earlier| {
             let other = earlier.id;

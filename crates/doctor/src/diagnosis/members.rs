@@ -110,7 +110,7 @@ fn is_listed_voter(case: &Case, site: Site) -> bool {
 /// The member list's entry for the host's data, or else for its address.
 fn entry<'a>(case: &'a Case, site: Site) -> Option<&'a EtcdMember> {
     let mut members = case.live()?.members.iter();
-    match site.host.data.present().filter(|_| case.holds_data(site.host)) {
+    match site.host.data.present().filter(|_| site.host.holds_data_of(case.cluster_id())) {
         Some(data) => members.find(|it| it.id == data.member_id),
         None => members
             .find(|it| it.peer_url.as_ref().is_some_and(|url| url.host == site.member.address)),
@@ -122,8 +122,9 @@ fn can_recover(case: &Case) -> bool {
     let members = case.record().into_iter().flat_map(|record| &record.members);
     let voters = members.filter(|it| it.standing == Standing::Voter).count();
     let hopeful = case.seen.sights().filter(|(id, sight)| {
-        sight.host().is_none_or(|host| case.holds_data(host) || host.data.unread().is_some())
-            || case.site(id).and_then(unmounted).is_some()
+        sight.host().is_none_or(|host| {
+            host.holds_data_of(case.cluster_id()) || host.data.unread().is_some()
+        }) || case.site(id).and_then(unmounted).is_some()
     });
     case.live().is_some() || hopeful.count() >= majority(voters)
 }
@@ -156,7 +157,7 @@ fn identity(case: &Case, site: Site) -> Option<Found> {
         let message = format!("{id} was a member, and {} holds no data", site.member.data_dir);
         return lost.then(|| Found::error(Code::DataLost, id, message, repair));
     };
-    if !case.holds_data(host) {
+    if !host.holds_data_of(case.cluster_id()) {
         let (dir, theirs) = (&data.storage.data_dir, data.cluster_id);
         let message =
             format!("{dir} on {id} holds data of the cluster {theirs}, not {}", record.cluster_id?);
@@ -182,7 +183,7 @@ fn identity(case: &Case, site: Site) -> Option<Found> {
 /// A member that its peers dial at the wrong URL is broken. One that only differs from the
 /// inventory has a change pending.
 fn listing(case: &Case, site: Site) -> Option<Found> {
-    let entry = entry(case, site).filter(|_| case.holds_data(site.host))?;
+    let entry = entry(case, site).filter(|_| site.host.holds_data_of(case.cluster_id()))?;
     let (id, listed) = (site.id, entry.peer_url.as_ref()?);
     let own = site.host.current.as_ref()?.flags.peer_url()?;
     let wanted = case.cluster.peer_url(site.member);

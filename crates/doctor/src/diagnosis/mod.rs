@@ -20,17 +20,17 @@ mod words;
 
 use provision_inventory::{Cluster, Member};
 use provision_plan::state::code::Code;
-use provision_plan::state::ids::HostId;
+use provision_plan::state::ids::{ClusterId, HostId};
 use provision_plan::state::observed::{Host, Observation, Pulses, Report, live};
 use provision_plan::state::record::Record;
 
-pub use self::facts::{
+use crate::finding::{Finding, Severity};
+pub use facts::{
     Chain, Examination, Firewall, Journal, KeyHash, Link, Metrics, Offset, Reach, Readings,
     UnnamedCaller,
 };
-pub use self::links::idle_links;
-pub use self::preflight::{Verdict, needs_preflight, preflight};
-use crate::finding::{Finding, Severity};
+pub use links::idle_links;
+pub use preflight::{Verdict, needs_preflight, preflight};
 
 /// All that a rule may know.
 #[derive(Debug)]
@@ -99,10 +99,8 @@ impl<'a> Case<'a> {
         self.pulses.iter().filter_map(|(id, pulse)| Some((id, pulse.report()?)))
     }
 
-    /// Whether the host has data, and of this cluster.
-    fn holds_data(&self, host: &Host) -> bool {
-        let ours = self.record().and_then(|record| record.cluster_id);
-        host.data.present().is_some_and(|data| Some(data.cluster_id) == ours)
+    fn cluster_id(&self) -> Option<ClusterId> {
+        self.record()?.cluster_id
     }
 
     fn everyone(&self) -> Vec<HostId> {

@@ -7,7 +7,6 @@ use std::io::ErrorKind::{FileTooLarge, InvalidInput, NotADirectory, NotFound};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use provision_plan::state::stored;
 use serde::Serialize;
@@ -18,7 +17,6 @@ use crate::failure::{Failure, Kind};
 
 /// The start of a partial file's name. No user would choose it, and `.partial-*` is ignored by git.
 const PARTIAL: &str = ".partial-etcdctl-provision-";
-const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub(crate) fn read_if_present(path: &Path) -> Result<Option<String>, Failure> {
     if_present(path, provision_files::read_stored(path))
@@ -84,14 +82,7 @@ fn remove_partials(folder: &Path) {
 
 fn is_partial(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let Some(random) = name.strip_prefix(".partial-") else { return false };
-    path.symlink_metadata().is_ok_and(|file| {
-        // Release 0.1.0 chose a plainer name and took no lock, so only age shows that its run ended.
-        let age = file.modified().ok().and_then(|modified| modified.elapsed().ok());
-        let is_from_first_release =
-            random.len() == 6 && file.permissions().mode() & 0o777 == 0o600 && age > Some(DAY);
-        file.is_file() && (name.starts_with(PARTIAL) || is_from_first_release)
-    })
+    name.starts_with(PARTIAL) && path.symlink_metadata().is_ok_and(|file| file.is_file())
 }
 
 pub(crate) fn commit(staged: NamedTempFile, path: &Path, mode: u32) -> Result<(), Failure> {
@@ -157,25 +148,6 @@ mod tests {
         kept.sort();
         assert_eq!(entries(folder.path()), Ok(kept));
         assert_eq!(commit(alive, &path("alive.db"), 0o600), Ok(()));
-    }
-
-    #[test]
-    fn a_partial_file_of_the_first_release_is_removed_after_a_day() {
-        let folder = tempfile::tempdir().unwrap();
-        let files = [
-            (".partial-Ab3dE9", 0o600, 2 * DAY),
-            (".partial-Zy8xW7", 0o600, DAY / 2),
-            (".partial-backup", 0o644, 2 * DAY),
-            (".partial-notes", 0o600, 2 * DAY),
-        ];
-        for (name, mode, age) in files {
-            let file = File::create(folder.path().join(name)).unwrap();
-            file.set_permissions(Permissions::from_mode(mode)).unwrap();
-            file.set_modified(std::time::SystemTime::now() - age).unwrap();
-        }
-        write(&folder.path().join("next.db"), b"", 0o600).unwrap();
-        let kept = files.map(|(name, ..)| folder.path().join(name).exists());
-        assert_eq!(kept, [false, true, true, true]);
     }
 
     #[test]

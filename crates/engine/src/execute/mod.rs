@@ -266,8 +266,15 @@ impl<'a> Task<'a> {
         hosts.find(|(id, _)| Some(*id) == self.step.member.as_ref()).map(|(_, host)| host)
     }
 
+    /// It ends at the first command that fails, and does not know the member's unit.
     fn script(self) -> Script {
-        Script::changing(self.cluster())
+        let libraries = [
+            include_str!("files.sh"),
+            include_str!("resources.sh"),
+            include_str!("member.sh"),
+            include_str!("data.sh"),
+        ];
+        Script::new(self.cluster(), &libraries)
     }
 
     async fn change(self, script: &Script) -> Result<(), Failure> {

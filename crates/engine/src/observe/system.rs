@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv6Addr};
 use std::path::Path;
 
+use itertools::Itertools;
+
 /// From the local routes in `/proc/net/fib_trie`, and from `/proc/net/if_inet6`.
 pub(super) fn addresses(fib_trie: &str, if_inet6: &str) -> BTreeSet<IpAddr> {
     let v4 = fib_trie.lines().filter_map(|line| line.trim().strip_prefix("|-- ")?.parse().ok());
@@ -24,13 +26,22 @@ pub(super) fn resolved(answer: &str) -> Vec<IpAddr> {
 /// The mount points in `/etc/fstab`, one a line.
 pub(super) fn planned_mounts(fstab: &str) -> String {
     let entries = fstab.lines().map(str::trim_start).filter(|line| !line.starts_with('#'));
-    entries.filter_map(|line| line.split_whitespace().nth(1)).collect::<Vec<_>>().join("\n")
+    entries.filter_map(|line| line.split_whitespace().nth(1)).join("\n")
 }
 
 /// The deepest of the mount points, one a line, that `dir` is at or under.
 pub(super) fn mount_of<'a>(dir: &str, mounts: &'a str) -> Option<&'a str> {
     let above = |mount: &&str| mount.starts_with('/') && Path::new(dir).starts_with(mount);
     mounts.lines().filter(above).max_by_key(|mount| mount.len())
+}
+
+/// `/proc/net/tcp` prints an address as words in the host's byte order, which on all of etcd's
+/// architectures but s390x is little-endian.
+pub(super) fn kernel_address(text: &str) -> Option<IpAddr> {
+    let mut bytes = hex::decode(text).ok()?;
+    bytes.chunks_mut(4).for_each(<[u8]>::reverse);
+    let v4 = <[u8; 4]>::try_from(bytes.as_slice()).map(IpAddr::from);
+    v4.or(<[u8; 16]>::try_from(bytes.as_slice()).map(IpAddr::from)).ok().map(|ip| ip.to_canonical())
 }
 
 #[cfg(test)]

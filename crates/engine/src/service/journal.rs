@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use provision_doctor::diagnosis::{Journal, UnnamedCaller};
 use provision_inventory::Cluster;
 use serde::Serialize;
@@ -72,7 +73,7 @@ impl Entry {
 
     fn summary(&self) -> String {
         let details = ["remote-peer-url", "error"].into_iter().filter_map(|name| self.field(name));
-        [self.message.as_str()].into_iter().chain(details).collect::<Vec<_>>().join(": ")
+        [self.message.as_str()].into_iter().chain(details).join(": ")
     }
 
     /// A request that was cancelled says only that its caller, which may be us, gave up.

@@ -1,6 +1,7 @@
 //! Whether a member runs, by systemd, and what it then says of itself.
 
 use futures::future::join_all;
+use itertools::Itertools;
 use provision_etcd::{Client, Credentials};
 use provision_inventory::{Cluster, Url};
 use provision_plan::safety::health::{ailment, in_doubt};
@@ -32,11 +33,7 @@ pub async fn describe_state(session: &Session) -> String {
         None if in_doubt(&members, &pulses) < majority(all) => "the cluster has no quorum",
         None => "there is no telling whether the cluster has a quorum",
     };
-    [format!("{quorum}; {serving} of {all} members serve")]
-        .into_iter()
-        .chain(ailing)
-        .collect::<Vec<_>>()
-        .join("; ")
+    [format!("{quorum}; {serving} of {all} members serve")].into_iter().chain(ailing).join("; ")
 }
 
 pub(crate) async fn live_pulses(session: &Session) -> Pulses {

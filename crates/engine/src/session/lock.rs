@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use futures::future::join_all;
 use provision_inventory::Cluster;
 use provision_plan::state::code::Code;
+use provision_plan::state::layout::lock_file;
 use provision_ssh::{LockBusy, LockRequest};
 
 use super::node::{Node, READ_DEADLINE};
@@ -68,7 +69,7 @@ impl Lock {
         script: &Script,
         wait: Duration,
     ) -> Result<Answer, LockBusy> {
-        let path = format!("/run/etcdctl-provision.{}.lock", cluster.etcd.service);
+        let path = lock_file(cluster);
         let request = LockRequest { path, holder: self.holder.clone(), wait };
         match node.ssh.run_locked(&request, script.text(), READ_DEADLINE).await {
             // We have reached one machine twice, which is for the planner to judge.

@@ -32,19 +32,7 @@ impl Script {
         Self { text, units_changed: false }
     }
 
-    /// A script that changes the host, and ends at the first command that fails. It does not know
-    /// the member's unit.
-    pub fn changing(cluster: &Cluster) -> Self {
-        let libraries = [
-            include_str!("../execute/files.sh"),
-            include_str!("../execute/resources.sh"),
-            include_str!("../execute/member.sh"),
-            include_str!("../execute/data.sh"),
-        ];
-        Self::new(cluster, &libraries)
-    }
-
-    fn new(cluster: &Cluster, libraries: &[&str]) -> Self {
+    pub fn new(cluster: &Cluster, libraries: &[&str]) -> Self {
         let mut script = Self { text: String::new(), units_changed: false };
         script.set("config", cluster.config_dir());
         script.set("install", cluster.install_dir());

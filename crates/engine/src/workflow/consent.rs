@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use provision_inventory::Cluster;
 use provision_plan::state::code::Code;
-use provision_plan::state::words::joined;
 pub use provision_plan::step::consent::{Consent, Gravity};
 use provision_plan::step::plan::Plan;
 
@@ -36,7 +36,7 @@ impl Question<'_> {
     }
 
     pub fn names(&self, between: &str) -> String {
-        joined(self.missing.keys().map(|consent| consent.name()), between)
+        self.missing.keys().map(|consent| consent.name()).join(between)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Plans for hosts that are only assumed. The inventory may be a stranger's, so nothing here
 //! connects anywhere, or reads a secret or a file outside the inventory's folder.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use provision_inventory::{Cluster, SecretRef};
 use provision_plan::planners::operation::Operation;
@@ -49,10 +49,13 @@ fn bundle(cluster: &Cluster, key: &str, path: &Path) -> Result<Vec<Authority>, F
     let shown = path.strip_prefix(&cluster.folder).unwrap_or(path).display();
     let refuse = |cause: &str, hint| Failure::bad_input(format!("{key}: {shown} {cause}"), hint);
     // One answer for missing and forbidden files, so that it tells nothing about the machine.
-    let real = admitted(&cluster.folder, path).ok_or_else(|| {
-        let hint = "an offline plan reads only visible files in that folder; move the file there";
-        refuse("is missing, hidden, or outside the inventory's folder", hint)
-    })?;
+    let real = provision_files::resolve_visible(&cluster.folder, path)
+        .filter(|real| real.is_file())
+        .ok_or_else(|| {
+            let hint =
+                "an offline plan reads only visible files in that folder; move the file there";
+            refuse("is missing, hidden, or outside the inventory's folder", hint)
+        })?;
     let certificates_only = "name a PEM file with the certificates of CAs, and no key";
     if keys(cluster).any(|key| key.canonicalize().is_ok_and(|key| key == real)) {
         return Err(refuse("is a key", certificates_only));
@@ -63,14 +66,6 @@ fn bundle(cluster: &Cluster, key: &str, path: &Path) -> Result<Vec<Authority>, F
         true => Ok(authorities(&pem)),
         false => Err(refuse("does not hold the certificates of CAs", certificates_only)),
     }
-}
-
-/// The path with its links resolved, if that is a visible regular file in `folder`.
-fn admitted(folder: &Path, path: &Path) -> Option<PathBuf> {
-    let real = path.canonicalize().ok().filter(|real| real.is_file())?;
-    let is_hidden = |part: Component| part.as_os_str().as_encoded_bytes().starts_with(b".");
-    let hidden = real.strip_prefix(folder.canonicalize().ok()?).ok()?.components().any(is_hidden);
-    (!hidden).then_some(real)
 }
 
 fn keys(cluster: &Cluster) -> impl Iterator<Item = PathBuf> {

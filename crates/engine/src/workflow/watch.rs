@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
 use provision_inventory::Cluster;
 use provision_plan::planners::operation::Operation;
 use provision_plan::planners::watch::{Idle, Watcher, require_healing};
 use provision_plan::state::digest::inventory_digest;
-use provision_plan::state::words::{count, joined};
+use provision_plan::state::words::count;
 use provision_plan::step::consent::Gravity;
 use provision_plan::step::effects::Scope;
 
@@ -105,7 +106,7 @@ impl<O: Operator, L: FnMut(&str, &str)> Watch<'_, O, L> {
         let work = plan.steps.iter().filter(|step| step.action.effects().scope != Scope::Record);
         (self.log)(
             "healing",
-            &joined(work.map(|step| format!("{} ({})", step.id, step.reason)), ", "),
+            &work.map(|step| format!("{} ({})", step.id, step.reason)).join(", "),
         );
         let binaries = Binaries::for_plan(&session.cluster, plan, &session.access.events).await?;
         let approved =

@@ -8,7 +8,6 @@ use std::{panic, thread};
 use memchr::memmem::Finder;
 use provision_spec::{Arch, Tool, Version};
 
-use super::cksum::Cksum;
 use super::known::Known;
 use super::reader::Stamp;
 use super::{Binary, Examined, Release, ReleaseError, Request, Result, each_chunk};
@@ -79,7 +78,7 @@ fn scan(tool: Tool, path: PathBuf, request: &Request, origin: &str) -> Result<Bi
 
     let version = request.version.to_string();
     let mut search = Search::new(&version);
-    let (mut hasher, mut cksum, mut size) = (Hasher::default(), Cksum::new(), 0);
+    let (mut hasher, mut cksum, mut size) = (Hasher::default(), CKSUM.digest(), 0_u64);
     each_chunk(header.as_slice().chain(file), ReleaseError::unreadable(&path), |chunk| {
         hasher.update(chunk);
         cksum.update(chunk);
@@ -90,9 +89,15 @@ fn scan(tool: Tool, path: PathBuf, request: &Request, origin: &str) -> Result<Bi
     if !search.found {
         return Err(ReleaseError::WrongVersion { origin, tool, wanted: request.version });
     }
-    let examined = Some(Examined { cksum: cksum.finish(), stamp });
+    // `cksum` goes on over the length, in as few bytes as that takes.
+    cksum.update(&size.to_le_bytes()[..(u64::BITS - size.leading_zeros()).div_ceil(8) as usize]);
+    let examined = Some(Examined { cksum: cksum.finalize(), stamp });
     Ok(Binary { path, size, sha256: hasher.hex(), examined })
 }
+
+/// A host computes it many times faster than a SHA-256.
+static CKSUM: crc::Crc<u32, crc::Table<16>> =
+    crc::Crc::<u32, crc::Table<16>>::new(&crc::CRC_32_CKSUM);
 
 /// Finds a text in a stream, also where it spans chunks.
 struct Search<'a> {

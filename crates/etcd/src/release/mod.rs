@@ -5,7 +5,6 @@
 mod archive;
 mod binary;
 mod cache;
-mod cksum;
 mod download;
 mod error;
 mod known;

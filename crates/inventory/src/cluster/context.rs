@@ -13,6 +13,9 @@ pub struct Rendered {
     /// The CAs that the member accepts, in PEM.
     pub trust: String,
     pub arch: Arch,
+    /// The edition that the cluster was built with. A built-in template or task that changes keeps
+    /// its old text for the earlier ones, as in `{% if rendered.edition >= 2 %}`.
+    pub edition: u32,
 }
 
 pub(crate) struct Context {
@@ -55,7 +58,7 @@ impl Context {
         let is_unsupported = rendered.arch.needs_unsupported_arch(etcd.version);
         let rendered = context! {
             flags => rendered.flags,
-            trust => rendered.trust,
+            trust => rendered.trust, edition => rendered.edition,
             unsupported_arch => if is_unsupported { rendered.arch.name() } else { "" },
         };
         Self {
@@ -63,4 +66,30 @@ impl Context {
             builtin: context! { cluster => shared, member => own, rendered, backup => cluster.backup },
         }
     }
+}
+
+impl Default for Rendered {
+    /// For a host that has not been seen.
+    fn default() -> Self {
+        let edition = provision_spec::DEFAULTS_EDITION;
+        Self { flags: String::new(), trust: String::new(), arch: Arch::Amd64, edition }
+    }
+}
+
+#[test]
+fn built_in_templates_know_the_clusters_edition() {
+    let inventory = crate::starter("main");
+    let cluster =
+        crate::parse(inventory, "cluster.yaml".as_ref(), crate::Access::Anywhere).unwrap();
+    let unit = |edition| {
+        let context = Context::new(
+            &cluster,
+            &cluster.members[0],
+            &Rendered { edition, ..Rendered::default() },
+        );
+        minijinja::Environment::new()
+            .render_str("{% if rendered.edition >= 2 %}Nice=-5{% endif %}", context.builtin)
+            .unwrap()
+    };
+    assert_eq!([unit(1), unit(2)], ["", "Nice=-5"]);
 }

@@ -2,8 +2,6 @@
 
 use std::cell::Cell;
 
-use provision_spec::Arch;
-
 use super::claims;
 use super::context::{Context, Rendered};
 use crate::input::suggest;
@@ -24,7 +22,7 @@ pub(crate) fn check(cluster: &Cluster) -> Result<(), Error> {
         }
     }
     // Users' playbooks cannot see these values, so any will do.
-    let rendered = Rendered { flags: String::new(), trust: String::new(), arch: Arch::Amd64 };
+    let rendered = Rendered::default();
     cluster.members.iter().try_for_each(|member| cluster.tasks(member, &rendered).map(drop))
 }
 

@@ -20,19 +20,14 @@ impl Document {
             let hint = "check that this is the right file";
             return Err(Error::in_file(name, "the file is larger than 1 MiB", hint));
         }
-        let decoded = match bytes {
-            [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes),
-            [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes),
-            _ => utf8(bytes),
-        };
-        let is_whole = decoded.is_ok();
-        let (Ok(text) | Err(text)) = decoded;
+        let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-        let fault = text.find('\0').or((!is_whole).then_some(text.len()));
+        let fault =
+            text.find(|character| character == '\0' || (is_damaged && character == '\u{fffd}'));
         let document = Self { name: name.to_owned(), text };
         match fault {
             Some(at) => {
-                let cause = "this is not UTF-8 or UTF-16 text";
+                let cause = "this is not UTF-8, nor UTF-16 with a byte order mark";
                 Err(document.error(&(at..at), cause, "save the file as UTF-8"))
             }
             None => Ok(document),
@@ -74,21 +69,4 @@ fn paste_damage(line: &str) -> Option<&'static str> {
     } else {
         None
     }
-}
-
-/// The text, or else as much of it as comes before the first fault.
-fn utf8(bytes: &[u8]) -> Result<String, String> {
-    let valid = || bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid()).to_owned();
-    str::from_utf8(bytes).map(str::to_owned).map_err(|_| valid())
-}
-
-/// Like [`utf8`].
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, String> {
-    let (pairs, odd_byte) = bytes.as_chunks();
-    let mut text = String::new();
-    for decoded in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        let Ok(character) = decoded else { return Err(text) };
-        text.push(character);
-    }
-    if odd_byte.is_empty() { Ok(text) } else { Err(text) }
 }

@@ -1,8 +1,9 @@
 //! Cuts the line at fault out of a file, leaving out whatever might be a secret.
 
+use provision_files::printable;
+
 use super::Span;
 use crate::Excerpt;
-use crate::error::printable;
 use crate::name::is_made_of;
 
 /// How many characters to show on each side of the start of a fault.

@@ -1,15 +1,16 @@
 //! Which files on the controller an inventory can make us read.
 
 use std::fs::File;
-use std::io::{self, Read};
-use std::path::{Component, Path, PathBuf};
+use std::io;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
 use provision_files::{SMALL, read};
 use sha2::{Digest, Sha256};
 
 use super::{Document, Field, Scalar, holds_private_key};
-use crate::activity::{self, Subject};
-use crate::{BinarySource, Error};
+use crate::activity::Subject;
+use crate::{BinarySource, Error, activity};
 
 /// How far an inventory is trusted to name files.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -131,21 +132,17 @@ impl Files {
 
     /// The path with its links resolved, if that is a file we may read.
     fn admit(&self, path: &Path) -> Result<PathBuf, Unread> {
-        let real = path.canonicalize();
-        if self.access == Access::InventoryFolder {
+        let real = match self.access {
+            Access::Anywhere => path.canonicalize()?,
             // One answer for missing and forbidden files, so that it tells nothing about the rest
             // of the machine.
-            let folder = self.folder.canonicalize()?;
-            let inside = real.as_ref().ok().and_then(|real| real.strip_prefix(&folder).ok());
-            let is_hidden = |part: Component| part.as_os_str().as_encoded_bytes().starts_with(b".");
-            if inside.is_none_or(|inside| inside.components().any(is_hidden)) {
-                return Err(Unread(
+            Access::InventoryFolder => {
+                provision_files::resolve_visible(&self.folder, path).ok_or(Unread(
                     "it is missing, hidden, or outside the inventory's folder".to_owned(),
                     "an offline plan reads only visible files in that folder; move the file there",
-                ));
+                ))?
             }
-        }
-        let real = real?;
+        };
         if self.secrets.iter().any(|secret| secret.canonicalize().is_ok_and(|path| path == real)) {
             return Err(Unread("the inventory names it as a secret".to_owned(), NO_SECRETS));
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use provision_spec::{Arch, Version};
 use schemars::{Schema, json_schema};
 
-use crate::duration::{DAY, TIME_UNITS};
+use crate::duration::DAY;
 use crate::input::{LocalPath, Scalar, has_url_credentials};
 use crate::name::is_made_of;
 use crate::{Address, HostKeys, Ssh};
@@ -81,11 +81,8 @@ impl Scalar for Duration {
     const HINT: &str = "write a whole number and one of the units s, m, h and d, as in 365d";
 
     fn read(text: &str) -> Option<Self> {
-        let (number, unit) = TIME_UNITS
-            .into_iter()
-            .find_map(|(name, unit)| Some((text.strip_suffix(name)?, unit)))?;
-        let seconds = number.parse::<u64>().ok()?.checked_mul(unit)?;
-        (1..=36_525 * DAY).contains(&seconds).then(|| Self::from_secs(seconds))
+        crate::duration::parse(text)
+            .filter(|duration| (1..=36_525 * DAY).contains(&duration.as_secs()))
     }
 
     fn schema() -> Schema {

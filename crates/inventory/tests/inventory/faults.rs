@@ -157,5 +157,8 @@ fn oversized_input_is_refused() {
 #[test]
 fn another_encoding_is_refused_at_its_line() {
     let error = read(b"name: x\n# Zo\xeb\n").unwrap_err();
-    assert_eq!(error.message(), "cluster.yaml:2:5: this is not UTF-8 or UTF-16 text");
+    assert_eq!(
+        error.message(),
+        "cluster.yaml:2:5: this is not UTF-8, nor UTF-16 with a byte order mark"
+    );
 }

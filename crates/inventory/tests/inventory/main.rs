@@ -27,7 +27,12 @@ fn read(text: impl AsRef<[u8]>) -> Result<Cluster, Error> {
 }
 
 fn tasks(cluster: &Cluster, member: &str) -> Vec<Task> {
-    let rendered = Rendered { flags: "{{ flags }}".into(), trust: "pem".into(), arch: Arch::Arm64 };
+    let rendered = Rendered {
+        flags: "{{ flags }}".into(),
+        trust: "pem".into(),
+        arch: Arch::Arm64,
+        edition: 1,
+    };
     cluster.tasks(cluster.member(member).unwrap(), &rendered).unwrap()
 }
 

@@ -86,11 +86,12 @@ fn any_way_of_saving_a_file_reads_the_same() {
         format!("---\n{FULL}---\n").into_bytes(),
         utf16(format!("\u{feff}# Zoë 🙂\n{FULL}"), u16::to_le_bytes),
         utf16(format!("\u{feff}{FULL}"), u16::to_be_bytes),
-        utf16(FULL.to_owned(), u16::to_le_bytes),
     ];
     for (index, variant) in variants.iter().enumerate() {
         assert_eq!(read(variant), Ok(read(FULL).unwrap()), "variant {index}");
     }
+    let unmarked = read(utf16(FULL.to_owned(), u16::to_le_bytes)).unwrap_err();
+    assert!(unmarked.cause.contains("byte order mark"), "{unmarked}");
 }
 
 #[test]

@@ -223,7 +223,7 @@ impl<'a> Survey<'a> {
 
     /// Whether the host has data, and of this cluster.
     pub fn holds_data(&self, host: &Host) -> bool {
-        host.data.present().is_some_and(|data| Some(data.cluster_id) == self.cluster_id())
+        host.holds_data_of(self.cluster_id())
     }
 
     /// The former hosts that still have data of this cluster.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use provision_inventory::Url;
 
 use super::health::ailment;
@@ -178,8 +179,8 @@ fn roll_call<'a>(
 }
 
 fn explain<'a>(absent: impl Iterator<Item = &'a Absent>) -> String {
-    let reasons = absent.map(|absent| format!("{} {}", absent.member, absent.condition));
-    reasons.collect::<Vec<_>>().join(" and ")
+    let mut reasons = absent.map(|absent| format!("{} {}", absent.member, absent.condition));
+    reasons.join(" and ")
 }
 
 /// Which of the members waiting for their turn goes next: one that is not serving anyway, else a

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use provision_inventory::{Auth, Cluster, Member, TIME_UNITS};
+use provision_inventory::{Auth, Cluster, Member, duration};
 use serde::{Deserialize, Serialize};
 
 use crate::state::desired::outline;
@@ -106,14 +106,8 @@ const RENEW_BEFORE: &str = "tls.renew_before";
 
 /// The lifetimes of certificates are stored in seconds, and read better as an inventory has them.
 fn shown(name: &str, value: &str) -> String {
-    let seconds = value.strip_suffix('s').and_then(|number| number.parse::<u64>().ok());
-    let in_larger_unit =
-        seconds.filter(|_| matches!(name, VALID_FOR | RENEW_BEFORE)).and_then(|seconds| {
-            let (unit, length) =
-                TIME_UNITS.into_iter().find(|(_, it)| seconds.is_multiple_of(*it))?;
-            Some(format!("{}{unit}", seconds / length))
-        });
-    in_larger_unit.unwrap_or_else(|| value.to_owned())
+    let lifetime = duration::parse(value).filter(|_| matches!(name, VALID_FOR | RENEW_BEFORE));
+    lifetime.map_or_else(|| value.to_owned(), duration::show)
 }
 
 /// Starts a value that means nothing to a reader.
@@ -156,6 +150,7 @@ impl Notes<'_> {
     }
 
     fn inventory(&mut self, cluster: &Cluster, seen: &Observation) -> Result<(), Refusal> {
+        // What the digest leaves out and a step still depends on is here, and the rest by name too.
         let (etcd, tls) = (&cluster.etcd, &cluster.tls);
         self.put("the inventory", format!("{DIGEST}{}", inventory_digest(cluster)?));
         self.put("protect", cluster.protect);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::state::ids::HostId;
@@ -141,11 +142,11 @@ impl Verdict {
             parts.push("this only brings back a quorum, and the rest is planned then".into());
         }
         // What the plan for a cluster with a quorum will do is not known, so this gives no assurance.
-        let said = risks.into_iter().filter_map(|(present, alarm, assurance)| match present {
+        let mut said = risks.into_iter().filter_map(|(present, alarm, assurance)| match present {
             true => Some(alarm),
             false => assurance.filter(|_| !quorum_only),
         });
-        parts.push(said.collect::<Vec<_>>().join(", "));
+        parts.push(said.join(", "));
         if self.sets_aside {
             parts.push("old data is set aside".into());
         }

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use provision_inventory::{Attrs, BinarySource, Cluster, Member, Rendered, Resource, Task};
-use provision_spec::Arch;
 
 use super::flags::{Flags, Transport};
 use super::ids::sha256;
@@ -43,7 +42,7 @@ impl Desired {
         let tasks = render(
             cluster,
             member,
-            &Rendered { flags: flags.to_string(), trust, arch: host.arch },
+            &Rendered { flags: flags.to_string(), trust, arch: host.arch, edition: defaults },
         )?;
         Ok(Self { flags, generation: generation(cluster, &tasks), tasks })
     }
@@ -51,11 +50,7 @@ impl Desired {
 
 /// The tasks of a member whose host has not been seen. Only the generation depends on the host.
 pub fn outline(cluster: &Cluster, member: &Member) -> Result<Vec<Task>, InvalidInventory> {
-    render(
-        cluster,
-        member,
-        &Rendered { flags: String::new(), trust: String::new(), arch: Arch::Amd64 },
-    )
+    render(cluster, member, &Rendered::default())
 }
 
 fn render(

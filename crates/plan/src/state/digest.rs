@@ -1,66 +1,82 @@
 //! One value that stands for all that an inventory asks of the hosts.
 
-use std::fmt::Write as _;
-
-use provision_inventory::{Backup, Cluster};
+use itertools::Itertools;
+use provision_inventory::{Auth, Backup, Cluster, Etcd, Member, OwnCa, Tls, User};
 
 use super::desired::{fingerprint, outline};
 use super::ids::sha256;
 use super::inputs::InvalidInventory;
-use super::layout;
 
-/// A digest of what the inventory asks of the hosts. How it is written, how the hosts are reached
-/// and where the binaries come from have no part in it.
+/// How the inventory is written, how the hosts are reached and where the binaries come from have no
+/// part in it. No pattern here has `..`, so a new key does not compile until it is hashed or passed
+/// over by name. Hash it only where it is set, as records hold the digests of earlier releases.
 pub fn inventory_digest(cluster: &Cluster) -> Result<String, InvalidInventory> {
-    let (etcd, tls) = (&cluster.etcd, &cluster.tls);
+    let Cluster {
+        etcd,
+        tls,
+        members,
+        auth,
+        backup,
+        playbooks,
+        name: _,
+        protect: _,
+        folder: _,
+        ssh: _,
+        warnings: _,
+    } = cluster;
+    // Another service is another installation, with records of its own.
+    let Etcd { version, client_port, peer_port, metrics_port, service: _, source: _, sha256: _ } =
+        etcd;
+    // Lifetimes change no host until a certificate is due. A saved plan notes them by themselves.
+    let Tls {
+        enabled,
+        allow_plain_clients,
+        ca,
+        trust,
+        sans,
+        dir: _,
+        valid_for: _,
+        renew_before: _,
+    } = tls;
     let mut lines = vec![
-        format!("etcd {} {} {}", etcd.version, etcd.client_port, etcd.peer_port),
-        format!("metrics {}", etcd.metrics_port.unwrap_or(0)),
-        format!("tls {} {}", tls.enabled, tls.allow_plain_clients),
+        format!("etcd {version} {client_port} {peer_port}"),
+        format!("metrics {}", metrics_port.unwrap_or(0)),
+        format!("tls {enabled} {allow_plain_clients}"),
     ];
-    lines.extend(tls.sans.iter().map(|san| format!("san {san}")));
-    let cas = tls
-        .ca
-        .iter()
-        .map(|own| ("ca", &own.cert))
-        .chain(tls.trust.iter().map(|file| ("trust", file)));
-    lines.extend(
-        cas.map(|(role, file)| {
-            format!("{role} {}", file.file_name().unwrap_or_default().display())
-        }),
-    );
-    if let Some(Backup { schedule, keep, dir, after }) = &cluster.backup {
+    lines.extend(sans.iter().map(|san| format!("san {san}")));
+    let file_name =
+        |file: &std::path::Path| file.file_name().unwrap_or_default().display().to_string();
+    lines.extend(ca.iter().map(|OwnCa { cert, key: _ }| format!("ca {}", file_name(cert))));
+    lines.extend(trust.iter().map(|file| format!("trust {}", file_name(file))));
+    if let Some(Backup { schedule, keep, dir, after }) = backup {
         lines.push(format!(
             "backup {schedule} {keep} {dir} {}",
             after.as_deref().unwrap_or_default()
         ));
     }
-    if let Some(auth) = &cluster.auth {
-        for (name, user) in auth.accounts() {
-            lines.push(format!("user {name} {}", user.password.is_some()));
-            lines.extend(user.roles.iter().map(|role| format!("user {name} has {role}")));
+    if let Some(auth @ Auth { roles, users: _, root_password: _ }) = auth {
+        for (name, User { roles, password }) in auth.accounts() {
+            lines.push(format!("user {name} {}", password.is_some()));
+            lines.extend(roles.iter().map(|role| format!("user {name} has {role}")));
         }
-        for (role, grants) in &auth.roles {
+        for (role, grants) in roles {
             lines.push(format!("role {role}"));
             lines.extend(
                 grants.iter().map(|(keys, it)| format!("role {role} {} {keys}", it.name())),
             );
         }
     }
-    for member in &cluster.members {
-        let mut line = format!("member {} {}", member.name, member.address);
-        let places = layout::data_dirs(member).map(ToString::to_string);
-        for word in places.chain(member.listen.map(|ip| ip.to_string())) {
-            let _ = write!(line, " {word}");
-        }
-        lines.push(line);
-        let settings = member.settings.iter();
-        lines.extend(settings.map(|(name, value)| format!("{} {name}={value}", member.name)));
-        if !cluster.playbooks.is_empty() {
+    for member @ Member { name, address, listen, data_dir, wal_dir, settings, ssh: _ } in members {
+        let optional =
+            wal_dir.iter().map(ToString::to_string).chain(listen.map(|ip| ip.to_string()));
+        let words = [name.to_string(), address.to_string(), data_dir.to_string()]
+            .into_iter()
+            .chain(optional);
+        lines.push(format!("member {}", words.format(" ")));
+        lines.extend(settings.iter().map(|(setting, value)| format!("{name} {setting}={value}")));
+        if !playbooks.is_empty() {
             let tasks = outline(cluster, member)?.into_iter().filter(|task| !task.builtin);
-            lines.extend(
-                tasks.map(|task| format!("{} {}", member.name, fingerprint(&task.resource))),
-            );
+            lines.extend(tasks.map(|task| format!("{name} {}", fingerprint(&task.resource))));
         }
     }
     lines.sort();

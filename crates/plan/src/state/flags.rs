@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+use itertools::Itertools;
 use provision_inventory::{Address, Cluster, HostPath, Member, Url};
 
 use super::inputs::InvalidInventory;
@@ -99,10 +100,10 @@ impl Flags {
             served.push(Ipv4Addr::LOCALHOST.into());
         }
         let urls = |schemes: &[bool], port| {
-            let urls = schemes.iter().flat_map(|&tls| {
+            let mut urls = schemes.iter().flat_map(|&tls| {
                 served.iter().map(move |&ip| Url { tls, host: Address::Ip(ip), port }.to_string())
             });
-            urls.collect::<Vec<_>>().join(",")
+            urls.join(",")
         };
         let client_schemes: &[bool] = match transport {
             Transport::Plain => &[false],

@@ -82,3 +82,7 @@ pub fn place(cluster: &Cluster, resource: &Resource) -> Option<(HostPath, Option
         Resource::User { .. } | Resource::Command { .. } => return None,
     })
 }
+
+pub fn lock_file(cluster: &Cluster) -> String {
+    format!("/run/etcdctl-provision.{}.lock", cluster.etcd.service)
+}

@@ -386,6 +386,10 @@ impl Host {
         self.certificates.as_ref()?.peer.as_ref().ok()?.signer.as_ref()
     }
 
+    pub fn holds_data_of(&self, cluster: Option<ClusterId>) -> bool {
+        self.data.present().is_some_and(|data| Some(data.cluster_id) == cluster)
+    }
+
     pub fn has_run(&self) -> bool {
         self.had_wal || self.data.may_exist()
     }

@@ -5,11 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use provision_inventory::{Address, Auth, Cluster, HostPath, Member, Name, Ssh, Url};
+use provision_spec::DEFAULTS_EDITION;
 use serde::{Deserialize, Serialize};
 
 use super::existing::Estate;
 use super::ids::{ClusterId, MemberId};
-use super::stored::{self, StoredError};
+use super::stored;
+use super::stored::StoredError;
 
 pub const RECORD_FORMAT: u32 = 1;
 /// Only an adopted cluster has it, so that older releases go on reading the others' records.
@@ -25,7 +27,7 @@ pub struct Record {
     pub serial: u64,
     /// `None` once `reset --data-only` has emptied the cluster.
     pub cluster_id: Option<ClusterId>,
-    /// The edition of defaults that the cluster was built with.
+    /// The edition of default settings and built-in playbooks that the cluster was built with.
     pub defaults: u32,
     /// A digest of the inventory that was last applied.
     pub inventory: String,
@@ -249,6 +251,14 @@ pub enum Key<'a> {
 impl Record {
     pub fn parse(text: &str) -> Result<Self, StoredError> {
         let record: Self = stored::parse(text, ADOPTED_FORMAT)?;
+        // With the templates of an earlier edition, every member would be restarted on them.
+        if record.defaults > DEFAULTS_EDITION {
+            return Err(StoredError::Newer {
+                what: "edition",
+                found: record.defaults,
+                known: DEFAULTS_EDITION,
+            });
+        }
         check_routes(&record.members)?;
         Ok(record)
     }

@@ -5,8 +5,9 @@ use serde::de::DeserializeOwned;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum StoredError {
-    #[error("has format {found}, and this release reads formats up to {known}")]
-    Newer { found: u32, known: u32 },
+    /// `what` is the format, or the edition.
+    #[error("has {what} {found}, and this release reads {what}s up to {known}")]
+    Newer { what: &'static str, found: u32, known: u32 },
     #[error("is damaged: {0}")]
     Damaged(String),
 }
@@ -20,7 +21,7 @@ pub fn parse<T: DeserializeOwned>(text: &str, known: u32) -> Result<T, StoredErr
     let text = text.trim_start_matches('\u{feff}');
     let damaged = |error: serde_json::Error| StoredError::Damaged(error.to_string());
     match serde_json::from_str::<Header>(text).map_err(damaged)?.format {
-        found if found > known => Err(StoredError::Newer { found, known }),
+        found if found > known => Err(StoredError::Newer { what: "format", found, known }),
         _ => serde_json::from_str(text).map_err(damaged),
     }
 }

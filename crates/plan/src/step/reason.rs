@@ -1,11 +1,12 @@
 //! Why a step is in a plan. A saved plan holds these words, and is stale once they change.
 
+use itertools::Itertools;
 use provision_inventory::{HostPath, Url};
 use provision_spec::{Tool, Version};
 
 use crate::state::ids::HostId;
 use crate::state::problem::Problem;
-use crate::state::words::{abridged, joined};
+use crate::state::words::abridged;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Reason {
@@ -42,7 +43,7 @@ pub enum Reason {
     TasksChange(Vec<String>),
     #[error("it serves from the new place")]
     Moved,
-    #[error("{}", joined(.0, "; "))]
+    #[error("{}", .0.iter().format("; "))]
     Several(Vec<Reason>),
 
     // Records.
@@ -170,7 +171,7 @@ pub enum Reason {
     // Restore and recovery.
     #[error("the rebuild has begun")]
     RebuildBegun,
-    #[error("committed log entries: {}", joined(.0.iter().map(|(id, index)| format!("{id} at {index}")), ", "))]
+    #[error("committed log entries: {}", .0.iter().map(|(id, index)| format!("{id} at {index}")).format(", "))]
     NewestLog(Vec<(HostId, u64)>),
     #[error("the new data, beside the old")]
     NewData,

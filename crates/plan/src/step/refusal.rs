@@ -1,5 +1,6 @@
 //! Why a planner gives no plan. Nothing has been changed when one of these is returned.
 
+use itertools::Itertools;
 use provision_inventory::{HostPath, Name, Url};
 
 use super::disruption::QuorumRisk;
@@ -85,8 +86,9 @@ pub enum Refusal {
 }
 
 fn unseen(hosts: &[(HostId, Unreachable)]) -> String {
-    let lines = hosts.iter().map(|(host, why)| format!("cannot look at {host}: {}", why.message));
-    lines.collect::<Vec<_>>().join("\n")
+    let mut lines =
+        hosts.iter().map(|(host, why)| format!("cannot look at {host}: {}", why.message));
+    lines.join("\n")
 }
 
 impl From<InvalidInventory> for Refusal {

@@ -10,10 +10,10 @@ use crate::scene::{Scene, parse};
 const RECORD: &str = include_str!("fixtures/record-1.json");
 
 /// A member restarts when its digest changes. So if this fails, the change under test would restart
-/// every cluster at its next `apply`: make it a part of a new edition of defaults.
+/// every cluster at its next `apply`: make it a part of a new edition, and add that edition's digests.
 #[test]
 fn a_newer_binary_alone_restarts_nothing() {
-    let digest = |rest: &str, transport| {
+    let digest = |edition, rest: &str, transport| {
         let cluster =
             parse(&format!("name: sim\nmembers: [{{name: m1, address: 192.0.2.1}}]\n{rest}"));
         let seen = Scene::empty(1, 0).world.observe(&cluster);
@@ -22,7 +22,7 @@ fn a_newer_binary_alone_restarts_nothing() {
         let posture =
             Posture { transport, trust: cluster.tls.enabled.then_some(ca).into_iter().collect() };
         let host = seen.seen().next().unwrap().1;
-        Desired::new(&cluster, &cluster.members[0], host, &posture, 1)
+        Desired::new(&cluster, &cluster.members[0], host, &posture, edition)
             .unwrap()
             .generation
             .name()
@@ -30,12 +30,17 @@ fn a_newer_binary_alone_restarts_nothing() {
     };
     let elaborate = "etcd: {version: 3.6.14, wal_dir: /mnt/wal, metrics_port: 2381, settings: {max-wals: 3}}\n\
                      playbooks: [dropin.yaml, tuning.yaml]";
-    let digests = [
-        digest("etcd: {version: 3.4.37}\ntls: {enabled: false}", Transport::Plain),
-        digest("etcd: {version: 3.5.32}", Transport::Tls),
-        digest(elaborate, Transport::Tls),
-    ];
-    assert_eq!(digests, ["bc38a86e0600a80f", "ffa68801f4d6204e", "058c73cdb2adf181"]);
+    let digests = (1..=provision_spec::DEFAULTS_EDITION).map(|edition| {
+        [
+            digest(edition, "etcd: {version: 3.4.37}\ntls: {enabled: false}", Transport::Plain),
+            digest(edition, "etcd: {version: 3.5.32}", Transport::Tls),
+            digest(edition, elaborate, Transport::Tls),
+        ]
+    });
+    assert_eq!(
+        Vec::from_iter(digests),
+        [["bc38a86e0600a80f", "ffa68801f4d6204e", "058c73cdb2adf181"]]
+    );
 }
 
 #[test]
@@ -77,7 +82,12 @@ fn a_record_of_format_2_is_read() {
 }
 
 #[test]
-fn a_record_of_a_later_format_is_refused_as_that() {
+fn a_record_of_a_later_format_or_edition_is_refused_as_that() {
+    let later = Record::parse(&RECORD.replace("\"defaults\": 1", "\"defaults\": 999")).unwrap_err();
+    assert!(
+        later.to_string().starts_with("has edition 999, and this release reads editions"),
+        "{later}"
+    );
     let later = Record::parse(&RECORD.replace("\"format\": 1", "\"format\": 999"));
     assert!(matches!(later, Err(StoredError::Newer { found: 999, .. })), "{later:?}");
 }

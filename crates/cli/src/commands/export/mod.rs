@@ -9,7 +9,8 @@ mod yaml;
 use std::collections::BTreeMap;
 
 use clap::Subcommand;
-use provision_engine::shell_word;
+use itertools::Itertools;
+use provision_engine::{Failure, shell_word};
 use serde_json::{Value, json};
 
 use crate::context::Context;
@@ -63,7 +64,7 @@ pub fn run(context: &Context, export: &Export) -> Outcome {
         Export::Prometheus(client) => configs::prometheus(context, client)?,
     };
     if context.format != Format::Json {
-        return deliver(exported.text().as_bytes());
+        return deliver(exported.text()?.as_bytes());
     }
     context.terminal.print_json(&match exported {
         Exported::Variables(variables) => json!({"variables": variables}),
@@ -79,18 +80,18 @@ impl Exported {
         Self::Yaml(vec![Document { comment, body }])
     }
 
-    fn text(&self) -> String {
+    fn text(&self) -> Result<String, Failure> {
         match self {
             Self::Variables(variables) => {
                 let line = |(name, value): (_, &Option<String>)| match value {
                     Some(value) => format!("export {name}={}\n", shell_word(value)),
                     None => format!("unset {name}\n"),
                 };
-                variables.iter().map(line).collect()
+                Ok(variables.iter().map(line).collect())
             }
             Self::Yaml(documents) => {
                 let text = |it: &Document| yaml::document(it.comment.as_deref(), &it.body);
-                documents.iter().map(text).collect::<Vec<_>>().join("---\n")
+                documents.iter().map(text).process_results(|mut texts| texts.join("---\n"))
             }
         }
     }

@@ -1,5 +1,6 @@
 //! A plan for a comment on a pull request.
 
+use itertools::Itertools;
 use provision_plan::saved::diffs::DiffDocument;
 use provision_plan::saved::document::PlanDocument;
 use provision_plan::state::words::count;
@@ -99,9 +100,11 @@ fn row(row: &Row, indent: usize, extent: Extent) -> String {
     };
     let (name, reason) = (code(row.name), prose(row.reason));
     let mut lines = format!("{:indent$}- {name}{}: {reason}\n", "", on(&row.only));
-    let details = row.details.iter().filter(|_| extent.details).map(|(members, detail)| {
-        detail.lines().map(code).collect::<Vec<_>>().join("<br>") + &on(members)
-    });
+    let details = row
+        .details
+        .iter()
+        .filter(|_| extent.details)
+        .map(|(members, detail)| detail.lines().map(code).join("<br>") + &on(members));
     for line in details.chain(row.notes.iter().map(|note| format!("*{}*", prose(note)))) {
         lines += &format!("{:indent$}  - {line}\n", "");
     }

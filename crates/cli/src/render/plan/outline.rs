@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use provision_plan::saved::document::StepDocument;
 
 /// Who does a step that has no member.
@@ -73,7 +74,7 @@ fn between_barriers(steps: &[StepDocument]) -> Vec<Vec<&StepDocument>> {
 
 impl<'a> Stage<'a> {
     pub fn who(&self) -> String {
-        self.lanes.iter().map(|lane| lane.who).collect::<Vec<_>>().join(", ")
+        self.lanes.iter().map(|lane| lane.who).join(", ")
     }
 
     /// How its members' work is ordered, if there are several.

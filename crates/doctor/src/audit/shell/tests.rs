@@ -33,6 +33,8 @@ fn broken_lines_are_found_and_only_whole_statements_are_cleared() {
         (".bashrc", "eval \"$(kubectl completion bash)\" # note", "1 runs kubectl: 1..=1"),
         (".bashrc", "\n. ~/gone", "2 reads /home/ops/gone: 2..=2"),
         (".bashrc", "source \"$HOME/gone\"", "1 reads /home/ops/gone: 1..=1"),
+        (".bashrc", "kubectl\nif true; then :; fi\nfi", "1 runs kubectl: 1..=1"),
+        (".zshrc", "kubectl\nfor f in ~/.zsh/*.zsh(N); do :; done", "1 runs kubectl: 1..=1"),
         (".bashrc", "fortune -s", "1 runs fortune: 1..=1"),
         (".bashrc", "/gone \\\n  --flag |\n ls\nls", "1 runs /gone: 1..=3"),
         (".bashrc", "if [ -n \"$PS1\" ]; then\n kubectl\nfi", "2 runs kubectl: 2..=2 in a block"),

@@ -1,4 +1,7 @@
 //! Splits shell text into words and operators, closely enough for sh, zsh, fish and csh alike.
+//!
+//! A grammar such as brush-parser's will not do. It rejects a whole file for one line that is not
+//! bash, and the files that matter here are broken, or belong to another shell.
 
 use std::iter::Peekable;
 use std::str::Chars;

@@ -1,7 +1,7 @@
 //! Turns a host's answers to the audit into typed facts.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 
 use provision_doctor::audit::facts::{
     Container, DropIn, Entry, Kind, Linked, Listed, Listener, Package, Printed, Process, Scene,
@@ -14,6 +14,7 @@ use super::catalogue::Catalogue;
 use crate::controller::pem::authorities;
 use crate::observe::foreign;
 use crate::observe::foreign::{key_files, supervisor};
+use crate::observe::system::kernel_address;
 use crate::session::script::{Facts, property};
 
 pub(super) fn interpret(facts: &Facts, catalogue: &Catalogue) -> Scene {
@@ -169,15 +170,9 @@ fn process(
     Some((pid.parse().ok()?, process))
 }
 
-/// The kernel prints an address as 32-bit words in the host's byte order, which is taken to be
-/// little-endian, as on every architecture that etcd runs on but s390x.
 fn socket_address(text: &str) -> Option<SocketAddr> {
     let (address, port) = text.split_once(':')?;
-    let mut bytes = hex::decode(address).ok()?;
-    bytes.chunks_mut(4).for_each(<[u8]>::reverse);
-    let four = <[u8; 4]>::try_from(bytes.as_slice()).map(IpAddr::from);
-    let ip = four.or_else(|_| <[u8; 16]>::try_from(bytes.as_slice()).map(IpAddr::from)).ok()?;
-    Some(SocketAddr::new(ip.to_canonical(), u16::from_str_radix(port, 16).ok()?))
+    Some(SocketAddr::new(kernel_address(address)?, u16::from_str_radix(port, 16).ok()?))
 }
 
 #[cfg(test)]

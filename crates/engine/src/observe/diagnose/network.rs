@@ -1,13 +1,13 @@
 //! Tests every ordered pair of hosts, and finds out which firewalls stand in the way.
 
-use std::net::IpAddr;
-
 use futures::future::join_all;
 use provision_doctor::diagnosis::{Chain, Examination, Firewall, Link, Reach};
+use provision_plan::state::layout::lock_file;
 
 use super::calls::Packets;
 use super::{Answers, Patient, ask_all, calls};
 use crate::Session;
+use crate::observe::system::kernel_address;
 use crate::session::script::{Facts, Script};
 
 pub(super) const NETWORK: &str = include_str!("network.sh");
@@ -53,7 +53,7 @@ pub(super) async fn survey(
     let (cluster, port) = (&session.cluster, session.cluster.etcd.peer_port);
     let lock = match session.access.lock {
         Some(_) => String::new(),
-        None => format!("/run/etcdctl-provision.{}.lock", cluster.etcd.service),
+        None => lock_file(cluster),
     };
     let script = || Script::reading(cluster, &[NETWORK]);
     let before = ask_all(patients, examined, |_| {
@@ -115,15 +115,6 @@ fn answers_at(session: &Session, patients: &[Patient], link: &Link, facts: &Fact
     });
     let mut bound = listeners.lines().filter_map(|line| kernel_address(line.split(' ').next()?));
     bound.any(|ip| advertises || ip.is_unspecified() || link.resolved.contains(&ip))
-}
-
-/// `/proc/net/tcp` prints an address as words in the host's byte order, which on all of etcd's
-/// architectures but s390x is little-endian.
-fn kernel_address(text: &str) -> Option<IpAddr> {
-    let mut bytes = hex::decode(text).ok()?;
-    bytes.chunks_mut(4).for_each(<[u8]>::reverse);
-    let v4 = <[u8; 4]>::try_from(bytes.as_slice()).map(IpAddr::from);
-    v4.or(<[u8; 16]>::try_from(bytes.as_slice()).map(IpAddr::from)).ok().map(|ip| ip.to_canonical())
 }
 
 /// The counts of "destination unreachable" for IPv4 and IPv6, from `/proc/net/snmp` and `snmp6`.

@@ -1,5 +1,6 @@
 //! What belongs to an old installation's unit, and so is set aside with it.
 
+use itertools::Itertools;
 use provision_inventory::HostPath;
 use provision_plan::state::existing::{Estate, Predecessor, Timer};
 
@@ -97,8 +98,8 @@ pub(super) fn interpret(
 /// A directive may hold a password, so its value is told only if it is a limit or a priority.
 fn directives(unit: &str) -> Vec<String> {
     // systemd skips a comment even between the parts of a continued line.
-    let lines = unit.lines().map(str::trim).filter(|line| !line.starts_with(['#', ';']));
-    let unit = lines.collect::<Vec<_>>().join("\n").replace("\\\n", " ");
+    let mut lines = unit.lines().map(str::trim).filter(|line| !line.starts_with(['#', ';']));
+    let unit = lines.join("\n").replace("\\\n", " ");
     let (mut section, mut found) = ("", Vec::new());
     for line in unit.lines() {
         match line.split_once('=').map(|(name, value)| (name.trim(), value.trim())) {

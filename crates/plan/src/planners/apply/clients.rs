@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use provision_inventory::Url;
 
 use super::Run;
@@ -32,7 +33,7 @@ impl Run<'_> {
         let new: BTreeSet<_> =
             cluster.members.iter().map(|it| endpoint(cluster.client_url(it))).collect();
         if !old.is_subset(&new) {
-            let list = new.iter().map(String::as_str).collect::<Vec<_>>().join(",");
+            let list = new.iter().map(String::as_str).join(",");
             self.builder.warn(format!("clients' endpoint lists must change, to {list}"));
             if old.is_disjoint(&new) {
                 self.builder.consent(Consent::Cutoff, "none of today's endpoints remains");
