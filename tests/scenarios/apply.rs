@@ -14,7 +14,7 @@ fn three_members_with_tls_as_a_sudo_user() -> Result<()> {
     });
     assert_eq!(folder(), entries, "a dry run wrote in the inventory's folder");
 
-    world.apply("");
+    world.as_planned("apply");
     world.assert_healthy();
     world.etcdctl("put greeting hello").exits(0);
     assert_eq!(world.get("greeting"), "hello");

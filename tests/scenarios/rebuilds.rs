@@ -104,15 +104,13 @@ fn recovery_takes_the_newest_log_even_from_a_stopped_member() -> Result<()> {
 
     world.run("recover --dry-run").exits(0).says("etcd1 at ").says("etcd2 at ");
     // A recovery that is whole is refused when run again, so the kills end before its last records.
-    let mut killed_after = std::collections::BTreeSet::new();
-    while let Some(step) = world.kill_after("recover --yes", |it| {
-        !it.contains("/record") && it != "verify" && !killed_after.contains(it)
-    }) {
-        killed_after.insert(step);
-        world.host(1).await_rest()?;
-        world.host(1).sh("grep -rq newest /var/lib/etcd/member*/wal")?;
-        world.host(1).sh("! grep -r force-new /etc/etcdctl-provision /etc/systemd/system")?;
-    }
+    let before_the_end = |step: &str| !step.contains("/record") && step != "verify";
+    let killed_after = world.kill_after_each_of("recover --yes", before_the_end, || {
+        let survivor = world.host(1);
+        survivor.await_rest().unwrap();
+        survivor.sh("grep -rq newest /var/lib/etcd/member*/wal").unwrap();
+        survivor.sh("! grep -r force-new /etc/etcdctl-provision /etc/systemd/system").unwrap();
+    });
     assert!(killed_after.contains("etcd2/salvage"), "{killed_after:?}");
     world.assert_healthy();
     assert_eq!(world.get("newest"), "yes");

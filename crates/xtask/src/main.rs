@@ -3,6 +3,7 @@
 mod bench;
 mod demo;
 mod run;
+mod tests;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -11,10 +12,8 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use clap::Parser;
 
-use crate::run::{as_root, cargo, is_root, run, sudo};
+use crate::run::{as_root, cargo, is_root, run};
 
-/// Labs boot side by side, and more of them than this starve etcd on a small machine.
-const TEST_THREADS: &str = "3";
 /// Names the folder of the programs that `consumers` fetches.
 const CONSUMERS: &str = "PROVISION_CONSUMERS";
 
@@ -22,8 +21,12 @@ const CONSUMERS: &str = "PROVISION_CONSUMERS";
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Run every test of the workspace
+    /// Run the tests of every crate, and the scenarios on lab hosts
     Test {
+        /// Also kill after every step, and run the slow scenarios: a large database, the last
+        /// release's binary, and etcd 3.6 and 3.7 where the lab's variables name them
+        #[arg(long)]
+        full: bool,
         /// Passed to the test binaries: a filter, --nocapture, --test-threads N
         #[arg(last = true)]
         args: Vec<OsString>,
@@ -53,7 +56,8 @@ fn main() -> Result<()> {
     // A build replaces this file, after which the kernel reports its path as deleted.
     let xtask = std::env::current_exe().context("cannot find the running program")?;
     match Task::parse() {
-        Task::Test { args } => run(tests(&xtask)?.arg("--").args(args)),
+        Task::Test { full: false, args } => run(tests::quick(&xtask)?.arg("--").args(args)),
+        Task::Test { full: true, args } => run(tests::full(&xtask)?.args(args)),
         Task::Consumers { args } => consumers(&xtask, &args),
         Task::Demo { keep, built } => demo(&xtask, keep, built),
         Task::Bench(flags) => bench::start(&xtask, &flags),
@@ -65,27 +69,6 @@ fn prepare(xtask: &Path) -> Result<()> {
     if is_root() { provision_lab::prepare() } else { run(as_root(xtask).arg("prepare")) }
 }
 
-/// Builds all that the tests need, and returns the `cargo test` that runs them as root.
-fn tests(xtask: &Path) -> Result<Command> {
-    // The scenarios run the product's binary. Building it along with the tests gives its
-    // dependencies the same features, so that they compile once.
-    run(cargo().args(["build", "--workspace", "--bins", "--tests"]))?;
-    prepare(xtask)?;
-
-    let mut tests = cargo();
-    tests.args(["test", "--workspace", "--no-fail-fast"]);
-    if !is_root() {
-        // A JSON array of strings is a TOML one too.
-        let runner = serde_json::to_string(&sudo())?;
-        tests.arg("--config").arg(format!("target.'cfg(unix)'.runner={runner}"));
-        // Otherwise insta would run cargo as root to find this out.
-        tests.env("INSTA_WORKSPACE_ROOT", run::workspace());
-    }
-    if std::env::var_os("RUST_TEST_THREADS").is_none() {
-        tests.env("RUST_TEST_THREADS", TEST_THREADS);
-    }
-    Ok(tests)
-}
 
 fn consumers(xtask: &Path, args: &[OsString]) -> Result<()> {
     // Patroni runs as nobody, who may not be able to see into a home folder.
@@ -97,7 +80,7 @@ fn consumers(xtask: &Path, args: &[OsString]) -> Result<()> {
     let mut fetch = if is_root() { Command::new("sh") } else { as_root("sh".as_ref()) };
     run(fetch.args(["-c", include_str!("scripts/consumers.sh"), "sh"]).arg(&dir).arg(path))?;
 
-    let mut tests = tests(xtask)?;
+    let mut tests = tests::quick(xtask)?;
     tests.env(CONSUMERS, dir).args(["--test", "scenarios", "tools::consumers", "--", "--ignored"]);
     run(tests.args(args))
 }

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 /// What sudo would drop although the lab or a test needs it: ours by prefix, cargo's by name.
 const KEPT_PREFIXES: [&str; 4] = ["PROVISION_", "INSTA_", "PROPTEST_", "RUST_"];
 const KEPT_NAMES: &str = "CI,CARGO,CARGO_MANIFEST_DIR,INSTA_WORKSPACE_ROOT,RUST_TEST_THREADS,\
+                          PROVISION_FULL_TIER,PROVISION_RELEASED_BINARY,PROVISION_CONSUMERS,\
                           http_proxy,https_proxy,no_proxy";
 
 pub fn workspace() -> &'static Path {

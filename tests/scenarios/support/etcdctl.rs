@@ -1,14 +1,18 @@
 //! The cluster as the stock etcdctl sees and changes it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 
 use super::world::Credentials;
 use super::{DEADLINE, Release, Result, Run, Value, World, wait_until};
 
+/// Finding a release's version takes a run of its etcd.
+static STOCK: LazyLock<Release> = LazyLock::new(|| Release::v3_5().unwrap());
+
 impl World {
     /// The stock etcdctl with no credentials.
     pub fn bare_etcdctl(&self, arguments: &str) -> Run {
-        self.bare_etcdctl_of(&Release::v3_5().unwrap(), arguments)
+        self.bare_etcdctl_of(&STOCK, arguments)
     }
 
     fn bare_etcdctl_of(&self, release: &Release, arguments: &str) -> Run {
@@ -21,7 +25,7 @@ impl World {
 
     /// The stock etcdctl, with the [`World::credentials`].
     pub fn etcdctl(&self, arguments: &str) -> Run {
-        self.etcdctl_of(&Release::v3_5().unwrap(), arguments)
+        self.etcdctl_of(&STOCK, arguments)
     }
 
     pub fn etcdctl_of(&self, release: &Release, arguments: &str) -> Run {
@@ -83,13 +87,19 @@ impl World {
     }
 
     /// Repeats a `member` command until it has taken effect. etcd takes none in the first seconds
-    /// of its peers' connections, and may commit one that it never answers.
+    /// of its peers' connections, and may commit one that it never answers. Only after such an
+    /// attempt does "already done" count as success.
     pub fn change_members(&self, command: &str) -> Result<()> {
+        let mut unanswered = false;
         wait_until(command, DEADLINE, || {
             let run = self.etcdctl(command);
-            let repeated = ["member not found", "Peer URLs already exists"];
-            let done = run.code == Some(0) || repeated.iter().any(|it| run.stderr.contains(it));
-            Ok(done.then_some(()))
+            let says = |words: &str| run.stderr.contains(words);
+            if says("member not found") || says("Peer URLs already exists") {
+                anyhow::ensure!(unanswered, "no earlier attempt can have done it: {run}");
+                return Ok(Some(()));
+            }
+            unanswered |= !says("unhealthy cluster");
+            Ok((run.code == Some(0)).then_some(()))
         })
     }
 }

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::time::Duration;
 
 use super::run::finished_step;
-use super::{Run, World};
+use super::{Run, World, is_full_tier};
 
 struct Kill {
     /// The step whose report set off the kill.
@@ -14,25 +14,46 @@ struct Kill {
     too_quick: Vec<String>,
 }
 
+/// What the quick tier kills after only once: a step of one name on whichever member, and all the
+/// tasks of the playbooks.
+fn kind_of(step: &str) -> &str {
+    match step.split_once('/') {
+        _ if is_full_tier() => step,
+        Some((_, name)) if name.starts_with("install-") => "install",
+        Some((_, name)) => name,
+        None => step,
+    }
+}
+
 impl World {
-    /// Runs a command again and again, with a SIGKILL after each step that has not yet had one,
-    /// until a run gets to its end. `between` is called after each kill.
+    /// Runs a command again and again, with a SIGKILL after each step whose kind has not yet had
+    /// one, until a run gets to its end. `between` is called after each kill.
     ///
     /// Returns the steps that a kill followed. One that is done while the kill is on its way is
     /// among them, since it may never be planned again.
     #[track_caller]
-    pub fn kill_after_each_step(
+    pub fn kill_after_each_step(&self, arguments: &str, between: impl FnMut()) -> BTreeSet<String> {
+        self.kill_after_each_of(arguments, |_| true, between)
+    }
+
+    /// The same for the steps that are `chosen`.
+    #[track_caller]
+    pub fn kill_after_each_of(
         &self,
         arguments: &str,
+        chosen: impl Fn(&str) -> bool,
         mut between: impl FnMut(),
     ) -> BTreeSet<String> {
-        let (mut aimed_at, mut too_quick) = (BTreeSet::new(), BTreeSet::new());
-        while let Some(kill) = self.kill(arguments, |step| !aimed_at.contains(step)) {
-            aimed_at.insert(kill.aimed_at);
-            too_quick.extend(kill.too_quick);
+        let (mut kinds, mut killed_after) = (BTreeSet::new(), BTreeSet::new());
+        while let Some(kill) =
+            self.kill(arguments, |step| chosen(step) && !kinds.contains(kind_of(step)))
+        {
+            kinds.insert(kind_of(&kill.aimed_at).to_owned());
+            killed_after.insert(kill.aimed_at);
+            killed_after.extend(kill.too_quick);
             between();
         }
-        &aimed_at | &too_quick
+        killed_after
     }
 
     /// Kills a command after the first step that is `chosen`, and returns that step. A command
@@ -65,10 +86,10 @@ impl World {
     }
 
     /// Runs a command again and again, with a SIGKILL at a seeded instant up to `within` after its
-    /// start, at most `kills` times; then once more, to its end.
+    /// start, at most `kills` times; then once more, to its end. At least one kill has to land.
     #[track_caller]
     pub fn kill_at_random(&self, arguments: &str, mut seed: u64, kills: usize, within: Duration) {
-        for _ in 0..kills {
+        for landed in 0..kills {
             seed = seed
                 .wrapping_mul(6_364_136_223_846_793_005)
                 .wrapping_add(1_442_695_040_888_963_407);
@@ -78,6 +99,7 @@ impl World {
             let run = Run::from_output(arguments.into(), &child.wait_with_output().unwrap());
             if run.code.is_some() {
                 run.exits(0);
+                assert!(landed > 0, "{arguments} ended before the first kill");
                 return;
             }
         }

@@ -21,3 +21,9 @@ pub use writer::Writer;
 
 /// For anything that is bound to happen. It is generous, as only a failing test waits this long.
 pub const DEADLINE: std::time::Duration = std::time::Duration::from_secs(60);
+
+/// Whether this is `cargo xtask test --full`, which repeats for every step and every run what the
+/// quick tier does for one of each kind.
+fn is_full_tier() -> bool {
+    std::env::var_os("PROVISION_FULL_TIER").is_some()
+}

@@ -9,7 +9,7 @@ use provision_lab::{Entry, Host, Lab, Release};
 use serde_json::{Value, json};
 
 use super::layouts::OLD_PKI;
-use super::{Layout, Run, product};
+use super::{Layout, Run, is_full_tier, product};
 
 pub struct World {
     pub lab: Lab,
@@ -47,10 +47,10 @@ impl World {
         Ok(world)
     }
 
-    /// The same, applied.
+    /// The same, applied. That a first plan is the truth has scenarios of its own.
     pub fn running(hosts: usize, members: usize) -> Result<Self> {
         let world = Self::new(hosts, members)?;
-        world.apply("");
+        if is_full_tier() { world.apply("") } else { world.as_shown("apply") };
         Ok(world)
     }
 
@@ -174,9 +174,13 @@ impl World {
     /// showed, each after those it needs, and the next plan is empty.
     #[track_caller]
     pub fn apply(&self, flags: &str) -> Run {
-        let run = self.as_planned(&format!("apply {flags}"));
-        let next = self.run(&format!("apply {flags} --dry-run --format json")).exits(0);
-        assert_eq!(next.steps(), [""; 0], "after {run}");
+        let command = format!("apply {flags}");
+        let run = if is_full_tier() { self.as_planned(&command) } else { self.as_shown(&command) };
+        // A run without a step was that next plan itself.
+        if !run.steps().is_empty() {
+            let next = self.run(&format!("{command} --dry-run --format json")).exits(0);
+            assert_eq!(next.steps(), [""; 0], "after {run}");
+        }
         run
     }
 
@@ -184,11 +188,23 @@ impl World {
     #[track_caller]
     pub fn as_planned(&self, command: &str) -> Run {
         let plan = self.run(&format!("{command} --dry-run --format json")).exits(0);
+        let run = self.as_shown(command);
+        let outline = |run: &Run| -> Vec<Value> {
+            let steps = run.json()["steps"].as_array().unwrap().clone();
+            steps.iter().map(|step| json!([step["id"], step["needs"]])).collect()
+        };
+        assert_eq!(outline(&run), outline(&plan), "{plan}\n{run}");
+        run
+    }
+
+    /// Runs a changing command, and checks what it did against the plan in its own result.
+    #[track_caller]
+    fn as_shown(&self, command: &str) -> Run {
         let run = self.run(&format!("{command} --format json")).exits(0);
         let done = run.done();
-        assert_eq!(BTreeSet::from_iter(&done), BTreeSet::from_iter(&plan.steps()), "{plan}\n{run}");
+        assert_eq!(BTreeSet::from_iter(&done), BTreeSet::from_iter(&run.steps()), "{run}");
         let position = |id: &Value| done.iter().position(|done| id == done);
-        for step in plan.json()["steps"].as_array().unwrap() {
+        for step in run.json()["steps"].as_array().unwrap() {
             let early = step["needs"]
                 .as_array()
                 .unwrap()

@@ -62,7 +62,7 @@ impl Stranger {
     fn plan(&mut self) -> Result<Plan, String> {
         let (fresh, terms) = (&self.scene.fresh(), &Terms { adopt: true, ..Terms::default() });
         let inputs = Inputs { cluster: &self.scene.cluster, seen: &self.seen, terms, fresh };
-        apply::plan(inputs, CertificateWish::Keep).map_err(|it| format!("{it}; {}", it.hint()))
+        APPLY.plan(inputs).map_err(|it| format!("{it}; {}", it.hint()))
     }
 
     #[track_caller]
@@ -111,7 +111,7 @@ fn the_inventory_has_to_describe_the_cluster_that_runs() {
 }
 
 #[test]
-fn what_could_not_be_put_back_or_carried_over_assert_refused() {
+fn what_could_not_be_put_back_or_carried_over_is_refused() {
     Stranger::new().with_flag("force-new-cluster", "True").assert_refused("would evict the others");
     let mixed = Stranger::new().with_flag("listen-client-urls", "https://192.0.2.2:2379");
     mixed.assert_refused("TLS on one of its two ports");

@@ -2,7 +2,7 @@
 
 use provision_plan::planners::operation::Operation;
 use provision_plan::step::action::Action;
-use provision_plan::step::plan::Step;
+use provision_plan::step::plan::{Plan, Step};
 
 use crate::run::{Ending, Mishap};
 use crate::scene::Scene;
@@ -12,13 +12,10 @@ use crate::scene::Scene;
 #[track_caller]
 pub fn check(scene: &mut Scene, command: &Operation, expected: &[&str]) {
     let plan = scene.plan(command).and_then(|plan| plan.blocked.clone().map_or(Ok(plan), Err));
-    let plan = match plan {
-        Ok(plan) => plan,
+    match plan {
+        Ok(plan) => assert_eq!(outline(&plan), expected),
         Err(refusal) => return assert_eq!([refusal.code().name(), &refusal.to_string()], expected),
-    };
-    let consents = plan.consents().into_keys().map(|consent| format!("allow {}", consent.name()));
-    let steps = plan.steps.iter().filter(|step| is_noticed(step)).map(|step| step.id.to_string());
-    assert_eq!(consents.chain(steps).collect::<Vec<_>>(), expected);
+    }
     assert_eq!(scene.run(command, Mishap::None), Ok(Ending::Done));
     assert_eq!(scene.require_nothing_left(command), Ok(()));
 }
@@ -27,6 +24,13 @@ pub fn check(scene: &mut Scene, command: &Operation, expected: &[&str]) {
 #[track_caller]
 pub fn interrupt(scene: &mut Scene, command: &Operation, after: &'static str) {
     assert_eq!(scene.run(command, Mishap::KillAfter(after)), Ok(Ending::Killed));
+}
+
+/// Its consents, and the steps that members notice.
+pub fn outline(plan: &Plan) -> Vec<String> {
+    let consents = plan.consents().into_keys().map(|consent| format!("allow {}", consent.name()));
+    let steps = plan.steps.iter().filter(|step| is_noticed(step)).map(|step| step.id.to_string());
+    consents.chain(steps).collect()
 }
 
 fn is_noticed(step: &Step) -> bool {

@@ -248,9 +248,10 @@ fn every_history_keeps_the_promises() {
     failed.sort_unstable();
     let stories: String = failed.iter().take(REPORTED).map(|seed| retell(*seed)).collect();
     assert!(failed.is_empty(), "{stories}");
-    // A planner that refused everything would keep every other promise.
+    // A planner that refused everything would keep every other promise. The rest are histories that
+    // end in a refusal which only a person can resolve, such as the loss of every copy of the data.
     let (all, converged) = (seeds.end - seeds.start, endings.get("converged").unwrap_or(&0));
-    assert!(all < 100 || converged * 3 > all * 2, "{endings:?}");
+    assert!(all < 100 || converged * 100 > all * 88, "{endings:?}");
 }
 
 /// Some history has to end in `breach` with the flaw, and well without it.

@@ -16,3 +16,4 @@ mod pinned;
 mod refusals;
 mod run;
 mod scene;
+mod watch;

@@ -120,3 +120,11 @@ fn work_that_is_half_done_comes_first() {
     interrupt(&mut scene, &rotate, "m2/restart");
     check(&mut scene, &APPLY, &["unfinished", "a CA rotation was started and has not finished"]);
 }
+
+#[test]
+fn a_renewal_is_no_way_in_for_edits() {
+    let mut scene = Scene::built(3);
+    scene.set("snapshot-count", "5");
+    let refusal = scene.plan(&provision_plan::planners::operation::Operation::Renew).unwrap_err();
+    assert!(refusal.to_string().contains("edits that are not applied"), "{refusal}");
+}

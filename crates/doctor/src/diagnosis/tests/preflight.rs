@@ -1,4 +1,5 @@
-use provision_plan::planners::apply;
+use provision_plan::planners::operation::Operation;
+use provision_plan::planners::rebuild::SnapshotFacts;
 use provision_plan::resources::trust::CertificateWish;
 use provision_plan::state::inputs::Inputs;
 
@@ -7,14 +8,18 @@ use super::*;
 const SETTING: &str = "  settings: {snapshot-count: 5000}\n";
 
 fn verdict(facts: &Facts, waive: &[&str]) -> Verdict {
+    verdict_on(&Operation::Apply, facts, waive)
+}
+
+fn verdict_on(operation: &Operation, facts: &Facts, waive: &[&str]) -> Verdict {
     let terms = Terms {
         waive: waive.iter().filter_map(|name| Code::waivable(name)).collect(),
         ..Terms::default()
     };
     let inputs =
         Inputs { cluster: &facts.cluster, seen: &facts.seen, terms: &terms, fresh: &fresh() };
-    let plan = apply::plan(inputs, CertificateWish::Keep).unwrap();
-    assert!(!plan.steps.is_empty());
+    let plan = operation.plan(inputs).unwrap();
+    assert!(needs_preflight(&plan));
     preflight(&facts.case(), facts.audit.clone(), &plan, &terms)
 }
 
@@ -44,6 +49,17 @@ fn a_broken_link_refuses_only_what_rests_on_it() {
     let mut facts = cut(Some("abc"), "abc", "", "ab");
     facts.peer_leaf("b").not_after = NOW + DAY;
     assert!(!refuses(&facts), "a renewal");
+}
+
+#[test]
+fn a_broken_link_refuses_whatever_takes_a_member_down() {
+    let facts = Facts::healthy().cut("ab", Reach::Dropped);
+    let restore = Operation::Restore(SnapshotFacts::default());
+    for operation in [restore, Operation::Drill, Operation::Defrag { compact: false }] {
+        let verdict = verdict_on(&operation, &facts, &[]);
+        let codes = Vec::from_iter(verdict.errors.iter().map(|error| error.code));
+        assert_eq!(codes, [Code::PeerUnreachable], "{operation:?}");
+    }
 }
 
 #[test]

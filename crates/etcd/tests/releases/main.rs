@@ -1,3 +1,9 @@
+//! Fetching releases, from folders, archives and a local web server.
+
+#![cfg(test)]
+
+mod web;
+
 use std::cell::Cell;
 use std::path::Path;
 use std::process::Command;
@@ -71,29 +77,6 @@ fn contents(release: &Release) -> Vec<(Tool, &Path, u64, &str, u32)> {
     all.collect()
 }
 
-#[test]
-fn real_binaries_pass_as_their_own_version_and_architecture_only() {
-    let cache = TempDir::new().unwrap();
-    let (arch, other_arch) = (Arch::from_uname(env::consts::ARCH).unwrap(), Arch::S390x);
-    let labs = [provision_lab::Release::v3_4(), provision_lab::Release::v3_5()].map(Result::unwrap);
-    for (lab, other) in labs.iter().zip(labs.iter().rev()) {
-        let folder = request(Source::Path(lab.dir.clone()), cache.path());
-        let right = Request { version: lab.version.parse().unwrap(), arch, ..folder };
-        let release = get(&right).unwrap();
-        assert!(release.binaries.keys().copied().eq(Tool::of(right.version)));
-        let (etcd, bytes) =
-            (&release.binaries[&Tool::Etcd], fs::read(lab.dir.join("etcd")).unwrap());
-        assert_eq!((etcd.size, &etcd.sha256), (bytes.len() as u64, &sum(&bytes)));
-
-        let wrong = get(&Request { version: other.version.parse().unwrap(), ..right.clone() });
-        assert!(matches!(wrong, Err(ReleaseError::WrongVersion { .. })), "{wrong:?}");
-        let wrong = get(&Request { arch: other_arch, ..right.clone() });
-        assert!(matches!(wrong, Err(ReleaseError::WrongArch { .. })), "{wrong:?}");
-        let pinned = get(&Request { sha256: Some(sum(b"")), ..right });
-        assert!(matches!(pinned, Err(ReleaseError::PinnedFolder(_))));
-    }
-    assert_eq!(fs::read_dir(&cache).unwrap().count(), 0);
-}
 
 #[test]
 fn runs_at_once_download_once_and_damage_is_repaired() {
@@ -224,7 +207,7 @@ fn the_environment_names_the_mirror_the_proxy_and_the_cache() {
     }
     let (web, cache) = (published(), TempDir::new().unwrap());
     let output = Command::new(env::current_exe().unwrap())
-        .args(["--exact", "releases::the_environment_names_the_mirror_the_proxy_and_the_cache"])
+        .args(["--exact", "the_environment_names_the_mirror_the_proxy_and_the_cache"])
         .env_clear()
         .env(INNER, "1")
         .env("ETCDCTL_PROVISION_MIRROR", "http://mirror.invalid/")

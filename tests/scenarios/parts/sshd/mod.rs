@@ -1,6 +1,4 @@
-//! The crate against real sshd on lab hosts.
-
-#![allow(clippy::unwrap_used, reason = "the helpers here are test code too")]
+//! The SSH crate against real sshd on lab hosts.
 
 mod logins;
 mod outages;

@@ -8,7 +8,7 @@ use provision_lab::Release;
 use sha2::{Digest, Sha256};
 use tokio::io::AsyncReadExt;
 
-use crate::member::{Etcd, PATIENCE, new_ca, settled, until};
+use super::member::{Etcd, PATIENCE, new_ca, settled, until};
 
 fn kind<T: std::fmt::Debug>(outcome: Result<T, Error>) -> ErrorKind {
     let error = outcome.unwrap_err();

@@ -215,7 +215,7 @@ fn the_lab_of_a_killed_process_is_swept() -> Result<()> {
     }
     provision_lab::prepare()?;
     let mut victim = Command::new(std::env::current_exe()?)
-        .args(["--exact", "the_lab_of_a_killed_process_is_swept", "--nocapture"])
+        .args(["--exact", "parts::lab::the_lab_of_a_killed_process_is_swept", "--nocapture"])
         .env(VICTIM, "1")
         .stdin(Stdio::piped())
         .stdout(Stdio::null())

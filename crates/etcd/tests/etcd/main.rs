@@ -1,6 +1,0 @@
-#![cfg(test)]
-
-mod client;
-mod member;
-mod releases;
-mod web;

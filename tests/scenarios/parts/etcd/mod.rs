@@ -1,0 +1,5 @@
+//! The etcd crate against real etcd.
+
+mod binaries;
+mod client;
+mod member;
