@@ -162,7 +162,10 @@ fn a_certificate_that_cannot_work_is_not_exported() {
     site.refuses("env --client nobody", "certs issue nobody");
     site.refuses("secret --client old", "it expired on");
     site.refuses("secret --client ca", "\"ca\" cannot be the name of a certificate's files");
-    site.refuses("secret --client ../prod/app", "\"../prod/app\" cannot be the name of a certificate's");
+    site.refuses(
+        "secret --client ../prod/app",
+        "\"../prod/app\" cannot be the name of a certificate's",
+    );
     site.refuses("kubeadm --cert-dir pki", "absolute path");
 
     site.issue(&Authority::generate("other", clock::now()).unwrap(), "alien", "x", YEAR);

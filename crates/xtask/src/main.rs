@@ -69,7 +69,6 @@ fn prepare(xtask: &Path) -> Result<()> {
     if is_root() { provision_lab::prepare() } else { run(as_root(xtask).arg("prepare")) }
 }
 
-
 fn consumers(xtask: &Path, args: &[OsString]) -> Result<()> {
     // Patroni runs as nobody, who may not be able to see into a home folder.
     let dir =

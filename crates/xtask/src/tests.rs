@@ -57,7 +57,9 @@ fn build_released(xtask: &Path) -> Result<PathBuf> {
     std::fs::create_dir_all(&source)?;
     let mut git = Command::new("git");
     run(git.current_dir(workspace()).args(["archive", RELEASED, "--output"]).arg(&archive))
-        .with_context(|| format!("cannot read commit {RELEASED}; `git fetch --unshallow` gets it"))?;
+        .with_context(|| {
+            format!("cannot read commit {RELEASED}; `git fetch --unshallow` gets it")
+        })?;
     run(Command::new("tar").arg("-xf").arg(&archive).current_dir(&source))?;
     run(cargo().current_dir(&source).args(["build", "--locked", "--target-dir", "target"]))?;
     Ok(source.join("target/debug/etcdctl-provision"))

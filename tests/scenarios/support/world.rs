@@ -50,7 +50,11 @@ impl World {
     /// The same, applied. That a first plan is the truth has scenarios of its own.
     pub fn running(hosts: usize, members: usize) -> Result<Self> {
         let world = Self::new(hosts, members)?;
-        if is_full_tier() { world.apply("") } else { world.as_shown("apply") };
+        if is_full_tier() {
+            world.apply("")
+        } else {
+            world.as_shown("apply")
+        };
         Ok(world)
     }
 

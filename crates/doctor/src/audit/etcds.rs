@@ -6,7 +6,7 @@ use provision_inventory::HostPath;
 use provision_plan::state::code::Code;
 use provision_plan::state::layout;
 
-use super::case::{Case, Fate};
+use super::context::{Case, Fate};
 use super::facts::{Process, Supervisor, Unit, file_name};
 use super::{Purpose, units};
 use crate::finding::Severity;

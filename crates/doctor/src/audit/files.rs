@@ -6,7 +6,7 @@ use provision_inventory::HostPath;
 use provision_plan::state::code::Code;
 
 use super::Purpose;
-use super::case::{Case, Fate, behind_a_link};
+use super::context::{Case, Fate, behind_a_link};
 use super::facts::{Entry, Kind, Linked, Package, Role, file_name};
 use crate::finding::Severity;
 

@@ -1,6 +1,6 @@
 //! What others have left on a host, and how much of it `reset --purge` may clear.
 
-mod case;
+mod context;
 mod etcds;
 pub mod facts;
 mod files;
@@ -16,7 +16,7 @@ use provision_plan::state::ids::HostId;
 use provision_plan::state::observed::Observation;
 
 use crate::finding::{Finding, Severity};
-use case::Case;
+use context::Case;
 use facts::Scene;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use provision_inventory::HostPath;
 use provision_plan::state::code::Code;
 use provision_plan::state::layout;
 
-use super::case::{Case, Fate, owned_by};
+use super::context::{Case, Fate, owned_by};
 use super::facts::{Linked, Role, Supervisor, Unit, file_name};
 use crate::finding::Severity;
 

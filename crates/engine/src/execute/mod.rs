@@ -1,6 +1,7 @@
 //! The one executor: runs a plan's steps as their order allows, and does nothing else.
 
 mod access;
+mod adopt;
 mod backlog;
 mod certificates;
 mod data;
@@ -14,7 +15,6 @@ mod resources;
 mod schedule;
 mod snapshots;
 pub mod stop;
-mod takeover;
 mod upkeep;
 pub mod wait;
 

@@ -77,7 +77,6 @@ fn contents(release: &Release) -> Vec<(Tool, &Path, u64, &str, u32)> {
     all.collect()
 }
 
-
 #[test]
 fn runs_at_once_download_once_and_damage_is_repaired() {
     let (web, cache) = (published(), TempDir::new().unwrap());

@@ -12,7 +12,7 @@ use provision_plan::step::consent::Consent;
 use provision_plan::step::plan::Plan;
 
 use crate::run::{APPLY, Ending, Mishap};
-use crate::scene::Scene;
+use crate::simulation::Scene;
 
 struct Stranger {
     scene: Scene,

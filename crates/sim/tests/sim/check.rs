@@ -5,7 +5,7 @@ use provision_plan::step::action::Action;
 use provision_plan::step::plan::{Plan, Step};
 
 use crate::run::{Ending, Mishap};
-use crate::scene::Scene;
+use crate::simulation::Scene;
 
 /// Compares the plan with `expected`: its consents and the steps that members notice, or else the
 /// refusal's code and message. Then runs it, and expects the plan after it to be empty.

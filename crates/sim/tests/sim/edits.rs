@@ -2,7 +2,7 @@
 
 use provision_inventory::{Address, Member, OwnCa};
 
-use crate::scene::Scene;
+use crate::simulation::Scene;
 
 impl Scene {
     pub fn add(&mut self, name: &str, address: &str) {

@@ -8,7 +8,7 @@ use provision_sim::{Machine, Read};
 
 use crate::check::{check, interrupt};
 use crate::run::{APPLY, Ending, Mishap, RECOVER, RESTORE};
-use crate::scene::{
+use crate::simulation::{
     DAY, Scene, cut_off, delete_the_record, falsify_the_record, mend, power_off, reinstall, wipe,
 };
 
@@ -35,7 +35,7 @@ fn an_inventory_in_another_order_changes_nothing() {
             "name: sim\netcd: {{version: 3.5.32, settings: {{{settings}}}}}\n\
              tls: {{sans: [{sans}]}}\nmembers: [{members}]\n"
         );
-        crate::scene::parse(&text)
+        crate::simulation::parse(&text)
     };
     let [one, two, three] = [1, 2, 3].map(|n| format!("{{name: m{n}, address: 192.0.2.{n}}}"));
     let members = format!("{one}, {two}, {three}");

@@ -9,7 +9,7 @@ use provision_plan::state::observed::{Api, Process, Pulse, Pulses, live};
 use provision_plan::step::disruption::{Disruption, QuorumRisk};
 use provision_plan::step::plan::Plan;
 
-use crate::scene::Scene;
+use crate::simulation::Scene;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum State {

@@ -20,7 +20,7 @@ use crate::invariants::{Breach, quorum_is_within_reach};
 use crate::operations;
 use crate::operations::{ACCIDENTS, CHANGES, COMMANDS, IN_MID_RUN, VERSIONS};
 use crate::run::{APPLY, Ending, Mishap, RECOVER, RESTORE};
-use crate::scene::Scene;
+use crate::simulation::Scene;
 
 /// Failures beyond these would only bury the first.
 const REPORTED: usize = 3;

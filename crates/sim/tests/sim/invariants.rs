@@ -11,7 +11,7 @@ use provision_plan::step::effects::Deletion;
 use provision_plan::step::plan::{Plan, Step};
 use provision_sim::{Log, Machine, Read, Session, World};
 
-use crate::scene::Scene;
+use crate::simulation::Scene;
 
 /// A promise that was broken.
 #[derive(Debug, Clone, PartialEq, Eq)]

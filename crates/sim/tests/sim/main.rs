@@ -15,5 +15,5 @@ mod operations;
 mod pinned;
 mod refusals;
 mod run;
-mod scene;
+mod simulation;
 mod watch;

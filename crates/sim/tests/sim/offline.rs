@@ -11,8 +11,8 @@ use provision_sim::assume;
 
 use crate::check::{check, outline};
 use crate::run::APPLY;
-use crate::scene;
-use crate::scene::Scene;
+use crate::simulation;
+use crate::simulation::Scene;
 
 /// All of a plan that is shown.
 fn shown(plan: Plan) -> String {
@@ -55,7 +55,10 @@ fn an_edit_is_planned_as_on_hosts_that_had_the_base() {
     let edits: [(Edit, &str); 12] = [
         (|_| {}, ""),
         (|scene| scene.set("snapshot-count", "5"), ROLL),
-        (|scene| scene.version("3.6.14"), "allow upgrade, m1/snapshot, m1/restart, m2/restart, m3/restart"),
+        (
+            |scene| scene.version("3.6.14"),
+            "allow upgrade, m1/snapshot, m1/restart, m2/restart, m3/restart",
+        ),
         (|scene| scene.add("m4", "192.0.2.4"), "m4/add-learner, m4/start, m4/promote"),
         (|scene| scene.remove("m2"), "allow remove, m2/remove-member, m2/uninstall"),
         (|scene| scene.edit("m1", |member| member.name = "m9".parse().unwrap()), "m9/restart"),
@@ -64,7 +67,7 @@ fn an_edit_is_planned_as_on_hosts_that_had_the_base() {
             |scene| scene.edit("m2", |member| member.address = "192.0.2.9".parse().unwrap()),
             "allow remove, m2/add-learner, m2/start, m2/promote, m2@192.0.2.2/remove-member, m2@192.0.2.2/uninstall",
         ),
-        (|scene| scene.cluster.playbooks = scene::playbooks().to_vec(), ROLL),
+        (|scene| scene.cluster.playbooks = simulation::playbooks().to_vec(), ROLL),
         (|scene| scene.own_ca(false), ROLL),
         (|scene| scene.cluster.name = "other".parse().unwrap(), "other-cluster"),
         (

@@ -8,8 +8,8 @@ use provision_plan::planners::reset::Reset;
 use provision_sim::{Machine, Read};
 
 use crate::run::{APPLY, RECOVER, RESTORE};
-use crate::scene;
-use crate::scene::{DAY, Scene};
+use crate::simulation;
+use crate::simulation::{DAY, Scene};
 
 pub const VERSIONS: [&str; 6] = ["3.4.37", "3.5.16", "3.5.32", "3.5.33", "3.6.14", "3.7.1"];
 
@@ -56,18 +56,18 @@ pub const COMMANDS: &[(usize, Choice)] = &[
 ];
 
 pub const ACCIDENTS: &[Accident] = &[
-    ("loses power", scene::power_off),
-    ("is cut off from its peers", scene::cut_off),
-    ("loses its data", scene::wipe),
+    ("loses power", simulation::power_off),
+    ("is cut off from its peers", simulation::cut_off),
+    ("loses its data", simulation::wipe),
     ("has its etcd stopped by hand", Machine::stop),
     ("stops answering our calls", |machine| machine.silent = true),
-    ("is reinstalled", scene::reinstall),
+    ("is reinstalled", simulation::reinstall),
     ("stops answering SSH", |machine| machine.reachable = false),
     ("fails to read its log", |machine| machine.failing_read = Some(Read::Log)),
     ("fails to read some other fact", |machine| machine.failing_read = Some(Read::Other)),
-    ("has its record emptied", scene::empty_the_record),
-    ("has its record deleted", scene::delete_the_record),
-    ("has its record name another cluster", scene::falsify_the_record),
+    ("has its record emptied", simulation::empty_the_record),
+    ("has its record deleted", simulation::delete_the_record),
+    ("has its record name another cluster", simulation::falsify_the_record),
 ];
 
 /// The accidents that a run can sit through, or that end it.
@@ -196,7 +196,7 @@ fn own_ca(scene: &mut Scene, _: &[Cluster]) -> String {
 }
 
 fn playbook(scene: &mut Scene, _: &[Cluster]) -> String {
-    let chosen = scene::playbooks().iter().filter(|_| scene.dice.one_in(2));
+    let chosen = simulation::playbooks().iter().filter(|_| scene.dice.one_in(2));
     scene.cluster.playbooks = chosen.cloned().collect();
     let names = scene.cluster.playbooks.iter().flat_map(|playbook| playbook.file.file_name());
     format!("the playbooks are {:?}", names.collect::<Vec<_>>())
@@ -227,7 +227,7 @@ fn accident_everywhere(scene: &mut Scene, _: &[Cluster]) -> String {
 fn authentication(scene: &mut Scene, _: &[Cluster]) -> String {
     static DECLARED: LazyLock<Cluster> = LazyLock::new(|| {
         let auth = "auth: {roles: {app: [{prefix: /app/, access: readwrite}]}, users: {app: {roles: [app]}}}";
-        scene::parse(&[include_str!("fixtures/cluster.yaml"), auth].concat())
+        simulation::parse(&[include_str!("fixtures/cluster.yaml"), auth].concat())
     });
     let declares = scene.cluster.tls.enabled && scene.cluster.auth.is_none();
     scene.cluster.auth = DECLARED.auth.clone().filter(|_| declares);
@@ -235,7 +235,7 @@ fn authentication(scene: &mut Scene, _: &[Cluster]) -> String {
 }
 
 pub fn repair(scene: &mut Scene, _: &[Cluster]) -> String {
-    scene.world.machines.iter_mut().for_each(scene::mend);
+    scene.world.machines.iter_mut().for_each(simulation::mend);
     scene.world.settle();
     "power, network and disks are back everywhere".into()
 }

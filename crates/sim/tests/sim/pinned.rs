@@ -5,7 +5,7 @@ use provision_plan::state::flags::Transport;
 use provision_plan::state::record::{Authority, Intent, Record, undo_order};
 use provision_plan::state::stored::StoredError;
 
-use crate::scene::{Scene, parse};
+use crate::simulation::{Scene, parse};
 
 const RECORD: &str = include_str!("fixtures/record-1.json");
 

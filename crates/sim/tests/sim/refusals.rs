@@ -5,7 +5,7 @@ use provision_plan::planners::reset::Reset;
 
 use crate::check::{check, interrupt};
 use crate::run::APPLY;
-use crate::scene::{Scene, power_off, reinstall, wipe};
+use crate::simulation::{Scene, power_off, reinstall, wipe};
 
 #[test]
 fn an_unreachable_host_is_not_an_empty_one() {

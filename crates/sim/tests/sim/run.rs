@@ -16,7 +16,7 @@ use provision_sim::{Fault, Machine, Session, World};
 
 use crate::flaws::Flaw;
 use crate::invariants::{Breach, Possessions, Stakes};
-use crate::scene::Scene;
+use crate::simulation::Scene;
 
 pub const APPLY: Operation = Operation::Apply;
 pub const RECOVER: Operation = Operation::Recover { from: None };

@@ -4,7 +4,7 @@ use provision_plan::planners::watch::{Idle, Watcher, require_healing};
 use provision_plan::state::digest::inventory_digest;
 
 use crate::run::{APPLY, Ending, Mishap};
-use crate::scene::{self, Scene};
+use crate::simulation::{self, Scene};
 
 /// One round of a watcher whose inventory is the scene's.
 fn round(watcher: &mut Watcher, scene: &mut Scene) -> Result<(), Idle> {
@@ -24,7 +24,7 @@ fn it_never_founds_a_cluster() {
 fn it_heals_and_applies_its_own_edits_unless_they_need_consent() {
     let (watcher, scene) = (&mut Watcher::default(), &mut Scene::built(3));
     assert_eq!(round(watcher, scene), Err(Idle::Converged));
-    scene.on("m2", scene::delete_the_record);
+    scene.on("m2", simulation::delete_the_record);
     assert_eq!(round(watcher, scene), Ok(()));
     scene.set("snapshot-count", "5");
     assert_eq!(round(watcher, scene), Ok(()));

@@ -12,7 +12,7 @@ use provision_plan::state::code::Code;
 use provision_plan::state::record::Thing;
 
 use super::Purpose;
-use super::case::{Case, Fate};
+use super::context::{Case, Fate};
 use super::facts::{Linked, Printed, Scene, Startup, file_name};
 use crate::finding::Severity;
 use calls::{Call, Dialect, Outline};

@@ -54,7 +54,14 @@ fn a_broken_link_refuses_only_what_rests_on_it() {
 #[test]
 fn a_broken_link_refuses_whatever_takes_a_member_down() {
     let facts = Facts::healthy().cut("ab", Reach::Dropped);
-    let restore = Operation::Restore(SnapshotFacts::default());
+    let restore = Operation::Restore(SnapshotFacts {
+        sha256: "sum".into(),
+        size: 1,
+        revision: 1,
+        line: None,
+        auth_enabled: false,
+        cluster: None,
+    });
     for operation in [restore, Operation::Drill, Operation::Defrag { compact: false }] {
         let verdict = verdict_on(&operation, &facts, &[]);
         let codes = Vec::from_iter(verdict.errors.iter().map(|error| error.code));

@@ -1,7 +1,7 @@
 //! Asks hosts what others have left on them, in one round trip each.
 
 mod catalogue;
-pub(crate) mod scene;
+pub(crate) mod facts;
 
 use futures::future::join_all;
 use provision_doctor::audit;
@@ -63,7 +63,7 @@ async fn search_host(
     // A missing file is a fact, and not a failure.
     script.call("see_wanted; true", &[]);
     let facts = node.read(&script).await.map_err(|failure| failure.message)?;
-    let mut scene = scene::interpret(&facts, catalogue);
+    let mut scene = facts::interpret(&facts, catalogue);
     let host = session.seen.hosts.get(&node.id).and_then(|sight| sight.host());
     if let Some(rebuilt) =
         host.filter(|host| host.record_fault.is_some()).and_then(|host| host.record.clone())

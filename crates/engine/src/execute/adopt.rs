@@ -22,7 +22,7 @@ impl Task<'_> {
     fn takeover_script(self) -> Script {
         let mut script = self.script();
         script.set("kept", layout::predecessor(self.cluster()));
-        script.include(include_str!("takeover.sh"));
+        script.include(include_str!("adopt.sh"));
         script
     }
 
