@@ -96,6 +96,8 @@ fn a_roll_stops_when_a_second_member_a_link_or_a_host_fails() -> Result<()> {
     resume(1)?;
     outcome(apply).exits(1).says(&format!("etcd{}", second + 1)).says("2 of 3 members serve");
     assert_eq!(world.pids([third]), pid, "the last healthy member was restarted");
+    // A rollback may have left it to systemd, which would start it while the repair is under way.
+    world.host(second).sh("systemctl stop etcd")?;
     world.apply("");
 
     Writer::during(&world, || {

@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use provision_inventory::Address;
-use provision_plan::state::code::Code;
-use provision_plan::state::inputs::Terms;
-use provision_plan::step::consent::Consent;
+use provision_plan::state::{Code, Overrides};
+use provision_plan::step::Consent;
 
 const CHANGES: &str = "Options for changes";
 const FLEETS: &str = "Options for several clusters (-f A -f B, or -f FOLDER)";
@@ -72,8 +71,8 @@ pub struct Fleet {
 }
 
 impl Planning {
-    pub fn terms(&self) -> Terms {
-        Terms {
+    pub fn overrides(&self) -> Overrides {
+        Overrides {
             give_up: self.give_up.iter().cloned().collect(),
             waive: self.waive.iter().copied().collect(),
             adopt: false,

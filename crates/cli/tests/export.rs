@@ -26,23 +26,23 @@ const PASSWORD: &str = "no: \"it's\" \\ #$(x)\u{85}";
 const YEAR: u64 = 365 * 86_400;
 
 /// A folder whose name needs quoting in every format.
-struct Site(TempDir);
+struct Project(TempDir);
 
-impl Site {
+impl Project {
     fn empty() -> Self {
         Self(tempfile::Builder::new().prefix("it's $(a) \"b\": #c\n").tempdir().unwrap())
     }
 
     fn with(more: &str) -> Self {
-        let site = Self::empty();
-        fs::write(site.path("cluster.yaml"), format!("{INVENTORY}{more}")).unwrap();
+        let project = Self::empty();
+        fs::write(project.path("cluster.yaml"), format!("{INVENTORY}{more}")).unwrap();
         let ca = Authority::generate("prod", clock::now()).unwrap();
-        site.folder().create_ca(&ca).unwrap();
+        project.folder().create_ca(&ca).unwrap();
         for (name, common_name) in [("admin", "root"), ("app", "app"), ("patroni", "")] {
-            site.issue(&ca, name, common_name, YEAR);
+            project.issue(&ca, name, common_name, YEAR);
         }
-        site.issue(&ca, "old", "old", 1);
-        site
+        project.issue(&ca, "old", "old", 1);
+        project
     }
 
     fn issue(&self, ca: &Authority, name: &str, common_name: &str, seconds: u64) {
@@ -101,9 +101,10 @@ fn data(secret: &Value, key: &str) -> String {
 
 #[test]
 fn what_the_operator_reads() {
-    let site = Site::with("");
+    let project = Project::with("");
     let page = ["env", "kubeadm", "kubekey", "patroni", "prometheus"].map(|kind| {
-        let (stdout, stderr) = site.export(&format!("{kind} --client app --cert-dir /etc/tls"), 0);
+        let (stdout, stderr) =
+            project.export(&format!("{kind} --client app --cert-dir /etc/tls"), 0);
         format!("$ export {kind}\n{stderr}{stdout}")
     });
     insta::with_settings!({filters => vec![(r"\d{4}-\d\d-\d\d", "DATE")]}, {
@@ -113,87 +114,87 @@ fn what_the_operator_reads() {
 
 #[test]
 fn a_shell_and_a_yaml_reader_get_the_paths_as_they_are() {
-    let site = Site::with("");
-    let script = site.export("env", 0).0 + "printenv ETCDCTL_KEY";
+    let project = Project::with("");
+    let script = project.export("env", 0).0 + "printenv ETCDCTL_KEY";
     let shown = Command::new("sh").args(["-c", &script]).output().unwrap().stdout;
-    let key = site.path("pki/prod/admin-key.pem");
+    let key = project.path("pki/prod/admin-key.pem");
     assert_eq!(String::from_utf8(shown).unwrap(), format!("{}\n", key.display()));
-    assert_eq!(site.documents("kubeadm")[0]["etcd"]["external"]["keyFile"], json!(key));
-    assert!(site.export("kubeadm", 0).1.contains("this is the admin certificate"));
+    assert_eq!(project.documents("kubeadm")[0]["etcd"]["external"]["keyFile"], json!(key));
+    assert!(project.export("kubeadm", 0).1.contains("this is the admin certificate"));
 }
 
 #[test]
 fn plain_http_names_no_files() {
-    let site = Site::with("tls: {enabled: false}");
-    assert!(site.export("env", 0).0.contains("unset ETCDCTL_CERT\n"));
+    let project = Project::with("tls: {enabled: false}");
+    assert!(project.export("env", 0).0.contains("unset ETCDCTL_CERT\n"));
     let urls =
         ["http://192.0.2.11:2379", "http://[2001:db8::12]:2379", "http://c.example.com:2379"];
-    assert_eq!(site.documents("kubeadm")[0]["etcd"]["external"], json!({"endpoints": urls}));
-    assert_eq!(site.documents("patroni")[0]["etcd3"]["protocol"], "http");
-    site.refuses("secret", "has no certificates");
-    site.refuses("env --client app", "has no TLS");
+    assert_eq!(project.documents("kubeadm")[0]["etcd"]["external"], json!({"endpoints": urls}));
+    assert_eq!(project.documents("patroni")[0]["etcd3"]["protocol"], "http");
+    project.refuses("secret", "has no certificates");
+    project.refuses("env --client app", "has no TLS");
 }
 
 #[test]
 fn prometheus_prefers_the_metrics_port() {
-    let site = Site::empty();
-    fs::write(site.path("cluster.yaml"), INVENTORY.replace("30}", "30, metrics_port: 2381}"))
+    let project = Project::empty();
+    fs::write(project.path("cluster.yaml"), INVENTORY.replace("30}", "30, metrics_port: 2381}"))
         .unwrap();
-    let job = &site.documents("prometheus")[0]["scrape_configs"][0];
+    let job = &project.documents("prometheus")[0]["scrape_configs"][0];
     assert_eq!((&job["scheme"], &job["tls_config"]), (&json!("http"), &Value::Null));
     assert_eq!(job["static_configs"][0]["targets"][1], "[2001:db8::12]:2381");
 }
 
 #[test]
 fn a_secret_holds_the_chosen_pair_and_no_other_key() {
-    let site = Site::with("");
+    let project = Project::with("");
     let [ca, ca_key, cert, key] = ["ca", "ca-key", "app", "app-key"]
-        .map(|name| fs::read_to_string(site.path(&format!("pki/prod/{name}.pem"))).unwrap());
-    fs::write(site.path("pki/prod/ca.pem"), format!("{ca}{ca_key}")).unwrap();
-    let secret = &site.documents("secret --client app --name no -n 123")[0];
+        .map(|name| fs::read_to_string(project.path(&format!("pki/prod/{name}.pem"))).unwrap());
+    fs::write(project.path("pki/prod/ca.pem"), format!("{ca}{ca_key}")).unwrap();
+    let secret = &project.documents("secret --client app --name no -n 123")[0];
     assert_eq!(secret["metadata"], json!({"name": "no", "namespace": "123"}));
     assert_eq!(["ca.crt", "cert.pem", "key.pem"].map(|it| data(secret, it)), [ca, cert, key]);
-    site.refuses("secret --name Etcd", "lower-case");
+    project.refuses("secret --name Etcd", "lower-case");
 }
 
 #[test]
 fn a_certificate_that_cannot_work_is_not_exported() {
-    let site = Site::with("");
-    site.refuses("env --client nobody", "certs issue nobody");
-    site.refuses("secret --client old", "it expired on");
-    site.refuses("secret --client ca", "\"ca\" cannot be the name of a certificate's files");
-    site.refuses(
+    let project = Project::with("");
+    project.refuses("env --client nobody", "certs issue nobody");
+    project.refuses("secret --client old", "it expired on");
+    project.refuses("secret --client ca", "\"ca\" cannot be the name of a certificate's files");
+    project.refuses(
         "secret --client ../prod/app",
         "\"../prod/app\" cannot be the name of a certificate's",
     );
-    site.refuses("kubeadm --cert-dir pki", "absolute path");
+    project.refuses("kubeadm --cert-dir pki", "absolute path");
 
-    site.issue(&Authority::generate("other", clock::now()).unwrap(), "alien", "x", YEAR);
-    site.refuses("kubekey --client alien", "no CA in ca.pem has signed it");
-    fs::copy(site.path("pki/prod/admin-key.pem"), site.path("pki/prod/app-key.pem")).unwrap();
-    site.refuses("env --client app", "is not its own");
+    project.issue(&Authority::generate("other", clock::now()).unwrap(), "alien", "x", YEAR);
+    project.refuses("kubekey --client alien", "no CA in ca.pem has signed it");
+    fs::copy(project.path("pki/prod/admin-key.pem"), project.path("pki/prod/app-key.pem")).unwrap();
+    project.refuses("env --client app", "is not its own");
 }
 
 #[test]
 fn under_auth_patroni_needs_a_nameless_certificate_and_a_password() {
-    let site = Site::with(AUTH);
-    site.refuses("patroni --client app", "--empty-cn");
-    site.refuses("patroni --client patroni --user root", "gives root none");
-    let block = &site.documents("patroni --client patroni")[0]["etcd3"];
+    let project = Project::with(AUTH);
+    project.refuses("patroni --client app", "--empty-cn");
+    project.refuses("patroni --client patroni --user root", "gives root none");
+    let block = &project.documents("patroni --client patroni")[0]["etcd3"];
     assert_eq!((&block["username"], &block["password"]), (&json!("patroni"), &Value::Null));
-    let block = &site.documents("patroni --client patroni --with-password")[0]["etcd3"];
+    let block = &project.documents("patroni --client patroni --with-password")[0]["etcd3"];
     assert_eq!(block["password"], PASSWORD);
-    assert!(site.export("kubeadm --client app", 0).1.contains("auth.users does not declare"));
+    assert!(project.export("kubeadm --client app", 0).1.contains("auth.users does not declare"));
 }
 
 #[test]
 fn helm_needs_no_inventory_and_repeats_itself() {
-    let site = Site::empty();
-    site.documents("helm --only values");
-    assert!(!site.path("pki").exists());
+    let project = Project::empty();
+    project.documents("helm --only values");
+    assert!(!project.path("pki").exists());
 
     let flags = "helm --release kv -n shop";
-    let [secret, values] = &site.documents(flags)[..] else { panic!("not two documents") };
+    let [secret, values] = &project.documents(flags)[..] else { panic!("not two documents") };
     assert_eq!(secret["metadata"], json!({"name": "kv-etcd-tls", "namespace": "shop"}));
     assert_eq!(values["fullnameOverride"], "kv-etcd");
     assert_eq!(values["auth"]["rbac"]["existingSecret"], Value::Null);
@@ -204,29 +205,29 @@ fn helm_needs_no_inventory_and_repeats_itself() {
         assert!(signer(&cert, &ca).is_some() && key_matches(&cert, &key));
     }
 
-    let wider = &site.documents(&format!("{flags} --san kv.example.com --empty-cn"))[0];
+    let wider = &project.documents(&format!("{flags} --san kv.example.com --empty-cn"))[0];
     assert_eq!(data(wider, "ca.crt"), data(secret, "ca.crt"));
     let leaf = inspect(&data(wider, "cert.pem")).unwrap().remove(0);
     assert!(leaf.common_name.is_empty());
     assert!(leaf.sans.iter().any(|name| name.to_string() == "kv.example.com"));
-    site.refuses("helm --release 1st", "--fullname");
+    project.refuses("helm --release 1st", "--fullname");
 }
 
 #[test]
 fn helm_takes_a_clusters_ca_or_a_password_only_when_told_to() {
-    let site = Site::with("auth: {root_password: {env: PASSWORD}}");
-    let prod = fs::read_to_string(site.path("pki/prod/ca.pem")).unwrap();
+    let project = Project::with("auth: {root_password: {env: PASSWORD}}");
+    let prod = fs::read_to_string(project.path("pki/prod/ca.pem")).unwrap();
     let is_prods = |secret: &Value| signer(&data(secret, "cert.pem"), &prod).is_some();
-    let [secret] = &site.documents("helm --only secrets")[..] else { panic!("not one Secret") };
+    let [secret] = &project.documents("helm --only secrets")[..] else { panic!("not one Secret") };
     assert!(!is_prods(secret));
-    assert!(is_prods(&site.documents("helm --ca-dir pki/prod")[0]));
-    assert!(site.export("helm --ca-dir pki/prod", 0).1.contains("gives access too"));
+    assert!(is_prods(&project.documents("helm --ca-dir pki/prod")[0]));
+    assert!(project.export("helm --ca-dir pki/prod", 0).1.contains("gives access too"));
 
-    let [_, root, values] = &site.documents("helm --root-password-env PASSWORD")[..] else {
+    let [_, root, values] = &project.documents("helm --root-password-env PASSWORD")[..] else {
         panic!("not three documents")
     };
     let rbac = &values["auth"]["rbac"];
     assert_eq!(rbac["existingSecret"], root["metadata"]["name"]);
     assert_eq!(data(root, rbac["existingSecretPasswordKey"].as_str().unwrap()), PASSWORD);
-    site.refuses("helm --root-password-file nowhere", "cannot read the secret");
+    project.refuses("helm --root-password-file nowhere", "cannot read the secret");
 }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
-use provision_plan::state::code::Code;
+use provision_plan::state::Code;
 
 type Flags = BTreeSet<String>;
 

@@ -1,7 +1,6 @@
 //! What `doctor`, the audit and the preflight checks report.
 
-use provision_plan::state::code::Code;
-use provision_plan::state::ids::HostId;
+use provision_plan::state::{Code, HostId};
 use serde::Serialize;
 
 /// Ordered from the worst down.

@@ -3,6 +3,8 @@
 
 pub mod audit;
 pub mod diagnosis;
-pub mod finding;
+mod finding;
 pub mod scheduled;
 pub mod status;
+
+pub use finding::*;

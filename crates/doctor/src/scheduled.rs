@@ -1,10 +1,9 @@
 //! Judges the snapshots that members take on a schedule.
 
 use provision_inventory::Cluster;
-use provision_plan::state::code::Code;
-use provision_plan::state::ids::HostId;
+use provision_plan::state::{Code, HostId};
 
-use crate::finding::{Finding, Severity};
+use crate::{Finding, Severity};
 
 /// A large snapshot takes a while, and a host may be in the middle of a reboot.
 const GRACE_SECONDS: i64 = 3600;

@@ -1,10 +1,8 @@
 //! What `status` says of a cluster.
 
 use provision_inventory::Cluster;
-use provision_plan::safety::health::{Health, assess};
-use provision_plan::state::ids::HostId;
-use provision_plan::state::observed::{Observation, Sight};
-use provision_plan::state::timestamp;
+use provision_plan::safety::{Health, assess};
+use provision_plan::state::{HostId, HostObservation, Observation, timestamp};
 use provision_spec::Version;
 use serde::Serialize;
 
@@ -54,9 +52,9 @@ pub fn describe(
         cluster.backup.as_ref().map(|_| BackupAge { newest_age_seconds: newest_age(scheduled) });
     // etcd works around a link that is down one way, until the next failure.
     let health = if idle.is_empty() { health } else { Health::Degraded };
-    let members = seen.hosts.iter().map(|(id, sight)| {
-        let (host, pulse) = (sight.host(), sight.host().map(|host| &host.pulse));
-        let report = pulse.and_then(|pulse| pulse.report());
+    let members = seen.hosts.iter().map(|(id, observed)| {
+        let (host, status) = (observed.host(), observed.host().map(|host| &host.status));
+        let report = status.and_then(|status| status.report());
         let healthy = report.is_some() && problems.iter().all(|it| it.member.as_ref() != Some(id));
         MemberRow {
             name: id.to_string(),
@@ -70,7 +68,7 @@ pub fn describe(
             state: match host {
                 None => "unreachable",
                 Some(_) if healthy => "ok",
-                Some(host) if host.pulse.is_running() => "unwell",
+                Some(host) if host.status.is_running() => "unwell",
                 Some(host) if host.held => "held",
                 Some(host) if host.record.is_none() => "absent",
                 Some(_) => "stopped",
@@ -83,23 +81,28 @@ pub fn describe(
         }
     });
     let problems = problems.iter().map(|problem| {
-        let Some((id, sight)) = problem.member.as_ref().and_then(|id| seen.hosts.get_key_value(id))
+        let Some((id, observed)) =
+            problem.member.as_ref().and_then(|id| seen.hosts.get_key_value(id))
         else {
             return problem.to_string();
         };
-        match sight {
-            Sight::Unseen(why) => format!("{problem}: {}", why.message),
-            Sight::Seen(host) if host.data.unread().is_some() => {
+        match observed {
+            HostObservation::Unseen(why) => format!("{problem}: {}", why.message),
+            HostObservation::Seen(host) if host.data.unread().is_some() => {
                 format!("{problem}: {}", host.data.unread().unwrap_or_default())
             }
-            Sight::Seen(host) if host.held => format!("{id} is held; `start {id}` brings it back"),
-            Sight::Seen(host) => match host.certificates.as_ref().and_then(|all| all.expiry()) {
-                Some(end) if end <= host.clock => {
-                    format!("{id}'s certificates have expired; `apply` renews them")
+            HostObservation::Seen(host) if host.held => {
+                format!("{id} is held; `start {id}` brings it back")
+            }
+            HostObservation::Seen(host) => {
+                match host.certificates.as_ref().and_then(|all| all.expiry()) {
+                    Some(end) if end <= host.clock => {
+                        format!("{id}'s certificates have expired; `apply` renews them")
+                    }
+                    _ if host.had_wal && host.data.is_absent() => format!("{id} has lost its data"),
+                    _ => problem.to_string(),
                 }
-                _ if host.had_wal && host.data.is_absent() => format!("{id} has lost its data"),
-                _ => problem.to_string(),
-            },
+            }
         }
     });
     let idle = idle.iter().map(|(from, to)| format!("{from} has no connection to {to}"));

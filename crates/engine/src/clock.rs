@@ -1,9 +1,9 @@
 //! The controller's time and randomness, which planners are handed as values.
 
-use provision_plan::state::code::Code;
+use provision_plan::state::Code;
 use time::OffsetDateTime;
 
-use crate::failure::Failure;
+use crate::Failure;
 
 pub fn now() -> i64 {
     OffsetDateTime::now_utc().unix_timestamp()

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use provision_plan::step::plan::Step;
+use provision_plan::step::Step;
 use serde::Serialize;
 
 #[derive(Debug, Clone, Copy)]
@@ -17,7 +17,7 @@ pub enum Event<'a> {
         total: Option<u64>,
     },
     /// A login is taking long.
-    Dialling(&'a provision_plan::state::ids::HostId),
+    Dialling(&'a provision_plan::state::HostId),
     Started(&'a Step),
     /// What a step is waiting for, or how far it has come.
     Progress(&'a Step, &'a str),

@@ -1,9 +1,7 @@
 //! The one error that leaves the engine.
 
-use provision_plan::state::code::Code;
-use provision_plan::state::inputs::InvalidInventory;
-use provision_plan::step::disruption::QuorumRisk;
-use provision_plan::step::refusal::Refusal;
+use provision_plan::state::{Code, InvalidInventory};
+use provision_plan::step::{QuorumRisk, Refusal};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
@@ -44,7 +42,7 @@ impl Failure {
     }
 
     /// A host was lost or could not be read, which says nothing against any member.
-    pub fn is_loss_of_sight(&self) -> bool {
+    pub fn is_unseen_host(&self) -> bool {
         matches!(self.code, Code::SshLost | Code::HostUnusable)
     }
 

@@ -15,5 +15,4 @@ pub use controller::keys::create_ca;
 pub use events::{Event, Events, Executed, Measurement};
 pub use failure::{Failure, Kind};
 pub use provision_ssh::{Prompter, quote as shell_word};
-pub use session::lock::Lock;
-pub use session::{Access, Session};
+pub use session::{Access, Lock, Session};

@@ -32,7 +32,7 @@ pub struct UnsafePath {
 }
 
 /// The rules for crossing between two neighbouring lines.
-struct Border {
+struct MinorBoundary {
     upper: Line,
     /// The oldest release of the lower line that may be upgraded, and why.
     leave_from: (Version, &'static str),
@@ -42,14 +42,14 @@ struct Border {
     return_to: Version,
 }
 
-const BORDERS: [Border; 3] = [
-    Border {
+const BORDERS: [MinorBoundary; 3] = [
+    MinorBoundary {
         upper: Line::V3_5,
         leave_from: (Line::V3_4.patch(0), ""),
         advised: Line::V3_4.patch(0),
         return_to: Line::V3_4.patch(32),
     },
-    Border {
+    MinorBoundary {
         upper: Line::V3_6,
         leave_from: (
             Line::V3_5.patch(26),
@@ -59,7 +59,7 @@ const BORDERS: [Border; 3] = [
         advised: Line::V3_5.patch(32),
         return_to: Line::V3_5.patch(0),
     },
-    Border {
+    MinorBoundary {
         upper: Line::V3_7,
         leave_from: (Line::V3_6.patch(11), "etcd supports this upgrade from no older release"),
         advised: Line::V3_6.patch(11),
@@ -76,7 +76,7 @@ pub fn transition(from: Version, to: Version) -> Result<Transition, UnsafePath> 
     if let Some(line) = [old, new].into_iter().find(|line| !line.is_supported()) {
         return refuse(format!("the rules for {line} are not known to this tool"), Vec::new());
     }
-    let crossed: Vec<&Border> = BORDERS
+    let crossed: Vec<&MinorBoundary> = BORDERS
         .iter()
         .filter(|border| old.min(new) < border.upper && border.upper <= old.max(new))
         .collect();
@@ -106,13 +106,13 @@ pub fn transition(from: Version, to: Version) -> Result<Transition, UnsafePath> 
     Ok(Transition::Upgrade { warning })
 }
 
-fn way_up(crossed: &[&Border], from: Version, to: Version) -> Vec<Version> {
+fn way_up(crossed: &[&MinorBoundary], from: Version, to: Version) -> Vec<Version> {
     let needed = crossed.iter().filter(|border| from < border.leave_from.0);
     needed.map(|border| border.advised).chain([to]).collect()
 }
 
-fn way_down(crossed: &[&Border], to: Version) -> Vec<Version> {
-    let stop = |border: &&Border| {
+fn way_down(crossed: &[&MinorBoundary], to: Version) -> Vec<Version> {
+    let stop = |border: &&MinorBoundary| {
         let is_last = border.return_to.minor_line() == to.minor_line();
         border.return_to.max(if is_last { to } else { border.advised })
     };

@@ -28,13 +28,13 @@ pub struct Owner {
 
 /// In raft's state, the third field is the index that is committed.
 #[derive(Clone, PartialEq, Message)]
-struct Third {
+struct HardState {
     #[prost(uint64, tag = "3")]
     index: u64,
 }
 
 #[derive(Clone, PartialEq, Message)]
-struct Entry {
+struct LogEntry {
     #[prost(uint64, tag = "3")]
     index: u64,
     #[prost(bytes = "vec", tag = "4")]
@@ -140,9 +140,10 @@ impl Position {
             let data = record.data.as_slice();
             match record.kind {
                 METADATA => self.has_owner = true,
-                ENTRY => Entry::decode(data).into_iter().for_each(|entry| self.follow(&entry)),
+                ENTRY => LogEntry::decode(data).into_iter().for_each(|entry| self.follow(&entry)),
                 STATE => {
-                    self.committed = Third::decode(data).map_or(self.committed, |state| state.index)
+                    self.committed =
+                        HardState::decode(data).map_or(self.committed, |state| state.index)
                 }
                 SNAPSHOT => {
                     self.last = Snapshot::decode(data).map_or(0, |it| it.index).max(self.last)
@@ -153,7 +154,7 @@ impl Position {
         }
     }
 
-    fn follow(&mut self, entry: &Entry) {
+    fn follow(&mut self, entry: &LogEntry) {
         self.last = entry.index;
         let request = V2Request::decode(entry.data.as_slice());
         if request.is_ok_and(|request| {
@@ -193,7 +194,8 @@ mod tests {
     }
 
     fn writes(indexes: std::ops::Range<u64>) -> Vec<u8> {
-        let write = |index| [framed(ENTRY, &Third { index }), framed(STATE, &Third { index })];
+        let write =
+            |index| [framed(ENTRY, &HardState { index }), framed(STATE, &HardState { index })];
         indexes.flat_map(write).flatten().collect()
     }
 
@@ -213,7 +215,7 @@ mod tests {
     fn only_a_request_to_the_v2_keys_counts_as_one() {
         let entry = |index, path: &str| {
             let data = V2Request { method: "PUT".into(), path: path.into() }.encode_to_vec();
-            framed(ENTRY, &Entry { index, data })
+            framed(ENTRY, &LogEntry { index, data })
         };
         let log =
             [entry(4, "/1/key"), entry(5, "/0/members/8e9e/attributes"), writes(6..9)].concat();
@@ -223,14 +225,14 @@ mod tests {
     #[test]
     fn an_overwritten_tail_counts_as_it_was_last_written_however_the_log_is_split() {
         let ids = Owner { member_id: u64::MAX, cluster_id: 7 };
-        let entry = |index| framed(ENTRY, &Third { index });
+        let entry = |index| framed(ENTRY, &HardState { index });
         let log = [
             framed(METADATA, &ids),
             entry(17),
             entry(18),
             entry(19),
             entry(18),
-            framed(STATE, &Third { index: 17 }),
+            framed(STATE, &HardState { index: 17 }),
             vec![0; 64],
         ]
         .concat();

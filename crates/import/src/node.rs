@@ -82,7 +82,7 @@ pub(crate) struct Fields {
 }
 
 /// A value that is not blank, with the name that messages give it.
-pub(crate) struct Entry {
+pub(crate) struct NamedNode {
     pub name: String,
     pub node: Node,
 }
@@ -92,18 +92,18 @@ impl Fields {
         Ok(Self { path: String::new(), entries: Rc::unwrap_or_clone(node.entries(what)?) })
     }
 
-    pub fn take(&mut self, key: &str) -> Option<Entry> {
+    pub fn take(&mut self, key: &str) -> Option<NamedNode> {
         let node = self.entries.shift_remove(key).filter(|node| !node.is_blank())?;
-        Some(Entry { name: format!("{}{key}", self.path), node })
+        Some(NamedNode { name: format!("{}{key}", self.path), node })
     }
 
     /// Takes all spellings of one key. The last of `keys` that is set counts.
-    pub fn take_any(&mut self, keys: &[&str]) -> Option<Entry> {
+    pub fn take_any(&mut self, keys: &[&str]) -> Option<NamedNode> {
         keys.iter().fold(None, |found, key| self.take(key).or(found))
     }
 
     pub fn section(&mut self, key: &str) -> Result<Self, Error> {
-        let Some(Entry { name, node }) = self.take(key) else { return Ok(Self::default()) };
+        let Some(NamedNode { name, node }) = self.take(key) else { return Ok(Self::default()) };
         Ok(Self { path: format!("{name}."), ..Self::of(&node, &format!("`{name}`"))? })
     }
 
@@ -111,13 +111,13 @@ impl Fields {
         self.take(key).map_or(Ok(Rc::default()), |it| it.node.items(&format!("`{}`", it.name)))
     }
 
-    pub fn rest(self) -> impl Iterator<Item = Entry> {
+    pub fn rest(self) -> impl Iterator<Item = NamedNode> {
         // Between braces, `user:ops` is a key without a value.
         let set = self
             .entries
             .into_iter()
             .filter(|(key, node)| !node.is_blank() || key.contains([':', '=']));
-        set.map(move |(key, node)| Entry { name: format!("{}{key}", self.path), node })
+        set.map(move |(key, node)| NamedNode { name: format!("{}{key}", self.path), node })
     }
 
     /// Lays `over` on top. Its values replace ours whole.

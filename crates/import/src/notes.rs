@@ -8,7 +8,7 @@ use provision_inventory::input::{Scalar, holds_private_key};
 use provision_inventory::name::is_made_of;
 use provision_inventory::{HostPath, Name, SecretRef};
 
-use crate::node::{Entry, Fields, Shape};
+use crate::node::{Fields, NamedNode, Shape};
 use crate::{Remark, RemarkKind, Value};
 
 #[derive(Default)]
@@ -31,8 +31,8 @@ impl Notes {
         self.remarks.push(Remark { kind: RemarkKind::Predicted, message: message.into() });
     }
 
-    pub fn read<T: Scalar>(&mut self, entry: Option<Entry>) -> Value<T> {
-        let Some(Entry { name, node }) = entry else { return Value::Unset };
+    pub fn read<T: Scalar>(&mut self, entry: Option<NamedNode>) -> Value<T> {
+        let Some(NamedNode { name, node }) = entry else { return Value::Unset };
         let is_template = |text: &str| text.contains("{{") || text.contains("{%");
         let fault = match &node.shape {
             Shape::Text(text) if !is_template(text) => match T::read(text) {
@@ -49,11 +49,11 @@ impl Notes {
         Value::Unknown
     }
 
-    pub fn word(&mut self, entry: Option<Entry>) -> Value<String> {
+    pub fn word(&mut self, entry: Option<NamedNode>) -> Value<String> {
         self.read(entry).map(|Word(word)| word)
     }
 
-    pub fn folder(&mut self, entry: Option<Entry>) -> Value<HostPath> {
+    pub fn folder(&mut self, entry: Option<NamedNode>) -> Value<HostPath> {
         self.read(entry).map(|Folder(folder)| folder)
     }
 
@@ -65,8 +65,8 @@ impl Notes {
     }
 
     /// A path to a private key. The inline key, if there is one, wins, and is to be saved to a file.
-    pub fn key(&mut self, path: Option<Entry>, inline: Option<Entry>) -> Value<String> {
-        let is_inline = |it: &Entry| it.node.text().is_some_and(holds_private_key);
+    pub fn key(&mut self, path: Option<NamedNode>, inline: Option<NamedNode>) -> Value<String> {
+        let is_inline = |it: &NamedNode| it.node.text().is_some_and(holds_private_key);
         let (inline, path) = match inline {
             None if path.as_ref().is_some_and(is_inline) => (path, None),
             _ => (inline, path),
@@ -86,7 +86,7 @@ impl Notes {
         path
     }
 
-    pub fn password(&mut self, stem: &'static str, entry: Option<Entry>) -> Option<SecretRef> {
+    pub fn password(&mut self, stem: &'static str, entry: Option<NamedNode>) -> Option<SecretRef> {
         let entry = entry?;
         let known = self.secrets.get(stem).map_or(0, Vec::len);
         let variable = self.name_secret(stem, &entry);
@@ -97,7 +97,7 @@ impl Notes {
         Some(SecretRef::Env(variable))
     }
 
-    fn name_secret(&mut self, stem: &'static str, entry: &Entry) -> String {
+    fn name_secret(&mut self, stem: &'static str, entry: &NamedNode) -> String {
         let seen = self.secrets.entry(stem).or_default();
         let secret = match &entry.node.shape {
             Shape::Text(text) | Shape::Opaque(text) => text.clone(),
@@ -112,7 +112,7 @@ impl Notes {
 
     /// Lists the entries that nothing has taken, of those that `matter`.
     pub fn leftovers(&mut self, fields: Fields, matter: impl Fn(&str) -> bool) {
-        for Entry { name, node } in fields.rest().filter(|entry| matter(&entry.name)) {
+        for NamedNode { name, node } in fields.rest().filter(|entry| matter(&entry.name)) {
             let fault = match is_key_like(&name) {
                 true => format!("`{name}` has no counterpart"),
                 false => "a key here is not followed by a colon and a plain space".to_owned(),

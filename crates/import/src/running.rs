@@ -4,17 +4,15 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::num::NonZeroU16;
 
 use provision_inventory::{Address, HostPath, Name, Url};
-use provision_plan::state::existing::{Pki, Predecessor};
 use provision_plan::state::invocation::{Port, is_everywhere, is_loopback, url};
-use provision_plan::state::observed::{EtcdMember, Report};
-use provision_plan::state::words::list;
+use provision_plan::state::{EtcdMember, ExistingService, Pki, Report, list};
 use provision_spec::is_reserved;
 
 use crate::{Backup, Draft, Member, Ports, Remark, RemarkKind, Ssh, Tls, Value};
 
 /// One member, and how it was reached.
 pub struct Sample<'a> {
-    pub predecessor: &'a Predecessor,
+    pub existing_service: &'a ExistingService,
     pub report: &'a Report,
     pub ssh: Ssh,
     /// The cluster's name. Without one it is named after its unit.
@@ -23,7 +21,7 @@ pub struct Sample<'a> {
 
 impl Sample<'_> {
     pub fn draft(&self) -> Draft {
-        let (old, report) = (self.predecessor, self.report);
+        let (old, report) = (self.existing_service, self.report);
         let service: Option<Name> = old.service.parse().ok();
         let name = self.name.clone().or(service.clone());
         let (client, peer) = (self.client_url(), self.own().and_then(|it| it.peer_url.as_ref()));
@@ -46,7 +44,7 @@ impl Sample<'_> {
             ),
             remarks: self.remarks(name.as_ref()),
             name: name.into(),
-            version: old.estate.version.into(),
+            version: old.existing_files.version.into(),
             service: match service {
                 Some(service) if service.as_str() == "etcd" => Value::Unset,
                 Some(service) => Value::Known(service),
@@ -72,13 +70,13 @@ impl Sample<'_> {
     }
 
     fn client_url(&self) -> Option<Url> {
-        let urls = Port::Client.urls(&self.predecessor.flags).into_iter().rev();
+        let urls = Port::Client.urls(&self.existing_service.flags).into_iter().rev();
         urls.max_by_key(|url| (url.tls, !is_loopback(url)))
     }
 
     /// Ours are served without TLS at the member's address, so others would be given away.
     fn metrics_url(&self) -> Option<Url> {
-        let mut urls = Port::Metrics.urls(&self.predecessor.flags).into_iter();
+        let mut urls = Port::Metrics.urls(&self.existing_service.flags).into_iter();
         urls.find(|url| !url.tls && !is_loopback(url))
     }
 
@@ -87,12 +85,12 @@ impl Sample<'_> {
     }
 
     fn serves_plain_too(&self) -> bool {
-        let urls = Port::Client.urls(&self.predecessor.flags);
+        let urls = Port::Client.urls(&self.existing_service.flags);
         self.has_tls() && urls.iter().any(|url| !url.tls && !is_loopback(url))
     }
 
     fn listen(&self) -> Option<IpAddr> {
-        let flags = &self.predecessor.flags;
+        let flags = &self.existing_service.flags;
         let urls = [Port::Client.urls(flags), Port::Peer.urls(flags)].concat();
         match urls.iter().find(|url| is_everywhere(url)).map(|url| &url.host) {
             Some(Address::Ip(everywhere)) => Some(*everywhere),
@@ -104,7 +102,7 @@ impl Sample<'_> {
         if !self.has_tls() {
             return Tls { enabled: Value::Known(false), ..Tls::default() };
         }
-        let leaf = self.predecessor.pki.iter().filter_map(|pki| pki.server.leaf.as_ref().ok());
+        let leaf = self.existing_service.pki.iter().filter_map(|pki| pki.server.leaf.as_ref().ok());
         let names = leaf.flat_map(|leaf| &leaf.sans).filter_map(|san| san.parse().ok());
         let goes_without_saying = |name: &Address| {
             let mut peers = self.report.members.iter().flat_map(|member| &member.peer_url);
@@ -119,7 +117,7 @@ impl Sample<'_> {
     }
 
     fn member(&self, member: &EtcdMember) -> Member {
-        let (old, is_own) = (self.predecessor, member.id == self.report.member_id);
+        let (old, is_own) = (self.existing_service, member.id == self.report.member_id);
         // A folder that is named after this member is named after each other one on its host.
         let theirs = |path: HostPath| {
             let own = self.own().map_or("", |own| own.name.as_str());
@@ -154,7 +152,7 @@ impl Sample<'_> {
     }
 
     fn remarks(&self, name: Option<&Name>) -> Vec<Remark> {
-        let (old, host) = (self.predecessor, self.host());
+        let (old, host) = (self.existing_service, self.host());
         let mut remarks = Vec::new();
         let mut remark = |kind, message: Option<String>| {
             remarks.extend(message.map(|message| Remark { kind, message }));
@@ -169,7 +167,7 @@ impl Sample<'_> {
         });
         remark(RemarkKind::LeftOut, list(listeners).map(|it| format!("listening at {it}")));
         remark(RemarkKind::LeftOut, list(&old.directives).map(|it| format!("the unit's {it}")));
-        let timers = list(old.estate.timers.iter().map(|timer| &timer.name));
+        let timers = list(old.existing_files.timers.iter().map(|timer| &timer.name));
         let timers = timers.map(|timers| match old.schedule {
             Some(_) => {
                 format!("what {timers} runs; the key `backup` takes snapshots on its schedule")

@@ -9,7 +9,7 @@ use provision_spec::{
     render_settings,
 };
 
-use crate::node::{Entry, Fields};
+use crate::node::{Fields, NamedNode};
 use crate::notes::Notes;
 use crate::{Remark, RemarkKind, Value};
 
@@ -29,7 +29,7 @@ pub(crate) fn tunables(fields: &mut Fields, table: &[Tunable], notes: &mut Notes
 pub(crate) fn set_variable(
     settings: &mut Settings,
     variable: &str,
-    value: Entry,
+    value: NamedNode,
     notes: &mut Notes,
 ) {
     match variable.strip_prefix("ETCD_").filter(|flag| is_made_of(flag, "_")) {

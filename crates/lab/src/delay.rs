@@ -17,7 +17,7 @@ impl Lab {
     /// Lengthens every round trip between the hub and a host, for the rest of the lab's life. The
     /// hosts stay next to each other. Returns the name of the means.
     pub fn add_delay(&self, round_trip: Duration) -> Result<&'static str> {
-        let mut delay = self.site.hub.enter();
+        let mut delay = self.shared.hub.enter();
         delay.args(script(include_str!("scripts/delay.sh"))).arg(with_prefix(HUB_ADDRESS));
         let said = delay.arg(round_trip.as_millis().to_string()).run().context("cannot delay")?;
         let has_netem = said.is_empty();
@@ -44,7 +44,7 @@ impl Lab {
     fn connect_taps(&self, one_way: Duration) -> Result<()> {
         install_packages(&["vdeplug"])?;
         let plug = |tap: &str| -> Result<Child> {
-            let mut plug = self.site.hub.enter();
+            let mut plug = self.shared.hub.enter();
             plug.args(["vde_plug", &format!("tap://{tap}")]);
             plug.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
             plug.spawn().context("cannot start vde_plug")

@@ -32,14 +32,14 @@ pub enum Kind {
 
 /// A path's content, mode and owner.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Entry {
+pub struct FileState {
     pub kind: Kind,
     pub mode: u32,
     pub uid: u32,
     pub gid: u32,
 }
 
-impl fmt::Debug for Entry {
+impl fmt::Debug for FileState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:04o} {}:{} {:?}", self.mode, self.uid, self.gid, self.kind)
     }
@@ -48,15 +48,15 @@ impl fmt::Debug for Entry {
 /// An entry with the traces that any write leaves. Times are seconds and nanoseconds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stamped {
-    pub entry: Entry,
+    pub entry: FileState,
     pub inode: u64,
     pub modified: (i64, i64),
     pub changed: (i64, i64),
 }
 
-const REMOVED: Entry = Entry { kind: Kind::Removed, mode: 0, uid: 0, gid: 0 };
+const REMOVED: FileState = FileState { kind: Kind::Removed, mode: 0, uid: 0, gid: 0 };
 
-pub(crate) fn differences(disk: &Path) -> Result<BTreeMap<PathBuf, Entry>> {
+pub(crate) fn differences(disk: &Path) -> Result<BTreeMap<PathBuf, FileState>> {
     let mut differences = BTreeMap::new();
     for (path, Stamped { entry, .. }) in stamps(disk)? {
         let before = inspect(&in_layer(disk, "pristine", &path))?.map(|before| before.entry);
@@ -115,7 +115,7 @@ fn inspect(path: &Path) -> Result<Option<Stamped>> {
     let stamped = fs::symlink_metadata(path).and_then(|meta| {
         let kind = kind(path, &meta)?;
         Ok(Stamped {
-            entry: Entry { kind, mode: meta.mode() & 0o7777, uid: meta.uid(), gid: meta.gid() },
+            entry: FileState { kind, mode: meta.mode() & 0o7777, uid: meta.uid(), gid: meta.gid() },
             inode: meta.ino(),
             modified: (meta.mtime(), meta.mtime_nsec()),
             changed: (meta.ctime(), meta.ctime_nsec()),

@@ -12,8 +12,8 @@ use anyhow::{Context, Result, ensure};
 
 use crate::cache::Cache;
 use crate::container::{BOOT_DEADLINE, Container};
-use crate::files::{self, Entry, Stamped};
-use crate::lab::{Site, generate_key};
+use crate::files::{self, FileState, Stamped};
+use crate::lab::{Shared, generate_key};
 use crate::network::host_address;
 use crate::process::{Run, script, stdout_of};
 use crate::wait_until;
@@ -24,16 +24,16 @@ const WRITE: &str = r#"umask 022 && mkdir -p -- "$(dirname -- "$1")" && cat >"$1
 ///
 /// Paths on the host are absolute. The methods for files also work while it is off.
 pub struct Host {
-    pub(crate) site: Arc<Site>,
+    pub(crate) shared: Arc<Shared>,
     name: String,
     address: Ipv4Addr,
     container: Mutex<Option<Container>>,
 }
 
 impl Host {
-    pub(crate) fn boot(site: Arc<Site>, index: usize) -> Result<Self> {
+    pub(crate) fn boot(shared: Arc<Shared>, index: usize) -> Result<Self> {
         let host = Self {
-            site,
+            shared,
             name: format!("host{index}"),
             address: host_address(index)?,
             container: Mutex::new(None),
@@ -109,7 +109,7 @@ impl Host {
     pub fn add_python(&self) -> Result<()> {
         let copy =
             r#"tar -cC "$1" usr lib | tar -xC "$2" --skip-old-files --keep-directory-symlink"#;
-        let mut shell = self.site.hub.enter();
+        let mut shell = self.shared.hub.enter();
         shell
             .args(script(copy))
             .arg(Cache::get()?.python()?)
@@ -130,14 +130,14 @@ impl Host {
     /// How the root file system differs from a fresh host's, logs and volatile state aside.
     ///
     /// It is read from outside, so what is in a mount on the host is not seen.
-    pub fn files(&self) -> Result<BTreeMap<PathBuf, Entry>> {
-        files::differences(&self.site.hub.outside(&self.disk()))
+    pub fn files(&self) -> Result<BTreeMap<PathBuf, FileState>> {
+        files::differences(&self.shared.hub.outside(&self.disk()))
     }
 
     /// Everything that was ever written, even with what it held before. Two results are equal
     /// only if nothing was written, created or deleted in between.
     pub fn stamped_files(&self) -> Result<BTreeMap<PathBuf, Stamped>> {
-        files::stamps(&self.site.hub.outside(&self.disk()))
+        files::stamps(&self.shared.hub.outside(&self.disk()))
     }
 
     /// What may yet write to the disk without being asked, a line for each: a unit or an etcd
@@ -170,11 +170,11 @@ impl Host {
         self.link_up()?;
         let mut container = self.container();
         if !container.as_mut().is_some_and(Container::is_running) {
-            let cgroup = self.site.scratch.cgroup()?.child(&self.name);
+            let cgroup = self.shared.scratch.cgroup()?.child(&self.name);
             let log = self.key_file().with_extension("log");
             let root = self.disk().join("root");
             *container = Some(
-                Container::start(&self.site.hub, &self.name, &root, &cgroup, &log)
+                Container::start(&self.shared.hub, &self.name, &root, &cgroup, &log)
                     .with_context(|| format!("cannot boot {}", self.name))?,
             );
         }
@@ -188,16 +188,16 @@ impl Host {
     /// Boots the host from a fresh disk with a new machine ID. Addresses and host key stay.
     pub fn reinstall(&self) -> Result<()> {
         self.power_off()?;
-        let mut install = self.site.hub.enter();
+        let mut install = self.shared.hub.enter();
         install.args(script(include_str!("scripts/install.sh"))).arg(&self.name);
-        install.args([&self.disk(), &self.site.image, &self.key_file()]);
-        install.arg(self.site.key().with_extension("pub"));
+        install.args([&self.disk(), &self.shared.image, &self.key_file()]);
+        install.arg(self.shared.key().with_extension("pub"));
         install.run().with_context(|| format!("cannot make the disk of {}", self.name))?;
         self.power_on()
     }
 
     pub(crate) fn key_file(&self) -> PathBuf {
-        self.site.scratch.dir().join(&self.name)
+        self.shared.scratch.dir().join(&self.name)
     }
 
     /// The folder of the overlay's layers, among the hub's mounts.
@@ -218,7 +218,7 @@ impl Host {
     /// A script about the file `$1`, run in the container or, if that is off, in its root folder.
     fn on_disk(&self, text: &str, path: &Path) -> Command {
         let mut command = self.enter().unwrap_or_else(|| {
-            let mut chroot = self.site.hub.enter();
+            let mut chroot = self.shared.hub.enter();
             chroot.arg("chroot").arg(self.disk().join("root"));
             chroot
         });

@@ -19,7 +19,7 @@ use crate::scratch::Scratch;
 /// Hosts on a network of their own, with no route out. Dropping it removes them.
 pub struct Lab {
     hosts: Vec<Host>,
-    pub(crate) site: Arc<Site>,
+    pub(crate) shared: Arc<Shared>,
     dir: PathBuf,
     home: PathBuf,
     key: PathBuf,
@@ -27,14 +27,14 @@ pub struct Lab {
 }
 
 /// What the hosts of a lab share.
-pub(crate) struct Site {
+pub(crate) struct Shared {
     // Fields are dropped in this order, and control groups can go only after their processes.
     pub hub: Hub,
     pub scratch: Scratch,
     pub image: PathBuf,
 }
 
-impl Site {
+impl Shared {
     pub fn key(&self) -> PathBuf {
         self.scratch.dir().join("id_ed25519")
     }
@@ -52,20 +52,20 @@ impl Lab {
         let (dir, home) = (scratch.dir().join("work"), scratch.dir().join("home"));
         fs::create_dir(&dir)?;
         fs::create_dir(&home)?;
-        let site = Arc::new(Site { hub: Hub::start()?, scratch, image: cache.image() });
-        generate_key(&site.key())?;
+        let shared = Arc::new(Shared { hub: Hub::start()?, scratch, image: cache.image() });
+        generate_key(&shared.key())?;
 
         let hosts = std::thread::scope(|scope| {
-            let site = &site;
+            let shared = &shared;
             let boots: Vec<_> = (0..count)
-                .map(|index| scope.spawn(move || Host::boot(site.clone(), index)))
+                .map(|index| scope.spawn(move || Host::boot(shared.clone(), index)))
                 .collect();
             boots
                 .into_iter()
                 .map(|boot| boot.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
                 .collect::<Result<_>>()
         })?;
-        Ok(Self { hosts, dir, home, key: site.key(), known_hosts: site.known_hosts(), site })
+        Ok(Self { hosts, dir, home, key: shared.key(), known_hosts: shared.known_hosts(), shared })
     }
 
     /// The host with this index, counted from 0. Panics if there is none.
@@ -107,14 +107,14 @@ impl Lab {
     /// A program of this machine on the hub's network, with only `PATH`, `LANG`, `HOME` and `USER`
     /// set. The child is the program itself, so a signal reaches it.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut command = self.site.hub.enter_network();
+        let mut command = self.shared.hub.enter_network();
         command.arg(program).current_dir(&self.dir).env("HOME", &self.home).env("USER", "root");
         command
     }
 
     /// Runs `work` on the hub's network. A socket that it returns stays there.
     pub fn in_hub<T: Send>(&self, work: impl FnOnce() -> T + Send) -> Result<T> {
-        self.site.hub.on_network(work)
+        self.shared.hub.on_network(work)
     }
 }
 

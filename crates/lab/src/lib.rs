@@ -17,7 +17,7 @@ mod scratch;
 mod wait;
 
 pub use cache::{install_packages, prepare};
-pub use files::{Entry, Kind, Stamped};
+pub use files::{FileState, Kind, Stamped};
 pub use host::Host;
 pub use lab::Lab;
 pub use release::Release;

@@ -38,7 +38,7 @@ impl Host {
         self.set_link("up")?;
         // The kernel tells the bridge about a new carrier up to a second later.
         wait_until("the hub to forward", Duration::from_secs(30), || {
-            let mut bridge = self.site.hub.enter_network();
+            let mut bridge = self.shared.hub.enter_network();
             let port = bridge.args(["bridge", "link", "show", "dev", self.name()]).run()?;
             Ok(String::from_utf8_lossy(&port).contains("state forwarding").then_some(()))
         })
@@ -54,7 +54,7 @@ impl Host {
         // The address may have been another host's a moment ago.
         let forget =
             "ip neighbour flush to \"$1\" && ip -all netns exec ip neighbour flush to \"$1\"";
-        self.site.hub.enter().args(script(forget)).arg(address.to_string()).run()?;
+        self.shared.hub.enter().args(script(forget)).arg(address.to_string()).run()?;
         self.make_known(address)
     }
 
@@ -85,7 +85,7 @@ impl Host {
     }
 
     pub(crate) fn plug_in(&self) -> Result<()> {
-        let mut plug = self.site.hub.enter();
+        let mut plug = self.shared.hub.enter();
         plug.args(script(include_str!("scripts/plug.sh")));
         plug.arg(self.name()).arg(with_prefix(self.address())).run()?;
         self.make_known(self.address())
@@ -93,14 +93,14 @@ impl Host {
 
     /// Asks over the host's loopback, so that no rule or change of address gets in the way.
     pub(crate) fn sshd_answers(&self) -> Result<bool> {
-        let namespace = self.site.hub.outside(self.namespace().as_ref());
+        let namespace = self.shared.hub.outside(self.namespace().as_ref());
         crate::hub::on_network(&namespace, || greets(Ipv4Addr::LOCALHOST).is_ok())
     }
 
     fn make_known(&self, address: Ipv4Addr) -> Result<()> {
         let line = format!("{address} {}\n", self.host_key()?);
         let mut file =
-            OpenOptions::new().create(true).append(true).open(self.site.known_hosts())?;
+            OpenOptions::new().create(true).append(true).open(self.shared.known_hosts())?;
         Ok(file.write_all(line.as_bytes())?)
     }
 
@@ -110,7 +110,7 @@ impl Host {
     }
 
     fn set_link(&self, state: &str) -> Result<()> {
-        let mut ip = self.site.hub.enter_network();
+        let mut ip = self.shared.hub.enter_network();
         ip.args(["ip", "link", "set", self.name(), state]).run()?;
         Ok(())
     }
@@ -127,7 +127,7 @@ impl Host {
 
     /// Runs a program of this machine in the host's network namespace.
     fn on_own_network(&self) -> Command {
-        let mut command = self.site.hub.enter();
+        let mut command = self.shared.hub.enter();
         command.arg("nsenter").arg(format!("--net={}", self.namespace())).arg("--");
         command
     }

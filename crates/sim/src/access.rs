@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use provision_plan::state::access::{AccessState, Account};
-use provision_plan::step::access::AccessChange;
+use provision_plan::state::{AccessState, Account};
+use provision_plan::step::AccessChange;
 
 use crate::Fault;
 

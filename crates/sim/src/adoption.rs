@@ -1,8 +1,9 @@
 //! Members that something else has installed, without TLS, and the step that takes one over.
 
-use provision_plan::state::existing::{Estate, Incumbent, Predecessor, is_open, is_taken};
-use provision_plan::state::observed::{Sight, live};
-use provision_plan::step::action::TakeOver;
+use provision_plan::state::{
+    ExistingEtcd, ExistingFiles, ExistingService, HostObservation, is_open, is_taken, live,
+};
+use provision_plan::step::Adopt;
 
 use crate::perform::Task;
 use crate::{Disk, Fault, Machine, Session, World};
@@ -12,7 +13,8 @@ impl Machine {
     pub fn disown(&mut self) {
         let Some(staged) = self.current().cloned() else { return };
         let ours = std::mem::take(&mut self.disk);
-        self.disk = Disk { logs: ours.logs, predecessor: Some(staged.clone()), ..Disk::default() };
+        self.disk =
+            Disk { logs: ours.logs, existing_service: Some(staged.clone()), ..Disk::default() };
         let [_, unit_file] = &staged.needs;
         let dirs = staged.storage.dirs();
         let kept = ours
@@ -24,62 +26,64 @@ impl Machine {
         self.disk.files.units = ours.files.units;
     }
 
-    pub fn has_predecessor(&self) -> bool {
-        self.disk.predecessor.is_some()
+    pub fn has_existing_service(&self) -> bool {
+        self.disk.existing_service.is_some()
     }
 }
 
 impl World {
-    pub(crate) fn meet_incumbents(&self, session: &mut Session) {
+    pub(crate) fn observe_existing(&self, session: &mut Session) {
         if !is_open(&session.seen) || !(session.adopt || session.seen.record().is_some()) {
             return;
         }
-        for (id, sight) in &mut session.seen.hosts {
+        for (id, observed) in &mut session.seen.hosts {
             let machine = session.nodes.get(id).and_then(|node| self.machines.get(*node));
-            let (Sight::Seen(host), Some(machine)) = (sight, machine) else { continue };
+            let (HostObservation::Seen(host), Some(machine)) = (observed, machine) else {
+                continue;
+            };
             if is_taken(host) {
                 continue;
             }
-            let running = machine.disk.predecessor.as_ref().filter(|_| machine.process.is_some());
-            let incumbent = running.map(|old| {
+            let running =
+                machine.disk.existing_service.as_ref().filter(|_| machine.process.is_some());
+            let existing_etcd = running.map(|old| {
                 let [_, unit_file] = old.needs.clone();
-                let estate = Estate {
+                let existing_files = ExistingFiles {
                     version: Some(old.version),
                     files: vec![unit_file],
                     enabled: true,
-                    ..Estate::default()
+                    ..ExistingFiles::default()
                 };
                 let (flags, storage) = (old.flags.clone(), Some(old.storage.clone()));
-                Incumbent::Service(Box::new(Predecessor {
+                ExistingEtcd::Service(Box::new(ExistingService {
                     flags,
                     storage,
-                    estate,
-                    ..Predecessor::default()
+                    existing_files,
+                    ..ExistingService::default()
                 }))
             });
-            let incumbent = incumbent.unwrap_or(Incumbent::Absent { other_units: Vec::new() });
-            host.meet(incumbent, self.pulse(machine, true));
+            let existing_etcd =
+                existing_etcd.unwrap_or(ExistingEtcd::Absent { other_units: Vec::new() });
+            host.add_existing(existing_etcd, self.status(machine, true));
         }
     }
 }
 
 impl Task<'_> {
-    pub fn take_over(&mut self, TakeOver { estate, switch }: &TakeOver) -> Result<(), Fault> {
-        let had_quorum = live(self.pulses()?.values()).is_some();
+    pub fn adopt(&mut self, Adopt { existing_files, switch }: &Adopt) -> Result<(), Fault> {
+        let had_quorum = live(self.statuses()?.values()).is_some();
         let machine = self.machine()?;
         machine.stop();
         let old = machine.disk.clone();
-        machine.disk.predecessor = None;
-        machine.disk.files.paths.retain(|path, _| !estate.files.contains(path));
-        machine
-            .disk
-            .files
-            .units
-            .retain(|_, unit| estate.files.iter().all(|file| file.as_str() != unit.fragment));
+        machine.disk.existing_service = None;
+        machine.disk.files.paths.retain(|path, _| !existing_files.files.contains(path));
+        machine.disk.files.units.retain(|_, unit| {
+            existing_files.files.iter().all(|file| file.as_str() != unit.fragment)
+        });
         self.pass()?;
         self.switch(switch)?;
         self.machine()?.supervised = true;
-        let outcome = self.see_it_back(had_quorum);
+        let outcome = self.await_return(had_quorum);
         let machine = self.machine()?;
         match outcome {
             Ok(()) => machine.disk.installation.had_wal = true,

@@ -4,11 +4,9 @@ use std::collections::BTreeMap;
 
 use provision_inventory::{Cluster, Member, Name};
 use provision_plan::planners::apply;
-use provision_plan::resources::trust::CertificateWish;
-use provision_plan::state::inputs::{Fresh, Inputs, Terms};
-use provision_plan::state::observed::{Controller, Observation};
-use provision_plan::state::record::Authority;
-use provision_plan::step::refusal::Refusal;
+use provision_plan::resources::trust::CertRequest;
+use provision_plan::state::{Authority, Controller, Inputs, Observation, Overrides, RunInputs};
+use provision_plan::step::Refusal;
 
 use crate::{Installation, World};
 
@@ -19,13 +17,13 @@ use crate::{Installation, World};
 pub fn assume(
     base: Option<&Cluster>,
     cluster: &Cluster,
-    fresh: &Fresh,
+    run_inputs: &RunInputs,
     files: (&Controller, &Controller),
 ) -> Result<Observation, Refusal> {
-    let mut world = World { now: fresh.now, ..World::default() };
+    let mut world = World { now: run_inputs.now, ..World::default() };
     if let Some(base) = base {
         name_files(&mut world, files.0);
-        build(&mut world, base, fresh)?;
+        build(&mut world, base, run_inputs)?;
         follow_members(&mut world, base, cluster);
     }
     name_files(&mut world, files.1);
@@ -39,19 +37,21 @@ fn name_files(world: &mut World, files: &Controller) {
 }
 
 /// Carries out the first apply of `base`.
-fn build(world: &mut World, base: &Cluster, fresh: &Fresh) -> Result<(), Refusal> {
+fn build(world: &mut World, base: &Cluster, run_inputs: &RunInputs) -> Result<(), Refusal> {
     // It was protected only after it had been built.
     let base = &Cluster { protect: false, ..base.clone() };
     let (fingerprint, pem) = ("assumed".to_owned(), "the cluster's CA\n".to_owned());
-    let ca = Authority { fingerprint, pem, ..fresh.ca };
-    let fresh = &Fresh { now: fresh.now, token: "assumed".into(), ca, ephemeral: false };
+    let ca = Authority { fingerprint, pem, ..run_inputs.ca };
+    let run_inputs =
+        &RunInputs { now: run_inputs.now, token: "assumed".into(), ca, ephemeral: false };
 
     world.provide_hosts(base);
     let session = world.open(base);
-    let inputs = Inputs { cluster: base, seen: &session.seen, terms: &Terms::default(), fresh };
-    let plan = apply::plan(inputs, CertificateWish::Keep)?;
+    let inputs =
+        Inputs { cluster: base, seen: &session.seen, overrides: &Overrides::default(), run_inputs };
+    let plan = apply::plan(inputs, CertRequest::Keep)?;
     plan.steps.iter().try_for_each(|step| {
-        world.perform(&session, &plan, step, &fresh.ca, &mut |_| Ok(())).map_err(|fault| {
+        world.perform(&session, &plan, step, &run_inputs.ca, &mut |_| Ok(())).map_err(|fault| {
             Refusal::BadInput(format!("the base inventory cannot be built: {}: {fault}", step.id))
         })
     })

@@ -3,12 +3,10 @@
 use std::collections::BTreeMap;
 
 use provision_inventory::{Attrs, BinarySource, Cluster, HostPath, Resource};
-use provision_plan::state::flags::Storage;
-use provision_plan::state::ids::sha256;
-use provision_plan::state::layout;
-use provision_plan::state::observed::{PathKind, PathState, UnitState};
-use provision_plan::state::record::{Ownership, Thing};
-use provision_plan::step::action::{Change, FinishMove};
+use provision_plan::state::{
+    OwnedResource, Ownership, PathKind, PathState, Storage, UnitState, layout, sha256,
+};
+use provision_plan::step::{Change, FinishMove};
 
 use crate::{Disk, Installation, Log};
 
@@ -150,7 +148,7 @@ impl Disk {
             Change::Put { task, resource, original } => {
                 self.files.put(cluster, task, resource, *original);
             }
-            Change::Undo(thing) => self.undo(cluster, thing),
+            Change::Undo(owned_resource) => self.undo(cluster, owned_resource),
         }
     }
 
@@ -174,34 +172,35 @@ impl Disk {
         }
     }
 
-    pub(crate) fn undo(&mut self, cluster: &Cluster, thing: &Thing) {
+    pub(crate) fn undo(&mut self, cluster: &Cluster, resource: &OwnedResource) {
         let files = &mut self.files;
-        match thing {
-            Thing::User { name } => files.users.retain(|user, ours| user != name || !*ours),
-            Thing::Tree { path } => {
+        match resource {
+            OwnedResource::User { name } => files.users.retain(|user, ours| user != name || !*ours),
+            OwnedResource::Tree { path } => {
                 files.remove_tree(path);
                 if *path == cluster.config_dir() {
                     files.commands.clear();
                     self.installation = Installation::default();
                 }
             }
-            Thing::Directory { path, before } | Thing::Data { path, before, .. } => {
+            OwnedResource::Directory { path, before }
+            | OwnedResource::Data { path, before, .. } => {
                 files.remove_directory(path, before.as_ref())
             }
-            Thing::File { path, replaced } => files.remove_file(path, *replaced),
-            Thing::Unit { name, replaced, was_enabled, was_active } => {
+            OwnedResource::File { path, replaced } => files.remove_file(path, *replaced),
+            OwnedResource::Unit { name, replaced, was_enabled, was_active } => {
                 files.remove_file(&layout::unit_file(cluster, name), *replaced);
                 if let Some(unit) = files.units.remove(name).filter(|_| *replaced) {
                     let unit = UnitState { enabled: *was_enabled, active: *was_active, ..unit };
                     files.units.insert(name.clone(), unit);
                 }
             }
-            Thing::Sysctl { key, before } => {
+            OwnedResource::Sysctl { key, before } => {
                 files.remove_file(&layout::sysctl_file(cluster, key), false);
                 files.sysctls.remove(key);
                 files.sysctls.extend(before.clone().map(|value| (key.clone(), value)));
             }
-            Thing::Command { id, .. } => drop(files.commands.remove(&sha256(id))),
+            OwnedResource::Command { id, .. } => drop(files.commands.remove(&sha256(id))),
         }
     }
 }

@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use provision_inventory::{Address, Cluster};
 use provision_plan::resources::trust::union;
-use provision_plan::state::observed::{Certificates, Controller, Leaf};
-use provision_plan::state::record::Authority;
+use provision_plan::state::{Authority, Certificates, Controller, Leaf};
 
 #[derive(Debug, Clone, Default)]
 pub struct Keys {

@@ -20,15 +20,14 @@ mod requests;
 use std::collections::BTreeMap;
 
 use provision_inventory::{Address, Cluster};
-use provision_plan::state::former::Memo;
-use provision_plan::state::ids::{ClusterId, HostId};
-use provision_plan::state::observed::Observation;
+use provision_plan::state::former::LastSeen;
+use provision_plan::state::{ClusterId, HostId, Observation};
 
-pub use crate::assume::assume;
-pub use crate::files::Files;
-pub use crate::keys::Keys;
-pub use crate::machine::{Disk, Installation, Log, Machine, Read};
-pub use crate::raft::Etcd;
+pub use assume::assume;
+pub use files::Files;
+pub use keys::Keys;
+pub use machine::{Disk, Installation, Log, Machine, Read};
+pub use raft::Etcd;
 
 #[derive(Debug, Clone, Default)]
 pub struct World {
@@ -41,7 +40,7 @@ pub struct World {
     /// The last entry of the database that a restore or recovery has in hand.
     pub database: Option<u64>,
     /// Where the controller last saw the cluster.
-    pub remembered: Option<Memo>,
+    pub remembered: Option<LastSeen>,
 }
 
 /// The connections of one command, and what was seen through them.

@@ -4,9 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use provision_inventory::{Address, HostPath, Url};
-use provision_plan::state::flags::{Flags, Storage};
-use provision_plan::state::ids::{ClusterId, MemberId};
-use provision_plan::state::record::{Authority, Founding, Record};
+use provision_plan::state::{Authority, ClusterId, Flags, Founding, MemberId, Record, Storage};
 use provision_spec::Version;
 
 use crate::Files;
@@ -51,7 +49,7 @@ pub struct Disk {
     /// What it has unpacked, under the name of its folder.
     pub(crate) unpacked: Option<(String, Log, Founding)>,
     /// What the unit runs, where that is another installation's.
-    pub(crate) predecessor: Option<Arc<Staged>>,
+    pub(crate) existing_service: Option<Arc<Staged>>,
 }
 
 /// What is in the cluster's configuration folder.
@@ -126,7 +124,7 @@ impl Machine {
     }
 
     /// The member that runs here, if it follows a leader or is one.
-    pub fn member_in_touch(&self) -> Option<MemberId> {
+    pub fn member_with_leader(&self) -> Option<MemberId> {
         self.process.as_ref().filter(|process| process.in_touch).map(|process| process.member_id)
     }
 
@@ -139,7 +137,7 @@ impl Machine {
     /// Powers it on, or reboots it.
     pub fn boot(&mut self) {
         let unit = self.current().and_then(|it| self.disk.files.units.get(&it.unit));
-        self.supervised = unit.is_some_and(|unit| unit.enabled) || self.has_predecessor();
+        self.supervised = unit.is_some_and(|unit| unit.enabled) || self.has_existing_service();
         (self.powered, self.process) = (true, None);
     }
 
@@ -150,7 +148,7 @@ impl Machine {
 
     /// The generation that a start would run, if the host has all that it takes.
     pub(crate) fn launchable(&self) -> Option<&Arc<Staged>> {
-        if let Some(old) = &self.disk.predecessor {
+        if let Some(old) = &self.disk.existing_service {
             return Some(old)
                 .filter(|old| self.powered && self.addresses.contains(&old.peer_url.host));
         }

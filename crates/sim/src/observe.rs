@@ -4,15 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use provision_inventory::{Address, Cluster, Member};
 use provision_plan::resources::record_repair;
-use provision_plan::state::fact::Fact;
-use provision_plan::state::flags::Storage;
-use provision_plan::state::ids::{ClusterId, HostId, sha256};
-use provision_plan::state::observed::{
-    Api, Current, Data, Host, Observation, Process, Pulse, Pulses, Report, Sight, Stage,
-    Unreachable, Volume,
+use provision_plan::state::{
+    Api, ClusterId, Current, Data, Fact, Host, HostId, HostObservation, MemberStatus, Observation,
+    Process, Report, Stage, Statuses, Storage, Store, StoredMembers, Unreachable, Volume, former,
+    layout, sha256,
 };
-use provision_plan::state::store::{Store, StoredMembers};
-use provision_plan::state::{former, layout};
 use provision_spec::{Arch, Line};
 
 use crate::machine::Running;
@@ -32,15 +28,15 @@ impl World {
         let mut seen = Observation::new(self.keys.facts(cluster));
         let mut nodes = BTreeMap::new();
         for member in &cluster.members {
-            let (node, sight) = self.visit(cluster, &member.address, Some(member));
+            let (node, observed) = self.visit(cluster, &member.address, Some(member));
             nodes.extend(node.map(|node| (HostId::from(&member.name), node)));
-            seen.hosts.insert(HostId::from(&member.name), sight);
+            seen.hosts.insert(HostId::from(&member.name), observed);
         }
         loop {
             let visits = former::to_visit(cluster, &seen, self.remembered.as_ref());
             if visits.is_empty() && record_repair::repair(cluster, &mut seen) != Ok(true) {
-                let asked = provision_plan::state::observed::live(seen.pulses().values())
-                    .map(|it| it.cluster_id);
+                let asked =
+                    provision_plan::state::live(seen.statuses().values()).map(|it| it.cluster_id);
                 let etcd = asked.and_then(|id| self.clusters.get(&id));
                 seen.access = etcd.map_or(Fact::Absent, |etcd| Fact::Present(etcd.access.clone()));
                 seen.auth_enabled =
@@ -58,12 +54,12 @@ impl World {
                 });
                 seen.stores = stores.collect();
                 let mut session = Session { cluster, seen, nodes, adopt };
-                self.meet_incumbents(&mut session);
+                self.observe_existing(&mut session);
                 return session;
             }
             for (id, listed) in visits {
-                let (node, sight) = self.visit(cluster, listed.address(), None);
-                if former::admit(cluster, &mut seen, id.clone(), listed, sight) {
+                let (node, observed) = self.visit(cluster, listed.address(), None);
+                if former::admit(cluster, &mut seen, id.clone(), listed, observed) {
                     nodes.extend(node.map(|node| (id, node)));
                 }
             }
@@ -71,12 +67,12 @@ impl World {
     }
 
     /// The latest word from each connected host, as far as it concerns the cluster `of`.
-    pub fn pulses(&self, session: &Session, of: Option<ClusterId>) -> Result<Pulses, Fault> {
-        let pulses = session.nodes.iter().map(|(id, node)| {
+    pub fn statuses(&self, session: &Session, of: Option<ClusterId>) -> Result<Statuses, Fault> {
+        let statuses = session.nodes.iter().map(|(id, node)| {
             let machine = self.machines.get(*node).filter(|it| it.answers()).ok_or(Fault::Lost)?;
-            Ok((id.clone(), self.pulse(machine, session.adopt).within(of)))
+            Ok((id.clone(), self.status(machine, session.adopt).within(of)))
         });
-        pulses.collect()
+        statuses.collect()
     }
 
     fn visit(
@@ -84,7 +80,7 @@ impl World {
         cluster: &Cluster,
         address: &Address,
         member: Option<&Member>,
-    ) -> (Option<usize>, Sight) {
+    ) -> (Option<usize>, HostObservation) {
         let node = self.locate(address);
         match node.and_then(|node| Some((node, self.machines.get(node)?))) {
             Some((node, machine))
@@ -92,16 +88,17 @@ impl World {
             {
                 let why = Unreachable::unread(
                     "a file cannot be read".into(),
-                    &self.pulse(machine, false),
+                    &self.status(machine, false),
                 );
-                (Some(node), Sight::Unseen(why))
+                (Some(node), HostObservation::Unseen(why))
             }
-            Some((node, machine)) if machine.answers() => {
-                (Some(node), Sight::Seen(Box::new(self.look(cluster, member, node, machine))))
-            }
+            Some((node, machine)) if machine.answers() => (
+                Some(node),
+                HostObservation::Seen(Box::new(self.look(cluster, member, node, machine))),
+            ),
             _ => {
                 let why = Unreachable::new(Stage::Route, "no route to host", "check that it is up");
-                (None, Sight::Unseen(why))
+                (None, HostObservation::Unseen(why))
             }
         }
     }
@@ -162,7 +159,7 @@ impl World {
         let known = current.into_iter().flat_map(|it| &it.trust).chain(recorded);
 
         Host {
-            incumbent: None,
+            existing_etcd: None,
             machine: node.to_string(),
             arch: Arch::Amd64,
             clock: self.now,
@@ -190,30 +187,30 @@ impl World {
             sysctls: disk.files.sysctls.clone(),
             commands: disk.files.commands.clone(),
             certificates: installation.credentials.as_ref().map(|it| it.facts(known)),
-            pulse: self.pulse(at, false),
+            status: self.status(at, false),
         }
     }
 
-    pub(crate) fn pulse(&self, machine: &Machine, adopting: bool) -> Pulse {
+    pub(crate) fn status(&self, machine: &Machine, adopting: bool) -> MemberStatus {
         let installation = &machine.disk.installation;
         let ours = installation.record.is_some()
             || installation.record_is_damaged
             || installation.current.is_some();
         let Some(running) = machine.process.as_ref().filter(|_| ours || adopting) else {
-            return Pulse::STOPPED;
+            return MemberStatus::STOPPED;
         };
-        let generation = (!machine.has_predecessor()).then(|| running.read.digest.clone());
+        let generation = (!machine.has_existing_service()).then(|| running.read.digest.clone());
         let process = Process::Running { pid: machine.starts, generation, job_pending: false };
         let credentials = machine.disk.installation.credentials.as_ref();
         let lets_us_in = !running.read.has_tls()
             || credentials.is_some_and(|it| it.is_accepted(&running.read.trust, self.now));
         let api = match self.report(machine, running).filter(|_| running.ready) {
             None => Api::NotReady("it accepts no connections".into()),
-            Some(_) if machine.silent => Api::Silent("no answer in time".into()),
-            Some(_) if !lets_us_in => Api::Barred("bad certificate".into()),
+            Some(_) if machine.silent => Api::NoResponse("no answer in time".into()),
+            Some(_) if !lets_us_in => Api::AccessDenied("bad certificate".into()),
             Some(report) => Api::Answered(Box::new(report)),
         };
-        Pulse { process, api }
+        MemberStatus { process, api }
     }
 
     fn report(&self, machine: &Machine, running: &Running) -> Option<Report> {

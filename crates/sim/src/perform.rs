@@ -3,15 +3,11 @@
 use std::sync::Arc;
 
 use provision_inventory::{Cluster, HostPath, Resource};
-use provision_plan::safety::health::{ailment, problems};
-use provision_plan::state::desired::Generation;
-use provision_plan::state::flags::Flags;
-use provision_plan::state::ids::{HostId, MemberId};
-use provision_plan::state::layout;
-use provision_plan::state::observed::{Pulses, live};
-use provision_plan::state::record::{Authority, Thing};
-use provision_plan::step::action::{Action, Install};
-use provision_plan::step::plan::{Plan, Step};
+use provision_plan::safety::{problems, unhealthy_reason};
+use provision_plan::state::{
+    Authority, Flags, Generation, HostId, MemberId, OwnedResource, Statuses, layout, live,
+};
+use provision_plan::step::{Action, Install, Plan, Step};
 
 use crate::keys::Credentials;
 use crate::machine::Staged;
@@ -36,21 +32,21 @@ impl World {
         session: &Session,
         plan: &Plan,
         step: &Step,
-        fresh: &Authority,
+        run_inputs: &Authority,
         midway: &mut dyn FnMut(&World) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        let result = Task { world: self, session, plan, step, midway }.perform(fresh);
+        let result = Task { world: self, session, plan, step, midway }.perform(run_inputs);
         self.settle();
         result
     }
 }
 
 impl Task<'_> {
-    fn perform(&mut self, fresh: &Authority) -> Result<(), Fault> {
+    fn perform(&mut self, run_inputs: &Authority) -> Result<(), Fault> {
         let cluster = self.session.cluster;
         let step = self.step;
         match &step.action {
-            Action::CreateCa => self.create_ca(fresh)?,
+            Action::CreateCa => self.create_ca(run_inputs)?,
             Action::PublishTrust { pem } => {
                 self.world.keys.learn([]);
                 self.world.keys.published = self.world.keys.read(pem);
@@ -91,13 +87,13 @@ impl Task<'_> {
                 dirs.iter().for_each(|dir| disk.wipe(dir));
                 (disk.installation.had_wal, disk.installation.held) = (false, false);
             }
-            Action::Uninstall(things) => {
+            Action::Uninstall(resources) => {
                 self.halt()?;
                 let disk = &mut self.machine()?.disk;
-                things.iter().filter_map(Thing::data_dir).for_each(|dir| disk.wipe(dir));
-                things.iter().for_each(|thing| disk.undo(cluster, thing));
+                resources.iter().filter_map(OwnedResource::data_dir).for_each(|dir| disk.wipe(dir));
+                resources.iter().for_each(|resource| disk.undo(cluster, resource));
                 // An old unit that was never taken over has our unit's name, and goes with it.
-                disk.predecessor = None;
+                disk.existing_service = None;
             }
             Action::Purge(_) => return Err(Fault::failed("the model holds nothing of others'")),
 
@@ -112,13 +108,13 @@ impl Task<'_> {
             Action::Release => self.machine()?.disk.installation.held = false,
             Action::Halt(_) => self.halt()?,
             Action::FinishMove(finish) => self.machine()?.disk.finish_move(finish),
-            Action::Inherit(_) => {
+            Action::CopyCertificates(_) => {
                 return Err(Fault::failed("the model has no certificates of others'"));
             }
-            Action::TakeOver(take_over) => self.take_over(take_over)?,
-            Action::Withdraw(things) => {
+            Action::Adopt(adopt) => self.adopt(adopt)?,
+            Action::Withdraw(resources) => {
                 let disk = &mut self.machine()?.disk;
-                things.iter().for_each(|thing| disk.undo(cluster, thing));
+                resources.iter().for_each(|resource| disk.undo(cluster, resource));
             }
             Action::SetAside(places) => {
                 let machine = self.machine()?;
@@ -128,7 +124,7 @@ impl Task<'_> {
             }
             Action::Await(members) => self.await_serving(members)?,
             Action::Verify { members, excused } => {
-                if let Some(problem) = problems(members, *excused, &self.pulses()?).first() {
+                if let Some(problem) = problems(members, *excused, &self.statuses()?).first() {
                     return Err(Fault::Failed(problem.to_string()));
                 }
             }
@@ -137,8 +133,8 @@ impl Task<'_> {
             Action::Evict { id, .. } => self.evict(*id)?,
             Action::AddLearner { peer_url } => self.api()?.add_learner(peer_url)?,
             Action::Promote { peer_url } => {
-                let own = self.pulses()?.remove(self.host()?);
-                let answers = own.is_some_and(|pulse| pulse.report().is_some());
+                let own = self.statuses()?.remove(self.host()?);
+                let answers = own.is_some_and(|status| status.report().is_some());
                 Fault::unless(answers, "the learner does not answer")?;
                 if let Some(promoted) = self.api()?.promote(peer_url)? {
                     self.world.miss_promotion(promoted);
@@ -185,8 +181,8 @@ impl Task<'_> {
         self.world.machines.get_mut(node).filter(|machine| machine.answers()).ok_or(Fault::Lost)
     }
 
-    pub fn pulses(&self) -> Result<Pulses, Fault> {
-        self.world.pulses(self.session, self.plan.cluster_id)
+    pub fn statuses(&self) -> Result<Statuses, Fault> {
+        self.world.statuses(self.session, self.plan.cluster_id)
     }
 
     pub fn api(&mut self) -> Result<super::requests::Api<'_>, Fault> {
@@ -204,8 +200,8 @@ impl Task<'_> {
     }
 
     fn await_serving(&self, members: &[HostId]) -> Result<(), Fault> {
-        let now = self.pulses()?;
-        match members.iter().find_map(|id| Some((id, ailment(now.get(id))?))) {
+        let now = self.statuses()?;
+        match members.iter().find_map(|id| Some((id, unhealthy_reason(now.get(id))?))) {
             Some((id, why)) => Err(Fault::Failed(format!("{id} {why}"))),
             None => Fault::unless(live(now.values()).is_some(), "there is no quorum"),
         }
@@ -230,13 +226,13 @@ impl Task<'_> {
         Ok(())
     }
 
-    fn create_ca(&mut self, fresh: &Authority) -> Result<(), Fault> {
+    fn create_ca(&mut self, run_inputs: &Authority) -> Result<(), Fault> {
         let replaces = self.session.seen.record().is_some_and(|it| !it.authorities.is_empty());
         let keys = &mut self.world.keys;
         let vacant = keys.held.is_none() && keys.published.is_empty();
         Fault::unless(replaces || vacant, "there is a CA in the folder already")?;
-        keys.held = Some(fresh.clone());
-        keys.published.insert(0, fresh.clone());
+        keys.held = Some(run_inputs.clone());
+        keys.published.insert(0, run_inputs.clone());
         Ok(())
     }
 

@@ -2,11 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use provision_plan::state::flags::Storage;
-use provision_plan::state::ids::{ClusterId, MemberId};
-use provision_plan::state::observed::{EtcdMember, live};
-use provision_plan::state::record::Founding;
-use provision_plan::step::action::{Entry, FirstStart, Readdress, Switch};
+use provision_plan::state::{ClusterId, EtcdMember, Founding, MemberId, Storage, live};
+use provision_plan::step::{Admission, FirstStart, Readdress, Switch};
 
 use crate::machine::{Log, Staged};
 use crate::perform::Task;
@@ -78,7 +75,7 @@ impl Task<'_> {
         let staged = machine.launchable().filter(|staged| staged.storage == *storage).cloned();
         let staged = staged.ok_or_else(|| Fault::failed("it lacks something to start with"))?;
         // A cluster of one is gone with its only log, and its first apply may begin again.
-        if let Entry::Found(founding) = entry
+        if let Admission::Found(founding) = entry
             && founding.founders.len() == 1
         {
             let mut logs =
@@ -88,8 +85,8 @@ impl Task<'_> {
             }
         }
         let (cluster_id, member_id) = match entry {
-            Entry::Found(founding) => self.found(founding, &staged)?,
-            Entry::Join { peer_url, .. } => {
+            Admission::Found(founding) => self.found(founding, &staged)?,
+            Admission::Join { peer_url, .. } => {
                 Fault::unless(staged.peer_url == *peer_url, "its own URL differs from its entry")?;
                 self.find_entry(&staged)?
             }
@@ -121,8 +118,8 @@ impl Task<'_> {
 
     /// A joiner learns who it is from the first member that it can reach.
     fn find_entry(&mut self, own: &Staged) -> Result<(ClusterId, MemberId), Fault> {
-        let pulses = self.pulses()?;
-        let live = live(pulses.values()).ok_or_else(|| Fault::failed("there is no quorum"))?;
+        let statuses = self.statuses()?;
+        let live = live(statuses.values()).ok_or_else(|| Fault::failed("there is no quorum"))?;
         let entry = live.members.iter().find(|it| it.peer_url.as_ref() == Some(&own.peer_url));
         let entry = entry.ok_or_else(|| Fault::failed("it has not been added"))?;
         let machine = self.world.machines.get(self.node()?).ok_or(Fault::Lost)?;
@@ -139,7 +136,7 @@ impl Task<'_> {
         switch: Option<&Switch>,
         readdress: Option<&Readdress>,
     ) -> Result<(), Fault> {
-        let before = self.pulses()?;
+        let before = self.statuses()?;
         if let Some(Readdress { id, to, .. }) = readdress {
             self.api()?.update(*id, to)?;
             self.pass()?;
@@ -155,7 +152,8 @@ impl Task<'_> {
             return Err(fault);
         };
         let others = before.iter().filter(|(id, _)| Some(*id) != self.step.member.as_ref());
-        let mut lines = others.filter_map(|(_, pulse)| Some(pulse.report()?.version?.minor_line()));
+        let mut lines =
+            others.filter_map(|(_, status)| Some(status.report()?.version?.minor_line()));
         if !switch.upgrade.is_some_and(|line| lines.all(|other| other == line)) {
             self.roll_back(switch, old)?;
             match (self.bring_back(had_quorum), readdress) {
@@ -171,10 +169,10 @@ impl Task<'_> {
 
     fn bring_back(&mut self, had_quorum: bool) -> Result<(), Fault> {
         self.start_on_data()?;
-        self.see_it_back(had_quorum)
+        self.await_return(had_quorum)
     }
 
-    pub fn see_it_back(&mut self, had_quorum: bool) -> Result<(), Fault> {
+    pub fn await_return(&mut self, had_quorum: bool) -> Result<(), Fault> {
         self.pass()?;
         Fault::unless(self.machine()?.process.is_some(), "etcd has exited")?;
         if had_quorum { self.await_own() } else { Ok(()) }

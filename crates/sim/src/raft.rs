@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use provision_plan::state::ids::{ClusterId, MemberId};
-use provision_plan::state::observed::{Alarm, EtcdMember};
-use provision_plan::step::disruption::majority;
+use provision_plan::state::{Alarm, ClusterId, EtcdMember, MemberId};
+use provision_plan::step::majority;
 use provision_spec::Line;
 
 use crate::World;
@@ -25,7 +24,7 @@ pub struct Etcd {
     pub downgrade: Option<Line>,
     pub db_size: u64,
     pub alarms: BTreeSet<Alarm>,
-    pub access: provision_plan::state::access::AccessState,
+    pub access: provision_plan::state::AccessState,
 }
 
 impl Etcd {

@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use provision_plan::state::flags::Storage;
-use provision_plan::state::ids::{HostId, MemberId};
-use provision_plan::state::observed::LogPosition;
-use provision_plan::step::action::{Swap, Unpack};
+use provision_plan::state::{HostId, LogPosition, MemberId, Storage};
+use provision_plan::step::{Swap, Unpack};
 
 use crate::perform::Task;
 use crate::{Fault, Log, World};

@@ -1,9 +1,8 @@
 //! How etcd answers requests that change the cluster, with its strict reconfiguration check on.
 
 use provision_inventory::Url;
-use provision_plan::state::ids::{ClusterId, MemberId};
-use provision_plan::state::observed::{Alarm, EtcdMember, live};
-use provision_plan::step::disruption::majority;
+use provision_plan::state::{Alarm, ClusterId, EtcdMember, MemberId, live};
+use provision_plan::step::majority;
 use provision_spec::{Line, Version};
 
 use crate::{Etcd, Fault, Session, World};
@@ -21,9 +20,9 @@ impl World {
         session: &Session,
         of: Option<ClusterId>,
     ) -> Result<Api<'_>, Fault> {
-        let pulses = self.pulses(session, of)?;
+        let statuses = self.statuses(session, of)?;
         let no_quorum = || Fault::failed("there is no quorum");
-        let asked = live(pulses.values()).ok_or_else(no_quorum)?;
+        let asked = live(statuses.values()).ok_or_else(no_quorum)?;
         let in_touch = self.running(asked.cluster_id).filter(|(_, it)| it.in_touch);
         Ok(Api {
             in_touch: in_touch.map(|(_, it)| it.member_id).collect(),

@@ -47,14 +47,14 @@ pub(crate) struct Frame {
 pub(crate) enum Mode {
     Run,
     Stream,
-    Input(Appetite),
+    Input(InputPace),
 }
 
 /// How readily a script takes its input.
 #[derive(Debug, Clone, Copy)]
-pub enum Appetite {
+pub enum InputPace {
     /// It may leave its input waiting for any time.
-    Fitful,
+    Uneven,
     /// It reads at once, which costs the host a third as much. If it makes no progress for 15
     /// seconds, the session ends as if the controller were gone.
     Steady,
@@ -75,8 +75,8 @@ impl Frame {
         let mode = match mode {
             Mode::Run => "run",
             Mode::Stream => "stream",
-            Mode::Input(Appetite::Fitful) => "feed",
-            Mode::Input(Appetite::Steady) => "pour",
+            Mode::Input(InputPace::Uneven) => "feed",
+            Mode::Input(InputPace::Steady) => "pour",
         };
         let id = random_id();
         // The shell strips final newlines, which would spoil its check of the size.

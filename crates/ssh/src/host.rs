@@ -16,7 +16,7 @@ use tokio::{
 };
 
 use crate::{
-    Appetite, Dialer, Output, RunError, Tunnel, TunnelError, config::Settings, handshake::Link,
+    Dialer, InputPace, Output, RunError, Tunnel, TunnelError, config::Settings, handshake::Link,
     session::Session,
 };
 
@@ -80,12 +80,12 @@ impl Host {
     pub async fn run_with_input(
         &self,
         script: &str,
-        appetite: Appetite,
+        pace: InputPace,
         input: impl AsyncRead + Unpin + Send,
         len: u64,
         deadline: Duration,
     ) -> Result<Output, RunError> {
-        self.0.session.run_with_input(script, appetite, input, len, deadline).await
+        self.0.session.run_with_input(script, pace, input, len, deadline).await
     }
 
     /// Writes stdout to `sink` as it comes. After the connection ends, writing to stdout fails on

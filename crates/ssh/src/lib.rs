@@ -24,7 +24,7 @@ mod tunnel;
 pub use dialer::Dialer;
 pub use environment::Environment;
 pub use error::{ConnectError, RunError, Stage, TunnelError};
-pub use frame::{Appetite, Output, quote};
+pub use frame::{InputPace, Output, quote};
 pub use host::{Host, LockBusy, LockRequest};
 pub use prompt::Prompter;
 pub use target::{HostKeys, Options, Secret, Target};

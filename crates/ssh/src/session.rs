@@ -17,7 +17,7 @@ use tokio::time::timeout;
 
 use crate::backlog::{Backlog, SSHD_WINDOW};
 use crate::frame::{Frame, Mode, Reply};
-use crate::{Appetite, LockBusy, LockRequest, Output, RunError, frame, quote};
+use crate::{InputPace, LockBusy, LockRequest, Output, RunError, frame, quote};
 
 const HEARTBEAT_EVERY: Duration = Duration::from_secs(2);
 pub(crate) const PIECE: usize = 64 << 10;
@@ -89,12 +89,12 @@ impl Session {
     pub async fn run_with_input(
         &self,
         script: &str,
-        appetite: Appetite,
+        pace: InputPace,
         input: impl AsyncRead + Unpin,
         len: u64,
         deadline: Duration,
     ) -> Result<Output, RunError> {
-        let frame = Frame::script(Mode::Input(appetite), script, None)?;
+        let frame = Frame::script(Mode::Input(pace), script, None)?;
         let _turn = self.turn.lock().await;
         let (chunks, receiver) = mpsc::channel(1);
         let mut stdout = Vec::new();

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use provision_lab::Entry;
+use provision_lab::FileState;
 
 use super::{findings, holds, saved};
 use crate::support::*;
 
 /// Each host's files, among which are its accounts, and the units that systemd knows or runs.
-fn state(world: &World) -> Vec<(BTreeMap<PathBuf, Entry>, String)> {
+fn state(world: &World) -> Vec<(BTreeMap<PathBuf, FileState>, String)> {
     let units = "systemctl list-units --all --plain --no-legend -t service,timer '*etcd*'; pgrep -x etcd || true";
     let units = world.lab.hosts().iter().map(|host| host.sh(units).unwrap());
     world.files().into_iter().zip(units).collect()

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use anyhow::Result;
-use provision_lab::{Entry, Host, Lab, Release};
+use provision_lab::{FileState, Host, Lab, Release};
 use serde_json::{Value, json};
 
 use super::layouts::OLD_PKI;
@@ -248,7 +248,7 @@ impl World {
     }
 
     /// How each host differs from the image.
-    pub fn files(&self) -> Vec<BTreeMap<PathBuf, Entry>> {
+    pub fn files(&self) -> Vec<BTreeMap<PathBuf, FileState>> {
         self.lab.hosts().iter().map(|host| host.files().unwrap()).collect()
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::Args;
 use provision_engine::workflow::change::Request;
 use provision_engine::workflow::watch::watch;
-use provision_plan::planners::operation::Operation;
+use provision_plan::planners::Operation;
 use provision_plan::state::timestamp::rfc3339;
 
 use crate::Outcome;
@@ -37,7 +37,7 @@ pub struct Apply {
 
 pub async fn run(context: &Context, flags: &Apply) -> Outcome {
     let mut options = context.options(&flags.changing);
-    options.terms.adopt = flags.adopt;
+    options.overrides.adopt = flags.adopt;
     match &flags.plan {
         Some(file) => {
             let saved = provision_engine::workflow::saved::read(&context.plan_file(file))?;

@@ -9,7 +9,7 @@ use provision_engine::controller::backups;
 use provision_engine::workflow::backup;
 use provision_engine::workflow::backup::Destination;
 use provision_inventory::Cluster;
-use provision_plan::state::words::count;
+use provision_plan::state::count;
 use serde_json::json;
 
 use crate::context::Context;

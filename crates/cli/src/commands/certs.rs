@@ -5,8 +5,8 @@ use std::time::Duration;
 use clap::{Args, Subcommand};
 use provision_engine::Failure;
 use provision_inventory::{Address, Cluster, Name};
-use provision_plan::planners::operation::Operation;
-use provision_plan::step::action::ClientCertificate;
+use provision_plan::planners::Operation;
+use provision_plan::step::ClientCertificate;
 use serde_json::json;
 
 use crate::context::Context;

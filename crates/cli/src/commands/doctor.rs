@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use clap::Args;
-use provision_doctor::finding::{Finding, Severity};
+use provision_doctor::{Finding, Severity};
 use provision_engine::workflow::health::doctor;
-use provision_plan::safety::health::Health;
-use provision_plan::state::words::count;
+use provision_plan::safety::Health;
+use provision_plan::state::count;
 use serde::Serialize;
 
 use crate::context::Context;

@@ -4,7 +4,7 @@ use clap::Args;
 use provision_engine::Failure;
 use provision_engine::controller::local;
 use provision_inventory::Name;
-use provision_plan::state::words::count;
+use provision_plan::state::count;
 use serde_json::json;
 
 use crate::context::Context;

@@ -46,7 +46,7 @@ pub async fn run(context: &Context, flags: &Logs) -> Outcome {
         lines: flags.lines.or(flags.since.is_none().then_some(DEFAULT_LINES)),
         level: flags.level,
     };
-    let width = session.seen().sights().map(|(id, _)| id.0.len()).max().unwrap_or(0);
+    let width = session.seen().observed_hosts().map(|(id, _)| id.0.len()).max().unwrap_or(0);
     let mut page = Page { width, date: String::new() };
     let result = if flags.follow {
         follow_logs(&session, &excerpt, |lines| stream(context.format, &mut page, lines)).await

@@ -6,8 +6,8 @@ use clap::Args;
 use provision_engine::Failure;
 use provision_engine::workflow::operator::Operator;
 use provision_engine::workflow::planning::preview;
-use provision_plan::saved::document::PlanDocument;
-use provision_plan::state::inputs::Terms;
+use provision_plan::saved::PlanDocument;
+use provision_plan::state::Overrides;
 
 use crate::context::Context;
 use crate::flags::{Fleet, Planning};
@@ -59,9 +59,9 @@ fn offline(context: &Context, base: Option<&Path>) -> Result<PlanDocument, Failu
 }
 
 async fn online(context: &Context, flags: &Plan) -> Result<PlanDocument, Failure> {
-    let terms = Terms { adopt: flags.adopt, ..flags.planning.terms() };
+    let overrides = Overrides { adopt: flags.adopt, ..flags.planning.overrides() };
     let file = flags.out.as_deref().map(|out| context.plan_file(out));
-    let document = preview(context, &context.load()?, &terms, file.as_deref()).await?;
+    let document = preview(context, &context.load()?, &overrides, file.as_deref()).await?;
     if let Some(out) = &flags.out {
         let with = context.fleet_name().map_or("", |_| ", with the same -f,");
         context.terminal.note(&format!("saved; `apply --plan {}`{with} runs it", out.display()));

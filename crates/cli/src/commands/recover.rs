@@ -1,7 +1,7 @@
 //! `recover`.
 
 use clap::Args;
-use provision_plan::planners::operation::Operation;
+use provision_plan::planners::Operation;
 
 use crate::Outcome;
 use crate::context::Context;

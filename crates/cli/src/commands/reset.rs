@@ -2,10 +2,10 @@
 
 use clap::Args;
 use itertools::Itertools;
-use provision_doctor::finding::{Finding, Severity};
+use provision_doctor::{Finding, Severity};
 use provision_engine::workflow::change::{Request, change};
-use provision_plan::planners::operation::Operation;
-use provision_plan::state::words::count;
+use provision_plan::planners::Operation;
+use provision_plan::state::count;
 
 use crate::context::Context;
 use crate::flags::Changing;

@@ -2,7 +2,7 @@
 
 use clap::Args;
 use provision_engine::workflow::change::Request;
-use provision_plan::planners::operation::Operation;
+use provision_plan::planners::Operation;
 
 use crate::Outcome;
 use crate::context::Context;

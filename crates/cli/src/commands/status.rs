@@ -6,8 +6,8 @@ use clap::Args;
 use indicatif::HumanDuration;
 use provision_doctor::status::ClusterStatus;
 use provision_engine::workflow::health::status;
-use provision_plan::safety::health::Health;
-use provision_plan::state::words::count;
+use provision_plan::safety::Health;
+use provision_plan::state::count;
 
 use crate::context::Context;
 use crate::flags::{Fleet, duration};

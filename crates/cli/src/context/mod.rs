@@ -20,11 +20,11 @@ pub struct Context {
     pub terminal: Arc<Terminal>,
     pub interrupt: Interrupt,
     log: Arc<RunLog>,
-    seat: Option<Seat>,
+    slot: Option<FleetSlot>,
 }
 
 /// A cluster's place among several. What it would print is kept for the fleet to show.
-pub struct Seat {
+pub struct FleetSlot {
     cluster: Cluster,
     /// Its inventory in the `--base` of an offline plan.
     base: Option<Cluster>,
@@ -33,7 +33,7 @@ pub struct Seat {
     results: Mutex<Results>,
 }
 
-impl Seat {
+impl FleetSlot {
     pub fn new(cluster: Cluster, base: Option<Cluster>, at_once: bool) -> Self {
         Self { cluster, base, at_once, results: Mutex::default() }
     }
@@ -48,30 +48,30 @@ impl Context {
             interrupt: Interrupt::listen(terminal.clone()),
             terminal,
             log: Arc::default(),
-            seat: None,
+            slot: None,
         }
     }
 
     /// The context of one cluster of a fleet.
-    pub fn seat(&self, file: &Path, seat: Seat) -> Self {
+    pub fn slot(&self, file: &Path, slot: FleetSlot) -> Self {
         Self {
             file: file.to_owned(),
             format: self.format,
-            terminal: self.terminal.speaking_for(seat.cluster.name.as_str()).into(),
+            terminal: self.terminal.speaking_for(slot.cluster.name.as_str()).into(),
             interrupt: self.interrupt.clone(),
             log: self.log.clone(),
-            seat: Some(seat),
+            slot: Some(slot),
         }
     }
 
     /// The cluster's name, if it is one of a fleet.
     pub fn fleet_name(&self) -> Option<&str> {
-        self.seat.as_ref().map(|seat| seat.cluster.name.as_str())
+        self.slot.as_ref().map(|slot| slot.cluster.name.as_str())
     }
 
     pub fn load(&self) -> Result<Cluster, Failure> {
-        match &self.seat {
-            Some(seat) => Ok(seat.cluster.clone()),
+        match &self.slot {
+            Some(slot) => Ok(slot.cluster.clone()),
             None => load(&self.file, provision_inventory::Access::Anywhere),
         }
     }
@@ -79,8 +79,8 @@ impl Context {
     /// The inventory and its base, read as a stranger's.
     pub fn load_offline(&self, base: Option<&Path>) -> Result<(Cluster, Option<Cluster>), Failure> {
         let load = |file| load(file, provision_inventory::Access::InventoryFolder);
-        match &self.seat {
-            Some(seat) => Ok((seat.cluster.clone(), seat.base.clone())),
+        match &self.slot {
+            Some(slot) => Ok((slot.cluster.clone(), slot.base.clone())),
             None => Ok((load(&self.file)?, base.map(load).transpose()?)),
         }
     }

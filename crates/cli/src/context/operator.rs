@@ -4,24 +4,22 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use provision_doctor::finding::Finding;
+use provision_doctor::Finding;
 use provision_engine::workflow::change::{Report, Request, change};
 use provision_engine::workflow::consent::Question;
 use provision_engine::workflow::operator::{Operator, Options};
 use provision_engine::{Access, Executed, Lock, clock};
 use provision_inventory::Cluster;
-use provision_plan::planners::operation::Operation;
-use provision_plan::saved::document::PlanDocument;
-use provision_plan::state::timestamp;
-use provision_plan::state::words::count;
-use provision_plan::step::consent::Gravity;
+use provision_plan::planners::Operation;
+use provision_plan::saved::PlanDocument;
+use provision_plan::state::{count, timestamp};
+use provision_plan::step::{ConfirmLevel, Plan};
 
 use super::Context;
 use crate::flags::{Changing, Format};
 use crate::outcome::{Answer, Outcome};
 use crate::render;
 pub(crate) use crate::terminal::text::{Text, Tone};
-use provision_plan::step::plan::Plan;
 
 impl Context {
     pub fn options(&self, flags: &Changing) -> Options {
@@ -29,7 +27,7 @@ impl Context {
             dry_run: flags.dry_run,
             yes: flags.yes,
             allow: flags.allow.clone(),
-            terms: flags.planning.terms(),
+            overrides: flags.planning.overrides(),
             lock_timeout: flags.lock_timeout,
             health_timeout: flags.health_timeout,
             backup_dir: self.backup_folder(flags.backup_dir.as_deref()),
@@ -50,7 +48,7 @@ impl Context {
 
 impl Operator for Context {
     fn access(&self, cluster: &Cluster, lock_timeout: Option<Duration>) -> Access {
-        self.log.start(if self.seat.is_some() { "fleet" } else { cluster.name.as_str() });
+        self.log.start(if self.slot.is_some() { "fleet" } else { cluster.name.as_str() });
         let lock = lock_timeout.map(|timeout| {
             let user = std::env::var("USER").unwrap_or_else(|_| "someone".into());
             let machine = gethostname::gethostname().to_string_lossy().into_owned();
@@ -75,7 +73,7 @@ impl Operator for Context {
             Format::Markdown => self.show_markdown(plan),
             Format::Json => {}
             // Among several clusters, the summary says as much.
-            Format::Text if plan.is_blank() && self.seat.is_some() => {}
+            Format::Text if plan.is_blank() && self.slot.is_some() => {}
             Format::Text => self.print(&render::plan::text::page(plan)),
         }
     }
@@ -83,7 +81,7 @@ impl Operator for Context {
     async fn confirm(&self, question: &Question<'_>) -> Option<String> {
         let (name, mut preface) = (&question.cluster.name, Text::new());
         // The plan is out of sight if stdout is not text, or if other clusters have written since.
-        if self.seat.is_some() || self.format != Format::Text {
+        if self.slot.is_some() || self.format != Format::Text {
             for (consent, why) in question.reasons() {
                 preface.paragraph(
                     0,
@@ -93,11 +91,11 @@ impl Operator for Context {
                 );
             }
         }
-        let prompt = match question.gravity {
-            Gravity::Routine => {
+        let prompt = match question.confirm_level {
+            ConfirmLevel::Yes => {
                 format!("Allow {} for {name}? Type yes to go on: ", question.names(" and "))
             }
-            Gravity::Drastic => format!("Type the cluster's name, {name}, to go on: "),
+            ConfirmLevel::ClusterName => format!("Type the cluster's name, {name}, to go on: "),
         };
         self.terminal.ask(preface, prompt).await
     }
@@ -114,7 +112,7 @@ impl Operator for Context {
     }
 
     fn show_done(&self, executed: &Executed, took: Duration, state: Option<String>) {
-        if self.format == Format::Text || self.seat.is_some() {
+        if self.format == Format::Text || self.slot.is_some() {
             self.print(&render::measurements::text(&executed.measurements));
             let (steps, state) =
                 (count(executed.ran.len(), "step"), state.map(|state| format!("; {state}")));

@@ -1,11 +1,11 @@
 //! Where a command's results go: to stdout, or in a fleet to the cluster's seat.
 
 use provision_engine::Failure;
-use provision_plan::saved::document::PlanDocument;
+use provision_plan::saved::PlanDocument;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Context, Seat};
+use super::{Context, FleetSlot};
 use crate::flags::Format;
 use crate::render;
 use crate::terminal::{Text, Tone, locked};
@@ -24,7 +24,7 @@ pub struct Results {
 impl Context {
     /// Writes a result to stdout in the chosen format. A JSON document gains its `format`.
     pub fn show(&self, document: &impl Serialize, text: impl FnOnce() -> Text) {
-        match (self.format, &self.seat) {
+        match (self.format, &self.slot) {
             (Format::Json, None) => self.terminal.print_json(document),
             (Format::Json, Some(_)) => {
                 self.keep(|it| it.document = serde_json::to_value(document).ok());
@@ -34,7 +34,7 @@ impl Context {
     }
 
     pub fn show_markdown(&self, plan: &PlanDocument) {
-        match &self.seat {
+        match &self.slot {
             None => self
                 .terminal
                 .print_raw(&render::plan::markdown::page(plan, render::markdown::LIMIT)),
@@ -44,10 +44,10 @@ impl Context {
 
     /// A result for people, on stdout.
     pub fn print(&self, text: &Text) {
-        match &self.seat {
+        match &self.slot {
             _ if text.is_empty() => {}
             None => self.terminal.print(text),
-            Some(Seat { at_once: true, cluster, .. }) => {
+            Some(FleetSlot { at_once: true, cluster, .. }) => {
                 self.terminal.print(&render::section(cluster.name.as_str(), text.clone()));
             }
             Some(_) => self.keep(|it| _ = it.text.append(text.clone())),
@@ -66,7 +66,7 @@ impl Context {
     }
 
     pub fn print_unless_in_fleet(&self, label: &str, sentence: &str) {
-        if self.seat.is_none() && self.format == Format::Text {
+        if self.slot.is_none() && self.format == Format::Text {
             self.print(Text::new().paragraph(0, Tone::Good, label, sentence));
         }
     }
@@ -76,17 +76,17 @@ impl Context {
     }
 
     pub fn has_begun_changes(&self) -> bool {
-        self.seat.as_ref().is_some_and(|seat| locked(&seat.results).changing)
+        self.slot.as_ref().is_some_and(|slot| locked(&slot.results).changing)
     }
 
     pub fn take_results(&self) -> Results {
-        let results = self.seat.as_ref().map(|seat| std::mem::take(&mut *locked(&seat.results)));
+        let results = self.slot.as_ref().map(|slot| std::mem::take(&mut *locked(&slot.results)));
         results.unwrap_or_default()
     }
 
     fn keep(&self, note: impl FnOnce(&mut Results)) {
-        if let Some(seat) = &self.seat {
-            note(&mut locked(&seat.results));
+        if let Some(slot) = &self.slot {
+            note(&mut locked(&slot.results));
         }
     }
 

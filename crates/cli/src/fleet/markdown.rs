@@ -1,9 +1,9 @@
 //! The plans of several clusters, in one comment on a pull request.
 
-use provision_plan::saved::document::PlanDocument;
-use provision_plan::state::words::count;
+use provision_plan::saved::PlanDocument;
+use provision_plan::state::count;
 
-use super::Entry;
+use super::ClusterRun;
 use super::summary::{result, summary, totals};
 use crate::render;
 use crate::render::markdown::{LIMIT, fenced, first_that_fit, prose};
@@ -13,7 +13,7 @@ const SHORTENED: &str = "\n> **Shortened** to fit a comment. `--format text` sho
 const LONGEST_SUMMARY: usize = 240;
 
 /// A list of all the clusters, and a section for each of which there is more to say.
-pub fn page(entries: &[Entry]) -> String {
+pub fn page(entries: &[ClusterRun]) -> String {
     let (label, rest) = totals(entries);
     let mut page = format!("**{label}:** {rest}\n\n");
     let whole: Vec<_> = entries.iter().map(|entry| section(entry, usize::MAX)).collect();
@@ -39,7 +39,7 @@ pub fn page(entries: &[Entry]) -> String {
 }
 
 /// The gravest first, as the list may have to end early.
-fn list_within(entries: &[Entry], limit: usize) -> String {
+fn list_within(entries: &[ClusterRun], limit: usize) -> String {
     let mut sorted: Vec<_> = entries.iter().collect();
     sorted.sort_by_key(|entry| {
         let grave = plans(entry).any(|plan| plan.verdict.is_grave());
@@ -53,18 +53,18 @@ fn list_within(entries: &[Entry], limit: usize) -> String {
     }
 }
 
-fn item(entry: &Entry) -> String {
+fn item(entry: &ClusterRun) -> String {
     let summary: String = summary(entry).chars().take(LONGEST_SUMMARY).collect();
     let failed = entry.failure().map(|_| format!(" ({})", result(entry).0)).unwrap_or_default();
     format!("- **{}**{failed}: {}\n", prose(&entry.label()), prose(&summary))
 }
 
-fn plans(entry: &Entry) -> impl Iterator<Item = &PlanDocument> {
+fn plans(entry: &ClusterRun) -> impl Iterator<Item = &PlanDocument> {
     entry.results.plans.iter().filter(|plan| !plan.is_blank())
 }
 
 /// Empty if there is nothing to say, or no room to say it.
-fn section(entry: &Entry, limit: usize) -> String {
+fn section(entry: &ClusterRun, limit: usize) -> String {
     let heading = format!("\n### {}\n", prose(&entry.label()));
     let mut blocks = Vec::new();
     if let Some(failure) = entry.failure() {

@@ -15,7 +15,7 @@ use provision_engine::Failure;
 use provision_inventory::{Access, Cluster};
 
 use crate::commands::Command;
-use crate::context::{Context, Results, Seat};
+use crate::context::{Context, FleetSlot, Results};
 use crate::flags::Format;
 use crate::outcome::{Exit, Outcome};
 use crate::render;
@@ -23,7 +23,7 @@ use inventories::Inventory;
 use runner::Runner;
 
 /// How the command went for one inventory.
-pub struct Entry {
+pub struct ClusterRun {
     pub file: PathBuf,
     /// Unknown where the inventory could not be read.
     pub cluster: Option<String>,
@@ -32,7 +32,7 @@ pub struct Entry {
     pub results: Results,
 }
 
-impl Entry {
+impl ClusterRun {
     pub fn label(&self) -> String {
         self.cluster.clone().unwrap_or_else(|| self.file.display().to_string())
     }
@@ -67,25 +67,25 @@ pub fn run(context: &Context, files: &[PathBuf], command: &Command) -> Result<Ex
     let at_once = context.format == Format::Text
         && matches!(command, Command::Apply(apply) if !apply.changing.dry_run);
     for Inventory { file, name, cluster } in inventories {
-        let seat = cluster.and_then(|cluster| {
+        let slot = cluster.and_then(|cluster| {
             let base = bases.iter().flatten().find(|base| base.name == cluster.name).cloned();
-            let seat = context.seat(&file, Seat::new(cluster, base, at_once));
-            usage::require_inputs(&seat, command).map(|()| seat)
+            let slot = context.slot(&file, FleetSlot::new(cluster, base, at_once));
+            usage::require_inputs(&slot, command).map(|()| slot)
         });
-        let entry = Entry { file, cluster: name, outcome: None, results: Results::default() };
-        match seat {
-            Ok(seat) => {
-                seats.push((entries.len(), seat));
+        let entry = ClusterRun { file, cluster: name, outcome: None, results: Results::default() };
+        match slot {
+            Ok(slot) => {
+                seats.push((entries.len(), slot));
                 entries.push(entry);
             }
             Err(failure) => {
                 context.terminal.tell(&render::failure::text(&failure, None));
-                entries.push(Entry { outcome: Some(Err(failure)), ..entry });
+                entries.push(ClusterRun { outcome: Some(Err(failure)), ..entry });
             }
         }
     }
 
-    context.interrupt.take_over();
+    context.interrupt.adopt();
     let keep_going = flags.keep_going || matches!(command, Command::Validate(_));
     if keep_going || seats.len() == entries.len() {
         let runner = Runner { command, parallel: flags.parallel.get(), keep_going };

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
 
 use provision_engine::Failure;
-use provision_plan::state::code::Code;
+use provision_plan::state::Code;
 use tokio::runtime::Handle;
 
 use crate::commands;
@@ -37,10 +37,10 @@ impl Runner<'_> {
         let (waiting, ended) = (Mutex::new(seats.iter().enumerate()), Mutex::new(Vec::new()));
         let failed = AtomicBool::new(false);
         let next = || {
-            let (turn, seat) = locked(&waiting).next()?;
+            let (turn, slot) = locked(&waiting).next()?;
             // The first ones start together, however soon one of them fails.
             let may_start = turn < self.parallel || self.keep_going || !failed.load(SeqCst);
-            (may_start && !fleet.interrupt.was_requested()).then_some(seat)
+            (may_start && !fleet.interrupt.was_requested()).then_some(slot)
         };
         let work = || {
             while let Some((key, context)) = next() {

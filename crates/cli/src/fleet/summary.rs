@@ -1,10 +1,10 @@
 //! What a command came to for several clusters.
 
 use itertools::Itertools;
-use provision_plan::state::words::count;
+use provision_plan::state::count;
 use serde_json::{Value, json};
 
-use super::{Entry, markdown};
+use super::{ClusterRun, markdown};
 use crate::context::Context;
 use crate::flags::Format;
 use crate::outcome::Exit;
@@ -21,7 +21,7 @@ const RESULTS: [(Option<Exit>, &str, Tone); 6] = [
     (Some(Exit::Done), "ok", Tone::Good),
 ];
 
-pub fn show(context: &Context, entries: &[Entry], exit: Exit) {
+pub fn show(context: &Context, entries: &[ClusterRun], exit: Exit) {
     match context.format {
         Format::Text => context.terminal.print(&text(entries)),
         Format::Json => context.terminal.print_json(&document(context, entries, exit)),
@@ -32,7 +32,7 @@ pub fn show(context: &Context, entries: &[Entry], exit: Exit) {
     }
 }
 
-pub(crate) fn text(entries: &[Entry]) -> Text {
+pub(crate) fn text(entries: &[ClusterRun]) -> Text {
     let mut text = Text::new();
     for entry in entries.iter().filter(|entry| !entry.results.text.is_empty()) {
         text.append(section(&entry.label(), entry.results.text.clone()));
@@ -47,8 +47,9 @@ pub(crate) fn text(entries: &[Entry]) -> Text {
     text
 }
 
-fn document(context: &Context, entries: &[Entry], exit: Exit) -> Value {
-    let failure = |entry: &Entry| Some(failure::document(entry.failure()?, context.log_path()));
+fn document(context: &Context, entries: &[ClusterRun], exit: Exit) -> Value {
+    let failure =
+        |entry: &ClusterRun| Some(failure::document(entry.failure()?, context.log_path()));
     let clusters = entries.iter().map(|entry| {
         json!({
             "cluster": entry.cluster,
@@ -62,7 +63,8 @@ fn document(context: &Context, entries: &[Entry], exit: Exit) -> Value {
     let gravest = entries.iter().find(|entry| entry.exit() == Some(exit));
     let mut document = gravest.and_then(failure).unwrap_or_else(|| json!({}));
     if let Some(changed) = document.pointer_mut("/error/changed") {
-        let changed_any = |it: &Entry| it.failure().map_or(it.results.changing, |it| it.changed);
+        let changed_any =
+            |it: &ClusterRun| it.failure().map_or(it.results.changing, |it| it.changed);
         *changed = entries.iter().any(changed_any).into();
     }
     document["clusters"] = clusters.collect();
@@ -70,12 +72,12 @@ fn document(context: &Context, entries: &[Entry], exit: Exit) -> Value {
     document
 }
 
-pub(crate) fn result(entry: &Entry) -> (&'static str, Tone) {
+pub(crate) fn result(entry: &ClusterRun) -> (&'static str, Tone) {
     let known = RESULTS.into_iter().find(|(exit, ..)| *exit == entry.exit());
     known.map_or(("", Tone::Plain), |(_, word, tone)| (word, tone))
 }
 
-pub(crate) fn summary(entry: &Entry) -> String {
+pub(crate) fn summary(entry: &ClusterRun) -> String {
     match &entry.outcome {
         None => "not started".into(),
         Some(Err(failure)) => failure.message.lines().next().unwrap_or_default().into(),
@@ -84,7 +86,7 @@ pub(crate) fn summary(entry: &Entry) -> String {
 }
 
 /// A label, and the rest of the line.
-pub(crate) fn totals(entries: &[Entry]) -> (String, String) {
+pub(crate) fn totals(entries: &[ClusterRun]) -> (String, String) {
     let mut counts = RESULTS.into_iter().filter_map(|(exit, word, _)| {
         let number = entries.iter().filter(|entry| entry.exit() == exit).count();
         (number > 0).then(|| format!("{number} {word}"))

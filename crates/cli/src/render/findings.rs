@@ -1,6 +1,6 @@
 //! Findings, with symptoms folded beneath their cause.
 
-use provision_doctor::finding::{Finding, Severity};
+use provision_doctor::{Finding, Severity};
 
 use crate::terminal::{Text, Tone};
 

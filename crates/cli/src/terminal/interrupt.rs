@@ -60,7 +60,7 @@ impl Interrupt {
     }
 
     /// From here on, the caller ends the run after a first interrupt.
-    pub fn take_over(&self) {
+    pub fn adopt(&self) {
         self.0.handled.store(true, SeqCst);
     }
 

@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use console::Term;
 use provision_engine::{Event, Events, Failure, Prompter};
-use provision_plan::step::plan::Plan;
+use provision_plan::step::Plan;
 use serde::Serialize;
 
 pub use interrupt::Interrupt;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 use provision_engine::Event;
 use provision_files::printable;
-use provision_plan::step::plan::{Plan, Step, StepId};
+use provision_plan::step::{Plan, Step, StepId};
 
 use super::screen::Screen;
 use super::text::{Text, Tone};

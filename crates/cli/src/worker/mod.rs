@@ -17,7 +17,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use provision_engine::Failure;
 use provision_files::Mebibytes;
 use provision_inventory::activity;
-use provision_plan::state::code::Code;
+use provision_plan::state::Code;
 
 use crate::commands::import::Import;
 use crate::commands::{Arguments, Command};

@@ -9,7 +9,7 @@ use std::process::{Child, ExitStatus};
 use nix::libc::SIGALRM;
 use provision_engine::Failure;
 use provision_inventory::activity::{Activity, Subject};
-use provision_plan::state::code::Code;
+use provision_plan::state::Code;
 
 use super::{MEMORY, NO_LIMITS, OUTPUT, SECONDS};
 use crate::outcome::Exit;

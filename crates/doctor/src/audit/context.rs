@@ -5,20 +5,17 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use provision_inventory::{Cluster, HostPath, Member};
 use provision_plan::planners::purge::Cleanup;
-use provision_plan::state::code::Code;
-use provision_plan::state::ids::HostId;
-use provision_plan::state::observed::{Host, Observation};
-use provision_plan::state::record::Thing;
-use provision_plan::state::{flags, layout};
+use provision_plan::state;
+use provision_plan::state::{Code, Host, HostId, Observation, OwnedResource, layout};
 
 use super::Purpose;
-use super::facts::{Linked, Package, Scene};
-use crate::finding::{Finding, Severity};
+use super::facts::{AuditFacts, Linked, Package};
+use crate::{Finding, Severity};
 
-pub(super) struct Case<'a> {
+pub(super) struct AuditContext<'a> {
     pub cluster: &'a Cluster,
     pub member: &'a Member,
-    pub scene: &'a Scene,
+    pub audit_facts: &'a AuditFacts,
     pub purpose: Purpose,
     id: &'a HostId,
     /// Whether `reset` would take a cluster with it, and so must not be offered as a fix.
@@ -47,29 +44,33 @@ pub(super) struct Case<'a> {
 }
 
 /// What `--purge` does about a finding. Each holds the way to end it by hand.
-pub(super) enum Fate {
+pub(super) enum Remedy {
     Cleared(String),
     /// It stops the etcd and saves the data, and the rest is for the package manager.
     Begun(String),
     Kept(String),
 }
 
-impl<'a> Case<'a> {
+impl<'a> AuditContext<'a> {
     pub fn new(
         cluster: &'a Cluster,
         seen: &Observation,
         (id, member, host): (&'a HostId, &'a Member, &Host),
-        scene: &'a Scene,
+        audit_facts: &'a AuditFacts,
         purpose: Purpose,
     ) -> Self {
         let (mut our_paths, mut our_units) = (BTreeSet::new(), BTreeMap::new());
-        for (service, record) in &scene.records {
+        for (service, record) in &audit_facts.records {
             our_units.insert(format!("{service}.service"), service.as_str());
             for owned in record.iter().flat_map(|record| &record.owned) {
-                match &owned.thing {
-                    Thing::Unit { name, .. } => drop(our_units.insert(name.clone(), service)),
-                    Thing::Data { path, .. } => our_paths.extend([path.clone(), path.join("wal")]),
-                    Thing::File { path, .. } | Thing::Directory { path, .. } => {
+                match &owned.resource {
+                    OwnedResource::Unit { name, .. } => {
+                        our_units.insert(name.clone(), service);
+                    }
+                    OwnedResource::Data { path, .. } => {
+                        our_paths.extend([path.clone(), path.join("wal")])
+                    }
+                    OwnedResource::File { path, .. } | OwnedResource::Directory { path, .. } => {
                         our_paths.insert(path.clone());
                     }
                     _ => {}
@@ -90,15 +91,15 @@ impl<'a> Case<'a> {
             has_cluster: staying && seen.record().is_some(),
             was_adopted: staying && seen.record().is_some_and(|record| record.adopted.is_some()),
             adoptable: false,
-            listen: flags::listen_address(member, host),
+            listen: state::listen_address(member, host),
             our_trees: trees.iter().filter_map(HostPath::parent).collect(),
-            an_etcd_stays: scene
+            an_etcd_stays: audit_facts
                 .records
                 .keys()
                 .any(|it| staying || it != cluster.etcd.service.as_str()),
             cluster,
             member,
-            scene,
+            audit_facts,
             purpose,
             id,
             our_paths,
@@ -108,7 +109,10 @@ impl<'a> Case<'a> {
             traced: BTreeSet::new(),
             judged: BTreeSet::new(),
             findings: Vec::new(),
-            cleanup: Cleanup { unfinished: !scene.condemned.is_empty(), ..Cleanup::default() },
+            cleanup: Cleanup {
+                unfinished: !audit_facts.marked_for_removal.is_empty(),
+                ..Cleanup::default()
+            },
         }
     }
 
@@ -117,15 +121,15 @@ impl<'a> Case<'a> {
     }
 
     /// The verdict on a file or folder that a purge would clear, and that is not in our way.
-    pub fn surplus(&self) -> (Severity, Fate) {
+    pub fn surplus(&self) -> (Severity, Remedy) {
         match self.was_adopted {
             true => (
                 Severity::Note,
-                Fate::Kept(
+                Remedy::Kept(
                     "delete it, unless clients or jobs use it or it holds a CA's key".into(),
                 ),
             ),
-            false => (Severity::Warning, Fate::Cleared("delete it".into())),
+            false => (Severity::Warning, Remedy::Cleared("delete it".into())),
         }
     }
 
@@ -156,7 +160,7 @@ impl<'a> Case<'a> {
 
     /// The layouts that list a path, and among them those of which most is on the host.
     fn origin(&self, path: &HostPath) -> Option<String> {
-        let listed = &self.scene.listed;
+        let listed = &self.audit_facts.listed;
         let weight = |origin: &str| listed.iter().filter(|it| it.origin == origin).count();
         let candidates = listed.iter().filter(|it| it.path == *path).map(|it| it.origin.as_str());
         let most = candidates.clone().map(weight).max()?;
@@ -167,11 +171,11 @@ impl<'a> Case<'a> {
 
     /// Why a purge must leave the file or folder at `path`, and how to remove it by hand.
     pub fn obstacle(&self, path: &HostPath) -> Option<(String, String)> {
-        let entry = self.scene.paths.get(path)?;
+        let entry = self.audit_facts.paths.get(path)?;
         if let Some(package) = &entry.package {
             return Some(owned_by(package));
         }
-        if self.scene.shared_with_kubernetes.contains(path) {
+        if self.audit_facts.shared_with_kubernetes.contains(path) {
             let fix = "delete it by hand, once Kubernetes is gone";
             return Some(("that CA also signs for Kubernetes".into(), fix.into()));
         }
@@ -190,23 +194,24 @@ impl<'a> Case<'a> {
         (code, severity): (Code, Severity),
         clues: impl IntoIterator<Item = &'p HostPath>,
         message: String,
-        fate: Fate,
+        remedy: Remedy,
     ) -> &mut Finding {
-        let fix = match (fate, self.purpose) {
-            (Fate::Cleared(_), Purpose::Purging { .. }) => "this plan clears it".to_owned(),
-            (Fate::Cleared(fix), _) if !self.has_cluster => {
+        let fix = match (remedy, self.purpose) {
+            (Remedy::Cleared(_), Purpose::Purging { .. }) => "this plan clears it".to_owned(),
+            (Remedy::Cleared(fix), _) if !self.has_cluster => {
                 format!("run `reset --purge`, or {fix}")
             }
-            (Fate::Begun(fix), Purpose::Purging { .. }) => format!("after this plan, {fix}"),
-            (Fate::Begun(fix), _) if !self.has_cluster => {
+            (Remedy::Begun(fix), Purpose::Purging { .. }) => format!("after this plan, {fix}"),
+            (Remedy::Begun(fix), _) if !self.has_cluster => {
                 format!("run `reset --purge`, which stops it and saves its data, then {fix}")
             }
-            (Fate::Begun(fix), _) => format!("save its data, then {fix}"),
-            (Fate::Cleared(fix) | Fate::Kept(fix), _) => fix,
+            (Remedy::Begun(fix), _) => format!("save its data, then {fix}"),
+            (Remedy::Cleared(fix) | Remedy::Kept(fix), _) => fix,
         };
         let clues: Vec<_> = clues.into_iter().collect();
-        let package =
-            |path: &&HostPath| Some(format!("the package {}", self.scene.package(path)?.name()));
+        let package = |path: &&HostPath| {
+            Some(format!("the package {}", self.audit_facts.package(path)?.name()))
+        };
         let origin =
             clues.first().and_then(package).or_else(|| clues.iter().find_map(|it| self.origin(it)));
         let unknown = [Code::Leftover, Code::UnitBroken]

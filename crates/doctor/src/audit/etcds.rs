@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 
 use provision_inventory::HostPath;
-use provision_plan::state::code::Code;
-use provision_plan::state::layout;
+use provision_plan::state::{Code, layout};
 
-use super::context::{Case, Fate};
+use super::context::{AuditContext, Remedy};
 use super::facts::{Process, Supervisor, Unit, file_name};
 use super::{Purpose, units};
-use crate::finding::Severity;
+use crate::Severity;
 
 /// A unit with its processes, or a process that no unit of etcd's has started.
 struct Etcd<'a> {
@@ -17,18 +16,18 @@ struct Etcd<'a> {
     processes: Vec<(u32, &'a Process)>,
 }
 
-pub(super) fn judge(case: &mut Case) {
+pub(super) fn judge(context: &mut AuditContext) {
     let mut explained = BTreeSet::new();
-    for etcd in find(case) {
-        let goes = judge_one(case, &etcd);
+    for etcd in find(context) {
+        let goes = judge_one(context, &etcd);
         let pids: BTreeSet<_> = etcd.processes.iter().map(|(pid, _)| Some(*pid)).collect();
-        ports(case, |pid| pids.contains(&pid), goes);
+        ports(context, |pid| pids.contains(&pid), goes);
         explained.extend(pids);
     }
-    ports(case, |pid| !explained.contains(&pid), false);
-    stopped_containers(case);
-    if case.purpose != Purpose::Staying {
-        other_clusters(case);
+    ports(context, |pid| !explained.contains(&pid), false);
+    stopped_containers(context);
+    if context.purpose != Purpose::Staying {
+        other_clusters(context);
     }
 }
 
@@ -39,12 +38,12 @@ fn unit_of(process: &Process) -> Option<&str> {
     }
 }
 
-fn find<'a>(case: &Case<'a>) -> Vec<Etcd<'a>> {
-    let is_ours = |process| unit_of(process).is_some_and(|name| case.owner_of(name).is_some());
-    let processes = case.scene.processes.iter().map(|(pid, process)| (*pid, process));
+fn find<'a>(context: &AuditContext<'a>) -> Vec<Etcd<'a>> {
+    let is_ours = |process| unit_of(process).is_some_and(|name| context.owner_of(name).is_some());
+    let processes = context.audit_facts.processes.iter().map(|(pid, process)| (*pid, process));
     let mut loose: Vec<_> = processes.filter(|(_, it)| it.is_etcd && !is_ours(it)).collect();
     let mut etcds = Vec::new();
-    for unit in units::foreign(case) {
+    for unit in units::foreign(context) {
         let is_its = |(pid, process): &mut (u32, &Process)| {
             unit.main_pid == Some(*pid)
                 || (unit.name.contains("etcd") && unit_of(process) == Some(&unit.name))
@@ -52,7 +51,9 @@ fn find<'a>(case: &Case<'a>) -> Vec<Etcd<'a>> {
         let processes: Vec<_> = loose.extract_if(.., is_its).collect();
         let starts_etcd = unit.program.iter().any(|it| file_name(it) == "etcd")
             || unit.words.iter().any(|word| word.as_str().ends_with("bin/etcd"));
-        if starts_etcd || !processes.is_empty() || (unit.mentions_etcd && has_our_name(case, unit))
+        if starts_etcd
+            || !processes.is_empty()
+            || (unit.mentions_etcd && has_our_name(context, unit))
         {
             etcds.push(Etcd { unit: Some(unit), processes });
         }
@@ -61,10 +62,10 @@ fn find<'a>(case: &Case<'a>) -> Vec<Etcd<'a>> {
     etcds
 }
 
-fn has_our_name(case: &Case, unit: &Unit) -> bool {
-    let ours = layout::unit_name(case.cluster);
+fn has_our_name(context: &AuditContext, unit: &Unit) -> bool {
+    let ours = layout::unit_name(context.cluster);
     let is_alias = |other: &Unit| other.name == ours && other.alias_of.as_ref() == Some(&unit.name);
-    unit.name == ours || case.scene.units.iter().any(is_alias)
+    unit.name == ours || context.audit_facts.units.iter().any(is_alias)
 }
 
 impl Etcd<'_> {
@@ -96,29 +97,32 @@ impl Etcd<'_> {
     }
 
     /// What it has that the inventory wants.
-    fn claims(&self, case: &Case) -> Vec<String> {
+    fn claims(&self, context: &AuditContext) -> Vec<String> {
         let name =
-            self.unit.filter(|unit| has_our_name(case, unit)).map(|_| "unit name".to_owned());
-        let listeners = case.scene.listeners.iter().filter(|listener| {
+            self.unit.filter(|unit| has_our_name(context, unit)).map(|_| "unit name".to_owned());
+        let listeners = context.audit_facts.listeners.iter().filter(|listener| {
             self.processes.iter().any(|(pid, _)| listener.pid == Some(*pid))
-                && case.collides(listener.address)
+                && context.collides(listener.address)
         });
         let ports: BTreeSet<_> =
             listeners.map(|it| format!("port {}", it.address.port())).collect();
         let data = self.data().into_iter().find(|dir| {
-            case.is_in_our_data_dir(dir) && !case.is_ours(dir) && !case.scene.is_gone(dir)
+            context.is_in_our_data_dir(dir)
+                && !context.is_ours(dir)
+                && !context.audit_facts.is_gone(dir)
         });
         name.into_iter().chain(ports).chain(data.map(|_| "data directory".to_owned())).collect()
     }
 }
 
 /// Returns whether a purge stops it.
-fn judge_one<'a>(case: &mut Case<'a>, etcd: &Etcd<'a>) -> bool {
-    let (label, claims) = (etcd.label(), etcd.claims(case));
+fn judge_one<'a>(context: &mut AuditContext<'a>, etcd: &Etcd<'a>) -> bool {
+    let (label, claims) = (etcd.label(), etcd.claims(context));
     let running = !etcd.processes.is_empty();
     let missing =
-        etcd.unit.filter(|_| !running).and_then(|unit| units::missing_program(case, unit));
-    let condemned = !running && etcd.unit.is_some_and(|it| case.scene.condemned.contains(&it.name));
+        etcd.unit.filter(|_| !running).and_then(|unit| units::missing_program(context, unit));
+    let marked_for_removal = !running
+        && etcd.unit.is_some_and(|it| context.audit_facts.marked_for_removal.contains(&it.name));
     let unstoppable = etcd.processes.iter().any(|(_, process)| {
         // An instance of a template has no unit file of its own, and systemd would start it again.
         let instance =
@@ -126,9 +130,9 @@ fn judge_one<'a>(case: &mut Case<'a>, etcd: &Etcd<'a>) -> bool {
         matches!(process.supervisor, Supervisor::Kubelet | Supervisor::OtherContainer)
             || (instance && etcd.unit.is_none())
     });
-    let goes = !unstoppable && (!claims.is_empty() || missing.is_some() || condemned);
+    let goes = !unstoppable && (!claims.is_empty() || missing.is_some() || marked_for_removal);
     let package =
-        etcd.unit.and_then(|unit| unit.files.iter().find_map(|it| case.scene.package(it)));
+        etcd.unit.and_then(|unit| unit.files.iter().find_map(|it| context.audit_facts.package(it)));
 
     let mut message = match (missing, running) {
         (Some(program), _) => format!("{label} would start {program}, which is gone"),
@@ -142,15 +146,15 @@ fn judge_one<'a>(case: &mut Case<'a>, etcd: &Etcd<'a>) -> bool {
     };
     let elsewhere = "give this cluster another etcd.service, data_dir and ports";
     let adoptable = running
-        && case.has_no_cluster_yet()
-        && etcd.unit.is_some_and(|unit| has_our_name(case, unit));
-    case.adoptable |= adoptable;
-    let fate = match (goes, package) {
-        _ if adoptable => Fate::Kept(format!(
+        && context.has_no_cluster_yet()
+        && etcd.unit.is_some_and(|unit| has_our_name(context, unit));
+    context.adoptable |= adoptable;
+    let remedy = match (goes, package) {
+        _ if adoptable => Remedy::Kept(format!(
             "take it over with `apply --adopt`, remove it with `reset --purge`, or {elsewhere}"
         )),
-        (false, _) if claims.is_empty() => Fate::Kept("none is needed".into()),
-        (false, _) => Fate::Kept(format!(
+        (false, _) if claims.is_empty() => Remedy::Kept("none is needed".into()),
+        (false, _) => Remedy::Kept(format!(
             "have what runs it remove it (for a static pod, move its manifest out of \
              /etc/kubernetes/manifests; for a unit, `systemctl disable --now` it), or {elsewhere}"
         )),
@@ -158,14 +162,14 @@ fn judge_one<'a>(case: &mut Case<'a>, etcd: &Etcd<'a>) -> bool {
             message +=
                 &format!(". The package {} has a unit of this name, which stays", package.name());
             let fix = format!("run {}; or {elsewhere}", package.removal());
-            let spent = !running && etcd.data().iter().all(|dir| case.scene.is_gone(dir));
-            if spent { Fate::Kept(fix) } else { Fate::Begun(fix) }
+            let spent = !running && etcd.data().iter().all(|dir| context.audit_facts.is_gone(dir));
+            if spent { Remedy::Kept(fix) } else { Remedy::Begun(fix) }
         }
         (true, None) if missing.is_some() => {
-            Fate::Cleared(format!("disable {label} and delete its file"))
+            Remedy::Cleared(format!("disable {label} and delete its file"))
         }
-        (true, None) if claims.is_empty() => Fate::Cleared("remove it by hand".into()),
-        (true, None) => Fate::Cleared(elsewhere.into()),
+        (true, None) if claims.is_empty() => Remedy::Cleared("remove it by hand".into()),
+        (true, None) => Remedy::Cleared(elsewhere.into()),
     };
     let severity = match (claims.is_empty(), goes) {
         (false, _) => Severity::Error,
@@ -173,31 +177,33 @@ fn judge_one<'a>(case: &mut Case<'a>, etcd: &Etcd<'a>) -> bool {
         (true, false) => Severity::Note,
     };
     let code = if missing.is_some() { Code::UnitBroken } else { Code::Leftover };
-    case.report((code, severity), etcd.paths(), message, fate);
+    context.report((code, severity), etcd.paths(), message, remedy);
 
-    case.judged.extend(etcd.unit.map(|unit| unit.name.as_str()));
+    context.judged.extend(etcd.unit.map(|unit| unit.name.as_str()));
     if goes {
-        condemn(case, etcd);
+        mark_for_removal(context, etcd);
     } else {
         let who = format!("another etcd ({label})");
-        case.an_etcd_stays = true;
-        case.uses(&who, etcd.paths());
-        case.used_by_etcd.extend(etcd.paths().into_iter().map(|path| (path.clone(), who.clone())));
+        context.an_etcd_stays = true;
+        context.uses(&who, etcd.paths());
+        context
+            .used_by_etcd
+            .extend(etcd.paths().into_iter().map(|path| (path.clone(), who.clone())));
     }
     goes
 }
 
-fn condemn(case: &mut Case, etcd: &Etcd) {
-    case.traced.extend(etcd.data().into_iter().cloned());
+fn mark_for_removal(context: &mut AuditContext, etcd: &Etcd) {
+    context.traced.extend(etcd.data().into_iter().cloned());
     if let Some(unit) = etcd.unit {
-        units::remove(case, unit);
+        units::remove(context, unit);
         // A shell or an environment file that others share is not the unit's to take along.
         let program = unit.program.iter().filter(|it| file_name(it) == "etcd");
         let settings = unit.settings.iter().filter(|it| it.as_str().contains("etcd"));
-        case.traced.extend(program.chain(settings).cloned());
+        context.traced.extend(program.chain(settings).cloned());
     }
     for (pid, process) in &etcd.processes {
-        let stop = &mut case.cleanup.stop;
+        let stop = &mut context.cleanup.stop;
         match &process.supervisor {
             Supervisor::Docker(id) => stop.containers.push(("docker", id.clone())),
             Supervisor::Podman(id) => stop.containers.push(("podman", id.clone())),
@@ -208,15 +214,15 @@ fn condemn(case: &mut Case, etcd: &Etcd) {
 }
 
 /// Reports the listeners of these processes, which a purge stops if they are `doomed`.
-fn ports(case: &mut Case, of: impl Fn(Option<u32>) -> bool, doomed: bool) {
-    let (scene, mut told) = (case.scene, BTreeSet::new());
-    for listener in scene.listeners.iter().filter(|it| of(it.pid)) {
-        let process = listener.pid.and_then(|pid| Some((pid, scene.processes.get(&pid)?)));
+fn ports(context: &mut AuditContext, of: impl Fn(Option<u32>) -> bool, to_stop: bool) {
+    let (audit_facts, mut told) = (context.audit_facts, BTreeSet::new());
+    for listener in audit_facts.listeners.iter().filter(|it| of(it.pid)) {
+        let process = listener.pid.and_then(|pid| Some((pid, audit_facts.processes.get(&pid)?)));
         let unit = process.and_then(|(_, process)| unit_of(process));
-        let service = unit.and_then(|unit| case.owner_of(unit));
+        let service = unit.and_then(|unit| context.owner_of(unit));
         let (address, port) = (listener.address, listener.address.port());
-        if service == Some(case.cluster.etcd.service.as_str())
-            || !case.collides(address)
+        if service == Some(context.cluster.etcd.service.as_str())
+            || !context.collides(address)
             || !told.insert((port, listener.pid))
         {
             continue;
@@ -226,49 +232,50 @@ fn ports(case: &mut Case, of: impl Fn(Option<u32>) -> bool, doomed: bool) {
             (Some((pid, it)), None) => format!("{} (process {pid})", it.name),
             (None, _) => "a process that cannot be seen".to_owned(),
         };
-        let etcd = &case.cluster.etcd;
+        let etcd = &context.cluster.etcd;
         let keys = [(etcd.client_port, "client_port"), (etcd.peer_port, "peer_port")];
         let key = keys.iter().find(|(it, _)| *it == port).map_or("metrics_port", |(_, key)| key);
-        let fate = match service {
+        let remedy = match service {
             Some(_) => {
-                Fate::Kept(format!("that is another cluster of ours; set another etcd.{key}"))
+                Remedy::Kept(format!("that is another cluster of ours; set another etcd.{key}"))
             }
-            None if doomed => Fate::Cleared(format!("set another etcd.{key}")),
-            None => Fate::Kept(format!("stop it, or set another etcd.{key}")),
+            None if to_stop => Remedy::Cleared(format!("set another etcd.{key}")),
+            None => Remedy::Kept(format!("stop it, or set another etcd.{key}")),
         };
         let program = process.and_then(|(_, process)| process.program.as_ref());
         let message = format!("{holder} listens on {address}");
         let is_etcd = service.is_none() && process.is_some_and(|(_, it)| it.is_etcd);
-        let finding = case.report((Code::PortInUse, Severity::Error), program, message, fate);
+        let finding = context.report((Code::PortInUse, Severity::Error), program, message, remedy);
         finding.symptom_of = is_etcd.then_some(Code::Leftover);
     }
 }
 
-fn stopped_containers(case: &mut Case) {
-    let scene = case.scene;
-    for container in &scene.containers {
+fn stopped_containers(context: &mut AuditContext) {
+    let audit_facts = context.audit_facts;
+    for container in &audit_facts.containers {
         let docker = Supervisor::Docker(container.id.clone());
         // The kubelet names its containers k8s_…, and clears them itself.
         if container.name.starts_with("k8s_")
-            || scene.processes.values().any(|it| it.supervisor == docker)
+            || audit_facts.processes.values().any(|it| it.supervisor == docker)
         {
             continue;
         }
         let name = &container.name;
         let message = format!("the container {name} is named after etcd, and runs none");
-        let fate = Fate::Kept(format!("if it is not needed, run `docker rm {name}`"));
-        case.report((Code::Leftover, Severity::Note), None, message, fate);
+        let remedy = Remedy::Kept(format!("if it is not needed, run `docker rm {name}`"));
+        context.report((Code::Leftover, Severity::Note), None, message, remedy);
     }
 }
 
-fn other_clusters(case: &mut Case) {
-    let (scene, cluster) = (case.scene, case.cluster);
-    for (service, record) in scene.records.iter().filter(|it| it.0 != cluster.etcd.service.as_str())
+fn other_clusters(context: &mut AuditContext) {
+    let (audit_facts, cluster) = (context.audit_facts, context.cluster);
+    for (service, record) in
+        audit_facts.records.iter().filter(|it| it.0 != cluster.etcd.service.as_str())
     {
         let name = record.as_ref().map_or(service.as_str(), |record| record.cluster.as_str());
         let message = format!("our cluster {name} also has a member here, as {service}.service");
         let folder = cluster.config_dir().parent().map(|root| root.join(service));
-        let fate = Fate::Kept("none is needed; its own inventory resets it".into());
-        case.report((Code::OtherCluster, Severity::Note), &folder, message, fate);
+        let remedy = Remedy::Kept("none is needed; its own inventory resets it".into());
+        context.report((Code::OtherCluster, Severity::Note), &folder, message, remedy);
     }
 }

@@ -5,20 +5,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 
 use provision_inventory::HostPath;
-use provision_plan::state::record::Record;
+use provision_plan::state::Record;
 
 #[derive(Clone, Default)]
-pub struct Scene {
+pub struct AuditFacts {
     /// Our clusters on the host, by service; `None` for a record that cannot be read.
     pub records: BTreeMap<String, Option<Record>>,
     /// The units and data directories that an unfinished purge has stopped.
-    pub condemned: BTreeSet<String>,
-    pub paths: BTreeMap<HostPath, Entry>,
+    pub marked_for_removal: BTreeSet<String>,
+    pub paths: BTreeMap<HostPath, PathFacts>,
     /// Looked for and not there. Of a path that is in neither, nothing is known.
     pub absent: BTreeSet<HostPath>,
     /// The certificates and keys of CAs that also sign for Kubernetes.
     pub shared_with_kubernetes: BTreeSet<HostPath>,
-    pub listed: Vec<Listed>,
+    pub listed: Vec<CataloguedPath>,
     pub units: Vec<Unit>,
     pub drop_ins: Vec<DropIn>,
     /// Links that enable a unit which does not exist.
@@ -40,7 +40,7 @@ pub struct Scene {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Entry {
+pub struct PathFacts {
     pub kind: Kind,
     pub linked: Linked,
     pub package: Option<Package>,
@@ -81,7 +81,7 @@ pub enum Package {
 
 /// A path that the catalogue knows.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Listed {
+pub struct CataloguedPath {
     pub path: HostPath,
     pub origin: String,
     pub role: Role,
@@ -180,7 +180,7 @@ pub struct Printed {
     pub trace: String,
 }
 
-impl Scene {
+impl AuditFacts {
     pub fn kind(&self, path: &HostPath) -> Option<Kind> {
         self.paths.get(path).map(|entry| entry.kind)
     }

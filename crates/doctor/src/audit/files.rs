@@ -3,78 +3,80 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use provision_inventory::HostPath;
-use provision_plan::state::code::Code;
+use provision_plan::state::Code;
 
 use super::Purpose;
-use super::context::{Case, Fate, behind_a_link};
-use super::facts::{Entry, Kind, Linked, Package, Role, file_name};
-use crate::finding::Severity;
+use super::context::{AuditContext, Remedy, behind_a_link};
+use super::facts::{Kind, Linked, Package, PathFacts, Role, file_name};
+use crate::Severity;
 
 /// Where `apply` links the programs of the default service.
 const OUR_LINK: &str = "/usr/local/bin/etcd";
 
-pub(super) fn judge(case: &mut Case) {
-    let scene = case.scene;
-    let role = |path: &HostPath| scene.listed.iter().find(|it| it.path == *path).map(|it| &it.role);
+pub(super) fn judge(context: &mut AuditContext) {
+    let audit_facts = context.audit_facts;
+    let role =
+        |path: &HostPath| audit_facts.listed.iter().find(|it| it.path == *path).map(|it| &it.role);
     let folders: BTreeSet<_> =
-        scene.listed.iter().filter(|it| it.role == Role::Folder).map(|it| &it.path).collect();
+        audit_facts.listed.iter().filter(|it| it.role == Role::Folder).map(|it| &it.path).collect();
     let mut grouped: BTreeMap<&HostPath, Vec<&HostPath>> = BTreeMap::new();
 
-    for (path, entry) in &scene.paths {
-        if case.is_ours(path) || case.cleanup.removal.unit_files.contains(path) {
+    for (path, entry) in &audit_facts.paths {
+        if context.is_ours(path) || context.cleanup.removal.unit_files.contains(path) {
             continue;
         }
-        let traced = case.traced.contains(path) || scene.condemned.contains(path.as_str());
-        let outermost = folders.iter().find(|it| path.starts_with(it) && !case.is_ours(it));
+        let traced =
+            context.traced.contains(path) || audit_facts.marked_for_removal.contains(path.as_str());
+        let outermost = folders.iter().find(|it| path.starts_with(it) && !context.is_ours(it));
         match (entry.kind, role(path)) {
-            (_, Some(Role::Keep(_))) => kept(case, path, entry),
+            (_, Some(Role::Keep(_))) => kept(context, path, entry),
             (Kind::Data { .. } | Kind::Wal, role)
-                if traced || role.is_some() || case.is_in_our_data_dir(path) =>
+                if traced || role.is_some() || context.is_in_our_data_dir(path) =>
             {
-                data(case, path, entry)
+                data(context, path, entry)
             }
             (Kind::Folder, Some(Role::Folder)) => {
                 outermost.iter().for_each(|it| _ = grouped.entry(it).or_default());
             }
             (Kind::Folder, _) => {}
             (_, Some(Role::File)) => match outermost
-                .filter(|_| flaw(entry).is_none() && obstacle(case, path).is_none())
+                .filter(|_| flaw(entry).is_none() && obstacle(context, path).is_none())
             {
                 Some(folder) => grouped.entry(folder).or_default().push(path),
-                None => file(case, path, entry),
+                None => file(context, path, entry),
             },
-            _ if traced => file(case, path, entry),
-            (Kind::NotPem, _) if is_named_by_a_unit(case, path) => {
+            _ if traced => file(context, path, entry),
+            (Kind::NotPem, _) if is_named_by_a_unit(context, path) => {
                 let message = format!("{path} is named like a certificate or key, and is not PEM");
-                let fate = Fate::Kept("replace or delete it".into());
-                case.report((Code::Leftover, Severity::Warning), [path], message, fate);
+                let remedy = Remedy::Kept("replace or delete it".into());
+                context.report((Code::Leftover, Severity::Warning), [path], message, remedy);
             }
             _ => {}
         }
     }
     for (folder, files) in grouped {
-        judge_folder(case, folder, &files, &folders);
+        judge_folder(context, folder, &files, &folders);
     }
 }
 
 /// A file such as `/etc/hosts` may hold something of several installers.
-fn kept(case: &mut Case, path: &HostPath, entry: &Entry) {
-    let scene = case.scene;
-    for listed in scene.listed.iter().filter(|it| it.path == *path) {
+fn kept(context: &mut AuditContext, path: &HostPath, entry: &PathFacts) {
+    let audit_facts = context.audit_facts;
+    for listed in audit_facts.listed.iter().filter(|it| it.path == *path) {
         let Role::Keep(what) = &listed.role else { continue };
         let message = format!("{path} holds {what}{}", flaw(entry).unwrap_or_default());
         let severity = if entry.kind == Kind::NotPem { Severity::Warning } else { Severity::Note };
-        let fate = Fate::Kept("delete that by hand, if it is not needed".into());
-        case.report((Code::Leftover, severity), [path], message, fate).origin =
+        let remedy = Remedy::Kept("delete that by hand, if it is not needed".into());
+        context.report((Code::Leftover, severity), [path], message, remedy).origin =
             Some(listed.origin.clone());
     }
 }
 
-fn is_named_by_a_unit(case: &Case, path: &HostPath) -> bool {
-    case.scene.units.iter().any(|unit| unit.mentions_etcd && unit.named.contains(path))
+fn is_named_by_a_unit(context: &AuditContext, path: &HostPath) -> bool {
+    context.audit_facts.units.iter().any(|unit| unit.mentions_etcd && unit.named.contains(path))
 }
 
-fn flaw(entry: &Entry) -> Option<&'static str> {
+fn flaw(entry: &PathFacts) -> Option<&'static str> {
     match entry.kind {
         Kind::NotPem => Some(", and is not PEM"),
         Kind::Script => Some(", and is a wrapper script"),
@@ -84,69 +86,69 @@ fn flaw(entry: &Entry) -> Option<&'static str> {
 }
 
 /// The etcd that stays and was installed by a tool which also makes `path`.
-pub(super) fn layout_user<'c>(case: &'c Case, path: &HostPath) -> Option<&'c String> {
-    let listed = &case.scene.listed;
+pub(super) fn layout_user<'c>(context: &'c AuditContext, path: &HostPath) -> Option<&'c String> {
+    let listed = &context.audit_facts.listed;
     let origins = listed.iter().filter(|it| it.path == *path).map(|it| &it.origin);
     let mut siblings =
         origins.flat_map(|origin| listed.iter().filter(move |it| it.origin == *origin));
-    siblings.find_map(|it| case.used_by_etcd.get(&it.path))
+    siblings.find_map(|it| context.used_by_etcd.get(&it.path))
 }
 
-fn obstacle(case: &Case, path: &HostPath) -> Option<(String, String)> {
-    case.obstacle(path).or_else(|| {
-        let who = layout_user(case, path)?;
+fn obstacle(context: &AuditContext, path: &HostPath) -> Option<(String, String)> {
+    context.obstacle(path).or_else(|| {
+        let who = layout_user(context, path)?;
         Some((format!("it may belong to {who}"), "delete it once that is gone".into()))
     })
 }
 
-fn file(case: &mut Case, path: &HostPath, entry: &Entry) {
-    let in_the_way = path.as_str() == OUR_LINK && case.cluster.etcd.service.as_str() == "etcd";
+fn file(context: &mut AuditContext, path: &HostPath, entry: &PathFacts) {
+    let in_the_way = path.as_str() == OUR_LINK && context.cluster.etcd.service.as_str() == "etcd";
     let mut message =
         format!("{path} is left from another etcd{}", flaw(entry).unwrap_or_default());
     if in_the_way {
         message += "; our link belongs there";
     }
-    let (severity, fate) = match obstacle(case, path) {
+    let (severity, remedy) = match obstacle(context, path) {
         Some((why, fix)) if in_the_way => {
             message += &format!("; {why}");
-            (Severity::Error, Fate::Kept(format!("{fix}, or set another etcd.service")))
+            (Severity::Error, Remedy::Kept(format!("{fix}, or set another etcd.service")))
         }
-        Some(_) if package_is_reported(case, entry) => return,
+        Some(_) if package_is_reported(context, entry) => return,
         // The etcd that it belongs to has a finding of its own.
-        Some(_) if entry.kind != Kind::NotPem && layout_user(case, path).is_some() => return,
+        Some(_) if entry.kind != Kind::NotPem && layout_user(context, path).is_some() => return,
         Some((why, fix)) => {
             message += &format!("; {why}");
             (
                 if entry.kind == Kind::NotPem { Severity::Warning } else { Severity::Note },
-                Fate::Kept(fix),
+                Remedy::Kept(fix),
             )
         }
         None => {
-            case.cleanup.removal.files.insert(path.clone());
+            context.cleanup.removal.files.insert(path.clone());
             match in_the_way {
-                true => (Severity::Error, Fate::Cleared("delete it".into())),
-                false => case.surplus(),
+                true => (Severity::Error, Remedy::Cleared("delete it".into())),
+                false => context.surplus(),
             }
         }
     };
-    case.report((Code::Leftover, severity), [path], message, fate);
+    context.report((Code::Leftover, severity), [path], message, remedy);
 }
 
 /// One finding for a package is enough, as one command removes all its files.
-fn package_is_reported(case: &Case, entry: &Entry) -> bool {
+fn package_is_reported(context: &AuditContext, entry: &PathFacts) -> bool {
     let removal = entry.package.as_ref().map(Package::removal);
-    removal.is_some_and(|removal| case.findings.iter().any(|it| it.fix.contains(&removal)))
+    removal.is_some_and(|removal| context.findings.iter().any(|it| it.fix.contains(&removal)))
 }
 
-fn data(case: &mut Case, dir: &HostPath, entry: &Entry) {
-    let in_the_way = case.is_in_our_data_dir(dir);
+fn data(context: &mut AuditContext, dir: &HostPath, entry: &PathFacts) {
+    let in_the_way = context.is_in_our_data_dir(dir);
     let mut message = format!("{dir} holds data of an etcd that is not ours");
     if in_the_way {
         message += ", where ours belongs";
     }
     let unsaved = entry.kind == Kind::Data { database: false }
-        && case.purpose != Purpose::Purging { no_backup: true };
-    let obstacle = match case.used_by_etcd.get(dir) {
+        && context.purpose != Purpose::Purging { no_backup: true };
+    let obstacle = match context.used_by_etcd.get(dir) {
         Some(_) if !in_the_way => return,
         Some(who) => Some((format!("{who} uses it"), "set another data_dir".into())),
         None if entry.linked != Linked::No => Some(behind_a_link()),
@@ -157,75 +159,75 @@ fn data(case: &mut Case, dir: &HostPath, entry: &Entry) {
         )),
         None => None,
     };
-    let fate = match obstacle {
+    let remedy = match obstacle {
         Some((why, fix)) => {
             message += &format!("; {why}");
-            Fate::Kept(fix)
+            Remedy::Kept(fix)
         }
         None => {
-            case.cleanup.removal.data.insert(dir.clone());
+            context.cleanup.removal.data.insert(dir.clone());
             if entry.kind == (Kind::Data { database: true }) {
-                case.cleanup.databases.insert(dir.clone());
+                context.cleanup.databases.insert(dir.clone());
             }
-            Fate::Cleared("move the data away".into())
+            Remedy::Cleared("move the data away".into())
         }
     };
     let severity = if in_the_way { Severity::Error } else { Severity::Warning };
-    case.report((Code::Leftover, severity), [dir], message, fate);
+    context.report((Code::Leftover, severity), [dir], message, remedy);
 }
 
 /// One finding for a tool's folder, with the `files` in it that have none of their own.
 fn judge_folder(
-    case: &mut Case,
+    context: &mut AuditContext,
     folder: &HostPath,
     files: &[&HostPath],
     listed: &BTreeSet<&HostPath>,
 ) {
-    let scene = case.scene;
-    case.cleanup.removal.files.extend(files.iter().copied().cloned());
-    let mut strangers = Vec::new();
+    let audit_facts = context.audit_facts;
+    context.cleanup.removal.files.extend(files.iter().copied().cloned());
+    let mut unknown_members = Vec::new();
     // From the inside out, as a folder can go only once those in it have.
     for &inner in listed.iter().rev().filter(|it| it.starts_with(folder)) {
-        let Some(entry) = scene.paths.get(inner).filter(|it| it.kind == Kind::Folder) else {
+        let Some(entry) = audit_facts.paths.get(inner).filter(|it| it.kind == Kind::Folder) else {
             continue;
         };
-        let removal = &case.cleanup.removal;
+        let removal = &context.cleanup.removal;
         let staying = entry.contents.iter().map(|name| inner.join(name));
         let staying: Vec<_> = staying
             .filter(|it| !removal.files.contains(it) && !removal.folders.contains(it))
             .collect();
         if staying.is_empty()
             && entry.linked == Linked::No
-            && !case.is_ours(inner)
-            && obstacle(case, inner).is_none()
+            && !context.is_ours(inner)
+            && obstacle(context, inner).is_none()
         {
-            case.cleanup.removal.folders.insert(inner.clone());
+            context.cleanup.removal.folders.insert(inner.clone());
         }
-        strangers.extend(
-            staying.into_iter().filter(|it| !scene.listed.iter().any(|known| known.path == *it)),
+        unknown_members.extend(
+            staying
+                .into_iter()
+                .filter(|it| !audit_facts.listed.iter().any(|known| known.path == *it)),
         );
     }
-    strangers.retain(|path| !case.is_ours(path));
+    unknown_members.retain(|path| !context.is_ours(path));
     let names = |paths: Vec<&HostPath>| {
-        provision_plan::state::words::abridged(
-            &paths.into_iter().map(file_name).collect::<Vec<_>>(),
-        )
+        provision_plan::state::abridged(&paths.into_iter().map(file_name).collect::<Vec<_>>())
     };
     let mut message = format!("{folder} is left from another etcd");
     if !files.is_empty() {
         message += &format!(", with {}", names(files.to_vec()));
     }
-    if !strangers.is_empty() {
+    if !unknown_members.is_empty() {
         message += &format!(
             "; it stays, as it holds something else: {}",
-            names(strangers.iter().collect())
+            names(unknown_members.iter().collect())
         );
     }
-    if !files.is_empty() || case.cleanup.removal.folders.contains(folder) {
-        let (severity, fate) = case.surplus();
-        case.report((Code::Leftover, severity), [folder], message, fate);
-    } else if !strangers.is_empty() && obstacle(case, folder).is_none() {
-        let fate = Fate::Kept("delete it by hand, if that is not needed".into());
-        case.report((Code::Leftover, Severity::Note), [folder], message, fate);
+    if !files.is_empty() || context.cleanup.removal.folders.contains(folder) {
+        let (severity, remedy) = context.surplus();
+        context.report((Code::Leftover, severity), [folder], message, remedy);
+    } else if !unknown_members.is_empty() && obstacle(context, folder).is_none() {
+        let remedy = Remedy::Kept("delete it by hand, if that is not needed".into());
+        context.report((Code::Leftover, Severity::Note), [folder], message, remedy);
     }
 }

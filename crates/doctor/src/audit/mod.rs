@@ -11,13 +11,11 @@ use std::collections::BTreeMap;
 
 use provision_inventory::{Cluster, HostPath};
 use provision_plan::planners::purge::Cleanup;
-use provision_plan::state::code::Code;
-use provision_plan::state::ids::HostId;
-use provision_plan::state::observed::Observation;
+use provision_plan::state::{Code, HostId, Observation};
 
-use crate::finding::{Finding, Severity};
-use context::Case;
-use facts::Scene;
+use crate::{Finding, Severity};
+use context::AuditContext;
+use facts::AuditFacts;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
@@ -37,7 +35,7 @@ pub struct Audit {
 }
 
 /// Where a purge notes what it has stopped, until that is gone.
-pub fn condemned_file(cluster: &Cluster) -> HostPath {
+pub fn removal_marks_file(cluster: &Cluster) -> HostPath {
     let config = cluster.config_dir();
     let etc = provision_plan::state::layout::ancestors(&config).last().unwrap_or(config);
     etc.join(&format!("etcdctl-provision.{}.purge", cluster.etcd.service))
@@ -47,24 +45,24 @@ pub fn condemned_file(cluster: &Cluster) -> HostPath {
 pub fn judge(
     cluster: &Cluster,
     seen: &Observation,
-    scenes: &BTreeMap<HostId, Result<Scene, String>>,
+    audit_facts: &BTreeMap<HostId, Result<AuditFacts, String>>,
     purpose: Purpose,
 ) -> Audit {
     let mut audit = Audit::default();
-    for (id, scene) in scenes {
-        let host = seen.hosts.get(id).and_then(|sight| sight.host());
+    for (id, audit_facts) in audit_facts {
+        let host = seen.hosts.get(id).and_then(|observed| observed.host());
         let Some((member, host)) = cluster.member(&id.0).zip(host) else { continue };
         // Without its record, another cluster's files would look like anybody's.
-        let scene = scene.as_ref().map_err(String::clone).and_then(|scene| {
-            match scene.records.iter().find(|(_, record)| record.is_none()) {
+        let audit_facts = audit_facts.as_ref().map_err(String::clone).and_then(|audit_facts| {
+            match audit_facts.records.iter().find(|(_, record)| record.is_none()) {
                 Some((service, _)) => {
                     Err(format!("the record of our cluster {service} is damaged or too new"))
                 }
-                None => Ok(scene),
+                None => Ok(audit_facts),
             }
         });
-        let scene = match scene {
-            Ok(scene) => scene,
+        let audit_facts = match audit_facts {
+            Ok(audit_facts) => audit_facts,
             Err(why) => {
                 // A reset promises a clean host, and cannot vouch for one that it has not seen.
                 let staying = purpose == Purpose::Staying;
@@ -78,18 +76,19 @@ pub fn judge(
                 continue;
             }
         };
-        let mut case = Case::new(cluster, seen, (id, member, host), scene, purpose);
+        let mut context =
+            AuditContext::new(cluster, seen, (id, member, host), audit_facts, purpose);
         // Whatever stays protects the files that it uses, so the order matters.
-        etcds::judge(&mut case);
+        etcds::judge(&mut context);
         // To call its files and jobs leftovers would invite deleting a cluster that is in use.
-        if !case.adoptable {
-            units::judge(&mut case);
-            files::judge(&mut case);
-            units::judge_cron(&mut case);
+        if !context.adoptable {
+            units::judge(&mut context);
+            files::judge(&mut context);
+            units::judge_cron(&mut context);
         }
-        shell::judge(&mut case);
-        audit.findings.append(&mut case.findings);
-        audit.cleanups.insert(id.clone(), case.cleanup);
+        shell::judge(&mut context);
+        audit.findings.append(&mut context.findings);
+        audit.cleanups.insert(id.clone(), context.cleanup);
     }
     audit.findings.sort_by_key(|finding| finding.severity);
     audit

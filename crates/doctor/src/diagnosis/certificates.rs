@@ -1,57 +1,60 @@
 //! Certificates that a peer or client would turn away, now or soon.
 
 use provision_inventory::Address;
-use provision_plan::state::code::Code;
-use provision_plan::state::ids::HostId;
-use provision_plan::state::observed::{Certificates, Current, Leaf};
+use provision_plan::state::{Certificates, Code, Current, HostId, Leaf};
 
 use super::words::{distinct, list, span};
-use super::{Case, Found, Site};
-use crate::finding::Severity;
+use super::{Found, MemberHost, RuleContext};
+use crate::Severity;
 
 /// Client certificates may be short-lived, and are not renewed by `apply`.
 const CLIENT_NOTICE: i64 = 30 * 86_400;
 
-pub(super) fn check(case: &Case) -> Vec<Found> {
-    let members = case.sites().flat_map(|site| {
-        let current = site.host.current.as_ref();
+pub(super) fn check(context: &RuleContext) -> Vec<Found> {
+    let members = context.hosts().flat_map(|host| {
+        let current = host.observed.current.as_ref();
         let Some(current) = current.filter(|it| it.flags.get("peer-cert-file").is_some()) else {
             return Vec::new();
         };
-        let Some(all) = &site.host.certificates else {
-            let message = format!("the certificates of {} are missing", site.id);
-            return vec![Found::error(Code::CertInvalid, site.id, message, "run `apply`")];
+        let Some(all) = &host.observed.certificates else {
+            let message = format!("the certificates of {} are missing", host.id);
+            return vec![Found::error(Code::CertInvalid, host.id, message, "run `apply`")];
         };
-        let mut found = faults(case, site, current, all);
-        found.extend(member_expiry(case, site.id, all));
+        let mut found = faults(context, host, current, all);
+        found.extend(member_expiry(context, host.id, all));
         found
     });
-    authority(case)
+    authority(context)
         .into_iter()
-        .chain(exposed_key(case))
+        .chain(exposed_key(context))
         .chain(members)
-        .chain(clients(case))
+        .chain(clients(context))
         .collect()
 }
 
-fn faults(case: &Case, site: Site, current: &Current, all: &Certificates) -> Vec<Found> {
-    let id = site.id;
+fn faults(
+    context: &RuleContext,
+    host: MemberHost,
+    current: &Current,
+    all: &Certificates,
+) -> Vec<Found> {
+    let id = host.id;
     let invalid = |message, fix: &str| Found::error(Code::CertInvalid, id, message, fix);
     if current.trust.is_empty() {
-        let path = format!("{}/current/ca.pem", case.cluster.config_dir());
+        let path = format!("{}/current/ca.pem", context.cluster.config_dir());
         return vec![invalid(format!("{path} on {id} is not a PEM certificate"), "run `apply`")];
     }
     let mut faults: Vec<(&str, String, &str)> = Vec::new();
     let mut found = Vec::new();
     for (role, leaf) in all.leaves() {
         match leaf {
-            Err(fault) if fault.contains("owner or mode") && is_readable(case, site, role) => {
+            Err(fault) if fault.contains("owner or mode") && is_readable(context, host, role) => {
                 let message = format!("the {role} certificate of {id} {fault}");
                 found.push(Found::warning(Code::CertInvalid, id, message, "run `apply`"));
             }
             Err(fault) => faults.push((role, fault.clone(), "run `apply`, which issues new ones")),
             Ok(leaf) => faults.extend(
-                unfit(case, site, current, role, leaf)
+                unfit(context, host, current, role, leaf)
                     .map(|fault| (role, fault, "run `certs renew`")),
             ),
         }
@@ -65,16 +68,16 @@ fn faults(case: &Case, site: Site, current: &Current, all: &Certificates) -> Vec
         found.push(invalid(message, fix));
     }
     if found.is_empty() {
-        found.extend(all.peer.as_ref().ok().and_then(|leaf| unnamed_source(case, site, leaf)));
+        found.extend(all.peer.as_ref().ok().and_then(|leaf| unnamed_source(context, host, leaf)));
     }
     found
 }
 
 /// Whether etcd can read the pair. The root pair is read only by us, as root.
-fn is_readable(case: &Case, site: Site, role: &str) -> bool {
-    let folder = case.cluster.config_dir().join("tls");
+fn is_readable(context: &RuleContext, host: MemberHost, role: &str) -> bool {
+    let folder = context.cluster.config_dir().join("tls");
     let readable = |name: String| {
-        site.host
+        host.observed
             .paths
             .get(&folder.join(&name))
             .is_some_and(|state| state.ownership.etcd_may_read())
@@ -82,14 +85,20 @@ fn is_readable(case: &Case, site: Site, role: &str) -> bool {
     role == "root" || (readable(format!("{role}.pem")) && readable(format!("{role}-key.pem")))
 }
 
-fn unfit(case: &Case, site: Site, current: &Current, role: &str, leaf: &Leaf) -> Option<String> {
+fn unfit(
+    context: &RuleContext,
+    host: MemberHost,
+    current: &Current,
+    role: &str,
+    leaf: &Leaf,
+) -> Option<String> {
     let Some(signer) = &leaf.signer else {
         return Some("is not signed by a CA of this cluster".into());
     };
-    let judges = case.sites().filter(|it| role == "peer" || it.id == site.id);
+    let judges = context.hosts().filter(|it| role == "peer" || it.id == host.id);
     let doubters = judges.filter(|judge| {
-        let trust = judge.host.current.as_ref().map_or(&[][..], |it| &it.trust);
-        judge.host.holds_data_of(case.cluster_id())
+        let trust = judge.observed.current.as_ref().map_or(&[][..], |it| &it.trust);
+        judge.observed.holds_data_of(context.cluster_id())
             && !trust.is_empty()
             && trust.iter().all(|ca| ca.fingerprint != *signer)
     });
@@ -98,7 +107,7 @@ fn unfit(case: &Case, site: Site, current: &Current, role: &str, leaf: &Leaf) ->
     let unnamed = advertised.filter(|name| role != "root" && !leaf.sans.contains(name));
     Some(match unnamed {
         _ if !doubters.is_empty() => format!("is from a CA that is not trusted on {doubters}"),
-        _ if leaf.not_before > case.now.max(site.host.clock) => "is not valid yet".into(),
+        _ if leaf.not_before > context.now.max(host.observed.clock) => "is not valid yet".into(),
         Some(name) => format!("does not name {name}"),
         None if !leaf.client_auth => "is not for client authentication".into(),
         None if !leaf.server_auth && role != "root" => "is not for server authentication".into(),
@@ -107,8 +116,8 @@ fn unfit(case: &Case, site: Site, current: &Current, role: &str, leaf: &Leaf) ->
 }
 
 /// A peer looks for the address that a call comes from in the caller's certificate.
-fn unnamed_source(case: &Case, site: Site, leaf: &Leaf) -> Option<Found> {
-    let (id, flags) = (site.id, &site.host.current.as_ref()?.flags);
+fn unnamed_source(context: &RuleContext, host: MemberHost, leaf: &Leaf) -> Option<Found> {
+    let (id, flags) = (host.id, &host.observed.current.as_ref()?.flags);
     let skips = |(name, value): (&String, &String)| {
         let flag = name.ends_with("peer-skip-client-san-verification") && value == "true";
         flag || value.contains("PeerSkipClientSanVerification=true")
@@ -116,23 +125,23 @@ fn unnamed_source(case: &Case, site: Site, leaf: &Leaf) -> Option<Found> {
     if flags.0.iter().any(skips) || !flags.peer_url()?.tls {
         return None;
     }
-    let inbound = case.examined.links.iter().filter(|link| link.to == *id);
+    let inbound = context.examined.links.iter().filter(|link| link.to == *id);
     let resolved: Vec<_> = inbound.flat_map(|link| &link.resolved).collect();
     // Behind NAT, only the other end can tell where a call seems to come from.
-    let direct = match &site.member.address {
-        Address::Ip(ip) => site.host.addresses.contains(ip),
-        Address::Dns(_) => resolved.iter().any(|ip| site.host.addresses.contains(ip)),
+    let direct = match &host.member.address {
+        Address::Ip(ip) => host.observed.addresses.contains(ip),
+        Address::Dns(_) => resolved.iter().any(|ip| host.observed.addresses.contains(ip)),
     };
-    let outbound = case.examined.links.iter().filter(|link| direct && link.from == *id);
-    let callers = case.examined.hosts.values().flat_map(|it| &it.journal.unnamed_callers);
+    let outbound = context.examined.links.iter().filter(|link| direct && link.from == *id);
+    let callers = context.examined.hosts.values().flat_map(|it| &it.journal.unnamed_callers);
     let own_addresses = leaf.sans.iter().filter(|san| san.parse::<std::net::IpAddr>().is_ok());
     let callers = callers.filter(|caller| caller.named.iter().eq(own_addresses.clone()));
     let sources = outbound.filter_map(|link| link.source).chain(callers.map(|it| it.source));
     let missing = sources.filter(|ip| !leaf.sans.contains(&ip.to_string()));
-    let by_name = |ip: &_| matches!(site.member.address, Address::Dns(_)) && resolved.contains(&ip);
+    let by_name = |ip: &_| matches!(host.member.address, Address::Dns(_)) && resolved.contains(&ip);
     let missing = distinct(missing.filter(|ip| !by_name(ip)));
 
-    let fix = match missing.iter().all(|ip| site.host.addresses.contains(ip)) {
+    let fix = match missing.iter().all(|ip| host.observed.addresses.contains(ip)) {
         _ if missing.is_empty() => return None,
         true => "run `certs renew`, which names all of the host's addresses".to_owned(),
         false => format!("add {} to tls.sans, and run `apply`", list(&missing)),
@@ -142,19 +151,19 @@ fn unnamed_source(case: &Case, site: Site, leaf: &Leaf) -> Option<Found> {
     Some(Found::error(Code::CertInvalid, id, message, fix))
 }
 
-fn renewal_margin(case: &Case) -> i64 {
-    i64::try_from(case.cluster.tls.renew_before.as_secs()).unwrap_or(i64::MAX)
+fn renewal_margin(context: &RuleContext) -> i64 {
+    i64::try_from(context.cluster.tls.renew_before.as_secs()).unwrap_or(i64::MAX)
 }
 
 /// `what` is singular.
 fn expiry(
-    case: &Case,
+    context: &RuleContext,
     member: Option<&HostId>,
     what: &str,
     (end, margin): (i64, i64),
     fix: &str,
 ) -> Option<Found> {
-    let left = end.saturating_sub(case.now);
+    let left = end.saturating_sub(context.now);
     let amount = span(left.unsigned_abs());
     let (code, severity, message) = match left {
         ..=0 => (Code::CertExpired, Severity::Error, format!("{what} expired {amount} ago")),
@@ -166,47 +175,49 @@ fn expiry(
     Some(Found::new(code, severity, member, message, fix))
 }
 
-fn member_expiry(case: &Case, id: &HostId, all: &Certificates) -> Option<Found> {
+fn member_expiry(context: &RuleContext, id: &HostId, all: &Certificates) -> Option<Found> {
     let leaves = all.leaves().into_iter();
     let ends = leaves.filter_map(|(role, leaf)| Some((role, leaf.as_ref().ok()?.not_after)));
     let (role, end) = ends.min_by_key(|(role, end)| (*end, *role != "peer"))?;
     // One that ends with its CA cannot be renewed, and the CA has a finding of its own.
-    if case.record().and_then(|it| it.authorities.first()).is_some_and(|ca| ca.not_after <= end) {
+    if context.record().and_then(|it| it.authorities.first()).is_some_and(|ca| ca.not_after <= end)
+    {
         return None;
     }
     let what = format!("the {role} certificate of {id}");
     let fix = "run `apply`, which renews it without a restart";
-    expiry(case, Some(id), &what, (end, renewal_margin(case)), fix)
+    expiry(context, Some(id), &what, (end, renewal_margin(context)), fix)
 }
 
-fn authority(case: &Case) -> Option<Found> {
-    let ca = case.record()?.authorities.first()?;
-    let fix = match case.cluster.tls.ca {
+fn authority(context: &RuleContext) -> Option<Found> {
+    let ca = context.record()?.authorities.first()?;
+    let fix = match context.cluster.tls.ca {
         Some(_) => "point tls.ca at a new CA, list the old one under tls.trust, and run `apply`",
         None => "run `certs rotate-ca`",
     };
-    let found = expiry(case, None, "the cluster's CA", (ca.not_after, renewal_margin(case)), fix)?;
-    Some(found.affecting(case.everyone()))
+    let found =
+        expiry(context, None, "the cluster's CA", (ca.not_after, renewal_margin(context)), fix)?;
+    Some(found.affecting(context.everyone()))
 }
 
-fn exposed_key(case: &Case) -> Option<Found> {
-    case.seen.controller.key_exposed.then(|| {
-        let key = case.cluster.tls.dir.join("ca-key.pem");
+fn exposed_key(context: &RuleContext) -> Option<Found> {
+    context.seen.controller.key_exposed.then(|| {
+        let key = context.cluster.tls.dir.join("ca-key.pem");
         let message = format!("others on this machine can read {}", key.display());
         Found::new(Code::CertInvalid, Severity::Warning, None, message, "run `chmod 600` on it")
     })
 }
 
-fn clients(case: &Case) -> Vec<Found> {
-    let Some(record) = case.record() else { return Vec::new() };
-    let margin = renewal_margin(case).min(CLIENT_NOTICE);
+fn clients(context: &RuleContext) -> Vec<Found> {
+    let Some(record) = context.record() else { return Vec::new() };
+    let margin = renewal_margin(context).min(CLIENT_NOTICE);
     let issued = record.clients.iter().filter_map(|(name, client)| {
         let fix = format!("run `certs issue {name}`, and give the client its new files");
         let what = format!("the client certificate {name}");
-        expiry(case, None, &what, (client.not_after, margin), &fix)
+        expiry(context, None, &what, (client.not_after, margin), &fix)
     });
-    let admin = case.seen.controller.admin.iter().filter_map(|leaf| {
-        expiry(case, None, "admin.pem on this machine", (leaf.not_after, margin), "run `apply`")
+    let admin = context.seen.controller.admin.iter().filter_map(|leaf| {
+        expiry(context, None, "admin.pem on this machine", (leaf.not_after, margin), "run `apply`")
     });
     issued.chain(admin).collect()
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::time::Duration;
 
-use provision_plan::state::ids::{HostId, MemberId};
+use provision_plan::state::{HostId, MemberId};
 use serde::Serialize;
 
 /// What is missing here was not measured, and no rule draws a conclusion from that.
@@ -30,7 +30,7 @@ pub struct Readings {
     pub metrics: Option<Metrics>,
     pub hash: Option<KeyHash>,
     /// Asked only of a member of 3.5.
-    pub stored_members: Option<provision_plan::state::store::StoredMembers>,
+    pub stored_members: Option<provision_plan::state::StoredMembers>,
 }
 
 /// The bounds of how far a host's clock is ahead of the controller's, in milliseconds.

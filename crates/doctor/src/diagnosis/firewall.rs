@@ -3,20 +3,21 @@
 use std::net::IpAddr;
 
 use provision_inventory::Address;
-use provision_plan::state::code::Code;
-use provision_plan::state::ids::HostId;
-use provision_plan::state::observed::Api;
+use provision_plan::state::{Api, Code, HostId};
 
 use super::words::{distinct, list};
-use super::{Case, Firewall, Found, Link, Reach, Site};
-use crate::finding::Severity;
+use super::{Firewall, Found, Link, MemberHost, Reach, RuleContext};
+use crate::Severity;
 
-pub(super) fn check_client_ports(case: &Case) -> Vec<Found> {
-    case.sites().filter_map(|site| client_port(case, site)).collect()
+pub(super) fn check_client_ports(context: &RuleContext) -> Vec<Found> {
+    context.hosts().filter_map(|host| client_port(context, host)).collect()
 }
 
-fn client_port(case: &Case, Site { id, host, .. }: Site) -> Option<Found> {
-    let (severity, effect, cause) = match &host.pulse.api {
+fn client_port(
+    context: &RuleContext,
+    MemberHost { id, observed: host, .. }: MemberHost,
+) -> Option<Found> {
+    let (severity, effect, cause) = match &host.status.api {
         Api::Blocked(cause) => {
             (Severity::Error, "there is no telling whether it serves", Some(cause.clone()))
         }
@@ -28,8 +29,8 @@ fn client_port(case: &Case, Site { id, host, .. }: Site) -> Option<Found> {
         _ => return None,
     };
     let mut urls = host.current.iter().flat_map(|current| current.flags.urls("listen-client-urls"));
-    let port = urls.next().map_or(case.cluster.etcd.client_port, |url| url.port);
-    let firewall = case.readings(id).and_then(|readings| readings.firewall.as_ref());
+    let port = urls.next().map_or(context.cluster.etcd.client_port, |url| url.port);
+    let firewall = context.readings(id).and_then(|readings| readings.firewall.as_ref());
     let name = match firewall {
         Some(Firewall::Firewalld) => "the firewall (firewalld)",
         Some(Firewall::Ufw) => "the firewall (ufw)",
@@ -51,8 +52,8 @@ fn client_port(case: &Case, Site { id, host, .. }: Site) -> Option<Found> {
 }
 
 /// Lines that start with two spaces are commands.
-pub(super) fn fix(case: &Case, blamed: &HostId, links: &[&Link]) -> String {
-    let port = case.cluster.etcd.peer_port;
+pub(super) fn fix(context: &RuleContext, blamed: &HostId, links: &[&Link]) -> String {
+    let port = context.cluster.etcd.peer_port;
     let (large, shut): (Vec<&Link>, Vec<&Link>) =
         links.iter().partition(|link| link.reach == Reach::LargeDropped);
     let mut lines = Vec::new();
@@ -62,12 +63,12 @@ pub(super) fn fix(case: &Case, blamed: &HostId, links: &[&Link]) -> String {
     let others = others.into_iter().filter(|id| *id != blamed).collect();
     for suspects in [vec![blamed], others] {
         if lines.is_empty() {
-            lines.extend(suspects.into_iter().flat_map(|id| on_host(case, id, &shut)));
+            lines.extend(suspects.into_iter().flat_map(|id| on_host(context, id, &shut)));
         }
     }
     if !shut.is_empty() {
         let between = "security groups, routes and other firewalls on the way";
-        let callers = list(shut.iter().filter_map(|link| source(case, link)));
+        let callers = list(shut.iter().filter_map(|link| source(context, link)));
         lines.push(match lines.is_empty() {
             true => format!(
                 "no firewalld, ufw, nftables or iptables rules were found on {blamed}; allow TCP \
@@ -86,14 +87,14 @@ pub(super) fn fix(case: &Case, blamed: &HostId, links: &[&Link]) -> String {
     lines.join("\n")
 }
 
-fn on_host(case: &Case, id: &HostId, links: &[&Link]) -> Vec<String> {
-    let Some(firewall) = case.readings(id).and_then(|it| it.firewall.as_ref()) else {
+fn on_host(context: &RuleContext, id: &HostId, links: &[&Link]) -> Vec<String> {
+    let Some(firewall) = context.readings(id).and_then(|it| it.firewall.as_ref()) else {
         return Vec::new();
     };
-    let port = case.cluster.etcd.peer_port;
+    let port = context.cluster.etcd.peer_port;
     let commands = links.iter().filter_map(|link| match () {
-        () if link.to == *id => Some(allow(firewall, true, source(case, link)?, port)),
-        () if link.from == *id => Some(allow(firewall, false, destination(case, link)?, port)),
+        () if link.to == *id => Some(allow(firewall, true, source(context, link)?, port)),
+        () if link.from == *id => Some(allow(firewall, false, destination(context, link)?, port)),
         () => None,
     });
     let mut commands = distinct(commands.flatten());
@@ -151,21 +152,21 @@ fn allow(firewall: &Firewall, inbound: bool, peer: IpAddr, port: u16) -> Vec<Str
     }
 }
 
-fn destination(case: &Case, link: &Link) -> Option<IpAddr> {
-    link.resolved.first().copied().or_else(|| address(case, &link.to))
+fn destination(context: &RuleContext, link: &Link) -> Option<IpAddr> {
+    link.resolved.first().copied().or_else(|| address(context, &link.to))
 }
 
 /// Behind NAT, a call arrives from the member's address and not from the one it left with.
-fn source(case: &Case, link: &Link) -> Option<IpAddr> {
-    let (caller, public) = (case.site(&link.from)?, address(case, &link.from));
-    let translated = public.filter(|ip| !caller.host.addresses.contains(ip));
-    translated.or(link.source).or(public).or(caller.host.addresses.first().copied())
+fn source(context: &RuleContext, link: &Link) -> Option<IpAddr> {
+    let (caller, public) = (context.host(&link.from)?, address(context, &link.from));
+    let translated = public.filter(|ip| !caller.observed.addresses.contains(ip));
+    translated.or(link.source).or(public).or(caller.observed.addresses.first().copied())
 }
 
-fn address(case: &Case, id: &HostId) -> Option<IpAddr> {
-    let site = case.site(id)?;
-    match site.member.address {
+fn address(context: &RuleContext, id: &HostId) -> Option<IpAddr> {
+    let host = context.host(id)?;
+    match host.member.address {
         Address::Ip(ip) => Some(ip),
-        Address::Dns(_) => site.host.resolved.iter().copied().find(|ip| !ip.is_loopback()),
+        Address::Dns(_) => host.observed.resolved.iter().copied().find(|ip| !ip.is_loopback()),
     }
 }

@@ -1,13 +1,13 @@
 //! Hosts that the inventory has dropped.
 
-use provision_plan::state::code::Code;
-use provision_plan::state::observed::{Observation, Sight};
+use provision_plan::state::{Code, HostObservation, Observation};
 
-use crate::finding::{Finding, Severity};
+use crate::{Finding, Severity};
 
 /// The former hosts that answer and have yet to be cleaned.
 pub fn findings(seen: &Observation) -> Vec<Finding> {
-    let waiting = seen.former.iter().filter(|(_, it)| matches!(it.sight, Some(Sight::Seen(_))));
+    let waiting =
+        seen.former.iter().filter(|(_, it)| matches!(it.observed, Some(HostObservation::Seen(_))));
     let finding = |id| {
         let message =
             format!("{id} is no longer in the inventory, and its host still has etcd and its data");

@@ -2,31 +2,34 @@
 
 use std::collections::BTreeSet;
 
-use provision_plan::state::code::Code;
-use provision_plan::state::ids::HostId;
-use provision_plan::state::observed::{Sight, Stage, Unreachable};
+use provision_plan::state::{Code, HostId, HostObservation, Stage, Unreachable};
 use provision_spec::version_risk;
 
-use super::{Case, Found, Site};
-use crate::finding::Severity;
+use super::{Found, MemberHost, RuleContext};
+use crate::Severity;
 
-pub(super) fn check(case: &Case) -> Vec<Found> {
-    let unseen = case.seen.sights().filter_map(|(id, sight)| match sight {
-        Sight::Unseen(why) => Some(unseen(case, id, why)),
-        Sight::Seen(_) => None,
+pub(super) fn check(context: &RuleContext) -> Vec<Found> {
+    let unseen = context.seen.observed_hosts().filter_map(|(id, observed)| match observed {
+        HostObservation::Unseen(why) => Some(unseen(context, id, why)),
+        HostObservation::Seen(_) => None,
     });
-    let unexamined = case.examined.hosts.iter().filter_map(|(id, readings)| {
+    let unexamined = context.examined.hosts.iter().filter_map(|(id, readings)| {
         let message = format!("the checks on {id} are incomplete: {}", readings.failure.as_ref()?);
         Some(Found::warning(Code::HostUnusable, id, message, "run `doctor` again"))
     });
-    let records = case.sites().filter_map(|Site { id, host, .. }| {
+    let records = context.hosts().filter_map(|MemberHost { id, observed: host, .. }| {
         let message = format!("the record on {id} {}", host.record_fault.as_ref()?);
         Some(Found::warning(Code::RecordDamaged, id, message, "run `apply`, which rebuilds it"))
     });
-    unseen.chain(unexamined).chain(records).chain(duplicates(case)).chain(versions(case)).collect()
+    unseen
+        .chain(unexamined)
+        .chain(records)
+        .chain(duplicates(context))
+        .chain(versions(context))
+        .collect()
 }
 
-fn unseen(case: &Case, id: &HostId, why: &Unreachable) -> Found {
+fn unseen(context: &RuleContext, id: &HostId, why: &Unreachable) -> Found {
     let stage = match why.stage {
         Stage::Name => "name",
         Stage::Route => "route",
@@ -39,7 +42,7 @@ fn unseen(case: &Case, id: &HostId, why: &Unreachable) -> Found {
         }
     };
     let message = format!("SSH fails at the {stage} stage: {}", why.message);
-    if !case.seen.hosts.contains_key(id) {
+    if !context.seen.hosts.contains_key(id) {
         let fix = format!(
             "the inventory has dropped it: `apply` cleans it once it answers, and \
              `apply --give-up {id}` forgets it"
@@ -47,28 +50,28 @@ fn unseen(case: &Case, id: &HostId, why: &Unreachable) -> Found {
         return Found::warning(Code::SshUnreachable, id, message, fix);
     }
     let mut fix = why.hint.clone();
-    if why.stage == Stage::Route && case.live().is_some() {
+    if why.stage == Stage::Route && context.live().is_some() {
         fix += "\nif the host is gone for good, replace it in the inventory and run `apply`";
     }
     Found::error(Code::SshUnreachable, id, message, fix)
 }
 
-fn duplicates(case: &Case) -> Vec<Found> {
+fn duplicates(context: &RuleContext) -> Vec<Found> {
     let mut found = Vec::new();
-    for (index, site) in case.sites().enumerate() {
-        let (id, host) = (site.id, site.host);
-        let owner = |host: &provision_plan::state::observed::Host| {
+    for (index, member_host) in context.hosts().enumerate() {
+        let (id, host) = (member_host.id, member_host.observed);
+        let owner = |host: &provision_plan::state::Host| {
             host.data
                 .present()
-                .filter(|_| host.holds_data_of(case.cluster_id()))
+                .filter(|_| host.holds_data_of(context.cluster_id()))
                 .map(|data| data.member_id)
         };
-        let twin = case.sites().take(index).find_map(|earlier| {
+        let twin = context.hosts().take(index).find_map(|earlier| {
             let other = earlier.id;
-            let (message, fix) = if earlier.host.machine == host.machine {
+            let (message, fix) = if earlier.observed.machine == host.machine {
                 let fix = format!("correct the address or ssh.host of {id} or {other}");
                 (format!("{id} and {other} are the same machine"), fix)
-            } else if owner(host).is_some() && owner(host) == owner(earlier.host) {
+            } else if owner(host).is_some() && owner(host) == owner(earlier.observed) {
                 let fix = "stop etcd on the copy, move its `member` folder away, and run `apply`";
                 (format!("{id} and {other} hold the data of the same member"), fix.to_owned())
             } else {
@@ -81,9 +84,9 @@ fn duplicates(case: &Case) -> Vec<Found> {
     found
 }
 
-fn versions(case: &Case) -> Vec<Found> {
-    let wanted = case.cluster.etcd.version;
-    let installed = case.sites().filter_map(|site| site.host.version());
+fn versions(context: &RuleContext) -> Vec<Found> {
+    let wanted = context.cluster.etcd.version;
+    let installed = context.hosts().filter_map(|host| host.observed.version());
     let fix = match version_risk(wanted) {
         Some(_) => "set etcd.version to such a release, and run `apply`".to_owned(),
         None => format!("run `apply`, which moves to {wanted}"),

@@ -2,16 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use provision_plan::state::code::Code;
-use provision_plan::state::ids::HostId;
-use provision_plan::state::observed::Pulses;
+use provision_plan::state::{Code, HostId, Statuses};
 
 use super::words::{distinct, list};
-use super::{Case, Found, Link, Metrics, Reach, firewall};
+use super::{Found, Link, Metrics, Reach, RuleContext, firewall};
 
 /// One finding for each host that broken links have in common.
-pub(super) fn check(case: &Case) -> Vec<Found> {
-    let tested = case.examined.links.iter().filter(|link| link.reach != Reach::Untested);
+pub(super) fn check(context: &RuleContext) -> Vec<Found> {
+    let tested = context.examined.links.iter().filter(|link| link.reach != Reach::Untested);
     let tested: Vec<&Link> = tested.collect();
     // A name that does not resolve has a rule of its own.
     let is_open_case = |link: &&Link| link.reach.is_broken() && link.reach != Reach::Unresolved;
@@ -28,7 +26,7 @@ pub(super) fn check(case: &Case) -> Vec<Found> {
     let wholly = [(either, some_work), (inbound, true), (outbound, true)];
     let mut blamed: Vec<(&HostId, Vec<&Link>)> = Vec::new();
     for (side, _) in wholly.into_iter().filter(|(_, applies)| *applies) {
-        for id in case.seen.hosts.keys() {
+        for id in context.seen.hosts.keys() {
             let all_fail = tested.iter().filter(|it| side(it, id)).all(|it| it.reach.is_broken());
             if all_fail && broken.iter().filter(|link| side(link, id)).count() > 1 {
                 blamed.push((id, broken.extract_if(.., |link| side(link, id)).collect()));
@@ -41,20 +39,20 @@ pub(super) fn check(case: &Case) -> Vec<Found> {
     }
 
     let findings = blamed.into_iter().enumerate().map(|(index, (id, links))| {
-        let (message, fix) = (describe(case, id, &links), firewall::fix(case, id, &links));
+        let (message, fix) = (describe(context, id, &links), firewall::fix(context, id, &links));
         let ends = links.iter().flat_map(|link| [link.from.clone(), link.to.clone()]);
         let found = Found::error(Code::PeerUnreachable, id, message, fix);
         // Where a host is cut off, its peers are not the ones who suffer.
         let found = if links.len() > 2 { found } else { found.affecting(ends) };
         found
-            .with_evidence(if index == 0 { matrix(case) } else { Vec::new() })
+            .with_evidence(if index == 0 { matrix(context) } else { Vec::new() })
             .following(&[Code::AddressMissing, Code::DuplicateHost])
     });
     findings.collect()
 }
 
-fn describe(case: &Case, id: &HostId, links: &[&Link]) -> String {
-    let port = case.cluster.etcd.peer_port;
+fn describe(context: &RuleContext, id: &HostId, links: &[&Link]) -> String {
+    let port = context.cluster.etcd.peer_port;
     let callers = list(links.iter().filter(|link| link.to == *id).map(|link| &link.from));
     let called = list(links.iter().filter(|link| link.from == *id).map(|link| &link.to));
     let what = match (callers.as_str(), called.as_str()) {
@@ -76,8 +74,8 @@ fn describe(case: &Case, id: &HostId, links: &[&Link]) -> String {
 }
 
 /// Callers in rows, and those they call in columns.
-fn matrix(case: &Case) -> Vec<String> {
-    let links = &case.examined.links;
+fn matrix(context: &RuleContext) -> Vec<String> {
+    let links = &context.examined.links;
     let ids = distinct(links.iter().map(|link| &link.from));
     let cell = |from: &HostId, to: &HostId| {
         let link = links.iter().find(|link| link.from == *from && link.to == *to);
@@ -100,8 +98,12 @@ fn matrix(case: &Case) -> Vec<String> {
 
 /// The pairs of serving members of which the first, by its own account, has no connection to the
 /// second. etcd works around one such pair, and so looks healthy.
-pub fn idle_links(pulses: &Pulses, metrics: &BTreeMap<HostId, Metrics>) -> Vec<(HostId, HostId)> {
-    let serving = || pulses.iter().filter_map(|(id, pulse)| Some((id, pulse.serving()?.member_id)));
+pub fn idle_links(
+    statuses: &Statuses,
+    metrics: &BTreeMap<HostId, Metrics>,
+) -> Vec<(HostId, HostId)> {
+    let serving =
+        || statuses.iter().filter_map(|(id, status)| Some((id, status.serving()?.member_id)));
     let mut idle = Vec::new();
     for (from, own) in serving() {
         let Some(metrics) = metrics.get(from) else { continue };
@@ -112,21 +114,21 @@ pub fn idle_links(pulses: &Pulses, metrics: &BTreeMap<HostId, Metrics>) -> Vec<(
 }
 
 /// Connections that etcd lacks although the path is open.
-pub(super) fn check_connections(case: &Case) -> Vec<Found> {
-    let readings = case.examined.hosts.iter();
+pub(super) fn check_connections(context: &RuleContext) -> Vec<Found> {
+    let readings = context.examined.hosts.iter();
     let metrics = readings.filter_map(|(id, it)| Some((id.clone(), it.metrics.clone()?))).collect();
     let is_broken = |one: &HostId, two: &HostId| {
-        let mut broken = case.examined.links.iter().filter(|link| link.reach.is_broken());
+        let mut broken = context.examined.links.iter().filter(|link| link.reach.is_broken());
         broken.any(|link| [one, two].contains(&&link.from) && [one, two].contains(&&link.to))
     };
-    let mut idle = idle_links(&case.pulses, &metrics);
+    let mut idle = idle_links(&context.statuses, &metrics);
     idle.retain(|(from, to)| !is_broken(from, to));
     let callers = distinct(idle.iter().map(|(from, _)| from));
     let findings = callers.into_iter().map(|id| {
         let called = || idle.iter().filter(|(from, _)| from == id).map(|(_, to)| to.clone());
         let message = format!("etcd on {id} has no connection to {}", list(called()));
         let fix = format!("the port is open, so `logs {id} --level warn` should say why");
-        let complaints = case.readings(id).map(|it| it.journal.complaints.clone());
+        let complaints = context.readings(id).map(|it| it.journal.complaints.clone());
         Found::error(Code::PeerUnreachable, id, message, fix)
             .with_evidence(complaints.unwrap_or_default())
             .affecting(called())

@@ -1,18 +1,15 @@
 //! Members against their data, the member list and the inventory; and the quorum.
 
 use provision_inventory::Address;
-use provision_plan::safety::health::{Health, ailment, assess};
-use provision_plan::state::code::Code;
-use provision_plan::state::flags::Storage;
-use provision_plan::state::ids::HostId;
-use provision_plan::state::observed::{EtcdMember, Pulse};
-use provision_plan::state::problem::Condition;
-use provision_plan::state::record::{Intent, Standing};
-use provision_plan::step::disruption::majority;
+use provision_plan::safety::{Health, assess, unhealthy_reason};
+use provision_plan::state::{
+    Code, Condition, EtcdMember, HostId, Intent, MemberState, MemberStatus, Storage,
+};
+use provision_plan::step::majority;
 
 use super::storage::unmounted;
-use super::{Case, Found, Site};
-use crate::finding::Severity;
+use super::{Found, MemberHost, RuleContext};
+use crate::Severity;
 
 /// What keeps a process from starting, or ends it.
 const STOPS: &[Code] = &[
@@ -52,45 +49,45 @@ const HINDERS: &[Code] = &[
 const REBUILD: &str =
     "`recover` rebuilds it from the best survivor, and `restore FILE` from a snapshot";
 
-pub(super) fn check(case: &Case) -> Vec<Found> {
-    let Some(record) = case.record() else { return Vec::new() };
-    if record.cluster != case.cluster.name {
+pub(super) fn check(context: &RuleContext) -> Vec<Found> {
+    let Some(record) = context.record() else { return Vec::new() };
+    if record.cluster != context.cluster.name {
         let message = format!(
             "the hosts belong to the cluster {}, not {}",
-            record.cluster, case.cluster.name
+            record.cluster, context.cluster.name
         );
         let fix = format!("set `name: {}`, or correct the members' addresses", record.cluster);
         return vec![Found::new(Code::NameMismatch, Severity::Error, None, message, fix)];
     }
-    let (health, _) = assess(case.seen);
-    let mut found: Vec<_> = unfinished(case, health).into_iter().collect();
+    let (health, _) = assess(context.seen);
+    let mut found: Vec<_> = unfinished(context, health).into_iter().collect();
     if health == Health::Absent || record.cluster_id.is_none() {
         return found;
     }
-    for site in case.sites() {
-        found.extend(identity(case, site).or_else(|| listing(case, site)));
-        found.extend(state(case, site));
-        found.extend(stored_members(case, site));
+    for host in context.hosts() {
+        found.extend(identity(context, host).or_else(|| listing(context, host)));
+        found.extend(state(context, host));
+        found.extend(stored_members(context, host));
     }
-    found.extend(strangers(case));
-    found.extend(quorum(case, health));
+    found.extend(unknown_members(context));
+    found.extend(quorum(context, health));
     found
 }
 
-fn unfinished(case: &Case, health: Health) -> Option<Found> {
-    let (what, command) = case.record()?.intent.as_ref()?.describe();
+fn unfinished(context: &RuleContext, health: Health) -> Option<Found> {
+    let (what, command) = context.record()?.intent.as_ref()?.describe();
     let severity = if health == Health::Healthy { Severity::Warning } else { Severity::Error };
     let message = format!("{what} was started and has not finished");
     let fix = format!("unless it is still running, run `{command}`");
     let found = Found::new(Code::Unfinished, severity, None, message, fix);
-    Some(found.affecting(case.everyone()).following(&[Code::PeerUnreachable, Code::PortInUse]))
+    Some(found.affecting(context.everyone()).following(&[Code::PeerUnreachable, Code::PortInUse]))
 }
 
 /// How a member gets a fresh copy of the data.
-pub(super) fn rejoin(case: &Case, site: Site) -> String {
-    let storage = site.host.storage();
-    let storage = storage.unwrap_or_else(|| Storage::of(site.member));
-    let (id, service, dir) = (site.id, &case.cluster.etcd.service, &storage.data_dir);
+pub(super) fn rejoin(context: &RuleContext, host: MemberHost) -> String {
+    let storage = host.observed.storage();
+    let storage = storage.unwrap_or_else(|| Storage::of(host.member));
+    let (id, service, dir) = (host.id, &context.cluster.etcd.service, &storage.data_dir);
     let wal = storage.separate_wal().map(|wal| format!("\n  mv {wal} {wal}.aside-damaged"));
     format!(
         "on {id}, run this; `apply` then has it join afresh:\n  systemctl stop {service}\n  \
@@ -99,65 +96,70 @@ pub(super) fn rejoin(case: &Case, site: Site) -> String {
     )
 }
 
-fn is_listed_voter(case: &Case, site: Site) -> bool {
+fn is_listed_voter(context: &RuleContext, host: MemberHost) -> bool {
     let founding =
-        matches!(case.record().and_then(|it| it.intent.as_ref()), Some(Intent::Bootstrap(_)));
-    let mut listed = case.record().into_iter().flat_map(|record| &record.members);
+        matches!(context.record().and_then(|it| it.intent.as_ref()), Some(Intent::Bootstrap(_)));
+    let mut listed = context.record().into_iter().flat_map(|record| &record.members);
     !founding
-        && listed.any(|it| it.standing == Standing::Voter && *it.address() == site.member.address)
+        && listed.any(|it| it.state == MemberState::Voter && *it.address() == host.member.address)
 }
 
 /// The member list's entry for the host's data, or else for its address.
-fn entry<'a>(case: &'a Case, site: Site) -> Option<&'a EtcdMember> {
-    let mut members = case.live()?.members.iter();
-    match site.host.data.present().filter(|_| site.host.holds_data_of(case.cluster_id())) {
+fn entry<'a>(context: &'a RuleContext, host: MemberHost) -> Option<&'a EtcdMember> {
+    let mut members = context.live()?.members.iter();
+    match host.observed.data.present().filter(|_| host.observed.holds_data_of(context.cluster_id()))
+    {
         Some(data) => members.find(|it| it.id == data.member_id),
         None => members
-            .find(|it| it.peer_url.as_ref().is_some_and(|url| url.host == site.member.address)),
+            .find(|it| it.peer_url.as_ref().is_some_and(|url| url.host == host.member.address)),
     }
 }
 
 /// Whether enough hosts may still have their data for a quorum to come back.
-fn can_recover(case: &Case) -> bool {
-    let members = case.record().into_iter().flat_map(|record| &record.members);
-    let voters = members.filter(|it| it.standing == Standing::Voter).count();
-    let hopeful = case.seen.sights().filter(|(id, sight)| {
-        sight.host().is_none_or(|host| {
-            host.holds_data_of(case.cluster_id()) || host.data.unread().is_some()
-        }) || case.site(id).and_then(unmounted).is_some()
+fn can_recover(context: &RuleContext) -> bool {
+    let members = context.record().into_iter().flat_map(|record| &record.members);
+    let voters = members.filter(|it| it.state == MemberState::Voter).count();
+    let hopeful = context.seen.observed_hosts().filter(|(id, observed)| {
+        observed.host().is_none_or(|host| {
+            host.holds_data_of(context.cluster_id()) || host.data.unread().is_some()
+        }) || context.host(id).and_then(unmounted).is_some()
     });
-    case.live().is_some() || hopeful.count() >= majority(voters)
+    context.live().is_some() || hopeful.count() >= majority(voters)
 }
 
-fn identity(case: &Case, site: Site) -> Option<Found> {
-    let (id, host, record) = (site.id, site.host, case.record()?);
-    let journal = case.readings(id).map(|it| it.journal.fatal.clone()).unwrap_or_default();
-    let repair = match can_recover(case) {
-        true if case.live().is_some() => format!("run `apply`, which has {id} join afresh"),
+fn identity(context: &RuleContext, member_host: MemberHost) -> Option<Found> {
+    let (id, host, record) = (member_host.id, member_host.observed, context.record()?);
+    let journal = context.readings(id).map(|it| it.journal.fatal.clone()).unwrap_or_default();
+    let repair = match can_recover(context) {
+        true if context.live().is_some() => format!("run `apply`, which has {id} join afresh"),
         true => {
             format!("bring the quorum back first; then run `apply`, which has {id} join afresh")
         }
         false => format!("too few members have data for a quorum: {REBUILD}"),
     };
     if let Some(cause) = host.data.unread() {
-        let fix = match case.live() {
+        let fix = match context.live() {
             Some(_) => {
-                format!("check the disk; if the log is damaged for good, {}", rejoin(case, site))
+                format!(
+                    "check the disk; if the log is damaged for good, {}",
+                    rejoin(context, member_host)
+                )
             }
             None => format!("check the disk; if the log is damaged for good, {REBUILD}"),
         };
         return Some(Found::error(Code::HostUnusable, id, format!("on {id}, {cause}"), fix));
     }
     let Some(data) = host.data.present() else {
-        let joined = entry(case, site).map_or_else(
-            || case.live().is_none() && is_listed_voter(case, site),
+        let joined = entry(context, member_host).map_or_else(
+            || context.live().is_none() && is_listed_voter(context, member_host),
             |entry| entry.started,
         );
-        let lost = (host.had_wal || joined) && unmounted(site).is_none();
-        let message = format!("{id} was a member, and {} holds no data", site.member.data_dir);
+        let lost = (host.had_wal || joined) && unmounted(member_host).is_none();
+        let message =
+            format!("{id} was a member, and {} holds no data", member_host.member.data_dir);
         return lost.then(|| Found::error(Code::DataLost, id, message, repair));
     };
-    if !host.holds_data_of(case.cluster_id()) {
+    if !host.holds_data_of(context.cluster_id()) {
         let (dir, theirs) = (&data.storage.data_dir, data.cluster_id);
         let message =
             format!("{dir} on {id} holds data of the cluster {theirs}, not {}", record.cluster_id?);
@@ -171,8 +173,8 @@ fn identity(case: &Case, site: Site) -> Option<Found> {
         };
         return Some(Found::error(Code::ClusterIdMismatch, id, message, fix));
     }
-    let removed = match case.live() {
-        Some(_) => entry(case, site).is_none(),
+    let removed = match context.live() {
+        Some(_) => entry(context, member_host).is_none(),
         None => journal.iter().any(|line| line.contains("permanently removed")),
     };
     let message = format!("{id} has the data of member {}, which was removed", data.member_id);
@@ -182,11 +184,12 @@ fn identity(case: &Case, site: Site) -> Option<Found> {
 
 /// A member that its peers dial at the wrong URL is broken. One that only differs from the
 /// inventory has a change pending.
-fn listing(case: &Case, site: Site) -> Option<Found> {
-    let entry = entry(case, site).filter(|_| site.host.holds_data_of(case.cluster_id()))?;
-    let (id, listed) = (site.id, entry.peer_url.as_ref()?);
-    let own = site.host.current.as_ref()?.flags.peer_url()?;
-    let wanted = case.cluster.peer_url(site.member);
+fn listing(context: &RuleContext, host: MemberHost) -> Option<Found> {
+    let entry =
+        entry(context, host).filter(|_| host.observed.holds_data_of(context.cluster_id()))?;
+    let (id, listed) = (host.id, entry.peer_url.as_ref()?);
+    let own = host.observed.current.as_ref()?.flags.peer_url()?;
+    let wanted = context.cluster.peer_url(host.member);
     if *listed != own {
         let message = format!("the member list has {id} at {listed}, and it serves at {own}");
         return Some(Found::error(Code::NameMismatch, id, message, "run `apply`"));
@@ -201,22 +204,22 @@ fn listing(case: &Case, site: Site) -> Option<Found> {
     Some(Found::warning(Code::NameMismatch, id, message, fix))
 }
 
-fn stored_members(case: &Case, site: Site) -> Option<Found> {
-    let (id, own) = (site.id, case.pulses.get(site.id)?.serving()?);
+fn stored_members(context: &RuleContext, host: MemberHost) -> Option<Found> {
+    let (id, own) = (host.id, context.statuses.get(host.id)?.serving()?);
     let stale =
-        case.readings(id)?.stored_members.as_ref()?.stale_entries(own.member_id, &own.members);
+        context.readings(id)?.stored_members.as_ref()?.stale_entries(own.member_id, &own.members);
     let message =
         format!("the database of {id} {}, which does no harm before 3.6", stale.first()?.fault);
     let fix = "an upgrade to 3.6 corrects it first; so does `restart` on 3.5.26 or later";
     Some(Found::warning(Code::StaleMembers, id, message, fix))
 }
 
-fn state(case: &Case, site: Site) -> Option<Found> {
-    let (id, host) = (site.id, site.host);
-    let pulse = case.pulses.get(id);
-    let condition = ailment(pulse)?;
-    let journal = case.readings(id).map(|it| it.journal.clone()).unwrap_or_default();
-    let entry = entry(case, site);
+fn state(context: &RuleContext, member_host: MemberHost) -> Option<Found> {
+    let (id, host) = (member_host.id, member_host.observed);
+    let status = context.statuses.get(id);
+    let condition = unhealthy_reason(status)?;
+    let journal = context.readings(id).map(|it| it.journal.clone()).unwrap_or_default();
+    let entry = entry(context, member_host);
     if host.held {
         let message = format!("{id} was taken out with `stop`");
         return Some(Found::warning(Code::MemberDown, id, message, format!("run `start {id}`")));
@@ -226,7 +229,9 @@ fn state(case: &Case, site: Site) -> Option<Found> {
         let found = Found::error(Code::LearnerStuck, id, message, "run `apply` to finish its join");
         return Some(found.with_evidence(journal.fatal).following(HINDERS));
     }
-    if !host.has_run() && entry.is_none() && (case.live().is_some() || !is_listed_voter(case, site))
+    if !host.has_run()
+        && entry.is_none()
+        && (context.live().is_some() || !is_listed_voter(context, member_host))
     {
         let message = format!("{id} has not joined the cluster yet");
         return Some(Found::warning(Code::MemberDown, id, message, "run `apply`"));
@@ -249,7 +254,7 @@ fn state(case: &Case, site: Site) -> Option<Found> {
         | Condition::NoLeader
         | Condition::NotServing
         | Condition::Learner
-            if case.live().is_none() =>
+            if context.live().is_none() =>
         {
             return None;
         }
@@ -263,13 +268,16 @@ fn state(case: &Case, site: Site) -> Option<Found> {
 }
 
 /// Entries of the member list that no member of the inventory accounts for.
-fn strangers(case: &Case) -> Vec<Found> {
-    let Some(live) = case.live() else { return Vec::new() };
+fn unknown_members(context: &RuleContext) -> Vec<Found> {
+    let Some(live) = context.live() else { return Vec::new() };
     let is_ours = |it: &EtcdMember| {
         let at = |address: &Address| it.peer_url.as_ref().is_some_and(|url| url.host == *address);
-        let mut unseen =
-            case.cluster.members.iter().filter(|it| case.site(&HostId::from(&it.name)).is_none());
-        case.sites().any(|site| entry(case, site).is_some_and(|own| own.id == it.id))
+        let mut unseen = context
+            .cluster
+            .members
+            .iter()
+            .filter(|it| context.host(&HostId::from(&it.name)).is_none());
+        context.hosts().any(|host| entry(context, host).is_some_and(|own| own.id == it.id))
             || unseen.any(|member| at(&member.address) || member.name.as_str() == it.name)
     };
     let findings = live.members.iter().filter(|it| !is_ours(it)).map(|stranger| {
@@ -279,8 +287,11 @@ fn strangers(case: &Case) -> Vec<Found> {
             let fix = "run `apply`, which removes it";
             return Found::new(Code::LearnerStuck, Severity::Error, None, message, fix);
         }
-        let serves =
-            case.pulses.values().filter_map(Pulse::serving).any(|it| it.member_id == stranger.id);
+        let serves = context
+            .statuses
+            .values()
+            .filter_map(MemberStatus::serving)
+            .any(|it| it.member_id == stranger.id);
         let severity = if serves { Severity::Warning } else { Severity::Error };
         let message = format!("the member list has the voter {label}, which the inventory lacks");
         let fix = "add it to the inventory, or run `apply --allow delete` to remove it";
@@ -289,23 +300,26 @@ fn strangers(case: &Case) -> Vec<Found> {
     findings.collect()
 }
 
-fn quorum(case: &Case, health: Health) -> Option<Found> {
-    let conditions =
-        case.seen.hosts.keys().filter_map(|id| Some((id, ailment(case.pulses.get(id))?)));
+fn quorum(context: &RuleContext, health: Health) -> Option<Found> {
+    let conditions = context
+        .seen
+        .hosts
+        .keys()
+        .filter_map(|id| Some((id, unhealthy_reason(context.statuses.get(id))?)));
     let conditions: Vec<_> = conditions.collect();
     let is_waiting = |it: &Condition| matches!(it, Condition::NoLeader | Condition::NotServing);
     let certain = health == Health::Down || conditions.iter().any(|(_, it)| is_waiting(it));
-    if case.live().is_some() || !certain {
+    if context.live().is_some() || !certain {
         return None;
     }
     let states = conditions.iter().map(|(id, condition)| format!("{id} {condition}"));
-    let running = case.sites().filter(|site| site.host.pulse.is_running());
-    let complaints = running.filter_map(|site| {
-        Some(format!("{}: {}", site.id, case.readings(site.id)?.journal.complaints.last()?))
+    let running = context.hosts().filter(|host| host.observed.status.is_running());
+    let complaints = running.filter_map(|host| {
+        Some(format!("{}: {}", host.id, context.readings(host.id)?.journal.complaints.last()?))
     });
-    let held = case.sites().find(|site| site.host.held);
+    let held = context.hosts().find(|host| host.observed.held);
     let fix = match held {
-        Some(site) => format!("run `start {}`", site.id),
+        Some(host) => format!("run `start {}`", host.id),
         None => format!(
             "bring a majority back with its data, and run `apply`; if that cannot be done, {REBUILD}"
         ),
@@ -313,8 +327,8 @@ fn quorum(case: &Case, health: Health) -> Option<Found> {
     let message = "the cluster has no quorum, so it takes no writes";
     let found = Found::new(Code::QuorumLost, Severity::Error, None, message, fix)
         .with_evidence(states.chain(complaints))
-        .affecting(case.everyone());
+        .affecting(context.everyone());
     // With hosts gone it may be for good, and then the way out has to be shown.
-    let all_seen = case.sites().count() == case.seen.hosts.len();
+    let all_seen = context.hosts().count() == context.seen.hosts.len();
     Some(if all_seen { found.following(HINDERS) } else { found })
 }

@@ -19,12 +19,11 @@ mod timing;
 mod words;
 
 use provision_inventory::{Cluster, Member};
-use provision_plan::state::code::Code;
-use provision_plan::state::ids::{ClusterId, HostId};
-use provision_plan::state::observed::{Host, Observation, Pulses, Report, live};
-use provision_plan::state::record::Record;
+use provision_plan::state::{
+    ClusterId, Code, Host, HostId, Observation, Record, Report, Statuses, live,
+};
 
-use crate::finding::{Finding, Severity};
+use crate::{Finding, Severity};
 pub use facts::{
     Chain, Examination, Firewall, Journal, KeyHash, Link, Metrics, Offset, Reach, Readings,
     UnnamedCaller,
@@ -34,21 +33,21 @@ pub use preflight::{Verdict, needs_preflight, preflight};
 
 /// All that a rule may know.
 #[derive(Debug)]
-pub struct Case<'a> {
+pub struct RuleContext<'a> {
     cluster: &'a Cluster,
     seen: &'a Observation,
     examined: &'a Examination,
     /// The controller's time, in Unix seconds.
     now: i64,
-    pulses: Pulses,
+    statuses: Statuses,
 }
 
 /// A member of the inventory on a host that was seen.
 #[derive(Debug, Clone, Copy)]
-struct Site<'a> {
+struct MemberHost<'a> {
     id: &'a HostId,
     member: &'a Member,
-    host: &'a Host,
+    observed: &'a Host,
 }
 
 /// A finding, with what it takes to relate it to others.
@@ -61,25 +60,25 @@ struct Found {
     follows: &'static [Code],
 }
 
-impl<'a> Case<'a> {
+impl<'a> RuleContext<'a> {
     pub fn new(
         cluster: &'a Cluster,
         seen: &'a Observation,
         examined: &'a Examination,
         now: i64,
     ) -> Self {
-        Self { cluster, seen, examined, now, pulses: seen.pulses() }
+        Self { cluster, seen, examined, now, statuses: seen.statuses() }
     }
 
-    fn sites(&self) -> impl Iterator<Item = Site<'a>> + use<'a> {
+    fn hosts(&self) -> impl Iterator<Item = MemberHost<'a>> + use<'a> {
         let cluster = self.cluster;
-        self.seen.hosts.iter().filter_map(|(id, sight)| {
-            Some(Site { id, member: cluster.member(&id.0)?, host: sight.host()? })
+        self.seen.hosts.iter().filter_map(|(id, observed)| {
+            Some(MemberHost { id, member: cluster.member(&id.0)?, observed: observed.host()? })
         })
     }
 
-    fn site(&self, id: &HostId) -> Option<Site<'a>> {
-        self.sites().find(|site| site.id == id)
+    fn host(&self, id: &HostId) -> Option<MemberHost<'a>> {
+        self.hosts().find(|host| host.id == id)
     }
 
     fn readings(&self, id: &HostId) -> Option<&'a Readings> {
@@ -91,12 +90,12 @@ impl<'a> Case<'a> {
     }
 
     fn live(&self) -> Option<&Report> {
-        live(self.pulses.values())
+        live(self.statuses.values())
     }
 
     /// The accounts of this cluster's members that answer.
     fn reports(&self) -> impl Iterator<Item = (&HostId, &Report)> {
-        self.pulses.iter().filter_map(|(id, pulse)| Some((id, pulse.report()?)))
+        self.statuses.iter().filter_map(|(id, status)| Some((id, status.report()?)))
     }
 
     fn cluster_id(&self) -> Option<ClusterId> {
@@ -165,7 +164,7 @@ impl From<Finding> for Found {
 
 /// Everything that is wrong, with the findings of the `audit` among it: errors before warnings,
 /// and each cause followed by its symptoms.
-pub fn diagnose(case: &Case, audit: Vec<Finding>) -> Vec<Finding> {
+pub fn diagnose(context: &RuleContext, audit: Vec<Finding>) -> Vec<Finding> {
     let rules = [
         hosts::check,
         addresses::check,
@@ -181,7 +180,8 @@ pub fn diagnose(case: &Case, audit: Vec<Finding>) -> Vec<Finding> {
         storage::check_databases,
         members::check,
     ];
-    let found = rules.iter().flat_map(|rule| rule(case)).chain(audit.into_iter().map(Found::from));
+    let found =
+        rules.iter().flat_map(|rule| rule(context)).chain(audit.into_iter().map(Found::from));
     arrange(found.collect()).into_iter().map(|found| found.finding).collect()
 }
 

@@ -6,18 +6,12 @@
 use std::collections::BTreeSet;
 
 use provision_inventory::Resource;
-use provision_plan::state::code::Code;
-use provision_plan::state::desired::outline;
-use provision_plan::state::ids::HostId;
-use provision_plan::state::inputs::Terms;
-use provision_plan::state::record::Thing;
-use provision_plan::step::action::{Action, Change};
-use provision_plan::step::effects::{Exemption, MemberChange};
-use provision_plan::step::plan::{Plan, Step};
+use provision_plan::state::{Code, HostId, Overrides, OwnedResource, outline};
+use provision_plan::step::{Action, Change, Exemption, MemberChange, Plan, Step};
 
 use super::words::distinct;
-use super::{Case, Found, addresses, arrange, links, storage, timing};
-use crate::finding::{Finding, Severity};
+use super::{Found, RuleContext, addresses, arrange, links, storage, timing};
+use crate::{Finding, Severity};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Verdict {
@@ -46,7 +40,12 @@ pub fn needs_preflight(plan: &Plan) -> bool {
     !resets && !plan.steps.iter().all(only_removes)
 }
 
-pub fn preflight(case: &Case, audit: Vec<Finding>, plan: &Plan, terms: &Terms) -> Verdict {
+pub fn preflight(
+    context: &RuleContext,
+    audit: Vec<Finding>,
+    plan: &Plan,
+    overrides: &Overrides,
+) -> Verdict {
     let rules = [
         addresses::check,
         links::check,
@@ -57,12 +56,12 @@ pub fn preflight(case: &Case, audit: Vec<Finding>, plan: &Plan, terms: &Terms) -
     // What an audit finds in an adoption is the very etcd that the plan takes over.
     let adopts = plan.effects().any(|effects| effects.adopts);
     let audit = audit.into_iter().filter(|_| !adopts);
-    let found = rules.iter().flat_map(|rule| rule(case)).chain(audit.map(Found::from));
+    let found = rules.iter().flat_map(|rule| rule(context)).chain(audit.map(Found::from));
     // The planner has its own say on volumes that are not mounted.
     let found = found.filter(|it| it.finding.code != Code::DataUnmounted);
     let found = found.filter(|it| it.finding.severity != Severity::Note);
 
-    let demands = Demands::of(case, plan);
+    let demands = Demands::of(context, plan);
     // What another etcd has left is no news on a host that has long run ours. `doctor` lists it.
     let found = found.filter(|it| {
         let arrives = it.finding.member.as_ref().is_some_and(|id| demands.arriving.contains(id));
@@ -70,9 +69,9 @@ pub fn preflight(case: &Case, audit: Vec<Finding>, plan: &Plan, terms: &Terms) -
     });
     let mut verdict = Verdict::default();
     for found in arrange(found.collect()).into_iter().filter(|it| it.finding.symptom_of.is_none()) {
-        let blocks = found.finding.is_error() && demands.depend_on(case, &found);
+        let blocks = found.finding.is_error() && demands.depend_on(context, &found);
         let (code, sentence) = (found.finding.code, found.finding.sentence());
-        match (blocks, terms.waive.contains(&code)) {
+        match (blocks, overrides.waive.contains(&code)) {
             (true, false) => verdict.errors.push(found.finding),
             (true, true) => verdict.warnings.push(format!("{sentence} ({code}, waived)")),
             (false, false) => verdict.warnings.push(format!("{sentence} ({code})")),
@@ -83,17 +82,17 @@ pub fn preflight(case: &Case, audit: Vec<Finding>, plan: &Plan, terms: &Terms) -
 }
 
 impl<'a> Demands<'a> {
-    fn of(case: &'a Case, plan: &'a Plan) -> Self {
+    fn of(context: &'a RuleContext, plan: &'a Plan) -> Self {
         let mut demands = Self::default();
         for step in &plan.steps {
             let effects = step.action.effects();
             let Some(id) = &step.member else {
                 // Which member a drill kills is chosen when it runs.
                 let restarts = effects.member == Some(MemberChange::Restarts);
-                demands.restarting.extend(case.pulses.keys().filter(|_| restarts));
+                demands.restarting.extend(context.statuses.keys().filter(|_| restarts));
                 continue;
             };
-            let serves = case.pulses.get(id).is_some_and(|pulse| pulse.serving().is_some());
+            let serves = context.statuses.get(id).is_some_and(|status| status.serving().is_some());
             let kind = match effects.member {
                 _ if effects.arrives => Some(&mut demands.arriving),
                 _ if effects.rolling && serves => Some(&mut demands.restarting),
@@ -107,14 +106,14 @@ impl<'a> Demands<'a> {
                 | Action::Restart { switch: Some(switch), .. } => &switch.changes,
                 _ => continue,
             };
-            if changes.iter().any(|change| may_cure(case, id, change)) {
+            if changes.iter().any(|change| may_repair(context, id, change)) {
                 demands.customised.insert(id);
             }
         }
         demands
     }
 
-    fn depend_on(&self, case: &Case, found: &Found) -> bool {
+    fn depend_on(&self, context: &RuleContext, found: &Found) -> bool {
         let Some(id) = &found.finding.member else { return false };
         if self.customised.contains(id) {
             return false;
@@ -123,11 +122,11 @@ impl<'a> Demands<'a> {
         match found.finding.code {
             // While one member restarts, the quorum rests on the links between the others.
             Code::PeerUnreachable | Code::AddressMissing => {
-                let broken = case.examined.links.iter().filter(|link| link.reach.is_broken());
+                let broken = context.examined.links.iter().filter(|link| link.reach.is_broken());
                 let ends = broken.map(|link| [&link.from, &link.to]).filter(|it| it.contains(&id));
                 let ends: BTreeSet<_> = ends.flatten().chain([id]).collect();
                 // Nothing rests on a member that is down and that the plan leaves down.
-                let serves = case.pulses.get(id).is_some_and(|it| it.serving().is_some());
+                let serves = context.statuses.get(id).is_some_and(|it| it.serving().is_some());
                 let counts = serves || arrives || self.returning.contains(id);
                 let needed =
                     counts && (!ends.is_disjoint(&self.arriving) || !self.restarting.is_empty());
@@ -142,9 +141,14 @@ impl<'a> Demands<'a> {
 }
 
 /// What a command or a unit does is not ours to know: it may open a firewall or mount a disk.
-fn may_cure(case: &Case, id: &HostId, change: &Change) -> bool {
+fn may_repair(context: &RuleContext, id: &HostId, change: &Change) -> bool {
     let (task, resource) = match change {
-        Change::Undo(thing) => return matches!(thing, Thing::Command { .. } | Thing::Unit { .. }),
+        Change::Undo(owned_resource) => {
+            return matches!(
+                owned_resource,
+                OwnedResource::Command { .. } | OwnedResource::Unit { .. }
+            );
+        }
         Change::Put { task, resource, .. } => (task, resource),
     };
     let has_effect = match resource {
@@ -152,6 +156,6 @@ fn may_cure(case: &Case, id: &HostId, change: &Change) -> bool {
         Resource::File { path, .. } => path.as_str() == "/etc/hosts",
         _ => false,
     };
-    let tasks = || outline(case.cluster, case.cluster.member(&id.0)?).ok();
+    let tasks = || outline(context.cluster, context.cluster.member(&id.0)?).ok();
     has_effect && tasks().is_some_and(|all| all.iter().any(|it| it.id == *task && !it.builtin))
 }

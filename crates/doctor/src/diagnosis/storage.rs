@@ -4,15 +4,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use provision_inventory::HostPath;
-use provision_plan::state::code::Code;
-use provision_plan::state::layout;
-use provision_plan::state::observed::{Alarm, Volume, recorded};
-use provision_plan::state::record::Thing;
+use provision_plan::state::{Alarm, Code, OwnedResource, Volume, layout, recorded};
 
 use super::members::rejoin;
 use super::words::{distinct, list, size};
-use super::{Case, Found, Site};
-use crate::finding::Severity;
+use super::{Found, MemberHost, RuleContext};
+use crate::Severity;
 
 /// etcd allocates each segment of its log whole, and keeps the next one ready.
 const SEGMENT: u64 = 64_000_000;
@@ -24,11 +21,11 @@ const REMOTE: [&str; 9] =
     ["nfs", "cifs", "smb", "smb2", "ceph", "v9fs", "lustre", "afs", "fuseblk"];
 
 /// The mount point that a host's data belongs on and that is not mounted.
-pub(super) fn unmounted<'a>(site: Site<'a>) -> Option<(&'a HostPath, &'a String)> {
-    let lost = site.host.had_wal && site.host.data.is_absent();
-    site.host.volumes.iter().find_map(|(dir, volume)| {
-        let was_on = recorded(site.host).iter().find_map(|owned| match &owned.thing {
-            Thing::Data { path, mount, .. } if path == dir => Some(mount),
+pub(super) fn unmounted<'a>(host: MemberHost<'a>) -> Option<(&'a HostPath, &'a String)> {
+    let lost = host.observed.had_wal && host.observed.data.is_absent();
+    host.observed.volumes.iter().find_map(|(dir, volume)| {
+        let was_on = recorded(host.observed).iter().find_map(|owned| match &owned.resource {
+            OwnedResource::Data { path, mount, .. } if path == dir => Some(mount),
             _ => None,
         });
         let gone = was_on.filter(|mount| lost && mount.len() > volume.mount.len());
@@ -36,22 +33,22 @@ pub(super) fn unmounted<'a>(site: Site<'a>) -> Option<(&'a HostPath, &'a String)
     })
 }
 
-pub(super) fn check_volumes(case: &Case) -> Vec<Found> {
+pub(super) fn check_volumes(context: &RuleContext) -> Vec<Found> {
     let mut found = Vec::new();
-    for site in case.sites() {
-        let id = site.id;
-        if let Some((dir, mount)) = unmounted(site) {
+    for host in context.hosts() {
+        let id = host.id;
+        if let Some((dir, mount)) = unmounted(host) {
             let message = format!("{mount} is not mounted on {id}, and {dir} belongs on it");
             let fix = "mount it and run `apply`; if the volume is gone for good, run \
                        `apply --waive data-unmounted`";
             found.push(Found::error(Code::DataUnmounted, id, message, fix));
             continue;
         }
-        let mut volumes: Vec<_> = site.host.volumes.iter().collect();
+        let mut volumes: Vec<_> = host.observed.volumes.iter().collect();
         volumes.dedup_by_key(|(_, volume)| &volume.mount);
-        found.extend(volumes.into_iter().filter_map(|(dir, volume)| space(site, dir, volume)));
+        found.extend(volumes.into_iter().filter_map(|(dir, volume)| space(host, dir, volume)));
 
-        for (dir, kind) in case.readings(id).into_iter().flat_map(|it| &it.file_systems) {
+        for (dir, kind) in context.readings(id).into_iter().flat_map(|it| &it.file_systems) {
             let risk = match kind.as_str() {
                 "tmpfs" | "ramfs" => "which is lost at each reboot",
                 kind if REMOTE.contains(&kind) => "where a sync can stall, or not last",
@@ -65,11 +62,11 @@ pub(super) fn check_volumes(case: &Case) -> Vec<Found> {
     found
 }
 
-fn space(site: Site, dir: &HostPath, volume: &Volume) -> Option<Found> {
-    let (id, host) = (site.id, site.host);
+fn space(member_host: MemberHost, dir: &HostPath, volume: &Volume) -> Option<Found> {
+    let (id, host) = (member_host.id, member_host.observed);
     let holds_log = match host.data.present() {
         Some(data) => data.storage.wal.starts_with(dir),
-        None => layout::data_dirs(site.member).last() == Some(dir),
+        None => layout::data_dirs(member_host.member).last() == Some(dir),
     };
     let least = match (holds_log, host.data.present()) {
         (true, None) => 2 * SEGMENT,
@@ -77,7 +74,7 @@ fn space(site: Site, dir: &HostPath, volume: &Volume) -> Option<Found> {
         (false, _) => 1 << 20,
     };
     // Defragmenting, and catching up from a snapshot, each write a second copy of the database.
-    let enough = least + host.pulse.report().map_or(0, |report| report.db_size);
+    let enough = least + host.status.report().map_or(0, |report| report.db_size);
     let (severity, state, wanted) = match volume.free_bytes {
         free if free < least => (Severity::Error, "is full", least),
         free if free < enough => (Severity::Warning, "is nearly full", enough),
@@ -89,8 +86,8 @@ fn space(site: Site, dir: &HostPath, volume: &Volume) -> Option<Found> {
     Some(Found::new(Code::DiskFull, severity, Some(id), message, fix).with_evidence([evidence]))
 }
 
-pub(super) fn check_speed(case: &Case) -> Vec<Found> {
-    let findings = case.examined.hosts.iter().filter_map(|(id, readings)| {
+pub(super) fn check_speed(context: &RuleContext) -> Vec<Found> {
+    let findings = context.examined.hosts.iter().filter_map(|(id, readings)| {
         let metrics = readings.metrics.clone().unwrap_or_default();
         let figures = [
             ("a synchronous write takes", readings.sync_write, SLOW_FSYNC),
@@ -111,27 +108,29 @@ pub(super) fn check_speed(case: &Case) -> Vec<Found> {
     findings.collect()
 }
 
-pub(super) fn check_databases(case: &Case) -> Vec<Found> {
-    quota(case).into_iter().chain(fragmentation(case)).chain(corruption(case)).collect()
+pub(super) fn check_databases(context: &RuleContext) -> Vec<Found> {
+    quota(context).into_iter().chain(fragmentation(context)).chain(corruption(context)).collect()
 }
 
 /// Each member's size, the part of it that is in use, and its quota.
-fn sizes<'a>(case: &Case<'a>) -> impl Iterator<Item = (Site<'a>, u64, u64, u64)> + use<'a> {
-    case.sites().filter_map(|site| {
-        let (report, current) = (site.host.pulse.report()?, site.host.current.as_ref()?);
-        Some((site, report.db_size, report.db_size_in_use, current.flags.quota()))
+fn sizes<'a>(
+    context: &RuleContext<'a>,
+) -> impl Iterator<Item = (MemberHost<'a>, u64, u64, u64)> + use<'a> {
+    context.hosts().filter_map(|host| {
+        let (report, current) = (host.observed.status.report()?, host.observed.current.as_ref()?);
+        Some((host, report.db_size, report.db_size_in_use, current.flags.quota()))
     })
 }
 
-fn has_alarm(case: &Case, alarm: Alarm) -> bool {
-    case.reports().any(|(_, report)| report.alarms.contains(&alarm))
+fn has_alarm(context: &RuleContext, alarm: Alarm) -> bool {
+    context.reports().any(|(_, report)| report.alarms.contains(&alarm))
 }
 
-fn quota(case: &Case) -> Option<Found> {
-    let (site, total, _, quota) =
-        sizes(case).min_by_key(|(_, total, _, quota)| i128::from(*quota) - i128::from(*total))?;
+fn quota(context: &RuleContext) -> Option<Found> {
+    let (host, total, _, quota) = sizes(context)
+        .min_by_key(|(_, total, _, quota)| i128::from(*quota) - i128::from(*total))?;
     let (severity, message) = match () {
-        () if has_alarm(case, Alarm::NoSpace) => {
+        () if has_alarm(context, Alarm::NoSpace) => {
             (Severity::Error, "the NOSPACE alarm is set, so the cluster refuses writes")
         }
         () if total > quota / 5 * 4 => {
@@ -144,34 +143,34 @@ fn quota(case: &Case) -> Option<Found> {
          quota-backend-bytes: {}",
         quota.max(total).saturating_mul(2).next_multiple_of(1 << 20)
     );
-    let figures = sizes(case).map(|(site, total, used, quota)| {
-        format!("{}: {} of {}, with {} in use", site.id, size(total), size(quota), size(used))
+    let figures = sizes(context).map(|(host, total, used, quota)| {
+        format!("{}: {} of {}, with {} in use", host.id, size(total), size(quota), size(used))
     });
-    Some(Found::new(Code::NoSpace, severity, Some(site.id), message, fix).with_evidence(figures))
+    Some(Found::new(Code::NoSpace, severity, Some(host.id), message, fix).with_evidence(figures))
 }
 
-fn fragmentation(case: &Case) -> Option<Found> {
-    let wasteful = sizes(case).filter(|&(_, total, used, quota)| {
+fn fragmentation(context: &RuleContext) -> Option<Found> {
+    let wasteful = sizes(context).filter(|&(_, total, used, quota)| {
         used < total / 2 && total - used > WORTH_DEFRAGMENTING.min(quota / 4)
     });
     let wasteful: Vec<_> = wasteful.collect();
     let member = match wasteful.as_slice() {
         [] => return None,
-        [(site, ..)] => Some(site.id),
+        [(host, ..)] => Some(host.id),
         _ => None,
     };
-    let ids = list(wasteful.iter().map(|(site, ..)| site.id));
+    let ids = list(wasteful.iter().map(|(host, ..)| host.id));
     let message = format!("on {ids}, most of the database is free space that counts to the quota");
-    let figures = wasteful.iter().map(|(site, total, used, _)| {
-        format!("{}: {} in use of {}", site.id, size(*used), size(*total))
+    let figures = wasteful.iter().map(|(host, total, used, _)| {
+        format!("{}: {} in use of {}", host.id, size(*used), size(*total))
     });
     let found = Found::new(Code::Fragmented, Severity::Warning, member, message, "run `defrag`");
     Some(found.with_evidence(figures))
 }
 
-fn corruption(case: &Case) -> Vec<Found> {
+fn corruption(context: &RuleContext) -> Vec<Found> {
     let mut comparable: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (id, readings) in &case.examined.hosts {
+    for (id, readings) in &context.examined.hosts {
         if let Some(it) = readings.hash {
             comparable.entry((it.revision, it.compact_revision)).or_default().push((id, it.hash));
         }
@@ -191,13 +190,13 @@ fn corruption(case: &Case) -> Vec<Found> {
             continue;
         };
         let odd = hashes.iter().filter(|(_, hash)| *hash != right);
-        found.extend(odd.filter_map(|(id, _)| case.site(id)).map(|site| {
-            let message = format!("the keys on {} differ from the majority's", site.id);
-            Found::error(Code::Corrupt, site.id, message, rejoin(case, site))
+        found.extend(odd.filter_map(|(id, _)| context.host(id)).map(|host| {
+            let message = format!("the keys on {} differ from the majority's", host.id);
+            Found::error(Code::Corrupt, host.id, message, rejoin(context, host))
                 .with_evidence(figures())
         }));
     }
-    if has_alarm(case, Alarm::Corrupt) {
+    if has_alarm(context, Alarm::Corrupt) {
         let message = "the CORRUPT alarm is set, so the cluster refuses reads and writes";
         let fix = format!(
             "replace the member that `etcdctl alarm list` names, then run `etcdctl alarm disarm`; \

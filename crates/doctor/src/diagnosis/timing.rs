@@ -1,18 +1,17 @@
 //! Clocks that disagree, round trips too long for raft's timeouts, and leaders that do not last.
 
-use provision_plan::state::code::Code;
-use provision_plan::state::ids::HostId;
+use provision_plan::state::{Code, HostId};
 
 use super::words::{list, span};
-use super::{Case, Found, Offset, Site};
-use crate::finding::Severity;
+use super::{Found, MemberHost, Offset, RuleContext};
+use crate::Severity;
 
 /// In milliseconds. From here on etcd warns too.
 const TOLERATED_SKEW: i64 = 1000;
 const FLAPPING: usize = 4;
 
-pub(super) fn check_clocks(case: &Case) -> Vec<Found> {
-    let offsets = case.examined.hosts.iter().filter_map(|(id, it)| Some((Some(id), it.clock?)));
+pub(super) fn check_clocks(context: &RuleContext) -> Vec<Found> {
+    let offsets = context.examined.hosts.iter().filter_map(|(id, it)| Some((Some(id), it.clock?)));
     let clocks: Vec<_> = offsets.chain([(None, Offset::default())]).collect();
     // The clock that most agree with is taken to be right; of equals the last, which is ours.
     let agreeing = |own: Offset| {
@@ -30,7 +29,7 @@ pub(super) fn check_clocks(case: &Case) -> Vec<Found> {
         let way = if lead > 0 { "ahead of" } else { "behind" };
         let mut message = format!("the clock of {} is {way} the others'", name(id));
         let rejects =
-            id.is_some() && rejects_certificates(case, case.now + right.least / 1000, lead);
+            id.is_some() && rejects_certificates(context, context.now + right.least / 1000, lead);
         if rejects {
             message += ", so far that it rejects valid certificates";
         }
@@ -44,23 +43,23 @@ pub(super) fn check_clocks(case: &Case) -> Vec<Found> {
 }
 
 /// Whether a clock that is `lead` milliseconds ahead of `now` finds a valid certificate invalid.
-fn rejects_certificates(case: &Case, now: i64, lead: i64) -> bool {
+fn rejects_certificates(context: &RuleContext, now: i64, lead: i64) -> bool {
     let leaves =
-        case.sites().filter_map(|site| site.host.certificates.as_ref()?.peer.as_ref().ok());
+        context.hosts().filter_map(|host| host.observed.certificates.as_ref()?.peer.as_ref().ok());
     let mut periods = leaves.map(|leaf| leaf.not_before..leaf.not_after);
     periods.any(|period| period.contains(&now) && !period.contains(&(now + lead / 1000)))
 }
 
 /// A timeout in milliseconds, as the inventory has it.
-fn timeout(site: Site, name: &str, default: u128) -> u128 {
-    site.member.settings.get(name).and_then(|value| value.parse().ok()).unwrap_or(default)
+fn timeout(host: MemberHost, name: &str, default: u128) -> u128 {
+    host.member.settings.get(name).and_then(|value| value.parse().ok()).unwrap_or(default)
 }
 
-pub(super) fn check_latency(case: &Case) -> Vec<Found> {
-    let slow = case.examined.links.iter().filter_map(|link| {
-        let (site, trip) = (case.site(&link.from)?, link.round_trip?.as_millis());
-        let heartbeat = timeout(site, "heartbeat-interval", 100);
-        let election = timeout(site, "election-timeout", 1000);
+pub(super) fn check_latency(context: &RuleContext) -> Vec<Found> {
+    let slow = context.examined.links.iter().filter_map(|link| {
+        let (host, trip) = (context.host(&link.from)?, link.round_trip?.as_millis());
+        let heartbeat = timeout(host, "heartbeat-interval", 100);
+        let election = timeout(host, "election-timeout", 1000);
         // An election takes two round trips, one of them for the pre-vote.
         (trip > 2 * heartbeat || 10 * trip > election).then_some((link, trip, 2 * trip >= election))
     });
@@ -68,7 +67,7 @@ pub(super) fn check_latency(case: &Case) -> Vec<Found> {
     let Some(longest) = slow.iter().map(|(_, trip, _)| *trip).max() else { return Vec::new() };
     let ends = || slow.iter().flat_map(|(link, ..)| [&link.to, &link.from]);
     let on_all = |id: &&HostId| slow.iter().all(|(link, ..)| [&link.to, &link.from].contains(id));
-    let common: Vec<_> = case.seen.hosts.keys().filter(on_all).collect();
+    let common: Vec<_> = context.seen.hosts.keys().filter(on_all).collect();
     let (member, message) = match common.as_slice() {
         [id] => (Some(*id), format!("round trips to {id} are too long for raft's timeouts")),
         _ => (None, "round trips between members are too long for raft's timeouts".to_owned()),
@@ -88,8 +87,8 @@ pub(super) fn check_latency(case: &Case) -> Vec<Found> {
 }
 
 /// A warning, as it describes the last minutes and outlasts its cure by as many.
-pub(super) fn check_elections(case: &Case) -> Vec<Found> {
-    let wins = case.examined.hosts.iter().map(|(id, it)| (id, it.journal.elections_won));
+pub(super) fn check_elections(context: &RuleContext) -> Vec<Found> {
+    let wins = context.examined.hosts.iter().map(|(id, it)| (id, it.journal.elections_won));
     let wins: Vec<_> = wins.filter(|(_, won)| *won > 0).collect();
     let elections: usize = wins.iter().map(|(_, won)| won).sum();
     if elections < FLAPPING {
@@ -106,5 +105,5 @@ pub(super) fn check_elections(case: &Case) -> Vec<Found> {
     );
     let found =
         found.with_evidence([format!("{elections} elections won in 10 minutes: {winners}")]);
-    vec![found.affecting(case.everyone()).following(&[Code::PeerUnreachable, Code::PeerLatency])]
+    vec![found.affecting(context.everyone()).following(&[Code::PeerUnreachable, Code::PeerLatency])]
 }

@@ -3,14 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use provision_inventory::Cluster;
-use provision_plan::state::ids::ClusterId;
-use provision_plan::state::timestamp;
+use provision_plan::state::{ClusterId, timestamp};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
 use super::local;
-use crate::clock;
-use crate::failure::Failure;
+use crate::{Failure, clock};
 
 pub const MANIFEST_FORMAT: u32 = 1;
 

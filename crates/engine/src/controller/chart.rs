@@ -9,8 +9,7 @@ use provision_inventory::Address;
 use provision_pki::{Authority, Folder, Request, San, Usage};
 
 use super::client::Credentials;
-use crate::clock;
-use crate::failure::Failure;
+use crate::{Failure, clock};
 
 #[derive(Debug)]
 pub struct Release<'a> {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
 use provision_inventory::{Address, Cluster, Member, Resource};
-use provision_plan::state::{desired, layout};
+use provision_plan::state;
+use provision_plan::state::layout;
 
 use crate::Failure;
 
@@ -64,7 +65,7 @@ fn on_host(cluster: &Cluster, member: &Member) -> Vec<Claim> {
     claims.extend(layout::data_dirs(member).map(|dir| Claim::Data(host(), dir.to_string())));
     // Loading has rendered these tasks once, so this does not fail. A folder can be shared, as it
     // is removed only when empty.
-    let tasks = desired::outline(cluster, member).unwrap_or_default();
+    let tasks = state::outline(cluster, member).unwrap_or_default();
     let files = tasks.iter().filter(|task| !matches!(task.resource, Resource::Directory { .. }));
     let paths = files.filter_map(|task| layout::place(cluster, &task.resource));
     claims.extend(paths.map(|(path, _)| Claim::File(host(), path.to_string())));

@@ -4,8 +4,7 @@ use provision_inventory::Cluster;
 use provision_pki::{CertInfo, Folder, Pair};
 use provision_plan::state::timestamp;
 
-use crate::clock;
-use crate::failure::Failure;
+use crate::{Failure, clock};
 
 pub const ADMIN: &str = "admin";
 

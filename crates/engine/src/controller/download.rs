@@ -8,14 +8,13 @@ use std::{fs, io};
 use provision_etcd::release;
 use provision_etcd::release::{ReleaseError, Request, Source};
 use provision_inventory::Cluster;
-use provision_plan::state::code::Code;
+use provision_plan::state::Code;
 use provision_spec::release::tarball_name;
 use provision_spec::{Arch, Version};
 use serde::Serialize;
 
 use super::{local, releases};
-use crate::events::{Event, Events};
-use crate::failure::Failure;
+use crate::{Event, Events, Failure};
 
 const SUMS: &str = "SHA256SUMS";
 

@@ -5,14 +5,13 @@ use std::path::Path;
 
 use provision_inventory::{Address, Cluster};
 use provision_pki::{Authority, Folder, Pair, Request, San, Usage};
-use provision_plan::state::observed::Controller;
-use provision_plan::state::record;
-use provision_plan::step::action::ClientCertificate;
+use provision_plan::state;
+use provision_plan::state::Controller;
+use provision_plan::step::ClientCertificate;
 
 use super::local;
 use super::pem::{authorities, leaf};
-use crate::clock;
-use crate::failure::Failure;
+use crate::{Failure, clock};
 
 pub(crate) struct Keys {
     pub folder: Folder,
@@ -49,7 +48,7 @@ impl Keys {
                 let key = keys.folder.read_ca_key()?.map(|key| key.expose().to_owned());
                 // Halfway through a rotation ca.pem holds two CAs, and the key says which is ours.
                 let all = keys.facts.published.iter();
-                let fits = |ca: &&record::Authority| {
+                let fits = |ca: &&state::Authority| {
                     key.iter().any(|key| provision_pki::key_matches(&ca.pem, key))
                 };
                 let ours = all.clone().find(fits).into_iter().chain(all).take(1).cloned().collect();
@@ -167,7 +166,7 @@ fn read(path: &Path) -> Result<String, Failure> {
     })
 }
 
-fn bundle(pem: &str, path: &Path) -> Result<Vec<record::Authority>, Failure> {
+fn bundle(pem: &str, path: &Path) -> Result<Vec<state::Authority>, Failure> {
     let refuse =
         |cause: String, hint| Failure::bad_input(format!("{}: {cause}", path.display()), hint);
     let all =

@@ -6,15 +6,12 @@
 use std::path::PathBuf;
 
 use provision_inventory::Cluster;
-use provision_plan::state::code::Code;
-use provision_plan::state::former;
-use provision_plan::state::former::Memo;
-use provision_plan::state::observed::Observation;
-use provision_plan::state::record::check_routes;
+use provision_plan::state::former::LastSeen;
+use provision_plan::state::{Code, Observation, check_routes, former};
 use serde::{Deserialize, Serialize};
 
 use super::local;
-use crate::failure::Failure;
+use crate::Failure;
 
 const FORMAT: u32 = 1;
 
@@ -22,7 +19,7 @@ const FORMAT: u32 = 1;
 struct Stored {
     format: u32,
     #[serde(flatten)]
-    memo: Memo,
+    last_seen: LastSeen,
 }
 
 fn folder(cluster: &Cluster) -> PathBuf {
@@ -34,38 +31,43 @@ fn path(cluster: &Cluster) -> PathBuf {
 }
 
 /// A note that cannot be read stops nothing where it would not count.
-pub(crate) fn recall(cluster: &Cluster, seen: &Observation) -> Result<Option<Memo>, Failure> {
+pub(crate) fn recall(cluster: &Cluster, seen: &Observation) -> Result<Option<LastSeen>, Failure> {
     match read(cluster) {
-        Err(failure) if failure.code == Code::LocalFile && !former::may_need_memo(seen) => Ok(None),
-        memo => memo,
+        Err(failure) if failure.code == Code::LocalFile && !former::may_need_last_seen(seen) => {
+            Ok(None)
+        }
+        last_seen => last_seen,
     }
 }
 
-fn read(cluster: &Cluster) -> Result<Option<Memo>, Failure> {
+fn read(cluster: &Cluster) -> Result<Option<LastSeen>, Failure> {
     let hint = "it only says where the cluster was last seen; delete it to go on without";
-    let memo = local::read_json(&path(cluster), FORMAT, hint)?.map(|Stored { memo, .. }| memo);
-    let routes = memo.iter().try_for_each(|memo| check_routes(&memo.members));
+    let last_seen =
+        local::read_json(&path(cluster), FORMAT, hint)?.map(|Stored { last_seen, .. }| last_seen);
+    let routes = last_seen.iter().try_for_each(|last_seen| check_routes(&last_seen.members));
     routes.map_err(|error| {
         Failure::failed(Code::LocalFile, format!("{} {error}", path(cluster).display()), hint)
     })?;
-    Ok(memo)
+    Ok(last_seen)
 }
 
 /// With no memo, the cluster is forgotten. The file may be in git, so it changes only when the
 /// members do.
-pub(crate) fn remember(cluster: &Cluster, memo: Option<Memo>) -> Result<(), Failure> {
+pub(crate) fn remember(cluster: &Cluster, last_seen: Option<LastSeen>) -> Result<(), Failure> {
     let path = path(cluster);
-    let gist = |memo: Option<Memo>| memo.map(|memo| (memo.identity, memo.members));
-    if read(cluster).is_ok_and(|known| gist(known) == gist(memo.clone())) {
+    let gist = |last_seen: Option<LastSeen>| {
+        last_seen.map(|last_seen| (last_seen.identity, last_seen.members))
+    };
+    if read(cluster).is_ok_and(|known| gist(known) == gist(last_seen.clone())) {
         return Ok(());
     }
-    let Some(memo) = memo else {
+    let Some(last_seen) = last_seen else {
         std::fs::remove_file(&path).map_err(|cause| Failure::local("remove", &path, &cause))?;
         // It stays if another cluster has a note there.
         let _ = std::fs::remove_dir(folder(cluster));
         return Ok(());
     };
-    local::write_json(&path, &Stored { format: FORMAT, memo }, 0o644)
+    local::write_json(&path, &Stored { format: FORMAT, last_seen }, 0o644)
 }
 
 #[cfg(test)]
@@ -75,10 +77,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_memo_of_format_1_opens() {
+    fn a_note_of_format_1_opens() {
         let text = r#"{"format": 1, "identity": "5f", "serial": 3, "members": [{"slot": "a@192.0.2.1/1",
             "name": "a", "peer_url": "https://192.0.2.1:2380", "standing": "voter", "route": {"port": 2222}}]}"#;
-        let Stored { memo, .. } = stored::parse(text, FORMAT).unwrap();
-        assert_eq!((memo.serial, memo.members[0].route.port), (3, Some(2222)));
+        let Stored { last_seen, .. } = stored::parse(text, FORMAT).unwrap();
+        assert_eq!((last_seen.serial, last_seen.members[0].route.port), (3, Some(2222)));
     }
 }

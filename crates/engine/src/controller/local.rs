@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
-use crate::failure::{Failure, Kind};
+use crate::{Failure, Kind};
 
 /// The start of a partial file's name. No user would choose it, and `.partial-*` is ignored by git.
 const PARTIAL: &str = ".partial-etcdctl-provision-";

@@ -1,7 +1,6 @@
 //! Turns PEM files into facts.
 
-use provision_plan::state::observed::Leaf;
-use provision_plan::state::record::Authority;
+use provision_plan::state::{Authority, Leaf};
 
 /// The CAs in a bundle; none if it is not PEM.
 pub(crate) fn authorities(pem: &str) -> Vec<Authority> {

@@ -5,13 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use provision_etcd::release;
 use provision_etcd::release::{Binary, Release, Request};
 use provision_inventory::{BinarySource, Cluster, Source};
-use provision_plan::state::code::Code;
-use provision_plan::step::action::{Action, Install};
-use provision_plan::step::plan::Plan;
+use provision_plan::state::Code;
+use provision_plan::step::{Action, Install, Plan};
 use provision_spec::Arch;
 
-use crate::events::{Event, Events};
-use crate::failure::{Failure, Kind};
+use crate::{Event, Events, Failure, Kind};
 
 #[derive(Debug, Default)]
 pub struct Binaries(BTreeMap<Arch, Release>);

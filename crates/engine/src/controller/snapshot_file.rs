@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use provision_etcd::database;
 use provision_etcd::database::Database;
 use provision_plan::planners::rebuild::SnapshotFacts;
-use provision_plan::state::code::Code;
+use provision_plan::state::Code;
 use tempfile::NamedTempFile;
 
 use super::backups;
 use super::backups::Manifest;
-use crate::failure::{Failure, Kind};
+use crate::{Failure, Kind};
 
 #[derive(Debug)]
 pub struct SnapshotFile {

@@ -2,18 +2,15 @@
 
 use provision_etcd::{Access, AuthChange, Client, Grant};
 use provision_inventory::{Cluster, Permission};
-use provision_plan::state::code::Code;
-use provision_plan::step::access::AccessChange;
-use provision_plan::step::action::Action;
-use provision_plan::step::plan::Plan;
+use provision_plan::state::Code;
+use provision_plan::step::{AccessChange, Action, Plan};
 
 use super::Task;
 use super::membership::attempted;
 use super::schedule::Worker;
-use super::wait::Look;
-use crate::clock;
-use crate::failure::Failure;
+use super::wait::Poll;
 use crate::observe::accounts::AUTH_DEADLINE;
+use crate::{Failure, clock};
 
 /// What etcd says to a change that a lost answer, or a killed run, has made already.
 const DONE_ALREADY: [&str; 4] =
@@ -49,7 +46,7 @@ impl Task<'_> {
         for change in changes {
             self.wait(&[], async |now| {
                 let Some(client) = self.voter(now, None) else {
-                    return Ok(Look::Waiting("there is no quorum".into(), Vec::new()));
+                    return Ok(Poll::Waiting("there is no quorum".into(), Vec::new()));
                 };
                 let client = client.with_deadline(AUTH_DEADLINE);
                 if *change == AccessChange::Enable {
@@ -66,7 +63,7 @@ impl Task<'_> {
                         let done = !additive
                             && DONE_ALREADY.iter().any(|text| error.message.contains(text));
                         if done {
-                            Ok(Look::Done(()))
+                            Ok(Poll::Done(()))
                         } else {
                             Err(Failure::failed(
                                 Code::Etcd,
@@ -76,7 +73,7 @@ impl Task<'_> {
                         }
                     }
                     Err(error) => attempted(Err(error), &[]),
-                    Ok(()) => Ok(Look::Done(())),
+                    Ok(()) => Ok(Poll::Done(())),
                 }
             })
             .await?;
@@ -136,8 +133,10 @@ impl Task<'_> {
                 "run `apply` again, then `doctor`",
             )
         };
-        for (id, pulse) in self.run.pulses().await?.iter().filter(|(_, pulse)| pulse.is_running()) {
-            if pulse.report().is_none() || !self.run.node(id)?.is_root_by_certificate() {
+        for (id, status) in
+            self.run.statuses().await?.iter().filter(|(_, status)| status.is_running())
+        {
+            if status.report().is_none() || !self.run.node(id)?.is_root_by_certificate() {
                 return Err(doubt(format!("{id} would not know us for root")));
             }
         }

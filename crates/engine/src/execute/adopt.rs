@@ -1,35 +1,33 @@
 //! Steps that take a member from the installation that has run it so far.
 
-use provision_plan::safety::health::ailment;
-use provision_plan::state::code::Code;
-use provision_plan::state::existing::Incumbent;
-use provision_plan::state::flags::Storage;
-use provision_plan::state::ids::sha256;
-use provision_plan::state::layout;
-use provision_plan::state::observed::live;
-use provision_plan::step::action::{Inheritance, TakeOver};
+use provision_plan::safety::unhealthy_reason;
+use provision_plan::state::{Code, ExistingEtcd, Storage, layout, live, sha256};
+use provision_plan::step::{Adopt, ExistingCertificates};
 
 use super::Task;
 use super::resources::former_owner_and_mode;
-use super::wait::Look;
-use crate::failure::Failure;
+use super::wait::Poll;
+use crate::Failure;
 use crate::observe::existing::certificates::server_name;
 use crate::observe::existing::inspect;
 use crate::service::control::Stop;
-use crate::session::script::Script;
+use crate::session::Script;
 
 impl Task<'_> {
-    fn takeover_script(self) -> Script {
+    fn adoption_script(self) -> Script {
         let mut script = self.script();
-        script.set("kept", layout::predecessor(self.cluster()));
+        script.set("kept", layout::existing_files(self.cluster()));
         script.include(include_str!("adopt.sh"));
         script
     }
 
     /// The keys are copied on the host, from one file to another.
-    pub(super) async fn inherit(self, inheritance: &Inheritance) -> Result<(), Failure> {
-        let Inheritance { wanted, server, peer } = inheritance;
-        let mut script = self.takeover_script();
+    pub(super) async fn copy_certificates(
+        self,
+        inheritance: &ExistingCertificates,
+    ) -> Result<(), Failure> {
+        let ExistingCertificates { wanted, server, peer } = inheritance;
+        let mut script = self.adoption_script();
         let shared = format!("root:{}", wanted.group);
         let pairs = [
             ("server", server, shared.as_str(), "640"),
@@ -38,12 +36,14 @@ impl Task<'_> {
         ];
         for (name, files, owner, mode) in pairs {
             let (cert, key) = (format!("{name}.pem"), format!("{name}-key.pem"));
-            script.call("inherit_certificate", &[&cert, &files.cert]);
+            script.call("copy_certificate", &[&cert, &files.cert]);
             script.call("protect_certificates root:root 644", &[&cert]);
-            script.call("inherit_certificate", &[&key, &files.key]);
+            script.call("copy_certificate", &[&key, &files.key]);
             script.call("protect_certificates", &[&owner, &mode, &key]);
         }
-        let old = self.seen().and_then(|host| host.incumbent.as_ref()?.predecessor()?.pki.as_ref());
+        let old = self
+            .seen()
+            .and_then(|host| host.existing_etcd.as_ref()?.existing_service()?.pki.as_ref());
         let names: String = wanted.names.iter().map(|name| format!("{name}\n")).collect();
         let name = server_name(old.and_then(|pki| pki.server.leaf.as_ref().ok()));
         for (file, text) in [("names", names), ("server-name", name)] {
@@ -53,24 +53,24 @@ impl Task<'_> {
         self.change(script.call("switch_certificates", &[&wanted.path])).await
     }
 
-    pub(super) async fn take_over(self, wish: &TakeOver) -> Result<(), Failure> {
-        let TakeOver { estate, switch } = wish;
+    pub(super) async fn adopt(self, cert_request: &Adopt) -> Result<(), Failure> {
+        let Adopt { existing_files, switch } = cert_request;
         let id = &self.node()?.id;
-        let mut script = self.takeover_script();
-        if !self.sees_predecessor() {
-            script.call_with("exit_if_kept", &estate.files);
+        let mut script = self.adoption_script();
+        if !self.sees_existing_service() {
+            script.call_with("exit_if_kept", &existing_files.files);
         }
         self.keep_for_rollback(&mut script, switch);
-        script.call_with("keep_predecessor", &estate.files);
+        script.call_with("keep_existing_files", &existing_files.files);
         self.change(&script).await?;
 
         let unit = self.unit_file();
         let stopped =
-            self.stop_with_permit(self.node()?, self.takeover_script(), Stop::Retire, |service| {
-                for timer in &estate.timers {
+            self.stop_with_permit(self.node()?, self.adoption_script(), Stop::Retire, |service| {
+                for timer in &existing_files.timers {
                     service.script.call("retire", &[&timer.name]);
                 }
-                service.script.call_with("rm -f --", &estate.files);
+                service.script.call_with("rm -f --", &existing_files.files);
                 service.script.call("remove_if_no_drop_ins", &[&format!("{unit}.d")]);
                 self.switch(service.script, switch);
                 service.script.call_with("give_data etcd:", self.data_folders());
@@ -78,13 +78,13 @@ impl Task<'_> {
             });
         let (before, started) = stopped.await?;
         let had_quorum = live(before.values()).is_some();
-        match self.see_it_back(started, had_quorum).await {
+        match self.await_return(started, had_quorum).await {
             Ok(()) => {
                 self.run.restarted.lock().await.insert(id.clone());
                 self.change(self.script().call("mark had-wal", &[])).await
             }
-            Err(failure) if failure.is_loss_of_sight() => Err(failure),
-            Err(failure) => Err(self.put_back(failure, wish, had_quorum).await),
+            Err(failure) if failure.is_unseen_host() => Err(failure),
+            Err(failure) => Err(self.put_back(failure, cert_request, had_quorum).await),
         }
     }
 
@@ -93,8 +93,8 @@ impl Task<'_> {
     }
 
     /// Whether the old unit ran the member when the plan was made.
-    fn sees_predecessor(self) -> bool {
-        self.seen().is_some_and(|host| matches!(host.incumbent, Some(Incumbent::Service(_))))
+    fn sees_existing_service(self) -> bool {
+        self.seen().is_some_and(|host| matches!(host.existing_etcd, Some(ExistingEtcd::Service(_))))
     }
 
     fn data_folders(self) -> Vec<provision_inventory::HostPath> {
@@ -103,25 +103,27 @@ impl Task<'_> {
     }
 
     /// Has the old unit run the member again, and returns `failure` with how that went.
-    async fn put_back(self, failure: Failure, wish: &TakeOver, had_quorum: bool) -> Failure {
-        let TakeOver { estate, switch } = wish;
+    async fn put_back(self, failure: Failure, cert_request: &Adopt, had_quorum: bool) -> Failure {
+        let Adopt { existing_files, switch } = cert_request;
         self.progress("putting its old unit back");
-        let stopped = self.stop_to_roll_back(self.takeover_script(), Stop::Retire, |service| {
+        let stopped = self.stop_to_roll_back(self.adoption_script(), Stop::Retire, |service| {
             let script = &mut *service.script;
             self.restore_from_rollback(script, switch);
             script.call("rm -f --", &[&self.unit_file()]);
-            script.call_with("restore_predecessor", &estate.files).call("reload_units", &[]);
-            let owner = std::iter::once(estate.runs_as.clone());
+            script
+                .call_with("restore_existing_files", &existing_files.files)
+                .call("reload_units", &[]);
+            let owner = std::iter::once(existing_files.runs_as.clone());
             script.call_with(
                 "give_data",
                 owner.chain(self.data_folders().iter().map(|it| it.to_string())),
             );
-            for (path, had) in &estate.folders {
+            for (path, had) in &existing_files.folders {
                 let (owner, mode) = former_owner_and_mode(had);
                 script.call("put_directory", &[path, &owner, &mode]);
             }
 
-            for timer in &estate.timers {
+            for timer in &existing_files.timers {
                 if timer.enabled {
                     script.call("set_enabled", &[&timer.name, &"enable"]);
                 }
@@ -129,14 +131,14 @@ impl Task<'_> {
                     script.call("systemctl start --", &[&timer.name]);
                 }
             }
-            if estate.enabled {
+            if existing_files.enabled {
                 service.enable();
             }
-            service.start_predecessor();
+            service.start_existing();
         });
         let (outcome, hint) = match stopped.await {
             Err(risk) => (format!("it stays under the new unit: {risk}"), risk.hint),
-            Ok(started) => match self.await_predecessor(started, had_quorum).await {
+            Ok(started) => match self.await_existing_service(started, had_quorum).await {
                 Ok(()) => (
                     "it is back under its old unit".to_owned(),
                     "correct the inventory, and run `apply --adopt` again".to_owned(),
@@ -150,7 +152,7 @@ impl Task<'_> {
         Failure { code: Code::AdoptionFailed, message, hint, ..failure }
     }
 
-    async fn await_predecessor(
+    async fn await_existing_service(
         self,
         started: Result<String, Failure>,
         had_quorum: bool,
@@ -158,16 +160,17 @@ impl Task<'_> {
         started?;
         let (node, session) = (self.node()?, self.run.session);
         let member = std::slice::from_ref(&node.id);
-        let mut known = self.sees_predecessor();
+        let mut known = self.sees_existing_service();
         self.wait(member, async |now| {
             // A run that continues another has never seen it, and does not know how to call it.
             if !known {
                 let service = session.cluster.etcd.service.as_str();
-                known = inspect(node, service, Some(&session.keys)).await?.predecessor().is_some();
+                known =
+                    inspect(node, service, Some(&session.keys)).await?.existing_service().is_some();
             }
-            Ok(match ailment(now.get(&node.id)).filter(|_| had_quorum) {
-                Some(why) => Look::Waiting(format!("{} {why}", node.id), member.to_vec()),
-                None => Look::Done(()),
+            Ok(match unhealthy_reason(now.get(&node.id)).filter(|_| had_quorum) {
+                Some(why) => Poll::Waiting(format!("{} {why}", node.id), member.to_vec()),
+                None => Poll::Done(()),
             })
         })
         .await

@@ -2,7 +2,7 @@
 # Sets an old installation aside and puts it back. Each function may be run twice.
 
 # The arguments are its files. Every one has a copy before the first is removed.
-keep_predecessor() {
+keep_existing_files() {
     [ -d "$kept" ] || mkdir -m 700 -- "$kept"
     for file; do
         if exists "$file"; then mirror "$file" "$kept$file"; fi
@@ -17,7 +17,7 @@ exit_if_kept() {
         shift
         exists "$kept$file" || set -- "$@" "$file"
     done
-    keep_predecessor "$@"
+    keep_existing_files "$@"
     exit
 }
 
@@ -42,7 +42,7 @@ give_data() {
     chown -hR -- "$owner" "$@"
 }
 
-restore_predecessor() {
+restore_existing_files() {
     rm -f -- "$config/current"
     for file; do
         if exists "$kept$file"; then mirror "$kept$file" "$file"; fi
@@ -52,7 +52,7 @@ restore_predecessor() {
 
 # Arguments: a name as for put_certificate, and the file to copy. A file that holds both a
 # certificate and its key must not become readable to everybody.
-inherit_certificate() {
+copy_certificate() {
     case $1 in
     *-key.pem) text=$(cat -- "$2") ;;
     *) text=$(sed -n '/-BEGIN CERTIFICATE-/,/-END CERTIFICATE-/p' -- "$2") ;;

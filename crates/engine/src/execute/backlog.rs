@@ -7,14 +7,13 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use futures::future::try_join_all;
-use provision_plan::state::ids::HostId;
-use provision_plan::state::observed::Pulse;
+use provision_plan::state::{HostId, MemberStatus};
 
 use super::Task;
 use super::schedule::Worker;
-use crate::failure::Failure;
-use crate::service::status::PULSE;
-use crate::session::script::Script;
+use crate::Failure;
+use crate::service::status::STATUS_SCRIPT;
+use crate::session::Script;
 
 /// With Linux's defaults, a socket takes more than twice this before a write blocks.
 const BACKED_UP: u64 = 16 << 10;
@@ -62,27 +61,27 @@ impl Watch {
 impl Task<'_> {
     /// A stall is better than a cluster that stays a member short, so this gives up in the end.
     pub(super) async fn await_dead_streams(self) -> Result<(), Failure> {
-        let pulses = self.run.pulses().await?;
+        let statuses = self.run.statuses().await?;
         let (began, mut watch) = (Instant::now(), Watch::default());
         while began.elapsed() < LONGEST_WAIT {
-            let looks = pulses.iter().map(|(id, pulse)| self.backlog(id, pulse));
+            let looks = statuses.iter().map(|(id, status)| self.backlog(id, status));
             let backlog = try_join_all(looks).await?.into_iter().flatten().collect();
             if watch.is_clear(backlog, began.elapsed()) {
                 break;
             }
-            self.run.require_standing()?;
+            self.run.require_locks()?;
             self.progress("etcd has yet to drop its connections to the dead host");
             tokio::time::sleep(PAUSE).await;
         }
         Ok(())
     }
 
-    async fn backlog(self, id: &HostId, pulse: &Pulse) -> Result<Backlog, Failure> {
-        let own_url = pulse.serving().and_then(|report| {
+    async fn backlog(self, id: &HostId, status: &MemberStatus) -> Result<Backlog, Failure> {
+        let own_url = status.serving().and_then(|report| {
             report.members.iter().find(|member| member.id == report.member_id)?.peer_url.as_ref()
         });
         let Some(url) = own_url else { return Ok(Backlog::new()) };
-        let mut script = Script::unbound(&[PULSE]);
+        let mut script = Script::unbound(&[STATUS_SCRIPT]);
         let facts = self.run.node(id)?.read(script.call("see_streams", &[&url.port])).await?;
         let lines = facts.one("streams").into_iter().flat_map(|[text]| text.lines());
         Ok(lines

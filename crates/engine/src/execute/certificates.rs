@@ -3,15 +3,13 @@
 use std::collections::BTreeMap;
 
 use provision_pki::Authority;
-use provision_plan::state::code::Code;
-use provision_plan::state::ids::sha256;
-use provision_plan::step::action::{Action, ClientCertificate, MemberCertificates};
+use provision_plan::state::{Code, sha256};
+use provision_plan::step::{Action, ClientCertificate, MemberCertificates};
 
 use super::Task;
-use crate::clock;
 use crate::controller::keys;
-use crate::failure::Failure;
-use crate::service::status::read_pulse;
+use crate::service::status::read_status;
+use crate::{Failure, clock};
 
 impl<'a> Task<'a> {
     pub(super) fn create_ca(self) -> Result<(), Failure> {
@@ -39,7 +37,7 @@ impl<'a> Task<'a> {
     /// A certificate has to be valid already on the machine whose clock is furthest behind.
     fn earliest_clock(self) -> i64 {
         let session = self.run.session;
-        let behind = session.seen.seen().map(|(_, host)| session.fresh.now - host.clock).max();
+        let behind = session.seen.seen().map(|(_, host)| session.run_inputs.now - host.clock).max();
         clock::now() - behind.filter(|seconds| *seconds > 600).unwrap_or(0)
     }
 
@@ -90,7 +88,7 @@ impl<'a> Task<'a> {
             .seen()
             .and_then(|host| host.current.as_ref())
             .is_some_and(|it| !it.trust.is_empty());
-        if serves_tls && read_pulse(node, self.cluster()).await?.report().is_some() {
+        if serves_tls && read_status(node, self.cluster()).await?.report().is_some() {
             let served = node.client()?.served_certificate().await?;
             if fingerprint != Some(sha256(served)) {
                 let message = format!("{} still presents its old certificate", node.id);

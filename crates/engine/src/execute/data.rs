@@ -1,14 +1,12 @@
 //! Steps that move a member's data, and the one way to delete any.
 
 use provision_inventory::HostPath;
-use provision_plan::state::code::Code;
-use provision_plan::state::flags::Storage;
-use provision_plan::step::action::{Action, FinishMove};
-use provision_plan::step::effects::Deletion;
+use provision_plan::state::{Code, Storage};
+use provision_plan::step::{Action, Deletion, FinishMove};
 
 use super::Task;
-use crate::failure::Failure;
-use crate::session::script::Script;
+use crate::Failure;
+use crate::session::Script;
 
 /// A folder that differs between two places for a member's data, and the directory of each.
 pub(super) struct Move {
@@ -50,7 +48,7 @@ impl Task<'_> {
         });
         let records = self.seen().and_then(|host| host.record.as_ref()).into_iter().chain(written);
         let mut owned = records.flat_map(|record| &record.owned);
-        match owned.any(|owned| owned.thing.data_dir() == Some(dir)) {
+        match owned.any(|owned| owned.resource.data_dir() == Some(dir)) {
             true => Ok(dir),
             false => Err(Failure::failed(
                 Code::PathInUse,

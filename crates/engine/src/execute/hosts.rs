@@ -1,22 +1,18 @@
 //! Steps that change a host's files and leave its member's process alone.
 
 use provision_inventory::BinarySource;
-use provision_plan::state::desired::Generation;
-use provision_plan::state::ids::sha256;
-use provision_plan::state::layout;
-use provision_plan::state::record::{Key, Record, Thing};
-use provision_plan::step::action::{Change, Install};
+use provision_plan::state::{Generation, Key, OwnedResource, Record, layout, sha256};
+use provision_plan::step::{Change, Install};
 use provision_spec::Tool;
-use provision_ssh::Appetite;
+use provision_ssh::InputPace;
 use tokio::io::AsyncRead;
 
 use super::Task;
 use super::resources::{original, owner_and_mode};
+use crate::Failure;
 use crate::controller::local;
-use crate::failure::Failure;
 use crate::service::control::Stop;
-use crate::session::node::CHANGE_DEADLINE;
-use crate::session::script::Script;
+use crate::session::{CHANGE_DEADLINE, Script};
 
 impl Task<'_> {
     pub(super) async fn write_record(self, record: &Record) -> Result<(), Failure> {
@@ -55,7 +51,7 @@ impl Task<'_> {
         script.call("commit", &[path, &owner, &mode]);
         script.call("stamp_binary", &[path, &sha256(path.as_str()), &binary.sha256]);
         let file = binary.open().map_err(|cause| Failure::local("read", &binary.path, &cause))?;
-        self.feed(&script, Appetite::Steady, file, binary.size).await
+        self.feed(&script, InputPace::Steady, file, binary.size).await
     }
 
     /// Streams a file of the controller's to the script's input.
@@ -68,18 +64,18 @@ impl Task<'_> {
         let file = tokio::fs::File::open(path)
             .await
             .map_err(|cause| Failure::local("read", path, &cause))?;
-        self.feed(script, Appetite::Fitful, file, size).await
+        self.feed(script, InputPace::Uneven, file, size).await
     }
 
     async fn feed(
         self,
         script: &Script,
-        appetite: Appetite,
+        pace: InputPace,
         input: impl AsyncRead + Unpin + Send,
         size: u64,
     ) -> Result<(), Failure> {
         let node = self.node()?;
-        let fed = node.ssh.run_with_input(script.text(), appetite, input, size, CHANGE_DEADLINE);
+        let fed = node.ssh.run_with_input(script.text(), pace, input, size, CHANGE_DEADLINE);
         node.succeeded(fed.await).map(drop)
     }
 
@@ -97,12 +93,12 @@ impl Task<'_> {
         self.change(&script).await
     }
 
-    pub(super) async fn uninstall(self, things: &[Thing]) -> Result<(), Failure> {
+    pub(super) async fn uninstall(self, resources: &[OwnedResource]) -> Result<(), Failure> {
         self.stop(Stop::Halt, |_| ()).await?;
         let mut script = self.script();
         script.call("rm -f --", &[&layout::current(self.cluster())]);
         self.delete_data(&mut script)?;
-        self.remove(script, things).await?;
+        self.remove(script, resources).await?;
         if let Some(dir) = self.seen().and_then(|host| host.snapshot_dir.as_ref()) {
             let id = &self.node()?.id;
             self.note(&format!(
@@ -112,16 +108,22 @@ impl Task<'_> {
         Ok(())
     }
 
-    pub(super) async fn remove(self, mut script: Script, things: &[Thing]) -> Result<(), Failure> {
+    pub(super) async fn remove(
+        self,
+        mut script: Script,
+        resources: &[OwnedResource],
+    ) -> Result<(), Failure> {
         let cluster = self.cluster();
         let config = cluster.config_dir();
-        let holds_record =
-            |thing: &&Thing| matches!(thing.key(), Key::Folder(it) if config.starts_with(it));
-        things.iter().filter(|it| !holds_record(it)).for_each(|thing| script.undo(cluster, thing));
+        let holds_record = |resource: &&OwnedResource| matches!(resource.key(), Key::Folder(it) if config.starts_with(it));
+        resources
+            .iter()
+            .filter(|it| !holds_record(it))
+            .for_each(|resource| script.undo(cluster, resource));
         script.reload_units_if_changed();
         // Only when all that is safely gone may the list of it go.
         script.call("sync", &[]).call("prune_folder", &[&config, &"record.json"]);
-        things.iter().filter(holds_record).for_each(|thing| script.undo(cluster, thing));
+        resources.iter().filter(holds_record).for_each(|resource| script.undo(cluster, resource));
         self.change(&script).await
     }
 }

@@ -4,30 +4,29 @@
 
 use provision_etcd::{AlarmKind, Client, Downgrade, Error, ErrorKind};
 use provision_inventory::Url;
-use provision_plan::safety::quorum::Permit;
-use provision_plan::state::ids::{HostId, MemberId};
-use provision_plan::state::observed::{Alarm, EtcdMember, Pulses, Report, live};
-use provision_plan::step::disruption::Disruption;
+use provision_plan::safety::Permit;
+use provision_plan::state::{Alarm, EtcdMember, HostId, MemberId, Report, Statuses, live};
+use provision_plan::step::Disruption;
 use provision_spec::Line;
 
 use super::Task;
-use super::wait::Look;
-use crate::failure::Failure;
+use super::wait::Poll;
+use crate::Failure;
 use crate::service::control::Stop;
 
-fn serving(now: &Pulses) -> impl Iterator<Item = (&HostId, &Report)> {
-    now.iter().filter_map(|(id, pulse)| Some((id, pulse.serving()?)))
+fn serving(now: &Statuses) -> impl Iterator<Item = (&HostId, &Report)> {
+    now.iter().filter_map(|(id, status)| Some((id, status.serving()?)))
 }
 
-fn waiting<T>(wanting: impl Into<String>) -> Result<Look<T>, Failure> {
-    Ok(Look::Waiting(wanting.into(), Vec::new()))
+fn waiting<T>(wanting: impl Into<String>) -> Result<Poll<T>, Failure> {
+    Ok(Poll::Waiting(wanting.into(), Vec::new()))
 }
 
 /// What an attempt came to; if it went through, the next look confirms that.
 pub(super) fn attempted(
     result: Result<(), Error>,
     suspects: &[HostId],
-) -> Result<Look<()>, Failure> {
+) -> Result<Poll<()>, Failure> {
     let wanting = match result {
         Ok(()) => "the change has yet to reach every member".to_owned(),
         Err(error) => match error.kind {
@@ -41,12 +40,12 @@ pub(super) fn attempted(
             _ => error.message,
         },
     };
-    Ok(Look::Waiting(wanting, suspects.to_vec()))
+    Ok(Poll::Waiting(wanting, suspects.to_vec()))
 }
 
 impl Task<'_> {
     /// A member to send a request to: one that serves, the leader if possible, and never `except`.
-    pub(super) fn voter(self, now: &Pulses, except: Option<MemberId>) -> Option<Client> {
+    pub(super) fn voter(self, now: &Statuses, except: Option<MemberId>) -> Option<Client> {
         let others = serving(now).filter(|(_, report)| Some(report.member_id) != except);
         let (id, _) = others.max_by_key(|(_, report)| report.is_leader())?;
         self.run.node(id).ok()?.client().ok()
@@ -59,7 +58,7 @@ impl Task<'_> {
     ) -> Result<Vec<EtcdMember>, Failure> {
         self.wait(&[], async |now| match live(now.values()) {
             Some(list) if serving(now).all(|(_, it)| holds(&it.members)) => {
-                Ok(Look::Done(list.members.clone()))
+                Ok(Poll::Done(list.members.clone()))
             }
             _ => waiting("the members do not agree on their list"),
         })
@@ -79,7 +78,7 @@ impl Task<'_> {
             };
             match serving(now).filter(|(_, report)| done(&report.members)).count() {
                 0 => attempted(request(client, &list.members).await, vital),
-                all if all == serving(now).count() => Ok(Look::Done(())),
+                all if all == serving(now).count() => Ok(Poll::Done(())),
                 _ => attempted(Ok(()), vital),
             }
         })
@@ -113,8 +112,8 @@ impl Task<'_> {
         // etcd compares log positions only, and a voter that cannot answer would cost the quorum.
         self.wait(member, async |now| {
             match member.iter().all(|id| now.get(id).is_some_and(|it| it.report().is_some())) {
-                true => Ok(Look::Done(())),
-                false => Ok(Look::Waiting("the learner has not caught up".into(), member.to_vec())),
+                true => Ok(Poll::Done(())),
+                false => Ok(Poll::Waiting("the learner has not caught up".into(), member.to_vec())),
             }
         })
         .await?;
@@ -136,7 +135,7 @@ impl Task<'_> {
                 lists.map(|(_, it)| it.members.iter().any(|it| it.id == id)).collect();
             match (self.voter(now, Some(id)), listed.contains(&true)) {
                 (None, _) => waiting("there is no quorum"),
-                (Some(_), false) => Ok(Look::Done(())),
+                (Some(_), false) => Ok(Poll::Done(())),
                 // Seconds may have passed since the first check, so each attempt has its own.
                 (Some(client), true) => match gate.check(now, Disruption::Remove(id)) {
                     Ok(permit) => attempted(remove(&client, &permit).await, &[]),
@@ -154,9 +153,9 @@ impl Task<'_> {
     /// If the member that `want` strikes leads, has another take over: one that stays, and has had its turn.
     /// A failure costs only an election, and etcd tries again itself when it is told to stop.
     /// Returns whether it has tried.
-    pub(super) async fn hand_over(self, want: &Disruption, now: &Pulses) -> bool {
+    pub(super) async fn hand_over(self, want: &Disruption, now: &Statuses) -> bool {
         let mut leaders = serving(now).filter(|(_, report)| report.is_leader());
-        let Some((leader, _)) = leaders.find(|(id, report)| want.strikes(id, report.member_id))
+        let Some((leader, _)) = leaders.find(|(id, report)| want.takes_out(id, report.member_id))
         else {
             return false;
         };
@@ -180,18 +179,18 @@ impl Task<'_> {
     /// A CORRUPT alarm fails every read, so this asks for a leader and not for members that serve.
     pub(super) async fn disarm(self, kinds: &[Alarm]) -> Result<(), Failure> {
         self.wait(&[], async |now| {
-            let reports = now.iter().filter_map(|(id, pulse)| Some((id, pulse.report()?)));
+            let reports = now.iter().filter_map(|(id, status)| Some((id, status.report()?)));
             let led: Vec<_> =
                 reports.filter(|(_, it)| it.leader.is_some() && !it.learner).collect();
             if led.is_empty() {
-                return Ok(Look::Waiting(
+                return Ok(Poll::Waiting(
                     "there is no leader".into(),
                     now.keys().cloned().collect(),
                 ));
             }
             let mut alarmed =
                 led.iter().filter(|(_, it)| kinds.iter().any(|kind| it.alarms.contains(kind)));
-            let Some((id, _)) = alarmed.next() else { return Ok(Look::Done(())) };
+            let Some((id, _)) = alarmed.next() else { return Ok(Poll::Done(())) };
             let client = self.run.node(id)?.client()?;
             let disarm = async {
                 for alarm in client.alarms().await? {
@@ -228,7 +227,7 @@ impl Task<'_> {
                     return waiting(format!("{id} has not lowered its storage to {target}"));
                 }
             }
-            Ok(Look::Done(()))
+            Ok(Poll::Done(()))
         })
         .await
     }
@@ -236,7 +235,7 @@ impl Task<'_> {
     pub(super) async fn cancel_downgrade(self) -> Result<(), Failure> {
         self.wait(&[], async |now| match self.voter(now, None) {
             None => waiting("there is no quorum"),
-            Some(_) if !serving(now).any(|(_, report)| report.downgrading) => Ok(Look::Done(())),
+            Some(_) if !serving(now).any(|(_, report)| report.downgrading) => Ok(Poll::Done(())),
             Some(client) => attempted(client.downgrade(Downgrade::Cancel).await, &[]),
         })
         .await

@@ -24,24 +24,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use provision_plan::safety::quorum::Gate;
-use provision_plan::state::code::Code;
-use provision_plan::state::ids::HostId;
-use provision_plan::state::observed::{Alarm, Host, Pulses};
-use provision_plan::state::record::Record;
-use provision_plan::step::action::Action;
-use provision_plan::step::effects::Scope;
-use provision_plan::step::plan::{Plan, Step};
+use provision_plan::safety::Gate;
+use provision_plan::state::{Alarm, Code, Host, HostId, Record, Statuses};
+use provision_plan::step::{Action, Plan, Scope, Step};
 
-use crate::Session;
 use crate::controller::last_seen;
 use crate::controller::releases::Binaries;
 use crate::controller::snapshot_file::SnapshotFile;
-use crate::events::{Event, Executed, Measurement};
-use crate::failure::{Failure, Kind};
-use crate::service::status::pulses;
-use crate::session::node::Node;
-use crate::session::script::Script;
+use crate::service::status::statuses;
+use crate::session::{Node, Script};
+use crate::{Event, Executed, Failure, Kind, Measurement, Session};
 use schedule::Worker;
 
 pub(crate) const POLL: Duration = Duration::from_millis(50);
@@ -134,7 +126,7 @@ impl<'a> Worker<'a> for Run<'_> {
     }
 
     /// The lock on a host goes with its connection, and a run that has lost one may not go on.
-    fn require_standing(&self) -> Result<(), Failure> {
+    fn require_locks(&self) -> Result<(), Failure> {
         if self.settings.interrupted.load(Ordering::Relaxed) {
             return Err(Failure::failed(
                 Code::Interrupted,
@@ -148,16 +140,16 @@ impl<'a> Worker<'a> for Run<'_> {
         }
     }
 
-    async fn pulses(&self) -> Result<Pulses, Failure> {
-        let pulses = self.raw_pulses().await?.into_iter();
-        Ok(pulses.map(|(id, pulse)| (id, pulse.within(self.plan.cluster_id))).collect())
+    async fn statuses(&self) -> Result<Statuses, Failure> {
+        let statuses = self.raw_statuses().await?.into_iter();
+        Ok(statuses.map(|(id, status)| (id, status.within(self.plan.cluster_id))).collect())
     }
 }
 
 impl Run<'_> {
     /// With the members of other clusters, such as the one that a rebuild replaces.
-    async fn raw_pulses(&self) -> Result<Pulses, Failure> {
-        pulses(self.session).await.into_iter().map(|(id, pulse)| Ok((id, pulse?))).collect()
+    async fn raw_statuses(&self) -> Result<Statuses, Failure> {
+        statuses(self.session).await.into_iter().map(|(id, status)| Ok((id, status?))).collect()
     }
 
     fn measure(&self, measurement: Measurement) {
@@ -205,7 +197,7 @@ impl<'a> Task<'a> {
             Action::PublishTrust { pem } => Ok(self.run.session.keys.folder.write_trust(pem)?),
             Action::IssueClient(wanted) => self.issue_client(wanted),
             Action::Certificates(wanted) => self.renew_member(wanted).await,
-            Action::Inherit(inheritance) => self.inherit(inheritance).await,
+            Action::CopyCertificates(inheritance) => self.copy_certificates(inheritance).await,
 
             Action::Record(record) => self.write_record(record).await,
             Action::Configure(changes) => self.configure(changes).await,
@@ -213,15 +205,15 @@ impl<'a> Task<'a> {
             Action::Stage(generations) => self.stage(generations).await,
             Action::Wipe(_) => self.wipe().await,
             Action::FinishMove(finish) => self.finish_move(finish).await,
-            Action::Uninstall(things) => self.uninstall(things).await,
-            Action::Withdraw(things) => self.remove(self.script(), things).await,
+            Action::Uninstall(resources) => self.uninstall(resources).await,
+            Action::Withdraw(resources) => self.remove(self.script(), resources).await,
             Action::Purge(purge) => self.purge(purge).await,
 
             Action::Start { switch, first } => self.start(switch.as_ref(), first.as_ref()).await,
             Action::Restart { switch, readdress } => {
                 self.restart(switch.as_ref(), readdress.as_ref()).await
             }
-            Action::TakeOver(wish) => self.take_over(wish).await,
+            Action::Adopt(cert_request) => self.adopt(cert_request).await,
             Action::Hold => self.hold().await,
             Action::Release => self.change(self.script().call("unmark hold", &[])).await,
             Action::Halt(_) => self.halt().await,

@@ -4,22 +4,18 @@ use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use provision_inventory::HostPath;
-use provision_plan::state::code::Code;
-use provision_plan::state::flags::Storage;
-use provision_plan::state::ids::sha256;
-use provision_plan::state::layout;
-use provision_plan::state::observed::{Pulses, Report, live};
-use provision_plan::step::action::{Entry, FirstStart, Readdress, Switch};
+use provision_plan::state::{Code, Report, Statuses, Storage, layout, live, sha256};
+use provision_plan::step::{Admission, FirstStart, Readdress, Switch};
 use provision_spec::Line;
 
 use super::Task;
 use super::data::moves;
 use super::resources::files_of;
-use super::wait::Look;
-use crate::failure::Failure;
+use super::wait::Poll;
+use crate::Failure;
 use crate::service::control::{Service, Stop};
-use crate::service::status::read_pulse;
-use crate::session::script::Script;
+use crate::service::status::read_status;
+use crate::session::Script;
 
 /// Where no quorum exists to serve with, a member has come back if it lasts this long.
 const SURVIVAL: Duration = Duration::from_secs(2);
@@ -30,7 +26,7 @@ impl Task<'_> {
         switch: Option<&Switch>,
         first: Option<&FirstStart>,
     ) -> Result<(), Failure> {
-        let joins = first.is_some_and(|first| matches!(first.entry, Entry::Join { .. }));
+        let joins = first.is_some_and(|first| matches!(first.entry, Admission::Join { .. }));
         if joins && self.cluster().etcd.version.minor_line() == Line::V3_7 {
             self.spare_the_joining_member().await?;
         }
@@ -50,7 +46,7 @@ impl Task<'_> {
         };
         let started = if switch.is_some() || first.is_some() {
             self.stop(Stop::Plain, start).await.map(drop)
-        } else if read_pulse(self.node()?, self.cluster()).await?.is_running() {
+        } else if read_status(self.node()?, self.cluster()).await?.is_running() {
             Ok(())
         } else {
             let mut script = self.script();
@@ -59,8 +55,9 @@ impl Task<'_> {
         };
         match started {
             Err(failure) if failure.code == Code::HostCommand => {
-                let journal =
-                    self.unwell(String::new(), std::slice::from_ref(&self.node()?.id)).await;
+                let journal = self
+                    .member_failure(String::new(), std::slice::from_ref(&self.node()?.id))
+                    .await;
                 Err(failure.with_evidence(journal.evidence))
             }
             result => result,
@@ -75,14 +72,14 @@ impl Task<'_> {
         service.start(folders);
     }
 
-    async fn first_flags(self, entry: &Entry) -> Result<String, Failure> {
+    async fn first_flags(self, entry: &Admission) -> Result<String, Failure> {
         let (members, rest) = match entry {
-            Entry::Found(founding) => {
+            Admission::Found(founding) => {
                 let founders = founding.founders.iter().map(|(name, url)| format!("{name}={url}"));
                 (founders.collect(), format!("new\n--initial-cluster-token={}", founding.token))
             }
             // etcd wants the member list exactly as it stands, and of the names only its own.
-            Entry::Join { name, peer_url } => {
+            Admission::Join { name, peer_url } => {
                 let members = self
                     .agreed_members(|list| {
                         list.iter().any(|it| it.peer_url.as_ref() == Some(peer_url))
@@ -137,18 +134,18 @@ impl Task<'_> {
         })?;
 
         let had_quorum = live(before.values()).is_some();
-        let Err(failure) = self.see_it_back(started, had_quorum).await else {
+        let Err(failure) = self.await_return(started, had_quorum).await else {
             self.run.restarted.lock().await.insert(id.clone());
             return Ok(());
         };
-        match switch.filter(|_| !failure.is_loss_of_sight()) {
+        match switch.filter(|_| !failure.is_unseen_host()) {
             Some(switch) => Err(self.roll_back(failure, switch, readdress, &before).await),
             None => Err(failure),
         }
     }
 
     /// `started` is how the script went that was to start it.
-    pub(super) async fn see_it_back(
+    pub(super) async fn await_return(
         self,
         started: Result<String, Failure>,
         had_quorum: bool,
@@ -162,9 +159,9 @@ impl Task<'_> {
         self.wait(member, async |now| {
             let lasted = began.elapsed() > SURVIVAL || live(now.values()).is_some();
             Ok(if lasted {
-                Look::Done(())
+                Poll::Done(())
             } else {
-                Look::Waiting("it is starting".into(), Vec::new())
+                Poll::Waiting("it is starting".into(), Vec::new())
             })
         })
         .await
@@ -176,7 +173,7 @@ impl Task<'_> {
         failure: Failure,
         switch: &Switch,
         readdress: Option<&Readdress>,
-        before: &Pulses,
+        before: &Statuses,
     ) -> Failure {
         let told = |outcome: &str, hint: &str| Failure {
             message: format!("{}; {outcome}", failure.message),
@@ -184,7 +181,8 @@ impl Task<'_> {
             ..failure.clone()
         };
         let others = before.iter().filter(|(id, _)| Some(*id) != self.step.member.as_ref());
-        let mut lines = others.filter_map(|(_, pulse)| Some(pulse.report()?.version?.minor_line()));
+        let mut lines =
+            others.filter_map(|(_, status)| Some(status.report()?.version?.minor_line()));
         if switch.upgrade.is_some_and(|line| lines.all(|other| other == line)) {
             let outcome = "as the last member to upgrade it is past the point of no return, and stays as it is";
             return told(outcome, "remove the cause and apply again");
@@ -213,7 +211,7 @@ impl Task<'_> {
         };
         let back = async {
             let had_quorum = live(before.values()).is_some();
-            self.see_it_back(started, had_quorum).await?;
+            self.await_return(started, had_quorum).await?;
             if had_quorum && !moves.is_empty() {
                 let mut script = self.script();
                 self.delete_data(&mut script)?;
@@ -279,10 +277,11 @@ impl Task<'_> {
     /// one of them, so it lets them go first.
     pub(super) async fn halt(self) -> Result<(), Failure> {
         let (node, began) = (self.node()?, Instant::now());
-        let leads = self.seen().and_then(|host| host.pulse.report()).is_some_and(Report::is_leader);
+        let leads =
+            self.seen().and_then(|host| host.status.report()).is_some_and(Report::is_leader);
         for other in self.run.session.nodes.values().filter(|other| leads && other.id != node.id) {
             while began.elapsed() < SURVIVAL * 2
-                && read_pulse(other, self.cluster()).await?.is_running()
+                && read_status(other, self.cluster()).await?.is_running()
             {
                 tokio::time::sleep(super::POLL).await;
             }

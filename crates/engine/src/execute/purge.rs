@@ -2,19 +2,19 @@
 
 use provision_doctor::audit;
 use provision_inventory::HostPath;
-use provision_plan::step::purge::{Edit, Purge, Removal, Stop};
+use provision_plan::step::{Edit, Purge, Removal, Stop};
 
 use super::Task;
+use crate::Failure;
 use crate::controller::backups;
-use crate::failure::Failure;
-use crate::session::script::Script;
+use crate::session::Script;
 use crate::session::snapshots::copy_database;
 
 impl Task<'_> {
     pub(super) async fn purge(self, purge: &Purge) -> Result<(), Failure> {
         let mut script = self.script();
         script.include(include_str!("purge.sh"));
-        script.set("condemned", audit::condemned_file(self.cluster()));
+        script.set("removal_marks", audit::removal_marks_file(self.cluster()));
         match purge {
             Purge::Save(dir) => return self.save_foreign(dir).await,
             Purge::Stop(stop) => stopping(&mut script, stop),
@@ -46,7 +46,7 @@ impl Task<'_> {
 
 fn stopping(script: &mut Script, stop: &Stop) {
     let paths = stop.data.iter().map(ToString::to_string);
-    script.call_with("condemn", stop.units.iter().cloned().chain(paths));
+    script.call_with("mark_for_removal", stop.units.iter().cloned().chain(paths));
     for unit in &stop.units {
         script.call("stop_foreign_unit", &[unit]);
     }
@@ -72,7 +72,7 @@ fn removing(script: &mut Script, removal: &Removal) {
     if !removal.unit_files.is_empty() {
         script.call_with("forget_units", &removal.units);
     }
-    script.call(r#"sync; rm -f -- "$condemned""#, &[]);
+    script.call(r#"sync; rm -f -- "$removal_marks""#, &[]);
 }
 
 fn disabling(script: &mut Script, edit: &Edit) {

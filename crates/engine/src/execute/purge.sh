@@ -1,10 +1,10 @@
-# shellcheck shell=sh disable=SC2154 # The caller sets condemned, and files.sh sets staged.
+# shellcheck shell=sh disable=SC2154 # The caller sets removal_marks, and files.sh sets staged.
 # Clears what others have left. Each function may be run twice, and none follows a link.
 
 # An etcd that has stopped no longer shows that it was in our way, or where its data is.
-condemn() {
-    printf '%s\n' "$@" >>"$condemned"
-    flush "$condemned"
+mark_for_removal() {
+    printf '%s\n' "$@" >>"$removal_marks"
+    flush "$removal_marks"
 }
 
 stop_foreign_unit() {

@@ -1,19 +1,17 @@
 //! The steps of a restore, a recovery and a rehearsal.
 
 use provision_inventory::HostPath;
-use provision_plan::state::code::Code;
-use provision_plan::state::flags::Storage;
-use provision_plan::step::action::{Swap, Unpack};
+use provision_plan::state::{Code, Storage};
+use provision_plan::step::{Swap, Unpack};
 use provision_spec::{Tool, Version};
 
 use super::Task;
 use crate::controller::backups;
 use crate::controller::snapshot_file::SnapshotFile;
-use crate::events::Measurement;
-use crate::failure::Failure;
 use crate::service::control::Stop;
-use crate::session::script::Script;
+use crate::session::Script;
 use crate::session::snapshots::save_output;
+use crate::{Failure, Measurement};
 
 impl<'a> Task<'a> {
     fn scratch_script(self, dir: &HostPath) -> Script {
@@ -108,7 +106,7 @@ impl<'a> Task<'a> {
             script.call("mark had-wal", &[]).call("unmark hold", &[]);
             service.enable();
         });
-        let raft_index = self.seen().and_then(|host| Some(host.pulse.report()?.raft_index));
+        let raft_index = self.seen().and_then(|host| Some(host.status.report()?.raft_index));
         for aside in swapped.await?.lines().filter(|line| line.contains(".aside-")) {
             let name = aside.rsplit('/').next().unwrap_or_default();
             let dir = if name.starts_with("member") {

@@ -5,17 +5,16 @@
 //! cluster can carry entries of 3.5 for months.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use provision_plan::state::ids::HostId;
-use provision_plan::state::observed::{Pulse, Pulses, live};
+use provision_plan::state::{HostId, MemberStatus, Statuses, live};
 use provision_spec::Line;
 
 use super::Task;
 use super::membership::attempted;
 use super::schedule::Worker;
-use super::wait::Look;
-use crate::failure::Failure;
+use super::wait::Poll;
+use crate::Failure;
 use crate::observe::store::{data_of_3_5, read_members, snapshot_index};
-use crate::session::script::Script;
+use crate::session::Script;
 
 const LIBRARY: &str = include_str!("replay.sh");
 const ENTRIES_PER_LOOK: usize = 2000;
@@ -31,13 +30,13 @@ impl Task<'_> {
             return Ok(());
         };
         self.wait(&[], async |now| {
-            self.run.require_standing()?;
+            self.run.require_locks()?;
             let Some(live) = live(now.values()) else {
-                return Ok(Look::Waiting("there is no quorum".into(), Vec::new()));
+                return Ok(Poll::Waiting("there is no quorum".into(), Vec::new()));
             };
             let stale =
                 read_members(node, data).await?.stale_entries(data.member_id, &live.members);
-            Ok(stale.first().map_or(Look::Done(()), |entry| Look::Unfinished {
+            Ok(stale.first().map_or(Poll::Done(()), |entry| Poll::Unfinished {
                 wanting: format!("the database of {} {}", node.id, entry.fault),
                 hint: "apply again, which corrects that before it upgrades",
             }))
@@ -56,8 +55,8 @@ impl Task<'_> {
         }
 
         // No entry of 3.5 is later than the end of the log when the plan was made.
-        let seen = self.run.session.seen.pulses();
-        let horizon = seen.values().filter_map(Pulse::report).map(|it| it.raft_index).max();
+        let seen = self.run.session.seen.statuses();
+        let horizon = seen.values().filter_map(MemberStatus::report).map(|it| it.raft_index).max();
         let wanting = format!("{} has yet to take the raft snapshot that 3.7 needs", node.id);
         let hint = "apply again, which goes on from here, or raise --health-timeout; if \
                     `snapshot-count` is far above 10000, lower it and apply that on 3.6 first";
@@ -75,7 +74,7 @@ impl Task<'_> {
         let wanting = "a member of 3.6 may still send entries that 3.7 cannot read";
         let hint = "apply again, which goes on from here, or raise --health-timeout";
         self.lengthen_the_log(&[], wanting, hint, async |now| {
-            let serving = now.values().filter_map(Pulse::serving);
+            let serving = now.values().filter_map(MemberStatus::serving);
             let mut of_3_6 =
                 serving.filter(|it| it.version.is_some_and(|it| it.minor_line() == Line::V3_6));
             Ok(of_3_6.all(|it| it.raft_index >= TRIMMED))
@@ -89,22 +88,22 @@ impl Task<'_> {
         vital: &[HostId],
         wanting: &str,
         hint: &'static str,
-        long_enough: impl AsyncFn(&Pulses) -> Result<bool, Failure>,
+        long_enough: impl AsyncFn(&Statuses) -> Result<bool, Failure>,
     ) -> Result<(), Failure> {
         self.wait(vital, async |now| {
-            self.run.require_standing()?;
+            self.run.require_locks()?;
             if long_enough(now).await? {
-                return Ok(Look::Done(()));
+                return Ok(Poll::Done(()));
             }
             let Some(client) = self.voter(now, None) else {
-                return Ok(Look::Waiting("there is no quorum".into(), Vec::new()));
+                return Ok(Poll::Waiting("there is no quorum".into(), Vec::new()));
             };
             // Listing the alarms is the one read that goes through the log.
             let entries = stream::iter(0..ENTRIES_PER_LOOK).map(Ok);
             let sent = entries
                 .try_for_each_concurrent(IN_FLIGHT, async |_| client.alarms().await.map(drop));
             match sent.await {
-                Ok(()) => Ok(Look::Unfinished { wanting: wanting.into(), hint }),
+                Ok(()) => Ok(Poll::Unfinished { wanting: wanting.into(), hint }),
                 failed => attempted(failed, &[]),
             }
         })
@@ -115,7 +114,7 @@ impl Task<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::session::script::Facts;
+    use crate::session::Facts;
 
     fn facts(call: &'static str, files: &[(&str, &[u8])]) -> Facts {
         let folder = tempfile::tempdir().unwrap();

@@ -1,13 +1,11 @@
 //! The calls that make, and undo, each kind of resource.
 
 use provision_inventory::{Attrs, Cluster, HostPath, Resource};
-use provision_plan::state::ids::sha256;
-use provision_plan::state::layout;
-use provision_plan::state::record::{Ownership, Thing};
-use provision_plan::step::action::Change;
+use provision_plan::state::{OwnedResource, Ownership, layout, sha256};
+use provision_plan::step::Change;
 
 use crate::observe::questions::sysctl_path;
-use crate::session::script::Script;
+use crate::session::Script;
 
 /// As chown and chmod take them.
 fn spelled(owner: &str, group: &str, mode: u32) -> (String, String) {
@@ -37,9 +35,9 @@ pub(super) fn files_of(cluster: &Cluster, change: &Change) -> Vec<HostPath> {
     let path = match change {
         Change::Put { resource: Resource::Directory { .. }, .. } => None,
         Change::Put { resource, .. } => layout::place(cluster, resource).map(|(path, _)| path),
-        Change::Undo(Thing::File { path, .. }) => Some(path.clone()),
-        Change::Undo(Thing::Unit { name, .. }) => Some(layout::unit_file(cluster, name)),
-        Change::Undo(Thing::Sysctl { key, .. }) => Some(layout::sysctl_file(cluster, key)),
+        Change::Undo(OwnedResource::File { path, .. }) => Some(path.clone()),
+        Change::Undo(OwnedResource::Unit { name, .. }) => Some(layout::unit_file(cluster, name)),
+        Change::Undo(OwnedResource::Sysctl { key, .. }) => Some(layout::sysctl_file(cluster, key)),
         Change::Undo(_) => None,
     };
     path.into_iter().flat_map(|path| [original(cluster, &path), path]).collect()
@@ -57,7 +55,7 @@ impl Script {
 
     pub(super) fn apply(&mut self, cluster: &Cluster, change: &Change) {
         match change {
-            Change::Undo(thing) => self.undo(cluster, thing),
+            Change::Undo(owned_resource) => self.undo(cluster, owned_resource),
             Change::Put { task, resource, original: was_there } => {
                 if let Some((path, _)) = layout::place(cluster, resource).filter(|_| *was_there) {
                     self.call("save_original", &[&path, &original(cluster, &path)]);
@@ -116,15 +114,16 @@ impl Script {
         }
     }
 
-    pub(super) fn undo(&mut self, cluster: &Cluster, thing: &Thing) {
-        match thing {
-            Thing::User { name } => _ = self.call("remove_user", &[name]),
-            Thing::Tree { path } => _ = self.call("remove_own", &[path]),
-            Thing::Directory { path, before } | Thing::Data { path, before, .. } => {
+    pub(super) fn undo(&mut self, cluster: &Cluster, resource: &OwnedResource) {
+        match resource {
+            OwnedResource::User { name } => _ = self.call("remove_user", &[name]),
+            OwnedResource::Tree { path } => _ = self.call("remove_own", &[path]),
+            OwnedResource::Directory { path, before }
+            | OwnedResource::Data { path, before, .. } => {
                 self.remove_directory(path, before.as_ref())
             }
-            Thing::File { path, replaced } => self.remove_file(cluster, path, *replaced),
-            Thing::Unit { name, replaced, was_enabled, was_active } => {
+            OwnedResource::File { path, replaced } => self.remove_file(cluster, path, *replaced),
+            OwnedResource::Unit { name, replaced, was_enabled, was_active } => {
                 self.call("remove_unit", &[name]);
                 self.remove_file(cluster, &layout::unit_file(cluster, name), *replaced);
                 if *was_enabled {
@@ -135,13 +134,13 @@ impl Script {
                     self.call("systemctl start --", &[name]);
                 }
             }
-            Thing::Sysctl { key, before } => {
+            OwnedResource::Sysctl { key, before } => {
                 self.remove_file(cluster, &layout::sysctl_file(cluster, key), false);
                 if let Some(value) = before {
                     self.call("restore_sysctl", &[&sysctl_path(key), value]);
                 }
             }
-            Thing::Command { id, undo } => {
+            OwnedResource::Command { id, undo } => {
                 self.call(
                     "undo_command",
                     &[&command_marker(cluster, id), &undo.as_deref().unwrap_or(":")],

@@ -2,16 +2,16 @@
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use provision_plan::safety::quorum::next_to_roll;
-use provision_plan::state::observed::Pulses;
-use provision_plan::step::plan::Step;
+use provision_plan::safety::next_to_roll;
+use provision_plan::state::Statuses;
+use provision_plan::step::Step;
 
-use crate::failure::Failure;
+use crate::Failure;
 
 pub(super) trait Worker<'a> {
     /// Fails once no further step may start.
-    fn require_standing(&self) -> Result<(), Failure>;
-    async fn pulses(&self) -> Result<Pulses, Failure>;
+    fn require_locks(&self) -> Result<(), Failure>;
+    async fn statuses(&self) -> Result<Statuses, Failure>;
     async fn perform(&self, step: &'a Step) -> Result<(), Failure>;
 }
 
@@ -23,7 +23,7 @@ pub(super) async fn run<'a>(steps: &'a [Step], worker: &impl Worker<'a>) -> Resu
     let mut outcome = Ok(());
     loop {
         if outcome.is_ok() && !waiting.is_empty() {
-            outcome = worker.require_standing();
+            outcome = worker.require_locks();
         }
         if outcome.is_ok() {
             let is_ready =
@@ -57,7 +57,7 @@ async fn next_turn<'a>(
         return Ok(turns.first().copied());
     }
     let waiting: Vec<_> = turns.iter().filter_map(|step| step.member.as_ref()).collect();
-    let next = next_to_roll(&waiting, &worker.pulses().await?);
+    let next = next_to_roll(&waiting, &worker.statuses().await?);
     Ok(turns.iter().copied().find(|step| step.member.as_ref() == next))
 }
 
@@ -65,9 +65,9 @@ async fn next_turn<'a>(
 mod tests {
     use std::cell::RefCell;
 
-    use provision_plan::state::ids::HostId;
-    use provision_plan::step::action::Action;
-    use provision_plan::step::plan::StepId;
+    use provision_plan::state::HostId;
+    use provision_plan::step::Action;
+    use provision_plan::step::StepId;
 
     use super::*;
 
@@ -84,15 +84,15 @@ mod tests {
     }
 
     impl Worker<'_> for Recorder {
-        fn require_standing(&self) -> Result<(), Failure> {
+        fn require_locks(&self) -> Result<(), Failure> {
             match self.events.borrow().contains(&format!("+{}", self.interrupted_by)) {
                 true => Err(failure("interrupted")),
                 false => Ok(()),
             }
         }
 
-        async fn pulses(&self) -> Result<Pulses, Failure> {
-            Ok(Pulses::new())
+        async fn statuses(&self) -> Result<Statuses, Failure> {
+            Ok(Statuses::new())
         }
 
         async fn perform(&self, step: &Step) -> Result<(), Failure> {
@@ -115,7 +115,7 @@ mod tests {
                 true => Action::Restart { switch: None, readdress: None },
                 false => Action::Release,
             },
-            reason: provision_plan::step::reason::Reason::Requested,
+            reason: provision_plan::step::Reason::Requested,
             needs: needs.iter().map(|need| StepId((*need).into())).collect(),
         });
         let outcome = run(&steps.collect::<Vec<_>>(), &recorder).await;

@@ -1,12 +1,12 @@
 //! Steps that save a snapshot before something that cannot be taken back.
 
 use provision_inventory::HostPath;
-use provision_plan::state::code::Code;
+use provision_plan::state::Code;
 
 use super::Task;
+use crate::Failure;
 use crate::controller::backups;
 use crate::controller::backups::Saved;
-use crate::failure::Failure;
 use crate::session::snapshots::{copy_database, save};
 
 impl Task<'_> {

@@ -2,19 +2,15 @@
 
 use std::time::{Duration, Instant};
 
-use provision_plan::safety::quorum::{Gate, Permit};
-use provision_plan::state::code::Code;
-use provision_plan::state::ids::HostId;
-use provision_plan::state::observed::Pulses;
-use provision_plan::step::disruption::{Disruption, QuorumRisk};
-use provision_plan::step::effects::Check;
+use provision_plan::safety::{Gate, Permit};
+use provision_plan::state::{Code, HostId, Statuses};
+use provision_plan::step::{Check, Disruption, QuorumRisk};
 
 use super::{POLL, Task};
-use crate::failure::Failure;
-use crate::service::control::{Leave, Service, Stop};
-use crate::service::status::read_pulse;
-use crate::session::node::Node;
-use crate::session::script::Script;
+use crate::Failure;
+use crate::service::control::{Service, Stop, StopGrounds};
+use crate::service::status::read_status;
+use crate::session::{Node, Script};
 
 /// Long enough for an election, so that one is not mistaken for a missing vote.
 const PERMIT_PATIENCE: Duration = Duration::from_secs(4);
@@ -31,18 +27,18 @@ impl<'a> Task<'a> {
         self,
         gate: &mut Gate,
         want: &Disruption,
-    ) -> Result<Pulses, Failure> {
+    ) -> Result<Statuses, Failure> {
         // Members without a quorum are slow to answer, and have no say about one that is stopped.
         if matches!(want, Disruption::StopIdle(_) | Disruption::StopAll) {
             let node = self.node()?;
-            let own = read_pulse(node, self.cluster()).await?;
+            let own = read_status(node, self.cluster()).await?;
             if !own.is_running() {
                 return Ok([(node.id.clone(), own)].into());
             }
         }
         let deadline = Instant::now() + PERMIT_PATIENCE;
         loop {
-            let now = self.run.plan.pulses_for(want, self.run.raw_pulses().await?);
+            let now = self.run.plan.statuses_for(want, self.run.raw_statuses().await?);
             match gate.check(&now, want.clone()) {
                 Ok(_) => return Ok(now),
                 Err(risk @ QuorumRisk::CameUp(_)) => return Err(risk.into()),
@@ -59,7 +55,7 @@ impl<'a> Task<'a> {
         gate: &'g mut Gate,
         want: Disruption,
         hands_over: bool,
-    ) -> Result<(Permit<'g>, Pulses), Failure> {
+    ) -> Result<(Permit<'g>, Statuses), Failure> {
         let mut now = self.ask_gate(gate, &want).await?;
         if hands_over && self.hand_over(&want, &now).await {
             now = self.ask_gate(gate, &want).await?;
@@ -75,12 +71,12 @@ impl<'a> Task<'a> {
         mut script: Script,
         how: Stop,
         then: impl FnOnce(&mut Service),
-    ) -> Result<(Pulses, Result<String, Failure>), Failure> {
+    ) -> Result<(Statuses, Result<String, Failure>), Failure> {
         let want = self.disruption(Some(&node.id))?;
         let mut gate = self.run.gate.lock().await;
         let hands_over = matches!(want, Disruption::Stop(_)) && !matches!(how, Stop::Kill);
         let (permit, before) = self.permit(&mut gate, want, hands_over).await?;
-        then(&mut self.stopping(&Leave::Permit(permit), &mut script, how));
+        then(&mut self.stopping(&StopGrounds::Permit(permit), &mut script, how));
         // Members that have no vote to lose may be stopped side by side.
         let _turn = (self.step.action.effects().check == Some(Check::Stop)).then_some(gate);
         Ok((before, node.change(&script).await))
@@ -96,7 +92,7 @@ impl<'a> Task<'a> {
         let Some(exemption) = self.step.action.effects().exemption else {
             return self.stop_with_permit(node, script, how, then).await?.1;
         };
-        then(&mut self.stopping(&Leave::Exempt(exemption), &mut script, how));
+        then(&mut self.stopping(&StopGrounds::Exempt(exemption), &mut script, how));
         node.change(&script).await
     }
 
@@ -112,20 +108,20 @@ impl<'a> Task<'a> {
             return Err(unplanned());
         }
         let node = self.node()?;
-        let pulse = read_pulse(node, self.cluster()).await?;
-        if self.run.gate.lock().await.guards_rollback(&pulse) {
+        let status = read_status(node, self.cluster()).await?;
+        if self.run.gate.lock().await.guards_rollback(&status) {
             return Ok(self.stop_with_permit(node, script, how, then).await?.1);
         }
-        then(&mut self.stopping(&Leave::Rollback, &mut script, how));
+        then(&mut self.stopping(&StopGrounds::Rollback, &mut script, how));
         Ok(node.change(&script).await)
     }
 
-    fn stopping<'s>(self, leave: &Leave, script: &'s mut Script, how: Stop) -> Service<'s>
+    fn stopping<'s>(self, grounds: &StopGrounds, script: &'s mut Script, how: Stop) -> Service<'s>
     where
         'a: 's,
     {
         let mut service = self.service(script);
-        service.stop(leave, how);
+        service.stop(grounds, how);
         service
     }
 

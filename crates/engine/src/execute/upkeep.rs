@@ -6,15 +6,13 @@ use std::time::{Duration, Instant};
 
 use provision_etcd::Client;
 use provision_inventory::Keys;
-use provision_plan::state::code::Code;
-use provision_plan::state::observed::live;
+use provision_plan::state::{Code, live};
 
 use super::Task;
 use super::schedule::Worker;
-use super::wait::Look;
-use crate::events::Measurement;
-use crate::failure::Failure;
+use super::wait::Poll;
 use crate::service::control::Stop;
+use crate::{Failure, Measurement};
 
 const PROBE_PREFIX: &[u8] = b"/etcdctl-provision/drill/";
 /// Short, so that a write that is stuck with the dead leader does not hide the new one.
@@ -23,7 +21,7 @@ const PROBE_PACE: Duration = Duration::from_millis(10);
 
 impl Task<'_> {
     pub(super) async fn compact(self) -> Result<(), Failure> {
-        let now = self.run.pulses().await?;
+        let now = self.run.statuses().await?;
         let (Some(client), Some(live)) = (self.voter(&now, None), live(now.values())) else {
             return Err(no_quorum());
         };
@@ -45,8 +43,8 @@ impl Task<'_> {
     }
 
     pub(super) async fn kill_leader(self) -> Result<(), Failure> {
-        let now = self.run.pulses().await?;
-        let serving = || now.iter().filter_map(|(id, pulse)| Some((id, pulse.serving()?)));
+        let now = self.run.statuses().await?;
+        let serving = || now.iter().filter_map(|(id, status)| Some((id, status.serving()?)));
         let (victim, old) = serving().find(|(_, it)| it.is_leader()).ok_or_else(no_quorum)?;
         let (witness, _) = serving().find(|(id, _)| *id != victim).ok_or_else(no_quorum)?;
         let (witness, probes) = (self.run.node(witness)?.client()?, Keys::under(PROBE_PREFIX));
@@ -72,9 +70,9 @@ impl Task<'_> {
                 let election = began.elapsed();
                 self.wait(&[], async |now| {
                     Ok(match now.get(victim).and_then(|it| it.serving()) {
-                        Some(_) => Look::Done(()),
+                        Some(_) => Poll::Done(()),
                         None => {
-                            Look::Waiting(format!("{victim} is not back"), vec![victim.clone()])
+                            Poll::Waiting(format!("{victim} is not back"), vec![victim.clone()])
                         }
                     })
                 })

@@ -2,14 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use provision_plan::safety::health::{ailment, problems};
-use provision_plan::state::code::Code;
-use provision_plan::state::ids::HostId;
-use provision_plan::state::observed::{Process, Pulses, live};
+use provision_plan::safety::{problems, unhealthy_reason};
+use provision_plan::state::{Code, HostId, Process, Statuses, live};
 
 use super::schedule::Worker;
 use super::{POLL, Task};
-use crate::failure::Failure;
+use crate::Failure;
 use crate::service::journal::decisive_lines;
 
 /// systemd starts a member again two seconds after it has exited.
@@ -20,7 +18,7 @@ const SLOWEST_BYTES_PER_SECOND: u64 = 5 << 20;
 const ASK_DOCTOR: &str = "run `doctor`; when the cause is gone, run the same command again";
 
 /// What one look at the cluster came to.
-pub(super) enum Look<T> {
+pub(super) enum Poll<T> {
     Done(T),
     /// What is still wanting, and the members whose journals may say why.
     Waiting(String, Vec<HostId>),
@@ -32,7 +30,7 @@ pub(super) enum Look<T> {
 }
 
 /// The processes of one member during a wait.
-struct Life {
+struct Processes {
     pid: Option<u32>,
     may_exit: bool,
     /// When the exit that it was allowed was noticed.
@@ -41,7 +39,7 @@ struct Life {
     returning: bool,
 }
 
-impl Life {
+impl Processes {
     fn new(started_by_us: bool) -> Self {
         Self { pid: None, may_exit: !started_by_us, exited: Duration::ZERO, returning: false }
     }
@@ -62,7 +60,7 @@ impl Life {
 
 impl Task<'_> {
     pub(super) fn patience(self) -> Duration {
-        let reports = self.run.session.seen.seen().filter_map(|(_, host)| host.pulse.report());
+        let reports = self.run.session.seen.seen().filter_map(|(_, host)| host.status.report());
         let size = reports.map(|report| report.db_size).max().unwrap_or(0);
         self.run.settings.health_timeout + Duration::from_secs(size / SLOWEST_BYTES_PER_SECOND)
     }
@@ -72,37 +70,40 @@ impl Task<'_> {
     pub(super) async fn wait<T>(
         self,
         vital: &[HostId],
-        mut look: impl AsyncFnMut(&Pulses) -> Result<Look<T>, Failure>,
+        mut look: impl AsyncFnMut(&Statuses) -> Result<Poll<T>, Failure>,
     ) -> Result<T, Failure> {
         let began = Instant::now();
-        let mut lives: Vec<_> =
-            vital.iter().map(|id| (id, Life::new(self.run.has_started(id)))).collect();
+        let mut watched: Vec<_> =
+            vital.iter().map(|id| (id, Processes::new(self.run.has_started(id)))).collect();
         loop {
-            let now = self.run.pulses().await?;
-            let mut ended = lives.iter_mut().filter_map(|(id, life)| {
-                let pid = match now.get(*id).map(|pulse| &pulse.process) {
+            let now = self.run.statuses().await?;
+            let mut ended = watched.iter_mut().filter_map(|(id, processes)| {
+                let pid = match now.get(*id).map(|status| &status.process) {
                     Some(Process::Running { pid, .. }) => Some(*pid),
                     Some(Process::Stopped) | None => None,
                 };
-                life.has_ended(pid, began.elapsed()).then_some(*id)
+                processes.has_ended(pid, began.elapsed()).then_some(*id)
             });
             if let Some(id) = ended.next() {
                 return Err(self
-                    .unwell(format!("etcd on {id} has exited"), std::slice::from_ref(id))
+                    .member_failure(format!("etcd on {id} has exited"), std::slice::from_ref(id))
                     .await);
             }
             let (wanting, suspects, hint) = match look(&now).await? {
-                Look::Done(value) => return Ok(value),
-                Look::Waiting(wanting, suspects) => (wanting, suspects, ASK_DOCTOR),
-                Look::Unfinished { wanting, hint } => (wanting, Vec::new(), hint),
+                Poll::Done(value) => return Ok(value),
+                Poll::Waiting(wanting, suspects) => (wanting, suspects, ASK_DOCTOR),
+                Poll::Unfinished { wanting, hint } => (wanting, Vec::new(), hint),
             };
             if began.elapsed() > self.patience() {
                 let message = format!("after {} s, {wanting}", began.elapsed().as_secs());
-                return Err(Failure { hint: hint.into(), ..self.unwell(message, &suspects).await });
+                return Err(Failure {
+                    hint: hint.into(),
+                    ..self.member_failure(message, &suspects).await
+                });
             }
             // A step that has taken a member down sees it back up before it heeds an interrupt.
             if !self.step.action.effects().rolling {
-                self.run.require_standing()?;
+                self.run.require_locks()?;
             }
             self.progress(&wanting);
             // Each look costs every host a few processes, which a struggling one can ill afford.
@@ -111,7 +112,7 @@ impl Task<'_> {
     }
 
     /// A failure with the members' own words.
-    pub(super) async fn unwell(self, message: String, suspects: &[HostId]) -> Failure {
+    pub(super) async fn member_failure(self, message: String, suspects: &[HostId]) -> Failure {
         let mut failure = Failure::failed(Code::Unhealthy, message, ASK_DOCTOR);
         for (id, host) in self.run.session.seen.seen().filter(|(id, _)| suspects.contains(id)) {
             if let Ok(node) = self.run.node(id) {
@@ -123,17 +124,18 @@ impl Task<'_> {
 
     pub(super) async fn await_serving(self, members: &[HostId]) -> Result<(), Failure> {
         self.wait(members, async |now| {
-            let ailing = members.iter().filter_map(|id| Some((id, ailment(now.get(id))?)));
-            let ailing: Vec<_> = ailing.collect();
-            Ok(match ailing.first() {
-                Some((id, why)) => Look::Waiting(
+            let unhealthy =
+                members.iter().filter_map(|id| Some((id, unhealthy_reason(now.get(id))?)));
+            let unhealthy: Vec<_> = unhealthy.collect();
+            Ok(match unhealthy.first() {
+                Some((id, why)) => Poll::Waiting(
                     format!("{id} {why}"),
-                    ailing.iter().map(|it| it.0.clone()).collect(),
+                    unhealthy.iter().map(|it| it.0.clone()).collect(),
                 ),
                 None if live(now.values()).is_none() => {
-                    Look::Waiting("there is no quorum".into(), now.keys().cloned().collect())
+                    Poll::Waiting("there is no quorum".into(), now.keys().cloned().collect())
                 }
-                None => Look::Done(()),
+                None => Poll::Done(()),
             })
         })
         .await
@@ -143,15 +145,15 @@ impl Task<'_> {
         self.wait(members, async |now| {
             let problems = problems(members, excused, now);
             // An alarm stays until somebody disarms it.
-            let alarm = problems.iter().find(|it| {
-                matches!(it.condition, provision_plan::state::problem::Condition::Alarm(_))
-            });
+            let alarm = problems
+                .iter()
+                .find(|it| matches!(it.condition, provision_plan::state::Condition::Alarm(_)));
             if let Some(alarm) = alarm {
-                return Err(self.unwell(alarm.to_string(), &[]).await);
+                return Err(self.member_failure(alarm.to_string(), &[]).await);
             }
             Ok(match problems.first() {
-                None => Look::Done(()),
-                Some(first) => Look::Waiting(
+                None => Poll::Done(()),
+                Some(first) => Poll::Waiting(
                     first.to_string(),
                     problems.iter().filter_map(|it| it.member.clone()).collect(),
                 ),
@@ -167,11 +169,11 @@ mod tests {
 
     /// Returns the second at which a member with these processes is given up.
     fn given_up_at(started_by_us: bool, pids: &[u32]) -> Option<u64> {
-        let mut life = Life::new(started_by_us);
+        let mut processes = Processes::new(started_by_us);
         let pids = pids.iter().map(|pid| (*pid != 0).then_some(*pid));
         let mut looks = (0..).zip(pids);
         looks
-            .find(|(second, pid)| life.has_ended(*pid, Duration::from_secs(*second)))
+            .find(|(second, pid)| processes.has_ended(*pid, Duration::from_secs(*second)))
             .map(|(second, _)| second)
     }
 

@@ -6,9 +6,7 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use provision_etcd::{Access, Client, Error};
 use provision_inventory::{Keys, Permission};
-use provision_plan::state::access::{AccessState, Account};
-use provision_plan::state::fact::Fact;
-use provision_plan::state::record::Accounts;
+use provision_plan::state::{AccessState, Account, Accounts, Fact};
 use provision_spec::{Line, Version};
 
 use crate::Session;
@@ -45,8 +43,8 @@ pub(crate) async fn read_auth_enabled(session: &Session) -> Result<bool, String>
 
 /// Of a member that was seen to have a quorum behind it.
 pub(crate) fn serving_client(session: &Session) -> Result<Client, String> {
-    let pulses = session.seen.pulses();
-    let mut serving = pulses.iter().filter(|(_, pulse)| pulse.serving().is_some());
+    let statuses = session.seen.statuses();
+    let mut serving = statuses.iter().filter(|(_, status)| status.serving().is_some());
     let client = serving.find_map(|(id, _)| session.nodes.get(id)?.client().ok());
     Ok(client.ok_or("no member serves")?.with_deadline(AUTH_DEADLINE))
 }

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use provision_inventory::{Cluster, HostPath};
-use provision_plan::state::observed::{Certificates, PathState};
+use provision_plan::state::{Certificates, PathState};
 
 use crate::controller::pem::leaf;
-use crate::session::script::Facts;
+use crate::session::Facts;
 
 pub(super) fn on_host(
     cluster: &Cluster,

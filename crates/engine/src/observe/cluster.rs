@@ -6,29 +6,31 @@ use std::time::{Duration, Instant};
 use futures::future::join_all;
 use provision_inventory::Cluster;
 use provision_plan::resources::record_repair;
-use provision_plan::state::former;
-use provision_plan::state::former::Memo;
-use provision_plan::state::ids::HostId;
-use provision_plan::state::inputs::Terms;
-use provision_plan::state::observed::{Api, Host, Observation, Sight, Stage, Unreachable};
-use provision_plan::state::record::Listed;
-use provision_plan::step::refusal::Refusal;
+use provision_plan::state::former::LastSeen;
+use provision_plan::state::{
+    Api, Host, HostId, HostObservation, MemberRecord, Observation, Overrides, Stage, Unreachable,
+    former,
+};
+use provision_plan::step::Refusal;
 use provision_ssh::Target;
 
 use super::accounts::{read_access, read_auth_enabled};
-use super::existing::meet_incumbents;
+use super::existing::observe_existing;
 use super::store::read_stores;
 use super::{host, questions};
-use crate::clock;
 use crate::controller::keys::Keys;
 use crate::controller::last_seen;
-use crate::failure::Failure;
-use crate::service::status::{live_pulses, pulse_from};
+use crate::service::status::{live_statuses, status_from};
 use crate::session::{Access, Session, target, targets};
+use crate::{Failure, clock};
 
 /// Connects to the inventory's hosts and to those that their records still list, and observes.
-pub async fn open(cluster: &Cluster, access: Access, terms: Terms) -> Result<Session, Failure> {
-    let mut session = Session::connect(cluster, access, terms).await?;
+pub async fn open(
+    cluster: &Cluster,
+    access: Access,
+    overrides: Overrides,
+) -> Result<Session, Failure> {
+    let mut session = Session::connect(cluster, access, overrides).await?;
     match observe_again(&mut session).await {
         Ok(()) => Ok(session),
         Err(failure) => {
@@ -41,26 +43,26 @@ pub async fn open(cluster: &Cluster, access: Access, terms: Terms) -> Result<Ses
 /// Looks at everything again, over the connections that are still there.
 pub async fn observe_again(session: &mut Session) -> Result<(), Failure> {
     session.keys = Keys::load(&session.cluster)?;
-    session.fresh.now = clock::now();
+    session.run_inputs.now = clock::now();
     session.nodes.retain(|_, node| node.ssh.is_alive());
     let hosts = visit(session, targets(&session.cluster)?).await?;
     session.seen = Observation { hosts, ..Observation::new(session.keys.facts.clone()) };
 
-    let memo = lead(session).await?;
+    let last_seen = lead(session).await?;
     // A former host's record may be newer, and know of further ones.
     loop {
-        let mut visits = former::to_visit(&session.cluster, &session.seen, memo.as_ref());
+        let mut visits = former::to_visit(&session.cluster, &session.seen, last_seen.as_ref());
         if visits.is_empty() && !record_repair::repair(&session.cluster, &mut session.seen)? {
-            return meet_incumbents(session).await;
+            return observe_existing(session).await;
         }
-        let reach = |listed: &Listed| {
+        let reach = |listed: &MemberRecord| {
             target::target(&listed.route.over(&session.cluster.ssh), listed.address())
         };
         let targets = visits.iter().map(|(id, listed)| Ok((id.clone(), reach(listed)?)));
         let targets = targets.collect::<Result<_, Failure>>()?;
-        for (id, sight) in visit(session, targets).await? {
+        for (id, observed) in visit(session, targets).await? {
             let Some(listed) = visits.remove(&id) else { continue };
-            if !former::admit(&session.cluster, &mut session.seen, id.clone(), listed, sight) {
+            if !former::admit(&session.cluster, &mut session.seen, id.clone(), listed, observed) {
                 session.hang_up(&id).await;
             }
         }
@@ -68,19 +70,21 @@ pub async fn observe_again(session: &mut Session) -> Result<(), Failure> {
 }
 
 /// Where to look for a cluster of which the inventory's hosts know nothing.
-async fn lead(session: &mut Session) -> Result<Option<Memo>, Failure> {
-    let Some(address) = session.terms.former.clone().filter(|_| session.seen.record().is_none())
+async fn lead(session: &mut Session) -> Result<Option<LastSeen>, Failure> {
+    let Some(address) =
+        session.overrides.former.clone().filter(|_| session.seen.record().is_none())
     else {
         return last_seen::recall(&session.cluster, &session.seen);
     };
     let id = HostId(address.to_string());
     let target = target::target(&session.cluster.ssh, &address)?;
-    let sight = visit(session, [(id.clone(), target)].into()).await?.remove(&id);
+    let observed = visit(session, [(id.clone(), target)].into()).await?.remove(&id);
     session.hang_up(&id).await;
-    if let Some(Sight::Unseen(why)) = sight {
+    if let Some(HostObservation::Unseen(why)) = observed {
         return Err(Refusal::CannotSee { hosts: vec![(id, why)], can_give_up: false }.into());
     }
-    let record = sight.as_ref().and_then(Sight::host).and_then(|host| host.record.as_ref());
+    let record =
+        observed.as_ref().and_then(HostObservation::host).and_then(|host| host.record.as_ref());
     let record =
         record.filter(|record| record.cluster == session.cluster.name).ok_or_else(|| {
             let message = format!("{address} is no member of the cluster {}", session.cluster.name);
@@ -92,10 +96,10 @@ async fn lead(session: &mut Session) -> Result<Option<Memo>, Failure> {
 pub(crate) async fn visit(
     session: &mut Session,
     targets: BTreeMap<HostId, Target>,
-) -> Result<BTreeMap<HostId, Sight>, Failure> {
+) -> Result<BTreeMap<HostId, HostObservation>, Failure> {
     let unreachable = session.log_in(&targets).await.into_iter();
-    let mut sights: BTreeMap<_, _> =
-        unreachable.map(|(id, why)| (id, Sight::Unseen(why))).collect();
+    let mut observed_hosts: BTreeMap<_, _> =
+        unreachable.map(|(id, why)| (id, HostObservation::Unseen(why))).collect();
 
     let cluster = &session.cluster;
     let nodes = targets.keys().filter_map(|id| session.nodes.get(id));
@@ -113,28 +117,30 @@ pub(crate) async fn visit(
             Unreachable::new(stage, failure.message, failure.hint)
         };
         let facts = answer.map_err(unseen)?;
-        let pulse = pulse_from(node, &facts).await.map_err(unseen)?;
-        host::interpret(cluster, cluster.member(&node.id.0), &facts, pulse)
+        let status = status_from(node, &facts).await.map_err(unseen)?;
+        host::interpret(cluster, cluster.member(&node.id.0), &facts, status)
     });
     for ((node, _), look) in asked.iter().zip(join_all(looks).await) {
-        sights.insert(
+        observed_hosts.insert(
             node.id.clone(),
-            look.map_or_else(Sight::Unseen, |host| Sight::Seen(Box::new(host))),
+            look.map_or_else(HostObservation::Unseen, |host| HostObservation::Seen(Box::new(host))),
         );
     }
     tracing::debug!("the members have answered");
-    for (id, sight) in &sights {
-        match sight {
-            Sight::Seen(host) => tracing::debug!("{id}: {:?}, {:?}", host.pulse, host.data),
-            Sight::Unseen(why) => {
+    for (id, observed) in &observed_hosts {
+        match observed {
+            HostObservation::Seen(host) => {
+                tracing::debug!("{id}: {:?}, {:?}", host.status, host.data)
+            }
+            HostObservation::Unseen(why) => {
                 tracing::debug!("{id}: {}", why.message);
-                if why.pulse.is_none() {
+                if why.status.is_none() {
                     session.hang_up(id).await;
                 }
             }
         }
     }
-    Ok(sights)
+    Ok(observed_hosts)
 }
 
 /// Gives members that were started a moment ago, or are in an election, the time to serve, so
@@ -144,17 +150,17 @@ pub async fn settle(session: &mut Session) {
     let deadline = Instant::now() + Duration::from_secs(4);
     let unsettled = |seen: &Observation| {
         let mut hosts = seen.seen().filter(|(_, host)| host.data.may_exist());
-        hosts.any(|(_, host)| match &host.pulse.api {
-            Api::Off | Api::Blocked(_) | Api::Barred(_) => false,
-            Api::NotReady(_) | Api::Silent(_) => true,
-            Api::Answered(report) => !report.learner && host.pulse.serving().is_none(),
+        hosts.any(|(_, host)| match &host.status.api {
+            Api::Off | Api::Blocked(_) | Api::AccessDenied(_) => false,
+            Api::NotReady(_) | Api::NoResponse(_) => true,
+            Api::Answered(report) => !report.learner && host.status.serving().is_none(),
         })
     };
     let could_have_quorum = |seen: &Observation| {
-        let running = seen.seen().filter(|(_, host)| host.pulse.is_running()).count();
+        let running = seen.seen().filter(|(_, host)| host.status.is_running()).count();
         // A member that has just lost its quorum names a leader for a moment longer.
         let is_led = |(_, host): (_, &Host)| {
-            host.pulse.report().is_some_and(|report| report.leader.is_some())
+            host.status.report().is_some_and(|report| report.leader.is_some())
         };
         running * 2 > seen.seen().filter(|(_, host)| host.data.may_exist()).count()
             || seen.seen().any(is_led)
@@ -162,12 +168,12 @@ pub async fn settle(session: &mut Session) {
     while unsettled(&session.seen) && could_have_quorum(&session.seen) && Instant::now() < deadline
     {
         tokio::time::sleep(crate::execute::POLL).await;
-        let mut pulses = live_pulses(session).await;
+        let mut statuses = live_statuses(session).await;
         let former =
-            session.seen.former.iter_mut().filter_map(|(id, it)| Some((id, it.sight.as_mut()?)));
-        for (id, sight) in session.seen.hosts.iter_mut().chain(former) {
-            if let (Sight::Seen(host), Some(pulse)) = (sight, pulses.remove(id)) {
-                host.pulse = pulse;
+            session.seen.former.iter_mut().filter_map(|(id, it)| Some((id, it.observed.as_mut()?)));
+        for (id, observed) in session.seen.hosts.iter_mut().chain(former) {
+            if let (HostObservation::Seen(host), Some(status)) = (observed, statuses.remove(id)) {
+                host.status = status;
             }
         }
     }

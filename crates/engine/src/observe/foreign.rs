@@ -1,10 +1,10 @@
 //! What an audit and an adoption both ask about an etcd that is not ours.
 
 use provision_doctor::audit::facts::Supervisor;
-use provision_plan::state::record::Authority;
+use provision_plan::state::Authority;
 
 use crate::controller::pem::authorities;
-use crate::session::script::{Facts, Script};
+use crate::session::{Facts, Script};
 
 const KUBERNETES_CAS: [&str; 4] = [
     "/etc/kubernetes/pki/ca.crt",
@@ -50,7 +50,7 @@ pub(crate) fn key_files(file: &str) -> [String; 2] {
     [format!("{stem}-key.pem"), format!("{stem}.key")]
 }
 
-pub(crate) const STRANGERS: &str = include_str!("foreign.sh");
+pub(crate) const FOREIGN_SCRIPT: &str = include_str!("foreign.sh");
 
 #[test]
 fn tells_who_would_restart_a_process() {

@@ -3,32 +3,29 @@
 use std::collections::BTreeMap;
 
 use provision_inventory::{Cluster, HostPath, Member};
-use provision_plan::state::fact::Fact;
-use provision_plan::state::flags::{Flags, Storage};
-use provision_plan::state::ids::{ClusterId, MemberId};
-use provision_plan::state::observed::{
-    Current, Data, Host, PathKind, PathState, Pulse, Stage, UnitState, Unreachable, Volume,
-};
-use provision_plan::state::record::{Ownership, Record};
 use provision_plan::state::stored::StoredError;
+use provision_plan::state::{
+    ClusterId, Current, Data, Fact, Flags, Host, MemberId, MemberStatus, Ownership, PathKind,
+    PathState, Record, Stage, Storage, UnitState, Unreachable, Volume,
+};
 use provision_spec::Arch;
 
 use super::{certificates, system};
 use crate::controller::pem::authorities;
-use crate::session::script::{Facts, cannot_read, property};
+use crate::session::{Facts, cannot_read, property};
 
 pub(crate) fn interpret(
     cluster: &Cluster,
     member: Option<&Member>,
     facts: &Facts,
-    pulse: Pulse,
+    status: MemberStatus,
 ) -> Result<Host, Unreachable> {
     let unusable = |message: String, hint: &str| Unreachable::new(Stage::Inspection, message, hint);
     if let Some(unread) = facts.unread() {
-        return Err(Unreachable::unread(unread, &pulse));
+        return Err(Unreachable::unread(unread, &status));
     }
     let garbled =
-        |what: &str| Unreachable::unread(cannot_read(what, "the answer makes no sense"), &pulse);
+        |what: &str| Unreachable::unread(cannot_read(what, "the answer makes no sense"), &status);
     let told = |kind| facts.one(kind).map(|[value]| value).filter(|value| !value.is_empty());
     let uname = told("architecture").ok_or_else(|| garbled("its architecture"))?;
     let arch = Arch::from_uname(uname).ok_or_else(|| {
@@ -115,8 +112,8 @@ pub(crate) fn interpret(
         data,
         data_at_destination,
         paths,
-        incumbent: None,
-        pulse,
+        existing_etcd: None,
+        status,
     })
 }
 

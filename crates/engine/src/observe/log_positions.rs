@@ -4,15 +4,12 @@ use std::collections::BTreeMap;
 
 use futures::future::join_all;
 use provision_etcd::database::Excerpt;
-use provision_plan::state::flags::Storage;
-use provision_plan::state::ids::HostId;
-use provision_plan::state::observed::LogPosition;
+use provision_plan::state::{HostId, LogPosition, Storage};
 
 use super::store::look_up;
 use super::wal::{LOGS, read_segment};
 use crate::Session;
-use crate::session::node::Node;
-use crate::session::script::Script;
+use crate::session::{Node, Script};
 
 /// How far each host's log has come. Without a quorum a member may answer nothing, so this is
 /// read from the files.
@@ -24,7 +21,7 @@ pub async fn log_positions(session: &Session) -> BTreeMap<HostId, Result<LogPosi
     let reads = holders.map(|(node, host, data)| async move {
         let read = log_position(node, &data.storage).await;
         // A running member knows of commits that it has not yet written down.
-        let known = host.pulse.report().map_or(0, |report| report.raft_index);
+        let known = host.status.report().map_or(0, |report| report.raft_index);
         let log = read.map(|log| LogPosition { committed: log.committed.max(known), ..log });
         (node.id.clone(), log)
     });

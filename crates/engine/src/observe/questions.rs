@@ -4,19 +4,16 @@ use std::collections::BTreeSet;
 use std::fmt::Write as _;
 
 use provision_inventory::{Address, Cluster, Member, Resource};
-use provision_plan::state::desired::{in_generation, outline};
-use provision_plan::state::flags::Storage;
-use provision_plan::state::ids::sha256;
-use provision_plan::state::layout;
+use provision_plan::state::{Storage, in_generation, layout, outline, sha256};
 
-use crate::failure::Failure;
-use crate::service::status::PULSE;
-use crate::session::script::Script;
+use crate::Failure;
+use crate::service::status::STATUS_SCRIPT;
+use crate::session::Script;
 
 /// A former host has no `member`; its record says all that we need to know of its files.
 pub(crate) fn script(cluster: &Cluster, member: Option<&Member>) -> Result<Script, Failure> {
-    let mut script = Script::reading(cluster, &[PULSE, include_str!("questions.sh")]);
-    script.call("see_system", &[]).call("see_installation", &[]).call("pulse", &[]);
+    let mut script = Script::reading(cluster, &[STATUS_SCRIPT, include_str!("questions.sh")]);
+    script.call("see_system", &[]).call("see_installation", &[]).call("see_status", &[]);
     match member {
         Some(member) => ask_about(&mut script, cluster, member)?,
         None => _ = script.call("see_current_storage", &[&"", &""]).call("see_backup_dir", &[]),

@@ -4,7 +4,7 @@ use futures::future::join_all;
 use provision_doctor::scheduled::{Outcome, Scheduled, Snapshot};
 
 use crate::Session;
-use crate::session::script::{Facts, Script};
+use crate::session::{Facts, Script};
 
 /// One entry for each host that answers.
 pub async fn scheduled_backups(session: &Session) -> Vec<Scheduled> {
@@ -17,7 +17,7 @@ pub async fn scheduled_backups(session: &Session) -> Vec<Scheduled> {
         .seen
         .hosts
         .iter()
-        .filter_map(|(id, sight)| Some((session.nodes.get(id)?, sight.host()?)));
+        .filter_map(|(id, observed)| Some((session.nodes.get(id)?, observed.host()?)));
     let looks = hosts.map(|(node, host)| async move {
         let facts = node.read(script).await.ok()?;
         let timer = facts.one("timer");

@@ -4,19 +4,13 @@ use std::collections::BTreeMap;
 
 use futures::future::join_all;
 use provision_etcd::database::{DatabaseError, Excerpt};
-use provision_plan::state::code::Code;
-use provision_plan::state::flags::Storage;
-use provision_plan::state::ids::{HostId, MemberId};
-use provision_plan::state::observed::{Data, Host};
-use provision_plan::state::store::{Store, StoredMembers};
+use provision_plan::state::{Code, Data, Host, HostId, MemberId, Storage, Store, StoredMembers};
 use provision_spec::Line;
 use serde::Deserialize;
 
 use super::wal::{read_piece, read_segment};
-use crate::Session;
-use crate::failure::Failure;
-use crate::session::node::{Node, READ_DEADLINE};
-use crate::session::script::Script;
+use crate::session::{Node, READ_DEADLINE, Script};
+use crate::{Failure, Session};
 
 pub(crate) const STORE: &str = include_str!("store.sh");
 /// A member that writes may use a page for something else between two of our reads.
@@ -24,7 +18,7 @@ const ATTEMPTS: usize = 5;
 const MOST_PAGES: usize = 16;
 
 #[derive(Deserialize)]
-struct Entry {
+struct StoredMember {
     id: u64,
     #[serde(default, rename = "isLearner")]
     is_learner: bool,
@@ -51,7 +45,8 @@ pub(crate) fn data_of_3_5(host: &Host) -> Option<&Data> {
 pub(crate) async fn read_members(node: &Node, data: &Data) -> Result<StoredMembers, Failure> {
     let database = data.storage.snap().join("db");
     let entry = |json: &Vec<u8>| {
-        let entry: Entry = serde_json::from_slice(json).map_err(|_| DatabaseError::BadPages)?;
+        let entry: StoredMember =
+            serde_json::from_slice(json).map_err(|_| DatabaseError::BadPages)?;
         Ok((MemberId(entry.id), entry.is_learner))
     };
     let members = |excerpt: &Excerpt| excerpt.members()?.iter().map(entry).collect();

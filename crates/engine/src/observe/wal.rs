@@ -2,9 +2,8 @@
 
 use provision_etcd::wal::Position;
 
-use crate::failure::Failure;
-use crate::session::node::{Node, READ_DEADLINE};
-use crate::session::script::Script;
+use crate::Failure;
+use crate::session::{Node, READ_DEADLINE, Script};
 
 pub(crate) const LOGS: &str = include_str!("wal.sh");
 const PIECE: u64 = 2 << 20;

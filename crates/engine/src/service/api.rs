@@ -1,14 +1,11 @@
 //! Asks a member about itself, and finds out what it means when no answer comes.
 
 use provision_etcd::{Client, ErrorKind};
-use provision_plan::state::ids::{ClusterId, MemberId};
-use provision_plan::state::observed::{Alarm, Api, EtcdMember, Report};
+use provision_plan::state::{Alarm, Api, ClusterId, EtcdMember, MemberId, Report};
 use provision_spec::Version;
 
-use super::status::PULSE;
-use crate::session::dialler::Call;
-use crate::session::node::Node;
-use crate::session::script::Script;
+use super::status::STATUS_SCRIPT;
+use crate::session::{Call, Node, Script};
 
 pub(crate) const LOOPBACK: &str = "127.0.0.1";
 
@@ -23,7 +20,7 @@ pub(crate) async fn ask(
     let last = node.dialler.address();
     let mut order: Vec<_> = addresses.iter().collect();
     order.sort_by_key(|address| **address != last);
-    let Some(&first) = order.first() else { return Api::Barred("it has no address".into()) };
+    let Some(&first) = order.first() else { return Api::AccessDenied("it has no address".into()) };
     // The port may have opened between the first call and the look at it, so it gets another.
     order.insert(0, first);
     let mut refusals = Vec::new();
@@ -36,17 +33,17 @@ pub(crate) async fn ask(
                 return Api::Answered(Box::new(Report { loopback_blocked, ..report }));
             }
             Err(error) if matches!(error.kind, ErrorKind::Tls | ErrorKind::Denied) => {
-                return Api::Barred(error.message);
+                return Api::AccessDenied(error.message);
             }
             Err(error) => error.message,
         };
         let call = node.dialler.last_call();
         let idle = match idleness(node, pid, port).await {
             Ok(idle) => idle,
-            Err(unread) => return Api::Barred(format!("{cause}; {unread}")),
+            Err(unread) => return Api::AccessDenied(format!("{cause}; {unread}")),
         };
         match (call, idle) {
-            (Call::TunnelBroken, _) => return Api::Barred(cause),
+            (Call::TunnelBroken, _) => return Api::AccessDenied(cause),
             (_, Some(why)) => {
                 // A call that did not connect has shown nothing in favour of this address.
                 if call != Call::Connected {
@@ -54,7 +51,7 @@ pub(crate) async fn ask(
                 }
                 return Api::NotReady(why.into());
             }
-            (Call::Connected, None) => return Api::Silent(cause),
+            (Call::Connected, None) => return Api::NoResponse(cause),
             (Call::Unconnected, None) => refusals.push(cause),
         }
     }
@@ -64,7 +61,7 @@ pub(crate) async fn ask(
 
 /// What shows that the process takes no calls from anybody, if anything does.
 async fn idleness(node: &Node, pid: u32, port: u16) -> Result<Option<&'static str>, String> {
-    let mut script = Script::unbound(&[PULSE]);
+    let mut script = Script::unbound(&[STATUS_SCRIPT]);
     let facts = node.read(script.call("see_listener", &[&pid, &port])).await;
     let facts = facts.map_err(|failure| format!("its sockets cannot be read: {failure}"))?;
     Ok(match facts.one("listener") {

@@ -1,14 +1,14 @@
 //! Starts and stops members. No other script that changes a host knows the unit.
 
 use provision_inventory::{Cluster, HostPath};
-use provision_plan::safety::quorum::Permit;
-use provision_plan::state::flags::Storage;
-use provision_plan::step::effects::Exemption;
+use provision_plan::safety::Permit;
+use provision_plan::state::Storage;
+use provision_plan::step::Exemption;
 
-use crate::session::script::Script;
+use crate::session::Script;
 
 /// What it takes to stop a member.
-pub(crate) enum Leave<'gate> {
+pub(crate) enum StopGrounds<'gate> {
     Permit(Permit<'gate>),
     Exempt(Exemption),
     /// This step has had the permit, and its member is seen not to have come back.
@@ -41,11 +41,13 @@ impl<'a> Service<'a> {
         Self { script, on_start: Box::new(on_start) }
     }
 
-    pub fn stop(&mut self, leave: &Leave, how: Stop) {
-        match leave {
-            Leave::Permit(permit) => tracing::info!("the gate allows {:?}", permit.disruption()),
-            Leave::Exempt(exemption) => tracing::info!("a stop is exempt: {exemption:?}"),
-            Leave::Rollback => tracing::info!("a member is stopped for a rollback"),
+    pub fn stop(&mut self, grounds: &StopGrounds, how: Stop) {
+        match grounds {
+            StopGrounds::Permit(permit) => {
+                tracing::info!("the gate allows {:?}", permit.disruption())
+            }
+            StopGrounds::Exempt(exemption) => tracing::info!("a stop is exempt: {exemption:?}"),
+            StopGrounds::Rollback => tracing::info!("a member is stopped for a rollback"),
         }
         let call = match how {
             Stop::Plain => "stop_member",
@@ -66,8 +68,8 @@ impl<'a> Service<'a> {
         (self.on_start)();
     }
 
-    pub fn start_predecessor(&mut self) {
-        self.script.call("start_predecessor", &[]);
+    pub fn start_existing(&mut self) {
+        self.script.call("start_existing", &[]);
         (self.on_start)();
     }
 

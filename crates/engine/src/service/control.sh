@@ -76,7 +76,7 @@ first_start() {
 }
 
 # A unit of Type=notify would keep systemctl waiting for as long as there is no quorum.
-start_predecessor() {
+start_existing() {
     remove_own "$kept"
     systemctl --no-block start -- "$unit"
     tries=0

@@ -8,8 +8,7 @@ use provision_inventory::Cluster;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::session::node::{Node, READ_DEADLINE};
-use crate::session::script::Script;
+use crate::session::{Node, READ_DEADLINE, Script};
 
 const MOST: usize = 4;
 
@@ -24,7 +23,7 @@ pub enum Level {
 }
 
 /// One line of etcd's log.
-pub(crate) struct Entry {
+pub(crate) struct LogRecord {
     pub level: Level,
     pub message: String,
     pub fields: BTreeMap<String, String>,
@@ -44,7 +43,7 @@ impl Level {
     }
 }
 
-impl Entry {
+impl LogRecord {
     pub fn plain(level: Level, message: String) -> Self {
         Self { level, message, fields: BTreeMap::new() }
     }
@@ -120,7 +119,7 @@ pub(crate) fn digest(journal: &str, elections: &str) -> Journal {
     let mut digest = Journal::default();
     let mut after_plain_text = false;
     for line in journal.lines() {
-        let Some(entry) = Entry::parse(line) else {
+        let Some(entry) = LogRecord::parse(line) else {
             // Plain text is a usage message or a stack trace, of which the first line is the news.
             // Libraries and old releases write lines that start with a date or a level, too.
             let is_chatter =

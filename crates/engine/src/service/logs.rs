@@ -4,11 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::future::join_all;
-use provision_plan::state::code::Code;
-use provision_plan::state::ids::HostId;
-use provision_plan::state::layout;
-use provision_plan::state::observed::Sight;
-use provision_plan::step::refusal::Refusal;
+use provision_plan::state::{Code, HostId, HostObservation, layout};
+use provision_plan::step::Refusal;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 use time::OffsetDateTime;
@@ -16,11 +13,9 @@ use time::macros::format_description;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::sync::mpsc;
 
-use super::journal::{Entry, Level};
-use crate::Session;
-use crate::failure::Failure;
-use crate::session::node::{Node, READ_DEADLINE};
-use crate::session::script::Script;
+use super::journal::{Level, LogRecord};
+use crate::session::{Node, READ_DEADLINE, Script};
+use crate::{Failure, Session};
 
 /// How long a new line waits for earlier ones from other hosts.
 const GATHERING: Duration = Duration::from_millis(200);
@@ -83,16 +78,16 @@ impl LogLine {
             }
         };
         let microseconds: i64 = field("__REALTIME_TIMESTAMP")?.parse().ok()?;
-        let entry = Entry::parse(&text).unwrap_or_else(|| match field("SYSLOG_IDENTIFIER") {
+        let entry = LogRecord::parse(&text).unwrap_or_else(|| match field("SYSLOG_IDENTIFIER") {
             Some("systemd") => {
                 let grave = field("PRIORITY").is_some_and(|priority| priority <= "4");
-                Entry::plain(
+                LogRecord::plain(
                     if grave { Level::Warn } else { Level::Info },
                     format!("systemd: {text}"),
                 )
             }
             // Only a library, a usage message or a crash writes anything but JSON.
-            _ => Entry::plain(Level::Warn, text),
+            _ => LogRecord::plain(Level::Warn, text),
         });
         Some(Self {
             time: OffsetDateTime::from_unix_timestamp_nanos(i128::from(microseconds) * 1000)
@@ -171,13 +166,13 @@ async fn journals<'a>(
     session: &'a Session,
     excerpt: &Excerpt,
 ) -> Result<Vec<(&'a Node, Vec<LogLine>)>, Failure> {
-    let known: Vec<_> = session.seen.sights().map(|(id, _)| id.0.as_str()).collect();
+    let known: Vec<_> = session.seen.observed_hosts().map(|(id, _)| id.0.as_str()).collect();
     if let Some(name) = excerpt.members.iter().find(|name| !known.contains(&name.as_str())) {
         return Err(Refusal::UnknownMember { name: name.clone(), known: known.join(", ") }.into());
     }
     let chosen = |id: &HostId| excerpt.members.is_empty() || excerpt.members.contains(&id.0);
-    let unseen = session.seen.sights().filter_map(|(id, sight)| match sight {
-        Sight::Unseen(why) if chosen(id) => Some((id.clone(), why.clone())),
+    let unseen = session.seen.observed_hosts().filter_map(|(id, observed)| match observed {
+        HostObservation::Unseen(why) if chosen(id) => Some((id.clone(), why.clone())),
         _ => None,
     });
     let hosts: Vec<_> = unseen.collect();
@@ -221,7 +216,11 @@ fn journal_script(session: &Session, mut arguments: Vec<String>) -> Script {
 
 /// The host's own time when it was observed.
 fn seen_at(session: &Session, id: &HostId) -> i64 {
-    session.seen.seen().find(|(it, _)| *it == id).map_or(session.fresh.now, |(_, host)| host.clock)
+    session
+        .seen
+        .seen()
+        .find(|(it, _)| *it == id)
+        .map_or(session.run_inputs.now, |(_, host)| host.clock)
 }
 
 fn merge(lines: impl Iterator<Item = LogLine>, excerpt: &Excerpt) -> Vec<LogLine> {

@@ -4,51 +4,47 @@ use futures::future::join_all;
 use itertools::Itertools;
 use provision_etcd::{Client, Credentials};
 use provision_inventory::{Cluster, Url};
-use provision_plan::safety::health::{ailment, in_doubt};
-use provision_plan::state::flags::Flags;
-use provision_plan::state::ids::HostId;
+use provision_plan::safety::{in_doubt, unhealthy_reason};
 use provision_plan::state::invocation::{is_everywhere, is_loopback};
-use provision_plan::state::observed::{Api, Process, Pulse, Pulses, live};
-use provision_plan::step::disruption::majority;
+use provision_plan::state::{Api, Flags, HostId, MemberStatus, Process, Statuses, live};
+use provision_plan::step::majority;
 
 use super::api::{LOOPBACK, ask};
-use crate::failure::Failure;
-use crate::session::Session;
-use crate::session::node::{Connection, Node};
-use crate::session::script::{Facts, Script, property};
+use crate::Failure;
+use crate::session::{Connection, Facts, Node, Script, Session, property};
 
 /// How the inventory's members are right now, in a sentence.
 pub async fn describe_state(session: &Session) -> String {
-    let pulses = live_pulses(session).await;
-    let ailing = session
+    let statuses = live_statuses(session).await;
+    let unhealthy = session
         .seen
         .hosts
         .keys()
-        .filter_map(|id| Some(format!("{id} {}", ailment(pulses.get(id))?)));
-    let ailing: Vec<_> = ailing.collect();
-    let (all, serving) = (session.seen.hosts.len(), session.seen.hosts.len() - ailing.len());
+        .filter_map(|id| Some(format!("{id} {}", unhealthy_reason(statuses.get(id))?)));
+    let unhealthy: Vec<_> = unhealthy.collect();
+    let (all, serving) = (session.seen.hosts.len(), session.seen.hosts.len() - unhealthy.len());
     let members: Vec<_> = session.seen.hosts.keys().cloned().collect();
-    let quorum = match live(pulses.values()) {
+    let quorum = match live(statuses.values()) {
         Some(_) => "the cluster has a quorum",
-        None if in_doubt(&members, &pulses) < majority(all) => "the cluster has no quorum",
+        None if in_doubt(&members, &statuses) < majority(all) => "the cluster has no quorum",
         None => "there is no telling whether the cluster has a quorum",
     };
-    [format!("{quorum}; {serving} of {all} members serve")].into_iter().chain(ailing).join("; ")
+    [format!("{quorum}; {serving} of {all} members serve")].into_iter().chain(unhealthy).join("; ")
 }
 
-pub(crate) async fn live_pulses(session: &Session) -> Pulses {
-    pulses(session).await.into_iter().filter_map(|(id, it)| Some((id, it.ok()?))).collect()
+pub(crate) async fn live_statuses(session: &Session) -> Statuses {
+    statuses(session).await.into_iter().filter_map(|(id, it)| Some((id, it.ok()?))).collect()
 }
 
-pub(crate) async fn pulses(session: &Session) -> Vec<(HostId, Result<Pulse, Failure>)> {
-    let pulses = session
+pub(crate) async fn statuses(session: &Session) -> Vec<(HostId, Result<MemberStatus, Failure>)> {
+    let statuses = session
         .nodes
         .values()
-        .map(|node| async { (node.id.clone(), read_pulse(node, &session.cluster).await) });
-    join_all(pulses).await
+        .map(|node| async { (node.id.clone(), read_status(node, &session.cluster).await) });
+    join_all(statuses).await
 }
 
-pub(crate) const PULSE: &str = include_str!("status.sh");
+pub(crate) const STATUS_SCRIPT: &str = include_str!("status.sh");
 
 /// The address at which clients call the member.
 pub(crate) fn own_address(flags: &Flags) -> Option<String> {
@@ -58,22 +54,23 @@ pub(crate) fn own_address(flags: &Flags) -> Option<String> {
     urls.into_iter().find(is_own).map(|url| url.host.to_string())
 }
 
-pub(crate) async fn read_pulse(node: &Node, cluster: &Cluster) -> Result<Pulse, Failure> {
-    let call = if node.predecessor().is_some() { "pulse adopting" } else { "pulse" };
-    let facts = node.read_partly(Script::reading(cluster, &[PULSE]).call(call, &[])).await?;
-    let pulse = pulse_from(node, &facts).await?;
+pub(crate) async fn read_status(node: &Node, cluster: &Cluster) -> Result<MemberStatus, Failure> {
+    let call = if node.existing_service().is_some() { "see_status adopting" } else { "see_status" };
+    let facts =
+        node.read_partly(Script::reading(cluster, &[STATUS_SCRIPT]).call(call, &[])).await?;
+    let status = status_from(node, &facts).await?;
     // Without its environment, it would seem to run on another configuration.
-    match facts.unread().filter(|_| pulse.is_running() && facts.one::<2>("process").is_none()) {
+    match facts.unread().filter(|_| status.is_running() && facts.one::<2>("process").is_none()) {
         Some(unread) => Err(node.unread(&unread)),
-        None => Ok(pulse),
+        None => Ok(status),
     }
 }
 
 /// A file that could not be read leaves a member that runs barred to us, and never stopped.
-pub(crate) async fn pulse_from(node: &Node, facts: &Facts) -> Result<Pulse, Failure> {
+pub(crate) async fn status_from(node: &Node, facts: &Facts) -> Result<MemberStatus, Failure> {
     let state = match (facts.one("service"), facts.one::<0>("no-service")) {
         (Some([state]), _) => state,
-        (None, Some([])) => return Ok(Pulse::STOPPED),
+        (None, Some([])) => return Ok(MemberStatus::STOPPED),
         (None, None) => "",
     };
     let pid = property(state, "MainPID").parse().map_err(|_| {
@@ -83,7 +80,7 @@ pub(crate) async fn pulse_from(node: &Node, facts: &Facts) -> Result<Pulse, Fail
     })?;
     if pid == 0 {
         node.set_connection(None);
-        return Ok(Pulse::STOPPED);
+        return Ok(MemberStatus::STOPPED);
     }
     let [command_line, generation] = facts.one("process").unwrap_or_default();
     let process = Process::Running {
@@ -92,7 +89,7 @@ pub(crate) async fn pulse_from(node: &Node, facts: &Facts) -> Result<Pulse, Fail
         job_pending: property(state, "ActiveState") != "active"
             || !matches!(property(state, "Job"), "" | "0"),
     };
-    let connection = match node.predecessor().filter(|_| generation.is_empty()) {
+    let connection = match node.existing_service().filter(|_| generation.is_empty()) {
         Some(old) => old,
         None => connect(node, pid, command_line, facts),
     };
@@ -101,9 +98,9 @@ pub(crate) async fn pulse_from(node: &Node, facts: &Facts) -> Result<Pulse, Fail
             node.set_connection(Some(known.clone()));
             ask(node, &known.client, pid, &known.addresses, known.port).await
         }
-        Err(cause) => Api::Barred(facts.unread().unwrap_or(cause)),
+        Err(cause) => Api::AccessDenied(facts.unread().unwrap_or(cause)),
     };
-    Ok(Pulse { process, api })
+    Ok(MemberStatus { process, api })
 }
 
 /// Goes by what the process was started with, which may not be what the inventory says.

@@ -21,7 +21,7 @@ see_service() {
     emit service "$service"
 }
 
-pulse() {
+see_status() {
     # Without a sign of us, a unit of this name is somebody else's, and only an adoption asks after it.
     if [ ! -f "$config/record.json" ] && [ ! -L "$config/current" ] && [ "${1:-}" != adopting ]; then
         case $(ls -ld -- "$config/record.json" 2>&1) in

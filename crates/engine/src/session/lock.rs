@@ -4,14 +4,12 @@ use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use provision_inventory::Cluster;
-use provision_plan::state::code::Code;
+use provision_plan::state::Code;
 use provision_plan::state::layout::lock_file;
 use provision_ssh::{LockBusy, LockRequest};
 
-use super::node::{Node, READ_DEADLINE};
-use super::script::{Facts, Script};
-use crate::events::{Event, Events};
-use crate::failure::Failure;
+use super::{Facts, Node, READ_DEADLINE, Script};
+use crate::{Event, Events, Failure};
 
 #[derive(Debug, Clone)]
 pub struct Lock {

@@ -1,9 +1,9 @@
 //! The connections of one command, and what was seen through them.
 
-pub mod dialler;
-pub mod lock;
-pub mod node;
-pub mod script;
+mod dialler;
+mod lock;
+mod node;
+mod script;
 pub mod snapshots;
 pub mod target;
 
@@ -14,20 +14,19 @@ use std::time::Duration;
 use futures::future::join_all;
 use provision_inventory::Cluster;
 use provision_pki::Authority;
-use provision_plan::state::code::Code;
-use provision_plan::state::ids::HostId;
-use provision_plan::state::inputs::{Fresh, Inputs, Terms};
-use provision_plan::state::observed::{Observation, Sight, Unreachable};
-use provision_plan::step::refusal::Refusal;
+use provision_plan::state::{
+    Code, HostId, HostObservation, Inputs, Observation, Overrides, RunInputs, Unreachable,
+};
+use provision_plan::step::Refusal;
 use provision_ssh::{ConnectError, Dialer, Prompter, Target};
 
-use crate::clock;
 use crate::controller::keys::Keys;
 use crate::controller::pem::authorities;
-use crate::events::{Event, Events};
-use crate::failure::Failure;
-use lock::Lock;
-use node::Node;
+use crate::{Event, Events, Failure, clock};
+pub(crate) use dialler::*;
+pub use lock::Lock;
+pub(crate) use node::*;
+pub(crate) use script::*;
 
 #[derive(Clone)]
 pub struct Access {
@@ -43,10 +42,10 @@ pub struct Session {
     pub(crate) nodes: BTreeMap<HostId, Node>,
     pub(crate) seen: Observation,
     pub(crate) keys: Keys,
-    pub(crate) fresh: Fresh,
+    pub(crate) run_inputs: RunInputs,
     /// The CA that `fresh` describes.
     pub(crate) fresh_ca: Authority,
-    pub(crate) terms: Terms,
+    pub(crate) overrides: Overrides,
     dialer: Dialer,
     /// Made by `connect`, for the first `log_in` to take.
     logins: Logins,
@@ -59,7 +58,7 @@ impl Session {
     pub(crate) async fn connect(
         cluster: &Cluster,
         access: Access,
-        terms: Terms,
+        overrides: Overrides,
     ) -> Result<Self, Failure> {
         let options = provision_ssh::Options {
             prompter: access.prompter.clone(),
@@ -73,15 +72,15 @@ impl Session {
         let logins = dial(&dialer, &access.events, &targets).await;
         let drawn =
             drawing.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
-        let (fresh, fresh_ca) = drawn?;
+        let (run_inputs, fresh_ca) = drawn?;
         Ok(Self {
             cluster: cluster.clone(),
             nodes: BTreeMap::new(),
             seen: Observation::new(keys.facts.clone()),
             keys,
-            fresh,
+            run_inputs,
             fresh_ca,
-            terms,
+            overrides,
             dialer,
             logins,
             access,
@@ -127,13 +126,18 @@ impl Session {
     }
 
     pub(crate) fn inputs(&self) -> Inputs<'_> {
-        Inputs { cluster: &self.cluster, seen: &self.seen, terms: &self.terms, fresh: &self.fresh }
+        Inputs {
+            cluster: &self.cluster,
+            seen: &self.seen,
+            overrides: &self.overrides,
+            run_inputs: &self.run_inputs,
+        }
     }
 
     pub(crate) fn member_node(&self, name: &str) -> Result<&Node, Failure> {
         let id = HostId(name.to_owned());
         self.nodes.get(&id).ok_or_else(|| match self.seen.hosts.get(&id) {
-            Some(Sight::Unseen(why)) => {
+            Some(HostObservation::Unseen(why)) => {
                 Refusal::CannotSee { hosts: vec![(id, why.clone())], can_give_up: false }.into()
             }
             _ => {
@@ -177,7 +181,7 @@ async fn dial<'a>(
 }
 
 /// What a planner cannot make up for itself, and the CA that is described in it.
-pub(crate) fn draw(cluster: &str) -> Result<(Fresh, Authority), Failure> {
+pub(crate) fn draw(cluster: &str) -> Result<(RunInputs, Authority), Failure> {
     let now = clock::now();
     let fresh_ca = Authority::generate(cluster, now)?;
     let ca = authorities(fresh_ca.cert_pem()).into_iter().next();
@@ -185,5 +189,5 @@ pub(crate) fn draw(cluster: &str) -> Result<(Fresh, Authority), Failure> {
         .ok_or_else(|| Failure::failed(Code::Pki, "a new CA cannot be read back", "report this"))?;
     let ephemeral = std::env::var_os("CI")
         .is_some_and(|value| !["", "false", "0"].iter().any(|no| value == *no));
-    Ok((Fresh { now, token: clock::random_token()?, ca, ephemeral }, fresh_ca))
+    Ok((RunInputs { now, token: clock::random_token()?, ca, ephemeral }, fresh_ca))
 }

@@ -4,13 +4,11 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use provision_etcd::{Client, Credentials};
-use provision_plan::state::code::Code;
-use provision_plan::state::ids::HostId;
+use provision_plan::state::{Code, HostId};
 use provision_ssh::{Output, RunError};
 
-use super::dialler::Dialler;
-use super::script::{Facts, Script};
-use crate::failure::Failure;
+use super::{Dialler, Facts, Script};
+use crate::Failure;
 
 pub(crate) const READ_DEADLINE: Duration = Duration::from_secs(60);
 /// A script may run a user's command or move a database. A dead host is noticed long before.
@@ -21,7 +19,7 @@ pub(crate) struct Node {
     pub ssh: provision_ssh::Host,
     api: Mutex<Option<Connection>>,
     /// The member as an old installation runs it.
-    predecessor: Mutex<Option<Result<Connection, String>>>,
+    existing_service: Mutex<Option<Result<Connection, String>>>,
     pub dialler: Dialler,
 }
 
@@ -52,7 +50,7 @@ impl Node {
             id,
             ssh,
             api: Mutex::new(None),
-            predecessor: Mutex::new(None),
+            existing_service: Mutex::new(None),
             dialler: Dialler::default(),
         }
     }
@@ -120,7 +118,7 @@ impl Node {
     }
 
     /// From here on, a process that our launcher did not start is called at `endpoint`.
-    pub fn meet_predecessor(&self, endpoint: Endpoint) -> Option<Client> {
+    pub fn observe_existing_service(&self, endpoint: Endpoint) -> Option<Client> {
         let Endpoint { host, port, credentials, root } = endpoint;
         self.dialler.aim_at(&host);
         let client = Client::new(self.dialler.dial(&self.ssh, port), credentials.as_ref());
@@ -128,12 +126,12 @@ impl Node {
         let connection =
             |client| Connection { pid: 0, credentials: Vec::new(), root, client, addresses, port };
         let known = client.map(connection).map_err(|error| error.message);
-        *self.predecessor.lock().unwrap_or_else(PoisonError::into_inner) = Some(known.clone());
+        *self.existing_service.lock().unwrap_or_else(PoisonError::into_inner) = Some(known.clone());
         known.ok().map(|known| known.client)
     }
 
-    pub(crate) fn predecessor(&self) -> Option<Result<Connection, String>> {
-        self.predecessor.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    pub(crate) fn existing_service(&self) -> Option<Result<Connection, String>> {
+        self.existing_service.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     pub fn is_root_by_certificate(&self) -> bool {

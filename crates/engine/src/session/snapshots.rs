@@ -4,19 +4,15 @@ use std::path::Path;
 use std::time::Duration;
 
 use provision_inventory::{Cluster, HostPath};
-use provision_plan::state::code::Code;
-use provision_plan::state::ids::ClusterId;
-use provision_plan::state::timestamp;
+use provision_plan::state::{ClusterId, Code, timestamp};
 use tempfile::NamedTempFile;
 use tokio::io::{AsyncWrite, BufWriter};
 
-use super::node::{CHANGE_DEADLINE, Node};
-use super::script::Script;
+use super::{CHANGE_DEADLINE, Node, Script};
 use crate::controller::backups::{MANIFEST_FORMAT, Manifest, Saved, commit};
 use crate::controller::local;
 use crate::controller::snapshot_file::{SnapshotFile, spool};
-use crate::failure::{Failure, Kind};
-use crate::{Session, clock};
+use crate::{Failure, Kind, Session, clock};
 
 pub(crate) async fn stream(
     cluster: &Cluster,

@@ -1,10 +1,10 @@
 //! From an inventory's SSH settings to a connection.
 
 use provision_inventory::{Address, HostKeys, SecretRef, Ssh};
-use provision_plan::state::observed::{Stage, Unreachable};
+use provision_plan::state::{Stage, Unreachable};
 use provision_ssh::{ConnectError, Secret, Target};
 
-use crate::failure::Failure;
+use crate::Failure;
 
 pub(crate) fn target(ssh: &Ssh, address: &Address) -> Result<Target, Failure> {
     let secret = |secret: &Option<SecretRef>| {

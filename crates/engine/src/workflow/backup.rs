@@ -3,17 +3,16 @@
 use std::path::Path;
 
 use provision_inventory::Cluster;
-use provision_plan::state::code::Code;
+use provision_plan::state::Code;
 use provision_plan::state::timestamp::rfc3339;
-use provision_plan::step::refusal::Refusal;
+use provision_plan::step::Refusal;
 
 use super::operator::{Operator, look};
 use crate::controller::backups::{Manifest, new_path, read_manifest};
-use crate::failure::Failure;
 use crate::observe::cluster::settle;
 use crate::observe::scheduled::scheduled_backups;
 use crate::session::snapshots::{save, stream};
-use crate::{Event, Session};
+use crate::{Event, Failure, Session};
 
 #[derive(serde::Serialize)]
 pub struct SnapshotRow {
@@ -58,8 +57,8 @@ async fn take_from(
     from: Option<&str>,
     path: Option<&Path>,
 ) -> Result<Manifest, Failure> {
-    let pulses = session.seen.pulses();
-    let serving = pulses.iter().filter_map(|(id, pulse)| Some((id, pulse.serving()?)));
+    let statuses = session.seen.statuses();
+    let serving = statuses.iter().filter_map(|(id, status)| Some((id, status.serving()?)));
     let best = serving.min_by_key(|(_, report)| report.is_leader()).map(|(id, _)| id.0.as_str());
     let name = from.or(best).ok_or_else(|| match session.seen.record() {
         None if session.nodes.len() == session.seen.hosts.len() => Refusal::NoCluster.into(),
@@ -70,7 +69,7 @@ async fn take_from(
         }
     })?;
     let (node, events) = (session.member_node(name)?, &session.access.events);
-    if pulses.get(&node.id).and_then(|pulse| pulse.serving()).is_none() {
+    if statuses.get(&node.id).and_then(|status| status.serving()).is_none() {
         events(Event::Note(&format!(
             "{name} has no quorum behind it, so its snapshot may be stale"
         )));
@@ -113,7 +112,7 @@ pub async fn list(
             revision: None,
         }));
     }
-    let unseen = session.seen.hosts.iter().filter(|(_, sight)| sight.host().is_none());
+    let unseen = session.seen.hosts.iter().filter(|(_, observed)| observed.host().is_none());
     for (id, _) in unseen.filter(|_| cluster.backup.is_some()) {
         session.warn(&format!("{id} cannot be reached, so its snapshots are not listed"));
     }

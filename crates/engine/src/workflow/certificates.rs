@@ -1,14 +1,12 @@
 //! `certs list`.
 
 use provision_inventory::Cluster;
-use provision_plan::state::observed::Sight;
-use provision_plan::state::timestamp;
+use provision_plan::state::{HostObservation, timestamp};
 use serde::Serialize;
 
 use super::operator::{Operator, look};
-use crate::clock;
 use crate::controller::keys::local_certificates;
-use crate::failure::Failure;
+use crate::{Failure, clock};
 
 #[derive(Debug, Serialize)]
 pub struct CertificateRow {
@@ -57,10 +55,10 @@ pub async fn list(
             rows.push(row("issued", name, Vec::new(), client.not_after, Some(&client.signer)));
         }
     }
-    for (id, sight) in &seen.hosts {
-        let leaves = match sight {
-            Sight::Seen(host) => host.certificates.iter().flat_map(|all| all.leaves()),
-            Sight::Unseen(why) => {
+    for (id, observed) in &seen.hosts {
+        let leaves = match observed {
+            HostObservation::Seen(host) => host.certificates.iter().flat_map(|all| all.leaves()),
+            HostObservation::Unseen(why) => {
                 session.warn(&format!("the certificates of {id} are not listed: {}", why.message));
                 continue;
             }

@@ -2,32 +2,27 @@
 
 use std::time::Instant;
 
+use provision_doctor::Finding;
 use provision_doctor::audit::Purpose;
-use provision_doctor::finding::Finding;
 use provision_inventory::Cluster;
-use provision_plan::planners::operation::Operation;
-use provision_plan::planners::purge;
 use provision_plan::planners::rebuild::SnapshotFacts;
 use provision_plan::planners::reset::Reset;
-use provision_plan::saved::document::PlanDocument;
-use provision_plan::saved::file::SavedPlan;
-use provision_plan::state::code::Code;
-use provision_plan::state::observed::Sight;
-use provision_plan::step::consent::Gravity;
-use provision_plan::step::plan::Plan;
+use provision_plan::planners::{Operation, purge};
+use provision_plan::saved::{PlanDocument, SavedPlan};
+use provision_plan::state::{Code, HostObservation};
+use provision_plan::step::{ConfirmLevel, Plan};
 use serde::Serialize;
 
 use super::operator::{Operator, Options, open};
 use super::{consent, planning, preflight, run, saved};
 use crate::controller::releases::Binaries;
 use crate::controller::snapshot_file::SnapshotFile;
-use crate::events::{Executed, Measurement};
-use crate::failure::Failure;
 use crate::observe::audit::audit_for;
 use crate::observe::cluster::{observe_again, settle};
 use crate::service::status::describe_state;
 use crate::session::Session;
 use crate::session::snapshots::fetch_snapshot;
+use crate::{Executed, Failure, Measurement};
 
 pub enum Request {
     Operation(Operation),
@@ -76,11 +71,12 @@ pub async fn change(
             snapshot = SnapshotFile::local(source, *bare).await?
         }
         Request::Saved(saved) => {
-            (options.allow, options.terms) = (saved.consents().into(), saved.terms(&options.terms))
+            (options.allow, options.overrides) =
+                (saved.consents().into(), saved.overrides(&options.overrides))
         }
     }
     let lock_timeout = (!options.dry_run).then_some(options.lock_timeout);
-    let mut session = open(operator, cluster, &options.terms, lock_timeout).await?;
+    let mut session = open(operator, cluster, &options.overrides, lock_timeout).await?;
     let report = Change { operator, session: &mut session, options: &options, snapshot }
         .fulfil(request)
         .await;
@@ -104,7 +100,7 @@ impl<O: Operator> Change<'_, O> {
             Request::Saved(saved) => {
                 settle(self.session).await;
                 let plan = saved::replan(self.session, &saved).await?;
-                let report = self.carry_out(plan, Gravity::Routine).await?;
+                let report = self.carry_out(plan, ConfirmLevel::Yes).await?;
                 if saved.is_partial() && !self.options.dry_run {
                     self.session.warn(
                         "this plan was only the first part of the work; run `plan` for the rest",
@@ -118,7 +114,7 @@ impl<O: Operator> Change<'_, O> {
     /// One plan, or two where the operation calls for that.
     async fn converge(&mut self, operation: &Operation) -> Result<Report, Failure> {
         let plan = planning::plan(self.session, operation).await?;
-        let first = self.carry_out(plan.clone(), operation.gravity()).await;
+        let first = self.carry_out(plan.clone(), operation.confirm_level()).await;
         let ending = first.as_ref().map(drop).map_err(|failure| failure.code);
         if self.options.dry_run || !operation.plans_again(&plan, ending) {
             return first;
@@ -130,7 +126,7 @@ impl<O: Operator> Change<'_, O> {
             let plan = planning::plan(self.session, operation).await?;
             match plan.fault_as_second() {
                 Some(fault) => Err(Failure::failed(Code::Unhealthy, fault, "run `doctor`")),
-                None => self.carry_out(plan, operation.gravity()).await,
+                None => self.carry_out(plan, operation.confirm_level()).await,
             }
         };
         match (first, second.await) {
@@ -154,7 +150,7 @@ impl<O: Operator> Change<'_, O> {
             }
             listed = dry_run.then_some(audit.findings);
         }
-        let report = self.carry_out(plan, operation.gravity()).await?;
+        let report = self.carry_out(plan, operation.confirm_level()).await?;
         let purpose = if data_only { Purpose::Staying } else { Purpose::Leaving };
         let findings = match listed {
             Some(findings) => findings,
@@ -164,7 +160,11 @@ impl<O: Operator> Change<'_, O> {
     }
 
     /// Preflight, consent and the run.
-    async fn carry_out(&mut self, plan: Plan, gravity: Gravity) -> Result<Report, Failure> {
+    async fn carry_out(
+        &mut self,
+        plan: Plan,
+        confirm_level: ConfirmLevel,
+    ) -> Result<Report, Failure> {
         let Self { operator, options, .. } = *self;
         let session = &mut *self.session;
         let checked = preflight::check(session, plan).await?;
@@ -173,7 +173,7 @@ impl<O: Operator> Change<'_, O> {
             plan: PlanDocument::new(&session.cluster, plan),
             executed: Executed::default(),
             findings: None,
-            hosts_seen: session.seen.hosts.values().filter_map(Sight::host).count(),
+            hosts_seen: session.seen.hosts.values().filter_map(HostObservation::host).count(),
         };
         if options.dry_run {
             planning::check_local_source(session, plan).await?;
@@ -184,7 +184,7 @@ impl<O: Operator> Change<'_, O> {
         operator.show_plan(&report.plan);
         let binaries = Binaries::for_plan(&session.cluster, plan, &session.access.events).await?;
         let approved =
-            consent::obtain(operator, &session.cluster, &checked, options, gravity).await?;
+            consent::obtain(operator, &session.cluster, &checked, options, confirm_level).await?;
 
         let began = Instant::now();
         report.executed =

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use provision_inventory::Cluster;
-use provision_plan::state::code::Code;
-pub use provision_plan::step::consent::{Consent, Gravity};
-use provision_plan::step::plan::Plan;
+use provision_plan::state::Code;
+use provision_plan::step::Plan;
+pub use provision_plan::step::{ConfirmLevel, Consent};
 
 use super::operator::{Operator, Options};
 use super::preflight::Checked;
-use crate::failure::Failure;
+use crate::Failure;
 
 /// A plan that the operator has agreed to.
 pub(super) struct Approved<'a>(&'a Plan);
@@ -23,7 +23,7 @@ impl Approved<'_> {
 
 pub struct Question<'a> {
     pub cluster: &'a Cluster,
-    pub gravity: Gravity,
+    pub confirm_level: ConfirmLevel,
     /// The consents that no flag has given, each with its reasons.
     pub missing: BTreeMap<Consent, Vec<String>>,
 }
@@ -45,17 +45,18 @@ pub(super) async fn obtain<'a>(
     cluster: &Cluster,
     checked: &'a Checked,
     options: &Options,
-    gravity: Gravity,
+    confirm_level: ConfirmLevel,
 ) -> Result<Approved<'a>, Failure> {
     let mut missing = checked.plan().consents();
     missing.retain(|consent, _| {
-        !(options.allow.contains(consent) || (options.yes && gravity.yes_covers(*consent)))
+        !(options.allow.contains(consent) || (options.yes && confirm_level.yes_covers(*consent)))
     });
     if missing.is_empty() {
         return Ok(Approved(checked.plan()));
     }
-    let question = Question { cluster, gravity, missing };
-    let expected = if gravity == Gravity::Drastic { cluster.name.as_str() } else { "yes" };
+    let question = Question { cluster, confirm_level, missing };
+    let expected =
+        if confirm_level == ConfirmLevel::ClusterName { cluster.name.as_str() } else { "yes" };
     let (message, evidence) = match operator.confirm(&question).await {
         Some(answer) if answer.trim() == expected => return Ok(Approved(checked.plan())),
         Some(_) => (format!("the answer was not {expected:?}"), Vec::new()),
@@ -64,7 +65,7 @@ pub(super) async fn obtain<'a>(
             ("this plan needs consent".to_owned(), reasons.collect())
         }
     };
-    let by_yes = question.missing.keys().all(|consent| gravity.yes_covers(*consent));
+    let by_yes = question.missing.keys().all(|consent| confirm_level.yes_covers(*consent));
     let or_yes = if by_yes { " or --yes" } else { "" };
     let hint = format!("to agree, run it again with --allow {}{or_yes}", question.names(","));
     Err(Failure::refused(Code::ConsentMissing, message, hint).with_evidence(evidence))

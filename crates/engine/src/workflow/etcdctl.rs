@@ -8,22 +8,15 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use provision_inventory::{Address, Cluster, Member, Url};
-use provision_plan::safety::health::ailment;
-use provision_plan::state::code::Code;
-use provision_plan::state::flags::Flags;
-use provision_plan::state::ids::HostId;
-use provision_plan::state::record::Record;
-use provision_ssh::{Appetite, Dialer, Host, Options, Prompter};
+use provision_plan::safety::unhealthy_reason;
+use provision_plan::state::{Code, Flags, HostId, Record};
+use provision_ssh::{Dialer, Host, InputPace, Options, Prompter};
 use tokio::io::AsyncWrite;
 use tokio::sync::mpsc;
 
-use crate::clock;
-use crate::events::{Event, Events};
-use crate::failure::Failure;
-use crate::service::status::{PULSE, pulse_from};
-use crate::session::node::{CHANGE_DEADLINE, Node};
-use crate::session::script::Script;
-use crate::session::target;
+use crate::service::status::{STATUS_SCRIPT, status_from};
+use crate::session::{CHANGE_DEADLINE, Node, Script, target};
+use crate::{Event, Events, Failure, clock};
 
 /// How long a member has to answer before the next is tried beside it.
 const HEAD_START: Duration = Duration::from_secs(1);
@@ -50,7 +43,7 @@ struct Found<'a> {
     /// Where its own host is sure to reach it.
     url: Url,
     /// Why it does not serve.
-    ailment: Option<String>,
+    unhealthy_reason: Option<String>,
 }
 
 impl<'a> Remote<'a> {
@@ -66,8 +59,11 @@ impl<'a> Remote<'a> {
         let members = only.map_or(cluster.members.as_slice(), std::slice::from_ref);
         let found = choose(cluster, members, &dialer).await?;
         found.node.ssh.notes().iter().for_each(|note| events(Event::Note(note)));
-        if let Some(ailment) = &found.ailment {
-            events(Event::Note(&format!("etcdctl runs on {}, which {ailment}", found.member.name)));
+        if let Some(unhealthy_reason) = &found.unhealthy_reason {
+            events(Event::Note(&format!(
+                "etcdctl runs on {}, which {unhealthy_reason}",
+                found.member.name
+            )));
         }
         let endpoint = |member: &Member| match member.name == found.member.name {
             true => found.url.clone(),
@@ -143,7 +139,7 @@ impl<'a> Remote<'a> {
             let size = chunk.len() as u64;
             let fed = self.feeder.run_with_input(
                 feed,
-                Appetite::Fitful,
+                InputPace::Uneven,
                 chunk.as_slice(),
                 size,
                 CHANGE_DEADLINE,
@@ -174,7 +170,7 @@ async fn choose<'a>(
     loop {
         probes.extend(waiting.next().map(|member| probe(cluster, member, dialer)));
         match tokio::time::timeout(HEAD_START, probes.next()).await {
-            Ok(Some(Ok(found))) if found.ailment.is_none() => return Ok(found),
+            Ok(Some(Ok(found))) if found.unhealthy_reason.is_none() => return Ok(found),
             Ok(Some(Ok(found))) => running = running.or(Some(found)),
             Ok(Some(Err(failure))) => failures.push(failure),
             Ok(None) => break,
@@ -194,8 +190,8 @@ async fn probe<'a>(
     dialer: &Dialer,
 ) -> Result<Found<'a>, Failure> {
     let node = Node::new(HostId::from(&member.name), dial(dialer, member).await?);
-    let mut script = Script::reading(cluster, &[PULSE]);
-    script.call("pulse", &[]).call(r#"emit_file record "$config/record.json""#, &[]);
+    let mut script = Script::reading(cluster, &[STATUS_SCRIPT]);
+    script.call("see_status", &[]).call(r#"emit_file record "$config/record.json""#, &[]);
     let facts = node.read_partly(&script).await?;
 
     let name = &member.name;
@@ -208,8 +204,9 @@ async fn probe<'a>(
     let url = own_url(&Flags::parse(command_line.lines())).ok_or_else(|| {
         Failure::failed(Code::MemberDown, format!("{name} is not running"), "run `doctor`")
     })?;
-    let ailment = ailment(Some(&pulse_from(&node, &facts).await?)).map(|it| it.to_string());
-    Ok(Found { member, node, url, ailment })
+    let unhealthy_reason =
+        unhealthy_reason(Some(&status_from(&node, &facts).await?)).map(|it| it.to_string());
+    Ok(Found { member, node, url, unhealthy_reason })
 }
 
 async fn dial(dialer: &Dialer, member: &Member) -> Result<Host, Failure> {

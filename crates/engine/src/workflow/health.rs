@@ -3,14 +3,13 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use provision_doctor::finding::Finding;
-use provision_doctor::status;
 use provision_doctor::status::ClusterStatus;
+use provision_doctor::{Finding, status};
 use provision_inventory::Cluster;
-use provision_plan::safety::health::{Health, assess};
+use provision_plan::safety::{Health, assess};
 
 use super::operator::{Operator, look};
-use crate::failure::Failure;
+use crate::Failure;
 use crate::observe::cluster::observe_again;
 use crate::observe::diagnose::bundle::write_bundle;
 use crate::observe::diagnose::{Hashes, diagnose, find_idle_links};

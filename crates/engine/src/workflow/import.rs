@@ -7,19 +7,15 @@ use provision_import::running::Sample;
 use provision_import::{Draft, Ssh, Value};
 use provision_inventory::Name;
 use provision_plan::planners::adopt::Obstacle;
-use provision_plan::safety::health::ailment;
-use provision_plan::state::code::Code;
-use provision_plan::state::existing::Incumbent;
-use provision_plan::state::ids::HostId;
-use provision_plan::step::refusal::Refusal;
+use provision_plan::safety::unhealthy_reason;
+use provision_plan::state::{Code, ExistingEtcd, HostId};
+use provision_plan::step::Refusal;
 use provision_ssh::{Dialer, Options, Prompter, Target};
 
-use crate::failure::Failure;
+use crate::Failure;
 use crate::observe::existing::inspect;
-use crate::service::status::{PULSE, pulse_from};
-use crate::session::node::Node;
-use crate::session::script::Script;
-use crate::session::target;
+use crate::service::status::{STATUS_SCRIPT, status_from};
+use crate::session::{Node, Script, target};
 
 pub struct Import<'a> {
     /// `[user@]host[:port]`.
@@ -30,44 +26,45 @@ pub struct Import<'a> {
     pub prompter: Option<Arc<dyn Prompter>>,
 }
 
-pub async fn import(wish: Import<'_>) -> Result<Draft, Failure> {
-    let target = Target::parse(wish.destination).ok_or_else(|| {
-        let message = format!("--host {:?} is not a destination", wish.destination);
+pub async fn import(cert_request: Import<'_>) -> Result<Draft, Failure> {
+    let target = Target::parse(cert_request.destination).ok_or_else(|| {
+        let message = format!("--host {:?} is not a destination", cert_request.destination);
         Failure::bad_input(message, "write [user@]host[:port], or a name from ~/.ssh/config")
     })?;
     let id = HostId(target.host.clone());
-    let prompter = wish.prompter.clone();
+    let prompter = cert_request.prompter.clone();
     let dialer = Dialer::new(Options { prompter, remember_new_keys: false, ..Options::default() });
     let ssh = dialer.connect(&target).await.map_err(|error| {
         let hosts = vec![(id.clone(), target::unreachable(error))];
         Refusal::CannotSee { hosts, can_give_up: false }
     })?;
     let node = Node::new(id, ssh);
-    let draft = sample(&node, &target, wish).await;
+    let draft = sample(&node, &target, cert_request).await;
     node.ssh.close().await;
     draft
 }
 
-async fn sample(node: &Node, target: &Target, wish: Import<'_>) -> Result<Draft, Failure> {
+async fn sample(node: &Node, target: &Target, cert_request: Import<'_>) -> Result<Draft, Failure> {
     let refuse = |Obstacle { cause, hint }| {
         Failure::refused(Code::CannotAdopt, format!("{} {cause}", node.id), hint)
     };
-    let mut service = wish.service.map_or("etcd", Name::as_str).to_owned();
-    let mut incumbent = inspect(node, &service, None).await?;
-    if let (Incumbent::Absent { other_units }, None) = (&incumbent, wish.service)
+    let mut service = cert_request.service.map_or("etcd", Name::as_str).to_owned();
+    let mut existing_etcd = inspect(node, &service, None).await?;
+    if let (ExistingEtcd::Absent { other_units }, None) = (&existing_etcd, cert_request.service)
         && let [only] = other_units.as_slice()
     {
         service = only.trim_end_matches(".service").to_owned();
-        incumbent = inspect(node, &service, None).await?;
+        existing_etcd = inspect(node, &service, None).await?;
     }
-    let predecessor = incumbent.as_service(&service).map_err(refuse)?;
+    let existing_service = existing_etcd.as_service(&service).map_err(refuse)?;
 
-    let mut script = Script::unbound(&[PULSE]);
+    let mut script = Script::unbound(&[STATUS_SCRIPT]);
     script.set("unit", format!("{service}.service"));
-    let pulse = pulse_from(node, &node.read(script.call("see_service", &[])).await?).await?;
-    let Some(report) = pulse.report().filter(|report| !report.members.is_empty()) else {
-        let why = ailment(Some(&pulse)).map_or("lists no members".into(), |it| it.to_string());
-        return Err(refuse(predecessor.obstacle().unwrap_or(Obstacle {
+    let status = status_from(node, &node.read(script.call("see_service", &[])).await?).await?;
+    let Some(report) = status.report().filter(|report| !report.members.is_empty()) else {
+        let why =
+            unhealthy_reason(Some(&status)).map_or("lists no members".into(), |it| it.to_string());
+        return Err(refuse(existing_service.obstacle().unwrap_or(Obstacle {
             cause: format!("has an etcd that {why}"),
             hint: "name another member's host".into(),
         })));
@@ -78,5 +75,5 @@ async fn sample(node: &Node, target: &Target, wish: Import<'_>) -> Result<Draft,
         port: target.port.and_then(NonZeroU16::new).into(),
         ..Ssh::default()
     };
-    Ok(Sample { predecessor, report, ssh, name: wish.name }.draft())
+    Ok(Sample { existing_service, report, ssh, name: cert_request.name }.draft())
 }

@@ -4,17 +4,13 @@
 use std::path::{Path, PathBuf};
 
 use provision_inventory::{Cluster, SecretRef};
-use provision_plan::planners::operation::Operation;
-use provision_plan::state::code::Code;
-use provision_plan::state::inputs::{Fresh, Inputs, Terms};
-use provision_plan::state::observed::Controller;
-use provision_plan::state::record::Authority;
-use provision_plan::step::plan::Plan;
+use provision_plan::planners::Operation;
+use provision_plan::state::{Authority, Code, Controller, Inputs, Overrides, RunInputs};
+use provision_plan::step::Plan;
 use provision_sim::assume;
 
-use crate::clock;
 use crate::controller::pem::authorities;
-use crate::failure::Failure;
+use crate::{Failure, clock};
 
 /// The plan of `apply` for hosts that have converged to `base`, or are empty.
 pub fn plan(base: Option<&Cluster>, cluster: &Cluster) -> Result<Plan, Failure> {
@@ -23,11 +19,11 @@ pub fn plan(base: Option<&Cluster>, cluster: &Cluster) -> Result<Plan, Failure> 
     let ca = authorities(ca.cert_pem()).into_iter().next();
     let ca = ca
         .ok_or_else(|| Failure::failed(Code::Pki, "a new CA cannot be read back", "report this"))?;
-    let fresh = &Fresh { now, token: clock::random_token()?, ca, ephemeral: false };
+    let run_inputs = &RunInputs { now, token: clock::random_token()?, ca, ephemeral: false };
 
     let earlier = base.map(named_authorities).transpose()?.unwrap_or_default();
-    let seen = &assume(base, cluster, fresh, (&earlier, &named_authorities(cluster)?))?;
-    let inputs = Inputs { cluster, seen, terms: &Terms::default(), fresh };
+    let seen = &assume(base, cluster, run_inputs, (&earlier, &named_authorities(cluster)?))?;
+    let inputs = Inputs { cluster, seen, overrides: &Overrides::default(), run_inputs };
     Ok(Operation::Apply.plan(inputs)?)
 }
 

@@ -5,18 +5,16 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use provision_doctor::finding::Finding;
+use provision_doctor::Finding;
 use provision_inventory::Cluster;
-use provision_plan::saved::document::PlanDocument;
-use provision_plan::state::inputs::Terms;
-use provision_plan::step::consent::Consent;
-use provision_plan::step::plan::Plan;
+use provision_plan::saved::PlanDocument;
+use provision_plan::state::Overrides;
+use provision_plan::step::{Consent, Plan};
 
 use super::consent::Question;
-use crate::events::Executed;
-use crate::failure::Failure;
 use crate::observe::cluster;
 use crate::session::{Access, Session};
+use crate::{Executed, Failure};
 
 /// The flags of a changing command.
 #[derive(Clone)]
@@ -24,7 +22,7 @@ pub struct Options {
     pub dry_run: bool,
     pub yes: bool,
     pub allow: Vec<Consent>,
-    pub terms: Terms,
+    pub overrides: Overrides,
     pub lock_timeout: Duration,
     pub health_timeout: Duration,
     /// In place of the default folder.
@@ -58,24 +56,24 @@ pub trait Operator {
 
 /// A session that changes nothing.
 pub async fn look(operator: &impl Operator, cluster: &Cluster) -> Result<Session, Failure> {
-    open(operator, cluster, &Terms::default(), None).await
+    open(operator, cluster, &Overrides::default(), None).await
 }
 
 pub(super) async fn open(
     operator: &impl Operator,
     cluster: &Cluster,
-    terms: &Terms,
+    overrides: &Overrides,
     lock_timeout: Option<Duration>,
 ) -> Result<Session, Failure> {
     let session =
-        cluster::open(cluster, operator.access(cluster, lock_timeout), terms.clone()).await?;
+        cluster::open(cluster, operator.access(cluster, lock_timeout), overrides.clone()).await?;
     let is_known = |name: &str| {
         let mut former = session.seen.former.iter();
         cluster.member(name).is_some()
             || former.any(|(id, host)| id.0 == name || host.listed.name.as_str() == name)
     };
     // A rerun of a command that has forgotten a host still carries its name.
-    for name in terms.give_up.iter().filter(|name| !is_known(name)) {
+    for name in overrides.give_up.iter().filter(|name| !is_known(name)) {
         session.warn(&format!("--give-up {name}: the cluster has no such member"));
     }
     Ok(session)

@@ -3,15 +3,15 @@
 use std::path::Path;
 
 use provision_inventory::{Cluster, Source};
-use provision_plan::planners::operation::Operation;
-use provision_plan::saved::document::PlanDocument;
-use provision_plan::state::inputs::Terms;
-use provision_plan::step::plan::Plan;
+use provision_plan::planners::Operation;
+use provision_plan::saved::PlanDocument;
+use provision_plan::state::Overrides;
+use provision_plan::step::Plan;
 
 use super::operator::{Operator, open};
 use super::{preflight, saved};
+use crate::Failure;
 use crate::controller::releases::Binaries;
-use crate::failure::Failure;
 use crate::observe::cluster::settle;
 use crate::observe::log_positions::log_positions;
 use crate::session::Session;
@@ -20,10 +20,10 @@ use crate::session::Session;
 pub async fn preview(
     operator: &impl Operator,
     cluster: &Cluster,
-    terms: &Terms,
+    overrides: &Overrides,
     out: Option<&Path>,
 ) -> Result<PlanDocument, Failure> {
-    let mut session = open(operator, cluster, terms, None).await?;
+    let mut session = open(operator, cluster, overrides, None).await?;
     let document = async {
         let checked = plan(&mut session, &Operation::Apply).await?;
         let checked = preflight::check(&session, checked).await?;

@@ -1,9 +1,9 @@
 //! The rules of `doctor`, applied to a plan before anybody sees it.
 
 use provision_doctor::diagnosis::needs_preflight;
-use provision_plan::step::plan::Plan;
+use provision_plan::step::Plan;
 
-use crate::failure::Failure;
+use crate::Failure;
 use crate::observe::diagnose::run_preflight;
 use crate::session::Session;
 

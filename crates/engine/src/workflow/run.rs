@@ -1,20 +1,19 @@
 //! Hands an approved plan to the executor, and finds the cause if it fails.
 
 use provision_doctor::diagnosis::cause_of_ill_health;
-use provision_plan::state::code::Code;
+use provision_plan::state::Code;
 
 use super::consent::Approved;
 use super::operator::{Operator, Options};
 use crate::controller::backups;
 use crate::controller::releases::Binaries;
 use crate::controller::snapshot_file::SnapshotFile;
-use crate::events::Executed;
 use crate::execute::{Settings, execute};
-use crate::failure::Failure;
 use crate::observe::cluster::observe_again;
 use crate::observe::diagnose::{Hashes, diagnose};
 use crate::service::status::describe_state;
 use crate::session::Session;
+use crate::{Executed, Failure};
 
 pub(super) async fn run(
     operator: &impl Operator,

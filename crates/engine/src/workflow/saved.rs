@@ -3,15 +3,14 @@
 use std::path::Path;
 
 use provision_files::Mebibytes;
-use provision_plan::saved::assumptions::{DIGEST, Facts};
-use provision_plan::saved::file::{SavedPlan, Stale};
-use provision_plan::state::code::Code;
+use provision_plan::saved::{DIGEST, Facts, SavedPlan, Stale};
+use provision_plan::state::Code;
 use provision_plan::state::stored::StoredError;
-use provision_plan::step::plan::Plan;
+use provision_plan::step::Plan;
 
+use crate::Failure;
 use crate::controller::local;
 use crate::controller::releases::Binaries;
-use crate::failure::Failure;
 use crate::session::Session;
 
 /// Far beyond any plan; it keeps a wrong file, such as a snapshot, from being read whole.

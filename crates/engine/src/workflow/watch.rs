@@ -4,18 +4,16 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use provision_inventory::Cluster;
-use provision_plan::planners::operation::Operation;
+use provision_plan::planners::Operation;
 use provision_plan::planners::watch::{Idle, Watcher, require_healing};
-use provision_plan::state::digest::inventory_digest;
-use provision_plan::state::words::count;
-use provision_plan::step::consent::Gravity;
-use provision_plan::step::effects::Scope;
+use provision_plan::state::{count, inventory_digest};
+use provision_plan::step::{ConfirmLevel, Scope};
 
 use super::operator::{Operator, Options, open};
 use super::preflight::Checked;
 use super::{consent, planning, preflight, run};
+use crate::Failure;
 use crate::controller::releases::Binaries;
-use crate::failure::Failure;
 use crate::observe::cluster::observe_again;
 use crate::session::Session;
 
@@ -64,9 +62,9 @@ impl<O: Operator, L: FnMut(&str, &str)> Watch<'_, O, L> {
             match looked.await.unwrap_or_else(|failure| Err(Idle::CannotHeal(failure.message))) {
                 Err(idle) => Some(idle),
                 Ok(cluster) => {
-                    let Options { terms, lock_timeout, .. } = self.options;
+                    let Options { overrides, lock_timeout, .. } = self.options;
                     let mut session =
-                        open(self.operator, &cluster, terms, Some(*lock_timeout)).await?;
+                        open(self.operator, &cluster, overrides, Some(*lock_timeout)).await?;
                     let healed = self.heal(&mut session).await;
                     session.close().await;
                     healed?.err()
@@ -87,7 +85,7 @@ impl<O: Operator, L: FnMut(&str, &str)> Watch<'_, O, L> {
                 if let Some(session) = outdated {
                     session.close().await;
                 }
-                open(self.operator, &cluster, &self.options.terms, None).await?
+                open(self.operator, &cluster, &self.options.overrides, None).await?
             }
         };
         let judged = self.judge(&mut session).await;
@@ -110,7 +108,7 @@ impl<O: Operator, L: FnMut(&str, &str)> Watch<'_, O, L> {
         );
         let binaries = Binaries::for_plan(&session.cluster, plan, &session.access.events).await?;
         let approved =
-            consent::obtain(operator, &session.cluster, &checked, options, Gravity::Routine)
+            consent::obtain(operator, &session.cluster, &checked, options, ConfirmLevel::Yes)
                 .await?;
         let executed = run::run(operator, session, approved, (binaries, None), options).await?;
         (self.log)("healed", &count(executed.ran.len(), "step"));

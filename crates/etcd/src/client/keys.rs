@@ -18,11 +18,11 @@ struct Range {
 #[derive(Clone, Message)]
 struct Found {
     #[prost(message, repeated, tag = "2")]
-    entries: Vec<Entry>,
+    entries: Vec<KeyValue>,
 }
 
 #[derive(Clone, Message)]
-struct Entry {
+struct KeyValue {
     #[prost(bytes = "vec", tag = "1")]
     key: Vec<u8>,
 }

@@ -13,13 +13,13 @@ use super::{Release, ReleaseError, Request, Result, binary};
 
 const MANIFEST: &str = "SHA256SUMS";
 
-pub(super) struct Entry<'a> {
+pub(super) struct CacheSlot<'a> {
     request: &'a Request,
     parent: PathBuf,
     name: String,
 }
 
-impl<'a> Entry<'a> {
+impl<'a> CacheSlot<'a> {
     /// `key` is a SHA-256 in hex that tells one source of a version from another.
     pub fn new(request: &'a Request, key: &str) -> Self {
         let name = format!("etcd-v{}-{}-{key}", request.version, request.arch);

@@ -19,7 +19,7 @@ use std::{env, fmt};
 use provision_spec::release::{DEFAULT_BASE, tarball_name};
 use provision_spec::{Arch, Tool, Version};
 
-use self::cache::Entry;
+use self::cache::CacheSlot;
 use self::download::{Downloader, Url};
 pub use self::error::ReleaseError;
 use self::reader::Stamp;
@@ -149,7 +149,7 @@ fn from_tarball(request: &Request, path: &Path, pin: Option<&str>) -> Result<Rel
     if let Some(pin) = pin {
         check_sum(&origin, "the pin", pin, &actual)?;
     }
-    Entry::new(request, &actual).get_or_fill(&origin, |dir| archive::unpack(file, dir, &origin))
+    CacheSlot::new(request, &actual).get_or_fill(&origin, |dir| archive::unpack(file, dir, &origin))
 }
 
 fn from_url(
@@ -161,7 +161,7 @@ fn from_url(
     let origin = url.to_string();
     // A pinned tarball is the same wherever it comes from.
     let key = pin.map_or_else(|| url.cache_key(), str::to_owned);
-    Entry::new(request, &key).get_or_fill(&origin, |dir| {
+    CacheSlot::new(request, &key).get_or_fill(&origin, |dir| {
         let (file, _) = verified(request, url, pin, dir, progress)?;
         archive::unpack(file, dir, &origin)
     })

@@ -6,7 +6,7 @@ use provision_inventory::{Address, Error};
 
 use super::groups::Inventory;
 use super::{Host, login};
-use crate::node::{Entry, Shape};
+use crate::node::{NamedNode, Shape};
 use crate::notes::{Notes, Switch};
 use crate::settings::{self, Settings, Tunable};
 use crate::{Draft, Member, Ports, Tls, Value, refusal};
@@ -91,7 +91,9 @@ fn check_deployment(host: &mut Host, notes: &mut Notes) -> Result<(), Error> {
             return Err(refusal::static_pods(&at));
         }
     }
-    let Some(Entry { name, node }) = host.vars.take("etcd_deployment_type") else { return Ok(()) };
+    let Some(NamedNode { name, node }) = host.vars.take("etcd_deployment_type") else {
+        return Ok(());
+    };
     match node.text() {
         Some("host") => {}
         Some("kubeadm") => return Err(refusal::static_pods(&node.at)),
@@ -126,7 +128,7 @@ fn addresses(Host { name, vars }: &mut Host, notes: &mut Notes) -> (Value<Addres
 
 fn read_settings(host: &mut Host, notes: &mut Notes) -> Settings {
     let mut found = settings::tunables(&mut host.vars, TUNABLES, notes);
-    let Some(Entry { name, node }) = host.vars.take("etcd_extra_vars") else { return found };
+    let Some(NamedNode { name, node }) = host.vars.take("etcd_extra_vars") else { return found };
     let Shape::Map(variables) = &node.shape else {
         notes.ask(format!(
             "{}: `{name}` is not a YAML mapping, so copy it to `etcd.settings`",
@@ -135,7 +137,7 @@ fn read_settings(host: &mut Host, notes: &mut Notes) -> Settings {
         return found;
     };
     for (variable, node) in variables.iter().filter(|(_, node)| !node.is_blank()) {
-        let entry = Entry { name: name.clone(), node: node.clone() };
+        let entry = NamedNode { name: name.clone(), node: node.clone() };
         settings::set_variable(&mut found, variable, entry, notes);
     }
     found
@@ -144,7 +146,7 @@ fn read_settings(host: &mut Host, notes: &mut Notes) -> Settings {
 fn alternative_names(host: &mut Host, notes: &mut Notes) -> Vec<Address> {
     let mut names = Vec::new();
     for key in ["etcd_cert_alt_names", "etcd_cert_alt_ips"] {
-        let Some(Entry { node, .. }) = host.vars.take(key) else { continue };
+        let Some(NamedNode { node, .. }) = host.vars.take(key) else { continue };
         for item in node.items(key).unwrap_or_else(|_| [node.clone()].into()).iter() {
             match item.text().and_then(|text| text.parse().ok()) {
                 Some(name) => names.push(name),

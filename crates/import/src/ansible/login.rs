@@ -3,7 +3,7 @@
 use provision_inventory::name::is_made_of;
 
 use super::{Host, ini};
-use crate::node::Entry;
+use crate::node::NamedNode;
 use crate::notes::Notes;
 use crate::{Ssh, Value};
 
@@ -41,7 +41,7 @@ pub(super) fn read(Host { name, vars }: &mut Host, notes: &mut Notes) -> Ssh {
 }
 
 /// The jump host among arguments for `ssh`. The others are not shown: a command may hold a password.
-fn jump_in(Entry { name, node }: &Entry, notes: &mut Notes) -> Value<String> {
+fn jump_in(NamedNode { name, node }: &NamedNode, notes: &mut Notes) -> Value<String> {
     let words = node.text().and_then(ini::words);
     let mut has_others = words.is_none();
     let (mut words, mut jump) = (words.into_iter().flatten(), None);

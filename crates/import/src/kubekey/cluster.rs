@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use provision_inventory::{Address, Error};
 
 use super::with_defaults;
-use crate::node::{Entry, Fields, Node, Shape};
+use crate::node::{Fields, NamedNode, Node, Shape};
 use crate::notes::{Notes, default, is_key_like};
 use crate::settings::{self, Settings, Tunable};
 use crate::source::Place;
@@ -33,7 +33,7 @@ pub(super) fn read(
     notes: &mut Notes,
 ) -> Result<Draft, Error> {
     let mut etcd = spec.section("etcd")?;
-    if let Some(Entry { node, .. }) = etcd.take("type") {
+    if let Some(NamedNode { node, .. }) = etcd.take("type") {
         match node.text() {
             Some("kubekey") => {}
             Some("kubeadm") => return Err(refusal::static_pods(&node.at)),
@@ -134,7 +134,7 @@ fn range(text: &str) -> Option<(&str, u32, u32)> {
 fn member(name: &str, host: &Node, shared: Member, notes: &mut Notes) -> Result<Member, Error> {
     let mut fields = Fields::of(host, "a host")?;
     let mut internal = fields.take("internalAddress");
-    if let Some(Entry { node, .. }) = &mut internal
+    if let Some(NamedNode { node, .. }) = &mut internal
         && let Some((first, _)) = node.text().and_then(|text| text.split_once(','))
     {
         // Of an IPv4 and an IPv6 address, etcd gets the first.
@@ -170,7 +170,7 @@ fn read_settings(etcd: &mut Fields, notes: &mut Notes) -> Result<Settings, Error
         let unquoted = |mark| value.strip_prefix(mark)?.strip_suffix(mark);
         let shape = Shape::Text(unquoted('"').or(unquoted('\'')).unwrap_or(value).into());
         let entry =
-            Entry { name: "etcd.extraArgs".into(), node: Node { at: line.at.clone(), shape } };
+            NamedNode { name: "etcd.extraArgs".into(), node: Node { at: line.at.clone(), shape } };
         settings::set_variable(&mut found, variable.trim(), entry, notes);
     }
     Ok(found)

@@ -5,7 +5,7 @@ use provision_inventory::{Address, Error};
 use provision_spec::Version;
 
 use super::with_defaults;
-use crate::node::{Entries, Entry, Fields, Node};
+use crate::node::{Entries, Fields, NamedNode, Node};
 use crate::notes::{Notes, Switch, default, is_key_like};
 use crate::settings::{self, Tunable};
 use crate::source::Place;
@@ -95,8 +95,8 @@ pub(super) fn read(
     })
 }
 
-fn entries(entry: Option<Entry>) -> Result<Entries, Error> {
-    let Some(Entry { name, node }) = entry else { return Ok(Entries::new()) };
+fn entries(entry: Option<NamedNode>) -> Result<Entries, Error> {
+    let Some(NamedNode { name, node }) = entry else { return Ok(Entries::new()) };
     Ok(Entries::clone(&*node.entries(&format!("`{name}`"))?))
 }
 
@@ -130,7 +130,7 @@ fn members<'a>(
 
 fn host(name: &str, at: &Place, mut vars: Fields, notes: &mut Notes) -> Result<Host, Error> {
     let mut etcd = vars.section("etcd")?;
-    if let Some(Entry { node, .. }) = etcd.take("deployment_type") {
+    if let Some(NamedNode { node, .. }) = etcd.take("deployment_type") {
         match node.text() {
             Some("external") => {}
             Some("internal") => return Err(refusal::static_pods(&node.at)),

@@ -41,9 +41,9 @@ pub(crate) struct Declared {
 /// A [`Resource`](crate::Resource) with templates in place of its values.
 pub(crate) enum Pattern {
     User { name: Template, home: Option<Template> },
-    Directory(Entry),
-    File(Entry, Template),
-    Binary(Entry, BinarySource),
+    Directory(PathPattern),
+    File(PathPattern, Template),
+    Binary(PathPattern, BinarySource),
     Link { path: Template, target: Template },
     Unit { name: Template, content: Template, enabled: bool, started: bool },
     Sysctl { key: Template, value: Template },
@@ -52,7 +52,7 @@ pub(crate) enum Pattern {
 }
 
 /// A path with its owner, group and mode.
-pub(crate) struct Entry {
+pub(crate) struct PathPattern {
     pub path: Template,
     pub attrs: Box<[Option<Template>; 3]>,
 }
@@ -162,9 +162,9 @@ impl Compiler<'_> {
         field.0.as_ref().map(|field| self.text(field)).transpose()
     }
 
-    fn entry(&mut self, path: &Text, attrs: [&Optional<String>; 3]) -> Result<Entry, Error> {
+    fn entry(&mut self, path: &Text, attrs: [&Optional<String>; 3]) -> Result<PathPattern, Error> {
         let [owner, group, mode] = attrs.map(|field| self.optional(field));
-        Ok(Entry { path: self.text(path)?, attrs: Box::new([owner?, group?, mode?]) })
+        Ok(PathPattern { path: self.text(path)?, attrs: Box::new([owner?, group?, mode?]) })
     }
 
     fn content(

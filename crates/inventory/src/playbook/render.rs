@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use minijinja::Value;
 
-use super::compile::{Entry, Pattern};
+use super::compile::{PathPattern, Pattern};
 use super::template::{Template, Templates};
 use super::values::{Account, Mode, OneLine, Script, SysctlKey, UnitName};
 use crate::input::Scalar;
@@ -66,7 +66,7 @@ impl Renderer<'_> {
         })
     }
 
-    fn entry(&self, entry: &Entry, default_mode: u32) -> Result<(HostPath, Attrs), Error> {
+    fn entry(&self, entry: &PathPattern, default_mode: u32) -> Result<(HostPath, Attrs), Error> {
         let [owner, group, mode] = &*entry.attrs;
         let owner = self.optional::<Account>(owner)?.map_or_else(|| "root".to_owned(), |it| it.0);
         let group = self.optional::<Account>(group)?.map_or_else(|| owner.clone(), |it| it.0);

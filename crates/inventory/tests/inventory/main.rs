@@ -52,14 +52,14 @@ fn shown(error: &Error) -> String {
 }
 
 /// A folder with a three-member inventory that names the playbook `site.yaml`.
-struct Site(TempDir);
+struct Folder(TempDir);
 
-impl Site {
+impl Folder {
     fn new(playbook: &str) -> Self {
-        let site = Self(TempDir::new().unwrap());
-        site.write("cluster.yaml", format!("{HEAD}{MEMBERS}playbooks: [site.yaml]\n"));
-        site.write("site.yaml", playbook);
-        site
+        let folder = Self(TempDir::new().unwrap());
+        folder.write("cluster.yaml", format!("{HEAD}{MEMBERS}playbooks: [site.yaml]\n"));
+        folder.write("site.yaml", playbook);
+        folder
     }
 
     fn path(&self, name: &str) -> PathBuf {

@@ -101,7 +101,7 @@ fn the_manuals_examples_are_valid() {
         assert_eq!(read(format!("{block}{rest}")).err(), None);
     }
     for block in yaml_blocks(&page("playbooks.md")) {
-        assert_eq!(Site::new(&block.replace("etcd1", "a")).load(Access::Anywhere).err(), None);
+        assert_eq!(Folder::new(&block.replace("etcd1", "a")).load(Access::Anywhere).err(), None);
     }
 }
 
@@ -112,8 +112,8 @@ fn the_manual_lists_the_variables_and_the_builtin_ids() {
     let documented = row_heads(&section(&page("playbooks.md"), "Templates"));
     let uses: String =
         documented.iter().map(|name| format!("{{% if {name} %}}{{% endif %}}")).collect();
-    let site = Site::new(&format!("tasks: [{{id: x, command: {{run: '{list}{uses}'}}}}]"));
-    let mut tasks = tasks(&site.load(Access::Anywhere).unwrap(), "a");
+    let folder = Folder::new(&format!("tasks: [{{id: x, command: {{run: '{list}{uses}'}}}}]"));
+    let mut tasks = tasks(&folder.load(Access::Anywhere).unwrap(), "a");
 
     let Resource::Command { run, .. } = tasks.pop().unwrap().resource else { panic!() };
     assert_eq!(BTreeSet::from_iter(run.split_whitespace().map(str::to_owned)), documented);

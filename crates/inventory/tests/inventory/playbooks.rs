@@ -4,8 +4,8 @@ use provision_inventory::{Attrs, BinarySource, Resource};
 
 use super::*;
 
-fn own_tasks(site: &Site, member: &str) -> Vec<Task> {
-    let cluster = site.load(Access::InventoryFolder).unwrap();
+fn own_tasks(folder: &Folder, member: &str) -> Vec<Task> {
+    let cluster = folder.load(Access::InventoryFolder).unwrap();
     tasks(&cluster, member).into_iter().filter(|task| !task.builtin).collect()
 }
 
@@ -35,11 +35,11 @@ fn builtin_tasks_follow_the_cluster() {
 
 #[test]
 fn every_kind_of_resource_is_rendered() {
-    let site = Site::new("");
-    site.write("cluster.yaml", format!("{HEAD}{MEMBERS}playbooks: [more/site.yaml]"));
-    site.write("more/motd.html", "\u{feff}<{{ member.client_url }}>\r\n{{ cluster.tls }}\r\n");
-    site.write("more/tool", "abc");
-    site.write(
+    let folder = Folder::new("");
+    folder.write("cluster.yaml", format!("{HEAD}{MEMBERS}playbooks: [more/site.yaml]"));
+    folder.write("more/motd.html", "\u{feff}<{{ member.client_url }}>\r\n{{ cluster.tls }}\r\n");
+    folder.write("more/tool", "abc");
+    folder.write(
         "more/site.yaml",
         r#"tasks:
   - {id: u, user: {name: app, home: /srv/app/}}
@@ -56,7 +56,7 @@ fn every_kind_of_resource_is_rendered() {
     let attrs =
         |owner: &str, group: &str, mode| Attrs { owner: owner.into(), group: group.into(), mode };
     let tool = BinarySource::Local {
-        file: site.path("more/tool"),
+        file: folder.path("more/tool"),
         sha256: "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad".into(),
         size: 3,
     };
@@ -83,20 +83,20 @@ fn every_kind_of_resource_is_rendered() {
         Resource::Sysctl { key: "vm.swappiness".into(), value: "1".into() },
         Resource::Command { run: r"echo c 'it'\''s $x' ''".into(), undo: None },
     ];
-    let rendered = own_tasks(&site, "c");
+    let rendered = own_tasks(&folder, "c");
     assert_eq!(rendered[0].playbook, "site.yaml");
     assert_eq!(Vec::from_iter(rendered.into_iter().map(|task| task.resource)), wanted);
 
     for changed in ["more/motd.html", "more/tool"] {
-        let before = site.load(Access::Anywhere).unwrap();
-        site.write(changed, "changed");
-        assert_ne!(site.load(Access::Anywhere).unwrap(), before, "{changed}");
+        let before = folder.load(Access::Anywhere).unwrap();
+        folder.write(changed, "changed");
+        assert_ne!(folder.load(Access::Anywhere).unwrap(), before, "{changed}");
     }
 }
 
 #[test]
 fn tasks_are_filtered_and_ordered() {
-    let site = Site::new(
+    let folder = Folder::new(
         "tasks:
   - {id: last, needs: [only-a, not-a, unit, unit], command: {run: x}}
   - {id: free, command: {run: x}}
@@ -106,7 +106,7 @@ fn tasks_are_filtered_and_ordered() {
 ",
     );
     let outline = |member| -> Vec<String> {
-        let tasks = own_tasks(&site, member).into_iter();
+        let tasks = own_tasks(&folder, member).into_iter();
         tasks.map(|task| format!("{}({})", task.id, task.needs.join(" "))).collect()
     };
     assert_eq!(outline("a"), ["only-a()", "last(unit only-a)", "free()"]);
@@ -158,12 +158,12 @@ fn faults() {
         "- {id: x, file: {path: /x, template: motd}}",
     ];
     let fault = |tasks| {
-        let site = Site::new(&format!("tasks:\n{tasks}\n"));
-        site.write(
+        let folder = Folder::new(&format!("tasks:\n{tasks}\n"));
+        folder.write(
             "motd",
             "Hello\n{% for m in cluster.members %}\n  {{ m.data_dir }}\n{% endfor %}",
         );
-        site.fault(Access::Anywhere)
+        folder.fault(Access::Anywhere)
     };
     insta::assert_snapshot!(playbooks.map(fault).join("\n"));
 }

@@ -145,16 +145,16 @@ fn the_starter_is_valid() {
 
 #[test]
 fn a_secret_file_loses_only_its_last_newline() {
-    let site = Site::new("");
-    let secret = SecretRef::File(site.path("secret"));
+    let folder = Folder::new("");
+    let secret = SecretRef::File(folder.path("secret"));
     assert!(secret.read().unwrap_err().to_string().contains("secret"));
     for (content, wanted) in
         [("a b \n", "a b "), ("\u{feff}a\r\n", "a"), ("a\n\n", "a\n"), ("a", "a")]
     {
-        site.write("secret", content);
+        folder.write("secret", content);
         assert_eq!(secret.read().as_deref(), Ok(wanted));
     }
-    site.write("secret", "\n");
+    folder.write("secret", "\n");
     assert_eq!(secret.read().unwrap_err().cause, "it is empty");
     let from_env = SecretRef::Env("PATH".into()).read();
     assert_eq!(from_env.unwrap(), std::env::var("PATH").unwrap());

@@ -2,16 +2,8 @@
 
 use provision_inventory::Auth;
 
-use crate::state::access::AccessState;
-use crate::state::fact::Fact;
-use crate::state::inputs::Inputs;
-use crate::state::record::Accounts;
-use crate::step::access::AccessChange;
-use crate::step::action::Action;
-use crate::step::consent::Consent;
-use crate::step::plan::{Builder, Plan};
-use crate::step::reason::Reason;
-use crate::step::refusal::Refusal;
+use crate::state::{AccessState, Accounts, Fact, Inputs};
+use crate::step::{AccessChange, Action, Builder, Consent, Plan, Reason, Refusal};
 
 pub(crate) fn append(plan: Plan, inputs: Inputs) -> Result<Plan, Refusal> {
     let declared = inputs.cluster.auth.as_ref();

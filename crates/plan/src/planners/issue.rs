@@ -1,18 +1,14 @@
 //! Plans `certs issue`: a client's certificate, and a note of it in the hosts' records.
 
-use crate::safety::context::Survey;
-use crate::state::inputs::Inputs;
-use crate::state::record::Client;
-use crate::step::action::{Action, ClientCertificate};
-use crate::step::plan::Plan;
-use crate::step::reason::Reason;
-use crate::step::refusal::Refusal;
+use crate::safety::PlanContext;
+use crate::state::{Client, Inputs};
+use crate::step::{Action, ClientCertificate, Plan, Reason, Refusal};
 
 pub fn plan(inputs: Inputs, wanted: ClientCertificate) -> Result<Plan, Refusal> {
-    let survey = Survey::new(inputs)?;
-    survey.require_settled(|_| false)?;
-    let (local, dir) = (&survey.seen.controller, survey.cluster.tls.dir.display().to_string());
-    let signer = survey.record.and_then(|record| record.authorities.first());
+    let context = PlanContext::new(inputs)?;
+    context.require_settled(|_| false)?;
+    let (local, dir) = (&context.seen.controller, context.cluster.tls.dir.display().to_string());
+    let signer = context.record.and_then(|record| record.authorities.first());
     let ca = match (&local.ca, &local.key_missing) {
         (None, _) if signer.is_none() => {
             return Err(Refusal::Unsupported {
@@ -29,12 +25,12 @@ pub fn plan(inputs: Inputs, wanted: ClientCertificate) -> Result<Plan, Refusal> 
         }
     };
 
-    let mut builder = survey.builder();
+    let mut builder = context.builder();
     if wanted.common_name == "root" {
         builder.warn("a certificate for root may do anything, also with authentication on");
     }
     let user = &wanted.common_name;
-    if survey
+    if context
         .cluster
         .auth
         .as_ref()
@@ -42,14 +38,14 @@ pub fn plan(inputs: Inputs, wanted: ClientCertificate) -> Result<Plan, Refusal> 
     {
         builder.warn(format!("authentication is on, and the inventory has no user {user}"));
     }
-    if survey.record.is_some_and(|record| record.clients.contains_key(&wanted.name)) {
+    if context.record.is_some_and(|record| record.clients.contains_key(&wanted.name)) {
         builder.warn(format!(
             "this replaces the files of {}; its earlier certificate stays valid",
             wanted.name
         ));
     }
     let lifetime = i64::try_from(wanted.valid_for.as_secs()).unwrap_or(i64::MAX);
-    let not_after = survey.fresh.now.saturating_add(lifetime).min(ca.not_after);
+    let not_after = context.run_inputs.now.saturating_add(lifetime).min(ca.not_after);
     let (name, client) =
         (wanted.name.clone(), Client { not_after, signer: ca.fingerprint.clone() });
     builder.alone(
@@ -57,7 +53,7 @@ pub fn plan(inputs: Inputs, wanted: ClientCertificate) -> Result<Plan, Refusal> 
         Action::IssueClient(wanted),
         Reason::ClientFiles { name: name.clone(), dir },
     );
-    builder.amend_records(survey.seen, Reason::ExpiryNoted, |record| {
+    builder.amend_records(context.seen, Reason::ExpiryNoted, |record| {
         record.clients.insert(name.clone(), client.clone());
     });
     Ok(builder.plan)

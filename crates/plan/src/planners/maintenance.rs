@@ -1,153 +1,149 @@
 //! Plans `restart`, `stop` and `start`, which run members as they are configured and change
 //! nothing else.
 
-use crate::safety::context::{Site, Survey};
-use crate::safety::precheck::foresee_stop;
-use crate::safety::quorum::nothing_to_lose;
-use crate::state::ids::HostId;
-use crate::state::inputs::{Inputs, Terms};
-use crate::state::record::Intent;
-use crate::step::action::Action;
-use crate::step::plan::{Builder, Plan};
-use crate::step::reason::Reason;
-use crate::step::refusal::Refusal;
+use crate::safety::{MemberHost, PlanContext, nothing_to_lose, precheck_stop};
+use crate::state::{HostId, Inputs, Intent, Overrides};
+use crate::step::{Action, Builder, Plan, Reason, Refusal};
 
 /// Restarts one member, or every one that is not held.
 pub fn restart(inputs: Inputs, member: Option<&str>) -> Result<Plan, Refusal> {
-    with_survey(inputs, |survey, builder| {
-        let sites = match member {
-            Some(name) => vec![survey.site(name)?],
-            None => survey.sites.iter().filter(|site| !site.host.held).collect(),
+    with_context(inputs, |context, builder| {
+        let hosts = match member {
+            Some(name) => vec![context.host(name)?],
+            None => context.hosts.iter().filter(|host| !host.observed.held).collect(),
         };
-        let turns: Vec<_> = sites.iter().map(|site| &site.id).collect();
-        let (stopped, running): (Vec<&Site>, _) =
-            sites.iter().partition(|it| !it.host.pulse.is_running());
-        for site in &sites {
-            require_member(survey, site)?;
-            if site.host.held {
-                let (what, obstacle) = ("a restart".into(), format!("{} is held", site.id));
+        let turns: Vec<_> = hosts.iter().map(|host| &host.id).collect();
+        let (stopped, running): (Vec<&MemberHost>, _) =
+            hosts.iter().partition(|it| !it.observed.status.is_running());
+        for host in &hosts {
+            require_member(context, host)?;
+            if host.observed.held {
+                let (what, obstacle) = ("a restart".into(), format!("{} is held", host.id));
                 return Err(Refusal::NotNow { what, obstacle, hint: "run `start` with its name" });
             }
         }
-        for site in &stopped {
-            builder.on(&site.id, Action::Start { switch: None, first: None }, Reason::NotRunning);
+        for host in &stopped {
+            builder.on(&host.id, Action::Start { switch: None, first: None }, Reason::NotRunning);
         }
         if !stopped.is_empty() {
-            let stopped = stopped.iter().map(|site| site.id.clone()).collect();
+            let stopped = stopped.iter().map(|host| host.id.clone()).collect();
             builder.alone(None, Action::Await(stopped), Reason::CatchingUp);
         }
-        for site in running {
-            site.require_an_open_port()?;
-            foresee(survey, builder, "restart", site, &turns)?;
+        for host in running {
+            host.require_an_open_port()?;
+            precheck(context, builder, "restart", host, &turns)?;
             builder.on(
-                &site.id,
+                &host.id,
                 Action::Restart { switch: None, readdress: None },
                 Reason::Requested,
             );
         }
-        let unexcused = inputs.seen.hosts.iter().filter(|(id, _)| !inputs.terms.gives_up(id));
-        survey.require_sight(unexcused.filter(|_| member.is_none()), true)
+        let unexcused = inputs.seen.hosts.iter().filter(|(id, _)| !inputs.overrides.gives_up(id));
+        context.require_all_seen(unexcused.filter(|_| member.is_none()), true)
     })
 }
 
 pub fn stop(inputs: Inputs, member: &str) -> Result<Plan, Refusal> {
-    with_survey(inputs, |survey, builder| {
-        let site = survey.site(member)?;
-        if site.host.record.is_none() || survey.cluster_id().is_none() {
+    with_context(inputs, |context, builder| {
+        let host = context.host(member)?;
+        if host.observed.record.is_none() || context.cluster_id().is_none() {
             return Err(Refusal::NoCluster);
         }
         // The gate counts the votes of the recorded cluster alone.
-        if let Some(report) = site.host.pulse.report().filter(|report| report.leader.is_some()) {
-            survey.require_recorded_cluster(&site.id, report.cluster_id)?;
+        if let Some(report) = host.observed.status.report().filter(|report| report.leader.is_some())
+        {
+            context.require_recorded_cluster(&host.id, report.cluster_id)?;
         }
-        if !site.host.held || site.host.pulse.is_running() {
-            foresee(survey, builder, "stop", site, &[])?;
-            builder.on(&site.id, Action::Hold, Reason::HoldRequested);
+        if !host.observed.held || host.observed.status.is_running() {
+            precheck(context, builder, "stop", host, &[])?;
+            builder.on(&host.id, Action::Hold, Reason::HoldRequested);
         }
         Ok(())
     })
 }
 
 pub fn start(inputs: Inputs, member: &str) -> Result<Plan, Refusal> {
-    with_survey(inputs, |survey, builder| {
-        let site = survey.site(member)?;
-        if site.host.held {
-            builder.on(&site.id, Action::Release, Reason::Requested);
-            Survey::require_read_log(&site.id, site.host)?;
-            if !survey.holds_data(site.host) {
-                builder.warn(format!("{} has no data; run `apply` to rejoin it", site.id));
+    with_context(inputs, |context, builder| {
+        let host = context.host(member)?;
+        if host.observed.held {
+            builder.on(&host.id, Action::Release, Reason::Requested);
+            PlanContext::require_read_log(&host.id, host.observed)?;
+            if !context.holds_data(host.observed) {
+                builder.warn(format!("{} has no data; run `apply` to rejoin it", host.id));
                 return Ok(());
             }
         }
-        require_member(survey, site)?;
-        if !site.host.pulse.is_running() {
-            builder.on(&site.id, Action::Start { switch: None, first: None }, Reason::NotRunning);
+        require_member(context, host)?;
+        if !host.observed.status.is_running() {
+            builder.on(&host.id, Action::Start { switch: None, first: None }, Reason::NotRunning);
         }
-        if !survey.serves(&site.id) {
-            builder.on(&site.id, Action::Await(vec![site.id.clone()]), Reason::CatchingUp);
+        if !context.serves(&host.id) {
+            builder.on(&host.id, Action::Await(vec![host.id.clone()]), Reason::CatchingUp);
         }
         Ok(())
     })
 }
 
 /// These commands need no other host but for its vote, and the quorum check asks for that.
-fn with_survey(
+fn with_context(
     inputs: Inputs,
-    plan: impl FnOnce(&Survey, &mut Builder) -> Result<(), Refusal>,
+    plan: impl FnOnce(&PlanContext, &mut Builder) -> Result<(), Refusal>,
 ) -> Result<Plan, Refusal> {
-    let everyone = Terms {
+    let everyone = Overrides {
         give_up: inputs.seen.hosts.keys().map(|id| id.0.clone()).collect(),
-        ..Terms::default()
+        ..Overrides::default()
     };
-    let survey =
-        Survey { terms: inputs.terms, ..Survey::new(Inputs { terms: &everyone, ..inputs })? };
-    survey.require_settled(|intent| matches!(intent, Intent::RotateCa { .. }))?;
-    let mut builder = survey.builder();
+    let context = PlanContext {
+        overrides: inputs.overrides,
+        ..PlanContext::new(Inputs { overrides: &everyone, ..inputs })?
+    };
+    context.require_settled(|intent| matches!(intent, Intent::RotateCa { .. }))?;
+    let mut builder = context.builder();
     builder.plan.warnings.clear();
-    plan(&survey, &mut builder)?;
+    plan(&context, &mut builder)?;
     Ok(builder.plan)
 }
 
-fn require_member(survey: &Survey, site: &Site) -> Result<(), Refusal> {
-    if survey.record.is_none() {
+fn require_member(context: &PlanContext, host: &MemberHost) -> Result<(), Refusal> {
+    if context.record.is_none() {
         return Err(Refusal::NoCluster);
     }
-    Survey::require_read_log(&site.id, site.host)?;
-    if survey.holds_data(site.host) && site.host.current.is_some() {
+    PlanContext::require_read_log(&host.id, host.observed)?;
+    if context.holds_data(host.observed) && host.observed.current.is_some() {
         return Ok(());
     }
     Err(Refusal::Unsupported {
-        message: format!("{} has none of the cluster's data to start on", site.id),
+        message: format!("{} has none of the cluster's data to start on", host.id),
         hint: "run `apply`, which rejoins it",
     })
 }
 
 /// The members in `returning` have their turn before this one if they do not serve.
-fn foresee(
-    survey: &Survey,
+fn precheck(
+    context: &PlanContext,
     builder: &mut Builder,
     verb: &str,
-    site: &Site,
+    host: &MemberHost,
     returning: &[&HostId],
 ) -> Result<(), Refusal> {
-    if survey.live().is_none() && site.host.pulse.is_running() {
+    if context.live().is_none() && host.observed.status.is_running() {
         // The hosts that we cannot ask may be the rest of a quorum that needs this member.
-        survey.require_sight(
-            survey.seen.hosts.iter().filter(|(id, _)| !survey.terms.gives_up(id)),
+        context.require_all_seen(
+            context.seen.hosts.iter().filter(|(id, _)| !context.overrides.gives_up(id)),
             true,
         )?;
-        nothing_to_lose(&survey.pulses)
-            .map_err(|risk| Refusal::Quorum { what: format!("{verb} {}", site.id), risk })?;
+        nothing_to_lose(&context.statuses)
+            .map_err(|risk| Refusal::Quorum { what: format!("{verb} {}", host.id), risk })?;
     }
 
-    let may_vote = survey.serves(&site.id) || site.host.pulse.is_in_doubt();
-    let Some(live) = survey.live().filter(|_| may_vote) else { return Ok(()) };
+    let may_vote = context.serves(&host.id) || host.observed.status.is_in_doubt();
+    let Some(live) = context.live().filter(|_| may_vote) else { return Ok(()) };
     let serving =
-        |id| survey.pulses.values().filter_map(|it| it.serving()).any(|it| it.member_id == id);
+        |id| context.statuses.values().filter_map(|it| it.serving()).any(|it| it.member_id == id);
     let absent =
         live.voters().filter(|voter| !serving(voter.id)).map(|voter| HostId(voter.label()));
     let absent = absent
-        .filter(|id| *id != site.id && !returning.contains(&id))
-        .filter_map(|id| survey.absence(&id));
-    foresee_stop(builder, verb, &site.id, live.voters().count(), &absent.collect::<Vec<_>>())
+        .filter(|id| *id != host.id && !returning.contains(&id))
+        .filter_map(|id| context.absence(&id));
+    precheck_stop(builder, verb, &host.id, live.voters().count(), &absent.collect::<Vec<_>>())
 }

@@ -5,9 +5,11 @@ pub mod adopt;
 pub mod apply;
 pub mod issue;
 pub mod maintenance;
-pub mod operation;
+mod operation;
 pub mod purge;
 pub mod rebuild;
 pub mod reset;
 pub mod upkeep;
 pub mod watch;
+
+pub use self::operation::*;

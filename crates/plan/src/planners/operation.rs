@@ -3,15 +3,9 @@
 use super::rebuild::SnapshotFacts;
 use super::reset::Reset;
 use super::{adopt, apply, issue, maintenance, rebuild, reset, upkeep};
-use crate::resources::trust::CertificateWish;
-use crate::state::code::Code;
-use crate::state::digest::inventory_digest;
-use crate::state::existing::is_open;
-use crate::state::inputs::Inputs;
-use crate::step::action::ClientCertificate;
-use crate::step::consent::Gravity;
-use crate::step::plan::{Plan, Step};
-use crate::step::refusal::Refusal;
+use crate::resources::trust::CertRequest;
+use crate::state::{Code, Inputs, inventory_digest, is_open};
+use crate::step::{ClientCertificate, ConfirmLevel, Plan, Refusal, Step};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Operation {
@@ -40,11 +34,11 @@ pub enum Operation {
 impl Operation {
     pub fn plan(&self, inputs: Inputs) -> Result<Plan, Refusal> {
         match self {
-            Self::Apply if inputs.terms.adopt && is_open(inputs.seen) => adopt::plan(inputs),
-            Self::Apply => apply::plan(inputs, CertificateWish::Keep),
+            Self::Apply if inputs.overrides.adopt && is_open(inputs.seen) => adopt::plan(inputs),
+            Self::Apply => apply::plan(inputs, CertRequest::Keep),
             Self::Renew => renew(inputs),
-            Self::RotateCa { finish: false } => apply::plan(inputs, CertificateWish::RotateCa),
-            Self::RotateCa { finish: true } => apply::plan(inputs, CertificateWish::FinishRotation),
+            Self::RotateCa { finish: false } => apply::plan(inputs, CertRequest::RotateCa),
+            Self::RotateCa { finish: true } => apply::plan(inputs, CertRequest::FinishRotation),
             Self::Issue(wanted) => issue::plan(inputs, wanted.clone()),
             Self::Restart(member) => maintenance::restart(inputs, member.as_deref()),
             Self::Stop(member) => maintenance::stop(inputs, member),
@@ -58,10 +52,10 @@ impl Operation {
         }
     }
 
-    pub fn gravity(&self) -> Gravity {
+    pub fn confirm_level(&self) -> ConfirmLevel {
         match self {
-            Self::Restore(_) | Self::Recover { .. } | Self::Reset(_) => Gravity::Drastic,
-            _ => Gravity::Routine,
+            Self::Restore(_) | Self::Recover { .. } | Self::Reset(_) => ConfirmLevel::ClusterName,
+            _ => ConfirmLevel::Yes,
         }
     }
 
@@ -72,7 +66,7 @@ impl Operation {
     /// may also come up by itself, and then has to be restarted where it was to be started.
     pub fn plans_again(&self, first: &Plan, ending: Result<(), Code>) -> bool {
         matches!(self, Self::Apply | Self::RotateCa { .. })
-            && ending.map_or_else(|code| code == Code::StalePlan, |()| first.leaves_a_rest())
+            && ending.map_or_else(|code| code == Code::StalePlan, |()| first.needs_second_plan())
     }
 }
 
@@ -88,7 +82,7 @@ fn renew(inputs: Inputs) -> Result<Plan, Refusal> {
     {
         return Err(not_now("the inventory has edits that are not applied".into()));
     }
-    let plan = apply::plan(inputs, CertificateWish::Renew)?;
+    let plan = apply::plan(inputs, CertRequest::Renew)?;
     let does_more = |step: &&Step| {
         let effects = step.action.effects();
         effects.takes_vote || effects.arrives || effects.changes_users

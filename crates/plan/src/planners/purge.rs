@@ -4,12 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use provision_inventory::HostPath;
 
-use crate::state::ids::{HostId, sha256};
-use crate::step::action::Action;
-use crate::step::consent::Consent;
-use crate::step::plan::{Builder, Plan};
-use crate::step::purge::{Edit, Purge, Removal, Stop};
-use crate::step::reason::Reason;
+use crate::state::{HostId, sha256};
+use crate::step::{Action, Builder, Consent, Edit, Plan, Purge, Reason, Removal, Stop};
 
 /// All that a purge would do on one host.
 #[derive(Debug, Clone, Default)]
@@ -34,9 +30,9 @@ impl Cleanup {
         if text.contains(char::REPLACEMENT_CHARACTER) || text.len() >= 256 << 10 {
             return false;
         }
-        let fresh =
+        let run_inputs =
             || Edit { file: file.clone(), sha256: sha256(text), lines: BTreeMap::new(), checker };
-        self.edits.entry(file.clone()).or_insert_with(fresh).lines.extend(lines);
+        self.edits.entry(file.clone()).or_insert_with(run_inputs).lines.extend(lines);
         true
     }
 }

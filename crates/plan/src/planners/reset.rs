@@ -1,17 +1,9 @@
 //! Plans `reset`: undoes what the hosts' records list, and nothing else.
 
 use super::adopt;
-use crate::safety::context::Survey;
-use crate::state::inputs::Inputs;
-use crate::state::layout;
-use crate::state::observed::Host;
-use crate::state::record::{Intent, Listed, Record, undo_order};
-use crate::step::action::Action;
-use crate::step::consent::Consent;
-use crate::step::effects::Exemption;
-use crate::step::plan::{Builder, Plan};
-use crate::step::reason::Reason;
-use crate::step::refusal::Refusal;
+use crate::safety::PlanContext;
+use crate::state::{Host, Inputs, Intent, MemberRecord, Record, layout, undo_order};
+use crate::step::{Action, Builder, Consent, Exemption, Plan, Reason, Refusal};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Reset {
@@ -36,26 +28,26 @@ pub fn plan(inputs: Inputs, reset: Reset) -> Result<Plan, Refusal> {
     if inputs.cluster.protect {
         return Err(Refusal::Protected);
     }
-    let survey = Survey::for_removal(inputs)?;
-    for site in &survey.sites {
-        survey.require_own_directories(site)?;
+    let context = PlanContext::for_removal(inputs)?;
+    for member_host in &context.hosts {
+        context.require_own_directories(member_host)?;
     }
-    let ours = survey.seen.seen().filter_map(|(id, host)| Some((id, host, host.record.as_ref()?)));
+    let ours = context.seen.seen().filter_map(|(id, host)| Some((id, host, host.record.as_ref()?)));
     let ours: Vec<_> = ours.collect();
-    let mut builder = survey.builder();
-    let resumed = matches!(survey.intent(), Some(Intent::Reset { .. }));
+    let mut builder = context.builder();
+    let resumed = matches!(context.intent(), Some(Intent::Reset { .. }));
     let emptied =
         |(_, host, record): &(_, &Host, &Record)| record.cluster_id.is_none() && !host.has_run();
     if ours.is_empty() || (reset.data_only && !resumed && ours.iter().all(emptied)) {
         return Ok(builder.plan);
     }
     if reset.data_only {
-        survey.require_settled(|intent| {
+        context.require_settled(|intent| {
             !matches!(intent, Intent::Reset { data_only: false } | Intent::Adopt { .. })
         })?;
     }
     for (id, host, _) in &ours {
-        survey.require_mounted(id, host)?;
+        context.require_mounted(id, host)?;
     }
 
     if let Some(backup) = inputs.cluster.backup.as_ref().filter(|_| !reset.data_only) {
@@ -63,23 +55,24 @@ pub fn plan(inputs: Inputs, reset: Reset) -> Result<Plan, Refusal> {
     }
 
     if !reset.data_only && ours.iter().any(|(.., record)| record.adopted.is_some()) {
-        let folder = layout::predecessor(inputs.cluster);
+        let folder = layout::existing_files(inputs.cluster);
         builder.warn(format!("what the adoption set aside in {folder} is deleted too"));
     }
 
     // The intent is written only after the snapshot, so a resumed run has one already, unless the
     // cluster has gone on taking writes.
-    if !reset.no_backup && (!resumed || survey.live().is_some()) {
-        last_snapshot(&survey, &mut builder);
+    if !reset.no_backup && (!resumed || context.live().is_some()) {
+        last_snapshot(&context, &mut builder);
     }
     let (serial, intent) =
-        (survey.next_serial(), Some(Intent::Reset { data_only: reset.data_only }));
+        (context.next_serial(), Some(Intent::Reset { data_only: reset.data_only }));
     // A host that has been cleaned is known by its address alone, so that has to be today's.
-    let today = |listed: &Listed| match survey.sites.iter().find(|it| it.listed == Some(listed)) {
-        Some(site) => survey.entry(site, listed.standing),
-        None => listed.clone(),
-    };
-    let members: Vec<_> = survey.record.iter().flat_map(|it| &it.members).map(today).collect();
+    let today =
+        |listed: &MemberRecord| match context.hosts.iter().find(|it| it.listed == Some(listed)) {
+            Some(member_host) => context.entry(member_host, listed.state),
+            None => listed.clone(),
+        };
+    let members: Vec<_> = context.record.iter().flat_map(|it| &it.members).map(today).collect();
     let marked = |own: &Record| Record {
         serial,
         intent: intent.clone(),
@@ -97,7 +90,7 @@ pub fn plan(inputs: Inputs, reset: Reset) -> Result<Plan, Refusal> {
 
     // Former hosts go first, while the inventory's hosts still say where they are.
     let (current, former): (Vec<_>, Vec<_>) =
-        ours.iter().partition(|(id, ..)| survey.seen.hosts.contains_key(id));
+        ours.iter().partition(|(id, ..)| context.seen.hosts.contains_key(id));
     for (id, _, record) in former {
         builder.on(id, Action::Uninstall(undo_order(record.owned.iter())), Reason::FormerMember);
     }
@@ -118,7 +111,7 @@ pub fn plan(inputs: Inputs, reset: Reset) -> Result<Plan, Refusal> {
             Record { serial: serial + 1, intent: None, cluster_id: None, ..marked(record) };
         empty
             .members
-            .retain(|listed| survey.seen.former.values().all(|it| it.listed.slot != listed.slot));
+            .retain(|listed| context.seen.former.values().all(|it| it.listed.slot != listed.slot));
         builder.on(id, Action::Record(Box::new(empty)), Reason::NextApplyFounds);
     }
     builder.consent(
@@ -129,16 +122,19 @@ pub fn plan(inputs: Inputs, reset: Reset) -> Result<Plan, Refusal> {
 }
 
 fn wipe(record: &Record) -> Action {
-    Action::Wipe(record.owned.iter().filter_map(|owned| owned.thing.data_dir()).cloned().collect())
+    Action::Wipe(
+        record.owned.iter().filter_map(|owned| owned.resource.data_dir()).cloned().collect(),
+    )
 }
 
 /// From one member that has a quorum behind it. Without one there is no telling whose data is the
 /// newest, so everyone's is saved.
-fn last_snapshot(survey: &Survey, builder: &mut Builder) {
-    let ours = || survey.seen.seen().filter(|(_, host)| host.record.is_some());
+fn last_snapshot(context: &PlanContext, builder: &mut Builder) {
+    let ours = || context.seen.seen().filter(|(_, host)| host.record.is_some());
     let holders = || ours().filter_map(|(id, host)| Some((id, host, host.data.present()?)));
     let is_unplaced = |host: &Host| {
-        host.data.unread().is_some() || (survey.live().is_none() && host.has_database_without_log())
+        host.data.unread().is_some()
+            || (context.live().is_none() && host.has_database_without_log())
     };
     for (id, host) in ours().filter(|(_, host)| is_unplaced(host)) {
         if let Some(storage) = host.storage() {
@@ -149,7 +145,7 @@ fn last_snapshot(survey: &Survey, builder: &mut Builder) {
     for (id, _, data) in holders() {
         let mut peers = holders().filter(|(.., other)| other.cluster_id == data.cluster_id);
         if peers
-            .find(|(_, host, _)| host.pulse.serving().is_some())
+            .find(|(_, host, _)| host.status.serving().is_some())
             .is_none_or(|(first, ..)| first == id)
         {
             let action = Action::LastSnapshot { database: data.storage.snap().join("db") };

@@ -1,23 +1,14 @@
 //! Plans `defrag` and `drill`.
 
 use super::rebuild::{SnapshotFacts, require_room};
-use crate::safety::context::Survey;
-use crate::safety::health::problems;
-use crate::safety::precheck::foresee_stop;
-use crate::state::flags::Storage;
-use crate::state::ids::HostId;
-use crate::state::inputs::Inputs;
-use crate::state::observed::{Alarm, Report};
-use crate::step::action::Action;
-use crate::step::consent::Consent;
-use crate::step::plan::Plan;
-use crate::step::reason::Reason;
-use crate::step::refusal::Refusal;
+use crate::safety::{PlanContext, precheck_stop, problems};
+use crate::state::{Alarm, HostId, Inputs, Report, Storage};
+use crate::step::{Action, Consent, Plan, Reason, Refusal};
 
 pub fn defrag(inputs: Inputs, compact: bool) -> Result<Plan, Refusal> {
-    let survey = Survey::new(inputs)?;
-    let live = require_quorum(&survey)?;
-    let mut builder = survey.builder();
+    let context = PlanContext::new(inputs)?;
+    let live = require_quorum(&context)?;
+    let mut builder = context.builder();
     if compact {
         builder.consent(
             Consent::Delete,
@@ -25,13 +16,13 @@ pub fn defrag(inputs: Inputs, compact: bool) -> Result<Plan, Refusal> {
         );
         builder.alone(None, Action::Compact, Reason::Compaction);
     }
-    let absent: Vec<_> = survey.seen.hosts.keys().filter_map(|id| survey.absence(id)).collect();
-    for site in &survey.sites {
-        let Some(report) = site.host.pulse.serving() else { continue };
-        require_room(site, report.db_size_in_use)?;
+    let absent: Vec<_> = context.seen.hosts.keys().filter_map(|id| context.absence(id)).collect();
+    for host in &context.hosts {
+        let Some(report) = host.observed.status.serving() else { continue };
+        require_room(host, report.db_size_in_use)?;
         // A member serves nothing while it is at it, which to the quorum is the same as being down.
-        foresee_stop(&mut builder, "defragment", &site.id, live.voters().count(), &absent)?;
-        builder.on(&site.id, Action::Defragment, Reason::Fragmented);
+        precheck_stop(&mut builder, "defragment", &host.id, live.voters().count(), &absent)?;
+        builder.on(&host.id, Action::Defragment, Reason::Fragmented);
     }
     match (live.alarms.contains(&Alarm::NoSpace), compact) {
         (true, true) => builder.alone(None, Action::DisarmNoSpace, Reason::RoomAgain),
@@ -42,11 +33,11 @@ pub fn defrag(inputs: Inputs, compact: bool) -> Result<Plan, Refusal> {
 }
 
 pub fn drill(inputs: Inputs) -> Result<Plan, Refusal> {
-    let survey = Survey::new(inputs)?;
-    require_quorum(&survey)?;
-    let members: Vec<HostId> = survey.seen.hosts.keys().cloned().collect();
+    let context = PlanContext::new(inputs)?;
+    require_quorum(&context)?;
+    let members: Vec<HostId> = context.seen.hosts.keys().cloned().collect();
     let refuse = |obstacle, hint| Err(Refusal::NotNow { what: "a drill".into(), obstacle, hint });
-    if let Some(problem) = problems(&members, 0, &survey.pulses).first() {
+    if let Some(problem) = problems(&members, 0, &context.statuses).first() {
         return refuse(problem.to_string(), "run `doctor`");
     }
     if members.len() < 3 {
@@ -55,7 +46,7 @@ pub fn drill(inputs: Inputs) -> Result<Plan, Refusal> {
             "grow it; no smaller one outlives its leader",
         );
     }
-    let mut builder = survey.builder();
+    let mut builder = context.builder();
     builder.consent(
         Consent::Cutoff,
         "the leader is killed: its clients reconnect, and writes wait for an election",
@@ -68,28 +59,29 @@ pub fn drill(inputs: Inputs) -> Result<Plan, Refusal> {
 
 /// On the host with the most room, since the cluster's own data lies on the same disk.
 pub fn rehearse(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusal> {
-    let survey = Survey::new(inputs)?;
-    let installed = survey.sites.iter().filter(|site| site.host.current.is_some());
-    let free = |site: &&crate::safety::context::Site| {
-        site.host.volumes.get(&site.member.data_dir).map(|it| it.free_bytes >> 30)
+    let context = PlanContext::new(inputs)?;
+    let installed = context.hosts.iter().filter(|host| host.observed.current.is_some());
+    let free = |host: &&crate::safety::MemberHost| {
+        host.observed.volumes.get(&host.member.data_dir).map(|it| it.free_bytes >> 30)
     };
-    let site = installed.max_by_key(free).ok_or(Refusal::NoCluster)?;
-    snapshot.require_readable_by(site.host.version().unwrap_or(survey.cluster.etcd.version))?;
-    require_room(site, snapshot.room())?;
-    let storage = site
-        .host
+    let host = installed.max_by_key(free).ok_or(Refusal::NoCluster)?;
+    snapshot
+        .require_readable_by(host.observed.version().unwrap_or(context.cluster.etcd.version))?;
+    require_room(host, snapshot.room())?;
+    let storage = host
+        .observed
         .data
         .present()
-        .map_or_else(|| Storage::of(site.member), |data| data.storage.clone());
-    let mut builder = survey.builder();
-    builder.on(&site.id, Action::Rehearse { dir: storage.data_dir }, Reason::Rehearsal);
+        .map_or_else(|| Storage::of(host.member), |data| data.storage.clone());
+    let mut builder = context.builder();
+    builder.on(&host.id, Action::Rehearse { dir: storage.data_dir }, Reason::Rehearsal);
     Ok(builder.plan)
 }
 
-fn require_quorum<'a>(survey: &'a Survey) -> Result<&'a Report, Refusal> {
-    survey.require_settled(|_| false)?;
-    survey.record.ok_or(Refusal::NoCluster)?;
-    survey.live().ok_or(Refusal::Unsupported {
+fn require_quorum<'a>(context: &'a PlanContext) -> Result<&'a Report, Refusal> {
+    context.require_settled(|_| false)?;
+    context.record.ok_or(Refusal::NoCluster)?;
+    context.live().ok_or(Refusal::Unsupported {
         message: "no member was seen to have a quorum".into(),
         hint: "run `doctor`",
     })

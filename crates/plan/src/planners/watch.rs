@@ -1,8 +1,7 @@
 //! What `apply --watch` may do with nobody there to ask.
 
-use crate::state::observed::Observation;
-use crate::state::record::{Intent, Record};
-use crate::step::plan::Plan;
+use crate::state::{Intent, Observation, Record};
+use crate::step::Plan;
 
 #[derive(Debug, Default)]
 pub struct Watcher {
@@ -18,7 +17,7 @@ pub enum Idle {
     #[error("no cluster is in sight, and watching never founds one")]
     NoCluster,
     #[error("a different inventory has been applied")]
-    StandingDown,
+    OtherInventory,
     #[error("{0}; run `apply`")]
     NeedsConsent(String),
     #[error("{0}")]
@@ -35,7 +34,7 @@ impl Watcher {
         // An edit to our own file is ours to apply, as long as nobody has come in between.
         let is_ours = recorded == digest || self.applied.as_ref() == Some(recorded);
         self.applied = is_ours.then(|| recorded.clone());
-        if is_ours { Ok(()) } else { Err(Idle::StandingDown) }
+        if is_ours { Ok(()) } else { Err(Idle::OtherInventory) }
     }
 }
 
@@ -54,7 +53,7 @@ impl Idle {
         match self {
             Self::Converged => "converged",
             Self::NoCluster => "no-cluster",
-            Self::StandingDown => "standing-down",
+            Self::OtherInventory => "standing-down",
             Self::NeedsConsent(_) => "needs-consent",
             Self::CannotHeal(_) => "cannot-heal",
         }

@@ -6,18 +6,13 @@ use std::collections::BTreeSet;
 use provision_inventory::{BinarySource, Cluster, HostPath, Resource, Task};
 use provision_spec::Tool;
 
-use super::drift::drift;
-use super::ownership::claims;
-use crate::safety::context::Site;
-use crate::state::desired::{Desired, in_generation};
-use crate::state::ids::sha256;
-use crate::state::layout;
-use crate::state::observed::{PathKind, Process, recorded};
-use crate::state::record::{Key, Owned, Thing, undo_order};
-use crate::step::action::{Action, Change, Install};
-use crate::step::plan::Diff;
-use crate::step::reason::{Drift, Reason};
-use crate::step::refusal::Refusal;
+use super::{claims, drift};
+use crate::safety::MemberHost;
+use crate::state::{
+    Desired, Key, Owned, OwnedResource, PathKind, Process, in_generation, layout, recorded, sha256,
+    undo_order,
+};
+use crate::step::{Action, Change, Diff, Drift, Install, Reason, Refusal};
 
 /// A step that has yet to be given its place.
 #[derive(Debug, Clone)]
@@ -51,43 +46,50 @@ enum Phase {
 }
 
 impl Work {
-    pub fn new(cluster: &Cluster, site: &Site, desired: &Desired) -> Result<Self, Refusal> {
+    pub fn new(
+        cluster: &Cluster,
+        member_host: &MemberHost,
+        desired: &Desired,
+    ) -> Result<Self, Refusal> {
         let mut work = Self::default();
         let mut tasks: Vec<&Task> = Vec::new();
         for task in &desired.tasks {
-            match occupied_link(site, task) {
+            match occupied_link(member_host, task) {
                 Some(path) => work.warnings.push(format!(
                     "{path} on {} is not ours and stays; ours is in {}/bin",
-                    site.id,
+                    member_host.id,
                     layout::current(cluster)
                 )),
                 None => tasks.push(task),
             }
         }
-        work.owned = claims(cluster, site, &tasks);
-        require_same_kinds(cluster, site, &tasks, &work.owned)?;
-        work.undo_dropped(cluster, site, desired);
+        work.owned = claims(cluster, member_host, &tasks);
+        require_same_kinds(cluster, member_host, &tasks, &work.owned)?;
+        work.undo_dropped(cluster, member_host, desired);
 
         let needed = needed_by(&tasks, |task| !task.builtin);
         for (task, phase) in phases(&tasks) {
             if in_generation(cluster, &task.resource) {
                 continue;
             }
-            let Some(drift) = drift(cluster, site.host, &task.id, &task.resource) else { continue };
+            let Some(drift) = drift(cluster, member_host.observed, &task.id, &task.resource) else {
+                continue;
+            };
             let place = layout::place(cluster, &task.resource);
             if let (Drift::Blocked, Some((path, _))) = (drift, &place) {
-                let (host, path, task) = (site.id.clone(), path.clone(), task.id.clone());
+                let (host, path, task) = (member_host.id.clone(), path.clone(), task.id.clone());
                 return Err(Refusal::InTheWay { host, path, task });
             }
-            work.diffs.extend(place.and_then(|place| diff(site, task, drift, place)));
+            work.diffs.extend(place.and_then(|place| diff(member_host, task, drift, place)));
             // A new member holds its election while the tools that no task needs are on their way.
-            let is_new = site.host.current.is_none() && site.host.data.is_absent();
+            let is_new =
+                member_host.observed.current.is_none() && member_host.observed.data.is_absent();
             let is_tool = matches!(&task.resource,
                 Resource::Binary { source: BinarySource::Release(tool), .. } if *tool != Tool::Etcd);
             let can_wait = is_tool && drift == Drift::Missing && !needed.contains(task.id.as_str());
             work.put(
                 cluster,
-                site,
+                member_host,
                 task,
                 if is_new && can_wait { Phase::After } else { phase },
                 drift,
@@ -96,12 +98,19 @@ impl Work {
         Ok(work)
     }
 
-    fn put(&mut self, cluster: &Cluster, site: &Site, task: &Task, phase: Phase, drift: Drift) {
-        let original = self.owned.iter().any(|owned| match (&owned.thing, &task.resource) {
-            (Thing::Unit { name, replaced, .. }, Resource::Unit { name: ours, .. }) => {
+    fn put(
+        &mut self,
+        cluster: &Cluster,
+        host: &MemberHost,
+        task: &Task,
+        phase: Phase,
+        drift: Drift,
+    ) {
+        let original = self.owned.iter().any(|owned| match (&owned.resource, &task.resource) {
+            (OwnedResource::Unit { name, replaced, .. }, Resource::Unit { name: ours, .. }) => {
                 *replaced && name == ours
             }
-            (Thing::File { path, replaced }, resource) => {
+            (OwnedResource::File { path, replaced }, resource) => {
                 *replaced && layout::place(cluster, resource).is_some_and(|(ours, _)| ours == *path)
             }
             _ => false,
@@ -116,7 +125,7 @@ impl Work {
                 _ => Reason::Binary { path: path.clone(), drift },
             };
             let (path, attrs, source, arch) =
-                (path.clone(), attrs.clone(), source.clone(), site.host.arch);
+                (path.clone(), attrs.clone(), source.clone(), host.observed.arch);
             let action = Action::Install(Install { path, attrs, source, version, arch, original });
             let items = if phase == Phase::After { &mut self.after } else { &mut self.before };
             items.push(Item { name: format!("install-{}", task.id), action, reason });
@@ -146,31 +155,33 @@ impl Work {
         }
     }
 
-    fn undo_dropped(&mut self, cluster: &Cluster, site: &Site, desired: &Desired) {
-        let kept: BTreeSet<Key> = self.owned.iter().map(|owned| owned.thing.key()).collect();
-        let dropped: Vec<&Owned> =
-            recorded(site.host).iter().filter(|owned| !kept.contains(&owned.thing.key())).collect();
+    fn undo_dropped(&mut self, cluster: &Cluster, host: &MemberHost, desired: &Desired) {
+        let kept: BTreeSet<Key> = self.owned.iter().map(|owned| owned.resource.key()).collect();
+        let dropped: Vec<&Owned> = recorded(host.observed)
+            .iter()
+            .filter(|owned| !kept.contains(&owned.resource.key()))
+            .collect();
         // A process with the desired digest was started after the undoing, whatever the record says.
-        let restarted = matches!(&site.host.pulse.process,
+        let restarted = matches!(&host.observed.status.process,
             Process::Running { generation: Some(digest), .. } if *digest == desired.generation.digest);
 
         let mut early = Vec::new();
-        for thing in undo_order(dropped.iter().copied()) {
-            let restarts = dropped.iter().any(|owned| owned.restarts && owned.thing == thing);
+        for resource in undo_order(dropped.iter().copied()) {
+            let restarts = dropped.iter().any(|owned| owned.restarts && owned.resource == resource);
             // What is in such a directory is never deleted with it.
-            let thing = match thing {
-                Thing::Data { path, before, .. } => {
+            let resource = match resource {
+                OwnedResource::Data { path, before, .. } => {
                     self.vacated.insert(path.clone());
-                    Thing::Directory { path, before }
+                    OwnedResource::Directory { path, before }
                 }
-                thing => thing,
+                resource => resource,
             };
-            let changes = match thing.key() {
+            let changes = match resource.key() {
                 Key::Folder(_) | Key::User(_) => &mut self.tidy,
                 _ if restarts && !restarted => &mut self.switch,
                 _ => &mut early,
             };
-            changes.push(Change::Undo(thing));
+            changes.push(Change::Undo(resource));
         }
         if !early.is_empty() {
             let (name, reason) = ("undo".to_owned(), Reason::NotInPlaybooks);
@@ -178,35 +189,36 @@ impl Work {
         }
 
         let version = cluster.etcd.version.to_string();
-        let superseded = site.host.installed.iter().filter(|folder| **folder != version);
-        let trees =
-            superseded.map(|folder| Thing::Tree { path: cluster.install_dir().join(folder) });
+        let superseded = host.observed.installed.iter().filter(|folder| **folder != version);
+        let trees = superseded
+            .map(|folder| OwnedResource::Tree { path: cluster.install_dir().join(folder) });
         self.tidy.extend(trees.map(Change::Undo));
 
         // Kept in their old order, so that an unfinished run's record is not written again.
         let current =
-            |old: &Owned| self.owned.iter().find(|new| new.thing.key() == old.thing.key());
+            |old: &Owned| self.owned.iter().find(|new| new.resource.key() == old.resource.key());
         self.owned_meanwhile =
-            recorded(site.host).iter().map(|old| current(old).unwrap_or(old).clone()).collect();
+            recorded(host.observed).iter().map(|old| current(old).unwrap_or(old).clone()).collect();
         for new in &self.owned {
-            if self.owned_meanwhile.iter().all(|old| old.thing.key() != new.thing.key()) {
+            if self.owned_meanwhile.iter().all(|old| old.resource.key() != new.resource.key()) {
                 self.owned_meanwhile.push(new.clone());
             }
         }
         self.owned = self.owned_meanwhile.clone();
-        self.owned.retain(|owned| dropped.iter().all(|gone| gone.thing.key() != owned.thing.key()));
+        self.owned
+            .retain(|owned| dropped.iter().all(|gone| gone.resource.key() != owned.resource.key()));
     }
 }
 
 /// Undoing a dropped task would remove the file that another was just found to have in order.
 fn require_same_kinds(
     cluster: &Cluster,
-    site: &Site,
+    host: &MemberHost,
     tasks: &[&Task],
     kept: &[Owned],
 ) -> Result<(), Refusal> {
-    let keys = recorded(site.host).iter().map(|owned| owned.thing.key());
-    for key in keys.filter(|key| kept.iter().all(|owned| owned.thing.key() != *key)) {
+    let keys = recorded(host.observed).iter().map(|owned| owned.resource.key());
+    for key in keys.filter(|key| kept.iter().all(|owned| owned.resource.key() != *key)) {
         let path = match key {
             Key::File(path) => path.clone(),
             Key::Unit(name) => layout::unit_file(cluster, name),
@@ -219,7 +231,7 @@ fn require_same_kinds(
             return Err(Refusal::Unsupported {
                 message: format!(
                     "{id} wants {path} on {}, which another kind of task made",
-                    site.id
+                    host.id
                 ),
                 hint: "apply without the new task first, which undoes the old one",
             });
@@ -229,10 +241,10 @@ fn require_same_kinds(
 }
 
 /// The links in `/usr/local/bin` are a convenience, and never replace somebody's program.
-fn occupied_link<'a>(site: &Site, task: &'a Task) -> Option<&'a HostPath> {
+fn occupied_link<'a>(host: &MemberHost, task: &'a Task) -> Option<&'a HostPath> {
     let Resource::Link { path, target } = &task.resource else { return None };
-    let foreign = site.host.paths.get(path)?.kind != PathKind::Link(target.clone());
-    let ours = recorded(site.host).iter().any(|owned| owned.thing.key() == Key::File(path));
+    let foreign = host.observed.paths.get(path)?.kind != PathKind::Link(target.clone());
+    let ours = recorded(host.observed).iter().any(|owned| owned.resource.key() == Key::File(path));
     (task.builtin && !task.restarts && foreign && !ours).then_some(path)
 }
 
@@ -279,9 +291,14 @@ fn is_public(mode: u32) -> bool {
 }
 
 /// Links, the user's binaries and live kernel parameters are shown as a line of text each.
-fn diff(site: &Site, task: &Task, drift: Drift, place: (HostPath, Option<String>)) -> Option<Diff> {
+fn diff(
+    host: &MemberHost,
+    task: &Task,
+    drift: Drift,
+    place: (HostPath, Option<String>),
+) -> Option<Diff> {
     let (path, text) = place;
-    let state = site.host.paths.get(&path);
+    let state = host.observed.paths.get(&path);
     if !drift.is_substantial() || is_private(&task.resource) || (task.builtin && state.is_none()) {
         return None;
     }
@@ -292,13 +309,13 @@ fn diff(site: &Site, task: &Task, drift: Drift, place: (HostPath, Option<String>
         Resource::Binary { source: BinarySource::Local { sha256, .. }, .. } => opaque(sha256),
         _ => text?,
     };
-    let member = site.id.clone();
+    let member = host.id.clone();
     let before = match state.map(|state| (&state.kind, is_public(state.ownership.mode))) {
         None => String::new(),
         Some((PathKind::Link(target), _)) => link(target),
         Some((PathKind::File { sha256: sum, .. }, _)) if *sum == sha256(&after) => {
             let Resource::Sysctl { key, .. } = &task.resource else { return None };
-            let before = layout::sysctl_line(key, site.host.sysctls.get(key)?.trim());
+            let before = layout::sysctl_line(key, host.observed.sysctls.get(key)?.trim());
             return Some(Diff { member, path: "the running kernel".into(), before, after });
         }
         // What was private until now stays so, and may be in the new text too.

@@ -2,10 +2,8 @@
 
 use provision_inventory::{Attrs, BinarySource, Cluster, Resource};
 
-use crate::state::ids::sha256;
-use crate::state::layout;
-use crate::state::observed::{Host, PathKind, PathState};
-use crate::step::reason::Drift;
+use crate::state::{Host, PathKind, PathState, layout, sha256};
+use crate::step::Drift;
 
 /// Certificates are judged elsewhere, as they depend on the CA and the time.
 pub fn drift(cluster: &Cluster, host: &Host, id: &str, resource: &Resource) -> Option<Drift> {

@@ -1,7 +1,10 @@
 //! What a host has, how that differs from the playbooks, and what of it is ours.
 
-pub mod converge;
-pub mod drift;
-pub mod ownership;
+mod converge;
+mod drift;
+mod ownership;
 pub mod record_repair;
 pub mod trust;
+
+pub(crate) use self::{converge::*, ownership::*};
+pub use drift::*;

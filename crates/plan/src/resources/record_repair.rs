@@ -8,17 +8,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use provision_inventory::{Cluster, Member, Resource, Task};
 use provision_spec::DEFAULTS_EDITION;
 
-use super::drift::drift;
-use super::ownership::claims;
-use crate::safety::context::Site;
-use crate::state::desired::outline;
-use crate::state::fact::Fact;
-use crate::state::flags::Storage;
-use crate::state::ids::{ClusterId, HostId, sha256};
-use crate::state::observed::{Host, Observation, Sight};
-use crate::state::record::{Intent, Listed, Owned, RECORD_FORMAT, Record, Route, Standing, Thing};
-use crate::state::{former, layout};
-use crate::step::refusal::Refusal;
+use super::{claims, drift};
+use crate::safety::MemberHost;
+use crate::state::{
+    ClusterId, Fact, Host, HostId, HostObservation, Intent, MemberRecord, MemberState, Observation,
+    Owned, OwnedResource, RECORD_FORMAT, Record, Route, Storage, former, layout, outline, sha256,
+};
+use crate::step::Refusal;
 
 /// Repairs one record, and says whether there was one to repair.
 pub fn repair(cluster: &Cluster, seen: &mut Observation) -> Result<bool, Refusal> {
@@ -31,8 +27,8 @@ pub fn repair(cluster: &Cluster, seen: &mut Observation) -> Result<bool, Refusal
         }
     }
     let Some((id, Repair { record, fault })) = found else { return Ok(false) };
-    let former = seen.former.get_mut(&id).and_then(|former| former.sight.as_mut());
-    if let Some(Sight::Seen(host)) = seen.hosts.get_mut(&id).or(former) {
+    let former = seen.former.get_mut(&id).and_then(|former| former.observed.as_mut());
+    if let Some(HostObservation::Seen(host)) = seen.hosts.get_mut(&id).or(former) {
         (host.record, host.record_fault) = (record, Some(fault));
     }
     Ok(true)
@@ -60,8 +56,8 @@ fn evident_cluster(seen: &Observation) -> Option<ClusterId> {
     let mut clusters: BTreeSet<_> = serving_clusters(seen).map(Some).collect();
     if clusters.is_empty() {
         let members = seen
-            .sights()
-            .map(|(_, sight)| sight.host())
+            .observed_hosts()
+            .map(|(_, observed)| observed.host())
             .filter(|host| host.is_none_or(Host::has_run));
         let cluster_of = |host: &Host| match &host.data {
             Fact::Present(data) => Some(data.cluster_id),
@@ -74,7 +70,7 @@ fn evident_cluster(seen: &Observation) -> Option<ClusterId> {
 }
 
 fn serving_clusters(seen: &Observation) -> impl Iterator<Item = ClusterId> {
-    seen.sights().filter_map(|(_, sight)| Some(sight.pulse()?.serving()?.cluster_id))
+    seen.observed_hosts().filter_map(|(_, observed)| Some(observed.status()?.serving()?.cluster_id))
 }
 
 /// For a record that names a cluster of which there is no trace, and none to be expected.
@@ -124,7 +120,7 @@ fn rebuilt(
     let lacks_one = |host: &&Host| {
         host.record.is_none() && (host.record_fault.is_some() || host.current.is_some())
     };
-    let Some(host) = seen.hosts.get(&id).and_then(Sight::host).filter(lacks_one) else {
+    let Some(host) = seen.hosts.get(&id).and_then(HostObservation::host).filter(lacks_one) else {
         return Ok(None);
     };
     let is_listed =
@@ -149,26 +145,26 @@ fn rebuilt(
         shared.members.push(listed.clone());
         listed.slot
     });
-    let site = Site { id, member, host, listed: None };
-    let owned = owned(cluster, &site, &shared.owned)?;
+    let member_host = MemberHost { id, member, observed: host, listed: None };
+    let owned = owned(cluster, &member_host, &shared.owned)?;
     let fault = host.record_fault.clone().unwrap_or_else(|| "is missing".into());
     Ok(Some(Repair { record: Some(Record { slot, owned, ..shared }), fault }))
 }
 
-fn entry(cluster: &Cluster, member: &Member, host: &Host) -> Listed {
-    Listed {
+fn entry(cluster: &Cluster, member: &Member, host: &Host) -> MemberRecord {
+    MemberRecord {
         slot: format!("{}@{}/0", member.name, member.address),
         name: member.name.clone(),
         peer_url: host.configured_peer_url().unwrap_or_else(|| cluster.peer_url(member)),
-        standing: Standing::Voter,
+        state: MemberState::Voter,
         route: Route::of(cluster, member),
     }
 }
 
 /// Where no host has a record, and each that has run is set up as the inventory's member.
 fn from_scratch(cluster: &Cluster, seen: &Observation, host: &Host) -> Option<Record> {
-    let all_in_sight = seen.sights().all(|(_, sight)| sight.host().is_some());
-    let cluster_id = log_of(host).filter(|_| all_in_sight && seen.record().is_none())?;
+    let all_seen = seen.observed_hosts().all(|(_, observed)| observed.host().is_some());
+    let cluster_id = log_of(host).filter(|_| all_seen && seen.record().is_none())?;
     let mut members = Vec::new();
     for member in &cluster.members {
         let other = seen.hosts.get(&HostId::from(&member.name))?.host()?;
@@ -205,72 +201,86 @@ fn from_scratch(cluster: &Cluster, seen: &Observation, host: &Host) -> Option<Re
 
 /// What the host has that is ours. How it was before us is known from the originals that it keeps,
 /// and else taken to be as on the `sibling`'s host.
-fn owned(cluster: &Cluster, site: &Site, sibling: &[Owned]) -> Result<Vec<Owned>, Refusal> {
-    let host = site.host;
-    let theirs = |thing: &Thing| {
-        sibling.iter().map(|owned| &owned.thing).find(|other| other.key() == thing.key())
+fn owned(
+    cluster: &Cluster,
+    member_host: &MemberHost,
+    sibling: &[Owned],
+) -> Result<Vec<Owned>, Refusal> {
+    let host = member_host.observed;
+    let theirs = |resource: &OwnedResource| {
+        sibling.iter().map(|owned| &owned.resource).find(|other| other.key() == resource.key())
     };
-    let tasks = outline(cluster, site.member)?;
+    let tasks = outline(cluster, member_host.member)?;
     let is_ours = |task: &&Task| {
         let is_the_unit = matches!(&task.resource, Resource::Unit { name, .. } if *name == layout::unit_name(cluster));
         let was_applied = || {
-            let claimed = claims(cluster, site, &[task]);
-            !task.builtin && claimed.iter().all(|owned| theirs(&owned.thing).is_some())
+            let claimed = claims(cluster, member_host, &[task]);
+            !task.builtin && claimed.iter().all(|owned| theirs(&owned.resource).is_some())
         };
         is_the_unit || drift(cluster, host, &task.id, &task.resource).is_none() || was_applied()
     };
-    let mut owned = claims(cluster, site, &tasks.iter().filter(is_ours).collect::<Vec<_>>());
+    let mut owned = claims(cluster, member_host, &tasks.iter().filter(is_ours).collect::<Vec<_>>());
     let built_in =
-        claims(cluster, site, &tasks.iter().filter(|task| task.builtin).collect::<Vec<_>>());
+        claims(cluster, member_host, &tasks.iter().filter(|task| task.builtin).collect::<Vec<_>>());
 
     // The inventory may name other directories by now, and those may hold anything.
     let in_use = host.current.iter().filter_map(|current| current.flags.storage());
     let in_use: Vec<_> = in_use.flat_map(|storage| Storage::dirs(&storage)).collect();
-    owned.retain(|owned| owned.thing.data_dir().is_none_or(|dir| in_use.contains(dir)));
+    owned.retain(|owned| owned.resource.data_dir().is_none_or(|dir| in_use.contains(dir)));
     let directories = in_use.into_iter().map(|path| {
         let mount = host.volumes.get(&path).map(|volume| volume.mount.clone());
-        Thing::Data { path, before: None, mount: mount.unwrap_or_default() }
+        OwnedResource::Data { path, before: None, mount: mount.unwrap_or_default() }
     });
-    let parents = sibling.iter().map(|owned| owned.thing.clone()).filter(|thing| match thing {
-        Thing::Directory { path, before: None } => {
-            host.paths.get(path).is_some_and(|state| state.ownership.owner == "root")
-        }
-        _ => false,
-    });
-    for thing in directories.chain(parents) {
-        if owned.iter().all(|owned| owned.thing.key() != thing.key()) {
-            owned.push(Owned { thing, restarts: false });
+    let parents =
+        sibling.iter().map(|owned| owned.resource.clone()).filter(|resource| match resource {
+            OwnedResource::Directory { path, before: None } => {
+                host.paths.get(path).is_some_and(|state| state.ownership.owner == "root")
+            }
+            _ => false,
+        });
+    for resource in directories.chain(parents) {
+        if owned.iter().all(|owned| owned.resource.key() != resource.key()) {
+            owned.push(Owned { resource, restarts: false });
         }
     }
 
     let has_original =
         |path: &provision_inventory::HostPath| host.originals.contains(&sha256(path.as_str()));
-    for Owned { thing, .. } in &mut owned {
+    for Owned { resource, .. } in &mut owned {
         // A playbook's file may have been there as it is now, and then no original was kept.
-        let may_be_older = built_in.iter().all(|owned| owned.thing.key() != thing.key())
+        let may_be_older = built_in.iter().all(|owned| owned.resource.key() != resource.key())
             && !matches!(
-                theirs(thing),
-                Some(Thing::File { replaced: false, .. } | Thing::Unit { replaced: false, .. })
+                theirs(resource),
+                Some(
+                    OwnedResource::File { replaced: false, .. }
+                        | OwnedResource::Unit { replaced: false, .. }
+                )
             );
-        match (theirs(thing), thing) {
-            (_, Thing::File { path, replaced }) => *replaced = may_be_older || has_original(path),
-            (other, Thing::Unit { name, replaced, was_enabled, was_active }) => {
+        match (theirs(resource), resource) {
+            (_, OwnedResource::File { path, replaced }) => {
+                *replaced = may_be_older || has_original(path)
+            }
+            (other, OwnedResource::Unit { name, replaced, was_enabled, was_active }) => {
                 *replaced = may_be_older || has_original(&layout::unit_file(cluster, name));
                 (*was_enabled, *was_active) = match other.filter(|_| *replaced) {
-                    Some(Thing::Unit { was_enabled, was_active, .. }) => {
+                    Some(OwnedResource::Unit { was_enabled, was_active, .. }) => {
                         (*was_enabled, *was_active)
                     }
                     _ => (false, false),
                 };
             }
             (
-                Some(Thing::Data { before: known, .. } | Thing::Directory { before: known, .. }),
-                Thing::Data { before, .. } | Thing::Directory { before, .. },
+                Some(
+                    OwnedResource::Data { before: known, .. }
+                    | OwnedResource::Directory { before: known, .. },
+                ),
+                OwnedResource::Data { before, .. } | OwnedResource::Directory { before, .. },
             ) => before.clone_from(known),
-            (None, Thing::Data { before, .. }) => *before = None,
-            (Some(Thing::Sysctl { before: known, .. }), Thing::Sysctl { before, .. }) => {
-                before.clone_from(known)
-            }
+            (None, OwnedResource::Data { before, .. }) => *before = None,
+            (
+                Some(OwnedResource::Sysctl { before: known, .. }),
+                OwnedResource::Sysctl { before, .. },
+            ) => before.clone_from(known),
             _ => {}
         }
     }

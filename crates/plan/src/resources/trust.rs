@@ -4,19 +4,15 @@ use std::collections::BTreeSet;
 
 use provision_inventory::{Address, Cluster, Member, Resource};
 
-use crate::safety::context::{Site, Survey};
-use crate::state::desired::{Desired, Posture};
-use crate::state::flags::Transport;
-use crate::state::observed::{Host, Leaf};
-use crate::state::record::{Authority, Intent, Listed};
-use crate::step::action::{Action, ClientCertificate, MemberCertificates};
-use crate::step::plan::Plan;
-use crate::step::reason::{Drift, Due, Reason};
-use crate::step::refusal::Refusal;
+use crate::safety::{MemberHost, PlanContext};
+use crate::state::{Authority, Desired, Host, Intent, Leaf, MemberRecord, TlsState, Transport};
+use crate::step::{
+    Action, ClientCertificate, Drift, Due, MemberCertificates, Plan, Reason, Refusal,
+};
 
 /// What a command asks of the certificates, beyond what the inventory does.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum CertificateWish {
+pub enum CertRequest {
     #[default]
     Keep,
     Renew,
@@ -38,7 +34,7 @@ pub(crate) struct Trust {
     renew: bool,
 }
 
-impl CertificateWish {
+impl CertRequest {
     pub fn intent(self) -> Option<Intent> {
         match self {
             Self::Keep | Self::Renew => None,
@@ -51,13 +47,13 @@ impl CertificateWish {
 impl Trust {
     /// The record decides for a CA of ours, so that a stale or missing folder on one controller
     /// changes nothing. For the user's own CA the inventory does.
-    pub fn new(survey: &Survey, wish: CertificateWish) -> Result<Option<Self>, Refusal> {
-        let (tls, local) = (&survey.cluster.tls, &survey.seen.controller);
-        let never_ran = matches!(survey.intent(), Some(Intent::Bootstrap(_)))
-            && survey.seen.seen().all(|(_, host)| !host.has_run());
-        let recorded = survey.record.map_or(&[][..], |record| &record.authorities);
+    pub fn new(context: &PlanContext, cert_request: CertRequest) -> Result<Option<Self>, Refusal> {
+        let (tls, local) = (&context.cluster.tls, &context.seen.controller);
+        let never_ran = matches!(context.intent(), Some(Intent::Bootstrap(_)))
+            && context.seen.seen().all(|(_, host)| !host.has_run());
+        let recorded = context.record.map_or(&[][..], |record| &record.authorities);
         let recorded = if never_ran && local.ca.is_some() { &[] } else { recorded };
-        if let Some(refusal) = objection(survey, wish, recorded) {
+        if let Some(refusal) = objection(context, cert_request, recorded) {
             return Err(refusal);
         }
         if !tls.enabled {
@@ -65,20 +61,20 @@ impl Trust {
         }
 
         let usable = local.ca.as_ref().filter(|_| local.key_missing.is_none());
-        let fresh = &survey.fresh.ca;
-        let mut authorities = match (recorded, wish) {
+        let run_inputs = &context.run_inputs.ca;
+        let mut authorities = match (recorded, cert_request) {
             // On empty hosts, the folder alone knows of a rotation that has not been finished.
             ([], _) => {
                 let older = local
                     .published
                     .iter()
                     .filter(|it| tls.ca.is_none() && !local.also_trusted.contains(it));
-                union([local.ca.as_ref().unwrap_or(fresh)].into_iter().chain(older))
+                union([local.ca.as_ref().unwrap_or(run_inputs)].into_iter().chain(older))
             }
-            _ if never_ran => vec![fresh.clone()],
+            _ if never_ran => vec![run_inputs.clone()],
             _ if tls.ca.is_some() => local.ca.iter().cloned().collect(),
             // With older CAs behind it, the signer's rotation goes on, unless its key is lost too.
-            ([old, older @ ..], CertificateWish::RotateCa)
+            ([old, older @ ..], CertRequest::RotateCa)
                 if older.is_empty() || usable != Some(old) =>
             {
                 // A run that was killed may have saved its new CA and not yet told the hosts.
@@ -86,15 +82,15 @@ impl Trust {
                     local.published.first() == Some(ca) && local.published.contains(old)
                 };
                 let saved = usable.filter(|ca| !recorded.contains(ca)).filter(is_newest);
-                [saved.unwrap_or(fresh)].into_iter().chain(recorded).cloned().collect()
+                [saved.unwrap_or(run_inputs)].into_iter().chain(recorded).cloned().collect()
             }
             _ => recorded.to_vec(),
         };
-        if wish == CertificateWish::FinishRotation {
+        if cert_request == CertRequest::FinishRotation {
             authorities.truncate(1);
         }
         let Some(signer) = authorities.first().cloned() else { return Ok(None) };
-        let create = signer == *fresh;
+        let create = signer == *run_inputs;
         let key_missing = match &local.ca {
             _ if create => None,
             Some(ca) if *ca == signer => local.key_missing.clone(),
@@ -102,7 +98,7 @@ impl Trust {
             None => Some(format!("there is no CA in {}", tls.dir.display())),
         };
         let bundle = union(authorities.iter().chain(&local.also_trusted));
-        let renew = wish == CertificateWish::Renew;
+        let renew = cert_request == CertRequest::Renew;
         Ok(Some(Self { signer, authorities, bundle, create, key_missing, renew }))
     }
 
@@ -123,41 +119,41 @@ impl Trust {
     pub fn member_step(
         &self,
         cluster: &Cluster,
-        site: &Site,
+        host: &MemberHost,
         desired: &Desired,
     ) -> Option<(Action, Reason)> {
         let (path, group) = desired.tasks.iter().find_map(|task| match &task.resource {
             Resource::Certificates { path, group } => Some((path.clone(), group.clone())),
             _ => None,
         })?;
-        let names = names(cluster, site.member);
-        let reason = match &site.host.certificates {
+        let names = names(cluster, host.member);
+        let reason = match &host.observed.certificates {
             None => Reason::Drift(Drift::Missing),
             Some(has) if has.names != names.iter().map(ToString::to_string).collect() => {
                 Reason::NamesDiffer
             }
-            Some(has) if has.are_inherited() && self.key_missing.is_none() => Reason::CaKeyArrived,
+            Some(has) if has.are_copies() && self.key_missing.is_none() => Reason::CaKeyArrived,
             // Nothing can be done about an early notice, and it must not block other changes.
             Some(has)
-                if has.are_inherited() && !self.renew && has_sound_certificates(site.host) =>
+                if has.are_copies() && !self.renew && has_sound_certificates(host.observed) =>
             {
                 return None;
             }
             Some(has) => has.leaves().into_iter().find_map(|(name, leaf)| {
                 let why = match leaf {
-                    Ok(leaf) => self.due(cluster, leaf, site.host.clock)?,
+                    Ok(leaf) => self.due(cluster, leaf, host.observed.clock)?,
                     Err(fault) => Due::Unusable(fault.clone()),
                 };
                 Some(Reason::CertificateDue { name, why })
             })?,
         };
-        let was = site.host.current.as_ref().and_then(|current| current.flags.peer_url());
+        let was = host.observed.current.as_ref().and_then(|current| current.flags.peer_url());
         let certificates = MemberCertificates {
             path,
             group,
-            member: site.member.name.clone(),
-            leaving: was.map(|url| url.host).filter(|address| *address != site.member.address),
-            sources: site.host.addresses.iter().copied().map(Address::Ip).collect(),
+            member: host.member.name.clone(),
+            leaving: was.map(|url| url.host).filter(|address| *address != host.member.address),
+            sources: host.observed.addresses.iter().copied().map(Address::Ip).collect(),
             names,
         };
         Some((Action::Certificates(certificates), reason))
@@ -167,7 +163,7 @@ impl Trust {
     pub fn former_step(
         &self,
         cluster: &Cluster,
-        listed: &Listed,
+        listed: &MemberRecord,
         host: &Host,
     ) -> Option<(Action, Reason)> {
         let expired = host.certificates.as_ref().filter(|it| it.expiry() <= Some(host.clock))?;
@@ -184,26 +180,26 @@ impl Trust {
     }
 
     /// A controller without the key is somebody else's, and needs no admin certificate.
-    pub fn admin_step(&self, survey: &Survey) -> Option<(Action, Reason)> {
-        let why = match &survey.seen.controller.admin {
+    pub fn admin_step(&self, context: &PlanContext) -> Option<(Action, Reason)> {
+        let why = match &context.seen.controller.admin {
             _ if self.key_missing.is_some() => return None,
             None => Due::New,
-            Some(leaf) => self.due(survey.cluster, leaf, survey.fresh.now)?,
+            Some(leaf) => self.due(context.cluster, leaf, context.run_inputs.now)?,
         };
         let admin = ClientCertificate {
             name: "admin".into(),
             common_name: "root".into(),
             sans: Vec::new(),
             server: false,
-            valid_for: survey.cluster.tls.valid_for,
+            valid_for: context.cluster.tls.valid_for,
         };
         Some((Action::IssueClient(admin), Reason::CertificateDue { name: "admin", why }))
     }
 
-    pub fn publish_step(&self, survey: &Survey) -> Option<(Action, Reason)> {
-        let published = &survey.seen.controller.published;
+    pub fn publish_step(&self, context: &PlanContext) -> Option<(Action, Reason)> {
+        let published = &context.seen.controller.published;
         let written = union(self.create.then_some(&self.signer).into_iter().chain(published));
-        let tls = &survey.cluster.tls;
+        let tls = &context.cluster.tls;
         let is_the_users = tls.ca.as_ref().is_some_and(|own| own.cert == tls.dir.join("ca.pem"));
         if self.key_missing.is_some() || written == self.bundle || is_the_users {
             return None;
@@ -213,11 +209,11 @@ impl Trust {
     }
 
     /// Why this controller cannot run the plan, if it cannot.
-    pub fn blockage(&self, survey: &Survey, plan: &Plan) -> Option<Refusal> {
-        let dir = survey.cluster.tls.dir.display().to_string();
+    pub fn refusal_to_run(&self, context: &PlanContext, plan: &Plan) -> Option<Refusal> {
+        let dir = context.cluster.tls.dir.display().to_string();
         match self.key_missing.clone() {
             Some(cause) if plan.needs_ca_key() => Some(Refusal::CaKeyMissing { cause, dir }),
-            _ => (self.create && survey.fresh.ephemeral).then_some(Refusal::CaInCi),
+            _ => (self.create && context.run_inputs.ephemeral).then_some(Refusal::CaInCi),
         }
     }
 
@@ -237,11 +233,15 @@ impl Trust {
     }
 }
 
-fn objection(survey: &Survey, wish: CertificateWish, recorded: &[Authority]) -> Option<Refusal> {
-    let (cluster, rotates) = (survey.cluster, wish.intent().is_some());
-    let shared = survey.record.and_then(|it| it.adopted.as_ref()?.kubernetes_ca.as_ref());
+fn objection(
+    context: &PlanContext,
+    cert_request: CertRequest,
+    recorded: &[Authority],
+) -> Option<Refusal> {
+    let (cluster, rotates) = (context.cluster, cert_request.intent().is_some());
+    let shared = context.record.and_then(|it| it.adopted.as_ref()?.kubernetes_ca.as_ref());
     let (message, hint) = match () {
-        () if !cluster.tls.enabled && wish != CertificateWish::Keep => {
+        () if !cluster.tls.enabled && cert_request != CertRequest::Keep => {
             ("this cluster has no certificates", "set `tls.enabled: true` and apply")
         }
         () if rotates && cluster.tls.ca.is_some() => (
@@ -292,9 +292,9 @@ pub fn names(cluster: &Cluster, member: &Member) -> BTreeSet<Address> {
 }
 
 /// How the members talk, and whom they trust, when no change of trust is under way.
-pub(crate) fn settled(trust: Option<&Trust>) -> Posture {
+pub(crate) fn settled(trust: Option<&Trust>) -> TlsState {
     match trust {
-        None => Posture { transport: Transport::Plain, trust: Vec::new() },
-        Some(trust) => Posture { transport: Transport::Tls, trust: trust.bundle.clone() },
+        None => TlsState { transport: Transport::Plain, trust: Vec::new() },
+        Some(trust) => TlsState { transport: Transport::Tls, trust: trust.bundle.clone() },
     }
 }

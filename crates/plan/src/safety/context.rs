@@ -6,47 +6,40 @@ use std::collections::BTreeMap;
 use provision_inventory::{Cluster, HostPath, Member};
 use provision_spec::DEFAULTS_EDITION;
 
-use super::health::ailment;
-use super::quorum::Absent;
-use crate::state::code::Code;
-use crate::state::digest::inventory_digest;
-use crate::state::ids::{ClusterId, HostId};
-use crate::state::inputs::{Fresh, Inputs, Terms};
-use crate::state::observed::{
-    Api, Host, Observation, Pulses, Report, Sight, Unreachable, live, recorded,
+use super::{AbsentVoter, unhealthy_reason};
+use crate::state::{
+    Api, ClusterId, Code, Host, HostId, HostObservation, Inputs, Intent, MemberRecord, MemberState,
+    Observation, Overrides, OwnedResource, RECORD_FORMAT, Record, Report, Route, RunInputs,
+    Statuses, Unreachable, abridged, former, inventory_digest, layout, live, recorded,
 };
-use crate::state::record::{Intent, Listed, RECORD_FORMAT, Record, Route, Standing, Thing};
-use crate::state::words::abridged;
-use crate::state::{former, layout};
-use crate::step::plan::Builder;
-use crate::step::refusal::Refusal;
+use crate::step::{Builder, Refusal};
 
 /// A member of the inventory on a host that was seen.
 #[derive(Debug, Clone)]
-pub(crate) struct Site<'a> {
+pub(crate) struct MemberHost<'a> {
     pub id: HostId,
     pub member: &'a Member,
-    pub host: &'a Host,
-    pub listed: Option<&'a Listed>,
+    pub observed: &'a Host,
+    pub listed: Option<&'a MemberRecord>,
 }
 
 #[derive(Debug)]
-pub(crate) struct Survey<'a> {
+pub(crate) struct PlanContext<'a> {
     pub cluster: &'a Cluster,
     pub seen: &'a Observation,
-    pub terms: &'a Terms,
-    pub fresh: &'a Fresh,
+    pub overrides: &'a Overrides,
+    pub run_inputs: &'a RunInputs,
     pub record: Option<&'a Record>,
-    pub pulses: Pulses,
-    pub sites: Vec<Site<'a>>,
+    pub statuses: Statuses,
+    pub hosts: Vec<MemberHost<'a>>,
     /// Members of the inventory that cannot be seen, with their entries.
-    pub given_up: BTreeMap<HostId, Option<&'a Listed>>,
+    pub given_up: BTreeMap<HostId, Option<&'a MemberRecord>>,
 }
 
-impl Site<'_> {
+impl MemberHost<'_> {
     /// Nothing could show that a member which cannot be called has come back from a change.
     pub fn require_an_open_port(&self) -> Result<(), Refusal> {
-        match &self.host.pulse.api {
+        match &self.observed.status.api {
             Api::Blocked(cause) => {
                 Err(Refusal::PortBlocked { host: self.id.clone(), cause: cause.clone() })
             }
@@ -56,57 +49,57 @@ impl Site<'_> {
 
     /// Its member is set up for another address than the inventory's.
     pub fn moves(&self) -> bool {
-        let url = self.host.current.as_ref().and_then(|current| current.flags.peer_url());
+        let url = self.observed.current.as_ref().and_then(|current| current.flags.peer_url());
         url.is_some_and(|url| url.host != self.member.address)
     }
 }
 
-impl<'a> Survey<'a> {
+impl<'a> PlanContext<'a> {
     pub fn new(inputs: Inputs<'a>) -> Result<Self, Refusal> {
-        let survey = Self::unchecked(inputs);
-        let required = inputs.seen.hosts.iter().filter(|(id, _)| !inputs.terms.gives_up(id));
-        survey.require_sight(required, survey.record.is_some())?;
-        survey.require_one_cluster(true)?;
-        Ok(survey)
+        let context = Self::unchecked(inputs);
+        let required = inputs.seen.hosts.iter().filter(|(id, _)| !inputs.overrides.gives_up(id));
+        context.require_all_seen(required, context.record.is_some())?;
+        context.require_one_cluster(true)?;
+        Ok(context)
     }
 
     /// Removal needs the former hosts too, and takes any cluster of this name that it finds.
     pub fn for_removal(inputs: Inputs<'a>) -> Result<Self, Refusal> {
-        let survey = Self::unchecked(inputs);
-        survey.require_sight(
-            inputs.seen.sights().filter(|(id, _)| !inputs.terms.gives_up(id)),
+        let context = Self::unchecked(inputs);
+        context.require_all_seen(
+            inputs.seen.observed_hosts().filter(|(id, _)| !inputs.overrides.gives_up(id)),
             true,
         )?;
-        survey.require_one_cluster(false)?;
-        Ok(survey)
+        context.require_one_cluster(false)?;
+        Ok(context)
     }
 
     fn unchecked(inputs: Inputs<'a>) -> Self {
-        let Inputs { cluster, seen, terms, fresh } = inputs;
+        let Inputs { cluster, seen, overrides, run_inputs } = inputs;
         let record = seen.record();
         let listed = record.map_or(&[][..], |record| &record.members);
         let entries = former::entries(cluster, seen, listed);
-        let (mut sites, mut given_up) = (Vec::new(), BTreeMap::new());
+        let (mut hosts, mut given_up) = (Vec::new(), BTreeMap::new());
         for member in &cluster.members {
             let id = HostId::from(&member.name);
             let listed = entries.get(&id).copied();
-            match seen.hosts.get(&id).and_then(Sight::host) {
-                Some(host) => sites.push(Site { id, member, host, listed }),
+            match seen.hosts.get(&id).and_then(HostObservation::host) {
+                Some(observed) => hosts.push(MemberHost { id, member, observed, listed }),
                 None => drop(given_up.insert(id, listed)),
             }
         }
-        let pulses = seen.pulses();
-        Self { cluster, seen, terms, fresh, record, pulses, sites, given_up }
+        let statuses = seen.statuses();
+        Self { cluster, seen, overrides, run_inputs, record, statuses, hosts, given_up }
     }
 
-    pub fn require_sight<'s>(
+    pub fn require_all_seen<'s>(
         &self,
-        sights: impl Iterator<Item = (&'s HostId, &'s Sight)>,
+        observed_hosts: impl Iterator<Item = (&'s HostId, &'s HostObservation)>,
         can_give_up: bool,
     ) -> Result<(), Refusal> {
-        let unseen = sights.filter_map(|(id, sight)| match sight {
-            Sight::Unseen(why) => Some((id.clone(), why.clone())),
-            Sight::Seen(_) => None,
+        let unseen = observed_hosts.filter_map(|(id, observed)| match observed {
+            HostObservation::Unseen(why) => Some((id.clone(), why.clone())),
+            HostObservation::Seen(_) => None,
         });
         let hosts: Vec<(HostId, Unreachable)> = unseen.collect();
         if hosts.is_empty() { Ok(()) } else { Err(Refusal::CannotSee { hosts, can_give_up }) }
@@ -169,19 +162,23 @@ impl<'a> Survey<'a> {
     }
 
     /// Refuses a data directory that holds what is not etcd's, so that we never chown or empty it.
-    pub fn require_own_directories(&self, site: &Site) -> Result<(), Refusal> {
-        let dirs: Vec<&HostPath> = layout::data_dirs(site.member).collect();
+    pub fn require_own_directories(&self, member_host: &MemberHost) -> Result<(), Refusal> {
+        let dirs: Vec<&HostPath> = layout::data_dirs(member_host.member).collect();
         for &dir in &dirs {
-            let Some(volume) = site.host.volumes.get(dir) else { continue };
-            let strangers = volume.entries.iter().filter(|name| {
+            let Some(volume) = member_host.observed.volumes.get(dir) else { continue };
+            let unknown_members = volume.entries.iter().filter(|name| {
                 !layout::belongs_in_data_dir(name)
                     && !volume.nested_data.contains(*name)
                     && !dirs.iter().any(|other| other.starts_with(&dir.join(name)))
             });
-            let strangers: Vec<_> = strangers.map(String::as_str).collect();
-            if !strangers.is_empty() {
-                let (host, dir) = (site.id.clone(), dir.clone());
-                return Err(Refusal::DirectoryInUse { host, dir, entries: abridged(&strangers) });
+            let unknown_members: Vec<_> = unknown_members.map(String::as_str).collect();
+            if !unknown_members.is_empty() {
+                let (host, dir) = (member_host.id.clone(), dir.clone());
+                return Err(Refusal::DirectoryInUse {
+                    host,
+                    dir,
+                    entries: abridged(&unknown_members),
+                });
             }
         }
         Ok(())
@@ -191,10 +188,10 @@ impl<'a> Survey<'a> {
     pub fn require_mounted(&self, id: &HostId, host: &Host) -> Result<(), Refusal> {
         let lost = host.had_wal && host.data.is_absent();
         for (dir, volume) in
-            host.volumes.iter().filter(|_| !self.terms.waive.contains(&Code::DataUnmounted))
+            host.volumes.iter().filter(|_| !self.overrides.waive.contains(&Code::DataUnmounted))
         {
-            let was_on = recorded(host).iter().find_map(|owned| match &owned.thing {
-                Thing::Data { path, mount, .. } if path == dir => Some(mount),
+            let was_on = recorded(host).iter().find_map(|owned| match &owned.resource {
+                OwnedResource::Data { path, mount, .. } if path == dir => Some(mount),
                 _ => None,
             });
             let gone = was_on.filter(|mount| lost && mount.len() > volume.mount.len());
@@ -218,7 +215,7 @@ impl<'a> Survey<'a> {
     }
 
     pub fn live(&self) -> Option<&Report> {
-        live(self.pulses.values())
+        live(self.statuses.values())
     }
 
     /// Whether the host has data, and of this cluster.
@@ -227,42 +224,47 @@ impl<'a> Survey<'a> {
     }
 
     /// The former hosts that still have data of this cluster.
-    pub fn former_holders(&self) -> impl Iterator<Item = (&'a HostId, &'a Listed, &'a Host)> {
+    pub fn former_holders(&self) -> impl Iterator<Item = (&'a HostId, &'a MemberRecord, &'a Host)> {
         let former = self.seen.former.iter();
-        let seen = former.filter_map(|(id, it)| Some((id, &it.listed, it.sight.as_ref()?.host()?)));
+        let seen =
+            former.filter_map(|(id, it)| Some((id, &it.listed, it.observed.as_ref()?.host()?)));
         seen.filter(|(.., host)| self.holds_data(host))
     }
 
     pub fn serves(&self, id: &HostId) -> bool {
-        self.pulses.get(id).is_some_and(|pulse| pulse.serving().is_some())
+        self.statuses.get(id).is_some_and(|status| status.serving().is_some())
     }
 
-    pub fn absence(&self, id: &HostId) -> Option<Absent> {
-        let condition = ailment(self.pulses.get(id))?;
-        Some(Absent { member: id.to_string(), condition, excused: self.terms.gives_up(id) })
+    pub fn absence(&self, id: &HostId) -> Option<AbsentVoter> {
+        let condition = unhealthy_reason(self.statuses.get(id))?;
+        Some(AbsentVoter {
+            member: id.to_string(),
+            condition,
+            excused: self.overrides.gives_up(id),
+        })
     }
 
-    pub fn site(&self, name: &str) -> Result<&Site<'a>, Refusal> {
-        self.require_sight(self.seen.hosts.iter().filter(|(id, _)| id.0 == name), false)?;
-        self.sites.iter().find(|site| site.id.0 == name).ok_or_else(|| {
+    pub fn host(&self, name: &str) -> Result<&MemberHost<'a>, Refusal> {
+        self.require_all_seen(self.seen.hosts.iter().filter(|(id, _)| id.0 == name), false)?;
+        self.hosts.iter().find(|host| host.id.0 == name).ok_or_else(|| {
             let names: Vec<_> = self.cluster.members.iter().map(|it| it.name.as_str()).collect();
             Refusal::UnknownMember { name: name.to_owned(), known: names.join(", ") }
         })
     }
 
     /// The entry that a site has once its member is as the inventory says.
-    pub fn entry(&self, site: &Site, standing: Standing) -> Listed {
-        let member = site.member;
+    pub fn entry(&self, host: &MemberHost, state: MemberState) -> MemberRecord {
+        let member = host.member;
         let unused = || {
             let taken = |slot: &String| self.record.is_some_and(|it| it.listed(slot).is_some());
             let slots = (1..).map(|n| format!("{}@{}/{n}", member.name, member.address));
             slots.into_iter().find(|slot| !taken(slot)).unwrap_or_default()
         };
-        Listed {
-            slot: site.listed.map_or_else(unused, |listed| listed.slot.clone()),
+        MemberRecord {
+            slot: host.listed.map_or_else(unused, |listed| listed.slot.clone()),
             name: member.name.clone(),
             peer_url: self.cluster.peer_url(member),
-            standing,
+            state,
             route: Route::of(self.cluster, member),
         }
     }
@@ -272,7 +274,7 @@ impl<'a> Survey<'a> {
         Ok(Record {
             format: RECORD_FORMAT,
             cluster: self.cluster.name.clone(),
-            identity: self.fresh.token.clone(),
+            identity: self.run_inputs.token.clone(),
             serial: 0,
             cluster_id: None,
             defaults: DEFAULTS_EDITION,
@@ -300,9 +302,9 @@ impl<'a> Survey<'a> {
         builder.plan.cluster_id = self.cluster_id();
         builder.plan.assumes_quorum = self.live().is_some();
         let excused = self.record.iter().flat_map(|record| &record.members);
-        let excused = excused.filter(|listed| self.terms.gives_up(&HostId::from(&listed.name)));
+        let excused = excused.filter(|listed| self.overrides.gives_up(&HostId::from(&listed.name)));
         // The record may still know a member by the name that it had before.
-        let renamed = self.given_up.iter().filter(|(id, _)| self.terms.gives_up(id));
+        let renamed = self.given_up.iter().filter(|(id, _)| self.overrides.gives_up(id));
         let excused = excused.chain(renamed.filter_map(|(_, listed)| *listed));
         builder.plan.excused = excused.map(|listed| listed.peer_url.clone()).collect();
         for id in self.given_up.keys() {

@@ -6,9 +6,9 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::state::ids::HostId;
-use crate::state::observed::{Api, Observation, Process, Pulse, Pulses, live};
-use crate::state::problem::{Condition, Problem};
+use crate::state::{
+    Api, Condition, HostId, MemberStatus, Observation, Problem, Process, Statuses, live,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -36,15 +36,15 @@ impl fmt::Display for Health {
 }
 
 /// Why one member, taken alone, is not serving.
-pub fn ailment(pulse: Option<&Pulse>) -> Option<Condition> {
-    let Some(pulse) = pulse else { return Some(Condition::Unreachable) };
-    Some(match (&pulse.process, &pulse.api) {
+pub fn unhealthy_reason(status: Option<&MemberStatus>) -> Option<Condition> {
+    let Some(status) = status else { return Some(Condition::Unreachable) };
+    Some(match (&status.process, &status.api) {
         (Process::Stopped, _) | (_, Api::Off) => Condition::Stopped,
         (Process::Running { job_pending: true, .. }, _) => Condition::Stopping,
         (_, Api::NotReady(cause)) => Condition::NotReady(cause.clone()),
-        (_, Api::Silent(cause)) => Condition::Silent(cause.clone()),
+        (_, Api::NoResponse(cause)) => Condition::NoResponse(cause.clone()),
         (_, Api::Blocked(cause)) => Condition::Blocked(cause.clone()),
-        (_, Api::Barred(cause)) => Condition::Barred(cause.clone()),
+        (_, Api::AccessDenied(cause)) => Condition::AccessDenied(cause.clone()),
         (_, Api::Answered(report)) if report.learner => Condition::Learner,
         (_, Api::Answered(report)) if report.serving => return None,
         (_, Api::Answered(report)) if report.leader.is_none() => Condition::NoLeader,
@@ -54,13 +54,13 @@ pub fn ailment(pulse: Option<&Pulse>) -> Option<Condition> {
 
 /// What keeps a cluster of the `expected` hosts from being healthy. Up to `excused` further
 /// members may be listed: those that are held or were given up.
-pub fn problems(expected: &[HostId], excused: usize, pulses: &Pulses) -> Vec<Problem> {
-    let reference = live(expected.iter().filter_map(|id| pulses.get(id)));
+pub fn problems(expected: &[HostId], excused: usize, statuses: &Statuses) -> Vec<Problem> {
+    let reference = live(expected.iter().filter_map(|id| statuses.get(id)));
     let mut problems = Vec::new();
     for id in expected {
-        let pulse = pulses.get(id);
+        let status = statuses.get(id);
         let disagreement = || {
-            let (own, reference) = (pulse?.report()?, reference?);
+            let (own, reference) = (status?.report()?, reference?);
             let subject = match () {
                 () if own.cluster_id != reference.cluster_id => "the cluster's ID",
                 () if own.members != reference.members => "the member list",
@@ -69,19 +69,19 @@ pub fn problems(expected: &[HostId], excused: usize, pulses: &Pulses) -> Vec<Pro
             };
             Some(Condition::Disagrees(subject))
         };
-        let condition = ailment(pulse).or_else(disagreement);
+        let condition = unhealthy_reason(status).or_else(disagreement);
         problems.extend(condition.map(|condition| Problem { member: Some(id.clone()), condition }));
     }
 
-    let reports = || expected.iter().filter_map(|id| pulses.get(id)?.report());
+    let reports = || expected.iter().filter_map(|id| statuses.get(id)?.report());
     let mut general = Vec::new();
     if let Some(reference) = reference.filter(|list| list.members.len() > expected.len() + excused)
     {
-        let strangers = reference.members.iter().filter(|member| {
+        let unknown_members = reference.members.iter().filter(|member| {
             !reports().any(|report| report.member_id == member.id)
                 && !expected.iter().any(|id| id.0 == member.name)
         });
-        general.extend(strangers.map(|member| Condition::Unexpected(member.label())));
+        general.extend(unknown_members.map(|member| Condition::Unexpected(member.label())));
     }
     let alarms: BTreeSet<_> = reports().flat_map(|report| &report.alarms).collect();
     general.extend(alarms.into_iter().map(|alarm| Condition::Alarm(*alarm)));
@@ -90,32 +90,32 @@ pub fn problems(expected: &[HostId], excused: usize, pulses: &Pulses) -> Vec<Pro
 }
 
 /// How many of the `expected` members may serve for all that we can tell.
-pub fn in_doubt(expected: &[HostId], pulses: &Pulses) -> usize {
-    expected.iter().filter(|id| pulses.get(id).is_none_or(Pulse::is_in_doubt)).count()
+pub fn in_doubt(expected: &[HostId], statuses: &Statuses) -> usize {
+    expected.iter().filter(|id| statuses.get(id).is_none_or(MemberStatus::is_in_doubt)).count()
 }
 
 /// The verdict of `status` on the inventory's members.
 pub fn assess(seen: &Observation) -> (Health, Vec<Problem>) {
     let expected: Vec<_> = seen.hosts.keys().cloned().collect();
-    let pulses = seen.pulses();
-    let mut problems = problems(&expected, 0, &pulses);
-    for (id, sight) in &seen.hosts {
-        let is_unread = sight.host().is_none_or(|host| host.data.unread().is_some());
+    let statuses = seen.statuses();
+    let mut problems = problems(&expected, 0, &statuses);
+    for (id, observed) in &seen.hosts {
+        let is_unread = observed.host().is_none_or(|host| host.data.unread().is_some());
         if is_unread && problems.iter().all(|problem| problem.member.as_ref() != Some(id)) {
             problems.push(Problem { member: Some(id.clone()), condition: Condition::Uninspected });
         }
     }
-    let doubtful = in_doubt(&expected, &pulses);
+    let doubtful = in_doubt(&expected, &statuses);
 
     let health = if problems.is_empty() {
         Health::Healthy
-    } else if live(pulses.values()).is_some() {
+    } else if live(statuses.values()).is_some() {
         Health::Degraded
-    } else if doubtful >= crate::step::disruption::majority(expected.len()) {
+    } else if doubtful >= crate::step::majority(expected.len()) {
         Health::Unknown
     } else if seen.seen().any(|(_, host)| host.record.is_some() && host.has_run()) {
         Health::Down
-    } else if doubtful > 0 || seen.hosts.values().any(|sight| sight.host().is_none()) {
+    } else if doubtful > 0 || seen.hosts.values().any(|observed| observed.host().is_none()) {
         Health::Unknown
     } else {
         return (Health::Absent, Vec::new());

@@ -1,7 +1,10 @@
 //! Health, the quorum gate, and the checks that every planner starts with.
 
-pub mod context;
+mod context;
 pub mod guards;
-pub mod health;
-pub mod precheck;
-pub mod quorum;
+mod health;
+mod precheck;
+mod quorum;
+
+pub(crate) use self::{context::*, precheck::*};
+pub use self::{health::*, quorum::*};

@@ -1,27 +1,25 @@
 //! Asks ahead of time what the gate will say, so that a run is refused before it changes anything.
 
-use super::quorum::{Absent, spare};
-use crate::state::ids::HostId;
-use crate::step::consent::Consent;
-use crate::step::plan::Builder;
-use crate::step::refusal::Refusal;
+use super::{AbsentVoter, spare};
+use crate::state::HostId;
+use crate::step::{Builder, Consent, Refusal};
 
-pub(crate) fn foresee_downtime(builder: &mut Builder, voters: usize) {
+pub(crate) fn precheck_downtime(builder: &mut Builder, voters: usize) {
     let why = format!("a cluster of {voters} has no quorum while a member is down");
     builder.consent(Consent::Downtime, why);
 }
 
 /// What the gate will say to stopping a voter that serves, with `absent` others down.
-pub(crate) fn foresee_stop(
+pub(crate) fn precheck_stop(
     builder: &mut Builder,
     verb: &str,
     id: &HostId,
     voters: usize,
-    absent: &[Absent],
+    absent: &[AbsentVoter],
 ) -> Result<(), Refusal> {
     let up = voters.saturating_sub(absent.len() + 1);
     if voters <= 2 && absent.is_empty() {
-        foresee_downtime(builder, voters);
+        precheck_downtime(builder, voters);
     } else {
         spare(up, voters, absent, true)
             .map_err(|risk| Refusal::Quorum { what: format!("{verb} {id}"), risk })?;

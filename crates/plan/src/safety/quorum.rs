@@ -5,13 +5,9 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 use provision_inventory::Url;
 
-use super::health::ailment;
-use crate::state::ids::{HostId, MemberId};
-use crate::state::observed::{EtcdMember, Pulse, Pulses, Report, live};
-use crate::state::problem::Condition;
-use crate::step::consent::Consent;
-use crate::step::disruption::{Disruption, QuorumRisk, majority};
-use crate::step::plan::Plan;
+use super::unhealthy_reason;
+use crate::state::{Condition, EtcdMember, HostId, MemberId, MemberStatus, Report, Statuses, live};
+use crate::step::{Consent, Disruption, Plan, QuorumRisk, majority};
 
 /// There is one gate in a run. A permit borrows it, so two steps cannot spend the same spare vote.
 #[derive(Debug)]
@@ -48,18 +44,18 @@ impl Gate {
 
     /// Whether a member that did not come back from its restart needs another permit before it is
     /// stopped again. It may have a vote after all, and another member may have gone since.
-    pub fn guards_rollback(&self, member: &Pulse) -> bool {
+    pub fn guards_rollback(&self, member: &MemberStatus) -> bool {
         member.may_be_in_a_quorum() && !self.downtime
     }
 
     /// `now` must be fresh, and come from hosts on which this run holds the lock: a majority that
     /// serves is then also a majority that no other run can touch.
-    pub fn check(&mut self, now: &Pulses, want: Disruption) -> Result<Permit<'_>, QuorumRisk> {
+    pub fn check(&mut self, now: &Statuses, want: Disruption) -> Result<Permit<'_>, QuorumRisk> {
         match (&want, live(now.values())) {
             (Disruption::Stop(host) | Disruption::StopIdle(host), _)
-                if now.get(host).is_some_and(|pulse| !pulse.is_running()) => {}
+                if now.get(host).is_some_and(|status| !status.is_running()) => {}
             (Disruption::StopIdle(host), _)
-                if now.get(host).is_none_or(Pulse::may_be_in_a_quorum) =>
+                if now.get(host).is_none_or(MemberStatus::may_be_in_a_quorum) =>
             {
                 return Err(QuorumRisk::CameUp(host.clone()));
             }
@@ -79,23 +75,24 @@ impl Gate {
         Ok(Permit { disruption: want, _gate: self })
     }
 
-    fn may_stop(&self, now: &Pulses, live: &Report, host: &HostId) -> Result<(), QuorumRisk> {
-        let pulse = now.get(host);
+    fn may_stop(&self, now: &Statuses, live: &Report, host: &HostId) -> Result<(), QuorumRisk> {
+        let status = now.get(host);
         // One that cannot be asked may well have a vote, and is known by its name alone.
         let unasked = || {
             let named = live.voters().find(|voter| voter.name == host.0);
-            named.filter(|_| pulse.is_none_or(Pulse::is_in_doubt)).map(|voter| voter.id)
+            named.filter(|_| status.is_none_or(MemberStatus::is_in_doubt)).map(|voter| voter.id)
         };
-        let own = pulse.and_then(Pulse::serving).map(|report| report.member_id).or_else(unasked);
+        let own =
+            status.and_then(MemberStatus::serving).map(|report| report.member_id).or_else(unasked);
         let voters = live.voters().count();
-        let (up, down) = roll_call(now, live, own);
+        let (up, down) = count_voters(now, live, own);
         if own.is_some() && down.is_empty() && voters <= 2 {
             return if self.downtime { Ok(()) } else { Err(QuorumRisk::Downtime { voters }) };
         }
         self.survives(now, up, voters, &down, own.is_some())
     }
 
-    fn may_remove(&self, now: &Pulses, live: &Report, id: MemberId) -> Result<(), QuorumRisk> {
+    fn may_remove(&self, now: &Statuses, live: &Report, id: MemberId) -> Result<(), QuorumRisk> {
         if !live.voters().any(|voter| voter.id == id) {
             return Ok(());
         }
@@ -103,21 +100,22 @@ impl Gate {
         if voters == 0 {
             return Err(QuorumRisk::LastVoter);
         }
-        let (up, down) = roll_call(now, live, Some(id));
+        let (up, down) = count_voters(now, live, Some(id));
         self.survives(now, up, voters, &down, serves(now, live, id))
     }
 
     fn survives(
         &self,
-        now: &Pulses,
+        now: &Statuses,
         up: usize,
         voters: usize,
         down: &[&EtcdMember],
         spends_a_vote: bool,
     ) -> Result<(), QuorumRisk> {
-        let absent = down.iter().map(|voter| Absent {
+        let absent = down.iter().map(|voter| AbsentVoter {
             member: voter.label(),
-            condition: ailment(now.get(&HostId(voter.label()))).unwrap_or(Condition::Unreachable),
+            condition: unhealthy_reason(now.get(&HostId(voter.label())))
+                .unwrap_or(Condition::Unreachable),
             excused: voter.peer_url.iter().any(|url| self.excused.contains(url)),
         });
         spare(up, voters, &absent.collect::<Vec<_>>(), spends_a_vote)
@@ -126,7 +124,7 @@ impl Gate {
 
 /// A voter that does not serve.
 #[derive(Debug, Clone)]
-pub(crate) struct Absent {
+pub(crate) struct AbsentVoter {
     pub member: String,
     pub condition: Condition,
     pub excused: bool,
@@ -137,7 +135,7 @@ pub(crate) struct Absent {
 pub(crate) fn spare(
     up: usize,
     voters: usize,
-    absent: &[Absent],
+    absent: &[AbsentVoter],
     spends_a_vote: bool,
 ) -> Result<(), QuorumRisk> {
     if up < majority(voters) {
@@ -152,24 +150,25 @@ pub(crate) fn spare(
 
 /// With no quorum there is none to lose, but that has to be seen on every member that runs: it
 /// says that it has no leader, or it takes no calls at all. Silence shows nothing.
-pub(crate) fn nothing_to_lose(now: &Pulses) -> Result<(), QuorumRisk> {
-    match now.iter().find(|(_, pulse)| pulse.may_be_in_a_quorum()) {
+pub(crate) fn nothing_to_lose(now: &Statuses) -> Result<(), QuorumRisk> {
+    match now.iter().find(|(_, status)| status.may_be_in_a_quorum()) {
         None => Ok(()),
-        Some((id, pulse)) => {
-            let doubt = ailment(Some(pulse)).map_or("serves".into(), |doubt| doubt.to_string());
+        Some((id, status)) => {
+            let doubt =
+                unhealthy_reason(Some(status)).map_or("serves".into(), |doubt| doubt.to_string());
             Err(QuorumRisk::Blind(format!("{id} {doubt}")))
         }
     }
 }
 
-pub(crate) fn serves(now: &Pulses, live: &Report, id: MemberId) -> bool {
-    let mut reports = now.values().filter_map(Pulse::serving);
+pub(crate) fn serves(now: &Statuses, live: &Report, id: MemberId) -> bool {
+    let mut reports = now.values().filter_map(MemberStatus::serving);
     reports.any(|report| report.member_id == id && report.cluster_id == live.cluster_id)
 }
 
 /// Of the voters other than `except`: how many serve, and which do not.
-fn roll_call<'a>(
-    now: &Pulses,
+fn count_voters<'a>(
+    now: &Statuses,
     live: &'a Report,
     except: Option<MemberId>,
 ) -> (usize, Vec<&'a EtcdMember>) {
@@ -178,16 +177,16 @@ fn roll_call<'a>(
     (up.len(), down)
 }
 
-fn explain<'a>(absent: impl Iterator<Item = &'a Absent>) -> String {
+fn explain<'a>(absent: impl Iterator<Item = &'a AbsentVoter>) -> String {
     let mut reasons = absent.map(|absent| format!("{} {}", absent.member, absent.condition));
     reasons.join(" and ")
 }
 
 /// Which of the members waiting for their turn goes next: one that is not serving anyway, else a
 /// follower, and the leader last.
-pub fn next_to_roll<'a>(waiting: &[&'a HostId], now: &Pulses) -> Option<&'a HostId> {
+pub fn next_to_roll<'a>(waiting: &[&'a HostId], now: &Statuses) -> Option<&'a HostId> {
     waiting
         .iter()
         .copied()
-        .min_by_key(|id| now.get(id).and_then(Pulse::serving).map(Report::is_leader))
+        .min_by_key(|id| now.get(id).and_then(MemberStatus::serving).map(Report::is_leader))
 }

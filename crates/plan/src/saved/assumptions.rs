@@ -8,12 +8,11 @@ use std::collections::BTreeMap;
 use provision_inventory::{Auth, Cluster, Member, duration};
 use serde::{Deserialize, Serialize};
 
-use crate::state::desired::outline;
-use crate::state::digest::inventory_digest;
-use crate::state::ids::{HostId, sha256};
-use crate::state::observed::{Host, Observation, PathKind, Process, Sight, live};
-use crate::state::record::Authority;
-use crate::step::refusal::Refusal;
+use crate::state::{
+    Authority, Host, HostId, HostObservation, Observation, PathKind, Process, inventory_digest,
+    live, outline, sha256,
+};
+use crate::step::Refusal;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Assumptions {
@@ -37,10 +36,10 @@ impl Assumptions {
         let (mut wanted, mut found) = (notes(), notes());
         wanted.inventory(cluster, seen)?;
         found.cluster(seen);
-        for (id, sight) in seen.sights() {
-            match sight {
-                Sight::Seen(host) => found.host(cluster, id, host),
-                Sight::Unseen(_) => found.put(format!("{id}: the host"), "unreachable"),
+        for (id, observed) in seen.observed_hosts() {
+            match observed {
+                HostObservation::Seen(host) => found.host(cluster, id, host),
+                HostObservation::Unseen(_) => found.put(format!("{id}: the host"), "unreachable"),
             }
         }
         Ok(Self {
@@ -117,8 +116,8 @@ pub const DIGEST: &str = "sha256:";
 /// on that keeps a certificate that has come due since from adding steps to a saved plan.
 pub fn rewound(seen: &Observation, seconds: i64) -> Observation {
     let mut seen = seen.clone();
-    for sight in seen.hosts.values_mut() {
-        if let Sight::Seen(host) = sight {
+    for observed in seen.hosts.values_mut() {
+        if let HostObservation::Seen(host) = observed {
             // Reading the clock is not exact, and must not make a new certificate premature.
             let leaves = host.certificates.iter().flat_map(|all| all.leaves());
             let issued = leaves.filter_map(|(_, leaf)| Some(leaf.as_ref().ok()?.not_before));
@@ -220,8 +219,8 @@ impl Notes<'_> {
             let intent = record.intent.as_ref().map_or("nothing", |intent| intent.describe().0);
             self.put("what is under way", intent);
         }
-        let pulses = seen.pulses();
-        for member in live(pulses.values()).into_iter().flat_map(|report| &report.members) {
+        let statuses = seen.statuses();
+        for member in live(statuses.values()).into_iter().flat_map(|report| &report.members) {
             let role = if member.learner { "learner" } else { "voter" };
             let url = member.peer_url.as_ref().map(|url| format!(" at {url}")).unwrap_or_default();
             self.put(
@@ -235,7 +234,7 @@ impl Notes<'_> {
         let of = |what: &str| format!("{id}: {what}");
         self.put(of("the host"), host.arch);
         host.version().inspect(|version| self.put(of("etcd's version"), version));
-        let process = match &host.pulse.process {
+        let process = match &host.status.process {
             Process::Stopped if host.held => "held",
             Process::Stopped => "stopped",
             Process::Running { generation, .. } => {

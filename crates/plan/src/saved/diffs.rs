@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use similar::TextDiff;
 
-use crate::step::plan::Diff;
+use crate::step::Diff;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DiffDocument {

@@ -5,12 +5,10 @@ use std::collections::BTreeMap;
 use provision_inventory::Cluster;
 use serde::{Deserialize, Serialize};
 
-use super::diffs;
 use super::diffs::DiffDocument;
-use super::verdict::{Affected, Verdict};
-use crate::state::words::count;
-use crate::step::consent::Consent;
-use crate::step::plan::{Plan, Step};
+use super::{Affected, Verdict, diffs};
+use crate::state::count;
+use crate::step::{Consent, Plan, Step};
 
 /// Saved plans hold this too, so a field that is added needs a default.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,18 +6,11 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::assumptions::{Assumptions, Facts, rewound};
-use super::document::PlanDocument;
-use crate::planners::operation::Operation;
-use crate::state::code::Code;
-use crate::state::ids::sha256;
-use crate::state::inputs::{Fresh, Inputs, Terms};
-use crate::state::stored;
+use super::{Assumptions, Facts, PlanDocument, rewound};
+use crate::planners::Operation;
 use crate::state::stored::StoredError;
-use crate::step::action::Action;
-use crate::step::consent::Consent;
-use crate::step::plan::{Plan, Step};
-use crate::step::refusal::Refusal;
+use crate::state::{Code, Inputs, Overrides, RunInputs, sha256, stored};
+use crate::step::{Action, Consent, Plan, Refusal, Step};
 
 const FORMAT: u32 = 1;
 /// Parsed, a value takes up to a hundred times its length, so the size of the file is no bound.
@@ -54,10 +47,10 @@ impl From<Refusal> for Stale {
 
 impl SavedPlan {
     pub fn new(inputs: Inputs, plan: &Plan, binaries: Facts) -> Result<Self, Refusal> {
-        let Terms { give_up, waive, adopt, former } = inputs.terms;
+        let Overrides { give_up, waive, adopt, former } = inputs.overrides;
         Ok(Self {
             format: FORMAT,
-            planned_at: inputs.fresh.now,
+            planned_at: inputs.run_inputs.now,
             give_up: give_up.iter().cloned().collect(),
             waive: waive.iter().map(ToString::to_string).collect(),
             former: former.as_ref().map(ToString::to_string),
@@ -96,10 +89,10 @@ impl SavedPlan {
     }
 
     /// Its own, with the checks that `given` waives too.
-    pub fn terms(&self, given: &Terms) -> Terms {
+    pub fn overrides(&self, given: &Overrides) -> Overrides {
         // A word that names no check waives none.
         let waived = self.waive.iter().filter_map(|name| Code::waivable(name));
-        Terms {
+        Overrides {
             give_up: self.give_up.iter().cloned().collect(),
             waive: waived.chain(given.waive.iter().copied()).collect(),
             former: self.former.as_ref().and_then(|address| address.parse().ok()),
@@ -119,11 +112,12 @@ impl SavedPlan {
                 Operation::Apply.plan(inputs).is_ok_and(|plan| plan.steps.is_empty());
             return Err(Stale::Changed { changes, nothing_left });
         }
-        let seen = &rewound(inputs.seen, inputs.fresh.now.saturating_sub(self.planned_at));
+        let seen = &rewound(inputs.seen, inputs.run_inputs.now.saturating_sub(self.planned_at));
         let issued = seen.controller.admin.as_ref().map_or(i64::MIN, |admin| admin.not_before);
-        let fresh = &Fresh { now: self.planned_at.max(issued), ..inputs.fresh.clone() };
-        let mut plan = Operation::Apply.plan(Inputs { seen, fresh, ..inputs })?;
-        self.drop_unsaved_chores(&mut plan);
+        let run_inputs =
+            &RunInputs { now: self.planned_at.max(issued), ..inputs.run_inputs.clone() };
+        let mut plan = Operation::Apply.plan(Inputs { seen, run_inputs, ..inputs })?;
+        self.drop_unsaved_local_steps(&mut plan);
         require_none(self.differences(&PlanDocument::new(inputs.cluster, &plan))).map(|()| plan)
     }
 
@@ -133,7 +127,7 @@ impl SavedPlan {
 
     /// Only a machine with the CA key keeps the files in `tls.dir` up to date. No host depends on
     /// them, so a plan that was made without the key runs without these steps.
-    fn drop_unsaved_chores(&self, plan: &mut Plan) {
+    fn drop_unsaved_local_steps(&self, plan: &mut Plan) {
         let unsaved = |step: &Step| {
             matches!(step.action, Action::IssueClient(_) | Action::PublishTrust { .. })
                 && self.plan.steps.iter().all(|saved| saved.id != step.id.0)

@@ -1,8 +1,10 @@
 //! Plans as they are shown and saved, and whether a saved one is stale.
 
-pub mod assumptions;
+mod assumptions;
 pub mod diffs;
-pub mod document;
-pub mod file;
+mod document;
+mod file;
 pub mod rounds;
-pub mod verdict;
+mod verdict;
+
+pub use self::{assumptions::*, document::*, file::*, verdict::*};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::document::PlanDocument;
+use super::PlanDocument;
 
 impl PlanDocument {
     /// Adds the plan that ran after this one. Returns the ids that its steps have here, as the two
@@ -52,8 +52,8 @@ fn add_new<T: PartialEq>(all: &mut Vec<T>, mut more: Vec<T>) {
 
 #[cfg(test)]
 mod tests {
-    use crate::state::ids::HostId;
-    use crate::step::effects::MemberChange;
+    use crate::state::HostId;
+    use crate::step::MemberChange;
     use serde_json::{Value, json};
 
     use super::*;
@@ -61,7 +61,7 @@ mod tests {
     fn plan(steps: &[(&str, &[&str])], consent: &str, partial: bool) -> PlanDocument {
         let started = steps.iter().filter_map(|(id, _)| id.strip_suffix("/start"));
         let started = started.map(|member| (MemberChange::Starts, Some(HostId(member.into()))));
-        let affected = crate::saved::verdict::Affected(started.collect());
+        let affected = crate::saved::Affected(started.collect());
         let steps = steps.iter().map(|(id, needs)| {
             let (member, name) = id.split_once('/').unwrap();
             json!({"id": id, "action": name.trim_end_matches("-2"), "member": member, "reason": "",

@@ -5,11 +5,8 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::state::ids::HostId;
-use crate::state::words::count;
-use crate::step::consent::Consent;
-use crate::step::effects::{Effects, MemberChange};
-use crate::step::plan::{LowPoint, Plan};
+use crate::state::{HostId, count};
+use crate::step::{Consent, Effects, LowPoint, MemberChange, Plan};
 
 /// What happens to which members.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -76,7 +73,7 @@ impl Verdict {
             deletes: (needs(Consent::Delete) && !replaces) || any(|effects| effects.destructive),
             sets_aside: !replaces && any(|effects| effects.sets_aside),
             irreversible: needs(Consent::Irreversible),
-            partial: plan.leaves_a_rest(),
+            partial: plan.needs_second_plan(),
             users_unread: plan.users_unread,
         }
     }

@@ -4,16 +4,11 @@ use std::collections::BTreeMap;
 
 use provision_inventory::{Attrs, BinarySource, Cluster, Member, Rendered, Resource, Task};
 
-use super::flags::{Flags, Transport};
-use super::ids::sha256;
-use super::inputs::InvalidInventory;
-use super::layout;
-use super::observed::Host;
-use super::record::Authority;
+use super::{Authority, Flags, Host, InvalidInventory, Transport, layout, sha256};
 
 /// How the members talk to each other, and whom they trust.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Posture {
+pub struct TlsState {
     pub transport: Transport,
     pub trust: Vec<Authority>,
 }
@@ -31,13 +26,13 @@ impl Desired {
         cluster: &Cluster,
         member: &Member,
         host: &Host,
-        posture: &Posture,
+        tls_state: &TlsState,
         defaults: u32,
     ) -> Result<Self, InvalidInventory> {
-        let flags = Flags::wanted(cluster, member, host, posture.transport, defaults)?;
+        let flags = Flags::wanted(cluster, member, host, tls_state.transport, defaults)?;
         // Sorted, so that which CA signs makes no difference to what a member has read.
         let trust: BTreeMap<_, _> =
-            posture.trust.iter().map(|ca| (&ca.fingerprint, ca.pem.as_str())).collect();
+            tls_state.trust.iter().map(|ca| (&ca.fingerprint, ca.pem.as_str())).collect();
         let trust = trust.into_values().collect();
         let tasks = render(
             cluster,

@@ -3,9 +3,7 @@
 use itertools::Itertools;
 use provision_inventory::{Auth, Backup, Cluster, Etcd, Member, OwnCa, Tls, User};
 
-use super::desired::{fingerprint, outline};
-use super::ids::sha256;
-use super::inputs::InvalidInventory;
+use super::{InvalidInventory, fingerprint, outline, sha256};
 
 /// How the inventory is written, how the hosts are reached and where the binaries come from have no
 /// part in it. No pattern here has `..`, so a new key does not compile until it is hashed or passed

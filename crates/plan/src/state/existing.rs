@@ -6,13 +6,11 @@ use provision_inventory::HostPath;
 use provision_spec::Version;
 use serde::{Deserialize, Serialize};
 
-use super::flags::{Flags, Storage};
-use super::observed::{Host, Leaf, Observation, Pulse};
-use super::record::{Authority, Intent, Ownership};
+use super::{Authority, Flags, Host, Intent, Leaf, MemberStatus, Observation, Ownership, Storage};
 
 /// What a host runs in the place of our member.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Incumbent {
+pub enum ExistingEtcd {
     /// The unit runs no etcd. These other units do.
     Absent {
         other_units: Vec<String>,
@@ -21,18 +19,18 @@ pub enum Incumbent {
     Container,
     /// A process that no service has started.
     Loose,
-    Service(Box<Predecessor>),
+    Service(Box<ExistingService>),
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Predecessor {
+pub struct ExistingService {
     /// The unit's name, without `.service`.
     pub service: String,
     /// All that it was told, by arguments, environment or file.
     pub flags: Flags,
     /// `None` if its flags name a path that we cannot follow.
     pub storage: Option<Storage>,
-    pub estate: Estate,
+    pub existing_files: ExistingFiles,
     /// The package that its program belongs to.
     pub package: Option<String>,
     /// What its unit sets and ours has no counterpart of, such as `Nice=-20`.
@@ -55,7 +53,7 @@ pub struct Predecessor {
 /// What a take-over sets aside, with all that it takes to put it back. It is kept in the record,
 /// as a run that dies halfway leaves no process to ask.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Estate {
+pub struct ExistingFiles {
     pub version: Option<Version>,
     /// Unit files, drop-ins, settings and programs.
     pub files: Vec<HostPath>,
@@ -100,10 +98,10 @@ pub struct PairFiles {
     pub key: HostPath,
 }
 
-impl Incumbent {
-    pub fn predecessor(&self) -> Option<&Predecessor> {
+impl ExistingEtcd {
+    pub fn existing_service(&self) -> Option<&ExistingService> {
         match self {
-            Self::Service(predecessor) => Some(predecessor),
+            Self::Service(existing_service) => Some(existing_service),
             _ => None,
         }
     }
@@ -111,11 +109,12 @@ impl Incumbent {
 
 impl Host {
     /// Adds what was found in the place of our member, with the pulse of its unit.
-    pub fn meet(&mut self, incumbent: Incumbent, pulse: Pulse) {
+    pub fn add_existing(&mut self, existing_etcd: ExistingEtcd, status: MemberStatus) {
         // Our unit runs no etcd without a generation, though systemd has a process for each try.
-        let runs_no_etcd = matches!(incumbent, Incumbent::Absent { .. }) && self.current.is_none();
-        self.pulse = if runs_no_etcd { Pulse::STOPPED } else { pulse };
-        self.incumbent = Some(incumbent);
+        let runs_no_etcd =
+            matches!(existing_etcd, ExistingEtcd::Absent { .. }) && self.current.is_none();
+        self.status = if runs_no_etcd { MemberStatus::STOPPED } else { status };
+        self.existing_etcd = Some(existing_etcd);
     }
 }
 

@@ -7,8 +7,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use itertools::Itertools;
 use provision_inventory::{Address, Cluster, HostPath, Member, Url};
 
-use super::inputs::InvalidInventory;
-use super::observed::Host;
+use super::{Host, InvalidInventory};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Flags(pub BTreeMap<String, String>);

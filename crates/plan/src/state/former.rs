@@ -5,27 +5,27 @@ use std::collections::BTreeMap;
 use provision_inventory::Cluster;
 use serde::{Deserialize, Serialize};
 
-use super::ids::HostId;
-use super::observed::{Former, Host, Observation, Sight, Unreachable, live};
-use super::record::{Listed, Record};
+use super::{
+    Former, Host, HostId, HostObservation, MemberRecord, Observation, Record, Unreachable, live,
+};
 
 /// Each inventory host's entry. What is on a host decides; the address, and then the peer URL in
 /// its flags, speak only for a host that has no record, and the name only for one that cannot be seen.
 pub(crate) fn entries<'a>(
     cluster: &Cluster,
     seen: &Observation,
-    listed: &'a [Listed],
-) -> BTreeMap<HostId, &'a Listed> {
+    listed: &'a [MemberRecord],
+) -> BTreeMap<HostId, &'a MemberRecord> {
     let identity = seen.record().map(|record| &record.identity);
-    let mut found: BTreeMap<HostId, &Listed> = BTreeMap::new();
+    let mut found: BTreeMap<HostId, &MemberRecord> = BTreeMap::new();
     for round in 0..4 {
         for member in &cluster.members {
             let id = HostId::from(&member.name);
-            let host = seen.hosts.get(&id).and_then(Sight::host);
+            let host = seen.hosts.get(&id).and_then(HostObservation::host);
             let own = host.and_then(|host| host.record.as_ref());
             let slot = own.filter(|own| Some(&own.identity) == identity).map(|own| &own.slot);
             let configured = host.filter(|_| own.is_none()).and_then(Host::configured_peer_url);
-            let free = |entry: &&Listed| found.values().all(|taken| taken.slot != entry.slot);
+            let free = |entry: &&MemberRecord| found.values().all(|taken| taken.slot != entry.slot);
             let entry = listed.iter().filter(free).find(|entry| match round {
                 0 => slot == Some(&entry.slot),
                 1 => entry.address() == &member.address,
@@ -42,13 +42,13 @@ pub(crate) fn entries<'a>(
 
 /// Where a controller last saw the cluster. It says where to look, and is never evidence.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Memo {
+pub struct LastSeen {
     pub identity: String,
     pub serial: u64,
-    pub members: Vec<Listed>,
+    pub members: Vec<MemberRecord>,
 }
 
-impl From<&Record> for Memo {
+impl From<&Record> for LastSeen {
     fn from(record: &Record) -> Self {
         Self {
             identity: record.identity.clone(),
@@ -58,8 +58,8 @@ impl From<&Record> for Memo {
     }
 }
 
-pub fn may_need_memo(seen: &Observation) -> bool {
-    seen.record().is_none() || live(seen.pulses().values()).is_none()
+pub fn may_need_last_seen(seen: &Observation) -> bool {
+    seen.record().is_none() || live(seen.statuses().values()).is_none()
 }
 
 /// The former hosts that have yet to be looked at. The memo counts only where the hosts in sight
@@ -67,16 +67,18 @@ pub fn may_need_memo(seen: &Observation) -> bool {
 pub fn to_visit(
     cluster: &Cluster,
     seen: &Observation,
-    memo: Option<&Memo>,
-) -> BTreeMap<HostId, Listed> {
-    let knows_more = |memo: &&Memo| {
+    last_seen: Option<&LastSeen>,
+) -> BTreeMap<HostId, MemberRecord> {
+    let knows_more = |last_seen: &&LastSeen| {
         seen.record().is_none_or(|record| {
-            record.identity == memo.identity && record.serial < memo.serial && may_need_memo(seen)
+            record.identity == last_seen.identity
+                && record.serial < last_seen.serial
+                && may_need_last_seen(seen)
         })
     };
-    let listed = memo
+    let listed = last_seen
         .filter(knows_more)
-        .map(|memo| &memo.members)
+        .map(|last_seen| &last_seen.members)
         .or(seen.record().map(|record| &record.members));
     let listed = listed.map_or(&[][..], Vec::as_slice);
     let taken = entries(cluster, seen, listed);
@@ -104,28 +106,28 @@ pub fn admit(
     cluster: &Cluster,
     seen: &mut Observation,
     id: HostId,
-    listed: Listed,
-    sight: Sight,
+    listed: MemberRecord,
+    observed: HostObservation,
 ) -> bool {
-    let sight = match sight {
-        Sight::Seen(host) if has_lost_its_record(seen, &host) => {
+    let observed = match observed {
+        HostObservation::Seen(host) if has_lost_its_record(seen, &host) => {
             let fault = host.record_fault.as_deref().unwrap_or("is missing");
             let message = format!("its record {fault}, so there is no telling what to remove");
             let hint = "list it in the inventory again and run `apply`, which rebuilds the record";
-            Sight::Unseen(Unreachable {
+            HostObservation::Unseen(Unreachable {
                 hint: hint.into(),
-                ..Unreachable::unread(message, &host.pulse)
+                ..Unreachable::unread(message, &host.status)
             })
         }
-        sight => sight,
+        observed => observed,
     };
-    let ours = sight.host().is_none_or(|host| {
+    let ours = observed.host().is_none_or(|host| {
         let same_cluster = host.record.as_ref().is_some_and(|own| {
             own.cluster == cluster.name && seen.record().is_none_or(|r| r.identity == own.identity)
         });
         same_cluster && seen.seen().all(|(_, other)| other.machine != host.machine)
     });
-    seen.former.insert(id, Former { listed, sight: ours.then_some(sight) });
+    seen.former.insert(id, Former { listed, observed: ours.then_some(observed) });
     ours
 }
 

@@ -4,23 +4,20 @@ use std::collections::BTreeSet;
 
 use provision_inventory::{Address, Cluster};
 
-use super::code::Code;
-use super::ids::HostId;
-use super::observed::Observation;
-use super::record::Authority;
+use super::{Authority, Code, HostId, Observation};
 
 /// All that a planner may know.
 #[derive(Debug, Clone, Copy)]
 pub struct Inputs<'a> {
     pub cluster: &'a Cluster,
     pub seen: &'a Observation,
-    pub terms: &'a Terms,
-    pub fresh: &'a Fresh,
+    pub overrides: &'a Overrides,
+    pub run_inputs: &'a RunInputs,
 }
 
 /// What the operator has accepted by name.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Terms {
+pub struct Overrides {
     pub give_up: BTreeSet<String>,
     pub waive: BTreeSet<Code>,
     /// An etcd that something else installed may be taken over.
@@ -31,7 +28,7 @@ pub struct Terms {
 
 /// What a pure function cannot come by. A plan shows none of it, so equal states give equal plans.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Fresh {
+pub struct RunInputs {
     /// The controller's time, in Unix seconds.
     pub now: i64,
     /// Random, for a cluster that has to be founded.
@@ -42,7 +39,7 @@ pub struct Fresh {
     pub ephemeral: bool,
 }
 
-impl Terms {
+impl Overrides {
     /// A former host answers to its old name too.
     pub fn gives_up(&self, id: &HostId) -> bool {
         self.give_up.contains(&id.0)

@@ -3,7 +3,7 @@
 use provision_inventory::{Address, HostPath, Url};
 use provision_spec::{is_reserved, is_setting};
 
-use super::flags::{Flags, Storage};
+use super::{Flags, Storage};
 
 /// The arguments, without the program, over the `ETCD_*` variables.
 pub fn flags<'a>(

@@ -34,7 +34,7 @@ pub fn generation(cluster: &Cluster, name: &str) -> HostPath {
 }
 
 /// Where an adoption keeps the old installation's files, each under its old path.
-pub fn predecessor(cluster: &Cluster) -> HostPath {
+pub fn existing_files(cluster: &Cluster) -> HostPath {
     cluster.config_dir().join("predecessor")
 }
 

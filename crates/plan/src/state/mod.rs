@@ -1,21 +1,26 @@
 //! What was observed, what the hosts have recorded, and what is wanted.
 
-pub mod access;
-pub mod code;
-pub mod desired;
-pub mod digest;
-pub mod existing;
-pub mod fact;
-pub mod flags;
+mod access;
+mod code;
+mod desired;
+mod digest;
+mod existing;
+mod fact;
+mod flags;
 pub mod former;
-pub mod ids;
-pub mod inputs;
+mod ids;
+mod inputs;
 pub mod invocation;
 pub mod layout;
-pub mod observed;
-pub mod problem;
-pub mod record;
-pub mod store;
+mod observed;
+mod problem;
+mod record;
+mod store;
 pub mod stored;
 pub mod timestamp;
-pub mod words;
+mod words;
+
+pub use self::{
+    access::*, code::*, desired::*, digest::*, existing::*, fact::*, flags::*, ids::*, inputs::*,
+    observed::*, problem::*, record::*, store::*, words::*,
+};

@@ -6,18 +6,15 @@ use std::net::IpAddr;
 use provision_inventory::{Address, HostPath, Url};
 use provision_spec::{Arch, Version};
 
-use super::access::AccessState;
-use super::existing::Incumbent;
-use super::fact::Fact;
-use super::flags::{Flags, Storage};
-use super::ids::{ClusterId, HostId, MemberId};
-use super::record::{Authority, Listed, Owned, Ownership, Record};
-use super::store::Store;
+use super::{
+    AccessState, Authority, ClusterId, ExistingEtcd, Fact, Flags, HostId, MemberId, MemberRecord,
+    Owned, Ownership, Record, Storage, Store,
+};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Observation {
     /// One entry for each member of the inventory.
-    pub hosts: BTreeMap<HostId, Sight>,
+    pub hosts: BTreeMap<HostId, HostObservation>,
     /// Hosts that the cluster is known to have had and that the inventory no longer names.
     pub former: BTreeMap<HostId, Former>,
     pub controller: Controller,
@@ -33,16 +30,16 @@ pub struct Observation {
 
 /// A host that could not be seen is never an empty one.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Sight {
+pub enum HostObservation {
     Seen(Box<Host>),
     Unseen(Unreachable),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Former {
-    pub listed: Listed,
+    pub listed: MemberRecord,
     /// `None` if we looked, and nothing of this cluster is there.
-    pub sight: Option<Sight>,
+    pub observed: Option<HostObservation>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -51,7 +48,7 @@ pub struct Unreachable {
     pub message: String,
     pub hint: String,
     /// Its member still has its vote if only some fact about the host could not be read.
-    pub pulse: Option<Box<Pulse>>,
+    pub status: Option<Box<MemberStatus>>,
 }
 
 /// How far the attempt to look at a host got.
@@ -111,8 +108,8 @@ pub struct Host {
     pub commands: BTreeMap<String, String>,
     pub certificates: Option<Certificates>,
     /// Looked for only in an adoption. If it is a service, `pulse` is its pulse.
-    pub incumbent: Option<Incumbent>,
-    pub pulse: Pulse,
+    pub existing_etcd: Option<ExistingEtcd>,
+    pub status: MemberStatus,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -204,7 +201,7 @@ pub struct Leaf {
 
 /// What can change from one second to the next.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Pulse {
+pub struct MemberStatus {
     pub process: Process,
     pub api: Api,
 }
@@ -229,11 +226,11 @@ pub enum Api {
     /// It was seen to take no calls, as a member does that started and has found no quorum.
     NotReady(String),
     /// It took our call and gave no answer, so it may be serving others.
-    Silent(String),
+    NoResponse(String),
     /// It listens and our call does not get to it, so it may be serving others.
     Blocked(String),
     /// We were not let in, so it may be serving others.
-    Barred(String),
+    AccessDenied(String),
     Answered(Box<Report>),
 }
 
@@ -295,25 +292,28 @@ pub struct Controller {
 }
 
 /// The latest word from each host that still answers.
-pub type Pulses = BTreeMap<HostId, Pulse>;
+pub type Statuses = BTreeMap<HostId, MemberStatus>;
 
 impl Unreachable {
     pub fn new(stage: Stage, message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { stage, message: message.into(), hint: hint.into(), pulse: None }
+        Self { stage, message: message.into(), hint: hint.into(), status: None }
     }
 
     /// For a host on which a read has failed.
-    pub fn unread(message: String, pulse: &Pulse) -> Self {
+    pub fn unread(message: String, status: &MemberStatus) -> Self {
         let hint = "put that right on the host, and run the same command again";
-        Self { pulse: Some(Box::new(pulse.clone())), ..Self::new(Stage::Inspection, message, hint) }
+        Self {
+            status: Some(Box::new(status.clone())),
+            ..Self::new(Stage::Inspection, message, hint)
+        }
     }
 }
 
-impl Sight {
-    pub fn pulse(&self) -> Option<&Pulse> {
+impl HostObservation {
+    pub fn status(&self) -> Option<&MemberStatus> {
         match self {
-            Self::Seen(host) => Some(&host.pulse),
-            Self::Unseen(why) => why.pulse.as_deref(),
+            Self::Seen(host) => Some(&host.status),
+            Self::Unseen(why) => why.status.as_deref(),
         }
     }
     pub fn host(&self) -> Option<&Host> {
@@ -340,19 +340,21 @@ impl Observation {
         }
     }
     /// The inventory's hosts, then the former ones.
-    pub fn sights(&self) -> impl Iterator<Item = (&HostId, &Sight)> {
-        let former = self.former.iter().filter_map(|(id, host)| Some((id, host.sight.as_ref()?)));
+    pub fn observed_hosts(&self) -> impl Iterator<Item = (&HostId, &HostObservation)> {
+        let former =
+            self.former.iter().filter_map(|(id, host)| Some((id, host.observed.as_ref()?)));
         self.hosts.iter().chain(former)
     }
 
     pub fn seen(&self) -> impl Iterator<Item = (&HostId, &Host)> {
-        self.sights().filter_map(|(id, sight)| Some((id, sight.host()?)))
+        self.observed_hosts().filter_map(|(id, observed)| Some((id, observed.host()?)))
     }
 
-    pub fn pulses(&self) -> Pulses {
+    pub fn statuses(&self) -> Statuses {
         let cluster = self.record().and_then(|record| record.cluster_id);
-        let pulses = self.sights().filter_map(|(id, sight)| Some((id, sight.pulse()?)));
-        pulses.map(|(id, pulse)| (id.clone(), pulse.clone().within(cluster))).collect()
+        let statuses =
+            self.observed_hosts().filter_map(|(id, observed)| Some((id, observed.status()?)));
+        statuses.map(|(id, status)| (id.clone(), status.clone().within(cluster))).collect()
     }
 
     /// The record that speaks for the cluster: the newest, where one that has had data outranks
@@ -402,7 +404,7 @@ impl Host {
 
     /// The version that runs, or else would start.
     pub fn version(&self) -> Option<Version> {
-        let running = self.pulse.report().and_then(|report| report.version);
+        let running = self.status.report().and_then(|report| report.version);
         running.or_else(|| self.current.as_ref()?.version)
     }
 }
@@ -413,7 +415,7 @@ impl Certificates {
     }
 
     /// They are copies of an old installation's, made for want of the CA's key.
-    pub fn are_inherited(&self) -> bool {
+    pub fn are_copies(&self) -> bool {
         matches!((&self.root, &self.peer), (Ok(root), Ok(peer)) if root == peer)
     }
 
@@ -423,7 +425,7 @@ impl Certificates {
     }
 }
 
-impl Pulse {
+impl MemberStatus {
     pub const STOPPED: Self = Self { process: Process::Stopped, api: Api::Off };
 
     /// A member of another cluster has no say about this one.
@@ -443,7 +445,7 @@ impl Pulse {
     /// It runs, and nothing shows whether it serves.
     pub fn is_in_doubt(&self) -> bool {
         match self.api {
-            Api::Silent(_) | Api::Blocked(_) | Api::Barred(_) => true,
+            Api::NoResponse(_) | Api::Blocked(_) | Api::AccessDenied(_) => true,
             Api::Off | Api::NotReady(_) | Api::Answered(_) => false,
         }
     }
@@ -501,8 +503,8 @@ impl std::fmt::Display for Alarm {
 }
 
 /// The account of the cluster to go by: the freshest from a member that has a quorum behind it.
-pub fn live<'a>(pulses: impl IntoIterator<Item = &'a Pulse>) -> Option<&'a Report> {
-    pulses.into_iter().filter_map(Pulse::serving).max_by_key(|report| report.raft_index)
+pub fn live<'a>(statuses: impl IntoIterator<Item = &'a MemberStatus>) -> Option<&'a Report> {
+    statuses.into_iter().filter_map(MemberStatus::serving).max_by_key(|report| report.raft_index)
 }
 
 pub fn recorded(host: &Host) -> &[Owned] {

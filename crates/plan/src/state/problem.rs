@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use super::ids::HostId;
-use super::observed::Alarm;
+use super::{Alarm, HostId};
 
 /// A condition of health that does not hold.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -25,11 +24,11 @@ pub enum Condition {
     #[error("runs but does not answer ({0})")]
     NotReady(String),
     #[error("takes calls but does not answer ({0})")]
-    Silent(String),
+    NoResponse(String),
     #[error("listens, but calls from its own host do not get through ({0})")]
     Blocked(String),
     #[error("cannot be asked ({0})")]
-    Barred(String),
+    AccessDenied(String),
     #[error("is still a learner")]
     Learner,
     #[error("has no leader")]

@@ -8,10 +8,8 @@ use provision_inventory::{Address, Auth, Cluster, HostPath, Member, Name, Ssh, U
 use provision_spec::DEFAULTS_EDITION;
 use serde::{Deserialize, Serialize};
 
-use super::existing::Estate;
-use super::ids::{ClusterId, MemberId};
-use super::stored;
 use super::stored::StoredError;
+use super::{ClusterId, ExistingFiles, MemberId, stored};
 
 pub const RECORD_FORMAT: u32 = 1;
 /// Only an adopted cluster has it, so that older releases go on reading the others' records.
@@ -33,7 +31,7 @@ pub struct Record {
     pub inventory: String,
     /// The cluster's CAs, the one that signs first. Those of `tls.trust` are not among them.
     pub authorities: Vec<Authority>,
-    pub members: Vec<Listed>,
+    pub members: Vec<MemberRecord>,
     pub intent: Option<Intent>,
     /// Client certificates from `certs issue`, by name.
     #[serde(default)]
@@ -91,18 +89,19 @@ pub struct Accounts {
 
 /// A host of the cluster.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Listed {
+pub struct MemberRecord {
     /// Stays with the host when its member's name or address changes.
     pub slot: String,
     pub name: Name,
     pub peer_url: Url,
-    pub standing: Standing,
+    #[serde(rename = "standing")]
+    pub state: MemberState,
     pub route: Route,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Standing {
+pub enum MemberState {
     Voter,
     /// Anywhere between an empty host and a voter.
     Joining,
@@ -127,11 +126,18 @@ pub struct Route {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Intent {
-    Adopt { estates: BTreeMap<MemberId, Estate> },
+    Adopt {
+        #[serde(rename = "estates")]
+        files_by_member: BTreeMap<MemberId, ExistingFiles>,
+    },
     Bootstrap(Founding),
     Rebuild(Rebuild),
-    Reset { data_only: bool },
-    RotateCa { finish: bool },
+    Reset {
+        data_only: bool,
+    },
+    RotateCa {
+        finish: bool,
+    },
 }
 
 /// A restore or a recovery: a new cluster on existing data.
@@ -162,7 +168,7 @@ pub struct Founding {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Owned {
     #[serde(flatten)]
-    pub thing: Thing,
+    pub resource: OwnedResource,
     /// Undoing it takes a restart of the member.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub restarts: bool,
@@ -172,7 +178,7 @@ pub struct Owned {
 /// `replaced` say that it was there before us.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
-pub enum Thing {
+pub enum OwnedResource {
     User {
         name: String,
     },
@@ -268,7 +274,7 @@ impl Record {
     pub fn says_the_same(&self, other: &Self) -> bool {
         let plain = |record: &Self| {
             let mut record = Self { serial: 0, ..record.clone() };
-            for Listed { route, .. } in &mut record.members {
+            for MemberRecord { route, .. } in &mut record.members {
                 *route = Route { host: route.host.take(), port: route.port, ..Route::default() };
             }
             record
@@ -276,7 +282,7 @@ impl Record {
         plain(self) == plain(other)
     }
 
-    pub fn listed(&self, slot: &str) -> Option<&Listed> {
+    pub fn listed(&self, slot: &str) -> Option<&MemberRecord> {
         self.members.iter().find(|listed| listed.slot == slot)
     }
 }
@@ -308,7 +314,7 @@ impl Route {
     }
 }
 
-impl Listed {
+impl MemberRecord {
     pub fn address(&self) -> &Address {
         &self.peer_url.host
     }
@@ -352,7 +358,7 @@ impl Intent {
     }
 }
 
-impl Thing {
+impl OwnedResource {
     pub fn key(&self) -> Key<'_> {
         match self {
             Self::User { name } => Key::User(name),
@@ -399,8 +405,8 @@ impl Thing {
 
 /// A route comes from a host or a file and goes to SSH, so it has to be one that an inventory
 /// could have given.
-pub fn check_routes(members: &[Listed]) -> Result<(), StoredError> {
-    members.iter().try_for_each(|Listed { name, route, .. }| {
+pub fn check_routes(members: &[MemberRecord]) -> Result<(), StoredError> {
+    members.iter().try_for_each(|MemberRecord { name, route, .. }| {
         match route.over(&Ssh::default()).invalid_key() {
             Some(key) => Err(StoredError::Damaged(format!("the ssh.{key} of {name} is not valid"))),
             None => Ok(()),
@@ -409,12 +415,12 @@ pub fn check_routes(members: &[Listed]) -> Result<(), StoredError> {
 }
 
 /// The order of undoing: last made first, then folders from the inside out, then accounts.
-pub fn undo_order<'a>(owned: impl DoubleEndedIterator<Item = &'a Owned>) -> Vec<Thing> {
-    let mut things: Vec<_> = owned.rev().map(|owned| owned.thing.clone()).collect();
-    things.sort_by_key(|thing| match thing.key() {
+pub fn undo_order<'a>(owned: impl DoubleEndedIterator<Item = &'a Owned>) -> Vec<OwnedResource> {
+    let mut resources: Vec<_> = owned.rev().map(|owned| owned.resource.clone()).collect();
+    resources.sort_by_key(|resource| match resource.key() {
         Key::Folder(path) => (1, std::cmp::Reverse(path.as_str().matches('/').count())),
         Key::User(_) => (2, std::cmp::Reverse(0)),
         _ => (0, std::cmp::Reverse(0)),
     });
-    things
+    resources
 }

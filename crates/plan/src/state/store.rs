@@ -8,8 +8,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::ids::MemberId;
-use super::observed::EtcdMember;
+use super::{EtcdMember, MemberId};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Store {

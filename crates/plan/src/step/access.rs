@@ -4,7 +4,7 @@ use std::fmt;
 
 use provision_inventory::{Keys, Permission};
 
-use crate::state::access::AccessState;
+use crate::state::AccessState;
 
 /// A user without a declared password gets a random one that nobody keeps, because etcd cannot
 /// give a password later to a user that was made without.

@@ -6,14 +6,11 @@ use std::time::Duration;
 use provision_inventory::{Address, Attrs, BinarySource, HostPath, Name, Resource, Url};
 use provision_spec::{Arch, Line, Version};
 
-use super::access::AccessChange;
-use super::effects::Exemption;
-use super::purge::Purge;
-use crate::state::desired::Generation;
-use crate::state::existing::{Estate, PairFiles};
-use crate::state::flags::Storage;
-use crate::state::ids::{HostId, MemberId};
-use crate::state::record::{Founding, Rebuild, Record, Thing};
+use super::{AccessChange, Exemption, Purge};
+use crate::state::{
+    ExistingFiles, Founding, Generation, HostId, MemberId, OwnedResource, PairFiles, Rebuild,
+    Record, Storage,
+};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Action {
@@ -31,7 +28,7 @@ pub enum Action {
     Install(Install),
     Certificates(MemberCertificates),
     /// Copies the certificates of the old installation, in place of new ones.
-    Inherit(Box<Inheritance>),
+    CopyCertificates(Box<ExistingCertificates>),
     /// Writes generations beside the live one, and drops any others that lie there.
     Stage(Vec<Generation>),
 
@@ -48,7 +45,7 @@ pub enum Action {
         readdress: Option<Readdress>,
     },
     /// A restart that sets the old installation aside, and puts it back if ours does not serve.
-    TakeOver(Box<TakeOver>),
+    Adopt(Box<Adopt>),
     /// Stops a member and keeps it down, across reboots.
     Hold,
     Release,
@@ -117,9 +114,9 @@ pub enum Action {
     /// Deletes the data in these directories and leaves them in place.
     Wipe(Vec<HostPath>),
     /// Undoes these things, and removes the record last.
-    Uninstall(Vec<Thing>),
+    Uninstall(Vec<OwnedResource>),
     /// The same on a host that was never taken over, whose etcd goes on running.
-    Withdraw(Vec<Thing>),
+    Withdraw(Vec<OwnedResource>),
     Purge(Purge),
 }
 
@@ -131,7 +128,7 @@ pub enum Change {
         resource: Resource,
         original: bool,
     },
-    Undo(Thing),
+    Undo(OwnedResource),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -158,7 +155,7 @@ pub struct MemberCertificates {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Inheritance {
+pub struct ExistingCertificates {
     pub wanted: MemberCertificates,
     pub server: PairFiles,
     /// It also stands in for the root pair.
@@ -166,8 +163,8 @@ pub struct Inheritance {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct TakeOver {
-    pub estate: Estate,
+pub struct Adopt {
+    pub existing_files: ExistingFiles,
     pub switch: Switch,
 }
 
@@ -225,11 +222,11 @@ pub struct FinishMove {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct FirstStart {
     pub storage: Storage,
-    pub entry: Entry,
+    pub entry: Admission,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Entry {
+pub enum Admission {
     Found(Founding),
     /// As the learner that was added under this URL.
     Join {
@@ -255,11 +252,11 @@ impl Action {
             Self::Record(_) => "record",
             Self::Configure(_) => "configure",
             Self::Install(_) => "install",
-            Self::Certificates(_) | Self::Inherit(_) => "certificates",
+            Self::Certificates(_) | Self::CopyCertificates(_) => "certificates",
             Self::Stage(_) => "stage",
             Self::Start { .. } => "start",
             Self::Restart { .. } => "restart",
-            Self::TakeOver(_) => "take-over",
+            Self::Adopt(_) => "take-over",
             Self::Hold => "stop",
             Self::Release => "release",
             Self::Await(_) => "await",
@@ -306,17 +303,17 @@ impl Action {
                 let moved = readdress.iter().map(|new| format!("list it as {}", new.to));
                 switch.iter().flat_map(switching).chain(moved).collect()
             }
-            Self::TakeOver(take_over) => {
-                let Estate { timers, files, .. } = &take_over.estate;
+            Self::Adopt(adopt) => {
+                let ExistingFiles { timers, files, .. } = &adopt.existing_files;
                 let timers = timers.iter().map(|timer| format!("stop {}", timer.name));
                 let files = files.iter().map(|file| format!("set aside {file}"));
-                timers.chain(files).chain(switching(&take_over.switch)).collect()
+                timers.chain(files).chain(switching(&adopt.switch)).collect()
             }
             Self::Wipe(dirs) => {
                 dirs.iter().map(|dir| format!("delete the data in {dir}")).collect()
             }
-            Self::Uninstall(things) | Self::Withdraw(things) => {
-                things.iter().map(Thing::undoing).collect()
+            Self::Uninstall(resources) | Self::Withdraw(resources) => {
+                resources.iter().map(OwnedResource::undoing).collect()
             }
             Self::FinishMove(finish) => {
                 let copies = finish
@@ -340,7 +337,7 @@ impl Action {
 impl Change {
     pub fn describe(&self) -> String {
         let resource = match self {
-            Self::Undo(thing) => return thing.undoing(),
+            Self::Undo(owned_resource) => return owned_resource.undoing(),
             Self::Put { resource, .. } => resource,
         };
         let with = |attrs: &Attrs| format!("({}:{}, {:04o})", attrs.owner, attrs.group, attrs.mode);

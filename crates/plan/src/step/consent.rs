@@ -25,15 +25,15 @@ impl Consent {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Gravity {
+pub enum ConfirmLevel {
     /// `--yes` does not cover downtime, which nobody expects of such a command.
-    Routine,
+    Yes,
     /// The command is known to take the cluster down. A terminal asks for the cluster's name.
-    Drastic,
+    ClusterName,
 }
 
-impl Gravity {
+impl ConfirmLevel {
     pub fn yes_covers(self, consent: Consent) -> bool {
-        consent != Consent::Downtime || self == Self::Drastic
+        consent != Consent::Downtime || self == Self::ClusterName
     }
 }

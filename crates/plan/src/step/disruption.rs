@@ -1,7 +1,6 @@
 //! What a step may ask of the quorum gate, and why the gate may say no.
 
-use crate::state::code::Code;
-use crate::state::ids::{HostId, MemberId};
+use crate::state::{Code, HostId, MemberId};
 
 pub fn majority(voters: usize) -> usize {
     voters / 2 + 1
@@ -71,7 +70,7 @@ impl QuorumRisk {
 
 impl Disruption {
     /// Whether it takes out the member on this host.
-    pub fn strikes(&self, host: &HostId, member: MemberId) -> bool {
+    pub fn takes_out(&self, host: &HostId, member: MemberId) -> bool {
         match self {
             Self::Stop(target) | Self::StopIdle(target) => target == host,
             Self::Remove(target) => *target == member,

@@ -3,12 +3,8 @@
 
 use provision_inventory::HostPath;
 
-use super::action::{Action, Switch};
-use super::consent::Consent;
-use super::disruption::Disruption;
-use super::purge::Purge;
-use crate::state::ids::{HostId, MemberId};
-use crate::state::record::Thing;
+use super::{Action, Consent, Disruption, Purge, Switch};
+use crate::state::{HostId, MemberId, OwnedResource};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Effects {
@@ -121,7 +117,7 @@ impl Action {
             Self::Record(_) => Effects { scope: Scope::Record, ..none },
             Self::Configure(_)
             | Self::Install(_)
-            | Self::Inherit(_)
+            | Self::CopyCertificates(_)
             | Self::Stage(_)
             | Self::Release
             | Self::Readdress(_)
@@ -156,7 +152,7 @@ impl Action {
                     ..takes_a_turn
                 }
             }
-            Self::TakeOver(_) => Effects {
+            Self::Adopt(_) => Effects {
                 member: Some(MemberChange::Restarts),
                 rolls_back: true,
                 adopts: true,
@@ -206,11 +202,11 @@ impl Action {
                 destructive: true,
                 ..none
             },
-            Self::Uninstall(things) => Effects {
+            Self::Uninstall(resources) => Effects {
                 exemption: Some(Exemption::Removed),
-                deletes: things
+                deletes: resources
                     .iter()
-                    .filter_map(Thing::data_dir)
+                    .filter_map(OwnedResource::data_dir)
                     .cloned()
                     .map(Deletion::Data)
                     .collect(),

@@ -1,11 +1,16 @@
 //! Plans, their steps, what each step may do, and why a planner may refuse.
 
-pub mod access;
-pub mod action;
-pub mod consent;
-pub mod disruption;
-pub mod effects;
-pub mod plan;
-pub mod purge;
-pub mod reason;
-pub mod refusal;
+mod access;
+mod action;
+mod consent;
+mod disruption;
+mod effects;
+mod plan;
+mod purge;
+mod reason;
+mod refusal;
+
+pub use self::{
+    access::*, action::*, consent::*, disruption::*, effects::*, plan::*, purge::*, reason::*,
+    refusal::*,
+};

@@ -6,15 +6,8 @@ use std::fmt;
 use provision_inventory::Url;
 use serde::{Deserialize, Serialize};
 
-use super::action::Action;
-use super::consent::Consent;
-use super::disruption::Disruption;
-use super::effects::Effects;
-use super::reason::Reason;
-use super::refusal::Refusal;
-use crate::state::ids::{ClusterId, HostId};
-use crate::state::observed::{Observation, Pulses};
-use crate::state::record::Record;
+use super::{Action, Consent, Disruption, Effects, Reason, Refusal};
+use crate::state::{ClusterId, HostId, Observation, Record, Statuses};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Plan {
@@ -77,7 +70,7 @@ impl fmt::Display for StepId {
 
 impl Plan {
     /// Another plan has to follow this one.
-    pub fn leaves_a_rest(&self) -> bool {
+    pub fn needs_second_plan(&self) -> bool {
         self.partial || self.users_unread
     }
 
@@ -105,18 +98,18 @@ impl Plan {
     }
 
     /// Of all the hosts' `pulses`, what the gate has to judge for `want`.
-    pub fn pulses_for(&self, want: &Disruption, mut pulses: Pulses) -> Pulses {
+    pub fn statuses_for(&self, want: &Disruption, mut statuses: Statuses) -> Statuses {
         if *want != Disruption::StopAll {
-            return pulses
+            return statuses
                 .into_iter()
-                .map(|(id, pulse)| (id, pulse.within(self.cluster_id)))
+                .map(|(id, status)| (id, status.within(self.cluster_id)))
                 .collect();
         }
         // Those that are halted belong to the old cluster, and the plan is about the new one.
         let halts = self.steps.iter().filter(|step| step.action.effects().stops_all);
         let halted: BTreeSet<_> = halts.flat_map(|step| &step.member).collect();
-        pulses.retain(|id, _| halted.contains(id));
-        pulses
+        statuses.retain(|id, _| halted.contains(id));
+        statuses
     }
 
     /// Whether the run has to sign something.

@@ -4,9 +4,7 @@ use itertools::Itertools;
 use provision_inventory::{HostPath, Url};
 use provision_spec::{Tool, Version};
 
-use crate::state::ids::HostId;
-use crate::state::problem::Problem;
-use crate::state::words::abridged;
+use crate::state::{HostId, Problem, abridged};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Reason {

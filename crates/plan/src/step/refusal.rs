@@ -3,11 +3,8 @@
 use itertools::Itertools;
 use provision_inventory::{HostPath, Name, Url};
 
-use super::disruption::QuorumRisk;
-use crate::state::code::Code;
-use crate::state::ids::{ClusterId, HostId};
-use crate::state::inputs::InvalidInventory;
-use crate::state::observed::{Stage, Unreachable};
+use super::QuorumRisk;
+use crate::state::{ClusterId, Code, HostId, InvalidInventory, Stage, Unreachable};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {

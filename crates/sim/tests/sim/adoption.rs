@@ -1,51 +1,57 @@
 //! `apply --adopt`, planned for a cluster of the model's that is made to look like a stranger's.
 
 use provision_inventory::Cluster;
-use provision_plan::planners::apply;
-use provision_plan::resources::trust::CertificateWish;
-use provision_plan::state::existing::{Estate, Incumbent, Predecessor};
-use provision_plan::state::inputs::{Inputs, Terms};
-use provision_plan::state::observed::{Api, Host, Observation, Process, Pulse, Sight};
-use provision_plan::state::record::Record;
-use provision_plan::step::action::Action;
-use provision_plan::step::consent::Consent;
-use provision_plan::step::plan::Plan;
+use provision_plan::state::{
+    Api, ExistingEtcd, ExistingFiles, ExistingService, Host, HostObservation, Inputs, MemberStatus,
+    Observation, Overrides, Process, Record,
+};
+use provision_plan::step::{Action, Consent, Plan};
 
 use crate::run::{APPLY, Ending, Mishap};
-use crate::simulation::Scene;
+use crate::simulation::Simulation;
 
-struct Stranger {
-    scene: Scene,
+struct ExistingCluster {
+    sim: Simulation,
     seen: Observation,
 }
 
-impl Stranger {
+impl ExistingCluster {
     fn new() -> Self {
-        let mut scene = Scene::empty(3, 0);
-        scene.cluster.tls.enabled = false;
-        assert_eq!(scene.run(&APPLY, Mishap::None), Ok(Ending::Done));
-        let mut stranger = Self { seen: scene.world.observe(&scene.cluster), scene };
+        let mut sim = Simulation::empty(3, 0);
+        sim.cluster.tls.enabled = false;
+        assert_eq!(sim.run(&APPLY, Mishap::None), Ok(Ending::Done));
+        let mut existing = Self { seen: sim.world.observe(&sim.cluster), sim };
         for member in ["m1", "m2", "m3"] {
-            let host = stranger.host(member);
+            let host = existing.host(member);
             let flags = host.current.take().unwrap().flags;
             let files = vec!["/etc/systemd/system/etcd.service".parse().unwrap()];
-            let estate = Estate { version: host.version(), files, ..Estate::default() };
-            let old = Predecessor { storage: flags.storage(), flags, estate, ..Default::default() };
-            host.incumbent = Some(Incumbent::Service(Box::new(old)));
-            host.pulse.process = Process::Running { pid: 1, generation: None, job_pending: false };
+            let existing_files =
+                ExistingFiles { version: host.version(), files, ..ExistingFiles::default() };
+            let old = ExistingService {
+                storage: flags.storage(),
+                flags,
+                existing_files,
+                ..Default::default()
+            };
+            host.existing_etcd = Some(ExistingEtcd::Service(Box::new(old)));
+            host.status.process = Process::Running { pid: 1, generation: None, job_pending: false };
             (host.record, host.had_wal) = (None, false);
         }
-        stranger
+        existing
     }
 
     fn host(&mut self, member: &str) -> &mut Host {
         let mut hosts = self.seen.hosts.iter_mut();
-        let Some((_, Sight::Seen(host))) = hosts.find(|(id, _)| id.0 == member) else { panic!() };
+        let Some((_, HostObservation::Seen(host))) = hosts.find(|(id, _)| id.0 == member) else {
+            panic!()
+        };
         host
     }
 
-    fn old(&mut self, member: &str) -> &mut Predecessor {
-        let Some(Incumbent::Service(old)) = &mut self.host(member).incumbent else { panic!() };
+    fn old(&mut self, member: &str) -> &mut ExistingService {
+        let Some(ExistingEtcd::Service(old)) = &mut self.host(member).existing_etcd else {
+            panic!()
+        };
         old
     }
 
@@ -55,13 +61,14 @@ impl Stranger {
     }
 
     fn with_inventory(mut self, edit: impl FnOnce(&mut Cluster)) -> Self {
-        edit(&mut self.scene.cluster);
+        edit(&mut self.sim.cluster);
         self
     }
 
     fn plan(&mut self) -> Result<Plan, String> {
-        let (fresh, terms) = (&self.scene.fresh(), &Terms { adopt: true, ..Terms::default() });
-        let inputs = Inputs { cluster: &self.scene.cluster, seen: &self.seen, terms, fresh };
+        let (run_inputs, overrides) =
+            (&self.sim.run_inputs(), &Overrides { adopt: true, ..Overrides::default() });
+        let inputs = Inputs { cluster: &self.sim.cluster, seen: &self.seen, overrides, run_inputs };
         APPLY.plan(inputs).map_err(|it| format!("{it}; {}", it.hint()))
     }
 
@@ -80,22 +87,23 @@ fn first_record(plan: &Plan) -> Record {
 }
 
 #[test]
-fn the_snapshot_comes_first_and_nothing_but_a_take_over_disturbs_a_member() {
-    let mut stranger = Stranger::new();
-    let plan = stranger.plan().unwrap();
+fn the_snapshot_comes_first_and_nothing_but_its_adoption_disturbs_a_member() {
+    let mut existing = ExistingCluster::new();
+    let plan = existing.plan().unwrap();
     assert_eq!(plan.steps[0].id.0, "m1/snapshot");
     assert!(plan.steps[1..].iter().all(|step| !step.needs.is_empty()));
     let disruptive = plan.steps.iter().filter(|step| step.action.effects().takes_vote);
     let disruptive: Vec<_> = disruptive.map(|step| step.id.0.as_str()).collect();
     assert_eq!(disruptive, ["m1/take-over", "m2/take-over", "m3/take-over"]);
     assert_eq!((plan.consents().len(), &plan.warnings), (0, &Vec::new()));
-    assert_eq!(plan.cluster_id, Some(stranger.host("m1").data.present().unwrap().cluster_id));
+    assert_eq!(plan.cluster_id, Some(existing.host("m1").data.present().unwrap().cluster_id));
 }
 
 #[test]
 fn the_inventory_has_to_describe_the_cluster_that_runs() {
-    let refused =
-        |edit: fn(&mut Cluster), words| Stranger::new().with_inventory(edit).assert_refused(words);
+    let refused = |edit: fn(&mut Cluster), words| {
+        ExistingCluster::new().with_inventory(edit).assert_refused(words)
+    };
     refused(|it| it.etcd.version = "3.6.5".parse().unwrap(), "set `etcd.version: 3.5.32`");
     refused(|it| it.etcd.peer_port = 2390, "known to its peers as http://192.0.2.1:2380");
     refused(|it| it.tls.enabled = true, "set `tls.enabled: false`");
@@ -105,29 +113,31 @@ fn the_inventory_has_to_describe_the_cluster_that_runs() {
     );
     refused(|it| it.members[1].wal_dir = "/srv/wal".parse().ok(), "remove its wal_dir");
 
-    let mut stranger = Stranger::new().with_inventory(|it| drop(it.members.pop()));
-    stranger.seen.hosts.pop_last();
-    stranger.assert_refused("a member that the inventory lacks: m3");
+    let mut existing = ExistingCluster::new().with_inventory(|it| drop(it.members.pop()));
+    existing.seen.hosts.pop_last();
+    existing.assert_refused("a member that the inventory lacks: m3");
 }
 
 #[test]
 fn what_could_not_be_put_back_or_carried_over_is_refused() {
-    Stranger::new().with_flag("force-new-cluster", "True").assert_refused("would evict the others");
-    let mixed = Stranger::new().with_flag("listen-client-urls", "https://192.0.2.2:2379");
+    ExistingCluster::new()
+        .with_flag("force-new-cluster", "True")
+        .assert_refused("would evict the others");
+    let mixed = ExistingCluster::new().with_flag("listen-client-urls", "https://192.0.2.2:2379");
     mixed.assert_refused("TLS on one of its two ports");
 
-    let refused = |change: fn(&mut Stranger), words| {
-        let mut stranger = Stranger::new();
-        change(&mut stranger);
-        stranger.assert_refused(words);
+    let refused = |change: fn(&mut ExistingCluster), words| {
+        let mut existing = ExistingCluster::new();
+        change(&mut existing);
+        existing.assert_refused(words);
     };
-    refused(|it| it.old("m3").estate.version = "3.3.25".parse().ok(), "upgrade it to 3.4");
+    refused(|it| it.old("m3").existing_files.version = "3.3.25".parse().ok(), "upgrade it to 3.4");
     refused(|it| it.old("m3").locks_us_out = true, "auth disable");
     refused(
-        |it| it.host("m3").pulse.api = Api::NotReady("timed out".into()),
+        |it| it.host("m3").status.api = Api::NotReady("timed out".into()),
         "m3 runs but does not",
     );
-    refused(|it| it.host("m3").incumbent = None, "m3 runs no etcd");
+    refused(|it| it.host("m3").existing_etcd = None, "m3 runs no etcd");
     refused(
         |it| it.old("m3").storage.as_mut().unwrap().wal = "/wal-disk".parse().unwrap(),
         "move the files to /wal-disk/wal",
@@ -136,15 +146,15 @@ fn what_could_not_be_put_back_or_carried_over_is_refused() {
 
 #[test]
 fn a_database_beyond_the_inventorys_quota_would_stop_all_writes() {
-    let mut stranger = Stranger::new().with_flag("quota-backend-bytes", "8589934592");
-    let Api::Answered(report) = &mut stranger.host("m2").pulse.api else { panic!() };
+    let mut existing = ExistingCluster::new().with_flag("quota-backend-bytes", "8589934592");
+    let Api::Answered(report) = &mut existing.host("m2").status.api else { panic!() };
     report.db_size = 3 << 30;
-    stranger.assert_refused("add `quota-backend-bytes: 8589934592`");
+    existing.assert_refused("add `quota-backend-bytes: 8589934592`");
 }
 
 #[test]
 fn each_listener_and_setting_that_is_lost_or_opened_is_told() {
-    let plan = Stranger::new()
+    let plan = ExistingCluster::new()
         .with_flag("listen-client-urls", "http://localhost:2379,http://0.0.0.0:4001,unix://s:0")
         .with_flag("listen-metrics-urls", "http://127.0.0.1:2381")
         .with_flag("max-txn-ops", "999")
@@ -164,20 +174,22 @@ fn each_listener_and_setting_that_is_lost_or_opened_is_told() {
 
 #[test]
 fn a_run_that_died_between_two_units_goes_on_from_the_record() {
-    let mut stranger = Stranger::new();
-    let record = first_record(&stranger.plan().unwrap());
+    let mut existing = ExistingCluster::new();
+    let record = first_record(&existing.plan().unwrap());
     for (member, listed) in ["m1", "m2", "m3"].into_iter().zip(&record.members) {
-        stranger.host(member).record = Some(Record { slot: listed.slot.clone(), ..record.clone() });
+        existing.host(member).record = Some(Record { slot: listed.slot.clone(), ..record.clone() });
     }
-    let estate = stranger.old("m2").estate.clone();
-    (stranger.host("m2").incumbent, stranger.host("m2").pulse) = (None, Pulse::STOPPED);
+    let existing_files = existing.old("m2").existing_files.clone();
+    (existing.host("m2").existing_etcd, existing.host("m2").status) = (None, MemberStatus::STOPPED);
 
-    let plan = stranger.plan().unwrap();
+    let plan = existing.plan().unwrap();
     let step = plan.steps.iter().find(|step| step.id.0 == "m2/take-over").unwrap();
-    assert!(matches!(&step.action, Action::TakeOver(it) if it.estate.files == estate.files));
+    assert!(
+        matches!(&step.action, Action::Adopt(it) if it.existing_files.files == existing_files.files)
+    );
     assert!(plan.steps.iter().all(|step| !matches!(step.action, Action::Start { .. })));
 
-    stranger
+    existing
         .with_inventory(|it| it.etcd.peer_port = 2390)
         .assert_refused("m1 is known to its peers");
 }

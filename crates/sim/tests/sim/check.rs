@@ -1,29 +1,28 @@
 //! The one way in which an example meets a planner.
 
-use provision_plan::planners::operation::Operation;
-use provision_plan::step::action::Action;
-use provision_plan::step::plan::{Plan, Step};
+use provision_plan::planners::Operation;
+use provision_plan::step::{Action, Plan, Step};
 
 use crate::run::{Ending, Mishap};
-use crate::simulation::Scene;
+use crate::simulation::Simulation;
 
 /// Compares the plan with `expected`: its consents and the steps that members notice, or else the
 /// refusal's code and message. Then runs it, and expects the plan after it to be empty.
 #[track_caller]
-pub fn check(scene: &mut Scene, command: &Operation, expected: &[&str]) {
-    let plan = scene.plan(command).and_then(|plan| plan.blocked.clone().map_or(Ok(plan), Err));
+pub fn check(sim: &mut Simulation, command: &Operation, expected: &[&str]) {
+    let plan = sim.plan(command).and_then(|plan| plan.blocked.clone().map_or(Ok(plan), Err));
     match plan {
         Ok(plan) => assert_eq!(outline(&plan), expected),
         Err(refusal) => return assert_eq!([refusal.code().name(), &refusal.to_string()], expected),
     }
-    assert_eq!(scene.run(command, Mishap::None), Ok(Ending::Done));
-    assert_eq!(scene.require_nothing_left(command), Ok(()));
+    assert_eq!(sim.run(command, Mishap::None), Ok(Ending::Done));
+    assert_eq!(sim.require_nothing_left(command), Ok(()));
 }
 
 /// Runs a command, and kills it after the step with this ID.
 #[track_caller]
-pub fn interrupt(scene: &mut Scene, command: &Operation, after: &'static str) {
-    assert_eq!(scene.run(command, Mishap::KillAfter(after)), Ok(Ending::Killed));
+pub fn interrupt(sim: &mut Simulation, command: &Operation, after: &'static str) {
+    assert_eq!(sim.run(command, Mishap::KillAfter(after)), Ok(Ending::Killed));
 }
 
 /// Its consents, and the steps that members notice.

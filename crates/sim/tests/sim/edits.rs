@@ -2,9 +2,9 @@
 
 use provision_inventory::{Address, Member, OwnCa};
 
-use crate::simulation::Scene;
+use crate::simulation::Simulation;
 
-impl Scene {
+impl Simulation {
     pub fn add(&mut self, name: &str, address: &str) {
         let (name, address) = (name.parse().unwrap(), address.parse().unwrap());
         let ssh = self.cluster.ssh.clone();

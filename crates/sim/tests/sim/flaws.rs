@@ -1,9 +1,9 @@
 //! Safeguards that a history can be run without, to show that the simulation would notice.
 
-use provision_plan::state::fact::Fact;
-use provision_plan::state::ids::{ClusterId, MemberId};
-use provision_plan::state::observed::{Api, Data, Observation, Pulse, Sight};
-use provision_plan::step::action::Action;
+use provision_plan::state::{
+    Api, ClusterId, Data, Fact, HostObservation, MemberId, MemberStatus, Observation,
+};
+use provision_plan::step::Action;
 use provision_sim::Machine;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -17,16 +17,16 @@ pub enum Flaw {
 }
 
 impl Flaw {
-    pub fn misread_pulse(self, pulse: &mut Pulse) {
-        if let (Self::SilenceIsNoQuorum, Api::Silent(cause)) = (self, &pulse.api) {
-            pulse.api = Api::NotReady(cause.clone());
+    pub fn misread_status(self, status: &mut MemberStatus) {
+        if let (Self::SilenceIsNoQuorum, Api::NoResponse(cause)) = (self, &status.api) {
+            status.api = Api::NotReady(cause.clone());
         }
     }
 
     pub fn misread(self, seen: &mut Observation) {
-        for sight in seen.hosts.values_mut() {
-            let Sight::Seen(host) = sight else { continue };
-            self.misread_pulse(&mut host.pulse);
+        for observed in seen.hosts.values_mut() {
+            let HostObservation::Seen(host) = observed else { continue };
+            self.misread_status(&mut host.status);
             let unread = host.storage().filter(|_| host.data.unread().is_some());
             if let (Self::UnreadLogIsOfClusterZero, Some(storage)) = (self, unread) {
                 let (member_id, cluster_id) = (MemberId(0), ClusterId(0));

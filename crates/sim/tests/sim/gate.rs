@@ -3,56 +3,64 @@
 use std::collections::BTreeSet;
 
 use State::*;
-use provision_plan::safety::quorum::{Gate, next_to_roll};
-use provision_plan::state::ids::HostId;
-use provision_plan::state::observed::{Api, Process, Pulse, Pulses, live};
-use provision_plan::step::disruption::{Disruption, QuorumRisk};
-use provision_plan::step::plan::Plan;
+use provision_plan::safety::{Gate, next_to_roll};
+use provision_plan::state::{Api, HostId, MemberStatus, Process, Statuses, live};
+use provision_plan::step::{Disruption, Plan, QuorumRisk};
 
-use crate::simulation::Scene;
+use crate::simulation::Simulation;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum State {
     Serves,
     Leaderless,
     NotReady,
-    Silent,
+    NoResponse,
     Blocked,
-    Barred,
+    AccessDenied,
     /// It serves, and systemd is about to stop it.
     Stopping,
     Stopped,
     Unreachable,
 }
 
-const STATES: [State; 9] =
-    [Serves, Leaderless, NotReady, Silent, Blocked, Barred, Stopping, Stopped, Unreachable];
+const STATES: [State; 9] = [
+    Serves,
+    Leaderless,
+    NotReady,
+    NoResponse,
+    Blocked,
+    AccessDenied,
+    Stopping,
+    Stopped,
+    Unreachable,
+];
 
-fn healthy(members: usize) -> Pulses {
-    let scene = Scene::built(members);
-    scene.world.observe(&scene.cluster).pulses()
+fn healthy(members: usize) -> Statuses {
+    let sim = Simulation::built(members);
+    sim.world.observe(&sim.cluster).statuses()
 }
 
-fn with_states(healthy: &Pulses, states: &[State]) -> Pulses {
-    let pulses = healthy.clone().into_iter().zip(states).filter_map(|((id, mut pulse), state)| {
-        match (state, &mut pulse) {
-            (Leaderless, Pulse { api: Api::Answered(report), .. }) => {
-                (report.leader, report.serving) = (None, false)
+fn with_states(healthy: &Statuses, states: &[State]) -> Statuses {
+    let statuses =
+        healthy.clone().into_iter().zip(states).filter_map(|((id, mut status), state)| {
+            match (state, &mut status) {
+                (Leaderless, MemberStatus { api: Api::Answered(report), .. }) => {
+                    (report.leader, report.serving) = (None, false)
+                }
+                (Stopping, MemberStatus { process: Process::Running { job_pending, .. }, .. }) => {
+                    *job_pending = true
+                }
+                (NotReady, _) => status.api = Api::NotReady(String::new()),
+                (NoResponse, _) => status.api = Api::NoResponse(String::new()),
+                (Blocked, _) => status.api = Api::Blocked(String::new()),
+                (AccessDenied, _) => status.api = Api::AccessDenied(String::new()),
+                (Stopped, _) => status = MemberStatus::STOPPED,
+                (Unreachable, _) => return None,
+                _ => {}
             }
-            (Stopping, Pulse { process: Process::Running { job_pending, .. }, .. }) => {
-                *job_pending = true
-            }
-            (NotReady, _) => pulse.api = Api::NotReady(String::new()),
-            (Silent, _) => pulse.api = Api::Silent(String::new()),
-            (Blocked, _) => pulse.api = Api::Blocked(String::new()),
-            (Barred, _) => pulse.api = Api::Barred(String::new()),
-            (Stopped, _) => pulse = Pulse::STOPPED,
-            (Unreachable, _) => return None,
-            _ => {}
-        }
-        Some((id, pulse))
-    });
-    pulses.collect()
+            Some((id, status))
+        });
+    statuses.collect()
 }
 
 fn all_trios() -> impl Iterator<Item = [State; 3]> {
@@ -65,12 +73,12 @@ fn m1() -> HostId {
     HostId("m1".into())
 }
 
-fn ask(now: &Pulses, want: Disruption) -> Result<(), QuorumRisk> {
+fn ask(now: &Statuses, want: Disruption) -> Result<(), QuorumRisk> {
     Gate::new(false, BTreeSet::new()).check(now, want).map(drop)
 }
 
 fn may_serve(state: &State) -> bool {
-    matches!(state, Serves | Silent | Blocked | Barred | Stopping)
+    matches!(state, Serves | NoResponse | Blocked | AccessDenied | Stopping)
 }
 
 #[test]
@@ -156,6 +164,6 @@ fn a_roll_takes_the_sick_first_and_the_leader_last() {
     let (leader, followers): (Vec<_>, Vec<_>) = ids.iter().partition(leads);
     let waiting = [leader[0], followers[0], followers[1]];
     assert_eq!(next_to_roll(&waiting, &now), Some(followers[0]));
-    now.insert(followers[1].clone(), Pulse::STOPPED);
+    now.insert(followers[1].clone(), MemberStatus::STOPPED);
     assert_eq!(next_to_roll(&waiting, &now), Some(followers[1]));
 }

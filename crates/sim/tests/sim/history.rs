@@ -6,12 +6,10 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use provision_plan::planners::operation::Operation;
+use provision_plan::planners::Operation;
 use provision_plan::planners::reset::Reset;
-use provision_plan::state::code::Code;
-use provision_plan::state::observed::Sight;
-use provision_plan::state::record::{Intent, Origin, Rebuild};
-use provision_plan::step::refusal::Refusal;
+use provision_plan::state::{Code, HostObservation, Intent, Origin, Rebuild};
+use provision_plan::step::Refusal;
 use provision_sim::{Machine, World};
 
 use crate::dice::Dice;
@@ -20,12 +18,12 @@ use crate::invariants::{Breach, quorum_is_within_reach};
 use crate::operations;
 use crate::operations::{ACCIDENTS, CHANGES, COMMANDS, IN_MID_RUN, VERSIONS};
 use crate::run::{APPLY, Ending, Mishap, RECOVER, RESTORE};
-use crate::simulation::Scene;
+use crate::simulation::Simulation;
 
 /// Failures beyond these would only bury the first.
 const REPORTED: usize = 3;
 
-impl Scene {
+impl Simulation {
     fn choose<T: Copy>(&mut self, weighted: &[(usize, T)]) -> T {
         let mut lots = weighted.iter().flat_map(|(weight, it)| std::iter::repeat_n(*it, *weight));
         lots.nth(self.dice.below(weighted.iter().map(|(weight, _)| weight).sum())).unwrap()
@@ -52,7 +50,7 @@ impl Scene {
             }
         }
         if self.dice.one_in(2) {
-            self.terms.waive.insert(Code::AlreadyRestored);
+            self.overrides.waive.insert(Code::AlreadyRestored);
         }
 
         let mut earlier = Vec::new();
@@ -62,11 +60,13 @@ impl Scene {
                 let what = self.choose(CHANGES)(self, &earlier);
                 self.tell(|| what);
             }
-            self.terms.give_up.clear();
+            self.overrides.give_up.clear();
             if !self.world.machines.iter().all(Machine::answers) && self.dice.one_in(2) {
                 let seen = self.world.observe(&self.cluster);
-                let unseen = seen.sights().filter(|(_, sight)| matches!(sight, Sight::Unseen(_)));
-                self.terms.give_up = unseen.map(|(id, _)| id.0.clone()).collect();
+                let unseen = seen
+                    .observed_hosts()
+                    .filter(|(_, observed)| matches!(observed, HostObservation::Unseen(_)));
+                self.overrides.give_up = unseen.map(|(id, _)| id.0.clone()).collect();
             }
             let (command, mishap) = (self.choose(COMMANDS)(self), self.mishap());
             self.attempt(&command, mishap)?;
@@ -74,7 +74,7 @@ impl Scene {
 
         let what = operations::repair(self, &earlier);
         self.tell(|| what);
-        self.terms.give_up.clear();
+        self.overrides.give_up.clear();
         for command in self.loose_ends() {
             self.attempt(&command, Mishap::None)?;
         }
@@ -89,9 +89,9 @@ impl Scene {
         (self.world, self.serial) = match BUILT.lock().unwrap().entry(kind) {
             Entry::Occupied(built) => built.get().clone(),
             Entry::Vacant(place) => {
-                let mut scene = Self { dice: Dice::new(0), ..self.clone() };
-                scene.attempt(&APPLY, Mishap::None)?;
-                place.insert((scene.world, scene.serial)).clone()
+                let mut sim = Self { dice: Dice::new(0), ..self.clone() };
+                sim.attempt(&APPLY, Mishap::None)?;
+                place.insert((sim.world, sim.serial)).clone()
             }
         };
         self.tell(|| "the cluster is built".into());
@@ -200,14 +200,14 @@ impl Scene {
     }
 }
 
-fn opening(seed: u64) -> Scene {
-    Scene::empty([1, 2, 3, 3, 3, 3, 4, 5][seed as usize % 8], seed)
+fn opening(seed: u64) -> Simulation {
+    Simulation::empty([1, 2, 3, 3, 3, 3, 4, 5][seed as usize % 8], seed)
 }
 
 fn retell(seed: u64) -> String {
-    let mut scene = Scene { story: Some(Vec::new()), ..opening(seed) };
-    let verdict = scene.live_through_a_history();
-    format!("seed {seed}:\n{}\n{verdict:?}\n", scene.story.unwrap().join("\n"))
+    let mut sim = Simulation { story: Some(Vec::new()), ..opening(seed) };
+    let verdict = sim.live_through_a_history();
+    format!("seed {seed}:\n{}\n{verdict:?}\n", sim.story.unwrap().join("\n"))
 }
 
 fn seeds() -> Range<u64> {
@@ -257,7 +257,8 @@ fn every_history_keeps_the_promises() {
 /// Some history has to end in `breach` with the flaw, and well without it.
 #[track_caller]
 fn assert_caught(flaw: Flaw, breach: Breach) {
-    let flawed = |seed: u64| Scene { flaw: Some(flaw), ..opening(seed) }.live_through_a_history();
+    let flawed =
+        |seed: u64| Simulation { flaw: Some(flaw), ..opening(seed) }.live_through_a_history();
     let seed = (0..100_000).find(|seed| flawed(*seed).as_ref() == Err(&breach));
     let seed = seed.unwrap_or_else(|| panic!("the simulation is blind to {flaw:?}"));
     println!("seed {seed} catches {flaw:?}");

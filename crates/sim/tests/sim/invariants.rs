@@ -3,15 +3,11 @@
 use std::collections::BTreeSet;
 
 use provision_inventory::Cluster;
-use provision_plan::state::ids::{ClusterId, MemberId};
-use provision_plan::state::observed::EtcdMember;
-use provision_plan::step::action::Action;
-use provision_plan::step::consent::Consent;
-use provision_plan::step::effects::Deletion;
-use provision_plan::step::plan::{Plan, Step};
+use provision_plan::state::{ClusterId, EtcdMember, MemberId};
+use provision_plan::step::{Action, Consent, Deletion, Plan, Step};
 use provision_sim::{Log, Machine, Read, Session, World};
 
-use crate::simulation::Scene;
+use crate::simulation::Simulation;
 
 /// A promise that was broken.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -39,17 +35,17 @@ pub enum Breach {
 
 /// Whether a majority of some cluster's voters have their data on hosts that a command finds, and
 /// may be started there.
-pub fn quorum_is_within_reach(scene: &Scene) -> bool {
-    let Scene { world, forsaken, .. } = scene;
-    let found = world.open(&scene.cluster).nodes.into_values().map(|node| &world.machines[node]);
+pub fn quorum_is_within_reach(sim: &Simulation) -> bool {
+    let Simulation { world, abandoned, .. } = sim;
+    let found = world.open(&sim.cluster).nodes.into_values().map(|node| &world.machines[node]);
     let is_named = |machine: &Machine| {
-        scene.cluster.members.iter().any(|member| machine.addresses.contains(&member.address))
+        sim.cluster.members.iter().any(|member| machine.addresses.contains(&member.address))
     };
     let usable: Vec<_> = found
         .filter(|machine| {
             !machine.disk.installation.held && machine.failing_read != Some(Read::Other)
         })
-        .filter(|machine| is_named(machine) || !machine.has_predecessor())
+        .filter(|machine| is_named(machine) || !machine.has_existing_service())
         .collect();
     // A record gives way only to what every host shows, or to a cluster that serves.
     let names_no_cluster = |machine: &&Machine| {
@@ -68,7 +64,7 @@ pub fn quorum_is_within_reach(scene: &Scene) -> bool {
             .is_some_and(|(host, url)| host.addresses.contains(&url.host))
     };
     !is_misled
-        && world.clusters.iter().filter(|(id, _)| !forsaken.contains(id)).any(|(_, etcd)| {
+        && world.clusters.iter().filter(|(id, _)| !abandoned.contains(id)).any(|(_, etcd)| {
             let voters = etcd.voters().count();
             etcd.voters().filter_map(host_of).count() * 2 > voters
                 && (voters == 1 || etcd.voters().any(can_be_dialled))
@@ -83,7 +79,7 @@ pub struct Stakes {
     with_quorum: BTreeSet<ClusterId>,
     /// Forsaken clusters count here.
     with_any_quorum: usize,
-    all_in_sight: bool,
+    all_seen: bool,
     /// Some disk has every write that was acknowledged.
     whole: BTreeSet<ClusterId>,
     /// A voter's log is on a host that the operator has not written off.
@@ -92,7 +88,7 @@ pub struct Stakes {
 
 impl Stakes {
     /// With `written_off`, hosts that cannot be reached do not count as places to find a cluster.
-    pub fn of(world: &World, forsaken: &BTreeSet<ClusterId>, written_off: bool) -> Self {
+    pub fn of(world: &World, abandoned: &BTreeSet<ClusterId>, written_off: bool) -> Self {
         let mut stakes = Self {
             founded: world.clusters.len(),
             copies: world
@@ -102,11 +98,11 @@ impl Stakes {
                 .sum(),
             with_quorum: BTreeSet::new(),
             with_any_quorum: world.clusters.values().filter(|etcd| etcd.leader.is_some()).count(),
-            all_in_sight: world.machines.iter().all(|it| it.answers()),
+            all_seen: world.machines.iter().all(|it| it.answers()),
             whole: BTreeSet::new(),
             findable: BTreeSet::new(),
         };
-        for (id, etcd) in world.clusters.iter().filter(|(id, _)| !forsaken.contains(id)) {
+        for (id, etcd) in world.clusters.iter().filter(|(id, _)| !abandoned.contains(id)) {
             stakes.with_quorum.extend(etcd.leader.map(|_| *id));
             for machine in &world.machines {
                 let listed_here = |member: MemberId| {
@@ -131,10 +127,7 @@ impl Stakes {
         let is_known = |(node, machine): (usize, &Machine)| {
             machine.disk.logs.is_empty() || session.nodes.values().any(|known| *known == node)
         };
-        Self {
-            all_in_sight: self.all_in_sight && world.machines.iter().enumerate().all(is_known),
-            ..self
-        }
+        Self { all_seen: self.all_seen && world.machines.iter().enumerate().all(is_known), ..self }
     }
 
     pub fn can_be_found(&self, cluster: &ClusterId) -> bool {
@@ -149,7 +142,7 @@ impl Stakes {
             () if rebuilds
                 && next.with_any_quorum > 1
                 && self.with_any_quorum < 2
-                && next.all_in_sight =>
+                && next.all_seen =>
             {
                 Err(Breach::SecondCluster)
             }
@@ -187,7 +180,7 @@ fn is_voter(world: &World, member: MemberId) -> bool {
 impl Possessions {
     pub fn of(world: &World, cluster: &Cluster) -> Self {
         let named = cluster.members.iter().filter_map(|member| world.locate(&member.address));
-        let in_touch = named.filter_map(|node| world.machines[node].member_in_touch());
+        let in_touch = named.filter_map(|node| world.machines[node].member_with_leader());
         Self {
             machines: world
                 .machines

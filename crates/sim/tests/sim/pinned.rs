@@ -1,11 +1,9 @@
 //! What clusters that were built by earlier releases rely on.
 
-use provision_plan::state::desired::{Desired, Posture};
-use provision_plan::state::flags::Transport;
-use provision_plan::state::record::{Authority, Intent, Record, undo_order};
 use provision_plan::state::stored::StoredError;
+use provision_plan::state::{Authority, Desired, Intent, Record, TlsState, Transport, undo_order};
 
-use crate::simulation::{Scene, parse};
+use crate::simulation::{Simulation, parse};
 
 const RECORD: &str = include_str!("fixtures/record-1.json");
 
@@ -16,13 +14,13 @@ fn a_newer_binary_alone_restarts_nothing() {
     let digest = |edition, rest: &str, transport| {
         let cluster =
             parse(&format!("name: sim\nmembers: [{{name: m1, address: 192.0.2.1}}]\n{rest}"));
-        let seen = Scene::empty(1, 0).world.observe(&cluster);
+        let seen = Simulation::empty(1, 0).world.observe(&cluster);
         let ca =
             Authority { fingerprint: "ca".into(), not_after: 0, pem: "a certificate\n".into() };
-        let posture =
-            Posture { transport, trust: cluster.tls.enabled.then_some(ca).into_iter().collect() };
+        let tls_state =
+            TlsState { transport, trust: cluster.tls.enabled.then_some(ca).into_iter().collect() };
         let host = seen.seen().next().unwrap().1;
-        Desired::new(&cluster, &cluster.members[0], host, &posture, edition)
+        Desired::new(&cluster, &cluster.members[0], host, &tls_state, edition)
             .unwrap()
             .generation
             .name()
@@ -56,7 +54,10 @@ fn a_record_of_format_1_is_read() {
     assert_eq!(record.clients["app"].signer, record.authorities[0].fingerprint);
     assert_eq!(record.owned.iter().filter(|owned| owned.restarts).count(), 1);
     assert_eq!(
-        undo_order(record.owned.iter()).iter().map(|thing| thing.undoing()).collect::<Vec<_>>(),
+        undo_order(record.owned.iter())
+            .iter()
+            .map(|resource| resource.undoing())
+            .collect::<Vec<_>>(),
         [
             "run: deregister m1",
             "restore sysctl vm.swappiness",
@@ -74,11 +75,18 @@ fn a_record_of_format_1_is_read() {
 fn a_record_of_format_2_is_read() {
     let record = Record::parse(include_str!("fixtures/record-2.json")).unwrap();
     assert_eq!(record.adopted.unwrap().kubernetes_ca.unwrap(), "ca1");
-    let Some(Intent::Adopt { estates }) = record.intent else { panic!() };
-    let (member, estate) = estates.first_key_value().unwrap();
-    assert_eq!((member.0, estate.files[1].as_str()), (0x8e9e_05c5_2164_694d, "/etc/etcd.env"));
-    assert!(estate.enabled && estate.timers[0].enabled && !estate.timers[0].active);
-    assert_eq!(estate.folders.values().next().unwrap().mode, 0o700);
+    let Some(Intent::Adopt { files_by_member }) = record.intent else { panic!() };
+    let (member, existing_files) = files_by_member.first_key_value().unwrap();
+    assert_eq!(
+        (member.0, existing_files.files[1].as_str()),
+        (0x8e9e_05c5_2164_694d, "/etc/etcd.env")
+    );
+    assert!(
+        existing_files.enabled
+            && existing_files.timers[0].enabled
+            && !existing_files.timers[0].active
+    );
+    assert_eq!(existing_files.folders.values().next().unwrap().mode, 0o700);
 }
 
 #[test]

@@ -3,20 +3,16 @@
 use std::fmt;
 
 use provision_inventory::Cluster;
-use provision_plan::planners::operation::Operation;
+use provision_plan::planners::Operation;
 use provision_plan::planners::rebuild::SnapshotFacts;
-use provision_plan::safety::quorum::{Gate, next_to_roll};
-use provision_plan::state::code::Code;
-use provision_plan::state::inputs::{Fresh, Inputs};
-use provision_plan::state::record::Intent;
-use provision_plan::step::consent::Gravity;
-use provision_plan::step::plan::{Plan, Step};
-use provision_plan::step::refusal::Refusal;
+use provision_plan::safety::{Gate, next_to_roll};
+use provision_plan::state::{Code, Inputs, Intent, RunInputs};
+use provision_plan::step::{ConfirmLevel, Plan, Refusal, Step};
 use provision_sim::{Fault, Machine, Session, World};
 
 use crate::flaws::Flaw;
 use crate::invariants::{Breach, Possessions, Stakes};
-use crate::simulation::Scene;
+use crate::simulation::Simulation;
 
 pub const APPLY: Operation = Operation::Apply;
 pub const RECOVER: Operation = Operation::Recover { from: None };
@@ -62,15 +58,15 @@ impl fmt::Display for Ending {
     }
 }
 
-impl Scene {
+impl Simulation {
     fn open<'a>(&mut self, command: &Operation, cluster: &'a Cluster) -> Session<'a> {
         let is_adopting = |machine: &Machine| {
             let record = machine.disk.installation.record.as_ref();
-            machine.has_predecessor()
+            machine.has_existing_service()
                 || record.is_some_and(|record| matches!(record.intent, Some(Intent::Adopt { .. })))
         };
-        self.terms.adopt = *command == APPLY && self.world.machines.iter().any(is_adopting);
-        let mut session = self.world.open_to_adopt(cluster, self.terms.adopt);
+        self.overrides.adopt = *command == APPLY && self.world.machines.iter().any(is_adopting);
+        let mut session = self.world.open_to_adopt(cluster, self.overrides.adopt);
         if *command == RECOVER {
             session.seen.logs = self.world.log_positions(&session);
         }
@@ -80,19 +76,24 @@ impl Scene {
 
     pub fn plan(&mut self, command: &Operation) -> Result<Plan, Refusal> {
         let cluster = &self.cluster.clone();
-        let (fresh, seen) = (&self.fresh(), &self.open(command, cluster).seen);
-        command.plan(Inputs { cluster, seen, terms: &self.terms, fresh })
+        let (run_inputs, seen) = (&self.run_inputs(), &self.open(command, cluster).seen);
+        command.plan(Inputs { cluster, seen, overrides: &self.overrides, run_inputs })
     }
 
     /// Plans and runs, twice where the operation calls for that.
     pub fn run(&mut self, command: &Operation, mishap: Mishap) -> Result<Ending, Breach> {
-        let (cluster, given_up) = (self.cluster.clone(), self.terms.give_up.clone());
+        let (cluster, given_up) = (self.cluster.clone(), self.overrides.give_up.clone());
         self.tell(|| format!("run {command:?}, giving up {given_up:?}"));
         let mut ending = Ending::Done;
         for (is_second, mishap) in [(false, mishap), (true, Mishap::None)] {
-            let (fresh, session) = (self.fresh(), self.open(command, &cluster));
-            let (seen, terms) = (&session.seen, &self.terms);
-            let planned = command.plan(Inputs { cluster: &cluster, seen, terms, fresh: &fresh });
+            let (run_inputs, session) = (self.run_inputs(), self.open(command, &cluster));
+            let (seen, overrides) = (&session.seen, &self.overrides);
+            let planned = command.plan(Inputs {
+                cluster: &cluster,
+                seen,
+                overrides,
+                run_inputs: &run_inputs,
+            });
             let plan = match planned {
                 Ok(Plan { blocked: Some(refusal), .. }) | Err(refusal) => {
                     ending = Ending::Refused(refusal);
@@ -105,9 +106,9 @@ impl Scene {
                 break;
             }
             // It is the operator's wish that the cluster go, or give way to another.
-            if command.gravity() == Gravity::Drastic {
+            if command.confirm_level() == ConfirmLevel::ClusterName {
                 let continued = plan.cluster_id.filter(|_| !matches!(command, Operation::Reset(_)));
-                self.forsaken
+                self.abandoned
                     .extend(self.world.clusters.keys().filter(|id| Some(**id) != continued));
                 self.world.database = (*command == RESTORE).then_some(1);
             }
@@ -115,11 +116,11 @@ impl Scene {
                 && plan.cluster_id.is_some_and(|id| !self.world.clusters.contains_key(&id))
             {
                 // Giving up every host that a cluster is left on gives up the cluster.
-                let stakes = Stakes::of(&self.world, &self.forsaken, true);
-                self.forsaken
+                let stakes = Stakes::of(&self.world, &self.abandoned, true);
+                self.abandoned
                     .extend(self.world.clusters.keys().filter(|id| !stakes.can_be_found(id)));
             }
-            ending = self.execute(&session, &plan, &fresh, mishap)?;
+            ending = self.execute(&session, &plan, &run_inputs, mishap)?;
             let ended = match ending {
                 Ending::Done => Ok(()),
                 Ending::Risky(_, code) => Err(code),
@@ -140,15 +141,15 @@ impl Scene {
         &mut self,
         session: &Session,
         plan: &Plan,
-        fresh: &Fresh,
+        run_inputs: &RunInputs,
         mishap: Mishap,
     ) -> Result<Ending, Breach> {
         let mut gate = Gate::of(plan);
         let mut waiting: Vec<&Step> = plan.steps.iter().collect();
-        let fated = self.dice.below(waiting.len().max(1));
+        let with_remedy = self.dice.below(waiting.len().max(1));
         while !waiting.is_empty() {
-            let is_fated = plan.steps.len() - waiting.len() == fated;
-            if let (Mishap::Strike(what, strike), true) = (mishap, is_fated) {
+            let has_remedy = plan.steps.len() - waiting.len() == with_remedy;
+            if let (Mishap::Strike(what, strike), true) = (mishap, has_remedy) {
                 let hosts: Vec<_> = session.nodes.iter().collect();
                 let (id, node) = *self.dice.pick(&hosts);
                 self.tell(|| format!("  {id} {what}"));
@@ -162,20 +163,21 @@ impl Scene {
             self.tell(|| format!("  {}: {}", step.id, step.reason));
             let want = step.action.effects().check.and_then(|check| check.of(step.member.as_ref()));
             if let Some(want) = want.filter(|_| self.flaw != Some(Flaw::NoGate)) {
-                let mut now = plan.pulses_for(&want, self.world.pulses(session, None).unwrap());
-                self.flaw
-                    .inspect(|flaw| now.values_mut().for_each(|pulse| flaw.misread_pulse(pulse)));
+                let mut now = plan.statuses_for(&want, self.world.statuses(session, None).unwrap());
+                self.flaw.inspect(|flaw| {
+                    now.values_mut().for_each(|status| flaw.misread_status(status))
+                });
                 if let Err(risk) = gate.check(&now, want) {
                     return Ok(Ending::Risky(format!("{}: {risk}", step.id), risk.code()));
                 }
             }
             self.steps += 1;
             let kill_at = match mishap {
-                Mishap::Kill if is_fated => Some(self.dice.below(4)),
+                Mishap::Kill if has_remedy => Some(self.dice.below(4)),
                 Mishap::KillAfter(id) if step.id.0 == id => Some(usize::MAX),
                 _ => None,
             };
-            match self.perform(session, plan, step, fresh, kill_at)? {
+            match self.perform(session, plan, step, run_inputs, kill_at)? {
                 Ok(()) if kill_at.is_none() => {}
                 Ok(()) | Err(Fault::Killed) => return Ok(Ending::Killed),
                 Err(Fault::Amnesia) => return Err(Breach::Amnesia),
@@ -202,7 +204,8 @@ impl Scene {
             let mut hosts: Vec<_> = turns.iter().flat_map(|step| &step.member).collect();
             let first = self.dice.below(hosts.len());
             hosts.rotate_left(first);
-            let next = next_to_roll(&hosts, &self.world.pulses(session, plan.cluster_id).unwrap());
+            let next =
+                next_to_roll(&hosts, &self.world.statuses(session, plan.cluster_id).unwrap());
             turns.iter().find(|step| step.member.as_ref() == next).unwrap()
         } else {
             self.dice.pick(&others)
@@ -217,7 +220,7 @@ impl Scene {
         session: &Session,
         plan: &Plan,
         step: &Step,
-        fresh: &Fresh,
+        run_inputs: &RunInputs,
         kill_at: Option<usize>,
     ) -> Result<Result<(), Fault>, Breach> {
         let had = Possessions::of(&self.world, session.cluster);
@@ -226,9 +229,9 @@ impl Scene {
             flaw.add_to(&step.action, &mut self.world.machines[node]);
         }
         let stakes =
-            |world: &World| Stakes::of(world, &self.forsaken, false).seen_from(session, world);
+            |world: &World| Stakes::of(world, &self.abandoned, false).seen_from(session, world);
         let (before, mut verdict, mut states) = (stakes(&self.world), Ok(()), 0..);
-        let result = self.world.perform(session, plan, step, &fresh.ca, &mut |world| {
+        let result = self.world.perform(session, plan, step, &run_inputs.ca, &mut |world| {
             verdict = verdict.clone().and(before.kept_in(&stakes(world), plan));
             if states.next() == kill_at { Err(Fault::Killed) } else { Ok(()) }
         });

@@ -5,9 +5,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use provision_inventory::{Access, Cluster, Playbook};
-use provision_plan::state::ids::ClusterId;
-use provision_plan::state::inputs::{Fresh, Terms};
-use provision_plan::state::record::{Authority, Record};
+use provision_plan::state::{Authority, ClusterId, Overrides, Record, RunInputs};
 use provision_sim::{Disk, Machine, World};
 
 use crate::dice::Dice;
@@ -30,13 +28,13 @@ pub fn parse(text: &str) -> Cluster {
 }
 
 #[derive(Clone)]
-pub struct Scene {
+pub struct Simulation {
     pub world: World,
     pub cluster: Cluster,
-    pub terms: Terms,
+    pub overrides: Overrides,
     pub dice: Dice,
     /// Clusters that the operator has asked to have removed.
-    pub forsaken: BTreeSet<ClusterId>,
+    pub abandoned: BTreeSet<ClusterId>,
     pub flaw: Option<Flaw>,
     /// What has happened, if somebody wants to know.
     pub story: Option<Vec<String>>,
@@ -50,32 +48,32 @@ pub fn playbooks() -> &'static [Playbook] {
     &STARTER.playbooks
 }
 
-impl Scene {
+impl Simulation {
     /// Empty hosts for the members `m1` at 192.0.2.1, `m2` at 192.0.2.2, and so on.
     pub fn empty(members: usize, seed: u64) -> Self {
-        let mut scene = Self {
+        let mut sim = Self {
             world: World { now: 20_000 * DAY, ..World::default() },
             cluster: Cluster { playbooks: Vec::new(), ..STARTER.clone() },
-            terms: Terms::default(),
+            overrides: Overrides::default(),
             dice: Dice::new(seed),
-            forsaken: BTreeSet::new(),
+            abandoned: BTreeSet::new(),
             flaw: None,
             story: None,
             steps: 0,
             serial: 100,
         };
         for n in 2..=members {
-            scene.add(&format!("m{n}"), &format!("192.0.2.{n}"));
+            sim.add(&format!("m{n}"), &format!("192.0.2.{n}"));
         }
-        scene.world.provide_hosts(&scene.cluster);
-        scene
+        sim.world.provide_hosts(&sim.cluster);
+        sim
     }
 
     /// The same, after a first `apply`.
     pub fn built(members: usize) -> Self {
-        let mut scene = Self::empty(members, 0);
-        assert_eq!(scene.run(&APPLY, Mishap::None), Ok(Ending::Done));
-        scene
+        let mut sim = Self::empty(members, 0);
+        assert_eq!(sim.run(&APPLY, Mishap::None), Ok(Ending::Done));
+        sim
     }
 
     pub fn tell(&mut self, line: impl FnOnce() -> String) {
@@ -96,9 +94,9 @@ impl Scene {
         Authority { fingerprint, not_after, pem }
     }
 
-    pub fn fresh(&mut self) -> Fresh {
+    pub fn run_inputs(&mut self) -> RunInputs {
         let ca = self.authority();
-        Fresh {
+        RunInputs {
             now: self.world.now,
             token: format!("for-{}", ca.fingerprint),
             ca,
@@ -114,7 +112,7 @@ impl Scene {
     }
 
     pub fn give_up(&mut self, member: &str) {
-        self.terms.give_up.insert(member.to_owned());
+        self.overrides.give_up.insert(member.to_owned());
     }
 }
 

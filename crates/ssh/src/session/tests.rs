@@ -5,7 +5,7 @@ use std::{fs, path::Path, process::Stdio};
 use tokio::process::{Child, Command};
 
 use super::*;
-use crate::Appetite::{Fitful, Steady};
+use crate::InputPace::{Steady, Uneven};
 use crate::start;
 
 const SHELLS: [&str; 2] = ["dash", "bash --posix"];
@@ -74,23 +74,23 @@ async fn scripts_start_clean_and_leave_nothing_behind() {
 async fn input_arrives_whole_or_short_and_never_as_commands() {
     let data = every_byte(3_000_001);
     let len = data.len() as u64;
-    for (shell, appetite) in SHELLS.into_iter().flat_map(|it| [(it, Fitful), (it, Steady)]) {
+    for (shell, pace) in SHELLS.into_iter().flat_map(|it| [(it, Uneven), (it, Steady)]) {
         let session = session(shell).await;
-        let copied = session.run_with_input("cat", appetite, &*data, len, LONG).await.unwrap();
+        let copied = session.run_with_input("cat", pace, &*data, len, LONG).await.unwrap();
         assert!(copied.stdout == data, "{shell}");
         assert_eq!(
-            session.run_with_input("exit 3", appetite, &*data, len, LONG).await.unwrap().status,
+            session.run_with_input("exit 3", pace, &*data, len, LONG).await.unwrap().status,
             3
         );
         assert_eq!(
-            session.run_with_input("wc -c", appetite, &*data, 0, LONG).await.unwrap().stdout,
+            session.run_with_input("wc -c", pace, &*data, 0, LONG).await.unwrap().stdout,
             b"0\n"
         );
-        let short = session.run_with_input("cat", appetite, &*data, len + 1, LONG).await;
+        let short = session.run_with_input("cat", pace, &*data, len + 1, LONG).await;
         assert!(matches!(short, Err(RunError::Input(_))));
         let (_open, stalled) = tokio::io::duplex(1);
         let brief = Duration::from_millis(50);
-        let stalled = session.run_with_input("cat", appetite, stalled, 1, brief).await;
+        let stalled = session.run_with_input("cat", pace, stalled, 1, brief).await;
         assert_eq!(stalled, Err(RunError::Timeout(brief)));
         assert_eq!(stdout(&session, "echo in step").await, "in step\n");
     }
@@ -201,14 +201,14 @@ async fn the_watchdog_tells_a_silent_controller_from_a_slow_script() {
     let slow_reader = async |shell| {
         let data = every_byte(1 << 20);
         let session = session(shell).await;
-        let output = session.run_with_input("sleep 19; wc -c", Fitful, &*data, 1 << 20, LONG).await;
+        let output = session.run_with_input("sleep 19; wc -c", Uneven, &*data, 1 << 20, LONG).await;
         assert_eq!(output.unwrap().stdout, b"1048576\n");
     };
     futures::future::join_all(SHELLS.map(async |shell| {
         tokio::join!(
             silent(shell, Mode::Run, ":", b""),
             silent(shell, Mode::Run, "seq 999999", b""),
-            silent(shell, Mode::Input(Fitful), "cat", b"100\npart of a chunk"),
+            silent(shell, Mode::Input(Uneven), "cat", b"100\npart of a chunk"),
             silent(shell, Mode::Input(Steady), "cat", b"100\npart of a chunk"),
             slow_reader(shell),
             async { assert_eq!(stdout(&session(shell).await, "sleep 19; echo 1").await, "1\n") },

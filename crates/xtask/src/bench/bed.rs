@@ -25,7 +25,7 @@ pub struct Timed {
 }
 
 /// What one run of the product has cost the controller.
-pub struct Weight {
+pub struct Cost {
     pub seconds: f64,
     /// Its peak resident memory.
     pub megabytes: f64,
@@ -86,7 +86,7 @@ impl<'a> Bed<'a> {
         time(&mut self.product(arguments), exit)
     }
 
-    pub fn weigh(&self, arguments: &str) -> Result<Weight> {
+    pub fn weigh(&self, arguments: &str) -> Result<Cost> {
         install_packages(&["time"])?;
         let report = self.lab.home().join("memory");
         let mut command = self.lab.command("time");
@@ -95,7 +95,7 @@ impl<'a> Bed<'a> {
         let report = fs::read_to_string(report)?;
         let figures = report.split_whitespace().map(str::parse).collect::<Result<Vec<f64>, _>>()?;
         let [kibibytes, user, system] = figures[..] else { bail!("time has reported {report:?}") };
-        Ok(Weight { seconds, megabytes: kibibytes * 1024.0 / 1e6, own_work: user + system })
+        Ok(Cost { seconds, megabytes: kibibytes * 1024.0 / 1e6, own_work: user + system })
     }
 
     /// Has etcdctl prove that every member serves. `pki` is a folder with `ca.pem` and an admin pair.

@@ -14,7 +14,7 @@ use std::{
 
 use provision_lab::Lab;
 use provision_ssh::{
-    Appetite, ConnectError, Dialer, Environment, Host, Options, Prompter, Secret, Stage, Target,
+    ConnectError, Dialer, Environment, Host, InputPace, Options, Prompter, Secret, Stage, Target,
 };
 
 const LONG: Duration = Duration::from_secs(60);

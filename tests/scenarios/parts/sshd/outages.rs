@@ -61,7 +61,7 @@ fn scripts_finish_and_locks_go_when_the_controller_does() {
                             let script = format!("{script}; cat >/dev/null; : >{name}.done");
                             host.run_with_input(
                                 &script,
-                                Appetite::Fitful,
+                                InputPace::Uneven,
                                 tokio::io::repeat(0),
                                 u64::MAX,
                                 LONG,

@@ -5,13 +5,13 @@ async fn carries_every_byte(host: &Host) {
     let data: Vec<u8> = (0..=255).chain([0]).cycle().take(3_000_000).collect();
     let len = data.len() as u64;
     let stored =
-        host.run_with_input("cat >/run/data", Appetite::Steady, &*data, len, LONG).await.unwrap();
+        host.run_with_input("cat >/run/data", InputPace::Steady, &*data, len, LONG).await.unwrap();
     assert_eq!(stored.status, 0);
     let mut back = Vec::new();
     host.run_streaming("cat /run/data; rm /run/data", &mut back, Some(LONG)).await.unwrap();
     assert!(back == data);
     assert_eq!(
-        host.run_with_input("exit 3", Appetite::Fitful, &*data, len, LONG).await.unwrap().status,
+        host.run_with_input("exit 3", InputPace::Uneven, &*data, len, LONG).await.unwrap().status,
         3
     );
     let state = stdout(host, "echo \"$(umask) $PWD [$ETCDCTL_ENDPOINTS]\"").await;

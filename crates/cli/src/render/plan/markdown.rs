@@ -1,9 +1,9 @@
 //! A plan for a comment on a pull request.
 
 use itertools::Itertools;
+use provision_plan::saved::PlanDocument;
 use provision_plan::saved::diffs::DiffDocument;
-use provision_plan::saved::document::PlanDocument;
-use provision_plan::state::words::count;
+use provision_plan::state::count;
 
 use super::outline::{Row, Stage};
 use super::{NEEDS_CA_KEY, graph, outline};

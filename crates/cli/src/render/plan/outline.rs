@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
-use provision_plan::saved::document::StepDocument;
+use provision_plan::saved::StepDocument;
 
 /// Who does a step that has no member.
 const CLUSTER: &str = "the cluster";

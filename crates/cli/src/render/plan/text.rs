@@ -1,6 +1,6 @@
 //! A plan for the terminal.
 
-use provision_plan::saved::document::PlanDocument;
+use provision_plan::saved::PlanDocument;
 
 use super::outline::Row;
 use super::{NEEDS_CA_KEY, outline};

@@ -8,13 +8,12 @@ mod words;
 use std::collections::{BTreeMap, BTreeSet};
 
 use provision_inventory::HostPath;
-use provision_plan::state::code::Code;
-use provision_plan::state::record::Thing;
+use provision_plan::state::{Code, OwnedResource};
 
 use super::Purpose;
-use super::context::{Case, Fate};
-use super::facts::{Linked, Printed, Scene, Startup, file_name};
-use crate::finding::Severity;
+use super::context::{AuditContext, Remedy};
+use super::facts::{AuditFacts, Linked, Printed, Startup, file_name};
+use crate::Severity;
 use calls::{Call, Dialect, Outline};
 
 const BUILTINS: &str = ". : [ [[ alias bg bind break caller case cd command compgen complete compopt \
@@ -35,7 +34,7 @@ struct Flaw<'a> {
 
 /// All of a host's start-up files, which define things for each other.
 struct Shells<'a> {
-    scene: &'a Scene,
+    audit_facts: &'a AuditFacts,
     files: Vec<(&'a Startup, Outline)>,
     /// Files that the plan at hand deletes.
     going: BTreeSet<HostPath>,
@@ -44,44 +43,47 @@ struct Shells<'a> {
     opaque: bool,
 }
 
-pub(super) fn judge(case: &mut Case) {
-    let (scene, mut going) = (case.scene, BTreeSet::new());
-    if matches!(case.purpose, Purpose::Purging { .. }) {
-        going.clone_from(&case.cleanup.removal.files);
-        let record = scene.records.get(case.cluster.etcd.service.as_str()).into_iter().flatten();
-        going.extend(record.flat_map(|it| &it.owned).filter_map(|owned| match &owned.thing {
-            Thing::File { path, replaced: false } => Some(path.clone()),
+pub(super) fn judge(context: &mut AuditContext) {
+    let (audit_facts, mut going) = (context.audit_facts, BTreeSet::new());
+    if matches!(context.purpose, Purpose::Purging { .. }) {
+        going.clone_from(&context.cleanup.removal.files);
+        let record =
+            audit_facts.records.get(context.cluster.etcd.service.as_str()).into_iter().flatten();
+        going.extend(record.flat_map(|it| &it.owned).filter_map(|owned| match &owned.resource {
+            OwnedResource::File { path, replaced: false } => Some(path.clone()),
             _ => None,
         }));
     }
-    let shells = Shells::new(scene, going, case.an_etcd_stays);
+    let shells = Shells::new(audit_facts, going, context.an_etcd_stays);
     let mut flaws = shells.flaws();
-    for printed in &scene.printed {
+    for printed in &audit_facts.printed {
         if let Some(line) = shells.trace(printed, &mut flaws) {
             let message = format!(
                 "the shell of {} prints before every SSH command: {line:.100}",
                 printed.account
             );
-            let fate =
-                Fate::Kept("find what prints that, and run it in interactive shells only".into());
-            case.report((Code::ShellRc, Severity::Warning), None, message, fate);
+            let remedy =
+                Remedy::Kept("find what prints that, and run it in interactive shells only".into());
+            context.report((Code::ShellRc, Severity::Warning), None, message, remedy);
         }
     }
     for flaw in flaws {
-        if !case.is_ours(&flaw.file.path) {
-            report(case, flaw);
+        if !context.is_ours(&flaw.file.path) {
+            report(context, flaw);
         }
     }
 }
 
-fn report(case: &mut Case, Flaw { file, line, what, severity, statement }: Flaw) {
-    let (scene, path) = (case.scene, &file.path);
+fn report(context: &mut AuditContext, Flaw { file, line, what, severity, statement }: Flaw) {
+    let (audit_facts, path) = (context.audit_facts, &file.path);
     let mut message = format!("{path}:{line} {what}");
-    if let Some(package) = scene.package(path) {
+    if let Some(package) = audit_facts.package(path) {
         message += &format!("; the package {} owns the file", package.name());
     }
-    let editable =
-        scene.paths.get(path).is_some_and(|it| it.linked == Linked::No && it.package.is_none());
+    let editable = audit_facts
+        .paths
+        .get(path)
+        .is_some_and(|it| it.linked == Linked::No && it.package.is_none());
     let cleared = statement.filter(|_| editable).is_some_and(|call| {
         let (filler, checker) = match dialect(path) {
             Dialect::Bourne => (": ", "bash"),
@@ -90,16 +92,16 @@ fn report(case: &mut Case, Flaw { file, line, what, severity, statement }: Flaw)
             Dialect::Csh => ("", "csh"),
         };
         let lines = call.lines.map(|line| (line, if call.in_block { filler } else { "" }));
-        case.cleanup.disable(path, &file.text, Some(checker), lines)
+        context.cleanup.disable(path, &file.text, Some(checker), lines)
     });
     let fix = match what.starts_with("prints") {
         true => "run it in interactive shells only".to_owned(),
         false => "delete the line".to_owned(),
     };
-    let fate = if cleared { Fate::Cleared(fix) } else { Fate::Kept(fix) };
+    let remedy = if cleared { Remedy::Cleared(fix) } else { Remedy::Kept(fix) };
     let marked =
         file.text.lines().nth(line.saturating_sub(1)).is_some_and(|it| it.contains("kubeasz"));
-    let finding = case.report((Code::ShellRc, severity), [path], message, fate);
+    let finding = context.report((Code::ShellRc, severity), [path], message, remedy);
     finding.path = Some(format!("{path}:{line}"));
     finding.origin = Some(if marked { "kubeasz" } else { "an edit by hand" }.into());
 }
@@ -156,12 +158,12 @@ fn exports<'c>(file: &Startup, call: &'c Call) -> Vec<(&'c str, &'c str)> {
 }
 
 impl<'a> Shells<'a> {
-    fn new(scene: &'a Scene, going: BTreeSet<HostPath>, an_etcd_stays: bool) -> Self {
-        let unique: BTreeMap<_, _> = scene.startup.iter().map(|it| (&it.path, it)).collect();
+    fn new(audit_facts: &'a AuditFacts, going: BTreeSet<HostPath>, an_etcd_stays: bool) -> Self {
+        let unique: BTreeMap<_, _> = audit_facts.startup.iter().map(|it| (&it.path, it)).collect();
         let files =
             unique.into_values().map(|it| (it, calls::outline(&it.text, dialect(&it.path))));
         let mut shells =
-            Self { scene, files: files.collect(), going, an_etcd_stays, opaque: false };
+            Self { audit_facts, files: files.collect(), going, an_etcd_stays, opaque: false };
         let hides = |(file, outline): &(&Startup, Outline)| {
             outline.calls.iter().any(|it| shells.hides(file, it))
         };
@@ -182,7 +184,7 @@ impl<'a> Shells<'a> {
         match sourced(call).map(|word| resolve(file, word)) {
             _ if harmless => false,
             Some(Some(path)) => {
-                !self.scene.is_gone(&path) && self.files.iter().all(|it| it.0.path != path)
+                !self.audit_facts.is_gone(&path) && self.files.iter().all(|it| it.0.path != path)
             }
             Some(None) => !stock,
             None if call.words.first().is_some_and(|it| it == "eval") => !stock,
@@ -216,16 +218,19 @@ impl<'a> Shells<'a> {
 
     fn lost(&self, path: &HostPath) -> Option<&'static str> {
         let going = self.going.contains(path).then_some("which this plan removes");
-        self.scene.is_gone(path).then_some("which is gone").or(going)
+        self.audit_facts.is_gone(path).then_some("which is gone").or(going)
     }
 
     fn missing(&self, file: &Startup, call: &Call) -> Option<String> {
-        let packaged = self.scene.package(&file.path).is_some();
+        let packaged = self.audit_facts.package(&file.path).is_some();
         let name = call.words.first()?;
         let by_path = sourced(call).map(|word| ("reads", word)).unwrap_or(("runs", name));
         if let Some(path) = resolve(file, by_path.1) {
-            let watched =
-                self.scene.watched_programs.iter().any(|it| path.as_str().contains(it.as_str()));
+            let watched = self
+                .audit_facts
+                .watched_programs
+                .iter()
+                .any(|it| path.as_str().contains(it.as_str()));
             let how = self.lost(&path).filter(|_| watched || !packaged)?;
             return Some(format!("{} {path}, {how}", by_path.0));
         }
@@ -237,12 +242,12 @@ impl<'a> Shells<'a> {
             && !file.path.as_str().contains("completion")
             && !BUILTINS.split(' ').any(|builtin| builtin == name);
         let defined = self.files.iter().any(|(_, outline)| outline.defined.contains(name));
-        if defined || !(certain || self.scene.watched_programs.contains(name)) {
+        if defined || !(certain || self.audit_facts.watched_programs.contains(name)) {
             return None;
         }
-        let places = self.scene.programs.iter().filter(|(_, names)| names.contains(name));
-        let fates: Option<Vec<_>> = places.map(|(dir, _)| self.lost(&dir.join(name))).collect();
-        Some(format!("runs {name}, {}", fates?.first().unwrap_or(&"which is not installed")))
+        let places = self.audit_facts.programs.iter().filter(|(_, names)| names.contains(name));
+        let reasons: Option<Vec<_>> = places.map(|(dir, _)| self.lost(&dir.join(name))).collect();
+        Some(format!("runs {name}, {}", reasons?.first().unwrap_or(&"which is not installed")))
     }
 
     /// Also says whether the call does nothing else. Values may be passwords, and are not shown.
@@ -261,7 +266,10 @@ impl<'a> Shells<'a> {
     /// Profiles may start agents and sessions, so they are read and never run.
     fn greets(&self, file: &Startup, call: &Call) -> bool {
         let is_profile = ["profile", "login"].iter().any(|it| file.path.as_str().contains(it));
-        is_profile && call.audible && is_echo(call) && self.scene.package(&file.path).is_none()
+        is_profile
+            && call.audible
+            && is_echo(call)
+            && self.audit_facts.package(&file.path).is_none()
     }
 
     /// Adds the lines that printed. Returns the first of the output that none accounts for.

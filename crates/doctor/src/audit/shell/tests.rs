@@ -3,7 +3,7 @@ use super::*;
 /// The flaws of one file in the home of `ops`, on a host with `ls` and `helm` and without `/gone`.
 fn flaws(name: &str, text: &str) -> Vec<String> {
     let path = |text: &str| text.parse::<HostPath>().unwrap();
-    let scene = Scene {
+    let audit_facts = AuditFacts {
         startup: vec![Startup {
             path: path("/home/ops").join(name),
             home: Some(path("/home/ops")),
@@ -12,18 +12,18 @@ fn flaws(name: &str, text: &str) -> Vec<String> {
         absent: [path("/gone"), path("/home/ops/gone")].into(),
         programs: [(path("/usr/bin"), ["ls".into(), "helm".into()].into())].into(),
         watched_programs: ["kubectl".into(), "helm".into()].into(),
-        ..Scene::default()
+        ..AuditFacts::default()
     };
     let describe = |flaw: Flaw| {
-        let fate = match flaw.statement {
+        let remedy = match flaw.statement {
             Some(call) => {
                 format!("{:?}{}", call.lines, if call.in_block { " in a block" } else { "" })
             }
             None => "kept".into(),
         };
-        format!("{} {}: {fate}", flaw.line, flaw.what.split(',').next().unwrap())
+        format!("{} {}: {remedy}", flaw.line, flaw.what.split(',').next().unwrap())
     };
-    Shells::new(&scene, BTreeSet::new(), false).flaws().into_iter().map(describe).collect()
+    Shells::new(&audit_facts, BTreeSet::new(), false).flaws().into_iter().map(describe).collect()
 }
 
 #[test]

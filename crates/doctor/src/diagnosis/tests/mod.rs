@@ -8,9 +8,10 @@ mod state;
 use std::time::Duration;
 
 use provision_inventory::{Access, Cluster};
-use provision_plan::state::inputs::{Fresh, Terms};
-use provision_plan::state::observed::{Controller, Leaf, Pulse, Sight, Stage, Unreachable};
-use provision_plan::state::record::Authority;
+use provision_plan::state::{
+    Authority, Controller, HostObservation, Leaf, MemberStatus, Overrides, RunInputs, Stage,
+    Unreachable,
+};
 use provision_sim::assume;
 
 use super::*;
@@ -44,10 +45,10 @@ fn inventory(names: &str, more: &str) -> Cluster {
     provision_inventory::parse(text, &folder.path().join("cluster.yaml"), Access::Anywhere).unwrap()
 }
 
-fn fresh() -> Fresh {
+fn run_inputs() -> RunInputs {
     let ca =
         Authority { fingerprint: "ca".into(), not_after: NOW + 7000 * DAY, pem: "ca\n".into() };
-    Fresh { now: NOW, token: "token".into(), ca, ephemeral: false }
+    RunInputs { now: NOW, token: "token".into(), ca, ephemeral: false }
 }
 
 impl Facts {
@@ -62,7 +63,7 @@ impl Facts {
     /// The members of `base` run, and every path is open.
     fn changing(base: Option<&str>, cluster: Cluster) -> Self {
         let (base, files) = (base.map(|names| inventory(names, "")), Controller::default());
-        let seen = assume(base.as_ref(), &cluster, &fresh(), (&files, &files)).unwrap();
+        let seen = assume(base.as_ref(), &cluster, &run_inputs(), (&files, &files)).unwrap();
         let ids = || seen.hosts.keys();
         let links = ids().flat_map(|from| {
             ids().filter(move |to| *to != from).map(|to| Link {
@@ -83,7 +84,7 @@ impl Facts {
 
     fn host(&mut self, name: &str) -> &mut Host {
         match self.seen.hosts.get_mut(&id(name)) {
-            Some(Sight::Seen(host)) => host,
+            Some(HostObservation::Seen(host)) => host,
             _ => panic!("{name} is not seen"),
         }
     }
@@ -93,8 +94,8 @@ impl Facts {
     }
 
     fn report(&mut self, name: &str) -> &mut Report {
-        match &mut self.host(name).pulse.api {
-            provision_plan::state::observed::Api::Answered(report) => report,
+        match &mut self.host(name).status.api {
+            provision_plan::state::Api::Answered(report) => report,
             _ => panic!("{name} does not answer"),
         }
     }
@@ -115,7 +116,7 @@ impl Facts {
     }
 
     fn stop(&mut self, name: &str) {
-        self.host(name).pulse = Pulse::STOPPED;
+        self.host(name).status = MemberStatus::STOPPED;
     }
 
     fn lose_leader(&mut self, name: &str) {
@@ -125,19 +126,19 @@ impl Facts {
 
     fn lose_host(&mut self, name: &str, stage: Stage) {
         let why = Unreachable::new(stage, "no answer", "look");
-        self.seen.hosts.insert(id(name), Sight::Unseen(why));
+        self.seen.hosts.insert(id(name), HostObservation::Unseen(why));
         self.examined.hosts.remove(&id(name));
         self.examined.links.retain(|link| link.from.0 != name && link.to.0 != name);
     }
 
-    fn case(&self) -> Case<'_> {
-        Case::new(&self.cluster, &self.seen, &self.examined, NOW)
+    fn context(&self) -> RuleContext<'_> {
+        RuleContext::new(&self.cluster, &self.seen, &self.examined, NOW)
     }
 
     /// Symptoms are written with a `>` before them, and warnings with a `?` after their code.
     #[track_caller]
     fn check(&self, expected: &[&str]) -> Vec<Finding> {
-        let findings = diagnose(&self.case(), self.audit.clone());
+        let findings = diagnose(&self.context(), self.audit.clone());
         let short = findings.iter().map(|it| {
             let symptom = if it.symptom_of.is_some() { "> " } else { "" };
             let member = it.member.as_ref().map(|id| format!(" {id}")).unwrap_or_default();

@@ -1,7 +1,6 @@
-use provision_plan::planners::operation::Operation;
+use provision_plan::planners::Operation;
 use provision_plan::planners::rebuild::SnapshotFacts;
-use provision_plan::resources::trust::CertificateWish;
-use provision_plan::state::inputs::Inputs;
+use provision_plan::state::Inputs;
 
 use super::*;
 
@@ -12,15 +11,19 @@ fn verdict(facts: &Facts, waive: &[&str]) -> Verdict {
 }
 
 fn verdict_on(operation: &Operation, facts: &Facts, waive: &[&str]) -> Verdict {
-    let terms = Terms {
+    let overrides = Overrides {
         waive: waive.iter().filter_map(|name| Code::waivable(name)).collect(),
-        ..Terms::default()
+        ..Overrides::default()
     };
-    let inputs =
-        Inputs { cluster: &facts.cluster, seen: &facts.seen, terms: &terms, fresh: &fresh() };
+    let inputs = Inputs {
+        cluster: &facts.cluster,
+        seen: &facts.seen,
+        overrides: &overrides,
+        run_inputs: &run_inputs(),
+    };
     let plan = operation.plan(inputs).unwrap();
     assert!(needs_preflight(&plan));
-    preflight(&facts.case(), facts.audit.clone(), &plan, &terms)
+    preflight(&facts.context(), facts.audit.clone(), &plan, &overrides)
 }
 
 /// There is one fault, which is either an error or a warning.

@@ -1,24 +1,22 @@
-use provision_plan::state::ids::{ClusterId, MemberId};
-use provision_plan::state::observed::{Alarm, EtcdMember};
-use provision_plan::state::record::{Client, Intent};
+use provision_plan::state::{Alarm, Client, ClusterId, EtcdMember, Intent, MemberId};
 
 use super::*;
 
 const ALL: [&str; 3] = ["a", "b", "c"];
 
-fn spoiled(spoil: impl FnOnce(&mut Facts)) -> Facts {
+fn stale_data(spoil: impl FnOnce(&mut Facts)) -> Facts {
     let mut facts = Facts::healthy();
     spoil(&mut facts);
     facts
 }
 
 fn in_records(change: impl Fn(&mut Record)) -> Facts {
-    spoiled(|it| ALL.iter().for_each(|name| change(it.host(name).record.as_mut().unwrap())))
+    stale_data(|it| ALL.iter().for_each(|name| change(it.host(name).record.as_mut().unwrap())))
 }
 
 /// Changes the member list, and the place of b in it.
 fn in_lists(change: impl Fn(&mut Vec<EtcdMember>, usize)) -> Facts {
-    spoiled(|facts| {
+    stale_data(|facts| {
         for name in ALL {
             let members = &mut facts.report(name).members;
             let b = members.iter().position(|member| member.name == "b").unwrap();
@@ -29,16 +27,17 @@ fn in_lists(change: impl Fn(&mut Vec<EtcdMember>, usize)) -> Facts {
 
 #[test]
 fn hosts() {
-    spoiled(|it| it.lose_host("b", Stage::Sudo)).check(&["ssh-unreachable b"]);
-    spoiled(|it| it.lose_host("b", Stage::Inspection)).check(&["host-unusable b"]);
-    spoiled(|it| it.readings("b").failure = Some("lost".into())).check(&["host-unusable? b"]);
-    spoiled(|it| it.host("b").machine = it.host("a").machine.clone()).check(&["duplicate-host b"]);
-    spoiled(|it| it.host("b").data = it.host("a").data.clone()).check(&[
+    stale_data(|it| it.lose_host("b", Stage::Sudo)).check(&["ssh-unreachable b"]);
+    stale_data(|it| it.lose_host("b", Stage::Inspection)).check(&["host-unusable b"]);
+    stale_data(|it| it.readings("b").failure = Some("lost".into())).check(&["host-unusable? b"]);
+    stale_data(|it| it.host("b").machine = it.host("a").machine.clone())
+        .check(&["duplicate-host b"]);
+    stale_data(|it| it.host("b").data = it.host("a").data.clone()).check(&[
         "duplicate-host b",
         "name-mismatch b",
         "name-mismatch?",
     ]);
-    spoiled(|it| it.report("b").version = "3.5.1".parse().ok()).check(&["version-risk?"]);
+    stale_data(|it| it.report("b").version = "3.5.1".parse().ok()).check(&["version-risk?"]);
 }
 
 #[test]
@@ -51,13 +50,14 @@ fn certificates_of_members() {
         |leaf| leaf.not_before = NOW + DAY,
     ];
     for spoil in spoilers {
-        spoiled(|it| spoil(it.peer_leaf("b"))).check(&["cert-invalid b"]);
+        stale_data(|it| spoil(it.peer_leaf("b"))).check(&["cert-invalid b"]);
     }
     let source = "198.51.100.2".parse().ok();
-    spoiled(|it| it.links("ba").for_each(|link| link.source = source)).check(&["cert-invalid b"]);
-    spoiled(|it| it.peer_leaf("b").not_after = NOW + DAY).check(&["cert-expiring? b"]);
+    stale_data(|it| it.links("ba").for_each(|link| link.source = source))
+        .check(&["cert-invalid b"]);
+    stale_data(|it| it.peer_leaf("b").not_after = NOW + DAY).check(&["cert-expiring? b"]);
 
-    let expired = spoiled(|facts| {
+    let expired = stale_data(|facts| {
         for name in ALL {
             facts.peer_leaf(name).not_after = NOW;
             facts.lose_leader(name);
@@ -83,7 +83,7 @@ fn certificates_of_clients_and_the_ca() {
 #[test]
 fn disks() {
     let free = |bytes| {
-        spoiled(|it| {
+        stale_data(|it| {
             it.report("b").db_size = 90 << 20;
             it.report("b").db_size_in_use = 90 << 20;
             it.host("b").volumes.values_mut().for_each(|volume| volume.free_bytes = bytes);
@@ -91,10 +91,12 @@ fn disks() {
     };
     free(10 << 20).check(&["disk-full b"]);
     free(100 << 20).check(&["disk-full? b"]);
-    spoiled(|it| it.readings("b").file_systems = [("/var/lib/etcd".into(), "nfs".into())].into())
-        .check(&["disk-network? b"]);
-    spoiled(|it| it.readings("b").sync_write = Some(Duration::from_millis(9))).check(&[]);
-    let slow = spoiled(|facts| {
+    stale_data(|it| {
+        it.readings("b").file_systems = [("/var/lib/etcd".into(), "nfs".into())].into()
+    })
+    .check(&["disk-network? b"]);
+    stale_data(|it| it.readings("b").sync_write = Some(Duration::from_millis(9))).check(&[]);
+    let slow = stale_data(|facts| {
         let active_peers = ALL.map(|name| facts.report(name).member_id).into();
         let wal_fsync = Some(Duration::from_millis(16));
         facts.readings("b").metrics =
@@ -106,7 +108,7 @@ fn disks() {
 #[test]
 fn databases() {
     let sized = |total: u64, used: u64| {
-        spoiled(|it| {
+        stale_data(|it| {
             (it.report("b").db_size, it.report("b").db_size_in_use) = (total << 20, used << 20)
         })
     };
@@ -118,7 +120,7 @@ fn databases() {
     full.check(&["nospace b"]);
 
     let hashed = |hashes: [(i64, u32); 3]| {
-        spoiled(|facts| {
+        stale_data(|facts| {
             for (name, (compact_revision, hash)) in ALL.into_iter().zip(hashes) {
                 facts.readings(name).hash = Some(KeyHash { revision: 9, compact_revision, hash });
             }
@@ -127,16 +129,16 @@ fn databases() {
     hashed([(0, 1), (0, 2), (0, 1)]).check(&["corrupt b"]);
     hashed([(0, 1), (0, 2), (0, 3)]).check(&["corrupt"]);
     hashed([(0, 1), (5, 2), (0, 1)]).check(&[]);
-    spoiled(|it| _ = it.report("a").alarms.insert(Alarm::Corrupt)).check(&["corrupt"]);
+    stale_data(|it| _ = it.report("a").alarms.insert(Alarm::Corrupt)).check(&["corrupt"]);
 }
 
 #[test]
 fn data() {
     let wiped = |names: &[&str]| {
-        spoiled(|facts| {
+        stale_data(|facts| {
             for name in names {
                 facts.stop(name);
-                facts.host(name).data = provision_plan::state::fact::Fact::Absent;
+                facts.host(name).data = provision_plan::state::Fact::Absent;
             }
         })
     };
@@ -151,9 +153,9 @@ fn data() {
         ["data-lost b", "> member-down b", "> quorum-lost", "data-lost c", "> member-down c"];
     assert!(facts.check(&expected)[0].fix.contains("`recover`"));
 
-    let foreign = spoiled(|facts| {
+    let foreign = stale_data(|facts| {
         facts.stop("b");
-        let provision_plan::state::fact::Fact::Present(data) = &mut facts.host("b").data else {
+        let provision_plan::state::Fact::Present(data) = &mut facts.host("b").data else {
             panic!()
         };
         data.cluster_id = ClusterId(1);
@@ -188,7 +190,7 @@ fn the_member_list() {
 
 #[test]
 fn members_that_are_down() {
-    let mut facts = spoiled(|it| it.stop("b"));
+    let mut facts = stale_data(|it| it.stop("b"));
     facts.check(&["member-down b"]);
     facts.audit = vec![
         Finding::new(Code::ShellRc, Severity::Warning, Some(&id("a")), "", ""),
@@ -205,7 +207,7 @@ fn members_that_are_down() {
 #[test]
 fn the_quorum_is_lost_only_if_a_member_says_so() {
     let mut facts =
-        spoiled(|it| ["b", "c"].iter().for_each(|name| it.lose_host(name, Stage::Route)));
+        stale_data(|it| ["b", "c"].iter().for_each(|name| it.lose_host(name, Stage::Route)));
     facts.check(&["ssh-unreachable b", "ssh-unreachable c"]);
     facts.lose_leader("a");
     facts.check(&["ssh-unreachable b", "ssh-unreachable c", "quorum-lost"]);
@@ -213,8 +215,8 @@ fn the_quorum_is_lost_only_if_a_member_says_so() {
 
 #[test]
 fn elections_and_unfinished_work() {
-    spoiled(|it| it.readings("a").journal.elections_won = 3).check(&[]);
-    spoiled(|it| it.readings("a").journal.elections_won = 4).check(&["leader-flapping?"]);
+    stale_data(|it| it.readings("a").journal.elections_won = 3).check(&[]);
+    stale_data(|it| it.readings("a").journal.elections_won = 4).check(&["leader-flapping?"]);
 
     in_records(|it| it.intent = Some(Intent::RotateCa { finish: false })).check(&["unfinished?"]);
     let mut facts = in_records(|it| it.intent = Some(Intent::Reset { data_only: false }));

@@ -30,7 +30,7 @@ struct Keep {
     with: String,
 }
 
-pub(super) struct Entry<'a> {
+pub(super) struct Pattern<'a> {
     pub origin: &'a str,
     pub pattern: String,
     /// Text that a file has to hold to be meant, if not empty.
@@ -45,7 +45,7 @@ impl Catalogue {
 
     fn parse(text: &str) -> Result<Self, String> {
         let catalogue: Self = serde_saphyr::from_str(text).map_err(|error| error.to_string())?;
-        for Entry { origin, pattern, .. } in catalogue.entries() {
+        for Pattern { origin, pattern, .. } in catalogue.entries() {
             let plain =
                 pattern.chars().all(|it| it.is_ascii_alphanumeric() || "/._*+@-".contains(it));
             // A pattern that could match anything in a shared folder would have it deleted.
@@ -62,7 +62,7 @@ impl Catalogue {
         Ok(catalogue)
     }
 
-    pub fn entries(&self) -> Vec<Entry<'_>> {
+    pub fn entries(&self) -> Vec<Pattern<'_>> {
         let mut entries = Vec::new();
         for layout in &self.layouts {
             let origin = layout.origin.as_str();
@@ -74,12 +74,12 @@ impl Catalogue {
                 (&layout.data, Role::Data),
             ] {
                 for pattern in patterns.iter().cloned() {
-                    entries.push(Entry { origin, pattern, with: "", role: role.clone() });
+                    entries.push(Pattern { origin, pattern, with: "", role: role.clone() });
                 }
             }
             for Keep { path, what, with } in &layout.keep {
                 let role = Role::Keep(what.clone());
-                entries.push(Entry { origin, pattern: path.clone(), with, role });
+                entries.push(Pattern { origin, pattern: path.clone(), with, role });
             }
         }
         entries

@@ -4,24 +4,24 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 
 use provision_doctor::audit::facts::{
-    Container, DropIn, Entry, Kind, Linked, Listed, Listener, Package, Printed, Process, Scene,
-    Startup, Unit,
+    AuditFacts, CataloguedPath, Container, DropIn, Kind, Linked, Listener, Package, PathFacts,
+    Printed, Process, Startup, Unit,
 };
 use provision_inventory::HostPath;
-use provision_plan::state::record::Record;
+use provision_plan::state::Record;
 
 use super::catalogue::Catalogue;
 use crate::controller::pem::authorities;
 use crate::observe::foreign;
 use crate::observe::foreign::{key_files, supervisor};
 use crate::observe::system::kernel_address;
-use crate::session::script::{Facts, property};
+use crate::session::{Facts, property};
 
-pub(super) fn interpret(facts: &Facts, catalogue: &Catalogue) -> Scene {
+pub(super) fn interpret(facts: &Facts, catalogue: &Catalogue) -> AuditFacts {
     let entries = catalogue.entries();
     let listed = facts.all("listed").filter_map(|[number, path]| {
         let entry = entries.get(number.parse::<usize>().ok()?)?;
-        Some(Listed {
+        Some(CataloguedPath {
             path: path.parse().ok()?,
             origin: entry.origin.into(),
             role: entry.role.clone(),
@@ -55,9 +55,14 @@ pub(super) fn interpret(facts: &Facts, catalogue: &Catalogue) -> Scene {
     let one_path = |kind| facts.all(kind).filter_map(|[path]| path.parse::<HostPath>().ok());
     let by_path =
         |kind| facts.all(kind).filter_map(|[path, text]| Some((path.parse().ok()?, text)));
-    Scene {
+    AuditFacts {
         records: records.collect(),
-        condemned: facts.file("condemned").unwrap_or_default().lines().map(Into::into).collect(),
+        marked_for_removal: facts
+            .file("removal_marks")
+            .unwrap_or_default()
+            .lines()
+            .map(Into::into)
+            .collect(),
         paths: entries_on_disk(facts),
         absent: one_path("absent").collect(),
         shared_with_kubernetes: shared_with_kubernetes(facts),
@@ -89,7 +94,7 @@ fn paths<T: FromIterator<HostPath>>(lines: &str) -> T {
     lines.lines().filter_map(|line| line.parse().ok()).collect()
 }
 
-fn entries_on_disk(facts: &Facts) -> BTreeMap<HostPath, Entry> {
+fn entries_on_disk(facts: &Facts) -> BTreeMap<HostPath, PathFacts> {
     let not_pem: BTreeSet<_> = facts.all("not-pem").flat_map(|[list]| list.lines()).collect();
     let dpkg = facts.all("dpkg").flat_map(|[list]| list.lines()).filter_map(|line| {
         let (list, path) = line.split_once(".list:")?;
@@ -118,7 +123,7 @@ fn entries_on_disk(facts: &Facts) -> BTreeMap<HostPath, Entry> {
         let package = packages.get(path).or_else(|| packages.get(path.strip_prefix("/usr")?));
         let names = contents.get(path).into_iter().flat_map(|names| names.lines());
         let contents = names.map(Into::into).collect();
-        Some((path.parse().ok()?, Entry { kind, linked, package: package.cloned(), contents }))
+        Some((path.parse().ok()?, PathFacts { kind, linked, package: package.cloned(), contents }))
     });
     entries.collect()
 }

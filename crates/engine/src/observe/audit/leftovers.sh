@@ -24,7 +24,7 @@ paths_in() {
 
 see_records() {
     for record in "${config%/*}"/*/record.json; do emit_file record "$record"; done
-    emit_file condemned "$1"
+    emit_file removal_marks "$1"
     [ ! -f "$1" ] || want "$(grep '^/' -- "$1")"
 }
 

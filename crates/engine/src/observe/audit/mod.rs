@@ -4,19 +4,16 @@ mod catalogue;
 pub(crate) mod facts;
 
 use futures::future::join_all;
-use provision_doctor::audit;
-use provision_doctor::audit::facts::Scene;
+use provision_doctor::audit::facts::AuditFacts;
 use provision_doctor::audit::{Audit, Purpose};
-use provision_doctor::finding::Finding;
+use provision_doctor::{Finding, audit};
 use provision_inventory::Member;
-use provision_plan::state::ids::HostId;
-use provision_plan::state::layout;
+use provision_plan::state::{HostId, layout};
 
 use super::foreign;
-use super::foreign::STRANGERS;
+use super::foreign::FOREIGN_SCRIPT;
 use crate::Session;
-use crate::session::node::Node;
-use crate::session::script::Script;
+use crate::session::{Node, Script};
 use catalogue::Catalogue;
 
 /// What others have left on the inventory's hosts that were seen, the worst first.
@@ -26,12 +23,12 @@ pub async fn audit(session: &Session) -> Vec<Finding> {
 
 pub async fn audit_for(session: &Session, purpose: Purpose) -> Audit {
     let catalogue = &Catalogue::embedded();
-    let scenes = session.cluster.members.iter().filter_map(|member| {
+    let audit_facts = session.cluster.members.iter().filter_map(|member| {
         let node = session.nodes.get(&HostId::from(&member.name))?;
         Some(async move { (node.id.clone(), search_host(session, node, member, catalogue).await) })
     });
-    let scenes = join_all(scenes).await.into_iter().collect();
-    audit::judge(&session.cluster, &session.seen, &scenes, purpose)
+    let audit_facts = join_all(audit_facts).await.into_iter().collect();
+    audit::judge(&session.cluster, &session.seen, &audit_facts, purpose)
 }
 
 async fn search_host(
@@ -39,11 +36,11 @@ async fn search_host(
     node: &Node,
     member: &Member,
     catalogue: &Result<Catalogue, String>,
-) -> Result<Scene, String> {
+) -> Result<AuditFacts, String> {
     let catalogue = catalogue.as_ref().map_err(|why| format!("leftovers.yaml: {why}"))?;
-    let libraries = [STRANGERS, include_str!("leftovers.sh"), include_str!("startup.sh")];
+    let libraries = [FOREIGN_SCRIPT, include_str!("leftovers.sh"), include_str!("startup.sh")];
     let mut script = Script::reading(&session.cluster, &libraries);
-    script.call("see_records", &[&audit::condemned_file(&session.cluster)]);
+    script.call("see_records", &[&audit::removal_marks_file(&session.cluster)]);
     for (number, entry) in catalogue.entries().iter().enumerate() {
         script.call("see_listed", &[&number, &entry.pattern, &entry.with]);
     }
@@ -63,12 +60,12 @@ async fn search_host(
     // A missing file is a fact, and not a failure.
     script.call("see_wanted; true", &[]);
     let facts = node.read(&script).await.map_err(|failure| failure.message)?;
-    let mut scene = facts::interpret(&facts, catalogue);
-    let host = session.seen.hosts.get(&node.id).and_then(|sight| sight.host());
+    let mut audit_facts = facts::interpret(&facts, catalogue);
+    let host = session.seen.hosts.get(&node.id).and_then(|observed| observed.host());
     if let Some(rebuilt) =
         host.filter(|host| host.record_fault.is_some()).and_then(|host| host.record.clone())
     {
-        scene.records.insert(etcd.service.to_string(), Some(rebuilt));
+        audit_facts.records.insert(etcd.service.to_string(), Some(rebuilt));
     }
-    Ok(scene)
+    Ok(audit_facts)
 }

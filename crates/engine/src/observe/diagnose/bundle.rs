@@ -5,17 +5,15 @@
 
 use std::path::Path;
 
-use provision_doctor::finding::Finding;
-use provision_plan::state::observed::{Host, Sight};
-use provision_plan::state::timestamp;
+use provision_doctor::Finding;
+use provision_plan::state::{Host, HostObservation, timestamp};
 use serde_json::{Map, Value, json};
 
 use super::Diagnosis;
 use crate::controller::local;
-use crate::failure::Failure;
 use crate::service::journal::Level;
 use crate::service::logs::{Excerpt, LogLine, read_logs};
-use crate::{Session, clock};
+use crate::{Failure, Session, clock};
 
 const LINES_OF_EACH: usize = 1000;
 const WITHHELD: &str = "(withheld)";
@@ -30,13 +28,13 @@ pub async fn write_bundle(
     let lines = Some(LINES_OF_EACH * session.nodes.len());
     let excerpt = Excerpt { members: Vec::new(), since: None, lines, level: Level::Debug };
     let logs = match read_logs(session, &excerpt).await {
-        Ok(lines) => json!(lines.into_iter().map(discreet).collect::<Vec<_>>()),
+        Ok(lines) => json!(lines.into_iter().map(redacted).collect::<Vec<_>>()),
         Err(failure) => json!({"error": failure.message}),
     };
-    let hosts = session.seen.sights().map(|(id, sight)| {
-        let facts = match sight {
-            Sight::Seen(seen) => host(seen),
-            Sight::Unseen(why) => json!({"unreachable": why.message}),
+    let hosts = session.seen.observed_hosts().map(|(id, observed)| {
+        let facts = match observed {
+            HostObservation::Seen(seen) => host(seen),
+            HostObservation::Unseen(why) => json!({"unreachable": why.message}),
         };
         (id.to_string(), facts)
     });
@@ -61,7 +59,7 @@ pub async fn write_bundle(
 
 fn host(host: &Host) -> Value {
     let record = host.record.as_ref().map(|record| {
-        let members = record.members.iter().map(|it| json!([it.name, it.peer_url, it.standing]));
+        let members = record.members.iter().map(|it| json!([it.name, it.peer_url, it.state]));
         json!({"cluster": record.cluster, "serial": record.serial, "cluster_id": record.cluster_id,
                "members": members.collect::<Vec<_>>(), "clients": record.clients,
                "unfinished": record.intent.as_ref().map(|intent| intent.describe().0)})
@@ -84,8 +82,8 @@ fn host(host: &Host) -> Value {
         "volumes": volumes.collect::<Vec<_>>(),
         "flags": flags.collect::<Map<_, _>>(),
         "certificates": host.certificates.as_ref().map(|all| format!("{all:?}")),
-        "process": format!("{:?}", host.pulse.process),
-        "api": format!("{:?}", host.pulse.api),
+        "process": format!("{:?}", host.status.process),
+        "api": format!("{:?}", host.status.api),
     })
 }
 
@@ -96,7 +94,7 @@ fn without_quotes(finding: &Finding) -> Finding {
 }
 
 /// etcd quotes slow and failed requests, in fields and in the steps of its traces.
-fn discreet(mut line: LogLine) -> LogLine {
+fn redacted(mut line: LogLine) -> LogLine {
     for (name, value) in &mut line.fields {
         let quotes = TELLING.iter().any(|word| name.to_lowercase().contains(word));
         if quotes || ["detail", "steps"].contains(&name.as_str()) {

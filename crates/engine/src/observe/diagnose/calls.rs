@@ -7,8 +7,8 @@ use provision_doctor::diagnosis::{Link, Reach};
 use provision_inventory::Address;
 use provision_ssh::TunnelError;
 
-use super::Patient;
-use crate::session::script::{Facts, Script};
+use super::ExaminedHost;
+use crate::session::{Facts, Script};
 
 /// As in `network.sh`, and a round trip to the host on top.
 const TUNNEL_PATIENCE: Duration = Duration::from_secs(2);
@@ -20,7 +20,7 @@ pub(super) enum Packets {
     Large,
 }
 
-pub(super) fn add(script: &mut Script, peers: &[Patient], port: u16, packets: Packets) {
+pub(super) fn add(script: &mut Script, peers: &[ExaminedHost], port: u16, packets: Packets) {
     let size = if packets == Packets::Large { "large" } else { "small" };
     script.set("dialler", include_str!("dial.sh"));
     script.call("if command -v bash >/dev/null; then emit bash", &[]);
@@ -35,7 +35,12 @@ pub(super) fn add(script: &mut Script, peers: &[Patient], port: u16, packets: Pa
 }
 
 /// Every refusal is `Closed` here: only the other end knows whether it listens.
-pub(super) async fn link(from: Patient<'_>, to: Patient<'_>, port: u16, facts: &Facts) -> Link {
+pub(super) async fn link(
+    from: ExaminedHost<'_>,
+    to: ExaminedHost<'_>,
+    port: u16,
+    facts: &Facts,
+) -> Link {
     let mut link = Link {
         from: from.node.id.clone(),
         to: to.node.id.clone(),
@@ -64,7 +69,7 @@ pub(super) async fn link(from: Patient<'_>, to: Patient<'_>, port: u16, facts: &
 }
 
 /// sshd gives no reason for a failure, so a missing route passes for a refusal.
-async fn through_sshd(from: Patient<'_>, to: Patient<'_>, port: u16) -> Reach {
+async fn through_sshd(from: ExaminedHost<'_>, to: ExaminedHost<'_>, port: u16) -> Reach {
     let address = to.member.address.to_string();
     match tokio::time::timeout(TUNNEL_PATIENCE, from.node.ssh.tunnel(&address, port)).await {
         Ok(Ok(_)) => Reach::Open,

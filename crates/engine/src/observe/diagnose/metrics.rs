@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use provision_doctor::diagnosis::{KeyHash, Metrics, idle_links};
-use provision_plan::state::ids::{HostId, MemberId};
+use provision_plan::state::{HostId, MemberId};
 
-use super::Patient;
+use super::ExaminedHost;
 use crate::Session;
 
 /// A member that has just started serves a moment before all of its peers have called it again.
@@ -18,16 +18,16 @@ const FEWEST_SAMPLES: f64 = 200.0;
 
 /// The metrics of the members that serve, read again for a moment while they show an idle link.
 pub(super) async fn settled(session: &Session) -> BTreeMap<HostId, Metrics> {
-    let (pulses, began) = (session.seen.pulses(), Instant::now());
+    let (statuses, began) = (session.seen.statuses(), Instant::now());
     loop {
-        let serving = pulses.iter().filter(|(_, pulse)| pulse.serving().is_some());
+        let serving = statuses.iter().filter(|(_, status)| status.serving().is_some());
         let pages = serving.map(|(id, _)| async move {
             let page = session.nodes.get(id)?.client().ok()?.get("/metrics").await;
             let page = page.inspect_err(|error| tracing::info!("{id}: {error}")).ok()?;
             Some((id.clone(), parse(&page)))
         });
         let metrics = join_all(pages).await.into_iter().flatten().collect();
-        if idle_links(&pulses, &metrics).is_empty() || began.elapsed() > RECONNECTION {
+        if idle_links(&statuses, &metrics).is_empty() || began.elapsed() > RECONNECTION {
             return metrics;
         }
         tokio::time::sleep(RECONNECTION / 6).await;
@@ -35,9 +35,10 @@ pub(super) async fn settled(session: &Session) -> BTreeMap<HostId, Metrics> {
 }
 
 /// At the newest revision that every serving member has.
-pub(super) async fn hashes(patients: &[Patient<'_>]) -> BTreeMap<HostId, KeyHash> {
+pub(super) async fn hashes(examined_hosts: &[ExaminedHost<'_>]) -> BTreeMap<HostId, KeyHash> {
     // Under the CORRUPT alarm no member serves, and then the hashes matter most.
-    let answering = patients.iter().filter_map(|it| Some((it.node, it.host.pulse.report()?)));
+    let answering =
+        examined_hosts.iter().filter_map(|it| Some((it.node, it.host.status.report()?)));
     let answering: Vec<_> =
         answering.filter(|(_, it)| !it.learner && it.leader.is_some()).collect();
     let Some((_, behind)) = answering.iter().min_by_key(|(_, report)| report.revision) else {

@@ -9,18 +9,15 @@ mod system;
 use std::collections::BTreeMap;
 
 use futures::future::join_all;
-use provision_doctor::diagnosis::{Case, Examination, Verdict};
-use provision_doctor::finding::Finding;
-use provision_doctor::{diagnosis, scheduled};
-use provision_plan::state::ids::HostId;
-use provision_plan::state::observed::Host;
-use provision_plan::step::plan::Plan;
+use provision_doctor::diagnosis::{Examination, RuleContext, Verdict};
+use provision_doctor::{Finding, diagnosis, scheduled};
+use provision_plan::state::{Host, HostId};
+use provision_plan::step::Plan;
 
 use super::audit::audit;
 use super::scheduled::scheduled_backups;
 use super::store;
-use crate::session::node::Node;
-use crate::session::script::{Facts, Script};
+use crate::session::{Facts, Node, Script};
 use crate::{Session, clock};
 
 /// Whether to compare the members' keys, for which each reads its whole database.
@@ -38,7 +35,7 @@ pub struct Diagnosis {
 
 /// A member of the inventory on a host that answers.
 #[derive(Clone, Copy)]
-struct Patient<'a> {
+struct ExaminedHost<'a> {
     member: &'a provision_inventory::Member,
     node: &'a Node,
     host: &'a Host,
@@ -55,26 +52,26 @@ type Answers = BTreeMap<HostId, Answer>;
 
 /// Runs every check.
 pub async fn diagnose(session: &Session, hashes: Hashes) -> Diagnosis {
-    let patients: Vec<_> = patients(session).collect();
+    let examined_hosts: Vec<_> = examined_hosts(session).collect();
     let on_hosts = async {
         // First, as it would take our own listeners for somebody else's.
         let audit = audit(session).await;
         let mut examined = Examination::default();
-        let ask = |patient: Patient| system::thorough(&session.cluster, patient);
-        let answers = ask_all(&patients, &mut examined, ask).await;
+        let ask = |examined_host: ExaminedHost| system::thorough(&session.cluster, examined_host);
+        let answers = ask_all(&examined_hosts, &mut examined, ask).await;
         system::interpret(&answers, &mut examined);
-        network::survey(session, &patients, &mut examined, calls::Packets::Large).await;
-        network::name_firewalls(session, &patients, &mut examined).await;
+        network::context(session, &examined_hosts, &mut examined, calls::Packets::Large).await;
+        network::name_firewalls(session, &examined_hosts, &mut examined).await;
         (audit, examined)
     };
     let compare = async {
         match hashes {
-            Hashes::Compare => metrics::hashes(&patients).await,
+            Hashes::Compare => metrics::hashes(&examined_hosts).await,
             Hashes::Skip => BTreeMap::new(),
         }
     };
-    let lists = patients.iter().filter_map(|Patient { node, host, .. }| {
-        let data = store::data_of_3_5(host).filter(|_| host.pulse.serving().is_some())?;
+    let lists = examined_hosts.iter().filter_map(|ExaminedHost { node, host, .. }| {
+        let data = store::data_of_3_5(host).filter(|_| host.status.serving().is_some())?;
         Some(async { (node.id.clone(), store::read_members(node, data).await) })
     });
     let ((audit, mut examined), mut metrics, mut hashes, lists) =
@@ -91,10 +88,10 @@ pub async fn diagnose(session: &Session, hashes: Hashes) -> Diagnosis {
         (readings.metrics, readings.hash) = (metrics.remove(id), hashes.remove(id));
     }
     tracing::debug!("{examined:?}");
-    let case = Case::new(&session.cluster, &session.seen, &examined, clock::now());
+    let context = RuleContext::new(&session.cluster, &session.seen, &examined, clock::now());
     Diagnosis {
         findings: diagnosis::diagnose(
-            &case,
+            &context,
             [audit, backups, diagnosis::former::findings(&session.seen)].concat(),
         ),
         examined,
@@ -103,54 +100,54 @@ pub async fn diagnose(session: &Session, hashes: Hashes) -> Diagnosis {
 
 /// Runs the cheap checks for what `plan` is about to do. Only a fault takes any waiting.
 pub async fn run_preflight(session: &Session, plan: &Plan) -> Verdict {
-    let terms = &session.terms;
-    let takes_part = |it: &Patient| !it.host.held && !terms.gives_up(&it.node.id);
-    let patients: Vec<_> = patients(session).filter(takes_part).collect();
+    let overrides = &session.overrides;
+    let takes_part = |it: &ExaminedHost| !it.host.held && !overrides.gives_up(&it.node.id);
+    let examined_hosts: Vec<_> = examined_hosts(session).filter(takes_part).collect();
     let audit = audit(session).await;
     let mut examined = Examination::default();
-    let ask = |patient: Patient| {
-        let mut script = system::quick(&session.cluster, patient);
-        network::add_glance(&mut script, session, patient, &patients);
+    let ask = |examined_host: ExaminedHost| {
+        let mut script = system::quick(&session.cluster, examined_host);
+        network::add_quick_dials(&mut script, session, examined_host, &examined_hosts);
         script
     };
-    let answers = ask_all(&patients, &mut examined, ask).await;
+    let answers = ask_all(&examined_hosts, &mut examined, ask).await;
     system::interpret(&answers, &mut examined);
-    if !network::interpret_glance(session, &patients, &answers, &mut examined).await {
-        network::survey(session, &patients, &mut examined, calls::Packets::Small).await;
+    if !network::interpret_quick_dials(session, &examined_hosts, &answers, &mut examined).await {
+        network::context(session, &examined_hosts, &mut examined, calls::Packets::Small).await;
     }
-    network::name_firewalls(session, &patients, &mut examined).await;
+    network::name_firewalls(session, &examined_hosts, &mut examined).await;
     tracing::debug!("{examined:?}");
-    let case = Case::new(&session.cluster, &session.seen, &examined, clock::now());
-    diagnosis::preflight(&case, audit, plan, terms)
+    let context = RuleContext::new(&session.cluster, &session.seen, &examined, clock::now());
+    diagnosis::preflight(&context, audit, plan, overrides)
 }
 
 /// The pairs of serving members of which the first has no connection to the second.
 pub async fn find_idle_links(session: &Session) -> Vec<(HostId, HostId)> {
-    diagnosis::idle_links(&session.seen.pulses(), &metrics::settled(session).await)
+    diagnosis::idle_links(&session.seen.statuses(), &metrics::settled(session).await)
 }
 
-fn patients(session: &Session) -> impl Iterator<Item = Patient<'_>> {
+fn examined_hosts(session: &Session) -> impl Iterator<Item = ExaminedHost<'_>> {
     session.cluster.members.iter().filter_map(|member| {
         let id = HostId::from(&member.name);
         let host = session.seen.hosts.get(&id)?.host()?;
-        Some(Patient { member, node: session.nodes.get(&id)?, host })
+        Some(ExaminedHost { member, node: session.nodes.get(&id)?, host })
     })
 }
 
 /// One round trip to each host. A host that fails is noted, and the others carry on.
 async fn ask_all<'a>(
-    patients: &[Patient<'a>],
+    examined_hosts: &[ExaminedHost<'a>],
     examined: &mut Examination,
-    script: impl Fn(Patient<'a>) -> Script,
+    script: impl Fn(ExaminedHost<'a>) -> Script,
 ) -> Answers {
-    let asking = patients.iter().map(|&patient| {
-        let mut script = script(patient);
+    let asking = examined_hosts.iter().map(|&examined_host| {
+        let mut script = script(examined_host);
         async move {
             let asked = milliseconds();
             // What cannot be read is left out of the answer, and is no failure.
-            let facts = patient.node.read(script.call("true", &[])).await;
+            let facts = examined_host.node.read(script.call("true", &[])).await;
             (
-                patient.node.id.clone(),
+                examined_host.node.id.clone(),
                 facts.map(|facts| Answer { facts, asked, heard: milliseconds() }),
             )
         }

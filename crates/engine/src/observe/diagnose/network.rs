@@ -5,15 +5,20 @@ use provision_doctor::diagnosis::{Chain, Examination, Firewall, Link, Reach};
 use provision_plan::state::layout::lock_file;
 
 use super::calls::Packets;
-use super::{Answers, Patient, ask_all, calls};
+use super::{Answers, ExaminedHost, ask_all, calls};
 use crate::Session;
 use crate::observe::system::kernel_address;
-use crate::session::script::{Facts, Script};
+use crate::session::{Facts, Script};
 
 pub(super) const NETWORK: &str = include_str!("network.sh");
 
 /// Has one host call the others, as part of a script that does more. No host waits for another.
-pub(super) fn add_glance(script: &mut Script, session: &Session, own: Patient, all: &[Patient]) {
+pub(super) fn add_quick_dials(
+    script: &mut Script,
+    session: &Session,
+    own: ExaminedHost,
+    all: &[ExaminedHost],
+) {
     let port = session.cluster.etcd.peer_port;
     script.call("see_listeners", &[&port]).call("see_rejections before", &[]);
     calls::add(script, &peers(own, all), port, Packets::Small);
@@ -22,32 +27,32 @@ pub(super) fn add_glance(script: &mut Script, session: &Session, own: Patient, a
 
 /// Says whether that has settled it. A refusal is in doubt if the other end listens, or if it may
 /// have come by ICMP, as a closed port's does not.
-pub(super) async fn interpret_glance(
+pub(super) async fn interpret_quick_dials(
     session: &Session,
-    patients: &[Patient<'_>],
+    examined_hosts: &[ExaminedHost<'_>],
     answers: &Answers,
     examined: &mut Examination,
 ) -> bool {
-    examined.links = links(session, patients, answers).await;
+    examined.links = links(session, examined_hosts, answers).await;
     let in_doubt = |link: &Link| {
         let facts = |id| answers.get(id).map(|answer| &answer.facts);
         let rejected = facts(&link.from).is_some_and(|facts| {
             let counts: Vec<_> = facts.all("rejections").map(|[_, it]| rejections(it)).collect();
             counts.first() != counts.last()
         });
-        rejected || facts(&link.to).is_some_and(|it| answers_at(session, patients, link, it))
+        rejected || facts(&link.to).is_some_and(|it| answers_at(session, examined_hosts, link, it))
     };
     !examined.links.iter().any(|link| link.reach == Reach::Closed && in_doubt(link))
 }
 
 /// Has every host listen, then call, then say that it has listened throughout.
-pub(super) async fn survey(
+pub(super) async fn context(
     session: &Session,
-    patients: &[Patient<'_>],
+    examined_hosts: &[ExaminedHost<'_>],
     examined: &mut Examination,
     packets: Packets,
 ) {
-    if patients.len() < 2 {
+    if examined_hosts.len() < 2 {
         return;
     }
     let (cluster, port) = (&session.cluster, session.cluster.etcd.peer_port);
@@ -56,18 +61,18 @@ pub(super) async fn survey(
         None => lock_file(cluster),
     };
     let script = || Script::reading(cluster, &[NETWORK]);
-    let before = ask_all(patients, examined, |_| {
+    let before = ask_all(examined_hosts, examined, |_| {
         script().call("stand_in", &[&port, &lock]).call("see_listeners", &[&port]).clone()
     })
     .await;
-    let called = ask_all(patients, examined, |own| {
+    let called = ask_all(examined_hosts, examined, |own| {
         let mut script = script();
-        calls::add(&mut script, &peers(own, patients), port, packets);
+        calls::add(&mut script, &peers(own, examined_hosts), port, packets);
         script
     })
     .await;
-    examined.links = links(session, patients, &called).await;
-    let after = ask_all(patients, examined, |own| {
+    examined.links = links(session, examined_hosts, &called).await;
+    let after = ask_all(examined_hosts, examined, |own| {
         let mut script = script();
         script.call("see_listeners", &[&port]);
         if let Some([pid]) = before.get(&own.node.id).and_then(|it| it.facts.one("stand-in")) {
@@ -82,35 +87,44 @@ pub(super) async fn survey(
             continue;
         };
         let steady = before.facts.one::<1>("listeners") == after.facts.one("listeners");
-        if steady && answers_at(session, patients, link, &after.facts) {
+        if steady && answers_at(session, examined_hosts, link, &after.facts) {
             (link.reach, link.round_trip) = (Reach::Refused, None);
         }
     }
 }
 
-fn peers<'a>(own: Patient, all: &[Patient<'a>]) -> Vec<Patient<'a>> {
+fn peers<'a>(own: ExaminedHost, all: &[ExaminedHost<'a>]) -> Vec<ExaminedHost<'a>> {
     all.iter().copied().filter(|other| other.host.machine != own.host.machine).collect()
 }
 
-async fn links(session: &Session, patients: &[Patient<'_>], answers: &Answers) -> Vec<Link> {
+async fn links(
+    session: &Session,
+    examined_hosts: &[ExaminedHost<'_>],
+    answers: &Answers,
+) -> Vec<Link> {
     let port = session.cluster.etcd.peer_port;
-    let answered = |it: &Patient| answers.get(&it.node.id).map(|answer| &answer.facts);
-    let callers = patients.iter().filter_map(|own| Some((*own, answered(own)?)));
+    let answered = |it: &ExaminedHost| answers.get(&it.node.id).map(|answer| &answer.facts);
+    let callers = examined_hosts.iter().filter_map(|own| Some((*own, answered(own)?)));
     let links = callers.flat_map(|(own, facts)| {
-        let peers = peers(own, patients).into_iter().filter(|peer| answered(peer).is_some());
+        let peers = peers(own, examined_hosts).into_iter().filter(|peer| answered(peer).is_some());
         peers.map(move |peer| calls::link(own, peer, port, facts))
     });
     join_all(links).await
 }
 
 /// Whether the host at the end of a link has a socket that should have taken the call.
-fn answers_at(session: &Session, patients: &[Patient], link: &Link, facts: &Facts) -> bool {
+fn answers_at(
+    session: &Session,
+    examined_hosts: &[ExaminedHost],
+    link: &Link,
+    facts: &Facts,
+) -> bool {
     let [listeners] = facts.one("listeners").unwrap_or_default();
     // Whichever address a member listens on, it has to be found at the one that it advertises.
-    let advertises = patients.iter().filter(|it| it.node.id == link.to).any(|it| {
+    let advertises = examined_hosts.iter().filter(|it| it.node.id == link.to).any(|it| {
         let url = it.host.current.as_ref().and_then(|current| current.flags.peer_url());
         let wanted = session.cluster.peer_url(it.member);
-        it.host.pulse.is_running()
+        it.host.status.is_running()
             && url.is_some_and(|url| url.host == wanted.host && url.port == wanted.port)
     });
     let mut bound = listeners.lines().filter_map(|line| kernel_address(line.split(' ').next()?));
@@ -127,17 +141,17 @@ fn rejections(counters: &str) -> [Option<&str>; 2] {
 
 pub(super) async fn name_firewalls(
     session: &Session,
-    patients: &[Patient<'_>],
+    examined_hosts: &[ExaminedHost<'_>],
     examined: &mut Examination,
 ) {
-    let is_suspect = |patient: &Patient| {
+    let is_suspect = |examined_host: &ExaminedHost| {
         let mut broken = examined.links.iter().filter(|link| link.reach.is_broken());
-        let pulse = &patient.host.pulse;
-        broken.any(|link| [&link.from, &link.to].contains(&&patient.node.id))
-            || matches!(pulse.api, provision_plan::state::observed::Api::Blocked(_))
-            || pulse.report().is_some_and(|report| report.loopback_blocked)
+        let status = &examined_host.host.status;
+        broken.any(|link| [&link.from, &link.to].contains(&&examined_host.node.id))
+            || matches!(status.api, provision_plan::state::Api::Blocked(_))
+            || status.report().is_some_and(|report| report.loopback_blocked)
     };
-    let suspects: Vec<_> = patients.iter().copied().filter(is_suspect).collect();
+    let suspects: Vec<_> = examined_hosts.iter().copied().filter(is_suspect).collect();
     let ask = |_| Script::reading(&session.cluster, &[NETWORK]).call("see_firewall", &[]).clone();
     for (id, answer) in ask_all(&suspects, examined, ask).await {
         examined.hosts.entry(id).or_default().firewall = match answer.facts.one("firewall") {

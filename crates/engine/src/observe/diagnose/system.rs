@@ -7,25 +7,26 @@ use provision_inventory::Cluster;
 use provision_plan::state::layout;
 
 use super::network::NETWORK;
-use super::{Answer, Answers, Patient};
+use super::{Answer, Answers, ExaminedHost};
 use crate::service::journal;
-use crate::session::script::Script;
+use crate::session::Script;
 
-pub(super) fn quick(cluster: &Cluster, patient: Patient) -> Script {
+pub(super) fn quick(cluster: &Cluster, examined_host: ExaminedHost) -> Script {
     let mut script = Script::reading(cluster, &[NETWORK, include_str!("system.sh")]);
     script.call("tell_time first", &[]);
-    for dir in layout::data_dirs(patient.member) {
+    for dir in layout::data_dirs(examined_host.member) {
         script.call("see_file_system", &[dir]);
     }
     script
 }
 
-pub(super) fn thorough(cluster: &Cluster, patient: Patient) -> Script {
-    let mut script = quick(cluster, patient);
-    if patient.host.record.is_some() {
+pub(super) fn thorough(cluster: &Cluster, examined_host: ExaminedHost) -> Script {
+    let mut script = quick(cluster, examined_host);
+    if examined_host.host.record.is_some() {
         script.call("see_journal", &[&cluster.etcd.service]);
     }
-    if let Some(dir) = layout::data_dirs(patient.member).last().filter(|_| !patient.host.has_run())
+    if let Some(dir) =
+        layout::data_dirs(examined_host.member).last().filter(|_| !examined_host.host.has_run())
     {
         script.call("time_writes", &[dir]);
     }

@@ -5,19 +5,16 @@ use std::time::Duration;
 
 use provision_etcd::Credentials;
 use provision_inventory::HostPath;
-use provision_plan::state::existing::{PairFiles, Pki, Presented};
-use provision_plan::state::flags::Flags;
 use provision_plan::state::invocation::path;
-use provision_plan::state::observed::Leaf;
-use provision_plan::step::action::ClientCertificate;
+use provision_plan::state::{Flags, Leaf, PairFiles, Pki, Presented};
+use provision_plan::step::ClientCertificate;
 
-use crate::clock;
 use crate::controller::keys::{Keys, issue};
 use crate::controller::pem::{authorities, leaf};
-use crate::failure::Failure;
 use crate::observe::foreign;
 use crate::observe::foreign::key_files;
-use crate::session::script::{Facts, Script};
+use crate::session::{Facts, Script};
+use crate::{Failure, clock};
 
 const PAIR_FLAGS: [&str; 4] = ["cert-file", "key-file", "peer-cert-file", "peer-key-file"];
 const TRUST_FLAGS: [&str; 2] = ["trusted-ca-file", "peer-trusted-ca-file"];

@@ -7,21 +7,17 @@ use futures::future::join_all;
 use provision_doctor::audit::facts::Supervisor;
 use provision_etcd::Client;
 use provision_inventory::{Address, HostPath};
-use provision_plan::state::code::Code;
-use provision_plan::state::existing::{Incumbent, Predecessor, is_open, is_taken};
-use provision_plan::state::flags::Flags;
-use provision_plan::state::invocation;
 use provision_plan::state::invocation::{Port, is_everywhere, is_loopback};
-use provision_plan::state::observed::Sight;
+use provision_plan::state::{
+    Code, ExistingEtcd, ExistingService, Flags, HostObservation, invocation, is_open, is_taken,
+};
 use provision_spec::{Line, Version};
 
-use super::foreign::{STRANGERS, supervisor};
-use crate::Session;
+use super::foreign::{FOREIGN_SCRIPT, supervisor};
 use crate::controller::keys::Keys;
-use crate::failure::Failure;
-use crate::service::status::read_pulse;
-use crate::session::node::{Endpoint, Node};
-use crate::session::script::{Facts, Script};
+use crate::service::status::read_status;
+use crate::session::{Endpoint, Facts, Node, Script};
+use crate::{Failure, Session};
 
 const INSPECT: &str = include_str!("inspect.sh");
 
@@ -37,30 +33,30 @@ struct Process<'a> {
 }
 
 /// Adds what runs in our members' place, if an adoption is asked for or under way.
-pub(crate) async fn meet_incumbents(session: &mut Session) -> Result<(), Failure> {
-    if !is_open(&session.seen) || !(session.terms.adopt || session.seen.record().is_some()) {
+pub(crate) async fn observe_existing(session: &mut Session) -> Result<(), Failure> {
+    if !is_open(&session.seen) || !(session.overrides.adopt || session.seen.record().is_some()) {
         return Ok(());
     }
     let this = &*session;
-    let waiting = this.seen.hosts.iter().filter_map(|(id, sight)| {
-        sight.host().filter(|host| !is_taken(host)).and(this.nodes.get(id))
+    let waiting = this.seen.hosts.iter().filter_map(|(id, observed)| {
+        observed.host().filter(|host| !is_taken(host)).and(this.nodes.get(id))
     });
     let looks = waiting.map(|node| async move {
         let service = this.cluster.etcd.service.as_str();
-        let incumbent = inspect(node, service, Some(&this.keys)).await?;
-        Ok::<_, Failure>((node.id.clone(), incumbent, read_pulse(node, &this.cluster).await?))
+        let existing_etcd = inspect(node, service, Some(&this.keys)).await?;
+        Ok::<_, Failure>((node.id.clone(), existing_etcd, read_status(node, &this.cluster).await?))
     });
     for look in join_all(looks).await {
-        let (id, incumbent, pulse) = look?;
-        if let Some(Sight::Seen(host)) = session.seen.hosts.get_mut(&id) {
-            host.meet(incumbent, pulse);
+        let (id, existing_etcd, status) = look?;
+        if let Some(HostObservation::Seen(host)) = session.seen.hosts.get_mut(&id) {
+            host.add_existing(existing_etcd, status);
         }
     }
     Ok(())
 }
 
 fn script() -> Script {
-    Script::unbound(&[STRANGERS, INSPECT])
+    Script::unbound(&[FOREIGN_SCRIPT, INSPECT])
 }
 
 async fn ask(node: &Node, script: &mut Script) -> Result<Facts, Failure> {
@@ -102,30 +98,31 @@ pub(crate) async fn inspect(
     node: &Node,
     service: &str,
     keys: Option<&Keys>,
-) -> Result<Incumbent, Failure> {
+) -> Result<ExistingEtcd, Failure> {
     let unit = format!("{service}.service");
     let found = ask(node, script().call("see_etcds", &[]).call("see_wrapper", &[&unit])).await?;
     let all = processes(&found);
-    let strangers = || all.iter().filter(|it| !it.is_ours());
-    let runs = strangers().find(|it| it.unit() == Some(&unit));
+    let unknown_members = || all.iter().filter(|it| !it.is_ours());
+    let runs = unknown_members().find(|it| it.unit() == Some(&unit));
     if found.one::<0>("wrapper").is_some() || runs.is_some_and(|it| it.contained) {
-        return Ok(Incumbent::Container);
+        return Ok(ExistingEtcd::Container);
     }
     if let Some(process) = runs {
         let alone = all.len() == 1;
-        let predecessor = describe(node, service, process, alone, keys).await?;
-        return Ok(Incumbent::Service(Box::new(predecessor)));
+        let existing_service = describe(node, service, process, alone, keys).await?;
+        return Ok(ExistingEtcd::Service(Box::new(existing_service)));
     }
-    let other_units: Vec<_> = strangers().filter_map(|it| Some(it.unit()?.to_owned())).collect();
+    let other_units: Vec<_> =
+        unknown_members().filter_map(|it| Some(it.unit()?.to_owned())).collect();
     let has_manifest = found.one("pods").is_some_and(|[files]| !files.is_empty());
     Ok(match () {
-        () if !other_units.is_empty() => Incumbent::Absent { other_units },
-        () if has_manifest || strangers().any(|it| it.supervisor == Supervisor::Kubelet) => {
-            Incumbent::StaticPod
+        () if !other_units.is_empty() => ExistingEtcd::Absent { other_units },
+        () if has_manifest || unknown_members().any(|it| it.supervisor == Supervisor::Kubelet) => {
+            ExistingEtcd::StaticPod
         }
-        () if strangers().any(|it| it.contained) => Incumbent::Container,
-        () if strangers().next().is_some() => Incumbent::Loose,
-        () => Incumbent::Absent { other_units },
+        () if unknown_members().any(|it| it.contained) => ExistingEtcd::Container,
+        () if unknown_members().next().is_some() => ExistingEtcd::Loose,
+        () => ExistingEtcd::Absent { other_units },
     })
 }
 
@@ -136,7 +133,7 @@ async fn describe(
     process: &Process<'_>,
     alone: bool,
     keys: Option<&Keys>,
-) -> Result<Predecessor, Failure> {
+) -> Result<ExistingService, Failure> {
     let cwd: HostPath = process.cwd.parse().map_err(|_| {
         let message = format!("the etcd on {} ended while it was looked at", node.id);
         Failure::refused(Code::CannotAdopt, message, "see to it that it keeps running")
@@ -163,18 +160,18 @@ async fn describe(
     let facts = ask(node, &mut script).await?;
 
     let pki = certificates::interpret(&facts, &flags, &cwd, keys);
-    let mut predecessor = Predecessor {
+    let mut existing_service = ExistingService {
         service: service.to_owned(),
         holds_v2_data: facts.one::<1>("v2").is_some(),
         storage,
         flags,
         ..unit::interpret(&facts, &name, process, config_file, alone)
     };
-    let urls = Port::Client.urls(&predecessor.flags).into_iter();
+    let urls = Port::Client.urls(&existing_service.flags).into_iter();
     if let Some(url) = urls.max_by_key(|url| (url.tls, is_loopback(url))) {
         let login = pki.as_ref().filter(|_| url.tls);
         let login = login.map(|pki| certificates::login(&facts, pki, keys)).transpose()?;
-        let root = invocation::is_on(&predecessor.flags, "client-cert-auth")
+        let root = invocation::is_on(&existing_service.flags, "client-cert-auth")
             && login.as_ref().is_some_and(|(_, is_root)| *is_root);
         let host = match is_everywhere(&url) {
             true => Address::Ip(std::net::Ipv4Addr::LOCALHOST.into()),
@@ -182,11 +179,11 @@ async fn describe(
         };
         let credentials = login.map(|(credentials, _)| credentials);
         let endpoint = Endpoint { host: host.to_string(), port: url.port, credentials, root };
-        if let Some(client) = node.meet_predecessor(endpoint) {
-            question(&client, &mut predecessor, root).await;
+        if let Some(client) = node.observe_existing_service(endpoint) {
+            question(&client, &mut existing_service, root).await;
         }
     }
-    Ok(Predecessor { pki, ..predecessor })
+    Ok(ExistingService { pki, ..existing_service })
 }
 
 /// With this file, etcd ignores its arguments and its environment.
@@ -205,22 +202,23 @@ async fn read_config(node: &Node, path: &HostPath) -> Result<Flags, Failure> {
 }
 
 /// What only the member itself can say. One that does not answer is refused for that.
-async fn question(client: &Client, predecessor: &mut Predecessor, root: bool) {
+async fn question(client: &Client, existing_service: &mut ExistingService, root: bool) {
     let json =
         |page: Result<String, _>| serde_json::from_str::<serde_json::Value>(&page.ok()?).ok();
     // Every release serves its version here, also those that speak no gRPC.
     let (version, auth) = tokio::join!(client.get("/version"), client.auth_enabled());
-    predecessor.estate.version =
+    existing_service.existing_files.version =
         json(version).and_then(|page| page.get("etcdserver")?.as_str()?.parse::<Version>().ok());
-    predecessor.locks_us_out = !root && auth == Ok(true);
-    predecessor.auth_unread = auth.err().filter(|_| !root).map(|error| error.message);
+    existing_service.locks_us_out = !root && auth == Ok(true);
+    existing_service.auth_unread = auth.err().filter(|_| !root).map(|error| error.message);
     // Later releases have no v2 API, and run on with the variable that asks for it.
-    let has_v2 = predecessor.estate.version.is_none_or(|it| it.minor_line() < Line::V3_6);
+    let has_v2 =
+        existing_service.existing_files.version.is_none_or(|it| it.minor_line() < Line::V3_6);
     // Its store is newer than its last raft snapshot.
-    if has_v2 && invocation::is_on(&predecessor.flags, "enable-v2") {
+    if has_v2 && invocation::is_on(&existing_service.flags, "enable-v2") {
         let keys = json(client.get("/v2/keys/").await);
         let is_empty =
             keys.is_some_and(|it| it.get("node").is_some_and(|it| it.get("nodes").is_none()));
-        predecessor.holds_v2_data = !is_empty;
+        existing_service.holds_v2_data = !is_empty;
     }
 }

@@ -2,10 +2,10 @@
 
 use itertools::Itertools;
 use provision_inventory::HostPath;
-use provision_plan::state::existing::{Estate, Predecessor, Timer};
+use provision_plan::state::{ExistingFiles, ExistingService, Timer};
 
 use super::Process;
-use crate::session::script::{Facts, property};
+use crate::session::{Facts, property};
 
 /// Our unit has these too, or has no use for them.
 const ORDINARY: [&str; 17] = [
@@ -38,7 +38,7 @@ pub(super) fn interpret(
     process: &Process,
     config_file: Option<HostPath>,
     alone: bool,
-) -> Predecessor {
+) -> ExistingService {
     let [shown, text, package] = facts.one("unit").unwrap_or_default();
     let paths = |kind| facts.all(kind).filter_map(|[path]| path.parse::<HostPath>().ok());
     let timers: Vec<_> = facts.all::<3>("timer").collect();
@@ -71,8 +71,8 @@ pub(super) fn interpret(
     let dependents = ["RequiredBy", "BoundBy", "ConsistsOf"].map(|name| property(shown, name));
     let dependents = dependents.into_iter().flat_map(str::split_whitespace);
     let [cron] = facts.one("cron").unwrap_or_default();
-    Predecessor {
-        estate: Estate {
+    ExistingService {
+        existing_files: ExistingFiles {
             files: files.collect(),
             enabled: is_enabled(shown),
             timers: Vec::from_iter(timers.iter().map(|[name, shown, _]| Timer {
@@ -81,7 +81,7 @@ pub(super) fn interpret(
                 active: property(shown, "ActiveState") == "active",
             })),
             runs_as: process.runs_as.to_owned(),
-            ..Estate::default()
+            ..ExistingFiles::default()
         },
         package: (!package.is_empty()).then(|| package.to_owned()),
         directives: directives(text),
@@ -91,7 +91,7 @@ pub(super) fn interpret(
             [[.., schedule]] if schedule.lines().count() == 1 => Some((*schedule).to_owned()),
             _ => None,
         },
-        ..Predecessor::default()
+        ..ExistingService::default()
     }
 }
 

@@ -4,39 +4,44 @@
 use std::net::Ipv4Addr;
 
 use super::obstacles::Obstacle;
-use crate::safety::context::{Site, Survey};
-use crate::safety::health::problems;
-use crate::state::existing::{Estate, Pki, Predecessor};
-use crate::state::flags::Storage;
+use crate::safety::{MemberHost, PlanContext, problems};
 use crate::state::invocation::Port;
-use crate::state::observed::{Alarm, Api, Report};
-use crate::state::problem::Condition;
-use crate::state::record::Authority;
-use crate::step::refusal::Refusal;
+use crate::state::{
+    Alarm, Api, Authority, Condition, ExistingFiles, ExistingService, Pki, Report, Storage,
+};
+use crate::step::Refusal;
 
 const LATER: &str = "change it in the next apply";
 
-pub(super) fn refusal(site: &Site, Obstacle { cause, hint }: Obstacle) -> Refusal {
-    Refusal::CannotAdopt { cause: format!("{} {cause}", site.id), hint }
+pub(super) fn refusal(host: &MemberHost, Obstacle { cause, hint }: Obstacle) -> Refusal {
+    Refusal::CannotAdopt { cause: format!("{} {cause}", host.id), hint }
 }
 
-pub(super) fn check_member(survey: &Survey, site: &Site, old: &Predecessor) -> Result<(), Refusal> {
+pub(super) fn check_member(
+    context: &PlanContext,
+    host: &MemberHost,
+    old: &ExistingService,
+) -> Result<(), Refusal> {
     let obstacle = old
         .obstacle()
-        .or_else(|| against_the_transport(survey, old))
-        .or_else(|| against_the_api(site, old))
-        .or_else(|| against_the_place(survey, site, old))
-        .or_else(|| against_the_certificates(survey, old, old.pki.as_ref()?));
-    obstacle.map_or(Ok(()), |obstacle| Err(refusal(site, obstacle)))
+        .or_else(|| against_the_transport(context, old))
+        .or_else(|| against_the_api(host, old))
+        .or_else(|| against_the_place(context, host, old))
+        .or_else(|| against_the_certificates(context, old, old.pki.as_ref()?));
+    obstacle.map_or(Ok(()), |obstacle| Err(refusal(host, obstacle)))
 }
 
 /// The old unit could not be put back on data that another minor version has written.
-pub(super) fn check_version(survey: &Survey, site: &Site, estate: &Estate) -> Result<(), Refusal> {
-    let wanted = survey.cluster.etcd.version;
-    match estate.version.filter(|runs| runs.minor_line() != wanted.minor_line()) {
+pub(super) fn check_version(
+    context: &PlanContext,
+    host: &MemberHost,
+    existing_files: &ExistingFiles,
+) -> Result<(), Refusal> {
+    let wanted = context.cluster.etcd.version;
+    match existing_files.version.filter(|runs| runs.minor_line() != wanted.minor_line()) {
         None => Ok(()),
         Some(runs) => Err(refusal(
-            site,
+            host,
             Obstacle::new(
                 format!("runs etcd {runs}, and the inventory says {wanted}"),
                 format!("set `etcd.version: {runs}`, and {LATER}"),
@@ -45,9 +50,9 @@ pub(super) fn check_version(survey: &Survey, site: &Site, estate: &Estate) -> Re
     }
 }
 
-fn against_the_transport(survey: &Survey, old: &Predecessor) -> Option<Obstacle> {
+fn against_the_transport(context: &PlanContext, old: &ExistingService) -> Option<Obstacle> {
     let has_tls = Port::Peer.urls(&old.flags).iter().any(|url| url.tls);
-    match (has_tls, survey.cluster.tls.enabled) {
+    match (has_tls, context.cluster.tls.enabled) {
         (true, false) => Some(Obstacle::new("has TLS", "set `tls.enabled: true`")),
         (false, true) => {
             Some(Obstacle::new("has no TLS", format!("set `tls.enabled: false`, and {LATER}")))
@@ -56,7 +61,7 @@ fn against_the_transport(survey: &Survey, old: &Predecessor) -> Option<Obstacle>
     }
 }
 
-fn against_the_api(site: &Site, old: &Predecessor) -> Option<Obstacle> {
+fn against_the_api(host: &MemberHost, old: &ExistingService) -> Option<Obstacle> {
     if old.locks_us_out {
         return Some(Obstacle::new(
             "has authentication on, and does not take us for root",
@@ -64,13 +69,17 @@ fn against_the_api(site: &Site, old: &Predecessor) -> Option<Obstacle> {
              run `etcdctl auth disable` until the adoption is done",
         ));
     }
-    let Api::Barred(cause) = &site.host.pulse.api else { return None };
+    let Api::AccessDenied(cause) = &host.observed.status.api else { return None };
     let hint = "put the certificate and key of the CA that signs for its clients in tls.dir";
     Some(Obstacle::new(format!("does not let us in: {cause}"), hint))
 }
 
-fn against_the_place(survey: &Survey, site: &Site, old: &Predecessor) -> Option<Obstacle> {
-    let (has, wanted) = (old.storage.as_ref()?, Storage::of(site.member));
+fn against_the_place(
+    context: &PlanContext,
+    host: &MemberHost,
+    old: &ExistingService,
+) -> Option<Obstacle> {
+    let (has, wanted) = (old.storage.as_ref()?, Storage::of(host.member));
     if has.data_dir != wanted.data_dir {
         return Some(Obstacle::new(
             format!("has its data in {}, and the inventory says {}", has.data_dir, wanted.data_dir),
@@ -84,13 +93,13 @@ fn against_the_place(survey: &Survey, site: &Site, old: &Predecessor) -> Option<
         };
         return Some(Obstacle::new(format!("has its WAL in {}", has.wal), hint));
     }
-    let report = site.host.pulse.report()?;
-    if site.host.data.present().is_none_or(|data| data.member_id != report.member_id) {
+    let report = host.observed.status.report()?;
+    if host.observed.data.present().is_none_or(|data| data.member_id != report.member_id) {
         let hint = "check what is mounted there, and that the unit has no private view of it";
         return Some(Obstacle::new(format!("has no log of its own in {}", has.wal), hint));
     }
     let listed = report.members.iter().find(|it| it.id == report.member_id)?.peer_url.as_ref();
-    let wanted = survey.cluster.peer_url(site.member);
+    let wanted = context.cluster.peer_url(host.member);
     (listed != Some(&wanted)).then(|| {
         let listed = listed.map_or("no URL that we can read".to_owned(), ToString::to_string);
         Obstacle::new(
@@ -100,8 +109,12 @@ fn against_the_place(survey: &Survey, site: &Site, old: &Predecessor) -> Option<
     })
 }
 
-fn against_the_certificates(survey: &Survey, old: &Predecessor, pki: &Pki) -> Option<Obstacle> {
-    let (cluster, local) = (survey.cluster, &survey.seen.controller);
+fn against_the_certificates(
+    context: &PlanContext,
+    old: &ExistingService,
+    pki: &Pki,
+) -> Option<Obstacle> {
+    let (cluster, local) = (context.cluster, &context.seen.controller);
     let is_the_local_one = local.ca.is_some() && local.ca == pki.ca;
     if local.ca.is_some() && !is_the_local_one {
         let place = cluster.tls.ca.as_ref().map_or(&cluster.tls.dir, |own| &own.cert);
@@ -136,16 +149,16 @@ fn against_the_certificates(survey: &Survey, old: &Predecessor, pki: &Pki) -> Op
 
 /// The one CA of all members, or `None` without TLS.
 pub(super) fn common_authority<'a>(
-    olds: &[(&Site, &'a Predecessor)],
+    olds: &[(&MemberHost, &'a ExistingService)],
     recorded: Option<&'a Authority>,
 ) -> Result<Option<&'a Authority>, Refusal> {
     let mut cas =
-        olds.iter().filter_map(|(site, old)| Some((site, old.pki.as_ref()?.ca.as_ref()?)));
+        olds.iter().filter_map(|(host, old)| Some((host, old.pki.as_ref()?.ca.as_ref()?)));
     let first = recorded.or_else(|| Some(cas.next()?.1));
     match cas.find(|(_, ca)| Some(*ca) != first) {
         None => Ok(first),
-        Some((site, _)) => Err(refusal(
-            site,
+        Some((host, _)) => Err(refusal(
+            host,
             Obstacle::new(
                 "has its certificates from another CA than the other members",
                 "finish that change of CA with the tool that began it",
@@ -155,11 +168,11 @@ pub(super) fn common_authority<'a>(
 }
 
 /// The account of a cluster that is healthy and has exactly the inventory's members.
-pub(super) fn require_whole<'a>(survey: &'a Survey) -> Result<&'a Report, Refusal> {
-    let members: Vec<_> = survey.sites.iter().map(|site| site.id.clone()).collect();
+pub(super) fn require_whole<'a>(context: &'a PlanContext) -> Result<&'a Report, Refusal> {
+    let members: Vec<_> = context.hosts.iter().map(|host| host.id.clone()).collect();
     let refuse = |cause: String, hint: &str| Refusal::CannotAdopt { cause, hint: hint.into() };
-    match problems(&members, 0, &survey.pulses).first() {
-        None => survey.live().ok_or(Refusal::NoCluster),
+    match problems(&members, 0, &context.statuses).first() {
+        None => context.live().ok_or(Refusal::NoCluster),
         Some(problem) => Err(refuse(
             problem.to_string(),
             match problem.condition {

@@ -2,8 +2,8 @@
 
 use provision_spec::Line;
 
-use crate::state::existing::{Incumbent, Predecessor};
 use crate::state::invocation::{Port, is_on};
+use crate::state::{ExistingEtcd, ExistingService};
 
 const BY_SNAPSHOT: &str = "save a snapshot with etcdctl, and `restore` it on other hosts, or \
                            beside it under another etcd.service and ports";
@@ -21,11 +21,11 @@ impl Obstacle {
     }
 }
 
-impl Incumbent {
+impl ExistingEtcd {
     /// `service` is the unit that was looked at.
-    pub fn as_service(&self, service: &str) -> Result<&Predecessor, Obstacle> {
+    pub fn as_service(&self, service: &str) -> Result<&ExistingService, Obstacle> {
         Err(match self {
-            Self::Service(predecessor) => return Ok(predecessor),
+            Self::Service(existing_service) => return Ok(existing_service),
             Self::StaticPod => Obstacle::new(
                 "runs etcd as a static pod, which the kubelet would start again",
                 format!("{BY_SNAPSHOT}; `export kubeadm` then points the API servers at it"),
@@ -47,9 +47,9 @@ impl Incumbent {
     }
 }
 
-impl Predecessor {
+impl ExistingService {
     pub fn obstacle(&self) -> Option<Obstacle> {
-        let version = self.estate.version.filter(|it| !it.minor_line().is_supported());
+        let version = self.existing_files.version.filter(|it| !it.minor_line().is_supported());
         if let Some(version) = version {
             let hint = match version.minor_line() < Line::V3_4 {
                 true => {

@@ -2,39 +2,35 @@
 
 use provision_inventory::{Attrs, HostPath, Resource};
 
-use super::Run;
+use super::Planner;
 use super::adoption_losses::Comparison;
 use super::rollout::{Pass, Rollout};
 use super::votes::Votes;
-use crate::resources::converge::Item;
-use crate::safety::context::Survey;
-use crate::safety::precheck::foresee_stop;
-use crate::state::existing::{Estate, Incumbent, Predecessor};
-use crate::state::layout;
-use crate::step::action::{Action, Change, Inheritance, TakeOver};
-use crate::step::reason::Reason;
-use crate::step::refusal::Refusal;
+use crate::resources::Item;
+use crate::safety::{PlanContext, precheck_stop};
+use crate::state::{ExistingEtcd, ExistingFiles, ExistingService, layout};
+use crate::step::{Action, Adopt, Change, ExistingCertificates, Reason, Refusal};
 
-fn predecessor<'a>(rollout: &Rollout<'a>) -> Option<&'a Predecessor> {
-    rollout.site.host.incumbent.as_ref().and_then(Incumbent::predecessor)
+fn existing_service<'a>(rollout: &Rollout<'a>) -> Option<&'a ExistingService> {
+    rollout.host.observed.existing_etcd.as_ref().and_then(ExistingEtcd::existing_service)
 }
 
-impl Run<'_> {
+impl Planner<'_> {
     pub(super) fn open_adoption(&mut self) -> Result<(), Refusal> {
         let Some(pending) = self.adopting else { return Ok(()) };
-        let survey = self.survey;
-        let untouched = pending.len() == survey.sites.len();
-        if let Some(id) = pending.keys().find(|id| untouched && survey.serves(id)) {
+        let context = self.context;
+        let untouched = pending.len() == context.hosts.len();
+        if let Some(id) = pending.keys().find(|id| untouched && context.serves(id)) {
             let action = Action::Snapshot { occasion: "before-adoption", keep: None };
             self.builder.alone(Some(id), action, Reason::BeforeAdoption);
         }
 
         for rollout in &mut self.rollouts {
-            let Some(estate) = pending.get(&rollout.site.id) else { continue };
-            spare_the_predecessor(survey, rollout, estate);
-            if let Some(old) = predecessor(rollout) {
-                let (site, new, trust) = (rollout.site, &rollout.last.flags, self.trust.as_ref());
-                let comparison = Comparison { cluster: survey.cluster, site, old, new, trust };
+            let Some(existing_files) = pending.get(&rollout.host.id) else { continue };
+            spare_the_existing_service(context, rollout, existing_files);
+            if let Some(old) = existing_service(rollout) {
+                let (host, new, trust) = (rollout.host, &rollout.last.flags, self.trust.as_ref());
+                let comparison = Comparison { cluster: context.cluster, host, old, new, trust };
                 comparison.tell(&mut self.builder)?;
             }
         }
@@ -48,26 +44,26 @@ impl Run<'_> {
         step: (Action, Reason),
     ) -> (Action, Reason) {
         let cannot_sign = self.trust.as_ref().is_some_and(|trust| trust.key_missing.is_some());
-        match (step, predecessor(rollout).and_then(|old| old.pki.as_ref())) {
+        match (step, existing_service(rollout).and_then(|old| old.pki.as_ref())) {
             ((Action::Certificates(wanted), _), Some(pki)) if cannot_sign => {
                 let (server, peer) = (pki.server.files.clone(), pki.peer.files.clone());
-                let inheritance = Inheritance { wanted, server, peer };
-                (Action::Inherit(Box::new(inheritance)), Reason::CertificatesCopied)
+                let inheritance = ExistingCertificates { wanted, server, peer };
+                (Action::CopyCertificates(Box::new(inheritance)), Reason::CertificatesCopied)
             }
             (step, _) => step,
         }
     }
 
     /// Only a take-over may restart a member that its old unit runs.
-    pub(super) fn awaits_take_over(&self, rollout: &Rollout) -> bool {
-        self.adopting.is_some_and(|pending| pending.contains_key(&rollout.site.id))
+    pub(super) fn awaits_adoption(&self, rollout: &Rollout) -> bool {
+        self.adopting.is_some_and(|pending| pending.contains_key(&rollout.host.id))
     }
 
     pub(super) fn costs_no_vote(&self, rollout: &Rollout) -> bool {
-        !rollout.running || (self.survey.live().is_some() && self.restarts_early(rollout))
+        !rollout.running || (self.context.live().is_some() && self.restarts_early(rollout))
     }
 
-    pub(super) fn take_over(
+    pub(super) fn adopt(
         &mut self,
         votes: &Votes,
         among: fn(&Self, &Rollout) -> bool,
@@ -75,19 +71,19 @@ impl Run<'_> {
         let Some(pending) = self.adopting else { return Ok(()) };
         let chosen: Vec<_> = self.rollouts.iter().map(|it| among(self, it)).collect();
         for (rollout, _) in self.rollouts.iter_mut().zip(chosen).filter(|(_, chosen)| *chosen) {
-            let id = &rollout.site.id;
-            let Some(estate) = pending.get(id) else { continue };
+            let id = &rollout.host.id;
+            let Some(existing_files) = pending.get(id) else { continue };
             let Some((switch, _)) = rollout.switch(Pass::Last, None) else { continue };
             if rollout.running {
-                foresee_stop(&mut self.builder, "take over", id, votes.voters, &votes.absent)?;
+                precheck_stop(&mut self.builder, "take over", id, votes.voters, &votes.absent)?;
             }
-            let wanted = self.survey.cluster.etcd.version;
-            let reason = match estate.version.filter(|runs| *runs != wanted) {
+            let wanted = self.context.cluster.etcd.version;
+            let reason = match existing_files.version.filter(|runs| *runs != wanted) {
                 Some(runs) => Reason::AdoptedOnOtherVersion { from: runs, to: wanted },
                 None => Reason::Adopted,
             };
-            let take_over = TakeOver { estate: estate.clone(), switch };
-            self.builder.on(id, Action::TakeOver(Box::new(take_over)), reason);
+            let adopt = Adopt { existing_files: existing_files.clone(), switch };
+            self.builder.on(id, Action::Adopt(Box::new(adopt)), reason);
             rollout.running = true;
             rollout.finish(&mut self.builder);
         }
@@ -98,15 +94,19 @@ impl Run<'_> {
 
 /// While the old unit runs, its data directory has to stay its own and its files in their place.
 /// So the first is changed with the member stopped, and what replaces the others comes after.
-fn spare_the_predecessor(survey: &Survey, rollout: &mut Rollout, estate: &Estate) {
-    let (member, work) = (rollout.site.member, &mut rollout.work);
+fn spare_the_existing_service(
+    context: &PlanContext,
+    rollout: &mut Rollout,
+    existing_files: &ExistingFiles,
+) {
+    let (member, work) = (rollout.host.member, &mut rollout.work);
     let is_data = |path: &HostPath| layout::data_dirs(member).any(|dir| dir == path);
     let place = |change: &Change| match change {
-        Change::Put { resource, .. } => Some(layout::place(survey.cluster, resource)?.0),
+        Change::Put { resource, .. } => Some(layout::place(context.cluster, resource)?.0),
         Change::Undo(_) => None,
     };
 
-    let closed = estate.folders.iter().filter(|(path, _)| !is_data(path));
+    let closed = existing_files.folders.iter().filter(|(path, _)| !is_data(path));
     let opened = closed.map(|(path, has)| {
         let (owner, group) = (has.owner.clone(), has.group.clone());
         let mode = has.mode | if group == "etcd" { 0o010 } else { 0o001 };
@@ -119,7 +119,7 @@ fn spare_the_predecessor(survey: &Survey, rollout: &mut Rollout, estate: &Estate
     for mut item in std::mem::take(&mut work.before) {
         let is_builtin = item.name == "configure";
         match &mut item.action {
-            Action::Install(install) if estate.files.contains(&install.path) => {
+            Action::Install(install) if existing_files.files.contains(&install.path) => {
                 later.push(item);
                 continue;
             }
@@ -128,7 +128,8 @@ fn spare_the_predecessor(survey: &Survey, rollout: &mut Rollout, estate: &Estate
                     .extend(changes.extract_if(.., |it| place(it).is_some_and(|it| is_data(&it))));
                 // Our links and our timer lead to a generation, which is not there yet.
                 let waits = |change: &mut Change| {
-                    place(change).is_some_and(|path| is_builtin || estate.files.contains(&path))
+                    place(change)
+                        .is_some_and(|path| is_builtin || existing_files.files.contains(&path))
                 };
                 let waiting: Vec<_> = changes.extract_if(.., waits).collect();
                 let is_spent = changes.is_empty();

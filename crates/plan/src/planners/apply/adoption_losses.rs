@@ -6,22 +6,16 @@ use provision_inventory::{Cluster, Url};
 use provision_spec::is_reserved;
 
 use crate::resources::trust::{Trust, names};
-use crate::safety::context::Site;
-use crate::state::existing::{Pki, Predecessor};
-use crate::state::flags::Flags;
+use crate::safety::MemberHost;
 use crate::state::invocation::{Port, is_everywhere, is_loopback, is_on, url};
-use crate::state::layout;
-use crate::state::observed::Leaf;
-use crate::state::words::list;
-use crate::step::consent::Consent;
-use crate::step::plan::{Builder, Diff};
-use crate::step::refusal::Refusal;
+use crate::state::{ExistingService, Flags, Leaf, Pki, layout, list};
+use crate::step::{Builder, Consent, Diff, Refusal};
 
 /// One member, before and after.
 pub(crate) struct Comparison<'a> {
     pub cluster: &'a Cluster,
-    pub site: &'a Site<'a>,
-    pub old: &'a Predecessor,
+    pub host: &'a MemberHost<'a>,
+    pub old: &'a ExistingService,
     pub new: &'a Flags,
     pub trust: Option<&'a Trust>,
 }
@@ -39,12 +33,12 @@ impl Comparison<'_> {
     }
 
     fn require_room(&self) -> Result<(), Refusal> {
-        let size = self.site.host.pulse.report().map_or(0, |report| report.db_size);
+        let size = self.host.observed.status.report().map_or(0, |report| report.db_size);
         if size < self.new.quota() || self.new.quota() >= self.old.flags.quota() {
             return Ok(());
         }
         Err(Refusal::CannotAdopt {
-            cause: format!("the database of {} is larger than the inventory's quota", self.site.id),
+            cause: format!("the database of {} is larger than the inventory's quota", self.host.id),
             hint: format!("add `quota-backend-bytes: {}` to etcd.settings", self.old.flags.quota()),
         })
     }
@@ -55,7 +49,7 @@ impl Comparison<'_> {
             before.0.insert("data-dir".into(), storage.data_dir.to_string());
         }
         builder.plan.diffs.push(Diff {
-            member: self.site.id.clone(),
+            member: self.host.id.clone(),
             path: "etcd's flags, certificates aside,".into(),
             before: differing(&before, self.new),
             after: differing(self.new, &before),
@@ -87,7 +81,7 @@ impl Comparison<'_> {
             }
             let is_open = |it: &&str| url(it).is_some_and(|url| !url.tls && !is_loopback(&url));
             if let Some(opened) = list(uncovered(port, new, old).into_iter().filter(is_open)) {
-                builder.warn(format!("{} begins to listen without TLS at {opened}", self.site.id));
+                builder.warn(format!("{} begins to listen without TLS at {opened}", self.host.id));
             }
         }
     }
@@ -107,7 +101,7 @@ impl Comparison<'_> {
                  it, and a purge may delete the data"
             ));
         }
-        let timers = list(old.estate.timers.iter().map(|timer| &timer.name));
+        let timers = list(old.existing_files.timers.iter().map(|timer| &timer.name));
         if let Some(timers) = timers.filter(|_| self.cluster.backup.is_none()) {
             builder.warn(format!("{timers} stops, and the inventory has no `backup` in its place"));
         }
@@ -136,7 +130,7 @@ impl Comparison<'_> {
                  that rules out renewing them, new members, addresses or tls.sans, `certs issue` \
                  and `auth`"
             )),
-            (None, Ok(leaf)) => lost_names(builder, self.cluster, self.site, leaf),
+            (None, Ok(leaf)) => lost_names(builder, self.cluster, self.host, leaf),
             (None, Err(_)) => {}
         }
     }
@@ -156,13 +150,13 @@ fn differing(these: &Flags, those: &Flags) -> String {
 }
 
 /// Asks before a certificate of the old installation's gives way to one with fewer names.
-pub(crate) fn lost_names(builder: &mut Builder, cluster: &Cluster, site: &Site, old: &Leaf) {
+pub(crate) fn lost_names(builder: &mut Builder, cluster: &Cluster, host: &MemberHost, old: &Leaf) {
     // Nobody dials one member by the address of another.
     let all = cluster.members.iter().flat_map(|member| names(cluster, member));
     let kept: BTreeSet<_> = all.map(|name| name.to_string()).collect();
     let lost = old.sans.iter().filter(|san| !kept.contains(&san.to_ascii_lowercase()));
     if let Some(lost) = list(lost) {
-        let why = format!("clients cannot verify {} as {lost}, unless tls.sans gets that", site.id);
+        let why = format!("clients cannot verify {} as {lost}, unless tls.sans gets that", host.id);
         builder.consent(Consent::Cutoff, why);
     }
 }

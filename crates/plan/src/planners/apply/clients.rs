@@ -5,22 +5,21 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 use provision_inventory::Url;
 
-use super::Run;
+use super::Planner;
 use super::adoption_losses::lost_names;
-use crate::state::observed::Data;
-use crate::state::words::abridged;
-use crate::step::consent::Consent;
+use crate::state::{Data, abridged};
+use crate::step::Consent;
 
-impl Run<'_> {
-    pub(super) fn mind_the_clients(&mut self) {
-        let (survey, cluster) = (self.survey, self.survey.cluster);
-        let members = survey.seen.seen().filter(|(_, host)| {
+impl Planner<'_> {
+    pub(super) fn warn_client_impact(&mut self) {
+        let (context, cluster) = (self.context, self.context.cluster);
+        let members = context.seen.seen().filter(|(_, host)| {
             let listed = |data: &Data| {
-                survey
+                context
                     .live()
                     .is_none_or(|live| live.members.iter().any(|it| it.id == data.member_id))
             };
-            survey.holds_data(host) && !host.held && host.data.present().is_some_and(listed)
+            context.holds_data(host) && !host.held && host.data.present().is_some_and(listed)
         });
         let currents: Vec<_> = members.filter_map(|(_, host)| host.current.as_ref()).collect();
 
@@ -41,13 +40,14 @@ impl Run<'_> {
         }
 
         let Some(trust) = &self.trust else { return };
-        for site in survey.sites.iter().filter(|_| trust.key_missing.is_none()) {
-            let inherited = site.host.certificates.as_ref().filter(|all| all.are_inherited());
+        for member_host in context.hosts.iter().filter(|_| trust.key_missing.is_none()) {
+            let inherited =
+                member_host.observed.certificates.as_ref().filter(|all| all.are_copies());
             if let Some(Ok(server)) = inherited.map(|all| &all.server) {
-                lost_names(&mut self.builder, cluster, site, server);
+                lost_names(&mut self.builder, cluster, member_host, server);
             }
         }
-        let signed = survey.record.and_then(|record| record.authorities.first());
+        let signed = context.record.and_then(|record| record.authorities.first());
         if self.founding.is_none() && signed.is_some_and(|old| *old != trust.signer) {
             self.builder.warn(
                 "the members get certificates from a new CA, and a client that does not trust it \
@@ -62,7 +62,7 @@ impl Run<'_> {
         }
         if currents.iter().flat_map(|it| &it.trust).any(|ca| !trust.bundle.contains(ca)) {
             let trusted = |signer: &String| trust.bundle.iter().any(|ca| ca.fingerprint == *signer);
-            let clients = survey.record.iter().flat_map(|record| &record.clients);
+            let clients = context.record.iter().flat_map(|record| &record.clients);
             let stranded = clients.filter(|(_, client)| !trusted(&client.signer));
             let stranded: Vec<_> = stranded.map(|(name, _)| name.as_str()).collect();
             let mut why = "client certificates from the CA that is dropped stop working".to_owned();

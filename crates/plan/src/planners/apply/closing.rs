@@ -1,17 +1,13 @@
 //! The end of a plan: the proof of health, and what is removed only after it.
 
-use super::Run;
-use crate::safety::health::problems;
-use crate::state::observed::{Alarm, Sight, recorded};
-use crate::state::record::undo_order;
-use crate::step::action::Action;
-use crate::step::consent::Consent;
-use crate::step::plan::{Plan, Step};
-use crate::step::reason::Reason;
+use super::Planner;
+use crate::safety::problems;
+use crate::state::{Alarm, HostObservation, recorded, undo_order};
+use crate::step::{Action, Consent, Plan, Reason, Step};
 
-impl Run<'_> {
+impl Planner<'_> {
     pub(super) fn disarm(&mut self) {
-        let reports = || self.survey.pulses.values().filter_map(|pulse| pulse.report());
+        let reports = || self.context.statuses.values().filter_map(|status| status.report());
         // With less room than this, the next write would raise the alarm again.
         let size = reports().map(|it| it.db_size + it.db_size / 10).max().unwrap_or(0);
         let roomy = self.rollouts.iter().all(|it| it.last.flags.quota() > size);
@@ -21,16 +17,19 @@ impl Run<'_> {
     }
 
     pub(super) fn verify(&mut self) {
-        let members: Vec<_> = self.rollouts.iter().map(|it| it.site.id.clone()).collect();
-        let excused = self.survey.cluster.members.len() - members.len();
+        let members: Vec<_> = self.rollouts.iter().map(|it| it.host.id.clone()).collect();
+        let excused = self.context.cluster.members.len() - members.len();
         let on_hosts =
             |step: &Step| step.member.is_some() && !matches!(step.action, Action::Record(_));
-        let problem = problems(&members, excused, &self.survey.pulses).into_iter().next();
-        let has_leftovers = self
-            .rollouts
-            .iter()
-            .any(|it| !it.work.tidy.is_empty() || it.finish_move().is_some())
-            || self.survey.seen.former.values().any(|it| matches!(it.sight, Some(Sight::Seen(_))));
+        let problem = problems(&members, excused, &self.context.statuses).into_iter().next();
+        let has_leftovers =
+            self.rollouts.iter().any(|it| !it.work.tidy.is_empty() || it.finish_move().is_some())
+                || self
+                    .context
+                    .seen
+                    .former
+                    .values()
+                    .any(|it| matches!(it.observed, Some(HostObservation::Seen(_))));
         let reason = match problem {
             _ if self.builder.plan.steps.iter().any(on_hosts) => Reason::MustBeHealthy,
             Some(problem) => Reason::Unhealthy(problem),
@@ -44,38 +43,38 @@ impl Run<'_> {
         for rollout in &self.rollouts {
             if let Some(finish) = rollout.finish_move() {
                 let action = Action::FinishMove(Box::new(finish));
-                self.builder.on(&rollout.site.id, action, Reason::Moved);
+                self.builder.on(&rollout.host.id, action, Reason::Moved);
             }
         }
         for rollout in self.rollouts.iter_mut().filter(|it| !it.work.tidy.is_empty()) {
             let action = Action::Configure(std::mem::take(&mut rollout.work.tidy));
-            self.builder.named(&rollout.site.id, "tidy", action, Reason::Unused);
+            self.builder.named(&rollout.host.id, "tidy", action, Reason::Unused);
         }
-        for (id, former) in &self.survey.seen.former {
-            match &former.sight {
-                Some(Sight::Seen(host)) => {
+        for (id, former) in &self.context.seen.former {
+            match &former.observed {
+                Some(HostObservation::Seen(host)) => {
                     self.builder.consent(Consent::Delete, format!("the data on {id} is deleted"));
                     if let Some(dir) = &host.snapshot_dir {
                         self.builder.warn(format!(
                             "the scheduled snapshots of {id} stay in {dir} on its host, and hold the cluster's data"
                         ));
                     }
-                    let things = undo_order(recorded(host).iter());
-                    self.builder.on(id, Action::Uninstall(things), Reason::NotInInventory);
+                    let resources = undo_order(recorded(host).iter());
+                    self.builder.on(id, Action::Uninstall(resources), Reason::NotInInventory);
                 }
-                Some(Sight::Unseen(why)) if !self.survey.terms.gives_up(id) => self.builder.warn(format!(
+                Some(HostObservation::Unseen(why)) if !self.context.overrides.gives_up(id) => self.builder.warn(format!(
                     "{id} is cleaned when it can be reached again ({}); --give-up {id} forgets it",
                     why.message
                 )),
-                Some(Sight::Unseen(_)) | None => {}
+                Some(HostObservation::Unseen(_)) | None => {}
             }
         }
         self.builder.barrier();
-        let published = &self.survey.seen.controller.published;
+        let published = &self.context.seen.controller.published;
         let dropping =
             self.trust.iter().filter(|it| !published.iter().all(|ca| it.bundle.contains(ca)));
         if let Some((action, reason)) =
-            dropping.filter_map(|it| it.publish_step(self.survey)).next()
+            dropping.filter_map(|it| it.publish_step(self.context)).next()
         {
             self.builder.alone(None, action, reason);
         }
@@ -83,7 +82,8 @@ impl Run<'_> {
 
     pub(super) fn conclude(self) -> Plan {
         let mut plan = self.builder.plan;
-        plan.blocked = self.trust.as_ref().and_then(|trust| trust.blockage(self.survey, &plan));
+        plan.blocked =
+            self.trust.as_ref().and_then(|trust| trust.refusal_to_run(self.context, &plan));
         plan
     }
 }

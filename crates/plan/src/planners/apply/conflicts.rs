@@ -1,18 +1,18 @@
 //! Changes that are each safe, and that cannot be made together or while a member is away.
 
-use super::Run;
-use super::membership::{Role, Turn};
+use super::Planner;
+use super::membership::{RemovalOrder, Role};
 use super::rollout::{Pass, Rollout};
 use super::versions::Minor;
 use super::votes::Votes;
 use crate::resources::trust::has_sound_certificates;
-use crate::step::refusal::Refusal;
+use crate::step::Refusal;
 
 const MEMBERS_FIRST: &str = "apply the change of members first, and this one after it";
 
 type Obstacle = (String, &'static str);
 
-impl Run<'_> {
+impl Planner<'_> {
     pub(super) fn require_no_conflict(&self, votes: &Votes) -> Result<(), Refusal> {
         let conflicts = [
             ("founding the cluster", self.against_founding()),
@@ -36,19 +36,19 @@ impl Run<'_> {
         };
         let mut hopeless =
             self.rollouts.iter().filter(|rollout| takes_votes || !has_tasks(rollout));
-        hopeless.try_for_each(|rollout| rollout.site.require_an_open_port())
+        hopeless.try_for_each(|rollout| rollout.host.require_an_open_port())
     }
 
     fn against_founding(&self) -> Option<Obstacle> {
         self.founding.as_ref()?;
-        let held = self.survey.sites.iter().find(|site| site.host.held)?;
+        let held = self.context.hosts.iter().find(|host| host.observed.held)?;
         Some((format!("{} is held", held.id), "run `start` with its name"))
     }
 
     fn pending_founder(&self) -> Option<Obstacle> {
         let founder = self.rollouts.iter().find(|it| matches!(it.role, Role::Founder(_)))?;
         let hint = "finish the first apply with the inventory that it began with, or `reset`";
-        Some((format!("{} has never started", founder.site.id), hint))
+        Some((format!("{} has never started", founder.host.id), hint))
     }
 
     fn against_the_version(&self, votes: &Votes) -> Option<Obstacle> {
@@ -58,15 +58,15 @@ impl Run<'_> {
             // A member that is down starts as it is configured, and this one could not.
             let unfit = self.rollouts.iter().find(|it| it.is_stranded() && !it.running);
             let unfit =
-                unfit.map(|it| (format!("{} changes its address", it.site.id), MEMBERS_FIRST));
+                unfit.map(|it| (format!("{} changes its address", it.host.id), MEMBERS_FIRST));
             if let Some(obstacle) = self.pending_founder().or(unfit) {
                 return Some(obstacle);
             }
         }
         // The cluster would move on to the newer version once its last old member had left.
         let stays_behind = self.rollouts.iter().filter(|it| it.role.votes()).any(|it| {
-            let line = it.site.host.version().map(|version| version.minor_line());
-            line == Some(self.survey.cluster.etcd.version.minor_line())
+            let line = it.host.observed.version().map(|version| version.minor_line());
+            line == Some(self.context.cluster.etcd.version.minor_line())
         });
         let leaving = membership.evictions.first().filter(|_| versions.returning && !stays_behind);
         if let Some(leaving) = leaving {
@@ -77,14 +77,14 @@ impl Run<'_> {
         let minor = versions.minor.filter(|_| !membership.partial)?;
         let joining = with(|role| matches!(role, Role::Outsider { .. } | Role::Added));
         let joining = joining.filter(|_| minor != Minor::Upgrade);
-        left_behind(votes).or(joining.map(|it| (format!("{} joins", it.site.id), MEMBERS_FIRST)))
+        left_behind(votes).or(joining.map(|it| (format!("{} joins", it.host.id), MEMBERS_FIRST)))
     }
 
     /// A member that leaves gets no new certificate, and a newcomer may have no other to dial.
     fn distrusted_leaver(&self) -> Option<Obstacle> {
         let trust = self.trust.as_ref().filter(|_| !self.trust_first)?;
         let is_alone = self.rollouts.iter().all(|rollout| !rollout.role.votes());
-        let (id, ..) = self.survey.former_holders().filter(|_| is_alone).find(|(.., host)| {
+        let (id, ..) = self.context.former_holders().filter(|_| is_alone).find(|(.., host)| {
             let signer = host.peer_signer();
             signer.is_some_and(|signer| trust.bundle.iter().all(|ca| ca.fingerprint != *signer))
         })?;
@@ -97,14 +97,15 @@ impl Run<'_> {
             return Some(obstacle);
         }
         let waiting = || self.rollouts.iter().filter(|it| self.keeps_its_certificates(it));
-        if let Some(moving) = waiting().find(|it| it.site.moves()) {
-            return Some((format!("{} changes its address", moving.site.id), MEMBERS_FIRST));
+        if let Some(moving) = waiting().find(|it| it.host.moves()) {
+            return Some((format!("{} changes its address", moving.host.id), MEMBERS_FIRST));
         }
-        let needed = self.survey.former_holders().filter(|(.., host)| {
+        let needed = self.context.former_holders().filter(|(.., host)| {
             self.trust_first && self.membership.partial && host.certificates.is_some()
         });
-        let mut hosts =
-            waiting().map(|it| (&it.site.id, it.site.host)).chain(needed.map(|it| (it.0, it.2)));
+        let mut hosts = waiting()
+            .map(|it| (&it.host.id, it.host.observed))
+            .chain(needed.map(|it| (it.0, it.2)));
         if let Some((id, _)) = hosts.find(|(_, host)| !has_sound_certificates(host)) {
             let hint = "renew them under the present CA first; if its key is lost, stop etcd on \
                         every member and run this again";
@@ -113,12 +114,12 @@ impl Run<'_> {
         if let Some(obstacle) = self.distrusted_leaver() {
             return Some(obstacle);
         }
-        let rotating = self.wish.intent().is_some() && self.intent().is_some();
+        let rotating = self.cert_request.intent().is_some() && self.intent().is_some();
         if self.membership.partial || !(self.trust_first || rotating) {
             return None;
         }
         let mut evictions = self.membership.evictions.iter();
-        let leaving = evictions.find(|it| it.turn == Turn::Last && self.trust_first);
+        let leaving = evictions.find(|it| it.turn == RemovalOrder::Last && self.trust_first);
         left_behind(votes).or(leaving.map(|it| (format!("{} leaves", it.label), MEMBERS_FIRST)))
     }
 }

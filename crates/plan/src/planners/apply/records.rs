@@ -1,27 +1,24 @@
 //! The two records of a run: one before it, that names all it will touch, and one after it.
 
-use super::Run;
+use super::Planner;
 use super::membership::Role;
-use crate::safety::context::Site;
-use crate::state::digest::inventory_digest;
-use crate::state::ids::HostId;
-use crate::state::observed::{Sight, recorded};
-use crate::state::record::{Intent, Listed, Record, Standing};
-use crate::step::action::Action;
-use crate::step::reason::Reason;
-use crate::step::refusal::Refusal;
+use crate::safety::MemberHost;
+use crate::state::{
+    HostId, HostObservation, Intent, MemberRecord, MemberState, Record, inventory_digest, recorded,
+};
+use crate::step::{Action, Reason, Refusal};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Moment {
+enum RecordPhase {
     Opening,
     Closing,
 }
 
-impl Run<'_> {
+impl Planner<'_> {
     pub(super) fn write_opening_records(&mut self) -> Result<Vec<(HostId, Record)>, Refusal> {
-        let records = self.records(Moment::Opening)?;
+        let records = self.records(RecordPhase::Opening)?;
         for (id, record) in &records {
-            let mut hosts = self.survey.seen.seen();
+            let mut hosts = self.context.seen.seen();
             let host = hosts.find(|(other, _)| *other == id).map(|(_, host)| host);
             if let Some(fault) = host.and_then(|host| host.record_fault.as_ref()) {
                 let reason = Reason::RecordRebuilt { fault: fault.clone() };
@@ -46,7 +43,7 @@ impl Run<'_> {
         &mut self,
         opening: &[(HostId, Record)],
     ) -> Result<(), Refusal> {
-        for (id, record) in self.records(Moment::Closing)? {
+        for (id, record) in self.records(RecordPhase::Closing)? {
             if !opening.iter().any(|(other, old)| *other == id && old.says_the_same(&record)) {
                 self.builder.on(&id, Action::Record(Box::new(record)), Reason::WorkDone);
             }
@@ -56,60 +53,64 @@ impl Run<'_> {
 
     /// What is under way until the closing records are written.
     pub(super) fn intent(&self) -> Option<Intent> {
-        let recorded = self.survey.record.map(|record| &record.authorities);
+        let recorded = self.context.record.map(|record| &record.authorities);
         let rotating = recorded != self.trust.as_ref().map(|trust| &trust.authorities);
-        let rotation = self.wish.intent().filter(|_| rotating);
-        self.founding.clone().map(Intent::Bootstrap).or(self.survey.intent().cloned()).or(rotation)
+        let rotation = self.cert_request.intent().filter(|_| rotating);
+        self.founding.clone().map(Intent::Bootstrap).or(self.context.intent().cloned()).or(rotation)
     }
 
-    fn records(&self, moment: Moment) -> Result<Vec<(HostId, Record)>, Refusal> {
-        let survey = self.survey;
-        let sites = self.membership.roles.iter();
-        let entries: Vec<_> =
-            sites.map(|(site, role)| (site, self.entry(site, role, moment))).collect();
+    fn records(&self, moment: RecordPhase) -> Result<Vec<(HostId, Record)>, Refusal> {
+        let context = self.context;
+        let hosts = self.membership.roles.iter();
+        let entries: Vec<_> = hosts
+            .map(|(member_host, role)| (member_host, self.entry(member_host, role, moment)))
+            .collect();
 
-        let mut members: Vec<Listed> =
+        let mut members: Vec<MemberRecord> =
             entries.iter().filter_map(|(_, entry)| entry.clone()).collect();
-        members.extend(survey.given_up.values().flatten().copied().cloned());
-        for (id, former) in &survey.seen.former {
-            let uncleaned =
-                matches!(former.sight, Some(Sight::Unseen(_))) && !survey.terms.gives_up(id);
-            let standing =
-                if self.membership.partial { former.listed.standing } else { Standing::Leaving };
-            if moment == Moment::Opening || uncleaned {
-                members.push(Listed { standing, ..former.listed.clone() });
+        members.extend(context.given_up.values().flatten().copied().cloned());
+        for (id, former) in &context.seen.former {
+            let uncleaned = matches!(former.observed, Some(HostObservation::Unseen(_)))
+                && !context.overrides.gives_up(id);
+            let state =
+                if self.membership.partial { former.listed.state } else { MemberState::Leaving };
+            if moment == RecordPhase::Opening || uncleaned {
+                members.push(MemberRecord { state, ..former.listed.clone() });
             }
         }
         members.sort_by(|one, other| one.slot.cmp(&other.slot));
 
-        let old = survey.record.cloned().map_or_else(|| survey.blank_record(), Ok)?;
+        let old = context.record.cloned().map_or_else(|| context.blank_record(), Ok)?;
         let shared = Record {
-            serial: survey.next_serial().saturating_add(u64::from(moment == Moment::Closing)),
+            serial: context.next_serial().saturating_add(u64::from(moment == RecordPhase::Closing)),
             cluster_id: self.builder.plan.cluster_id,
-            inventory: inventory_digest(survey.cluster)?,
+            inventory: inventory_digest(context.cluster)?,
             authorities: self.trust.iter().flat_map(|trust| trust.authorities.clone()).collect(),
             members,
-            intent: self.intent().filter(|_| moment == Moment::Opening),
+            intent: self.intent().filter(|_| moment == RecordPhase::Opening),
             accounts: old.accounts.clone().filter(|_| self.founding.is_none()),
             ..old
         };
 
         let mut records = Vec::new();
-        for (site, entry) in entries {
-            let work = self.rollouts.iter().find(|it| it.site.id == site.id).map(|it| &it.work);
+        for (member_host, entry) in entries {
+            let work =
+                self.rollouts.iter().find(|it| it.host.id == member_host.id).map(|it| &it.work);
             let owned = match (work, moment) {
-                (Some(work), Moment::Opening) => work.owned_meanwhile.clone(),
-                (Some(work), Moment::Closing) => work.owned.clone(),
-                (None, _) if site.host.record.is_some() => recorded(site.host).to_vec(),
+                (Some(work), RecordPhase::Opening) => work.owned_meanwhile.clone(),
+                (Some(work), RecordPhase::Closing) => work.owned.clone(),
+                (None, _) if member_host.observed.record.is_some() => {
+                    recorded(member_host.observed).to_vec()
+                }
                 (None, _) => continue,
             };
-            if let Some(Listed { slot, .. }) = entry {
-                records.push((site.id.clone(), Record { slot, owned, ..shared.clone() }));
+            if let Some(MemberRecord { slot, .. }) = entry {
+                records.push((member_host.id.clone(), Record { slot, owned, ..shared.clone() }));
             }
         }
         // A former host hears of the newcomers too, in case the edit is taken back halfway.
-        for (id, former) in survey.seen.former.iter().filter(|_| moment == Moment::Opening) {
-            if let Some(host) = former.sight.as_ref().and_then(Sight::host) {
+        for (id, former) in context.seen.former.iter().filter(|_| moment == RecordPhase::Opening) {
+            if let Some(host) = former.observed.as_ref().and_then(HostObservation::host) {
                 let (slot, owned) = (former.listed.slot.clone(), recorded(host).to_vec());
                 records.push((id.clone(), Record { slot, owned, ..shared.clone() }));
             }
@@ -117,16 +118,16 @@ impl Run<'_> {
         Ok(records)
     }
 
-    fn entry(&self, site: &Site, role: &Role, moment: Moment) -> Option<Listed> {
-        let standing = match role {
-            Role::Untouched => return site.listed.cloned(),
-            _ if moment == Moment::Closing => Standing::Voter,
+    fn entry(&self, host: &MemberHost, role: &Role, moment: RecordPhase) -> Option<MemberRecord> {
+        let state = match role {
+            Role::Untouched => return host.listed.cloned(),
+            _ if moment == RecordPhase::Closing => MemberState::Voter,
             Role::Voter { .. } if self.membership.partial => {
-                site.listed.map_or(Standing::Joining, |listed| listed.standing)
+                host.listed.map_or(MemberState::Joining, |listed| listed.state)
             }
-            Role::Voter { .. } | Role::Founder(_) => Standing::Voter,
-            Role::Outsider { .. } | Role::Added | Role::Learner => Standing::Joining,
+            Role::Voter { .. } | Role::Founder(_) => MemberState::Voter,
+            Role::Outsider { .. } | Role::Added | Role::Learner => MemberState::Joining,
         };
-        Some(self.survey.entry(site, standing))
+        Some(self.context.entry(host, state))
     }
 }

@@ -1,66 +1,60 @@
 //! Brings back the members that do not serve, which costs no vote.
 
-use super::Run;
-use super::membership::{Role, Turn};
+use super::Planner;
+use super::membership::{RemovalOrder, Role};
 use super::rollout::{Pass, Rollout};
-use crate::safety::precheck::foresee_downtime;
-use crate::safety::quorum::nothing_to_lose;
-use crate::state::flags::Storage;
-use crate::state::ids::HostId;
-use crate::state::observed::Api;
-use crate::step::action::{Action, Entry, FirstStart};
-use crate::step::disruption::majority;
-use crate::step::reason::Reason;
-use crate::step::refusal::Refusal;
+use crate::safety::{nothing_to_lose, precheck_downtime};
+use crate::state::{Api, HostId, Storage};
+use crate::step::{Action, Admission, FirstStart, Reason, Refusal, majority};
 
-impl Run<'_> {
+impl Planner<'_> {
     /// Starts what is stopped and, where there is no quorum, restarts what is sick.
     pub(super) fn revive(&mut self) -> Result<Vec<HostId>, Refusal> {
-        if self.survey.live().is_none() {
-            let restarted = self.restart_the_sick();
+        if self.context.live().is_none() {
+            let restarted = self.restart_unhealthy();
             if let Some(id) = restarted.first() {
                 // The certificates of this run may let us in where we are barred.
-                let mut pulses = self.survey.pulses.clone();
-                pulses.retain(|_, pulse| !matches!(pulse.api, Api::Barred(_)));
-                nothing_to_lose(&pulses)
+                let mut statuses = self.context.statuses.clone();
+                statuses.retain(|_, status| !matches!(status.api, Api::AccessDenied(_)));
+                nothing_to_lose(&statuses)
                     .map_err(|risk| Refusal::Quorum { what: format!("restart {id}"), risk })?;
             }
             // The first restart may bring back the quorum, which the second then takes away.
             if !restarted.is_empty() && !self.too_few_run() && self.membership.voters == 2 {
-                foresee_downtime(&mut self.builder, self.membership.voters);
+                precheck_downtime(&mut self.builder, self.membership.voters);
             }
         }
         Ok(self.start_the_stopped())
     }
 
     /// Where there is a quorum, restarts what is sick.
-    pub(super) fn cure(&mut self) -> Vec<HostId> {
-        if self.survey.live().is_some() { self.restart_the_sick() } else { Vec::new() }
+    pub(super) fn repair_members(&mut self) -> Vec<HostId> {
+        if self.context.live().is_some() { self.restart_unhealthy() } else { Vec::new() }
     }
 
     /// As long as that holds, there is no quorum to lose.
     fn too_few_run(&self) -> bool {
-        let running = self.survey.pulses.values().filter(|pulse| pulse.is_running());
+        let running = self.context.statuses.values().filter(|status| status.is_running());
         running.count() < majority(self.membership.voters)
     }
 
     /// Starting a member is always safe for the quorum, so it waits for nobody's health.
     fn start_the_stopped(&mut self) -> Vec<HostId> {
-        let has_quorum = self.survey.live().is_some();
+        let has_quorum = self.context.live().is_some();
         let (mut started, mut previous_founder) = (Vec::new(), None);
         for rollout in self.rollouts.iter_mut().filter(|it| !it.running) {
-            let site = rollout.site;
+            let member_host = rollout.host;
             let first = match &rollout.role {
                 Role::Voter { .. } => None,
                 Role::Founder(founding) => Some(FirstStart {
-                    storage: Storage::of(site.member),
-                    entry: Entry::Found(founding.clone()),
+                    storage: Storage::of(member_host.member),
+                    entry: Admission::Found(founding.clone()),
                 }),
                 _ => continue,
             };
             // A minor version changes only on a healthy cluster, and after a snapshot.
             let waits = self.versions.minor.is_some() || (!has_quorum && rollout.leaves_its_url());
-            let as_it_is = waits && first.is_none() && site.host.current.is_some();
+            let as_it_is = waits && first.is_none() && member_host.observed.current.is_some();
             let switch = if as_it_is { None } else { rollout.switch(Pass::First, None) };
             let reason = match (&first, &switch) {
                 (Some(_), _) => Reason::Founds,
@@ -69,7 +63,7 @@ impl Run<'_> {
             };
             let founder = first.is_some();
             self.builder.on(
-                &site.id,
+                &member_host.id,
                 Action::Start { switch: switch.map(|it| it.0), first },
                 reason,
             );
@@ -81,10 +75,10 @@ impl Run<'_> {
                 rollout.finish(&mut self.builder);
             }
             rollout.running = true;
-            started.push(site.id.clone());
+            started.push(member_host.id.clone());
         }
-        for (id, _, host) in self.survey.former_holders() {
-            if self.membership.partial && !host.held && !host.pulse.is_running() {
+        for (id, _, host) in self.context.former_holders() {
+            if self.membership.partial && !host.held && !host.status.is_running() {
                 let start = Action::Start { switch: None, first: None };
                 self.builder.on(id, start, Reason::VoteNeededToLeave);
             }
@@ -95,19 +89,19 @@ impl Run<'_> {
 
     /// A member that does not serve costs no vote, and the change may be what cures it.
     pub(super) fn restarts_early(&self, rollout: &Rollout) -> bool {
-        let pulse = &rollout.site.host.pulse;
+        let status = &rollout.host.observed.status;
         let sick = matches!(rollout.role, Role::Voter { .. })
-            && pulse.is_running()
-            && !self.survey.serves(&rollout.site.id)
-            && !matches!(pulse.api, Api::Barred(_));
+            && status.is_running()
+            && !self.context.serves(&rollout.host.id)
+            && !matches!(status.api, Api::AccessDenied(_));
         // Without a quorum no URL can be changed.
         let waits = || {
-            self.survey.live().is_none() && (rollout.leaves_its_url() || self.may_regain_quorum())
+            self.context.live().is_none() && (rollout.leaves_its_url() || self.may_regain_quorum())
         };
         // Members that nobody can dial have a quorum only through one that they can.
-        let serving = self.rollouts.iter().filter(|other| self.survey.serves(&other.site.id));
+        let serving = self.rollouts.iter().filter(|other| self.context.serves(&other.host.id));
         let is_their_link = || {
-            self.survey.live().is_some()
+            self.context.live().is_some()
                 && serving.clone().count() > 1
                 && serving.clone().all(Rollout::is_stranded)
         };
@@ -119,33 +113,34 @@ impl Run<'_> {
 
     /// Whether the quorum could return between two restarts, by a cure that needs none of them.
     fn may_regain_quorum(&self) -> bool {
-        let mut holders = self.survey.seen.seen().filter(|(_, it)| self.survey.holds_data(it));
+        let mut holders = self.context.seen.seen().filter(|(_, it)| self.context.holds_data(it));
         // A take-over starts a stopped member before any restart.
         let mut pending = self.adopting.into_iter().flat_map(|pending| pending.keys());
-        pending.any(|id| self.survey.pulses.get(id).is_none_or(|pulse| !pulse.is_running()))
+        pending.any(|id| self.context.statuses.get(id).is_none_or(|status| !status.is_running()))
             || (!self.too_few_run()
-                && (holders.any(|(_, host)| !host.held && !host.pulse.is_running())
+                && (holders.any(|(_, host)| !host.held && !host.status.is_running())
                     || self.rollouts.iter().any(|it| self.heals_by_itself(it))))
     }
 
     /// What keeps it from serving, or us from asking it, may be the certificates that it is given.
     pub(super) fn heals_by_itself(&self, rollout: &Rollout) -> bool {
-        let site = rollout.site;
-        let at_fault = site.moves() || !crate::resources::trust::has_sound_certificates(site.host);
-        let uses_them = site.host.current.as_ref().is_some_and(|it| !it.trust.is_empty());
+        let host = rollout.host;
+        let at_fault =
+            host.moves() || !crate::resources::trust::has_sound_certificates(host.observed);
+        let uses_them = host.observed.current.as_ref().is_some_and(|it| !it.trust.is_empty());
         at_fault && uses_them && self.early_certificates(rollout).is_some()
     }
 
-    fn restart_the_sick(&mut self) -> Vec<HostId> {
+    fn restart_unhealthy(&mut self) -> Vec<HostId> {
         let sick =
-            self.rollouts.iter().filter(|it| self.restarts_early(it) && !self.awaits_take_over(it));
-        let sick: Vec<_> = sick.map(|it| it.site.id.clone()).collect();
-        let has_quorum = self.survey.live().is_some();
-        for rollout in self.rollouts.iter_mut().filter(|it| sick.contains(&it.site.id)) {
+            self.rollouts.iter().filter(|it| self.restarts_early(it) && !self.awaits_adoption(it));
+        let sick: Vec<_> = sick.map(|it| it.host.id.clone()).collect();
+        let has_quorum = self.context.live().is_some();
+        for rollout in self.rollouts.iter_mut().filter(|it| sick.contains(&it.host.id)) {
             if let Some((switch, reason)) = rollout.switch(Pass::First, None) {
                 let readdress = has_quorum.then(|| rollout.readdress(Pass::First)).flatten();
                 self.builder.on(
-                    &rollout.site.id,
+                    &rollout.host.id,
                     Action::Restart { switch: Some(switch), readdress },
                     reason,
                 );
@@ -157,27 +152,28 @@ impl Run<'_> {
 
     /// For members that listen at their new URL already, unless one that leaves in `turn` has that
     /// address.
-    pub(super) fn correct_the_member_list(&mut self, turn: Option<Turn>) {
+    pub(super) fn correct_the_member_list(&mut self, turn: Option<RemovalOrder>) {
         let leaving =
             self.membership.evictions.iter().filter(|eviction| Some(eviction.turn) == turn);
         let taken: Vec<_> =
             leaving.filter_map(|eviction| Some(&eviction.peer_url.as_ref()?.host)).collect();
         let is_due = |rollout: &&mut Rollout| {
-            rollout.is_at_its_url(Pass::First) && !taken.contains(&&rollout.site.member.address)
+            rollout.is_at_its_url(Pass::First) && !taken.contains(&&rollout.host.member.address)
         };
         for rollout in self.rollouts.iter_mut().filter(is_due) {
             if let Some(readdress) = rollout.readdress(Pass::First) {
                 let reason = Reason::NewPeerUrl(readdress.to.clone());
-                self.builder.alone(Some(&rollout.site.id), Action::Readdress(readdress), reason);
+                self.builder.alone(Some(&rollout.host.id), Action::Readdress(readdress), reason);
             }
         }
     }
 
     pub(super) fn await_the_returning(&mut self, mut returning: Vec<HostId>) {
-        let has_quorum = self.survey.live().is_some();
+        let has_quorum = self.context.live().is_some();
         for rollout in self.rollouts.iter().filter(|it| it.role.votes()) {
-            let id = &rollout.site.id;
-            let awaited = !has_quorum || (!self.survey.serves(id) && self.heals_by_itself(rollout));
+            let id = &rollout.host.id;
+            let awaited =
+                !has_quorum || (!self.context.serves(id) && self.heals_by_itself(rollout));
             if awaited && !returning.contains(id) {
                 returning.push(id.clone());
             }
@@ -192,7 +188,7 @@ impl Run<'_> {
             it.needs_switch(Pass::First) || it.needs_switch(Pass::Last) || it.role == Role::Learner
         };
         self.rollouts.iter().any(unsettled)
-            || self.membership.evictions.iter().any(|it| it.turn > Turn::Dead)
+            || self.membership.evictions.iter().any(|it| it.turn > RemovalOrder::Dead)
             || self.rollouts.iter().any(|it| !it.running)
     }
 }

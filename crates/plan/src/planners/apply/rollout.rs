@@ -4,17 +4,10 @@ use provision_inventory::{Cluster, Resource, Url};
 use provision_spec::{DEFAULTS_EDITION, Line};
 
 use super::membership::Role;
-use crate::resources::converge::{Item, Work};
-use crate::resources::drift::drift;
-use crate::safety::context::{Site, Survey};
-use crate::state::desired::{Desired, Generation, Posture};
-use crate::state::flags::Storage;
-use crate::state::layout;
-use crate::state::observed::Process;
-use crate::step::action::{Action, Change, FinishMove, Readdress, Switch};
-use crate::step::plan::{Builder, Diff};
-use crate::step::reason::Reason;
-use crate::step::refusal::Refusal;
+use crate::resources::{Item, Work, drift};
+use crate::safety::{MemberHost, PlanContext};
+use crate::state::{Desired, Generation, Process, Storage, TlsState, layout};
+use crate::step::{Action, Builder, Change, Diff, FinishMove, Readdress, Reason, Refusal, Switch};
 
 /// A change of trust takes two rounds of restarts; any other change has only the last.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,7 +19,7 @@ pub(crate) enum Pass {
 #[derive(Debug)]
 pub(crate) struct Rollout<'a> {
     cluster: &'a Cluster,
-    pub site: &'a Site<'a>,
+    pub host: &'a MemberHost<'a>,
     pub role: Role,
     pub work: Work,
     interim: Option<Desired>,
@@ -38,26 +31,27 @@ pub(crate) struct Rollout<'a> {
 
 impl<'a> Rollout<'a> {
     pub fn new(
-        survey: &Survey<'a>,
-        site: &'a Site<'a>,
+        context: &PlanContext<'a>,
+        host: &'a MemberHost<'a>,
         role: &Role,
-        interim: Option<&Posture>,
-        last: &Posture,
+        interim: Option<&TlsState>,
+        last: &TlsState,
     ) -> Result<Option<Self>, Refusal> {
         if *role == Role::Untouched {
             return Ok(None);
         }
-        let cluster = survey.cluster;
-        let defaults = survey.record.map_or(DEFAULTS_EDITION, |record| record.defaults);
-        let desired = |posture| Desired::new(cluster, site.member, site.host, posture, defaults);
+        let cluster = context.cluster;
+        let defaults = context.record.map_or(DEFAULTS_EDITION, |record| record.defaults);
+        let desired =
+            |tls_state| Desired::new(cluster, host.member, host.observed, tls_state, defaults);
         let interim = interim.filter(|_| role.votes()).map(desired).transpose()?;
         let last = desired(last)?;
-        let work = Work::new(cluster, site, &last)?;
-        let running = site.host.pulse.is_running()
+        let work = Work::new(cluster, host, &last)?;
+        let running = host.observed.status.is_running()
             && !matches!(role, Role::Outsider { .. } | Role::Added | Role::Founder(_));
         Ok(Some(Self {
             cluster,
-            site,
+            host,
             role: role.clone(),
             work,
             interim,
@@ -73,12 +67,12 @@ impl<'a> Rollout<'a> {
 
     /// Everything that the member does not notice until it is switched.
     pub fn prepare(&mut self, builder: &mut Builder, certificates: Option<(Action, Reason)>) {
-        let id = &self.site.id;
+        let id = &self.host.id;
         for warning in std::mem::take(&mut self.work.warnings) {
             builder.warn(warning);
         }
         if let Some(current) =
-            self.site.host.current.as_ref().filter(|it| it.flags != self.last.flags)
+            self.host.observed.current.as_ref().filter(|it| it.flags != self.last.flags)
         {
             builder.plan.diffs.push(Diff {
                 member: id.clone(),
@@ -88,7 +82,7 @@ impl<'a> Rollout<'a> {
             });
         }
         builder.plan.diffs.append(&mut self.work.diffs);
-        emit(builder, self.site, std::mem::take(&mut self.work.before));
+        emit(builder, self.host, std::mem::take(&mut self.work.before));
         if let Some((action, reason)) = certificates {
             builder.on(id, action, reason);
         }
@@ -97,14 +91,14 @@ impl<'a> Rollout<'a> {
         generations.dedup();
         if !generations.iter().all(|generation| self.is_staged(generation)) {
             let in_place = self
-                .site
                 .host
+                .observed
                 .current
                 .as_ref()
                 .is_some_and(|it| it.generation == self.last.generation.name());
             let reason = match () {
                 () if in_place => Reason::EditedByHand,
-                () if self.site.host.current.is_none() => Reason::FirstConfiguration,
+                () if self.host.observed.current.is_none() => Reason::FirstConfiguration,
                 () => Reason::NewConfiguration,
             };
             builder.on(id, Action::Stage(generations), reason);
@@ -114,13 +108,13 @@ impl<'a> Rollout<'a> {
     fn is_staged(&self, generation: &Generation) -> bool {
         let folder = layout::generation(self.cluster, generation.name());
         let inside =
-            self.site.host.paths.keys().filter(|path| path.parent().as_ref() == Some(&folder));
-        let intact = |resource| drift(self.cluster, self.site.host, "", resource).is_none();
+            self.host.observed.paths.keys().filter(|path| path.parent().as_ref() == Some(&folder));
+        let intact = |resource| drift(self.cluster, self.host.observed, "", resource).is_none();
         inside.count() == generation.resources.len() && generation.resources.iter().all(intact)
     }
 
     pub fn finish(&mut self, builder: &mut Builder) {
-        emit(builder, self.site, std::mem::take(&mut self.work.after));
+        emit(builder, self.host, std::mem::take(&mut self.work.after));
     }
 
     pub fn needs_switch(&self, pass: Pass) -> bool {
@@ -128,8 +122,8 @@ impl<'a> Rollout<'a> {
         if let Some(reached) = &self.reached {
             return *reached != generation.digest;
         }
-        let host = self.site.host;
-        let read_something_else = matches!(&host.pulse.process,
+        let host = self.host.observed;
+        let read_something_else = matches!(&host.status.process,
             Process::Running { generation: read, .. } if read.as_ref() != Some(&generation.digest));
         read_something_else
             || host.current.as_ref().is_none_or(|it| it.generation != generation.name())
@@ -139,12 +133,12 @@ impl<'a> Rollout<'a> {
 
     /// Its peers cannot dial it, so it is in touch only with those that it can dial itself.
     pub fn is_stranded(&self) -> bool {
-        self.role.votes() && self.site.host.has_lost_its_address()
+        self.role.votes() && self.host.observed.has_lost_its_address()
     }
 
     /// Nobody can dial it, as when a run was killed between changing its entry and restarting it.
     pub fn is_unreachable_for_joiners(&self) -> bool {
-        let listens_at = self.site.host.configured_peer_url();
+        let listens_at = self.host.observed.configured_peer_url();
         let is_listed_elsewhere =
             matches!(&self.role, Role::Voter { listed_as, .. } if *listed_as != listens_at);
         self.is_stranded() || is_listed_elsewhere
@@ -152,12 +146,12 @@ impl<'a> Rollout<'a> {
 
     /// It is to listen at another URL, and could go on at the one where its peers look for it.
     pub fn leaves_its_url(&self) -> bool {
-        !self.is_at_its_url(Pass::First) && !self.site.host.has_lost_its_address()
+        !self.is_at_its_url(Pass::First) && !self.host.observed.has_lost_its_address()
     }
 
     /// Whether the steps so far leave it listening where it does in `pass`.
     pub fn is_at_its_url(&self, pass: Pass) -> bool {
-        let current = self.site.host.current.as_ref().and_then(|it| it.flags.peer_url());
+        let current = self.host.observed.current.as_ref().and_then(|it| it.flags.peer_url());
         self.reached.is_some() || current == self.desired(pass).flags.peer_url()
     }
 
@@ -189,20 +183,22 @@ impl<'a> Rollout<'a> {
 
     fn relocation(&self) -> Option<(Storage, Storage)> {
         let keeps_data = matches!(self.role, Role::Voter { .. } | Role::Learner);
-        let (from, to) = (&self.site.host.data.present()?.storage, Storage::of(self.site.member));
+        let (from, to) =
+            (&self.host.observed.data.present()?.storage, Storage::of(self.host.member));
         (keeps_data && *from != to).then(|| (from.clone(), to))
     }
 
     /// What a move, of this run or of one that was cut short, leaves to do.
     pub fn finish_move(&self) -> Option<FinishMove> {
-        let storage = Storage::of(self.site.member);
+        let storage = Storage::of(self.host.member);
         let left = self.relocation().into_iter().flat_map(|(from, _)| from.dirs());
-        let volumes = self.site.host.volumes.iter();
+        let volumes = self.host.observed.volumes.iter();
         let littered = volumes
             .filter(|(_, volume)| volume.entries.iter().any(|name| layout::is_old_copy(name)));
         let mut old_copies = self.work.vacated.clone();
         old_copies.extend(left.chain(littered.map(|(dir, _)| dir.clone())));
-        let owned = || self.work.owned_meanwhile.iter().filter_map(|owned| owned.thing.data_dir());
+        let owned =
+            || self.work.owned_meanwhile.iter().filter_map(|owned| owned.resource.data_dir());
         old_copies.retain(|dir| owned().any(|ours| ours == dir));
         let vacated =
             old_copies.iter().filter(|dir| !storage.dirs().contains(dir)).cloned().collect();
@@ -210,7 +206,7 @@ impl<'a> Rollout<'a> {
     }
 
     fn reason(&self, pass: Pass) -> Reason {
-        let (host, desired) = (self.site.host, self.desired(pass));
+        let (host, desired) = (self.host.observed, self.desired(pass));
         let earlier = self.reached.as_ref().map(|_| self.desired(Pass::First));
         let Some(current) = &host.current else { return Reason::NoConfiguration };
         let mut reasons = Vec::new();
@@ -247,8 +243,8 @@ impl<'a> Rollout<'a> {
     }
 }
 
-fn emit(builder: &mut Builder, site: &Site, items: Vec<Item>) {
+fn emit(builder: &mut Builder, host: &MemberHost, items: Vec<Item>) {
     for Item { name, action, reason } in items {
-        builder.named(&site.id, &name, action, reason);
+        builder.named(&host.id, &name, action, reason);
     }
 }

@@ -1,14 +1,11 @@
 //! Puts the steps of `apply` in their order.
 
-use super::Run;
-use super::membership::Turn;
+use super::Planner;
+use super::membership::RemovalOrder;
 use super::rollout::{Pass, Rollout};
-use crate::step::action::Action;
-use crate::step::plan::Plan;
-use crate::step::reason::Reason;
-use crate::step::refusal::Refusal;
+use crate::step::{Action, Plan, Reason, Refusal};
 
-impl Run<'_> {
+impl Planner<'_> {
     pub(super) fn sequence(mut self) -> Result<Plan, Refusal> {
         if let Some(founding) = &self.founding {
             self.builder.plan.cluster_id = Some(founding.cluster_id());
@@ -21,8 +18,8 @@ impl Run<'_> {
         self.prepare_controller();
         let opening = self.write_opening_records()?;
         self.prepare_hosts();
-        self.mind_the_clients();
-        self.take_over(&votes, Self::costs_no_vote)?;
+        self.warn_client_impact();
+        self.adopt(&votes, Self::costs_no_vote)?;
 
         let mut returning = self.revive()?;
         if self.membership.partial {
@@ -31,25 +28,25 @@ impl Run<'_> {
             self.builder.plan.partial = true;
             return Ok(self.conclude());
         }
-        self.evict(Turn::Learner, &mut votes)?;
+        self.evict(RemovalOrder::Learner, &mut votes)?;
         // A member that the leader cannot dial may have no vote to give to the next step.
-        self.correct_the_member_list(Some(Turn::Dead));
-        self.evict(Turn::Dead, &mut votes)?;
-        returning.extend(self.cure());
+        self.correct_the_member_list(Some(RemovalOrder::Dead));
+        self.evict(RemovalOrder::Dead, &mut votes)?;
+        returning.extend(self.repair_members());
         self.correct_the_member_list(None);
         self.await_the_returning(returning);
-        self.take_over(&votes, |_, _| true)?;
+        self.adopt(&votes, |_, _| true)?;
 
         self.open_version_change();
         self.correct_stored_members(&votes)?;
         self.roll(Pass::First, &votes, Rollout::is_unreachable_for_joiners)?;
-        self.evict(Turn::Doomed, &mut votes)?;
+        self.evict(RemovalOrder::Replaced, &mut votes)?;
         if self.trust_first {
             self.roll(Pass::First, &votes, |rollout| rollout.role.votes())?;
             self.issue_certificates();
         }
         self.join(&mut votes)?;
-        self.evict(Turn::Last, &mut votes)?;
+        self.evict(RemovalOrder::Last, &mut votes)?;
         self.roll(Pass::Last, &votes, |_| true)?;
         self.rollouts.iter_mut().for_each(|rollout| rollout.finish(&mut self.builder));
         self.close_version_change();

@@ -4,18 +4,12 @@ use std::collections::BTreeMap;
 
 use provision_spec::{Line, Transition, Version, transition};
 
-use super::Run;
-use super::membership::Turn;
+use super::Planner;
+use super::membership::RemovalOrder;
 use super::votes::Votes;
-use crate::safety::context::{Site, Survey};
-use crate::safety::precheck::foresee_stop;
-use crate::state::ids::MemberId;
-use crate::state::layout;
-use crate::state::observed::Data;
-use crate::step::action::Action;
-use crate::step::consent::Consent;
-use crate::step::reason::Reason;
-use crate::step::refusal::Refusal;
+use crate::safety::{MemberHost, PlanContext, precheck_stop};
+use crate::state::{Data, MemberId, layout};
+use crate::step::{Action, Consent, Reason, Refusal};
 
 #[derive(Debug, Default)]
 pub(super) struct VersionChange {
@@ -41,17 +35,17 @@ pub(super) enum Minor {
 }
 
 impl VersionChange {
-    pub fn new(survey: &Survey) -> Result<Self, Refusal> {
-        let to = survey.cluster.etcd.version;
+    pub fn new(context: &PlanContext) -> Result<Self, Refusal> {
+        let to = context.cluster.etcd.version;
         let listed =
-            |id| survey.live().is_none_or(|live| live.members.iter().any(|it| it.id == id));
-        let members = survey.seen.seen().map(|(_, host)| host).filter(|host| {
-            survey.holds_data(host)
+            |id| context.live().is_none_or(|live| live.members.iter().any(|it| it.id == id));
+        let members = context.seen.seen().map(|(_, host)| host).filter(|host| {
+            context.holds_data(host)
                 && host.data.present().is_some_and(|data| listed(data.member_id))
         });
         let versions: Vec<Version> = members.filter_map(|host| host.version()).collect();
         let ahead = versions.iter().max().filter(|it| it.minor_line() > to.minor_line());
-        let mut reports = survey.pulses.values().filter_map(|pulse| pulse.report());
+        let mut reports = context.statuses.values().filter_map(|status| status.report());
         let stale_job = ahead.is_none() && reports.any(|report| report.downgrading);
         let Some(&oldest) = versions.iter().min().filter(|_| versions.iter().any(|it| *it != to))
         else {
@@ -86,17 +80,17 @@ impl VersionChange {
             Transition::Downgrade => Some(Minor::Downgrade),
             Transition::DowngradeByFlag => Some(Minor::DowngradeByFlag),
         };
-        change.check_conditions(survey, oldest)?;
+        change.check_conditions(context, oldest)?;
         if change.minor == Some(Minor::Upgrade) && to.minor_line() == Line::V3_6 {
-            change.stale_entries = check_stores(survey)?;
+            change.stale_entries = check_stores(context)?;
         }
         Ok(change)
     }
 
-    fn check_conditions(&self, survey: &Survey, from: Version) -> Result<(), Refusal> {
+    fn check_conditions(&self, context: &PlanContext, from: Version) -> Result<(), Refusal> {
         const COMPATIBLE: &str = "next-cluster-version-compatible";
-        let to = survey.cluster.etcd.version;
-        let compatible = survey
+        let to = context.cluster.etcd.version;
+        let compatible = context
             .cluster
             .members
             .iter()
@@ -104,8 +98,8 @@ impl VersionChange {
         // Without a quorum the plan only brings one back, and the next plan asks.
         let crosses = self.minor.is_some()
             && from.min(to).minor_line() == Line::V3_4
-            && survey.live().is_some();
-        let (message, hint) = match &survey.seen.auth_enabled {
+            && context.live().is_some();
+        let (message, hint) = match &context.seen.auth_enabled {
             Ok(true) if crosses => (
                 format!("etcd cannot roll from {from} to {to} while authentication is on"),
                 format!("turn it off for this change, or `backup` and then `restore` on {to}"),
@@ -127,15 +121,15 @@ impl VersionChange {
 }
 
 /// Refuses what 3.6 cannot start on, and returns what a restart cures.
-fn check_stores(survey: &Survey) -> Result<BTreeMap<MemberId, Reason>, Refusal> {
+fn check_stores(context: &PlanContext) -> Result<BTreeMap<MemberId, Reason>, Refusal> {
     let mut stale = BTreeMap::new();
-    let Some(live) = survey.live() else { return Ok(stale) };
-    for Site { id, host, .. } in &survey.sites {
+    let Some(live) = context.live() else { return Ok(stale) };
+    for MemberHost { id, observed: host, .. } in &context.hosts {
         let is_member =
             |data: &&Data| live.members.iter().any(|member| member.id == data.member_id);
         let is_old = host.version().is_some_and(|version| version.minor_line() == Line::V3_5);
         let Some(data) = host.data.present().filter(is_member).filter(|_| is_old) else { continue };
-        let store = survey.seen.stores.get(id).cloned().unwrap_or(Err("it was not asked".into()));
+        let store = context.seen.stores.get(id).cloned().unwrap_or(Err("it was not asked".into()));
         let store = store.map_err(|cause| Refusal::UnsafeVersion {
             message: format!(
                 "there is no telling whether 3.6 can start on the data of {id}: {cause}"
@@ -157,19 +151,19 @@ fn check_stores(survey: &Survey) -> Result<BTreeMap<MemberId, Reason>, Refusal> 
     Ok(stale)
 }
 
-impl Run<'_> {
+impl Planner<'_> {
     pub(super) fn open_version_change(&mut self) {
         if self.versions.stale_job {
             let reason = Reason::DowngradeLeft;
             self.builder.alone(None, Action::CancelDowngrade, reason);
         }
         let Some(from) = self.versions.from else { return };
-        let to = self.survey.cluster.etcd.version;
+        let to = self.context.cluster.etcd.version;
         let mut serving = self
-            .survey
+            .context
             .seen
             .seen()
-            .filter(|(id, it)| self.survey.serves(id) && it.data.is_present());
+            .filter(|(id, it)| self.context.serves(id) && it.data.is_present());
         if let Some((id, host)) = serving.next().filter(|_| self.versions.untouched) {
             let keep =
                 host.data.present().map(|it| it.storage.data_dir.join(layout::UPGRADE_SNAPSHOT));
@@ -201,15 +195,15 @@ impl Run<'_> {
 
     /// Members that are to leave count too: 3.6 starts on no list that has two learners.
     pub(super) fn correct_stored_members(&mut self, votes: &Votes) -> Result<(), Refusal> {
-        for (id, host) in self.survey.seen.seen().filter(|(_, host)| !host.held) {
+        for (id, host) in self.context.seen.seen().filter(|(_, host)| !host.held) {
             let Some(member) = host.data.present().map(|data| data.member_id) else { continue };
             let is_gone = self
                 .membership
                 .evictions
                 .iter()
-                .any(|eviction| eviction.id == member && eviction.turn <= Turn::Dead);
+                .any(|eviction| eviction.id == member && eviction.turn <= RemovalOrder::Dead);
             if let Some(reason) = self.versions.stale_entries.get(&member).filter(|_| !is_gone) {
-                foresee_stop(&mut self.builder, "restart", id, votes.voters, &votes.absent)?;
+                precheck_stop(&mut self.builder, "restart", id, votes.voters, &votes.absent)?;
                 let restart = Action::Restart { switch: None, readdress: None };
                 self.builder.named(id, "refresh", restart, reason.clone());
             }
@@ -220,7 +214,7 @@ impl Run<'_> {
 
     /// Members of 3.5 do not report a downgrade job, so one may show only after the upgrade.
     pub(super) fn close_version_change(&mut self) {
-        let line = self.survey.cluster.etcd.version.minor_line();
+        let line = self.context.cluster.etcd.version.minor_line();
         if self.versions.minor == Some(Minor::Upgrade) && line == Line::V3_6 {
             let reason = Reason::DowngradeMayBeLeft;
             self.builder.alone(None, Action::CancelDowngrade, reason);

@@ -2,86 +2,79 @@
 
 use provision_spec::{Line, Version};
 
-use super::Run;
-use super::membership::{Role, Turn};
+use super::Planner;
+use super::membership::{RemovalOrder, Role};
 use super::rollout::{Pass, Rollout};
 use super::versions::Minor;
-use crate::safety::context::Survey;
-use crate::safety::precheck::foresee_stop;
-use crate::safety::quorum::{Absent, spare};
-use crate::state::flags::Storage;
-use crate::state::ids::HostId;
-use crate::state::observed::Api;
-use crate::step::action::{Action, Entry, FirstStart};
-use crate::step::consent::Consent;
-use crate::step::disruption::{QuorumRisk, majority};
-use crate::step::reason::Reason;
-use crate::step::refusal::Refusal;
+use crate::safety::{AbsentVoter, PlanContext, precheck_stop, spare};
+use crate::state::{Api, HostId, Storage};
+use crate::step::{Action, Admission, Consent, FirstStart, QuorumRisk, Reason, Refusal, majority};
 
 /// The voters as the steps so far leave them.
 pub(super) struct Votes {
     pub voters: usize,
     /// Those that do not serve and that this plan will not bring back.
-    pub absent: Vec<Absent>,
+    pub absent: Vec<AbsentVoter>,
 }
 
 impl Votes {
     /// etcd adds a member only while it is connected to every voter or, in later releases, to a
     /// majority of the enlarged cluster.
-    fn bars_an_addition(&self, survey: &Survey) -> Option<&Absent> {
+    fn bars_an_addition(&self, context: &PlanContext) -> Option<&AbsentVoter> {
         let lenient = |version: Version| {
             version >= Line::V3_6.patch(11)
                 || (version.minor_line() == Line::V3_5 && version >= Line::V3_5.patch(30))
         };
-        let mut serving = survey.pulses.values().filter_map(|pulse| pulse.serving());
+        let mut serving = context.statuses.values().filter_map(|status| status.serving());
         let tolerated = serving.all(|report| report.version.is_some_and(lenient))
-            && lenient(survey.cluster.etcd.version)
+            && lenient(context.cluster.etcd.version)
             && self.voters.saturating_sub(self.absent.len()) >= majority(self.voters + 1);
         self.absent.iter().find(|absent| !(absent.excused && tolerated))
     }
 }
 
-impl<'a> Run<'a> {
+impl<'a> Planner<'a> {
     pub(super) fn count_votes(&self) -> Votes {
-        let survey = self.survey;
+        let context = self.context;
         // New certificates may let us in, and until then nothing is known against a barred member.
         let sick = self.rollouts.iter().filter(|it| {
-            survey.live().is_some()
+            context.live().is_some()
                 && it.role.votes()
                 && it.running
-                && !matches!(it.site.host.pulse.api, Api::Barred(_))
+                && !matches!(it.host.observed.status.api, Api::AccessDenied(_))
                 && !self.restarts_early(it)
                 && !self.heals_by_itself(it)
         });
-        let ids = sick.map(|it| &it.site.id).chain(&self.membership.away);
-        let absent = ids.filter_map(|id| survey.absence(id)).collect();
+        let ids = sick.map(|it| &it.host.id).chain(&self.membership.away);
+        let absent = ids.filter_map(|id| context.absence(id)).collect();
         Votes { voters: self.membership.voters, absent }
     }
 
-    pub(super) fn evict(&mut self, turn: Turn, votes: &mut Votes) -> Result<(), Refusal> {
+    pub(super) fn evict(&mut self, turn: RemovalOrder, votes: &mut Votes) -> Result<(), Refusal> {
         for eviction in self.membership.evictions.iter().filter(|it| it.turn == turn) {
             let label = &eviction.label;
-            if turn != Turn::Learner {
+            if turn != RemovalOrder::Learner {
                 votes.voters = votes.voters.saturating_sub(1);
             }
-            if turn == Turn::Dead {
+            if turn == RemovalOrder::Dead {
                 // The quorum may rest on a voter that we cannot see, and the gate counts no such vote.
                 let present = |id: &HostId| votes.absent.iter().all(|it| it.member != id.0);
                 let staying =
-                    self.rollouts.iter().filter(|it| it.role.votes() && present(&it.site.id));
-                let leaving = self.membership.evictions.iter().filter(|it| it.turn > Turn::Dead);
+                    self.rollouts.iter().filter(|it| it.role.votes() && present(&it.host.id));
+                let leaving =
+                    self.membership.evictions.iter().filter(|it| it.turn > RemovalOrder::Dead);
                 let up = staying.count() + leaving.count();
                 let others = self
                     .membership
                     .evictions
                     .iter()
                     .filter(|it| it.turn == turn && it.id != eviction.id);
-                let absent = others.filter_map(|it| self.survey.absence(it.host.as_ref()?));
+                let absent = others.filter_map(|it| self.context.absence(it.host.as_ref()?));
                 let absent: Vec<_> = absent.chain(votes.absent.iter().cloned()).collect();
                 spare(up, votes.voters, &absent, false)
                     .map_err(|risk| Refusal::Quorum { what: format!("remove {label}"), risk })?;
             }
-            if turn >= Turn::Doomed {
+            if turn >= RemovalOrder::Replaced {
                 let up = votes.voters.saturating_sub(votes.absent.len());
                 let verdict = match votes.voters {
                     0 => Err(QuorumRisk::LastVoter),
@@ -109,19 +102,19 @@ impl<'a> Run<'a> {
         let mut joiners: Vec<_> = self.rollouts.iter_mut().filter(|it| !it.role.votes()).collect();
         joiners.sort_by_key(|it| matches!(it.role, Role::Outsider { .. }));
         for rollout in joiners {
-            let (site, builder) = (rollout.site, &mut self.builder);
-            let (id, peer_url) = (Some(&site.id), self.survey.cluster.peer_url(site.member));
-            if let Role::Outsider { spoiled } = rollout.role.clone() {
-                if let Some(absent) = votes.bars_an_addition(self.survey) {
+            let (host, builder) = (rollout.host, &mut self.builder);
+            let (id, peer_url) = (Some(&host.id), self.context.cluster.peer_url(host.member));
+            if let Role::Outsider { stale_data } = rollout.role.clone() {
+                if let Some(absent) = votes.bars_an_addition(self.context) {
                     return Err(Refusal::NotNow {
-                        what: format!("adding {}", site.id),
+                        what: format!("adding {}", host.id),
                         obstacle: format!("{} {}", absent.member, absent.condition),
                         hint: "bring that member back, or drop it from the inventory too",
                     });
                 }
-                if let Some(reason) = spoiled {
-                    let mut places = vec![Storage::of(site.member)];
-                    places.extend(site.host.current.iter().filter_map(|it| it.flags.storage()));
+                if let Some(reason) = stale_data {
+                    let mut places = vec![Storage::of(host.member)];
+                    places.extend(host.observed.current.iter().filter_map(|it| it.flags.storage()));
                     places.dedup();
                     builder.alone(id, Action::SetAside(places), reason);
                 }
@@ -133,8 +126,8 @@ impl<'a> Run<'a> {
             }
             if !rollout.running {
                 let entry =
-                    Entry::Join { name: site.member.name.clone(), peer_url: peer_url.clone() };
-                let first = Some(FirstStart { storage: Storage::of(site.member), entry });
+                    Admission::Join { name: host.member.name.clone(), peer_url: peer_url.clone() };
+                let first = Some(FirstStart { storage: Storage::of(host.member), entry });
                 let first = first.filter(|_| rollout.role != Role::Learner);
                 let switch = rollout.switch(Pass::Last, None).map(|it| it.0);
                 builder.alone(id, Action::Start { switch, first }, Reason::Joins);
@@ -151,12 +144,12 @@ impl<'a> Run<'a> {
         votes: &Votes,
         among: fn(&Rollout<'a>) -> bool,
     ) -> Result<(), Refusal> {
-        let line = self.survey.cluster.etcd.version.minor_line();
+        let line = self.context.cluster.etcd.version.minor_line();
         let upgrade = (self.versions.minor == Some(Minor::Upgrade)).then_some(line);
         for rollout in self.rollouts.iter_mut().filter(|it| among(it)) {
-            let id = &rollout.site.id;
+            let id = &rollout.host.id;
             let Some((switch, reason)) = rollout.switch(pass, upgrade) else { continue };
-            foresee_stop(&mut self.builder, "restart", id, votes.voters, &votes.absent)?;
+            precheck_stop(&mut self.builder, "restart", id, votes.voters, &votes.absent)?;
             let readdress = rollout.readdress(pass);
             self.builder.on(id, Action::Restart { switch: Some(switch), readdress }, reason);
         }

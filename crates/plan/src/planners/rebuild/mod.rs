@@ -10,15 +10,10 @@ use std::collections::BTreeMap;
 use provision_inventory::{Name, Url};
 use provision_spec::{Line, Version};
 
-use crate::resources::trust::{CertificateWish, Trust};
-use crate::safety::context::{Site, Survey};
-use crate::safety::guards;
-use crate::state::digest::inventory_digest;
-use crate::state::ids::ClusterId;
-use crate::state::inputs::Inputs;
-use crate::state::observed::Host;
-use crate::state::record::{Founding, Intent, Origin, Rebuild};
-use crate::step::refusal::Refusal;
+use crate::resources::trust::{CertRequest, Trust};
+use crate::safety::{MemberHost, PlanContext, guards};
+use crate::state::{ClusterId, Founding, Host, Inputs, Intent, Origin, Rebuild, inventory_digest};
+use crate::step::Refusal;
 pub use recover::recover;
 pub use restore::{SnapshotFacts, restore};
 
@@ -30,56 +25,59 @@ const LOG_BYTES: u64 = 128 << 20;
 const REVISIONS_PER_SECOND: i64 = 100_000;
 
 /// An unreachable host might come back as a rival, so each has to be given up by name.
-fn survey(inputs: Inputs) -> Result<Survey, Refusal> {
-    let survey = Survey::new(inputs)?;
-    survey
-        .require_sight(inputs.seen.sights().filter(|(id, _)| !inputs.terms.gives_up(id)), true)?;
-    survey.require_sight(inputs.seen.hosts.iter().filter(|_| survey.sites.is_empty()), false)?;
-    guards::check(&survey)?;
+fn context(inputs: Inputs) -> Result<PlanContext, Refusal> {
+    let context = PlanContext::new(inputs)?;
+    context.require_all_seen(
+        inputs.seen.observed_hosts().filter(|(id, _)| !inputs.overrides.gives_up(id)),
+        true,
+    )?;
+    context
+        .require_all_seen(inputs.seen.hosts.iter().filter(|_| context.hosts.is_empty()), false)?;
+    guards::check(&context)?;
     // The swap may have put the new cluster's log there, and then that must not be taken for old data.
-    if matches!(survey.intent(), Some(Intent::Rebuild(_))) || under_way(&survey).is_some() {
-        let has = |site: &Site, start: &str| {
-            let mut entries = site.host.volumes.values().flat_map(|volume| &volume.entries);
+    if matches!(context.intent(), Some(Intent::Rebuild(_))) || under_way(&context).is_some() {
+        let has = |host: &MemberHost, start: &str| {
+            let mut entries = host.observed.volumes.values().flat_map(|volume| &volume.entries);
             entries.any(|name| name.starts_with(start))
         };
-        let mut doubtful = survey
-            .sites
+        let mut doubtful = context
+            .hosts
             .iter()
-            .filter(|site| has(site, "member.aside-") && !has(site, ".rebuilt-"));
-        doubtful.try_for_each(|site| Survey::require_read_log(&site.id, site.host))?;
+            .filter(|host| has(host, "member.aside-") && !has(host, ".rebuilt-"));
+        doubtful.try_for_each(|host| PlanContext::require_read_log(&host.id, host.observed))?;
     }
-    Ok(survey)
+    Ok(context)
 }
 
 /// The rebuild that a killed run got so far with that old data may have been moved, which is once
 /// every founder has the new. Before that nothing depends on its token, and a run begins again.
-fn under_way<'a>(survey: &Survey<'a>) -> Option<&'a Rebuild> {
-    let intents = survey.seen.seen().filter_map(|(_, host)| host.record.as_ref()?.intent.as_ref());
+fn under_way<'a>(context: &PlanContext<'a>) -> Option<&'a Rebuild> {
+    let intents = context.seen.seen().filter_map(|(_, host)| host.record.as_ref()?.intent.as_ref());
     let mut rebuilds = intents.filter_map(|intent| match intent {
         Intent::Rebuild(rebuild) => Some(rebuild),
         _ => None,
     });
-    let rebuild = rebuilds.find(|it| Some(it.founding.cluster_id()) == survey.cluster_id())?;
+    let rebuild = rebuilds.find(|it| Some(it.founding.cluster_id()) == context.cluster_id())?;
     let supplied = |name: &Name| {
-        survey.sites.iter().any(|it| it.member.name == *name && is_supplied(it, rebuild))
+        context.hosts.iter().any(|it| it.member.name == *name && is_supplied(it, rebuild))
     };
-    (has_swapped_any(survey) || rebuild.founding.founders.keys().all(supplied)).then_some(rebuild)
+    (has_swapped_any(context) || rebuild.founding.founders.keys().all(supplied)).then_some(rebuild)
 }
 
 /// Members that run already have been set up as the inventory then was.
-fn inventory_is_unchanged(survey: &Survey) -> Result<bool, Refusal> {
-    let digest = inventory_digest(survey.cluster)?;
+fn inventory_is_unchanged(context: &PlanContext) -> Result<bool, Refusal> {
+    let digest = inventory_digest(context.cluster)?;
     // The files that `tls.ca` names may hold another CA by now.
-    let trust = Trust::new(survey, CertificateWish::Keep)?;
-    Ok(survey.record.is_some_and(|record| {
+    let trust = Trust::new(context, CertRequest::Keep)?;
+    Ok(context.record.is_some_and(|record| {
         let signer = record.authorities.first().map(|ca| &ca.fingerprint);
         record.inventory == digest
             && trust.is_none_or(|trust| signer == Some(&trust.signer.fingerprint))
     }))
 }
 
-fn has_swapped_any(survey: &Survey) -> bool {
-    survey.seen.seen().any(|(_, host)| survey.holds_data(host))
+fn has_swapped_any(context: &PlanContext) -> bool {
+    context.seen.seen().any(|(_, host)| context.holds_data(host))
 }
 
 /// A rebuild may be the only way on from a rotation, and its members all start with the same trust.
@@ -88,33 +86,41 @@ fn gives_way(intent: &Intent) -> bool {
 }
 
 /// Whether a cluster other than `new` serves. The records may have stopped speaking of it.
-fn another_serves(survey: &Survey, new: Option<ClusterId>) -> bool {
-    let mut serving = survey.seen.seen().filter_map(|(_, host)| host.pulse.serving());
+fn another_serves(context: &PlanContext, new: Option<ClusterId>) -> bool {
+    let mut serving = context.seen.seen().filter_map(|(_, host)| host.status.serving());
     serving.any(|report| Some(report.cluster_id) != new)
 }
 
-fn begin(survey: &Survey, founders: &[&Site], origin: Origin, revision: i64) -> Rebuild {
-    let seen = survey.seen.seen().filter_map(|(_, host)| Some(host.pulse.report()?.revision));
+fn begin(
+    context: &PlanContext,
+    founders: &[&MemberHost],
+    origin: Origin,
+    revision: i64,
+) -> Rebuild {
+    let seen = context.seen.seen().filter_map(|(_, host)| Some(host.status.report()?.revision));
     let highest = seen.chain([revision]).max().unwrap_or(revision);
-    let by_clock = survey.fresh.now.saturating_mul(REVISIONS_PER_SECOND);
+    let by_clock = context.run_inputs.now.saturating_mul(REVISIONS_PER_SECOND);
     let target = if highest < by_clock { by_clock } else { highest.saturating_add(1_000_000_000) };
-    let previous = match survey.intent() {
-        Some(Intent::Rebuild(abandoned)) if !has_swapped_any(survey) => abandoned.previous,
-        _ => survey.cluster_id(),
+    let previous = match context.intent() {
+        Some(Intent::Rebuild(abandoned)) if !has_swapped_any(context) => abandoned.previous,
+        _ => context.cluster_id(),
     };
     Rebuild {
         founding: Founding {
-            token: survey.fresh.token.clone(),
-            founders: roster(survey, founders),
+            token: context.run_inputs.token.clone(),
+            founders: initial_cluster(context, founders),
         },
-        revision: can_move_revision(survey.cluster.etcd.version).then_some(target),
+        revision: can_move_revision(context.cluster.etcd.version).then_some(target),
         previous,
         origin,
     }
 }
 
-fn roster(survey: &Survey, founders: &[&Site]) -> BTreeMap<Name, Url> {
-    founders.iter().map(|it| (it.member.name.clone(), survey.cluster.peer_url(it.member))).collect()
+fn initial_cluster(context: &PlanContext, founders: &[&MemberHost]) -> BTreeMap<Name, Url> {
+    founders
+        .iter()
+        .map(|it| (it.member.name.clone(), context.cluster.peer_url(it.member)))
+        .collect()
 }
 
 fn can_move_revision(version: Version) -> bool {
@@ -122,9 +128,9 @@ fn can_move_revision(version: Version) -> bool {
 }
 
 /// Whether the host has the new data, in place or unpacked beside the old.
-fn is_supplied(site: &Site, rebuild: &Rebuild) -> bool {
-    let volume = site.host.volumes.get(&site.member.data_dir);
-    has_swapped(site.host, rebuild)
+fn is_supplied(host: &MemberHost, rebuild: &Rebuild) -> bool {
+    let volume = host.observed.volumes.get(&host.member.data_dir);
+    has_swapped(host.observed, rebuild)
         || volume.is_some_and(|it| it.entries.contains(&rebuild.staging()))
 }
 
@@ -137,14 +143,20 @@ fn has_old_data(host: &Host, rebuild: &Rebuild) -> bool {
 }
 
 fn runs_on_new_data(host: &Host, rebuild: &Rebuild) -> bool {
-    has_swapped(host, rebuild) && host.pulse.is_running()
+    has_swapped(host, rebuild) && host.status.is_running()
 }
 
-pub(crate) fn require_room(site: &Site, needed: u64) -> Result<(), Refusal> {
-    let dir = &site.member.data_dir;
-    match site.host.volumes.get(dir).map(|volume| volume.free_bytes).filter(|free| *free < needed) {
+pub(crate) fn require_room(member_host: &MemberHost, needed: u64) -> Result<(), Refusal> {
+    let dir = &member_host.member.data_dir;
+    match member_host
+        .observed
+        .volumes
+        .get(dir)
+        .map(|volume| volume.free_bytes)
+        .filter(|free| *free < needed)
+    {
         Some(free) => {
-            Err(Refusal::NoRoom { host: site.id.clone(), dir: dir.clone(), needed, free })
+            Err(Refusal::NoRoom { host: member_host.id.clone(), dir: dir.clone(), needed, free })
         }
         None => Ok(()),
     }

@@ -4,41 +4,31 @@ use std::collections::BTreeMap;
 
 use super::sequence::{Sequence, can_be_set_up};
 use super::{
-    LOG_BYTES, another_serves, begin, gives_way, has_swapped_any, inventory_is_unchanged,
-    is_supplied, require_room, roster, survey, under_way,
+    LOG_BYTES, another_serves, begin, context, gives_way, has_swapped_any, initial_cluster,
+    inventory_is_unchanged, is_supplied, require_room, under_way,
 };
-use crate::safety::context::{Site, Survey};
-use crate::safety::quorum::nothing_to_lose;
-use crate::state::fact::Fact;
-use crate::state::ids::HostId;
-use crate::state::inputs::Inputs;
-use crate::state::observed::{Data, LogPosition};
-use crate::state::record::{Intent, Origin, Rebuild};
-use crate::step::action::Action;
-use crate::step::consent::Consent;
-use crate::step::disruption::majority;
-use crate::step::plan::Plan;
-use crate::step::reason::Reason;
-use crate::step::refusal::Refusal;
+use crate::safety::{MemberHost, PlanContext, nothing_to_lose};
+use crate::state::{Data, Fact, HostId, Inputs, Intent, LogPosition, Origin, Rebuild};
+use crate::step::{Action, Consent, Plan, Reason, Refusal, majority};
 
 pub fn recover(inputs: Inputs, from: Option<&str>) -> Result<Plan, Refusal> {
-    let survey = survey(inputs)?;
-    survey.require_settled(|intent| {
+    let context = context(inputs)?;
+    context.require_settled(|intent| {
         gives_way(intent)
             || matches!(intent, Intent::Rebuild(Rebuild { origin: Origin::Survivor { .. }, .. }))
     })?;
-    survey.record.ok_or(Refusal::NoCluster)?;
-    let (founders, left_out): (Vec<&Site>, Vec<_>) =
-        survey.sites.iter().partition(|it| can_be_set_up(&survey, it));
+    context.record.ok_or(Refusal::NoCluster)?;
+    let (founders, left_out): (Vec<&MemberHost>, Vec<_>) =
+        context.hosts.iter().partition(|it| can_be_set_up(&context, it));
 
-    let resumed = under_way(&survey).filter(|it| {
+    let resumed = under_way(&context).filter(|it| {
         let overruled =
             from.is_some_and(|from| it.origin != Origin::Survivor { member: from.into() });
-        (has_swapped_any(&survey) || !overruled)
-            && it.founding.founders == roster(&survey, &founders)
-            && founders.iter().all(|site| is_supplied(site, it))
+        (has_swapped_any(&context) || !overruled)
+            && it.founding.founders == initial_cluster(&context, &founders)
+            && founders.iter().all(|member_host| is_supplied(member_host, it))
     });
-    if under_way(&survey).is_some() && !inventory_is_unchanged(&survey)? {
+    if under_way(&context).is_some() && !inventory_is_unchanged(&context)? {
         return Err(Refusal::NotNow {
             what: "the rest of the recovery".into(),
             obstacle: "the inventory differs from the one that it began with".into(),
@@ -46,18 +36,18 @@ pub fn recover(inputs: Inputs, from: Option<&str>) -> Result<Plan, Refusal> {
         });
     }
     if let Some(rebuild) = resumed {
-        let mut sequence = Sequence::new(&survey, &founders, rebuild.clone())?;
+        let mut sequence = Sequence::new(&context, &founders, rebuild.clone())?;
         sequence.prepare()?;
         sequence.commit_and_halt()?;
         return sequence.bring_up();
     }
-    require_no_quorum(&survey)?;
+    require_no_quorum(&context)?;
 
-    let mut rebuild = begin(&survey, &founders, Origin::Survivor { member: String::new() }, 0);
+    let mut rebuild = begin(&context, &founders, Origin::Survivor { member: String::new() }, 0);
     let mut survivors: BTreeMap<&HostId, (&Data, LogPosition)> = BTreeMap::new();
     let mut passed_over = Vec::new();
-    for (id, host) in survey.seen.seen() {
-        let cause = match (&host.data, survey.seen.logs.get(id)) {
+    for (id, host) in context.seen.seen() {
+        let cause = match (&host.data, context.seen.logs.get(id)) {
             (Fact::Present(data), _) if Some(data.cluster_id) != rebuild.previous => continue,
             (Fact::Present(data), Some(Ok(log))) => {
                 survivors.insert(id, (data, *log));
@@ -71,25 +61,28 @@ pub fn recover(inputs: Inputs, from: Option<&str>) -> Result<Plan, Refusal> {
             (Fact::Absent, _) if host.has_database_without_log() => "its log is gone",
             (Fact::Absent, _) => continue,
         };
-        if from.is_none() && !survey.terms.gives_up(id) {
+        if from.is_none() && !context.overrides.gives_up(id) {
             return Err(Refusal::SurvivorUnread { host: id.clone(), cause: cause.into() });
         }
         passed_over
             .push(format!("the log of {id} is passed over, and may have newer writes: {cause}"));
     }
-    let (id, (data, log)) = choose(&survey, &survivors, from)?;
+    let (id, (data, log)) = choose(&context, &survivors, from)?;
     rebuild.origin = Origin::Survivor { member: id.to_string() };
-    require_same_line(&survey, id)?;
+    require_same_line(&context, id)?;
     if founders.is_empty() {
         let (cause, dir) =
-            ("the CA's key is not here".into(), survey.cluster.tls.dir.display().to_string());
+            ("the CA's key is not here".into(), context.cluster.tls.dir.display().to_string());
         return Err(Refusal::CaKeyMissing { cause, dir });
     }
-    for site in &founders {
-        require_room(site, log.database_bytes.saturating_mul(2).saturating_add(LOG_BYTES * 2))?;
+    for member_host in &founders {
+        require_room(
+            member_host,
+            log.database_bytes.saturating_mul(2).saturating_add(LOG_BYTES * 2),
+        )?;
     }
 
-    let mut sequence = Sequence::new(&survey, &founders, rebuild)?;
+    let mut sequence = Sequence::new(&context, &founders, rebuild)?;
     if sequence.quota_below(log.database_bytes).is_some() {
         sequence.builder.warn("the database exceeds its quota; run `defrag --compact` afterwards");
     }
@@ -106,20 +99,20 @@ pub fn recover(inputs: Inputs, from: Option<&str>) -> Result<Plan, Refusal> {
     if survivors.values().any(|(_, other)| other.committed > log.committed) {
         builder.warn(format!("{id} does not have the newest log"));
     }
-    if survivors.len() >= majority(survey.cluster.members.len()) && survey.given_up.is_empty() {
+    if survivors.len() >= majority(context.cluster.members.len()) && context.given_up.is_empty() {
         builder.warn("most members still have their data, so `apply` or `doctor` may bring the quorum back with no loss");
     }
-    if founders.len() < survey.cluster.members.len() {
+    if founders.len() < context.cluster.members.len() {
         builder.warn(format!(
             "the new cluster has only {} of its {} members until `apply` joins the rest",
             founders.len(),
-            survey.cluster.members.len()
+            context.cluster.members.len()
         ));
     }
-    for site in left_out {
+    for member_host in left_out {
         builder.warn(format!(
             "{} needs a certificate and the CA's key is not here; a later `apply` joins it",
-            site.id
+            member_host.id
         ));
     }
     sequence.prepare()?;
@@ -131,31 +124,31 @@ pub fn recover(inputs: Inputs, from: Option<&str>) -> Result<Plan, Refusal> {
     sequence.bring_up()
 }
 
-fn require_no_quorum(survey: &Survey) -> Result<(), Refusal> {
+fn require_no_quorum(context: &PlanContext) -> Result<(), Refusal> {
     let refuse =
         |obstacle, hint| Err(Refusal::NotNow { what: "a recovery".into(), obstacle, hint });
-    if survey.live().is_some() {
+    if context.live().is_some() {
         return refuse(
             "the cluster has a quorum".into(),
             "run `apply`, which repairs members with no loss",
         );
     }
-    if another_serves(survey, survey.cluster_id())
-        && !has_swapped_any(survey)
-        && survey.intent().is_some()
+    if another_serves(context, context.cluster_id())
+        && !has_swapped_any(context)
+        && context.intent().is_some()
     {
         let hint = "save what it has with `backup --from MEMBER`, and `restore` that file";
         return refuse("the old cluster has a quorum again".into(), hint);
     }
-    nothing_to_lose(&survey.pulses)
+    nothing_to_lose(&context.statuses)
         .map_err(|risk| Refusal::Quorum { what: "recover the cluster".into(), risk })
 }
 
 /// A recovery is no way around the rules for changing the version.
-fn require_same_line(survey: &Survey, survivor: &HostId) -> Result<(), Refusal> {
+fn require_same_line(context: &PlanContext, survivor: &HostId) -> Result<(), Refusal> {
     let ran =
-        survey.seen.seen().find(|(id, _)| *id == survivor).and_then(|(_, host)| host.version());
-    let wanted = survey.cluster.etcd.version;
+        context.seen.seen().find(|(id, _)| *id == survivor).and_then(|(_, host)| host.version());
+    let wanted = context.cluster.etcd.version;
     match ran.filter(|ran| ran.minor_line() != wanted.minor_line()) {
         None => Ok(()),
         Some(ran) => Err(Refusal::UnsafeVersion {
@@ -167,7 +160,7 @@ fn require_same_line(survey: &Survey, survivor: &HostId) -> Result<(), Refusal> 
 
 /// Committed entries are the same in every log that has them, so more of them is simply better.
 fn choose<'a>(
-    survey: &Survey,
+    context: &PlanContext,
     survivors: &BTreeMap<&'a HostId, (&'a Data, LogPosition)>,
     from: Option<&str>,
 ) -> Result<(&'a HostId, (&'a Data, LogPosition)), Refusal> {
@@ -179,7 +172,7 @@ fn choose<'a>(
             .ok_or(Refusal::AllDataLost);
     };
     all.find(|(id, _)| id.0 == name).ok_or_else(|| {
-        survey.site(name).err().unwrap_or(Refusal::Unsupported {
+        context.host(name).err().unwrap_or(Refusal::Unsupported {
             message: format!("{name} has no log of this cluster that can be read"),
             hint: "leave out --from, and the newest log is chosen",
         })

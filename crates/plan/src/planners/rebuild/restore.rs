@@ -4,17 +4,12 @@ use provision_spec::{Line, Version};
 
 use super::sequence::Sequence;
 use super::{
-    LOG_BYTES, begin, gives_way, has_old_data, inventory_is_unchanged, is_supplied, require_room,
-    roster, survey, under_way,
+    LOG_BYTES, begin, context, gives_way, has_old_data, initial_cluster, inventory_is_unchanged,
+    is_supplied, require_room, under_way,
 };
-use crate::safety::context::Survey;
-use crate::state::code::Code;
-use crate::state::inputs::Inputs;
-use crate::state::observed::Pulse;
-use crate::state::record::{Intent, Origin, Restored};
-use crate::step::consent::Consent;
-use crate::step::plan::Plan;
-use crate::step::refusal::Refusal;
+use crate::safety::PlanContext;
+use crate::state::{Code, Inputs, Intent, MemberStatus, Origin, Restored};
+use crate::step::{Consent, Plan, Refusal};
 
 /// A snapshot that has been verified.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -52,9 +47,9 @@ impl SnapshotFacts {
 }
 
 pub fn restore(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusal> {
-    let survey = survey(inputs)?;
-    survey.require_settled(|intent| gives_way(intent) || matches!(intent, Intent::Rebuild(_)))?;
-    let cluster = survey.cluster;
+    let context = context(inputs)?;
+    context.require_settled(|intent| gives_way(intent) || matches!(intent, Intent::Rebuild(_)))?;
+    let cluster = context.cluster;
     snapshot.require_readable_by(cluster.etcd.version)?;
     if snapshot.auth_enabled && !cluster.tls.enabled {
         return Err(Refusal::Unsupported {
@@ -64,32 +59,36 @@ pub fn restore(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusal
         });
     }
 
-    if let Some(plan) = done_already(&survey, snapshot)? {
+    if let Some(plan) = done_already(&context, snapshot)? {
         return Ok(plan);
     }
-    let founders: Vec<_> = survey.sites.iter().collect();
+    let founders: Vec<_> = context.hosts.iter().collect();
     let origin = Origin::Snapshot { sha256: snapshot.sha256.clone() };
-    let unchanged = inventory_is_unchanged(&survey)?;
-    let rebuild = match under_way(&survey).filter(|_| unchanged) {
-        Some(it) if it.origin == origin && it.founding.founders == roster(&survey, &founders) => {
+    let unchanged = inventory_is_unchanged(&context)?;
+    let rebuild = match under_way(&context).filter(|_| unchanged) {
+        Some(it)
+            if it.origin == origin
+                && it.founding.founders == initial_cluster(&context, &founders) =>
+        {
             it.clone()
         }
-        _ => begin(&survey, &founders, origin, snapshot.revision),
+        _ => begin(&context, &founders, origin, snapshot.revision),
     };
-    for site in founders.iter().filter(|site| !is_supplied(site, &rebuild)) {
-        require_room(site, snapshot.room())?;
+    for member_host in founders.iter().filter(|member_host| !is_supplied(member_host, &rebuild)) {
+        require_room(member_host, snapshot.room())?;
     }
 
-    let replaces_data = survey.seen.seen().any(|(_, host)| has_old_data(host, &rebuild));
+    let replaces_data = context.seen.seen().any(|(_, host)| has_old_data(host, &rebuild));
     let restored = Restored {
         sha256: snapshot.sha256.clone(),
         cluster_id: rebuild.founding.cluster_id(),
         revision: rebuild.revision.unwrap_or(snapshot.revision),
     };
-    let mut sequence = Sequence::new(&survey, &founders, rebuild)?;
+    let mut sequence = Sequence::new(&context, &founders, rebuild)?;
     sequence.restored = Some(restored);
-    if let Some(quota) =
-        sequence.quota_below(snapshot.size).filter(|_| !survey.terms.waive.contains(&Code::NoSpace))
+    if let Some(quota) = sequence
+        .quota_below(snapshot.size)
+        .filter(|_| !context.overrides.waive.contains(&Code::NoSpace))
     {
         return Err(Refusal::NotNow {
             what: "a restore".into(),
@@ -121,23 +120,23 @@ pub fn restore(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusal
 
 /// A run that is killed at its very end leaves nothing to finish, and its rerun must not take the
 /// cluster back a second time. Returns the empty plan if nothing has been written since.
-fn done_already(survey: &Survey, snapshot: &SnapshotFacts) -> Result<Option<Plan>, Refusal> {
-    let restored = survey.record.and_then(|record| record.restored.as_ref());
+fn done_already(context: &PlanContext, snapshot: &SnapshotFacts) -> Result<Option<Plan>, Refusal> {
+    let restored = context.record.and_then(|record| record.restored.as_ref());
     let is_this = |restored: &&Restored| {
-        restored.sha256 == snapshot.sha256 && Some(restored.cluster_id) == survey.cluster_id()
+        restored.sha256 == snapshot.sha256 && Some(restored.cluster_id) == context.cluster_id()
     };
     let Some(restored) = restored.filter(is_this) else { return Ok(None) };
-    let may_serve = survey.pulses.values().any(Pulse::may_be_in_a_quorum);
+    let may_serve = context.statuses.values().any(MemberStatus::may_be_in_a_quorum);
     if !may_serve
-        || under_way(survey).is_some()
-        || survey.terms.waive.contains(&Code::AlreadyRestored)
+        || under_way(context).is_some()
+        || context.overrides.waive.contains(&Code::AlreadyRestored)
     {
         return Ok(None);
     }
-    if survey.live().is_none_or(|live| live.revision > restored.revision) {
+    if context.live().is_none_or(|live| live.revision > restored.revision) {
         return Err(Refusal::AlreadyRestored);
     }
-    let mut builder = survey.builder();
+    let mut builder = context.builder();
     builder.warn(
         "this snapshot has been restored already, and no key has changed since; to restore it \
          again, pass --waive already-restored",
