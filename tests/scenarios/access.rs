@@ -12,7 +12,7 @@ fn a_declared_user_writes_under_its_prefix_and_nowhere_else() -> Result<()> {
         "roles": {"app": [{"prefix": "/app/", "access": "readwrite"}, {"key": "/shared", "access": "read"}]},
         "users": {"app": {"roles": ["app"], "password": {"file": "secrets/app"}}},
     });
-    world.edit(|it| it["auth"] = auth);
+    world.edit(|inventory| inventory["auth"] = auth);
     world.apply("").says("keys under /app/").never_says("swordfish");
     world.run("certs issue app").exits(0);
     world.run("certs issue anonymous --empty-cn").exits(0);
@@ -32,7 +32,7 @@ fn a_declared_user_writes_under_its_prefix_and_nowhere_else() -> Result<()> {
     assert!(String::from_utf8(refused.stderr)?.contains("permission denied"));
 
     world.write("secrets/app", "second-swordfish\n");
-    world.edit(|it| drop(it["auth"]["roles"]["app"].as_array_mut().unwrap().pop()));
+    world.edit(|inventory| drop(inventory["auth"]["roles"]["app"].as_array_mut().unwrap().pop()));
     world.run("apply").exits(4).says("change the password of app").says("take the key /shared");
     world.set_members(0..2);
     world.apply("--yes");
@@ -56,10 +56,10 @@ fn a_declared_user_writes_under_its_prefix_and_nowhere_else() -> Result<()> {
     assert_eq!(String::from_utf8(on_host.stdout)?, "");
     Run::of(world.lab.command("sh").args(["-c", &format!("{search} ~/.local")])).exits(1);
 
-    world.edit(|it| it["auth"] = json!({}));
+    world.edit(|inventory| inventory["auth"] = json!({}));
     world.apply("--yes");
     assert_eq!(world.etcdctl("user list").exits(0).stdout, "root\nstranger\n");
-    world.edit(|it| drop(it.as_object_mut().unwrap().remove("auth")));
+    world.edit(|inventory| drop(inventory.as_object_mut().unwrap().remove("auth")));
     world.apply("--yes");
     client("anonymous", "get /app/key").exits(0);
     Ok(())

@@ -42,7 +42,9 @@ fn three_members_with_tls_as_a_sudo_user() -> Result<()> {
 fn five_members_on_3_4_in_plain_http_as_root() -> Result<()> {
     let world = World::new(5, 5)?;
     world.set_release(&Release::v3_4()?);
-    world.edit(|it| (it["tls"]["enabled"], it["ssh"]["user"]) = (json!(false), json!("root")));
+    world.edit(|inventory| {
+        (inventory["tls"]["enabled"], inventory["ssh"]["user"]) = (json!(false), json!("root"))
+    });
     world.apply("").says("plain HTTP");
     world.assert_healthy();
     assert!(!world.path("pki").exists());
@@ -58,7 +60,7 @@ fn one_member_behind_a_noisy_login_shell_and_a_sudo_password() -> Result<()> {
         echo 'ops:sesame seed' | chpasswd
         sed -i 's/NOPASSWD://' /etc/sudoers.d/*
     "#)?;
-    world.edit(|it| it["ssh"]["sudo_password"] = json!({"file": "password"}));
+    world.edit(|inventory| inventory["ssh"]["sudo_password"] = json!({"file": "password"}));
 
     world.write("password", "wrong horse\n");
     world.untouched_by(|| {
@@ -100,17 +102,17 @@ fn through_a_jump_host_with_a_download_from_the_default_url() -> Result<()> {
     for port in [22, 2379, 2380] {
         world.host(0).drop_inbound(port, Some(hub))?;
     }
-    world.edit(|it| {
-        it["etcd"].as_object_mut().unwrap().remove("source");
-        it["ssh"]["jump"] = json!(format!("ops@{}", world.host(1).address()));
+    world.edit(|inventory| {
+        inventory["etcd"].as_object_mut().unwrap().remove("source");
+        inventory["ssh"]["jump"] = json!(format!("ops@{}", world.host(1).address()));
     });
     let mirror = Mirror::of(&world, &release)?;
     let apply = || Run::of(world.command("apply").env("ETCDCTL_PROVISION_MIRROR", &mirror.url));
 
-    world.edit(|it| it["etcd"]["sha256"] = json!({Mirror::ARCH: "a".repeat(64)}));
+    world.edit(|inventory| inventory["etcd"]["sha256"] = json!({Mirror::ARCH: "a".repeat(64)}));
     world.untouched_by(|| apply().exits(2).says(&"a".repeat(64)));
 
-    world.edit(|it| drop(it["etcd"].as_object_mut().unwrap().remove("sha256")));
+    world.edit(|inventory| drop(inventory["etcd"].as_object_mut().unwrap().remove("sha256")));
     apply().exits(0).says("downloading etcd");
     world.run("status").exits(0);
 
@@ -168,7 +170,7 @@ fn a_member_that_cannot_start_is_quoted() -> Result<()> {
     assert_eq!(failure["error"]["changed"], true);
     assert!(std::path::Path::new(failure["error"]["log"].as_str().unwrap()).exists());
 
-    world.edit(|it| drop(it["etcd"].as_object_mut().unwrap().remove("settings")));
+    world.edit(|inventory| drop(inventory["etcd"].as_object_mut().unwrap().remove("settings")));
     world.apply("");
     world.assert_healthy();
     Ok(())

@@ -7,8 +7,9 @@ fn scheduled_snapshots_are_shipped_pruned_restored_and_kept_by_reset() -> Result
     let world = World::new(1, 1)?;
     let host = world.host(0);
     host.sh("mkdir /srv/shipped")?;
-    world.edit(|it| {
-        it["backup"] = json!({"schedule": "*:*:0/2", "keep": 2, "after": "cp -t '/srv/shipped'"})
+    world.edit(|inventory| {
+        inventory["backup"] =
+            json!({"schedule": "*:*:0/2", "keep": 2, "after": "cp -t '/srv/shipped'"})
     });
     world.apply("");
     world.etcdctl("put kept yes").exits(0);
@@ -22,7 +23,9 @@ fn scheduled_snapshots_are_shipped_pruned_restored_and_kept_by_reset() -> Result
         Ok((listing("/srv/shipped")?.len() >= shipped + 3).then_some(()))
     })?;
 
-    world.edit(|it| it["backup"] = json!({"schedule": "yearly", "keep": 2, "after": "false"}));
+    world.edit(|inventory| {
+        inventory["backup"] = json!({"schedule": "yearly", "keep": 2, "after": "false"})
+    });
     world.apply("");
     // The first may only join a snapshot that the old timer had begun.
     for _ in 0..2 {
@@ -60,7 +63,9 @@ fn a_full_cluster_is_compacted_and_a_drill_loses_nothing() -> Result<()> {
     let sizes = report["measurements"].as_array().unwrap();
     assert_eq!(sizes.len(), 3);
     assert!(
-        sizes.iter().all(|it| it["after"].as_u64().unwrap() * 2 < it["before"].as_u64().unwrap()),
+        sizes
+            .iter()
+            .all(|size| size["after"].as_u64().unwrap() * 2 < size["before"].as_u64().unwrap()),
         "{sizes:?}"
     );
     world.etcdctl("put key small").exits(0);
@@ -107,7 +112,7 @@ fn peak_memory(world: &World, arguments: &str) -> Result<u64> {
 fn two_gibibytes_pass_through_a_small_controller() -> Result<()> {
     let world = World::new(1, 1)?;
     world.host(0).mount_tmpfs("/var/lib/etcd", 8 << 30)?;
-    world.edit(|it| it["tls"] = json!({"enabled": false}));
+    world.edit(|inventory| inventory["tls"] = json!({"enabled": false}));
     world.set_setting("quota-backend-bytes", json!(4_u64 << 30));
     // Or etcd would hold the whole log in memory as well.
     world.set_setting("snapshot-count", json!(100));

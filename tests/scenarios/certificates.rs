@@ -23,7 +23,7 @@ fn renewal_restarts_nothing_and_a_rotation_survives_kills() -> Result<()> {
         let (pids, serial) = (world.pids(0..3), served_serial(&world, 1));
         world.as_planned("certs renew");
         assert_ne!(served_serial(&world, 1), serial);
-        world.edit(|it| it["tls"] = json!({"sans": ["etcd.example.com"]}));
+        world.edit(|inventory| inventory["tls"] = json!({"sans": ["etcd.example.com"]}));
         world.apply("");
         world.run("certs list").exits(0).never_says("cannot read");
         let (stray, whole) =
@@ -64,9 +64,9 @@ fn expired_certificates_and_a_lost_ca_key_are_recovered_from() -> Result<()> {
     let world = World::running(3, 3)?;
     world.etcdctl("put kept yes").exits(0);
     // The run may or may not outlast what it issues.
-    world.edit(|it| it["tls"] = json!({"valid_for": "4s"}));
+    world.edit(|inventory| inventory["tls"] = json!({"valid_for": "4s"}));
     world.run("certs renew --health-timeout 1s");
-    world.edit(|it| it["tls"] = json!({}));
+    world.edit(|inventory| inventory["tls"] = json!({}));
     for host in world.lab.hosts() {
         host.sh("systemctl stop etcd")?;
     }
@@ -89,19 +89,19 @@ fn expired_certificates_and_a_lost_ca_key_are_recovered_from() -> Result<()> {
 #[test]
 fn plain_http_moves_to_tls_and_survives_kills() -> Result<()> {
     let world = World::new(3, 3)?;
-    world.edit(|it| it["tls"] = json!({"enabled": false}));
+    world.edit(|inventory| inventory["tls"] = json!({"enabled": false}));
     world.apply("");
     let plain =
         format!("--endpoints={} --command-timeout=2s endpoint health", world.endpoints().join(","));
     Writer::during(&world, || {
-        world.edit(|it| it["tls"] = json!({"enabled": true}));
+        world.edit(|inventory| inventory["tls"] = json!({"enabled": true}));
         world.untouched_by(|| world.run("apply").exits(4).says("allow_plain_clients"));
-        world.edit(|it| it["tls"]["allow_plain_clients"] = json!(true));
+        world.edit(|inventory| inventory["tls"]["allow_plain_clients"] = json!(true));
         world.kill_after_each_step("apply", || {});
         world.bare_etcdctl(&plain).exits(0);
         world.etcdctl("member list").exits(0).never_says("http://");
 
-        world.edit(|it| it["tls"] = json!({}));
+        world.edit(|inventory| inventory["tls"] = json!({}));
         world.apply("--allow cutoff");
         Ok(())
     })?;
@@ -122,18 +122,20 @@ fn a_ca_from_cfssl_signs_a_cluster_and_gives_way_to_an_intermediate() -> Result<
     "#;
     Run::of(world.lab.command("sh").args(["-ec", make])).exits(0);
 
-    world.edit(|it| it["tls"] = json!({"ca": {"cert": "corp.pem", "key": "sub-key.pem"}}));
+    world.edit(|inventory| {
+        inventory["tls"] = json!({"ca": {"cert": "corp.pem", "key": "sub-key.pem"}})
+    });
     world.untouched_by(|| world.run("apply").exits(2).says("key"));
-    world.edit(|it| it["tls"]["ca"]["key"] = json!("corp-key.pem"));
+    world.edit(|inventory| inventory["tls"]["ca"]["key"] = json!("corp-key.pem"));
     world.apply("");
     world.assert_healthy();
     assert!(!world.path("pki/lab/ca-key.pem").exists());
     world.run("certs issue app").exits(0);
 
-    world.edit(|it| it["tls"] = json!({"ca": {"cert": "sub.pem", "key": {"file": "sub-key.pem"}}, "trust": ["corp.pem"]}));
+    world.edit(|inventory| inventory["tls"] = json!({"ca": {"cert": "sub.pem", "key": {"file": "sub-key.pem"}}, "trust": ["corp.pem"]}));
     world.apply("--allow downtime");
     as_client(&world, "pki/lab/app", "endpoint health").exits(0);
-    world.edit(|it| it["tls"]["trust"] = json!([]));
+    world.edit(|inventory| inventory["tls"]["trust"] = json!([]));
     world.apply("--allow downtime,cutoff");
     world.assert_healthy();
     as_client(&world, "pki/lab/app", "get key").exits(1);

@@ -5,7 +5,10 @@ use crate::support::*;
 fn leader(world: &World) -> String {
     let status = world.run("status --format json").json();
     let members = status["members"].as_array().unwrap();
-    members.iter().find(|it| it["role"] == "leader").unwrap()["name"].as_str().unwrap().to_owned()
+    members.iter().find(|member| member["role"] == "leader").unwrap()["name"]
+        .as_str()
+        .unwrap()
+        .to_owned()
 }
 
 fn restarts(run: &Run) -> Vec<String> {
@@ -31,10 +34,10 @@ fn settings_ports_and_directories_roll_and_a_bad_one_rolls_back() -> Result<()> 
         assert!(flags(&world, 1)?.contains("--snapshot-count=4321"));
 
         world.host(1).mount_tmpfs("/srv/disk", 400 << 20)?;
-        world.edit(|it| {
-            (it["etcd"]["peer_port"], it["etcd"]["data_dir"]) =
+        world.edit(|inventory| {
+            (inventory["etcd"]["peer_port"], inventory["etcd"]["data_dir"]) =
                 (json!(2390), json!("/srv/disk/etcd"));
-            it["members"][2]["wal_dir"] = json!("/srv/wal");
+            inventory["members"][2]["wal_dir"] = json!("/srv/wal");
         });
         world.apply("");
         assert!(!world.host(1).exists("/var/lib/etcd")? && world.host(2).exists("/srv/wal/wal")?);
@@ -42,11 +45,11 @@ fn settings_ports_and_directories_roll_and_a_bad_one_rolls_back() -> Result<()> 
 
         let (good, pids) = (world.inventory(), world.pids(0..3));
         world.set_setting("cipher-suites", json!("NO_SUCH_CIPHER"));
-        world.edit(|it| it["etcd"]["data_dir"] = json!("/srv/next"));
+        world.edit(|inventory| inventory["etcd"]["data_dir"] = json!("/srv/next"));
         world.run("apply").exits(1).says("NO_SUCH_CIPHER").says("back on its old configuration");
         assert_eq!(world.pids(0..3).iter().filter(|pid| pids.contains(pid)).count(), 2);
         world.assert_healthy();
-        world.edit(|it| *it = good);
+        world.edit(|inventory| *inventory = good);
         assert_eq!(restarts(&world.apply("")), [""; 0]);
         assert!(!world.host(0).exists("/srv/next")?);
 
@@ -98,8 +101,10 @@ fn from_3_4_to_3_5_and_on_with_a_way_back_until_the_last_member() -> Result<()> 
     world.assert_healthy();
     assert_eq!(world.host(2).sh("ls /opt/etcdctl-provision/etcd")?.trim(), new.version);
     let backups = std::fs::read_dir(world.path("backups/lab"))?.map(|entry| entry.unwrap().path());
-    let newest =
-        backups.filter(|path| path.extension().is_some_and(|it| it == "db")).max().unwrap();
+    let newest = backups
+        .filter(|path| path.extension().is_some_and(|extension| extension == "db"))
+        .max()
+        .unwrap();
     Run::of(
         world
             .lab
@@ -132,7 +137,7 @@ fn a_hold_survives_a_reboot_and_no_second_voter_goes_down() -> Result<()> {
         world.host(held).power_on()?;
         world.untouched_by(|| world.run("apply").exits(4).says(&format!("{name} is not running")));
 
-        world.edit(|it| drop(it["etcd"].as_object_mut().unwrap().remove("settings")));
+        world.edit(|inventory| drop(inventory["etcd"].as_object_mut().unwrap().remove("settings")));
         world.apply("").says("is held");
         assert_eq!(world.pids([held]), [0]);
 
@@ -161,16 +166,16 @@ fn a_raised_quota_cures_a_full_database() -> Result<()> {
 fn a_move_never_deletes_the_place_that_it_moves_to() -> Result<()> {
     let world = World::new(1, 1)?;
     world.host(0).sh("mkdir /srv/fast; ln -s /srv/fast /srv/alias")?;
-    world.edit(|it| it["etcd"]["data_dir"] = json!("/srv/fast"));
+    world.edit(|inventory| inventory["etcd"]["data_dir"] = json!("/srv/fast"));
     world.apply("");
     world.etcdctl("put kept yes").exits(0);
     for dir in ["/srv/alias", "/srv/fast/member/snap/inner"] {
-        world.edit(|it| it["etcd"]["data_dir"] = json!(dir));
+        world.edit(|inventory| inventory["etcd"]["data_dir"] = json!(dir));
         world.run("apply --allow downtime").exits(4).says("cannot move there");
     }
 
-    world.edit(|it| {
-        (it["etcd"]["data_dir"], it["etcd"]["wal_dir"]) =
+    world.edit(|inventory| {
+        (inventory["etcd"]["data_dir"], inventory["etcd"]["wal_dir"]) =
             (json!("/srv/big"), json!("/srv/alias/wal"))
     });
     world.apply("--allow downtime");

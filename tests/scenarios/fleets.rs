@@ -21,7 +21,12 @@ fn turn_to(world: &World, name: &str) {
 }
 
 fn exit_codes(run: &Run) -> Value {
-    run.json()["clusters"].as_array().unwrap().iter().map(|it| it["exit_code"].clone()).collect()
+    run.json()["clusters"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|cluster| cluster["exit_code"].clone())
+        .collect()
 }
 
 #[test]
@@ -30,8 +35,8 @@ fn two_clusters_share_hosts_and_leave_them_clean() -> Result<()> {
     let before = world.files();
     let older = Release::v3_4()?;
     enlist(&world, "main", |_| {});
-    enlist(&world, "events", |it| {
-        it["etcd"] = json!({"version": older.version, "source": older.dir,
+    enlist(&world, "events", |inventory| {
+        inventory["etcd"] = json!({"version": older.version, "source": older.dir,
             "service": "etcd-events", "client_port": 2381, "peer_port": 2382});
     });
     // Whichever cluster gets to useradd first is still in it when the other comes to look.
@@ -92,7 +97,7 @@ fn a_failure_or_an_interrupt_starts_no_further_cluster() -> Result<()> {
     let world = World::new(2, 1)?;
     let task = |run: &str| json!({"tasks": [{"id": "site", "command": {"run": run}}]}).to_string();
     world.write("fleet/site.yaml", &task("echo broken >&2; false"));
-    enlist(&world, "a", |it| it["playbooks"] = json!(["site.yaml"]));
+    enlist(&world, "a", |inventory| inventory["playbooks"] = json!(["site.yaml"]));
     world.set_members(1..2);
     enlist(&world, "b", |_| {});
     let bare = world.host(1).files()?;

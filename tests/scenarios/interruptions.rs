@@ -49,7 +49,10 @@ fn growing_and_shrinking_are_killed_after_each_step_and_at_random() -> Result<()
         for change in ["etcd3/add-learner", "etcd1/remove-member"] {
             let index = plan.iter().position(|step| step == change).unwrap();
             let this_or_next = &plan[index..=index + 1];
-            assert!(this_or_next.iter().any(|it| killed_after.contains(it)), "{killed_after:?}");
+            assert!(
+                this_or_next.iter().any(|step| killed_after.contains(step)),
+                "{killed_after:?}"
+            );
         }
         world.assert_healthy();
         world.set_members(2..4);
@@ -74,7 +77,7 @@ fn a_roll_stops_when_a_second_member_a_link_or_a_host_fails() -> Result<()> {
             &json!({"tasks": [{"id": "pause", "restarts": true, "command": {"run": run}}]})
                 .to_string(),
         );
-        world.edit(|it| it["playbooks"] = json!(["pause.yaml"]));
+        world.edit(|inventory| inventory["playbooks"] = json!(["pause.yaml"]));
         let apply = world.spawn("apply");
         let began =
             |index: &usize| world.host(*index).exists(format!("/run/began-{round}")).unwrap();

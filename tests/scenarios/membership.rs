@@ -50,7 +50,7 @@ fn wiped_reinstalled_removed_and_dead_members_are_repaired() -> Result<()> {
         world.host(1).sh("ls /var/lib/etcd/member.aside-*/wal/*.wal")?;
 
         world.host(0).power_off()?;
-        world.edit(|it| it["members"][0]["address"] = json!(world.host(3).address()));
+        world.edit(|inventory| inventory["members"][0]["address"] = json!(world.host(3).address()));
         world.apply("--yes").says("is cleaned when it can be reached");
         Ok(())
     })?;
@@ -73,8 +73,8 @@ fn a_member_keeps_its_id_under_a_new_address_and_a_new_name() -> Result<()> {
     let moved = |index: usize| Ipv4Addr::from(u32::from(world.host(index).address()) + 100);
     Writer::during(&world, || {
         world.host(0).add_address(moved(0))?;
-        world.edit(|it| {
-            (it["members"][0]["address"], it["members"][1]["name"]) =
+        world.edit(|inventory| {
+            (inventory["members"][0]["address"], inventory["members"][1]["name"]) =
                 (json!(moved(0)), json!("second"))
         });
         world.apply("").says("endpoint lists must change");
@@ -82,7 +82,7 @@ fn a_member_keeps_its_id_under_a_new_address_and_a_new_name() -> Result<()> {
         // This host is renumbered first, and the inventory follows.
         world.host(2).add_address(moved(2))?;
         world.host(2).remove_address(world.host(2).address())?;
-        world.edit(|it| it["members"][2]["address"] = json!(moved(2)));
+        world.edit(|inventory| inventory["members"][2]["address"] = json!(moved(2)));
         world.apply("");
         Ok(())
     })?;

@@ -10,7 +10,9 @@ fn revision(world: &World) -> i64 {
 fn a_restore_proves_first_survives_kills_and_never_moves_the_revision_back() -> Result<()> {
     let world = World::new(3, 3)?;
     world.host(2).mount_tmpfs("/var/lib/etcd", 400 << 20)?;
-    world.edit(|it| (it["auth"], it["members"][1]["wal_dir"]) = (json!({}), json!("/srv/wal")));
+    world.edit(|inventory| {
+        (inventory["auth"], inventory["members"][1]["wal_dir"]) = (json!({}), json!("/srv/wal"))
+    });
     world.apply("");
     world.etcdctl("put key saved").exits(0);
     let saved = world.run("backup --format json").exits(0).json();
@@ -57,7 +59,7 @@ fn a_restore_proves_first_survives_kills_and_never_moves_the_revision_back() -> 
     let before = revision(&world);
     world.run("reset --yes --no-backup").exits(0);
     world.set_members([1]);
-    world.edit(|it| it["protect"] = json!(true));
+    world.edit(|inventory| inventory["protect"] = json!(true));
     let output = world.command("restore -").stdin(std::fs::File::open(path)?).output()?;
     Run::from_output("restore -".into(), &output).exits(0);
     assert_eq!(world.get("key"), "saved");
@@ -127,11 +129,11 @@ fn recovery_needs_no_ca_key_and_a_member_that_was_given_up_rejoins() -> Result<(
     world.host(1).sh("systemctl stop etcd; rm -r /var/lib/etcd/member")?;
     std::fs::remove_file(world.path("pki/lab/ca-key.pem"))?;
     let inventory = world.inventory();
-    world.edit(|it| it["etcd"]["source"] = json!("nowhere"));
+    world.edit(|inventory| inventory["etcd"]["source"] = json!("nowhere"));
     world.run("recover --yes --give-up etcd3").exits(0);
 
     world.host(2).power_on()?;
-    world.edit(|it| *it = inventory);
+    world.edit(|edited| *edited = inventory);
     world.apply("").says("from before a restore");
     world.assert_healthy();
     assert_eq!(world.get("kept"), "yes");

@@ -10,7 +10,7 @@ fn refused(world: &World, code: i32, edit: impl FnOnce(&mut Value)) -> Run {
     let before = world.inventory();
     world.edit(edit);
     let run = world.untouched_by(|| world.run("apply --yes").exits(code).says("hint: "));
-    world.edit(|it| *it = before);
+    world.edit(|inventory| *inventory = before);
     run
 }
 
@@ -18,25 +18,29 @@ fn refused(world: &World, code: i32, edit: impl FnOnce(&mut Value)) -> Run {
 fn before_there_is_a_cluster() -> Result<()> {
     let world = World::new(3, 3)?;
     let address = |index: usize| world.host(index).address();
-    refused(&world, 2, |it| it["etcd"]["data-dir"] = json!("/data"))
+    refused(&world, 2, |inventory| inventory["etcd"]["data-dir"] = json!("/data"))
         .says("cluster.yaml:")
         .says("data_dir");
-    refused(&world, 2, |it| it["members"][1]["address"] = json!(address(0))).says("etcd1");
-    refused(&world, 2, |it| it["etcd"]["settings"] = json!({"max-learners": 2})).says("3.6");
-    refused(&world, 2, |it| it["etcd"]["version"] = json!("3.5.987")).says("3.5.987");
-    refused(&world, 4, |it| it["protect"] = json!(true)).says("restore");
+    refused(&world, 2, |inventory| inventory["members"][1]["address"] = json!(address(0)))
+        .says("etcd1");
+    refused(&world, 2, |inventory| inventory["etcd"]["settings"] = json!({"max-learners": 2}))
+        .says("3.6");
+    refused(&world, 2, |inventory| inventory["etcd"]["version"] = json!("3.5.987")).says("3.5.987");
+    refused(&world, 4, |inventory| inventory["protect"] = json!(true)).says("restore");
 
     world.write("empty", "");
-    refused(&world, 4, |it| it["ssh"]["known_hosts"] = json!("empty")).says("SHA256:");
+    refused(&world, 4, |inventory| inventory["ssh"]["known_hosts"] = json!("empty"))
+        .says("SHA256:");
     world.write("changed", &format!("{} {}\n", address(0), world.host(1).host_key()?));
-    refused(&world, 4, |it| {
-        it["members"][0]["ssh"] = json!({"known_hosts": "changed", "host_keys": "accept-new"})
+    refused(&world, 4, |inventory| {
+        inventory["members"][0]["ssh"] =
+            json!({"known_hosts": "changed", "host_keys": "accept-new"})
     })
     .says("SHA256:");
 
     let second = std::net::Ipv4Addr::from(u32::from(address(0)) + 100);
     world.host(0).add_address(second)?;
-    refused(&world, 4, |it| it["members"][2]["address"] = json!(second))
+    refused(&world, 4, |inventory| inventory["members"][2]["address"] = json!(second))
         .says("etcd1 and etcd3 are the same machine");
 
     world.untouched_by(|| {
@@ -45,9 +49,10 @@ fn before_there_is_a_cluster() -> Result<()> {
     assert!(!world.path("pki").exists());
 
     world.host(1).sh("mkdir -p /srv/shared; touch /srv/shared/report.pdf")?;
-    refused(&world, 4, |it| it["etcd"]["data_dir"] = json!("/srv/shared")).says("report.pdf");
+    refused(&world, 4, |inventory| inventory["etcd"]["data_dir"] = json!("/srv/shared"))
+        .says("report.pdf");
     world.host(1).sh("echo '/dev/sdb1 /srv/disk ext4 defaults,noauto 0 0' >>/etc/fstab")?;
-    refused(&world, 4, |it| it["etcd"]["data_dir"] = json!("/srv/disk/etcd"))
+    refused(&world, 4, |inventory| inventory["etcd"]["data_dir"] = json!("/srv/disk/etcd"))
         .says("/srv/disk is not mounted on etcd2");
 
     world
@@ -66,10 +71,11 @@ fn on_a_running_cluster() -> Result<()> {
     world.run("certs init").exits(0);
     Run::of(world.command("apply").env("CI", "true")).exits(0);
 
-    refused(&world, 4, |it| it["name"] = json!("other")).says("name: lab");
-    refused(&world, 4, |it| it["tls"] = json!({"enabled": false})).says("TLS cannot be turned off");
-    refused(&world, 4, |it| it["etcd"]["version"] = json!("3.7.1")).says("3.6.");
-    refused(&world, 4, |it| it["etcd"]["settings"] = json!({"snapshot-count": 5000}))
+    refused(&world, 4, |inventory| inventory["name"] = json!("other")).says("name: lab");
+    refused(&world, 4, |inventory| inventory["tls"] = json!({"enabled": false}))
+        .says("TLS cannot be turned off");
+    refused(&world, 4, |inventory| inventory["etcd"]["version"] = json!("3.7.1")).says("3.6.");
+    refused(&world, 4, |inventory| inventory["etcd"]["settings"] = json!({"snapshot-count": 5000}))
         .says("--allow downtime");
 
     // A colleague without the CA can look, and can make no second one.
@@ -92,7 +98,7 @@ fn two_runs_are_kept_apart_and_ctrl_c_stops_at_a_safe_point() -> Result<()> {
     let world = World::new(1, 1)?;
     let wait = "until [ -e /run/go ]; do sleep 0.05; done";
     world.write("slow.yaml", &json!({"tasks": [{"id": "slow", "command": {"run": format!("touch /run/began; {wait}")}}]}).to_string());
-    world.edit(|it| it["playbooks"] = json!(["slow.yaml"]));
+    world.edit(|inventory| inventory["playbooks"] = json!(["slow.yaml"]));
 
     let mut first = world.spawn("apply");
     wait_until("the first run is at work", DEADLINE, || {

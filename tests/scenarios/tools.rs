@@ -26,8 +26,10 @@ fn a_downloaded_folder_builds_a_cluster_without_the_mirror() -> Result<()> {
         let mut command = world.command(&format!("download --arch {} {flags}", Mirror::ARCH));
         Run::of(command.env("ETCDCTL_PROVISION_MIRROR", &mirror.url))
     };
-    let pin = |sum: &Value| world.edit(|it| it["etcd"]["sha256"] = json!({Mirror::ARCH: sum}));
-    world.edit(|it| it["etcd"]["source"] = json!("vendor"));
+    let pin = |sum: &Value| {
+        world.edit(|inventory| inventory["etcd"]["sha256"] = json!({Mirror::ARCH: sum}))
+    };
+    world.edit(|inventory| inventory["etcd"]["source"] = json!("vendor"));
 
     pin(&json!("ab".repeat(32)));
     download("vendor").exits(2).says("but the pin says");

@@ -54,7 +54,7 @@ fn it_heals_and_knows_what_is_not_its_business() -> Result<()> {
     world.set_setting("snapshot-count", json!(4321));
     watcher.logs("needs-consent");
     world.write("other.yaml", &world.inventory().to_string());
-    world.edit(|it| *it = original.clone());
+    world.edit(|inventory| *inventory = original.clone());
     watcher.logs("converged");
     world.run("apply -f other.yaml --allow downtime --lock-timeout 0s").exits(0);
     watcher.logs("standing-down");

@@ -70,7 +70,8 @@ impl Project {
         let mut command = Command::new(env!("CARGO_BIN_EXE_etcdctl-provision"));
         command.current_dir(self.0.path()).env("PASSWORD", PASSWORD);
         let output = command.arg("export").args(arguments.split(' ')).output().unwrap();
-        let [out, err] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+        let [out, err] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         assert_eq!(output.status.code(), Some(code), "{arguments}\n{out}{err}");
         (out, err)
     }
@@ -79,8 +80,10 @@ impl Project {
     #[track_caller]
     fn documents(&self, arguments: &str) -> Vec<Value> {
         let yaml = self.export(arguments, 0).0;
-        let documents: Vec<Value> =
-            yaml.split("\n---\n").map(|it| serde_saphyr::from_str(it).unwrap()).collect();
+        let documents: Vec<Value> = yaml
+            .split("\n---\n")
+            .map(|document| serde_saphyr::from_str(document).unwrap())
+            .collect();
         let json = self.export(&format!("{arguments} --format json"), 0).0;
         let json: Value = serde_json::from_str(&json).unwrap();
         assert_eq!(json, json!({"format": 1, "documents": documents}));
@@ -153,7 +156,7 @@ fn a_secret_holds_the_chosen_pair_and_no_other_key() {
     fs::write(project.path("pki/prod/ca.pem"), format!("{ca}{ca_key}")).unwrap();
     let secret = &project.documents("secret --client app --name no -n 123")[0];
     assert_eq!(secret["metadata"], json!({"name": "no", "namespace": "123"}));
-    assert_eq!(["ca.crt", "cert.pem", "key.pem"].map(|it| data(secret, it)), [ca, cert, key]);
+    assert_eq!(["ca.crt", "cert.pem", "key.pem"].map(|key| data(secret, key)), [ca, cert, key]);
     project.refuses("secret --name Etcd", "lower-case");
 }
 

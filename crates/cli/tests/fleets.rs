@@ -26,7 +26,7 @@ fn column(desk: &Desk, arguments: &str, code: i32, field: &str) -> Value {
     let (stdout, _) = desk.streams(&format!("{arguments} --format json"), code);
     let document: Value = serde_json::from_str(&stdout).unwrap();
     assert_eq!((&document["format"], &document["exit_code"]), (&json!(1), &json!(code)));
-    document["clusters"].as_array().unwrap().iter().map(|it| it[field].clone()).collect()
+    document["clusters"].as_array().unwrap().iter().map(|cluster| cluster[field].clone()).collect()
 }
 
 #[test]
@@ -108,7 +108,9 @@ fn what_is_for_one_cluster_says_so() {
         "validate -f fleet --parallel 0",
         "-f fleet/a.yaml -f fleet/b.yaml validate -f cluster.yaml",
     ];
-    assert_snapshot!(refusals.map(|it| format!("$ {it}\n{}", desk.run(it, 2))).join("\n"));
+    assert_snapshot!(
+        refusals.map(|command| format!("$ {command}\n{}", desk.run(command, 2))).join("\n")
+    );
     desk.run("-f overridden.yaml validate -f fleet/a.yaml", 0);
 }
 

@@ -25,7 +25,9 @@ fn commands(name: &str, found: &mut BTreeMap<String, Flags>) {
     let entries = |heading: &str| {
         let sections = help.split("\n\n").filter_map(|section| section.split_once(":\n"));
         let sections = sections.filter(|(title, _)| title.to_lowercase().contains(heading));
-        let lines = sections.flat_map(|(_, it)| it.lines()).filter(|it| !it.starts_with("       "));
+        let lines = sections
+            .flat_map(|(_, section)| section.lines())
+            .filter(|line| !line.starts_with("       "));
         lines
             .map(|line| line.split_whitespace().map(str::to_owned).collect())
             .collect::<Vec<Vec<_>>>()
@@ -50,7 +52,7 @@ fn the_page_of_commands_has_every_command_with_its_flags() {
         rows.map(|row| row.split('|').skip(1).collect()).collect::<Vec<Vec<_>>>()
     };
     let flags = |cell: &str| {
-        cell.split('`').filter(|it| it.starts_with("--")).map(str::to_owned).collect::<Flags>()
+        cell.split('`').filter(|word| word.starts_with("--")).map(str::to_owned).collect::<Flags>()
     };
     let shared = |heading| rows(heading).iter().flat_map(|row| flags(row[0])).collect::<Flags>();
     let documented = rows("The commands").into_iter().map(|row| {
@@ -87,7 +89,7 @@ fn the_manual_lists_every_code_and_those_that_can_be_waived() {
 
 /// GitHub drops all punctuation but hyphens and underscores.
 fn anchor_of(heading: &str) -> String {
-    let dropped = |it: char| !it.is_alphanumeric() && !" -_".contains(it);
+    let dropped = |c: char| !c.is_alphanumeric() && !" -_".contains(c);
     heading.to_lowercase().replace(dropped, "").replace(' ', "-")
 }
 
@@ -106,7 +108,7 @@ fn every_link_between_pages_leads_to_a_file_and_a_heading() {
                 let text = std::fs::read_to_string(&target).unwrap();
                 let mut headings =
                     text.lines().filter_map(|line| line.trim_start_matches('#').strip_prefix(' '));
-                headings.any(|it| anchor_of(it) == anchor)
+                headings.any(|heading| anchor_of(heading) == anchor)
             };
             assert!(anchor.is_empty() || has_heading(), "{page:?} links to {link}");
         }

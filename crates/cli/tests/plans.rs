@@ -85,10 +85,10 @@ fn the_verdict_names_each_risk() {
     };
     let verdicts = [
         verdict(3, |_| ()),
-        verdict(3, |it| it["tls"]["sans"] = json!(["etcd.example.com"])),
-        verdict(1, |it| it["etcd"]["metrics_port"] = json!(2381)),
-        verdict(5, |it| it["etcd"]["version"] = json!("3.6.14")),
-        verdict(3, |it| it["etcd"]["client_port"] = json!(12379)),
+        verdict(3, |inventory| inventory["tls"]["sans"] = json!(["etcd.example.com"])),
+        verdict(1, |inventory| inventory["etcd"]["metrics_port"] = json!(2381)),
+        verdict(5, |inventory| inventory["etcd"]["version"] = json!("3.6.14")),
+        verdict(3, |inventory| inventory["etcd"]["client_port"] = json!(12379)),
     ];
     assert_snapshot!(verdicts.join("\n"));
 }

@@ -38,7 +38,9 @@ pub struct Snapshot {
 
 /// The age in seconds of the newest snapshot on any member.
 pub fn newest_age(all: &[Scheduled]) -> Option<i64> {
-    all.iter().flat_map(|host| host.snapshots.iter().map(|it| (host.now - it.time).max(0))).min()
+    all.iter()
+        .flat_map(|host| host.snapshots.iter().map(|snapshot| (host.now - snapshot.time).max(0)))
+        .min()
 }
 
 pub fn findings(cluster: &Cluster, all: &[Scheduled]) -> Vec<Finding> {

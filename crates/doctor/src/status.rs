@@ -55,7 +55,8 @@ pub fn describe(
     let members = seen.hosts.iter().map(|(id, observed)| {
         let (host, status) = (observed.host(), observed.host().map(|host| &host.status));
         let report = status.and_then(|status| status.report());
-        let healthy = report.is_some() && problems.iter().all(|it| it.member.as_ref() != Some(id));
+        let healthy =
+            report.is_some() && problems.iter().all(|problem| problem.member.as_ref() != Some(id));
         MemberRow {
             name: id.to_string(),
             healthy,
@@ -76,7 +77,7 @@ pub fn describe(
             db_size: report.map(|report| report.db_size),
             raft_index: report.map(|report| report.raft_index),
             certificate_expiry: host
-                .and_then(|it| it.certificates.as_ref()?.expiry())
+                .and_then(|host| host.certificates.as_ref()?.expiry())
                 .map(timestamp::rfc3339),
         }
     });

@@ -1,9 +1,14 @@
 //! The controller's time and randomness, which planners are handed as values.
 
+use std::time::Duration;
+
 use provision_plan::state::Code;
 use time::OffsetDateTime;
 
 use crate::Failure;
+
+/// The pause between two looks at something that is awaited.
+pub(crate) const POLL: Duration = Duration::from_millis(50);
 
 pub fn now() -> i64 {
     OffsetDateTime::now_utc().unix_timestamp()

@@ -146,7 +146,8 @@ impl Position {
                         HardState::decode(data).map_or(self.committed, |state| state.index)
                 }
                 SNAPSHOT => {
-                    self.last = Snapshot::decode(data).map_or(0, |it| it.index).max(self.last)
+                    self.last =
+                        Snapshot::decode(data).map_or(0, |snapshot| snapshot.index).max(self.last)
                 }
                 _ => {}
             }

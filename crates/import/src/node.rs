@@ -108,7 +108,8 @@ impl Fields {
     }
 
     pub fn list(&mut self, key: &str) -> Result<Rc<[Node]>, Error> {
-        self.take(key).map_or(Ok(Rc::default()), |it| it.node.items(&format!("`{}`", it.name)))
+        self.take(key)
+            .map_or(Ok(Rc::default()), |entry| entry.node.items(&format!("`{}`", entry.name)))
     }
 
     pub fn rest(self) -> impl Iterator<Item = NamedNode> {

@@ -66,7 +66,7 @@ impl Notes {
 
     /// A path to a private key. The inline key, if there is one, wins, and is to be saved to a file.
     pub fn key(&mut self, path: Option<NamedNode>, inline: Option<NamedNode>) -> Value<String> {
-        let is_inline = |it: &NamedNode| it.node.text().is_some_and(holds_private_key);
+        let is_inline = |entry: &NamedNode| entry.node.text().is_some_and(holds_private_key);
         let (inline, path) = match inline {
             None if path.as_ref().is_some_and(is_inline) => (path, None),
             _ => (inline, path),

@@ -9,7 +9,7 @@ const MAX_HOSTS: usize = 100;
 
 pub(crate) fn static_pods(at: &Place) -> Error {
     at.error(
-        "etcd runs in static pods on the control plane, which cannot be taken over",
+        "etcd runs in static pods on the control plane, which cannot be adopted",
         "save a snapshot with etcdctl, describe new hosts with `init`, and `restore` it there",
     )
 }

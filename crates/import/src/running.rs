@@ -24,7 +24,8 @@ impl Sample<'_> {
         let (old, report) = (self.existing_service, self.report);
         let service: Option<Name> = old.service.parse().ok();
         let name = self.name.clone().or(service.clone());
-        let (client, peer) = (self.client_url(), self.own().and_then(|it| it.peer_url.as_ref()));
+        let (client, peer) =
+            (self.client_url(), self.own().and_then(|member| member.peer_url.as_ref()));
         let port = |url: Option<&Url>, default| {
             let port = url.map(|url| url.port).filter(|port| *port != default);
             Value::from(port.and_then(NonZeroU16::new))
@@ -133,7 +134,7 @@ impl Sample<'_> {
             parts.join("/").parse().map_or(Value::Unknown, Value::Known)
         };
         let storage = old.storage.as_ref();
-        let wal_dir = storage.and_then(|it| it.separate_wal()).map(|wal| {
+        let wal_dir = storage.and_then(|storage| storage.separate_wal()).map(|wal| {
             wal.parent().filter(|_| wal.as_str().ends_with("/wal")).unwrap_or_else(|| wal.clone())
         });
         let settings = old.flags.0.iter().filter(|(name, _)| !is_reserved(name));
@@ -145,9 +146,11 @@ impl Sample<'_> {
                 host: if is_own { self.ssh.host.clone() } else { Value::Unset },
                 ..self.ssh.clone()
             },
-            data_dir: storage.map_or(Value::Unknown, |it| theirs(it.data_dir.clone())),
+            data_dir: storage.map_or(Value::Unknown, |storage| theirs(storage.data_dir.clone())),
             wal_dir: wal_dir.map_or(Value::Unset, theirs),
-            settings: settings.map(|(name, it)| (name.clone(), Value::Known(it.clone()))).collect(),
+            settings: settings
+                .map(|(name, setting)| (name.clone(), Value::Known(setting.clone())))
+                .collect(),
         }
     }
 
@@ -158,15 +161,24 @@ impl Sample<'_> {
             remarks.extend(message.map(|message| Remark { kind, message }));
         };
         let obstacle = old.obstacle();
-        remark(RemarkKind::ToDo, obstacle.map(|it| format!("{host} {}; {}", it.cause, it.hint)));
+        remark(
+            RemarkKind::ToDo,
+            obstacle.map(|obstacle| format!("{host} {}; {}", obstacle.cause, obstacle.hint)),
+        );
         remark(RemarkKind::ToDo, old.pki.as_ref().map(|pki| whereabouts(pki, host, name)));
 
         let listeners = [Port::Client, Port::Peer, Port::Metrics].into_iter().flat_map(|port| {
             let all = port.listeners(&old.flags).into_iter();
             all.filter(move |listener| !url(listener).is_some_and(|url| self.keeps(port, &url)))
         });
-        remark(RemarkKind::LeftOut, list(listeners).map(|it| format!("listening at {it}")));
-        remark(RemarkKind::LeftOut, list(&old.directives).map(|it| format!("the unit's {it}")));
+        remark(
+            RemarkKind::LeftOut,
+            list(listeners).map(|listener| format!("listening at {listener}")),
+        );
+        remark(
+            RemarkKind::LeftOut,
+            list(&old.directives).map(|directive| format!("the unit's {directive}")),
+        );
         let timers = list(old.existing_files.timers.iter().map(|timer| &timer.name));
         let timers = timers.map(|timers| match old.schedule {
             Some(_) => {
@@ -198,7 +210,7 @@ impl Sample<'_> {
             });
         let plain_too = port == Port::Client && self.serves_plain_too();
         host_is_kept
-            && main.is_some_and(|it| it.port == url.port && (it.tls == url.tls || plain_too))
+            && main.is_some_and(|main| main.port == url.port && (main.tls == url.tls || plain_too))
     }
 }
 

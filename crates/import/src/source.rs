@@ -61,7 +61,8 @@ pub(crate) fn folder_of(file: &Path) -> &Path {
 }
 
 pub(crate) fn has_yaml_extension(path: &Path) -> bool {
-    path.extension().is_some_and(|it| it == "yml" || it == "yaml" || it == "json")
+    path.extension()
+        .is_some_and(|extension| extension == "yml" || extension == "yaml" || extension == "json")
 }
 
 /// Refuses `--config` for a format that has no such file.

@@ -58,7 +58,8 @@ impl Loader<'_> {
                 // A special space hides the colon before it, and the parser stumbles a line later.
                 let above = self.document.text.get(..at.offset).unwrap_or_default();
                 let near = above.rmatch_indices('\n').nth(1).map_or(0, |(start, _)| start);
-                at.offset = above.rfind(":\u{a0}").filter(|it| *it >= near).unwrap_or(at.offset);
+                at.offset =
+                    above.rfind(":\u{a0}").filter(|offset| *offset >= near).unwrap_or(at.offset);
                 at.error(
                     format!("invalid YAML: {}", without_quotations(&error.info())),
                     "check the indentation (spaces, not tabs), brackets and quotes up to here",

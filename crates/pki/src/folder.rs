@@ -51,7 +51,8 @@ impl Folder {
 
     /// Whether every account may read the CA's key, as after a careless copy.
     pub fn exposes_ca_key(&self) -> bool {
-        fs::metadata(self.key_path(CA)).is_ok_and(|it| it.permissions().mode() & 0o004 != 0)
+        fs::metadata(self.key_path(CA))
+            .is_ok_and(|metadata| metadata.permissions().mode() & 0o004 != 0)
     }
 
     /// `None` unless both files are there.

@@ -35,10 +35,10 @@ pub(crate) fn apply(access: &mut AccessState, change: &AccessChange) -> Result<(
         }
         AccessChange::Disable => access.enabled = false,
         AccessChange::RevokeRole { user, role } => {
-            _ = access.users.get_mut(&user).map(|it| it.roles.remove(&role))
+            _ = access.users.get_mut(&user).map(|account| account.roles.remove(&role))
         }
         AccessChange::Revoke { role, keys } => {
-            _ = access.roles.get_mut(&role).map(|it| it.remove(&keys))
+            _ = access.roles.get_mut(&role).map(|grants| grants.remove(&keys))
         }
         AccessChange::DeleteUser(user) => {
             Fault::unless(user != "root" || !access.enabled, "invalid auth management")?;

@@ -63,11 +63,11 @@ fn follow_members(world: &mut World, base: &Cluster, cluster: &Cluster) {
     // otherwise, the graver reading is taken, that the member gets a new machine.
     let clues: [fn(&Member, &Member) -> bool; 2] = [
         |old, new| {
-            let login = |it: &Member| {
+            let login = |member: &Member| {
                 (
-                    it.ssh.host.clone().unwrap_or_else(|| it.address.to_string()),
-                    it.ssh.port,
-                    it.ssh.jump.clone(),
+                    member.ssh.host.clone().unwrap_or_else(|| member.address.to_string()),
+                    member.ssh.port,
+                    member.ssh.jump.clone(),
                 )
             };
             login(old) == login(new)

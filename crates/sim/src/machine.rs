@@ -136,7 +136,7 @@ impl Machine {
 
     /// Powers it on, or reboots it.
     pub fn boot(&mut self) {
-        let unit = self.current().and_then(|it| self.disk.files.units.get(&it.unit));
+        let unit = self.current().and_then(|current| self.disk.files.units.get(&current.unit));
         self.supervised = unit.is_some_and(|unit| unit.enabled) || self.has_existing_service();
         (self.powered, self.process) = (true, None);
     }

@@ -35,8 +35,8 @@ impl World {
         loop {
             let visits = former::to_visit(cluster, &seen, self.remembered.as_ref());
             if visits.is_empty() && record_repair::repair(cluster, &mut seen) != Ok(true) {
-                let asked =
-                    provision_plan::state::live(seen.statuses().values()).map(|it| it.cluster_id);
+                let asked = provision_plan::state::live(seen.statuses().values())
+                    .map(|report| report.cluster_id);
                 let etcd = asked.and_then(|id| self.clusters.get(&id));
                 seen.access = etcd.map_or(Fact::Absent, |etcd| Fact::Present(etcd.access.clone()));
                 seen.auth_enabled =
@@ -69,7 +69,8 @@ impl World {
     /// The latest word from each connected host, as far as it concerns the cluster `of`.
     pub fn statuses(&self, session: &Session, of: Option<ClusterId>) -> Result<Statuses, Fault> {
         let statuses = session.nodes.iter().map(|(id, node)| {
-            let machine = self.machines.get(*node).filter(|it| it.answers()).ok_or(Fault::Lost)?;
+            let machine =
+                self.machines.get(*node).filter(|machine| machine.answers()).ok_or(Fault::Lost)?;
             Ok((id.clone(), self.status(machine, session.adopt).within(of)))
         });
         statuses.collect()
@@ -150,13 +151,14 @@ impl World {
             (dir, volume)
         });
         let inside = format!("{}/", cluster.install_dir());
-        let installed = disk.files.paths.keys().filter_map(|it| it.as_str().strip_prefix(&inside));
+        let installed =
+            disk.files.paths.keys().filter_map(|path| path.as_str().strip_prefix(&inside));
         let addresses = at.addresses.iter().filter_map(|address| match address {
             Address::Ip(ip) if !ip.is_loopback() => Some(*ip),
             _ => None,
         });
         let recorded = installation.record.iter().flat_map(|record| &record.authorities);
-        let known = current.into_iter().flat_map(|it| &it.trust).chain(recorded);
+        let known = current.into_iter().flat_map(|current| &current.trust).chain(recorded);
 
         Host {
             existing_etcd: None,
@@ -171,11 +173,11 @@ impl World {
             snapshot_dir: None,
             had_wal: installation.had_wal,
             held: installation.held,
-            current: current.zip(installation.current.clone()).map(|(it, generation)| Current {
+            current: current.zip(installation.current.clone()).map(|(built, generation)| Current {
                 generation,
-                flags: it.flags.clone(),
-                version: Some(it.version),
-                trust: it.trust.clone(),
+                flags: built.flags.clone(),
+                version: Some(built.version),
+                trust: built.trust.clone(),
             }),
             data,
             data_at_destination,
@@ -186,7 +188,10 @@ impl World {
             units: disk.files.units.clone(),
             sysctls: disk.files.sysctls.clone(),
             commands: disk.files.commands.clone(),
-            certificates: installation.credentials.as_ref().map(|it| it.facts(known)),
+            certificates: installation
+                .credentials
+                .as_ref()
+                .map(|credentials| credentials.facts(known)),
             status: self.status(at, false),
         }
     }
@@ -203,7 +208,8 @@ impl World {
         let process = Process::Running { pid: machine.starts, generation, job_pending: false };
         let credentials = machine.disk.installation.credentials.as_ref();
         let lets_us_in = !running.read.has_tls()
-            || credentials.is_some_and(|it| it.is_accepted(&running.read.trust, self.now));
+            || credentials
+                .is_some_and(|credentials| credentials.is_accepted(&running.read.trust, self.now));
         let api = match self.report(machine, running).filter(|_| running.ready) {
             None => Api::NotReady("it accepts no connections".into()),
             Some(_) if machine.silent => Api::NoResponse("no answer in time".into()),

@@ -92,7 +92,7 @@ impl Task<'_> {
                 let disk = &mut self.machine()?.disk;
                 resources.iter().filter_map(OwnedResource::data_dir).for_each(|dir| disk.wipe(dir));
                 resources.iter().for_each(|resource| disk.undo(cluster, resource));
-                // An old unit that was never taken over has our unit's name, and goes with it.
+                // An old unit that was never adopted has our unit's name, and goes with it.
                 disk.existing_service = None;
             }
             Action::Purge(_) => return Err(Fault::failed("the model holds nothing of others'")),
@@ -227,7 +227,8 @@ impl Task<'_> {
     }
 
     fn create_ca(&mut self, run_inputs: &Authority) -> Result<(), Fault> {
-        let replaces = self.session.seen.record().is_some_and(|it| !it.authorities.is_empty());
+        let replaces =
+            self.session.seen.record().is_some_and(|record| !record.authorities.is_empty());
         let keys = &mut self.world.keys;
         let vacant = keys.held.is_none() && keys.published.is_empty();
         Fault::unless(replaces || vacant, "there is a CA in the folder already")?;
@@ -245,7 +246,8 @@ impl Task<'_> {
     fn stage(&mut self, generations: &[Generation]) -> Result<(), Fault> {
         let cluster = self.session.cluster;
         self.world.keys.learn([]);
-        let staged = generations.iter().map(|it| read(cluster, &self.world.keys, it));
+        let staged =
+            generations.iter().map(|generation| read(cluster, &self.world.keys, generation));
         let staged = staged.collect::<Option<Vec<_>>>();
         let staged = staged.ok_or_else(|| Fault::failed("a generation is incomplete"))?;
 
@@ -260,7 +262,10 @@ impl Task<'_> {
         });
         for (generation, staged) in generations.iter().zip(staged) {
             installation.generations.insert(generation.name().to_owned(), Arc::new(staged));
-            generation.resources.iter().for_each(|it| disk.files.put(cluster, "", it, false));
+            generation
+                .resources
+                .iter()
+                .for_each(|resource| disk.files.put(cluster, "", resource, false));
         }
         Ok(())
     }

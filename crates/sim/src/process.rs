@@ -120,7 +120,8 @@ impl Task<'_> {
     fn find_entry(&mut self, own: &Staged) -> Result<(ClusterId, MemberId), Fault> {
         let statuses = self.statuses()?;
         let live = live(statuses.values()).ok_or_else(|| Fault::failed("there is no quorum"))?;
-        let entry = live.members.iter().find(|it| it.peer_url.as_ref() == Some(&own.peer_url));
+        let entry =
+            live.members.iter().find(|member| member.peer_url.as_ref() == Some(&own.peer_url));
         let entry = entry.ok_or_else(|| Fault::failed("it has not been added"))?;
         let machine = self.world.machines.get(self.node()?).ok_or(Fault::Lost)?;
         let reaches = self.world.running(live.cluster_id).any(|(other, _)| {

@@ -60,7 +60,11 @@ impl World {
                     && !misreads)
                     .then_some((log.member_id, log.cluster_id))
             };
-            if machine.process.as_ref().is_some_and(|it| viable(&it.read, machine).is_none()) {
+            if machine
+                .process
+                .as_ref()
+                .is_some_and(|process| viable(&process.read, machine).is_none())
+            {
                 machine.process = None;
             }
             let idle = machine.supervised && machine.process.is_none();
@@ -94,7 +98,8 @@ impl World {
 
     /// The machines on which members of the cluster run.
     pub(crate) fn running(&self, id: ClusterId) -> impl Iterator<Item = (&Machine, &Running)> {
-        let all = self.machines.iter().filter_map(|it| Some((it, it.process.as_ref()?)));
+        let all =
+            self.machines.iter().filter_map(|machine| Some((machine, machine.process.as_ref()?)));
         all.filter(move |(_, process)| process.cluster_id == id)
     }
 
@@ -107,11 +112,11 @@ impl World {
         };
         let votes = |id: MemberId| etcd.member(id).is_some_and(|entry| !entry.learner);
         let mut candidates: Vec<_> = self.running(id).collect();
-        candidates.retain(|(machine, it)| {
-            let log = machine.disk.logs.get(&it.read.storage.wal);
-            votes(it.member_id) && log.is_some_and(|log| log.index == etcd.committed)
+        candidates.retain(|(machine, process)| {
+            let log = machine.disk.logs.get(&process.read.storage.wal);
+            votes(process.member_id) && log.is_some_and(|log| log.index == etcd.committed)
         });
-        candidates.sort_by_key(|(_, it)| Some(it.member_id) != etcd.leader);
+        candidates.sort_by_key(|(_, process)| Some(process.member_id) != etcd.leader);
         candidates.into_iter().find_map(|leader| {
             // One connection carries messages both ways, whoever made it.
             let followers = self.running(id).filter(|&other| {
@@ -119,7 +124,7 @@ impl World {
                     || dials(leader, other)
                     || dials(other, leader)
             });
-            let followers: Vec<_> = followers.map(|(_, it)| it.member_id).collect();
+            let followers: Vec<_> = followers.map(|(_, process)| process.member_id).collect();
             let quorum = majority(etcd.voters().count());
             (followers.iter().filter(|id| votes(**id)).count() >= quorum)
                 .then_some((leader.1.member_id, followers))
@@ -136,7 +141,9 @@ impl World {
             starting.filter(|process| !process.ready && followers.contains(&process.member_id));
         let published: Vec<_> = starting.map(|process| process.member_id).collect();
         for Machine { process, disk, .. } in &mut self.machines {
-            let Some(process) = process.as_mut().filter(|it| it.cluster_id == id) else { continue };
+            let Some(process) = process.as_mut().filter(|process| process.cluster_id == id) else {
+                continue;
+            };
             process.in_touch = followers.contains(&process.member_id);
             if !process.in_touch {
                 continue;

@@ -23,9 +23,9 @@ impl World {
         let statuses = self.statuses(session, of)?;
         let no_quorum = || Fault::failed("there is no quorum");
         let asked = live(statuses.values()).ok_or_else(no_quorum)?;
-        let in_touch = self.running(asked.cluster_id).filter(|(_, it)| it.in_touch);
+        let in_touch = self.running(asked.cluster_id).filter(|(_, process)| process.in_touch);
         Ok(Api {
-            in_touch: in_touch.map(|(_, it)| it.member_id).collect(),
+            in_touch: in_touch.map(|(_, process)| process.member_id).collect(),
             version: asked.version.ok_or_else(no_quorum)?,
             etcd: self.clusters.get_mut(&asked.cluster_id).ok_or_else(no_quorum)?,
         })
@@ -62,7 +62,8 @@ impl Api<'_> {
 
     /// Returns the member, unless it was a voter already.
     pub fn promote(self, url: &Url) -> Result<Option<MemberId>, Fault> {
-        let entry = self.etcd.members.iter_mut().find(|it| it.peer_url.as_ref() == Some(url));
+        let entry =
+            self.etcd.members.iter_mut().find(|member| member.peer_url.as_ref() == Some(url));
         let entry = entry.ok_or_else(|| Fault::failed("member not found"))?;
         Fault::unless(self.in_touch.contains(&entry.id), "the learner has not caught up")?;
         Ok(std::mem::take(&mut entry.learner).then_some(entry.id))
@@ -71,7 +72,8 @@ impl Api<'_> {
     pub fn remove(self, id: MemberId) -> Result<(), Fault> {
         if self.etcd.voters().any(|voter| voter.id == id) {
             let quorum = majority(self.etcd.voters().count() - 1);
-            let started = self.etcd.voters().filter(|it| it.started && it.id != id).count();
+            let started =
+                self.etcd.voters().filter(|member| member.started && member.id != id).count();
             Fault::unless(started >= quorum, "not enough started members")?;
             let spare = !self.in_touch.contains(&id) || self.connected_voters() > quorum;
             Fault::unless(spare, "unhealthy cluster")?;

@@ -69,7 +69,7 @@ impl Backlog {
                 self.room.changed().await.ok()?;
                 let room = self.room.borrow_and_update().filter(|(id, _)| *id == self.channel);
                 self.unread =
-                    room.map(|(_, it)| SSHD_WINDOW.saturating_sub(it.into())).or(self.unread);
+                    room.map(|(_, room)| SSHD_WINDOW.saturating_sub(room.into())).or(self.unread);
             }
             Some(())
         };

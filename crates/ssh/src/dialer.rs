@@ -100,7 +100,8 @@ impl Dialer {
                 shared.handshakes.lock().await.entry(server).or_insert_with(new_gate).clone();
             let _permit = gate.acquire().await;
 
-            let configured = settings.config.get("connecttimeout").and_then(|it| it.parse().ok());
+            let configured =
+                settings.config.get("connecttimeout").and_then(|seconds| seconds.parse().ok());
             let limit = configured
                 .filter(|seconds| *seconds > 0)
                 .map_or(shared.options.connect_timeout, Duration::from_secs);

@@ -166,7 +166,8 @@ async fn read_key(file: &Path, prompts: Option<&Prompts>) -> Result<PrivateKey, 
     let prompts = prompts.ok_or_else(missing)?;
     for _ in 0..TRIES {
         let answer = prompts.ask(format!("Passphrase for {}: ", file.display()), false).await;
-        let passphrase: Secret = answer.filter(|it| !it.expose().is_empty()).ok_or_else(missing)?;
+        let passphrase: Secret =
+            answer.filter(|answer| !answer.expose().is_empty()).ok_or_else(missing)?;
         let text = text.clone();
         let decrypt = move || decode_secret_key(&text, Some(passphrase.expose()));
         if let Ok(Ok(key)) = tokio::task::spawn_blocking(decrypt).await {

@@ -25,10 +25,10 @@ fn live_through(world: &World, data: &str, adopt: impl FnOnce() -> Result<()>) -
         assert_eq!(running(world, index)?, ours);
     }
     let mut saved = std::fs::read_dir(world.path("backups/lab"))?.flatten();
-    assert!(saved.any(|it| it.path().to_string_lossy().ends_with("adoption.db")));
+    assert!(saved.any(|entry| entry.path().to_string_lossy().ends_with("adoption.db")));
 
     world.run("reset --yes").exits(4).says("protect");
-    world.edit(|it| it["protect"] = json!(false));
+    world.edit(|inventory| inventory["protect"] = json!(false));
     let reset = world.run("reset --yes --purge --no-backup --format json");
     for host in world.lab.hosts() {
         for path in [data, "/etc/etcdctl-provision", "/etc/systemd/system/etcd.service"] {
@@ -43,7 +43,7 @@ fn live_through(world: &World, data: &str, adopt: impl FnOnce() -> Result<()>) -
 #[track_caller]
 fn assert_clean(world: &World, reset: Run) {
     let findings = reset.exits(0).json()["findings"].clone();
-    let grave = findings.as_array().unwrap().iter().filter(|it| it["severity"] != "note");
+    let grave = findings.as_array().unwrap().iter().filter(|finding| finding["severity"] != "note");
     assert_eq!(grave.count(), 0, "{findings:#}");
     assert_eq!(world.run("status --format json").json()["health"], "absent");
 }
@@ -144,7 +144,7 @@ fn kubesprays_adoption_survives_a_kill_at_each_member() -> Result<()> {
     import(&world, &release);
     tells(&world.run("doctor").exits(3).never_says("delete it"), &["with `apply --adopt`"]);
     let (cert, key) = world.old_ca();
-    world.edit(|it| it["tls"]["ca"] = json!({"cert": cert, "key": key}));
+    world.edit(|inventory| inventory["tls"]["ca"] = json!({"cert": cert, "key": key}));
     let reset = live_through(&world, "/var/lib/etcd", || {
         let command = "apply --adopt";
         assert!(world.kill_after(command, |step| step.ends_with("/record")).is_some());

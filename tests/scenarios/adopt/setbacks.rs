@@ -10,7 +10,8 @@ fn a_member_that_fails_under_our_unit_is_put_back() -> Result<()> {
     import(&world, &release);
     bring_the_ca(&world)?;
     let not_data = |path: &std::path::PathBuf| !path.starts_with("/var/lib/etcd/member");
-    let files = || Vec::from_iter(world.files().remove(0).into_iter().filter(|it| not_data(&it.0)));
+    let files =
+        || Vec::from_iter(world.files().remove(0).into_iter().filter(|file| not_data(&file.0)));
     let (before, good) = (files(), world.inventory());
     let is_as_it_was = || {
         assert_eq!(running(&world, 0)?, "root /usr/local/bin/etcd");
@@ -25,7 +26,7 @@ fn a_member_that_fails_under_our_unit_is_put_back() -> Result<()> {
     tells(&failed, &["NO_SUCH_CIPHER", "back under its old unit"]);
     is_as_it_was()?;
 
-    // Nothing was taken over, so a reset takes only our files, whatever `protect` says.
+    // Nothing was adopted, so a reset takes only our files, whatever `protect` says.
     tells(&world.run("reset --purge --yes").exits(4), &["without --purge"]);
     world.run("reset").says("stay as they are");
     is_as_it_was()?;
@@ -39,7 +40,7 @@ fn a_member_that_fails_under_our_unit_is_put_back() -> Result<()> {
             "command": {"run": "test -e /cut || { touch /cut; sleep 60; }"}},
     ]});
     world.write("stall.yaml", &playbook.to_string());
-    world.edit(|it| it["playbooks"] = json!(["stall.yaml"]));
+    world.edit(|inventory| inventory["playbooks"] = json!(["stall.yaml"]));
     let mut apply = world.spawn("apply --adopt --allow downtime");
     let begun = wait_until("the switch has begun", DEADLINE, || {
         Ok(world.host(0).exists("/cut")?.then_some(()))
@@ -65,7 +66,7 @@ fn a_member_that_fails_under_our_unit_is_put_back() -> Result<()> {
     is_as_it_was()?;
     assert!(!world.host(0).exists(drop_in)?);
 
-    world.edit(|it| *it = good);
+    world.edit(|inventory| *inventory = good);
     world.run("apply --adopt --allow downtime").exits(0);
     world.run("plan --check").exits(0);
     assert_eq!(world.get("kept"), "yes");
@@ -140,7 +141,7 @@ fn a_unit_of_another_name_with_a_configuration_file_is_found_and_adopted() -> Re
     world.apply("--adopt --allow downtime,cutoff");
     assert_eq!(world.get("kept"), "yes");
 
-    world.edit(|it| it["protect"] = json!(false));
+    world.edit(|inventory| inventory["protect"] = json!(false));
     world.run("reset --yes --no-backup").exits(0);
     assert_eq!(host.sh("stat -c '%U %a' /srv/private; ls /srv/private")?.trim(), "ops 700");
     Ok(())

@@ -71,7 +71,9 @@ fn faults_of_hosts_and_addresses() -> Result<()> {
     let with = |second: Value| {
         world.set_members(0..3);
         let changes = second.as_object().unwrap();
-        world.edit(|it| it["members"][1].as_object_mut().unwrap().extend(changes.clone()));
+        world.edit(|inventory| {
+            inventory["members"][1].as_object_mut().unwrap().extend(changes.clone())
+        });
     };
     let refused = |code: &str| {
         assert_eq!(world.run("plan --format json").exits(4).json()["error"]["code"], code);

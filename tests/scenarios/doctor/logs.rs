@@ -52,8 +52,8 @@ fn journals_are_merged_followed_and_bundled_without_secrets() -> Result<()> {
     })?;
 
     world.write("sudo", "sudo-hunter2");
-    world.edit(|it| it["ssh"]["sudo_password"] = json!({"file": "sudo"}));
-    world.edit(|it| it["members"][2]["ssh"] = json!({"port": 23}));
+    world.edit(|inventory| inventory["ssh"]["sudo_password"] = json!({"file": "sudo"}));
+    world.edit(|inventory| inventory["members"][2]["ssh"] = json!({"port": 23}));
     say(0, r#"{"level":"warn","msg":"apply request took too long","request":"key:hunter2"}"#)?;
     world.host(0).sh("echo 'export ETCDCTL_USER=root:hunter2' >>/root/.bashrc")?;
     world.host(0).sh("echo '. /gone/etcd.env # hunter2' >>/root/.bashrc")?;

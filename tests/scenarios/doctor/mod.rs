@@ -12,7 +12,7 @@ fn findings(world: &World) -> Vec<Value> {
     let run = world.run("doctor --format json");
     let findings = run.json()["findings"].as_array().unwrap().clone();
     findings.iter().for_each(|finding| println!("{finding}"));
-    run.exits(if findings.iter().any(|it| it["severity"] == "error") { 3 } else { 0 });
+    run.exits(if findings.iter().any(|finding| finding["severity"] == "error") { 3 } else { 0 });
     findings
 }
 
@@ -20,9 +20,11 @@ fn findings(world: &World) -> Vec<Value> {
 #[track_caller]
 fn cause(world: &World, code: &str, member: impl Into<Value>) -> Value {
     let findings = findings(world);
-    let is_cause = |it: &&Value| it["severity"] == "error" && it["symptom_of"].is_null();
+    let is_cause =
+        |finding: &&Value| finding["severity"] == "error" && finding["symptom_of"].is_null();
     let causes: Vec<_> = findings.iter().filter(is_cause).collect();
-    let named: Vec<_> = causes.iter().map(|it| json!([it["code"], it["member"]])).collect();
+    let named: Vec<_> =
+        causes.iter().map(|finding| json!([finding["code"], finding["member"]])).collect();
     assert_eq!(named, [json!([code, member.into()])]);
     assert_eq!(causes[0], &findings[0]);
     findings[0].clone()
@@ -32,9 +34,9 @@ fn cause(world: &World, code: &str, member: impl Into<Value>) -> Value {
 #[track_caller]
 fn warnings(world: &World) -> Value {
     let findings = findings(world);
-    assert!(findings.iter().all(|it| it["severity"] != "error"));
-    let warnings = findings.iter().filter(|it| it["severity"] == "warning");
-    warnings.map(|it| json!([it["code"], it["member"]])).collect()
+    assert!(findings.iter().all(|finding| finding["severity"] != "error"));
+    let warnings = findings.iter().filter(|finding| finding["severity"] == "warning");
+    warnings.map(|finding| json!([finding["code"], finding["member"]])).collect()
 }
 
 #[track_caller]

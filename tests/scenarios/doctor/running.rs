@@ -8,7 +8,8 @@ const KILL: &str = "systemctl kill -s KILL etcd || true; systemctl stop etcd";
 
 fn await_status(world: &World, health: &str) -> Result<Value> {
     wait_until(&format!("the cluster is {health}"), DEADLINE, || {
-        Ok(Some(world.run("status --format json").json()).filter(|it| it["health"] == health))
+        Ok(Some(world.run("status --format json").json())
+            .filter(|member| member["health"] == health))
     })
 }
 
@@ -41,8 +42,8 @@ fn faults_of_the_network_and_of_certificates() -> Result<()> {
     // A rolling restart rests on every link. Starting a member does not.
     world.set_setting("snapshot-count", json!(5000));
     world.untouched_by(|| world.run("apply").exits(4).says("--waive peer-unreachable"));
-    world.edit(|it| it["etcd"]["settings"] = json!({}));
-    // Both ends hold on to a connection that was cut until they start afresh: the end of one may
+    world.edit(|inventory| inventory["etcd"]["settings"] = json!({}));
+    // Both ends hold on to a connection that was cut until they restart: the end of one may
     // never reach the other, as its FIN queues behind data that nobody acknowledges.
     for script in [KILL, "systemctl start etcd"] {
         [world.host(0), host].into_iter().try_for_each(|end| end.sh(script).map(drop))?;
@@ -154,7 +155,7 @@ fn faults_of_members_and_their_data() -> Result<()> {
     for index in 0..3 {
         world.host(index).sh(KILL)?;
     }
-    let codes: Vec<_> = findings(&world).iter().map(|it| it["code"].clone()).collect();
+    let codes: Vec<_> = findings(&world).iter().map(|finding| finding["code"].clone()).collect();
     assert_eq!(codes, ["member-down", "quorum-lost", "member-down", "member-down"]);
     Ok(())
 }
@@ -196,6 +197,6 @@ fn a_full_database_and_leaders_that_do_not_last() -> Result<()> {
         // etcd counts its free pages when it next commits.
         world.etcdctl("alarm disarm");
         world.etcdctl("put a b");
-        Ok(findings(&world).iter().any(|it| it["code"] == "fragmented").then_some(()))
+        Ok(findings(&world).iter().any(|finding| finding["code"] == "fragmented").then_some(()))
     })
 }

@@ -20,13 +20,14 @@ fn findings(run: &Run) -> String {
 fn assert_found(run: &Run, expected: &[&str]) {
     let found = findings(run);
     for line in expected {
-        assert!(found.lines().any(|it| it == *line), "no {line:?} in\n{found}");
+        assert!(found.lines().any(|other| other == *line), "no {line:?} in\n{found}");
     }
 }
 
 /// The contents of the files in the backup folder whose names hold `part`.
 fn saved(world: &World, part: &str) -> Vec<Vec<u8>> {
-    let paths = std::fs::read_dir(world.path("backups/lab")).unwrap().map(|it| it.unwrap().path());
+    let paths =
+        std::fs::read_dir(world.path("backups/lab")).unwrap().map(|entry| entry.unwrap().path());
     let paths = paths.filter(|path| {
         let name = path.file_name().unwrap().to_string_lossy();
         name.contains(part) && name.ends_with(".db")

@@ -132,7 +132,7 @@ fn foreign_etcds_outlive_apply_and_reset_and_not_a_purge() -> Result<()> {
     );
     for (index, host) in world.lab.hosts().iter().enumerate().take(2) {
         let copies = saved(&world, &format!("purged-etcd{}", index + 1));
-        assert!(copies.iter().any(|it| holds(it, &format!("precious-{}", host.name()))));
+        assert!(copies.iter().any(|copy| holds(copy, &format!("precious-{}", host.name()))));
         assert!(!host.try_sh("pgrep -x etcd || systemctl cat etcd")?.status.success());
     }
     assert_eq!(
@@ -205,9 +205,11 @@ fn a_purge_spares_what_works_and_what_is_not_etcds() -> Result<()> {
     // Two clusters of ours: the one is no leftover to the other, and its port is not to be had.
     world.apply("");
     let first = world.inventory();
-    world.edit(|it| (it["name"], it["etcd"]["service"]) = (json!("second"), json!("second")));
+    world.edit(|inventory| {
+        (inventory["name"], inventory["etcd"]["service"]) = (json!("second"), json!("second"))
+    });
     world.run("reset --purge --yes").exits(3).says("another cluster of ours").says("other-cluster");
-    world.edit(|it| *it = first);
+    world.edit(|inventory| *inventory = first);
     world.assert_healthy();
     put(host, "/opt/bin/etcdctl", 2383)
 }

@@ -26,11 +26,11 @@ fn hosts_end_as_they_began() -> Result<()> {
 
     world.apply("");
     world.etcdctl("put greeting first-life").exits(0);
-    world.edit(|it| it["protect"] = json!(true));
+    world.edit(|inventory| inventory["protect"] = json!(true));
     world.untouched_by(|| {
         world.run("reset --yes").exits(4).says("protect");
         world.run("reset --purge --yes").exits(4).says("protect");
-        world.edit(|it| it["protect"] = json!(false));
+        world.edit(|inventory| inventory["protect"] = json!(false));
         world.run("reset").exits(4).says("consent");
         assert_eq!(findings(&world.run("reset --dry-run --format json").exits(0)), "");
     });
@@ -44,7 +44,7 @@ fn hosts_end_as_they_began() -> Result<()> {
     // The inventory forgets a member and a path; the record does not.
     world.host(1).sh("ln -s /srv/outside /var/lib/etcd/member/link")?;
     world.set_members(0..2);
-    world.edit(|it| it["etcd"]["data_dir"] = json!("/srv/elsewhere"));
+    world.edit(|inventory| inventory["etcd"]["data_dir"] = json!("/srv/elsewhere"));
     assert_eq!(findings(&world.as_planned("reset --yes --no-backup")), "");
     assert_eq!(saved(&world, "").len(), 1);
     assert_eq!(state(&world), before);
@@ -106,7 +106,7 @@ fn a_directory_that_holds_something_else_is_refused() -> Result<()> {
     world.host(0).write("/srv/shared/report.txt", "kept")?;
     world.untouched_by(|| {
         for (dir, code) in [("/", 2), ("/var", 2), ("/home/ops", 2), ("/srv/shared", 4)] {
-            world.edit(|it| it["etcd"]["data_dir"] = json!(dir));
+            world.edit(|inventory| inventory["etcd"]["data_dir"] = json!(dir));
             for command in ["apply --yes", "reset --yes", "reset --purge --yes"] {
                 world.run(command).exits(code).says(dir);
             }

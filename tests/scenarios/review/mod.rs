@@ -9,7 +9,7 @@ use crate::support::*;
 /// Makes `site.yaml` the inventory's one playbook.
 fn set_playbook(world: &World, text: &str) {
     world.write("site.yaml", text);
-    world.edit(|it| it["playbooks"] = json!(["site.yaml"]));
+    world.edit(|inventory| inventory["playbooks"] = json!(["site.yaml"]));
 }
 
 /// Runs `check` on an edited inventory, and takes the edit back.
@@ -17,7 +17,7 @@ fn with_edit(world: &World, edit: impl FnOnce(&mut Value), check: impl FnOnce())
     let before = world.inventory();
     world.edit(edit);
     check();
-    world.edit(|it| *it = before);
+    world.edit(|inventory| *inventory = before);
 }
 
 /// Lab hosts share this machine's kernel and may not change it, so files stand in for parameters.

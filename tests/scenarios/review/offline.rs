@@ -50,7 +50,7 @@ fn offline_equals_online_for_each_kind_of_change() -> Result<()> {
     world.run("apply").exits(0);
     keep_as_base(&world);
 
-    let reordered = |it: &mut Value| it["members"].as_array_mut().unwrap().reverse();
+    let reordered = |inventory: &mut Value| inventory["members"].as_array_mut().unwrap().reverse();
     with_edit(&world, reordered, || {
         world.write("site.yaml", &format!("# A comment.\n{PLAYBOOK}"));
         world.run("plan --check").exits(0);
@@ -58,46 +58,57 @@ fn offline_equals_online_for_each_kind_of_change() -> Result<()> {
     });
 
     let (patch, spare) = (Release::v3_5()?, world.host(3).address());
-    agrees_on(&world, |it| it["etcd"]["settings"]["snapshot-count"] = json!(5000));
-    agrees_on(&world, |it| it["members"][1]["settings"]["log-level"] = json!("warn"));
-    agrees_on(&world, |it| it["etcd"]["client_port"] = json!(12379));
-    agrees_on(&world, |it| it["etcd"]["peer_port"] = json!(12380));
-    agrees_on(&world, |it| it["etcd"]["metrics_port"] = json!(2381));
-    agrees_on(&world, |it| it["etcd"] = json!({"version": patch.version, "source": patch.dir}));
-    agrees_on(&world, |it| it["etcd"]["data_dir"] = json!("/srv/etcd"));
-    agrees_on(&world, |it| it["etcd"]["wal_dir"] = json!("/srv/wal"));
-    agrees_on(&world, |it| it["tls"]["sans"] = json!(["etcd.example.com"]));
-    agrees_on(&world, |it| it["tls"]["allow_plain_clients"] = json!(true));
-    agrees_on(&world, |it| it["backup"] = json!({"schedule": "daily", "after": "true"}));
-    agrees_on(&world, |it| {
-        let roles = json!({"app": [{"prefix": "/app/", "access": "read"}]});
-        it["auth"] = json!({"roles": roles, "users": {"app": {"roles": ["app"]}}});
+    agrees_on(&world, |inventory| inventory["etcd"]["settings"]["snapshot-count"] = json!(5000));
+    agrees_on(&world, |inventory| inventory["members"][1]["settings"]["log-level"] = json!("warn"));
+    agrees_on(&world, |inventory| inventory["etcd"]["client_port"] = json!(12379));
+    agrees_on(&world, |inventory| inventory["etcd"]["peer_port"] = json!(12380));
+    agrees_on(&world, |inventory| inventory["etcd"]["metrics_port"] = json!(2381));
+    agrees_on(&world, |inventory| {
+        inventory["etcd"] = json!({"version": patch.version, "source": patch.dir})
     });
-    agrees_on(&world, |it| it["members"][2]["name"] = json!("renamed"));
-    agrees_on(&world, |it| drop(it["members"].as_array_mut().unwrap().pop()));
-    agrees_on(&world, |it| it["members"][2] = json!({"name": "etcd4", "address": spare}));
-    agrees_on(&world, |it| it["members"][2]["address"] = json!(spare));
-    agrees_on(&world, |it| {
-        it["members"].as_array_mut().unwrap().push(json!({"name": "etcd4", "address": spare}));
+    agrees_on(&world, |inventory| inventory["etcd"]["data_dir"] = json!("/srv/etcd"));
+    agrees_on(&world, |inventory| inventory["etcd"]["wal_dir"] = json!("/srv/wal"));
+    agrees_on(&world, |inventory| inventory["tls"]["sans"] = json!(["etcd.example.com"]));
+    agrees_on(&world, |inventory| inventory["tls"]["allow_plain_clients"] = json!(true));
+    agrees_on(&world, |inventory| {
+        inventory["backup"] = json!({"schedule": "daily", "after": "true"})
+    });
+    agrees_on(&world, |inventory| {
+        let roles = json!({"app": [{"prefix": "/app/", "access": "read"}]});
+        inventory["auth"] = json!({"roles": roles, "users": {"app": {"roles": ["app"]}}});
+    });
+    agrees_on(&world, |inventory| inventory["members"][2]["name"] = json!("renamed"));
+    agrees_on(&world, |inventory| drop(inventory["members"].as_array_mut().unwrap().pop()));
+    agrees_on(&world, |inventory| {
+        inventory["members"][2] = json!({"name": "etcd4", "address": spare})
+    });
+    agrees_on(&world, |inventory| inventory["members"][2]["address"] = json!(spare));
+    agrees_on(&world, |inventory| {
+        inventory["members"]
+            .as_array_mut()
+            .unwrap()
+            .push(json!({"name": "etcd4", "address": spare}));
     });
     let [a, b, c, _] = spare.octets();
     let second = format!("{a}.{b}.{c}.200");
     world.host(2).sh(&format!("ip address add {second}/32 dev eth0"))?;
     // Offline, only the SSH destination says that the machine stays.
-    let pinned = |it: &mut Value| it["members"][2]["ssh"]["host"] = json!(world.host(2).address());
-    agrees_on(&world, |it| {
-        pinned(it);
-        it["members"][2]["address"] = json!(second);
+    let pinned = |inventory: &mut Value| {
+        inventory["members"][2]["ssh"]["host"] = json!(world.host(2).address())
+    };
+    agrees_on(&world, |inventory| {
+        pinned(inventory);
+        inventory["members"][2]["address"] = json!(second);
     });
 
     world.write("other.yaml", &world.inventory().to_string().replace("\"lab\"", "\"other\""));
     world.run("-f other.yaml certs init").exits(0);
-    agrees_on(&world, |it| it["tls"]["trust"] = json!(["pki/other/ca.pem"]));
-    agrees_on(&world, |it| {
-        it["tls"]["ca"] = json!({"cert": "pki/other/ca.pem", "key": "pki/other/ca-key.pem"});
+    agrees_on(&world, |inventory| inventory["tls"]["trust"] = json!(["pki/other/ca.pem"]));
+    agrees_on(&world, |inventory| {
+        inventory["tls"]["ca"] = json!({"cert": "pki/other/ca.pem", "key": "pki/other/ca-key.pem"});
     });
 
-    agrees_on(&world, |it| it["playbooks"] = json!([]));
+    agrees_on(&world, |inventory| inventory["playbooks"] = json!([]));
     for (old, new) in [
         ("one", "two"),
         ("target: motd", "target: elsewhere"),
@@ -117,12 +128,14 @@ fn offline_equals_online_for_each_kind_of_change() -> Result<()> {
 fn offline_equals_online_for_tls_and_a_minor_upgrade() -> Result<()> {
     let world = World::new(2, 2)?;
     world.set_release(&Release::v3_4()?);
-    world.edit(|it| it["tls"]["enabled"] = json!(false));
+    world.edit(|inventory| inventory["tls"]["enabled"] = json!(false));
     world.run("apply").exits(0);
     keep_as_base(&world);
 
     let next = Release::v3_5()?;
-    agrees_on(&world, |it| it["tls"]["enabled"] = json!(true));
-    agrees_on(&world, |it| it["etcd"] = json!({"version": next.version, "source": next.dir}));
+    agrees_on(&world, |inventory| inventory["tls"]["enabled"] = json!(true));
+    agrees_on(&world, |inventory| {
+        inventory["etcd"] = json!({"version": next.version, "source": next.dir})
+    });
     Ok(())
 }

@@ -96,7 +96,7 @@ fn every_kind_of_resource_is_made_repaired_and_undone() -> Result<()> {
   - {id: bad, members: [etcd1], needs: [stuck], command: {run: "echo $((6 * 7))x; false; true"}}"#,
     );
     world.run("apply").exits(1).says("42x");
-    world.edit(|it| it["playbooks"] = json!([]));
+    world.edit(|inventory| inventory["playbooks"] = json!([]));
     let error = world.run("apply --format json").exits(1).says("undo failed").json();
     let marker = error["error"]["message"].as_str().unwrap().rsplit(' ').next().unwrap();
     first.sh(&format!("rm {marker}"))?;
@@ -127,7 +127,7 @@ fn the_examples_work_and_a_bad_drop_in_is_rolled_back() -> Result<()> {
     let host = world.host(2);
     let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../playbooks/examples");
     let examples = ["tuning.yaml", "firewall.yaml"].map(|name| examples.join(name));
-    world.edit(|it| it["playbooks"] = json!(examples));
+    world.edit(|inventory| inventory["playbooks"] = json!(examples));
     let nft =
         |arguments: &str| Run::of(world.lab.command("nft").args(arguments.split(' '))).exits(0);
 
@@ -152,7 +152,7 @@ fn the_examples_work_and_a_bad_drop_in_is_rolled_back() -> Result<()> {
     restarts: true
     file: {path: /etc/systemd/system/etcd.service.d/bad.conf, content: "[Service]\nExecStartPre=/bin/false\n"}"#,
     );
-    world.edit(|it| it["playbooks"].as_array_mut().unwrap().push(json!("bad.yaml")));
+    world.edit(|inventory| inventory["playbooks"].as_array_mut().unwrap().push(json!("bad.yaml")));
     world.run("apply").exits(1).says("back on its old configuration");
     world.assert_healthy();
     assert_eq!(world.pids(0..3).iter().filter(|pid| pids.contains(pid)).count(), 2);
@@ -160,7 +160,7 @@ fn the_examples_work_and_a_bad_drop_in_is_rolled_back() -> Result<()> {
         assert!(!host.exists("/etc/systemd/system/etcd.service.d/bad.conf")?);
     }
 
-    world.edit(|it| it["playbooks"] = json!([]));
+    world.edit(|inventory| inventory["playbooks"] = json!([]));
     world.apply("");
     assert_ne!(host.sh(&format!("ionice -p {}", world.pids([2])[0]))?, "best-effort: prio 0\n");
     assert_eq!(host.sh("cat /proc/sys/vm/swappiness")?, "60\n");

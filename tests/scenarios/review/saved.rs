@@ -36,11 +36,17 @@ fn a_saved_plan_outlives_ordinary_life_and_nothing_else() -> Result<()> {
 
     let edited =
         |edit: fn(&mut Value), change| with_edit(&world, edit, || assert_stale(&world, change));
-    edited(|it| it["etcd"]["settings"]["snapshot-count"] = json!(6000), "was 5000 and is 6000");
-    edited(|it| it["tls"]["valid_for"] = json!("100d"), "tls.valid_for");
-    edited(|it| it["backup"] = json!({"schedule": "daily"}), "backup is new");
-    edited(|it| it["auth"] = json!({"users": {"app": {"roles": ["root"]}}}), "the user app is new");
-    edited(|it| it["name"] = json!("other"), "for another cluster");
+    edited(
+        |inventory| inventory["etcd"]["settings"]["snapshot-count"] = json!(6000),
+        "was 5000 and is 6000",
+    );
+    edited(|inventory| inventory["tls"]["valid_for"] = json!("100d"), "tls.valid_for");
+    edited(|inventory| inventory["backup"] = json!({"schedule": "daily"}), "backup is new");
+    edited(
+        |inventory| inventory["auth"] = json!({"users": {"app": {"roles": ["root"]}}}),
+        "the user app is new",
+    );
+    edited(|inventory| inventory["name"] = json!("other"), "for another cluster");
     world.write("site.yaml", &PLAYBOOK.replace("one", "two"));
     assert_stale(&world, "the playbook site.yaml changed");
     world.write("site.yaml", PLAYBOOK);
@@ -62,7 +68,7 @@ fn a_saved_plan_outlives_ordinary_life_and_nothing_else() -> Result<()> {
     let old = leader(&world);
     let new = world.member_ids().into_values().find(|id| *id != old).unwrap();
     world.etcdctl(&format!("move-leader {new:x}")).exits(0);
-    world.edit(|it| it["members"].as_array_mut().unwrap().reverse());
+    world.edit(|inventory| inventory["members"].as_array_mut().unwrap().reverse());
     fs::remove_file(world.path("pki/lab/admin.pem"))?;
     let mut done = world.run("apply --plan saved.json").exits(0).done();
     done.sort_by_key(|id| shown.iter().position(|shown| shown == id));
@@ -76,7 +82,7 @@ fn a_saved_plan_outlives_ordinary_life_and_nothing_else() -> Result<()> {
 fn a_saved_plan_knows_its_binaries_its_consents_and_its_cluster() -> Result<()> {
     let world = World::new(1, 1)?;
     let release = Release::v3_5()?;
-    world.edit(|it| it["etcd"]["source"] = json!("vendor"));
+    world.edit(|inventory| inventory["etcd"]["source"] = json!("vendor"));
     fs::create_dir(world.path("vendor"))?;
     for command in ["plan", "apply --dry-run"] {
         world.run(command).exits(2).says("vendor");
@@ -104,15 +110,15 @@ fn a_saved_plan_knows_its_binaries_its_consents_and_its_cluster() -> Result<()> 
     assert_eq!(run.done(), shown.steps());
 
     world.run("reset --yes --no-backup").exits(0);
-    assert_stale(&world, "no host in sight holds the cluster");
-    world.edit(|it| it["tls"]["valid_for"] = json!("600s"));
+    assert_stale(&world, "no host that answers holds the cluster");
+    world.edit(|inventory| inventory["tls"]["valid_for"] = json!("600s"));
     let founded = Instant::now();
     world.run("apply").exits(0);
     assert_stale(&world, "for another cluster");
 
     // The certificates come due a moment after this plan is saved.
     let margin = 597 - founded.elapsed().as_secs();
-    world.edit(|it| it["tls"]["renew_before"] = json!(format!("{margin}s")));
+    world.edit(|inventory| inventory["tls"]["renew_before"] = json!(format!("{margin}s")));
     set_playbook(&world, PLAYBOOK);
     let shown = world.run("plan --out saved.json --format json").exits(0).steps();
     wait_until("the certificates come due", DEADLINE, || {

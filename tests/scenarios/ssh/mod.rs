@@ -11,7 +11,7 @@ use crate::support::*;
 /// Three members, and an inventory that says nothing about SSH.
 fn without_ssh_settings(hosts: usize) -> Result<World> {
     let world = World::new(hosts, 3)?;
-    world.edit(|it| drop(it.as_object_mut().unwrap().remove("ssh")));
+    world.edit(|inventory| drop(inventory.as_object_mut().unwrap().remove("ssh")));
     std::fs::create_dir(world.lab.home().join(".ssh"))?;
     Ok(world)
 }

@@ -52,7 +52,7 @@ impl<'a> Terminal<'a> {
     fn hides_input(&self) -> Result<bool> {
         let stty =
             self.world.lab.command("sh").args(["-c", r#"stty -aF "$(cat tty)""#]).output()?;
-        Ok(String::from_utf8(stty.stdout)?.split_whitespace().any(|it| it == "-echo"))
+        Ok(String::from_utf8(stty.stdout)?.split_whitespace().any(|setting| setting == "-echo"))
     }
 }
 
@@ -101,10 +101,10 @@ fn a_passphrase_and_passwords_are_asked_for_and_a_crowded_server_is_tried_again(
     in_dot_ssh(&world, "ssh-keygen -qp -P 'open sesame' -N '' -f locked");
     world.write("root", "swordfish\n");
     world.write("ops", "hunter2\n");
-    world.edit(|it| {
+    world.edit(|inventory| {
         let ops = json!({"file": "ops"});
-        it["members"][1]["ssh"] = json!({"password": {"file": "root"}});
-        it["members"][2]["ssh"] = json!({"password": ops, "sudo_password": ops});
+        inventory["members"][1]["ssh"] = json!({"password": {"file": "root"}});
+        inventory["members"][2]["ssh"] = json!({"password": ops, "sudo_password": ops});
     });
     third.sh("rm /usr/local/bin/etcdctl")?;
     world.run("apply").exits(0).never_says("swordfish").never_says("hunter2");

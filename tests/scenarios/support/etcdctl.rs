@@ -49,7 +49,9 @@ impl World {
         let list = self.etcdctl("member list -w json").exits(0).json();
         let members = list["members"].as_array().unwrap().iter();
         members
-            .map(|it| (it["name"].as_str().unwrap_or_default().into(), it["ID"].as_u64().unwrap()))
+            .map(|member| {
+                (member["name"].as_str().unwrap_or_default().into(), member["ID"].as_u64().unwrap())
+            })
             .collect()
     }
 
@@ -62,7 +64,7 @@ impl World {
             .as_array()
             .unwrap()
             .iter()
-            .map(|it| it["name"].as_str().unwrap().to_owned());
+            .map(|member| member["name"].as_str().unwrap().to_owned());
         assert_eq!(self.member_ids().into_keys().collect::<BTreeSet<_>>(), names.collect());
         for member in self.etcdctl("endpoint status -w json").exits(0).json().as_array().unwrap() {
             assert_eq!(member["Status"]["version"], inventory["etcd"]["version"]);

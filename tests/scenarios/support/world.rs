@@ -133,8 +133,8 @@ impl World {
     }
 
     pub fn set_release(&self, release: &Release) {
-        self.edit(|it| {
-            (it["etcd"]["version"], it["etcd"]["source"]) =
+        self.edit(|inventory| {
+            (inventory["etcd"]["version"], inventory["etcd"]["source"]) =
                 (json!(release.version), json!(release.dir))
         });
     }
@@ -147,15 +147,18 @@ impl World {
             let Some(Foreign { layout, .. }) = &self.foreign else {
                 return json!({"name": format!("etcd{}", index + 1), "address": address});
             };
-            let kept =
-                before["members"].as_array().unwrap().iter().find(|it| it["address"] == address);
+            let kept = before["members"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .find(|member| member["address"] == address);
             kept.cloned().unwrap_or(json!({"name": layout.member_name(index), "address": address}))
         };
-        self.edit(|it| it["members"] = hosts.into_iter().map(member).collect());
+        self.edit(|inventory| inventory["members"] = hosts.into_iter().map(member).collect());
     }
 
     pub fn set_setting(&self, name: &str, value: Value) {
-        self.edit(|it| it["etcd"]["settings"][name] = value);
+        self.edit(|inventory| inventory["etcd"]["settings"][name] = value);
     }
 
     /// The product, in the hub's namespace and the inventory's folder.
@@ -213,7 +216,7 @@ impl World {
                 .as_array()
                 .unwrap()
                 .iter()
-                .find(|it| position(it) > position(&step["id"]));
+                .find(|need| position(need) > position(&step["id"]));
             assert_eq!(early, None, "{} ran too early in {run}", step["id"]);
         }
         run
@@ -225,7 +228,9 @@ impl World {
         let scheme = if inventory["tls"]["enabled"] == false { "http" } else { "https" };
         let port = inventory["etcd"]["client_port"].as_u64().unwrap_or(2379);
         let members = inventory["members"].as_array().unwrap().iter();
-        members.map(|it| format!("{scheme}://{}:{port}", it["address"].as_str().unwrap())).collect()
+        members
+            .map(|member| format!("{scheme}://{}:{port}", member["address"].as_str().unwrap()))
+            .collect()
     }
 
     /// The admin's, or those that the clients of a foreign cluster have always had.
@@ -266,7 +271,7 @@ impl World {
             let not_data =
                 |path: &PathBuf| !path.iter().any(|part| part == "member" || part == "wal");
             hosts
-                .map(|files| files.into_iter().filter(|it| not_data(&it.0)).collect())
+                .map(|files| files.into_iter().filter(|file| not_data(&file.0)).collect())
                 .collect::<Vec<BTreeMap<_, _>>>()
         };
         self.await_rest().unwrap();

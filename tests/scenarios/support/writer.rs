@@ -45,8 +45,12 @@ impl Writer {
         });
         let value = result?;
         let keys = world.etcdctl("get written/ --prefix --keys-only -w json").exits(0).json();
-        let kept: BTreeSet<_> =
-            keys["kvs"].as_array().unwrap().iter().map(|it| it["key"].as_str().unwrap()).collect();
+        let kept: BTreeSet<_> = keys["kvs"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|entry| entry["key"].as_str().unwrap())
+            .collect();
         let lost: Vec<_> = written.iter().filter(|key| !kept.contains(key.as_str())).collect();
         assert!(
             lost.is_empty(),
@@ -129,10 +133,13 @@ impl Gateway {
 
     fn voters(&self) -> BTreeSet<SocketAddr> {
         let list = self.call("cluster/member/list", &json!({})).unwrap_or_default();
-        let voters =
-            list["members"].as_array().into_iter().flatten().filter(|it| it["isLearner"] != true);
+        let voters = list["members"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(|member| member["isLearner"] != true);
         voters
-            .filter_map(|it| it["peerURLs"][0].as_str()?.split_once("//")?.1.parse().ok())
+            .filter_map(|member| member["peerURLs"][0].as_str()?.split_once("//")?.1.parse().ok())
             .collect()
     }
 

@@ -18,7 +18,8 @@ fn pods_form_a_cluster_with_the_one_certificate() -> Result<()> {
     let service = format!("{SERVICE} kv-etcd.shop kv-etcd kv-etcd.elsewhere");
     let names = names.chain([(world.host(1).address(), service)]);
     let names: String = names.map(|(address, name)| format!("{address} {name}\n")).collect();
-    let peers: Vec<_> = (0..3).map(|it| format!("kv-etcd-{it}=https://{}:2380", pod(it))).collect();
+    let peers: Vec<_> =
+        (0..3).map(|index| format!("kv-etcd-{index}=https://{}:2380", pod(index))).collect();
 
     for (index, host) in world.lab.hosts().iter().enumerate() {
         host.write("/etc/hosts", &names)?;

@@ -56,10 +56,11 @@ fn kubectl(world: &World, arguments: &str) -> Command {
 
 fn start_apiserver(world: &World) -> Result<Server> {
     let external = exported(world, "kubeadm --client apiserver")[0]["etcd"]["external"].take();
-    let servers = external["endpoints"].as_array().unwrap().iter().map(|it| it.as_str().unwrap());
+    let servers =
+        external["endpoints"].as_array().unwrap().iter().map(|endpoint| endpoint.as_str().unwrap());
     let servers = servers.collect::<Vec<_>>().join(",");
     let [ca, cert, key] =
-        ["caFile", "certFile", "keyFile"].map(|it| external[it].as_str().unwrap());
+        ["caFile", "certFile", "keyFile"].map(|key| external[key].as_str().unwrap());
     world.write("tokens.csv", "lab,admin,1,system:masters\n");
     shell(world, "openssl genrsa -out accounts.pem 2048").exits(0);
     let flags = format!(
@@ -201,8 +202,8 @@ fn start_patroni(world: &World, home: &std::path::Path) -> Result<Server> {
 fn with_auth_on_patroni_leads_and_prometheus_scrapes() -> Result<()> {
     let world = World::new(3, 3)?;
     world.write("password", "sesame");
-    world.edit(|it| {
-        it["auth"] = json!({
+    world.edit(|inventory| {
+        inventory["auth"] = json!({
             "roles": {"patroni": [{"prefix": "/service/", "access": "readwrite"}]},
             "users": {"patroni": {"roles": ["patroni"], "password": {"file": "password"}}},
         });

@@ -32,7 +32,8 @@ fn etcdctl_runs_on_a_member_as_if_it_ran_here() -> Result<()> {
         assert_eq!(shell(&world, round_trip).exits(0).stderr, "");
     });
     let statuses = world.run("etcdctl -- endpoint status -w json").exits(0).json();
-    let asked = statuses.as_array().unwrap().iter().map(|it| it["Endpoint"].as_str().unwrap());
+    let asked =
+        statuses.as_array().unwrap().iter().map(|status| status["Endpoint"].as_str().unwrap());
     assert_eq!(asked.collect::<Vec<_>>(), world.endpoints());
     let failed = world.run("etcdctl -- get").exits(128);
     assert!(failed.stdout.is_empty() && failed.stderr.contains("needs one argument"));
@@ -61,7 +62,7 @@ fn etcdctl_runs_on_a_member_as_if_it_ran_here() -> Result<()> {
     world.run("etcdctl -- get live --command-timeout=30s").exits(0).says("second");
     world.run("etcdctl --member etcd1 -- get live").exits(1).says("etcd1 is not running");
     world.run("etcdctl --member etcd4 -- get live").exits(2).says("etcd1, etcd2, etcd3");
-    world.edit(|it| it["name"] = json!("other"));
+    world.edit(|inventory| inventory["name"] = json!("other"));
     world.run("etcdctl -- del live").exits(1).says("no member of the cluster other");
     Ok(())
 }

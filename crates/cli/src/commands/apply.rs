@@ -22,7 +22,7 @@ pub struct Apply {
     /// Run exactly the steps that plan --out saved, with their consents; a folder for several clusters
     #[arg(long, value_name = "FILE", conflicts_with_all = ["watch", "give_up", "former"])]
     pub plan: Option<PathBuf>,
-    /// Take over the etcd that something else has installed, one member at a time
+    /// Adopt the etcd that something else has installed, one member at a time
     #[arg(long, conflicts_with_all = ["plan", "watch", "give_up", "former"])]
     adopt: bool,
     /// Keep healing the cluster, as far as that needs no consent

@@ -37,9 +37,12 @@ pub async fn run(context: &Context, flags: &Doctor) -> Outcome {
 
     let document = Document { cluster: cluster.name.to_string(), findings: &findings };
     let (tone, verdict) = verdict(document.findings);
-    let causes = document.findings.iter().filter(|it| it.symptom_of.is_none() && it.is_error());
+    let causes = document
+        .findings
+        .iter()
+        .filter(|finding| finding.symptom_of.is_none() && finding.is_error());
     let codes: Vec<_> =
-        causes.map(|it| it.code.name()).collect::<BTreeSet<_>>().into_iter().collect();
+        causes.map(|finding| finding.code.name()).collect::<BTreeSet<_>>().into_iter().collect();
     let summary = format!("{}: {}", verdict.to_lowercase(), codes.join(", "));
     context.summarize(summary.trim_end_matches(": "));
     context.show(&document, || match document.findings.is_empty() {

@@ -70,7 +70,7 @@ pub async fn run(context: &Context, flags: &Etcdctl) -> Outcome {
 
 fn member<'a>(cluster: &'a Cluster, name: &str) -> Result<&'a Member, Failure> {
     cluster.member(name).ok_or_else(|| {
-        let names: Vec<_> = cluster.members.iter().map(|it| it.name.as_str()).collect();
+        let names: Vec<_> = cluster.members.iter().map(|member| member.name.as_str()).collect();
         let hint = format!("use one of {}", names.join(", "));
         Failure::bad_input(format!("the cluster has no member {name}"), hint)
     })

@@ -41,8 +41,11 @@ pub fn init(context: &Context, init: &Init) -> Outcome {
 pub fn validate(context: &Context) -> Outcome {
     let cluster = context.load()?;
     cluster.warnings.iter().for_each(|warning| context.terminal.warn(warning));
-    let members: Vec<_> =
-        cluster.members.iter().map(|it| json!({"name": it.name, "address": it.address})).collect();
+    let members: Vec<_> = cluster
+        .members
+        .iter()
+        .map(|member| json!({"name": member.name, "address": member.address}))
+        .collect();
     let document = json!({
         "cluster": cluster.name,
         "version": cluster.etcd.version,

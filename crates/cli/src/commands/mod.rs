@@ -148,7 +148,7 @@ impl Arguments {
         let arguments = Self::parse();
         // clap lets an -f after the command hide those before it. One file may so replace another,
         // such as an alias's, but no cluster of a fleet may be left out.
-        let before = Self::command().mut_arg("file", |it| it.global(false)).ignore_errors(true);
+        let before = Self::command().mut_arg("file", |flag| flag.global(false)).ignore_errors(true);
         let before = before.try_get_matches().unwrap_or_default();
         let files = before.try_get_many::<PathBuf>("file").ok().flatten().into_iter().flatten();
         let files: Vec<_> = files.collect();

@@ -22,7 +22,7 @@ pub struct Plan {
     /// Save the plan, for apply --plan; a folder for several clusters
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
-    /// Plan to take over the etcd that something else has installed
+    /// Plan to adopt the etcd that something else has installed
     #[arg(long, conflicts_with_all = ["offline", "give_up", "former"])]
     adopt: bool,
     /// Look at no host, and assume that they are empty or as --base says

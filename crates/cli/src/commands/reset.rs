@@ -48,8 +48,10 @@ fn verdict(findings: &[Finding], hosts: usize) -> Text {
     let kinds =
         [(Severity::Error, "error"), (Severity::Warning, "warning"), (Severity::Note, "note")];
     let mut counts = kinds.into_iter().filter_map(|(severity, word)| {
-        let number =
-            findings.iter().filter(|it| it.severity == severity && it.symptom_of.is_none()).count();
+        let number = findings
+            .iter()
+            .filter(|finding| finding.severity == severity && finding.symptom_of.is_none())
+            .count();
         (number > 0).then(|| count(number, word))
     });
     let counts = counts.join(", ");

@@ -27,7 +27,7 @@ impl Context {
         match (self.format, &self.slot) {
             (Format::Json, None) => self.terminal.print_json(document),
             (Format::Json, Some(_)) => {
-                self.keep(|it| it.document = serde_json::to_value(document).ok());
+                self.keep(|results| results.document = serde_json::to_value(document).ok());
             }
             (Format::Text | Format::Markdown, _) => self.print(&text()),
         }
@@ -38,7 +38,7 @@ impl Context {
             None => self
                 .terminal
                 .print_raw(&render::plan::markdown::page(plan, render::markdown::LIMIT)),
-            Some(_) => self.keep(|it| it.plans.push(plan.clone())),
+            Some(_) => self.keep(|results| results.plans.push(plan.clone())),
         }
     }
 
@@ -50,13 +50,13 @@ impl Context {
             Some(FleetSlot { at_once: true, cluster, .. }) => {
                 self.terminal.print(&render::section(cluster.name.as_str(), text.clone()));
             }
-            Some(_) => self.keep(|it| _ = it.text.append(text.clone())),
+            Some(_) => self.keep(|results| _ = results.text.append(text.clone())),
         }
     }
 
     /// The cluster's line in a fleet's summary. The last one counts.
     pub fn summarize(&self, summary: &str) {
-        self.keep(|it| it.summary = summary.trim_end_matches('.').to_owned());
+        self.keep(|results| results.summary = summary.trim_end_matches('.').to_owned());
     }
 
     /// A result that is one sentence. In a fleet it is in the summary, and only there.
@@ -72,7 +72,7 @@ impl Context {
     }
 
     pub fn begin_changes(&self) {
-        self.keep(|it| it.changing = true);
+        self.keep(|results| results.changing = true);
     }
 
     pub fn has_begun_changes(&self) -> bool {

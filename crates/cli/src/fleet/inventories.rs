@@ -27,10 +27,14 @@ pub fn read(paths: &[PathBuf], access: Access) -> Result<Vec<Inventory>, Failure
         }
     }
     let mut seen = BTreeSet::new();
-    all.retain(|it| seen.insert(it.file.canonicalize().unwrap_or_else(|_| it.file.clone())));
+    all.retain(|inventory| {
+        seen.insert(inventory.file.canonicalize().unwrap_or_else(|_| inventory.file.clone()))
+    });
 
     let sound = all.iter().enumerate();
-    let sound = sound.filter_map(|(at, it)| Some((at, &*it.file, it.cluster.as_ref().ok()?)));
+    let sound = sound.filter_map(|(at, inventory)| {
+        Some((at, &*inventory.file, inventory.cluster.as_ref().ok()?))
+    });
     for (index, failure) in clashes::among(sound) {
         if let Some(inventory) = all.get_mut(index) {
             inventory.cluster = Err(failure);
@@ -53,10 +57,14 @@ fn in_folder(folder: &Path, access: Access) -> Result<Vec<Inventory>, Failure> {
         let message = format!("cannot read the folder {}: {cause}", folder.display());
         Failure::bad_input(message, "check its permissions")
     })?;
-    let visible = entries.iter().filter(|it| !it.file_name().as_encoded_bytes().starts_with(b"."));
+    let visible =
+        entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
     let files = visible.map(|entry| entry.path()).filter_map(|path| match path.is_dir() {
         true => inventory_below(&path),
-        false => path.extension().is_some_and(|it| it == "yaml" || it == "yml").then_some(path),
+        false => path
+            .extension()
+            .is_some_and(|extension| extension == "yaml" || extension == "yml")
+            .then_some(path),
     });
 
     let mut found = Vec::new();
@@ -86,7 +94,7 @@ fn in_folder(folder: &Path, access: Access) -> Result<Vec<Inventory>, Failure> {
 /// A subfolder that cannot be entered may hide a cluster, so it is reported too.
 fn inventory_below(subfolder: &Path) -> Option<PathBuf> {
     let file = subfolder.join("cluster.yaml");
-    let is_absent = file.symlink_metadata().is_err_and(|it| it.kind() == ErrorKind::NotFound);
+    let is_absent = file.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound);
     (!is_absent && !subfolder.ends_with("lost+found")).then_some(file)
 }
 

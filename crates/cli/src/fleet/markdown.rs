@@ -69,7 +69,7 @@ fn section(entry: &ClusterRun, limit: usize) -> String {
     let mut blocks = Vec::new();
     if let Some(failure) = entry.failure() {
         blocks.push(format!("\n**Error:** {}\n", prose(&failure.message)));
-        blocks.extend(failure.state.iter().map(|it| format!("\n**State:** {}\n", prose(it))));
+        blocks.extend(failure.state.iter().map(|state| format!("\n**State:** {}\n", prose(state))));
         blocks.push(format!("\n**Hint:** {}\n", prose(&failure.hint)));
         let evidence = Some(&failure.evidence).filter(|lines| !lines.is_empty());
         blocks.extend(evidence.map(|lines| format!("\n{}", fenced("text", lines))));

@@ -98,7 +98,8 @@ pub fn run(context: &Context, files: &[PathBuf], command: &Command) -> Result<Ex
 
     let interrupted = context.interrupt.was_requested();
     let unstarted = if interrupted { Exit::Failed } else { Exit::Done };
-    let exit = entries.iter().map(|it| it.exit().unwrap_or(unstarted)).min().unwrap_or(Exit::Done);
+    let exit =
+        entries.iter().map(|run| run.exit().unwrap_or(unstarted)).min().unwrap_or(Exit::Done);
     summary::show(context, &entries, exit);
     Ok(exit)
 }
@@ -106,9 +107,10 @@ pub fn run(context: &Context, files: &[PathBuf], command: &Command) -> Result<Ex
 /// What an offline plan takes the clusters to be now.
 fn bases(context: &Context, base: &Path, new: &[Inventory]) -> Result<Vec<Cluster>, Failure> {
     let bases = inventories::read(&[base.to_owned()], Access::InventoryFolder)?;
-    let bases: Vec<_> = bases.into_iter().map(|it| it.cluster).collect::<Result<_, _>>()?;
-    if new.iter().all(|it| it.name.is_some()) {
-        let is_kept = |name: &str| new.iter().any(|it| it.name.as_deref() == Some(name));
+    let bases: Vec<_> = bases.into_iter().map(|base| base.cluster).collect::<Result<_, _>>()?;
+    if new.iter().all(|inventory| inventory.name.is_some()) {
+        let is_kept =
+            |name: &str| new.iter().any(|inventory| inventory.name.as_deref() == Some(name));
         for Cluster { name, .. } in bases.iter().filter(|base| !is_kept(base.name.as_str())) {
             context
                 .terminal

@@ -27,7 +27,7 @@ pub fn show(context: &Context, entries: &[ClusterRun], exit: Exit) {
         Format::Json => context.terminal.print_json(&document(context, entries, exit)),
         Format::Markdown => context.terminal.print_raw(&markdown::page(entries)),
     }
-    if entries.iter().any(|it| it.outcome.is_none()) && !context.interrupt.was_requested() {
+    if entries.iter().any(|run| run.outcome.is_none()) && !context.interrupt.was_requested() {
         context.terminal.note("--keep-going starts the other clusters after a failure");
     }
 }
@@ -63,8 +63,9 @@ fn document(context: &Context, entries: &[ClusterRun], exit: Exit) -> Value {
     let gravest = entries.iter().find(|entry| entry.exit() == Some(exit));
     let mut document = gravest.and_then(failure).unwrap_or_else(|| json!({}));
     if let Some(changed) = document.pointer_mut("/error/changed") {
-        let changed_any =
-            |it: &ClusterRun| it.failure().map_or(it.results.changing, |it| it.changed);
+        let changed_any = |run: &ClusterRun| {
+            run.failure().map_or(run.results.changing, |failure| failure.changed)
+        };
         *changed = entries.iter().any(changed_any).into();
     }
     document["clusters"] = clusters.collect();

@@ -29,8 +29,8 @@ pub fn prose(text: &str) -> String {
         let bare = word.trim_end_matches([',', ';', ':', '.', '?', ')']);
         let core = bare.trim_start_matches('(');
         let (before, after) = (&bare[..bare.len() - core.len()], &word[bare.len()..]);
-        let is_word = core.chars().all(|it| it.is_ascii_alphanumeric() || "-'".contains(it));
-        let is_number = core.chars().all(|it| it.is_ascii_digit() || it == '.');
+        let is_word = core.chars().all(|c| c.is_ascii_alphanumeric() || "-'".contains(c));
+        let is_number = core.chars().all(|c| c.is_ascii_digit() || c == '.');
         match is_word || is_number {
             true => word.to_owned(),
             false => format!("{before}{}{after}", code(core)),
@@ -63,6 +63,6 @@ pub fn code(text: &str) -> String {
 
 /// A delimiter that `text` cannot close.
 fn backticks(text: &str, least: usize) -> String {
-    let longest = text.split(|it| it != '`').map(str::len).max().unwrap_or(0);
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     "`".repeat(least.max(longest + 1))
 }

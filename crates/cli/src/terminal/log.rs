@@ -38,7 +38,7 @@ fn open(cluster: &str) -> Option<PathBuf> {
 
     let logs = fs::read_dir(&folder).ok()?.filter_map(|entry| Some(entry.ok()?.path()));
     let mut logs: Vec<_> =
-        logs.filter(|path| path.extension().is_some_and(|it| it == "log")).collect();
+        logs.filter(|path| path.extension().is_some_and(|extension| extension == "log")).collect();
     logs.sort();
     for old in logs.iter().rev().skip(KEPT) {
         let _ = fs::remove_file(old);

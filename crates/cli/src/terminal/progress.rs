@@ -156,7 +156,7 @@ impl Progress {
 
     fn show_download(&mut self, what: &str, done: u64, total: Option<u64>) {
         if self.download.is_none() {
-            let cluster = self.cluster.as_ref().map(|it| format!("{it}: ")).unwrap_or_default();
+            let cluster = self.cluster.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
             self.screen
                 .tell(Text::new().line([(Tone::Plain, format!("{cluster}downloading {what}"))]));
             let bar = self.screen.add(total.map_or_else(ProgressBar::no_length, ProgressBar::new));

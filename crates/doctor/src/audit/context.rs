@@ -96,7 +96,7 @@ impl<'a> AuditContext<'a> {
             an_etcd_stays: audit_facts
                 .records
                 .keys()
-                .any(|it| staying || it != cluster.etcd.service.as_str()),
+                .any(|service| staying || service != cluster.etcd.service.as_str()),
             cluster,
             member,
             audit_facts,
@@ -161,8 +161,12 @@ impl<'a> AuditContext<'a> {
     /// The layouts that list a path, and among them those of which most is on the host.
     fn origin(&self, path: &HostPath) -> Option<String> {
         let listed = &self.audit_facts.listed;
-        let weight = |origin: &str| listed.iter().filter(|it| it.origin == origin).count();
-        let candidates = listed.iter().filter(|it| it.path == *path).map(|it| it.origin.as_str());
+        let weight =
+            |origin: &str| listed.iter().filter(|leftover| leftover.origin == origin).count();
+        let candidates = listed
+            .iter()
+            .filter(|leftover| leftover.path == *path)
+            .map(|leftover| leftover.origin.as_str());
         let most = candidates.clone().map(weight).max()?;
         let mut best: Vec<_> = candidates.filter(|origin| weight(origin) == most).collect();
         best.dedup();
@@ -212,8 +216,10 @@ impl<'a> AuditContext<'a> {
         let package = |path: &&HostPath| {
             Some(format!("the package {}", self.audit_facts.package(path)?.name()))
         };
-        let origin =
-            clues.first().and_then(package).or_else(|| clues.iter().find_map(|it| self.origin(it)));
+        let origin = clues
+            .first()
+            .and_then(package)
+            .or_else(|| clues.iter().find_map(|clue| self.origin(clue)));
         let unknown = [Code::Leftover, Code::UnitBroken]
             .contains(&code)
             .then(|| "an earlier installation".into());

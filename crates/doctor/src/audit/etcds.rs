@@ -41,7 +41,8 @@ fn unit_of(process: &Process) -> Option<&str> {
 fn find<'a>(context: &AuditContext<'a>) -> Vec<Etcd<'a>> {
     let is_ours = |process| unit_of(process).is_some_and(|name| context.owner_of(name).is_some());
     let processes = context.audit_facts.processes.iter().map(|(pid, process)| (*pid, process));
-    let mut loose: Vec<_> = processes.filter(|(_, it)| it.is_etcd && !is_ours(it)).collect();
+    let mut loose: Vec<_> =
+        processes.filter(|(_, process)| process.is_etcd && !is_ours(process)).collect();
     let mut etcds = Vec::new();
     for unit in units::foreign(context) {
         let is_its = |(pid, process): &mut (u32, &Process)| {
@@ -49,7 +50,7 @@ fn find<'a>(context: &AuditContext<'a>) -> Vec<Etcd<'a>> {
                 || (unit.name.contains("etcd") && unit_of(process) == Some(&unit.name))
         };
         let processes: Vec<_> = loose.extract_if(.., is_its).collect();
-        let starts_etcd = unit.program.iter().any(|it| file_name(it) == "etcd")
+        let starts_etcd = unit.program.iter().any(|program| file_name(program) == "etcd")
             || unit.words.iter().any(|word| word.as_str().ends_with("bin/etcd"));
         if starts_etcd
             || !processes.is_empty()
@@ -89,10 +90,12 @@ impl Etcd<'_> {
 
     /// Its unit's file first, then the rest by how much each says about its installer.
     fn paths(&self) -> Vec<&HostPath> {
-        let first = self.unit.iter().flat_map(|it| it.files.iter().chain(&it.settings));
-        let of_unit = self.unit.iter().flat_map(|it| it.program.iter().chain(&it.named));
-        let of_processes =
-            self.processes.iter().flat_map(|(_, it)| it.program.iter().chain(&it.named));
+        let first = self.unit.iter().flat_map(|unit| unit.files.iter().chain(&unit.settings));
+        let of_unit = self.unit.iter().flat_map(|unit| unit.program.iter().chain(&unit.named));
+        let of_processes = self
+            .processes
+            .iter()
+            .flat_map(|(_, process)| process.program.iter().chain(&process.named));
         first.chain(self.data()).chain(of_unit).chain(of_processes).collect()
     }
 
@@ -105,7 +108,7 @@ impl Etcd<'_> {
                 && context.collides(listener.address)
         });
         let ports: BTreeSet<_> =
-            listeners.map(|it| format!("port {}", it.address.port())).collect();
+            listeners.map(|listener| format!("port {}", listener.address.port())).collect();
         let data = self.data().into_iter().find(|dir| {
             context.is_in_our_data_dir(dir)
                 && !context.is_ours(dir)
@@ -122,7 +125,9 @@ fn judge_one<'a>(context: &mut AuditContext<'a>, etcd: &Etcd<'a>) -> bool {
     let missing =
         etcd.unit.filter(|_| !running).and_then(|unit| units::missing_program(context, unit));
     let marked_for_removal = !running
-        && etcd.unit.is_some_and(|it| context.audit_facts.marked_for_removal.contains(&it.name));
+        && etcd
+            .unit
+            .is_some_and(|unit| context.audit_facts.marked_for_removal.contains(&unit.name));
     let unstoppable = etcd.processes.iter().any(|(_, process)| {
         // An instance of a template has no unit file of its own, and systemd would start it again.
         let instance =
@@ -131,8 +136,9 @@ fn judge_one<'a>(context: &mut AuditContext<'a>, etcd: &Etcd<'a>) -> bool {
             || (instance && etcd.unit.is_none())
     });
     let goes = !unstoppable && (!claims.is_empty() || missing.is_some() || marked_for_removal);
-    let package =
-        etcd.unit.and_then(|unit| unit.files.iter().find_map(|it| context.audit_facts.package(it)));
+    let package = etcd
+        .unit
+        .and_then(|unit| unit.files.iter().find_map(|file| context.audit_facts.package(file)));
 
     let mut message = match (missing, running) {
         (Some(program), _) => format!("{label} would start {program}, which is gone"),
@@ -151,7 +157,7 @@ fn judge_one<'a>(context: &mut AuditContext<'a>, etcd: &Etcd<'a>) -> bool {
     context.adoptable |= adoptable;
     let remedy = match (goes, package) {
         _ if adoptable => Remedy::Kept(format!(
-            "take it over with `apply --adopt`, remove it with `reset --purge`, or {elsewhere}"
+            "adopt it with `apply --adopt`, remove it with `reset --purge`, or {elsewhere}"
         )),
         (false, _) if claims.is_empty() => Remedy::Kept("none is needed".into()),
         (false, _) => Remedy::Kept(format!(
@@ -198,8 +204,8 @@ fn mark_for_removal(context: &mut AuditContext, etcd: &Etcd) {
     if let Some(unit) = etcd.unit {
         units::remove(context, unit);
         // A shell or an environment file that others share is not the unit's to take along.
-        let program = unit.program.iter().filter(|it| file_name(it) == "etcd");
-        let settings = unit.settings.iter().filter(|it| it.as_str().contains("etcd"));
+        let program = unit.program.iter().filter(|program| file_name(program) == "etcd");
+        let settings = unit.settings.iter().filter(|file| file.as_str().contains("etcd"));
         context.traced.extend(program.chain(settings).cloned());
     }
     for (pid, process) in &etcd.processes {
@@ -213,10 +219,10 @@ fn mark_for_removal(context: &mut AuditContext, etcd: &Etcd) {
     }
 }
 
-/// Reports the listeners of these processes, which a purge stops if they are `doomed`.
+/// Reports the listeners of these processes, which a purge stops if they are `to_stop`.
 fn ports(context: &mut AuditContext, of: impl Fn(Option<u32>) -> bool, to_stop: bool) {
     let (audit_facts, mut told) = (context.audit_facts, BTreeSet::new());
-    for listener in audit_facts.listeners.iter().filter(|it| of(it.pid)) {
+    for listener in audit_facts.listeners.iter().filter(|listener| of(listener.pid)) {
         let process = listener.pid.and_then(|pid| Some((pid, audit_facts.processes.get(&pid)?)));
         let unit = process.and_then(|(_, process)| unit_of(process));
         let service = unit.and_then(|unit| context.owner_of(unit));
@@ -234,7 +240,8 @@ fn ports(context: &mut AuditContext, of: impl Fn(Option<u32>) -> bool, to_stop: 
         };
         let etcd = &context.cluster.etcd;
         let keys = [(etcd.client_port, "client_port"), (etcd.peer_port, "peer_port")];
-        let key = keys.iter().find(|(it, _)| *it == port).map_or("metrics_port", |(_, key)| key);
+        let key =
+            keys.iter().find(|(known, _)| *known == port).map_or("metrics_port", |(_, key)| key);
         let remedy = match service {
             Some(_) => {
                 Remedy::Kept(format!("that is another cluster of ours; set another etcd.{key}"))
@@ -244,7 +251,7 @@ fn ports(context: &mut AuditContext, of: impl Fn(Option<u32>) -> bool, to_stop: 
         };
         let program = process.and_then(|(_, process)| process.program.as_ref());
         let message = format!("{holder} listens on {address}");
-        let is_etcd = service.is_none() && process.is_some_and(|(_, it)| it.is_etcd);
+        let is_etcd = service.is_none() && process.is_some_and(|(_, process)| process.is_etcd);
         let finding = context.report((Code::PortInUse, Severity::Error), program, message, remedy);
         finding.symptom_of = is_etcd.then_some(Code::Leftover);
     }
@@ -256,7 +263,7 @@ fn stopped_containers(context: &mut AuditContext) {
         let docker = Supervisor::Docker(container.id.clone());
         // The kubelet names its containers k8s_…, and clears them itself.
         if container.name.starts_with("k8s_")
-            || audit_facts.processes.values().any(|it| it.supervisor == docker)
+            || audit_facts.processes.values().any(|process| process.supervisor == docker)
         {
             continue;
         }
@@ -270,7 +277,7 @@ fn stopped_containers(context: &mut AuditContext) {
 fn other_clusters(context: &mut AuditContext) {
     let (audit_facts, cluster) = (context.audit_facts, context.cluster);
     for (service, record) in
-        audit_facts.records.iter().filter(|it| it.0 != cluster.etcd.service.as_str())
+        audit_facts.records.iter().filter(|record| record.0 != cluster.etcd.service.as_str())
     {
         let name = record.as_ref().map_or(service.as_str(), |record| record.cluster.as_str());
         let message = format!("our cluster {name} also has a member here, as {service}.service");

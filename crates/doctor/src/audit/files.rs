@@ -15,10 +15,19 @@ const OUR_LINK: &str = "/usr/local/bin/etcd";
 
 pub(super) fn judge(context: &mut AuditContext) {
     let audit_facts = context.audit_facts;
-    let role =
-        |path: &HostPath| audit_facts.listed.iter().find(|it| it.path == *path).map(|it| &it.role);
-    let folders: BTreeSet<_> =
-        audit_facts.listed.iter().filter(|it| it.role == Role::Folder).map(|it| &it.path).collect();
+    let role = |path: &HostPath| {
+        audit_facts
+            .listed
+            .iter()
+            .find(|leftover| leftover.path == *path)
+            .map(|leftover| &leftover.role)
+    };
+    let folders: BTreeSet<_> = audit_facts
+        .listed
+        .iter()
+        .filter(|leftover| leftover.role == Role::Folder)
+        .map(|leftover| &leftover.path)
+        .collect();
     let mut grouped: BTreeMap<&HostPath, Vec<&HostPath>> = BTreeMap::new();
 
     for (path, entry) in &audit_facts.paths {
@@ -27,7 +36,8 @@ pub(super) fn judge(context: &mut AuditContext) {
         }
         let traced =
             context.traced.contains(path) || audit_facts.marked_for_removal.contains(path.as_str());
-        let outermost = folders.iter().find(|it| path.starts_with(it) && !context.is_ours(it));
+        let outermost =
+            folders.iter().find(|folder| path.starts_with(folder) && !context.is_ours(folder));
         match (entry.kind, role(path)) {
             (_, Some(Role::Keep(_))) => kept(context, path, entry),
             (Kind::Data { .. } | Kind::Wal, role)
@@ -36,7 +46,7 @@ pub(super) fn judge(context: &mut AuditContext) {
                 data(context, path, entry)
             }
             (Kind::Folder, Some(Role::Folder)) => {
-                outermost.iter().for_each(|it| _ = grouped.entry(it).or_default());
+                outermost.iter().for_each(|folder| _ = grouped.entry(folder).or_default());
             }
             (Kind::Folder, _) => {}
             (_, Some(Role::File)) => match outermost
@@ -62,7 +72,7 @@ pub(super) fn judge(context: &mut AuditContext) {
 /// A file such as `/etc/hosts` may hold something of several installers.
 fn kept(context: &mut AuditContext, path: &HostPath, entry: &PathFacts) {
     let audit_facts = context.audit_facts;
-    for listed in audit_facts.listed.iter().filter(|it| it.path == *path) {
+    for listed in audit_facts.listed.iter().filter(|leftover| leftover.path == *path) {
         let Role::Keep(what) = &listed.role else { continue };
         let message = format!("{path} holds {what}{}", flaw(entry).unwrap_or_default());
         let severity = if entry.kind == Kind::NotPem { Severity::Warning } else { Severity::Note };
@@ -88,10 +98,11 @@ fn flaw(entry: &PathFacts) -> Option<&'static str> {
 /// The etcd that stays and was installed by a tool which also makes `path`.
 pub(super) fn layout_user<'c>(context: &'c AuditContext, path: &HostPath) -> Option<&'c String> {
     let listed = &context.audit_facts.listed;
-    let origins = listed.iter().filter(|it| it.path == *path).map(|it| &it.origin);
+    let origins =
+        listed.iter().filter(|leftover| leftover.path == *path).map(|leftover| &leftover.origin);
     let mut siblings =
-        origins.flat_map(|origin| listed.iter().filter(move |it| it.origin == *origin));
-    siblings.find_map(|it| context.used_by_etcd.get(&it.path))
+        origins.flat_map(|origin| listed.iter().filter(move |leftover| leftover.origin == *origin));
+    siblings.find_map(|sibling| context.used_by_etcd.get(&sibling.path))
 }
 
 fn obstacle(context: &AuditContext, path: &HostPath) -> Option<(String, String)> {
@@ -137,7 +148,9 @@ fn file(context: &mut AuditContext, path: &HostPath, entry: &PathFacts) {
 /// One finding for a package is enough, as one command removes all its files.
 fn package_is_reported(context: &AuditContext, entry: &PathFacts) -> bool {
     let removal = entry.package.as_ref().map(Package::removal);
-    removal.is_some_and(|removal| context.findings.iter().any(|it| it.fix.contains(&removal)))
+    removal.is_some_and(|removal| {
+        context.findings.iter().any(|finding| finding.fix.contains(&removal))
+    })
 }
 
 fn data(context: &mut AuditContext, dir: &HostPath, entry: &PathFacts) {
@@ -187,14 +200,15 @@ fn judge_folder(
     context.cleanup.removal.files.extend(files.iter().copied().cloned());
     let mut unknown_members = Vec::new();
     // From the inside out, as a folder can go only once those in it have.
-    for &inner in listed.iter().rev().filter(|it| it.starts_with(folder)) {
-        let Some(entry) = audit_facts.paths.get(inner).filter(|it| it.kind == Kind::Folder) else {
+    for &inner in listed.iter().rev().filter(|entry| entry.starts_with(folder)) {
+        let Some(entry) = audit_facts.paths.get(inner).filter(|info| info.kind == Kind::Folder)
+        else {
             continue;
         };
         let removal = &context.cleanup.removal;
         let staying = entry.contents.iter().map(|name| inner.join(name));
         let staying: Vec<_> = staying
-            .filter(|it| !removal.files.contains(it) && !removal.folders.contains(it))
+            .filter(|path| !removal.files.contains(path) && !removal.folders.contains(path))
             .collect();
         if staying.is_empty()
             && entry.linked == Linked::No
@@ -206,7 +220,7 @@ fn judge_folder(
         unknown_members.extend(
             staying
                 .into_iter()
-                .filter(|it| !audit_facts.listed.iter().any(|known| known.path == *it)),
+                .filter(|path| !audit_facts.listed.iter().any(|known| known.path == *path)),
         );
     }
     unknown_members.retain(|path| !context.is_ours(path));

@@ -41,7 +41,7 @@ pub fn removal_marks_file(cluster: &Cluster) -> HostPath {
     etc.join(&format!("etcdctl-provision.{}.purge", cluster.etcd.service))
 }
 
-/// A scene is `Err`, with the reason, for a host that did not answer.
+/// The facts are `Err`, with the reason, for a host that did not answer.
 pub fn judge(
     cluster: &Cluster,
     seen: &Observation,

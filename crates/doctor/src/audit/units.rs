@@ -22,8 +22,13 @@ pub(super) fn missing_program<'a>(context: &AuditContext, unit: &'a Unit) -> Opt
 /// Has a purge stop and disable a unit, and delete those of its files that no package owns.
 pub(super) fn remove(context: &mut AuditContext, unit: &Unit) {
     let audit_facts = context.audit_facts;
-    let aliases = audit_facts.units.iter().filter(|it| it.alias_of.as_ref() == Some(&unit.name));
-    let drop_ins = audit_facts.drop_ins.iter().filter(|it| it.unit == unit.name).map(|it| &it.path);
+    let aliases =
+        audit_facts.units.iter().filter(|alias| alias.alias_of.as_ref() == Some(&unit.name));
+    let drop_ins = audit_facts
+        .drop_ins
+        .iter()
+        .filter(|drop_in| drop_in.unit == unit.name)
+        .map(|drop_in| &drop_in.path);
     let packaged = unit.files.first().is_some_and(|file| audit_facts.package(file).is_some());
     let extras = aliases.flat_map(|alias| &alias.files).chain(drop_ins).filter(|_| !packaged);
     for file in unit.files.iter().chain(extras) {
@@ -39,7 +44,9 @@ fn remove_file(context: &mut AuditContext, file: &HostPath) {
     if context.obstacle(file).is_none() && !context.is_ours(file) {
         let removal = &mut context.cleanup.removal;
         removal.unit_files.insert(file.clone());
-        removal.folders.extend(file.parent().filter(|it| it.as_str().ends_with(".service.d")));
+        removal
+            .folders
+            .extend(file.parent().filter(|folder| folder.as_str().ends_with(".service.d")));
     }
 }
 
@@ -84,7 +91,7 @@ fn pods(context: &mut AuditContext) {
     let audit_facts = context.audit_facts;
     let works = |unit: &Unit| unit.main_pid.is_some() || missing_program(context, unit).is_none();
     if !audit_facts.units.iter().any(|unit| unit.name == KUBELET && works(unit))
-        && !audit_facts.processes.values().any(|it| it.supervisor == Supervisor::Kubelet)
+        && !audit_facts.processes.values().any(|process| process.supervisor == Supervisor::Kubelet)
     {
         return;
     }
@@ -112,8 +119,10 @@ fn judge_unit(context: &mut AuditContext, unit: &Unit) {
     if !unit.mentions_etcd && name != KUBELET && follows.is_none() {
         return;
     }
-    let listed =
-        audit_facts.listed.iter().find(|it| it.role == Role::Unit && unit.files.contains(&it.path));
+    let listed = audit_facts
+        .listed
+        .iter()
+        .find(|leftover| leftover.role == Role::Unit && unit.files.contains(&leftover.path));
     let missing = missing_program(context, unit).filter(|_| unit.main_pid.is_none());
     let (code, message) = match (missing, follows) {
         (Some(program), _) => {
@@ -121,7 +130,10 @@ fn judge_unit(context: &mut AuditContext, unit: &Unit) {
             (Code::UnitBroken, format!("{name}{enabled} would start {program}, which is gone"))
         }
         (None, Some(service)) => (Code::Leftover, format!("{name} starts {service}, a leftover")),
-        _ if listed.is_some_and(|it| super::files::layout_user(context, &it.path).is_none()) => {
+        _ if listed.is_some_and(|leftover| {
+            super::files::layout_user(context, &leftover.path).is_none()
+        }) =>
+        {
             (Code::Leftover, format!("{name} looks after an etcd that is not ours"))
         }
         _ => {
@@ -141,7 +153,7 @@ fn judge_unit(context: &mut AuditContext, unit: &Unit) {
         }
     };
     let (message, remedy) =
-        match unit.files.first().and_then(|it| audit_facts.package(it)).map(owned_by) {
+        match unit.files.first().and_then(|file| audit_facts.package(file)).map(owned_by) {
             Some((why, fix)) => (format!("{message}; {why}"), Remedy::Kept(fix)),
             None => {
                 remove(context, unit);
@@ -157,8 +169,8 @@ fn drop_ins(context: &mut AuditContext) {
         context.owner_of(&our_unit).is_some() && context.purpose == super::Purpose::Staying;
     for drop_in in &audit_facts.drop_ins {
         let (path, unit) = (&drop_in.path, &drop_in.unit);
-        let exists =
-            context.owner_of(unit).is_some() || audit_facts.units.iter().any(|it| it.name == *unit);
+        let exists = context.owner_of(unit).is_some()
+            || audit_facts.units.iter().any(|known| known.name == *unit);
         let (severity, message) = match *unit == our_unit {
             _ if context.is_ours(path) => continue,
             true if drop_in.sets_command => {
@@ -209,20 +221,22 @@ pub(super) fn judge_cron(context: &mut AuditContext) {
             && audit_facts
                 .paths
                 .get(table)
-                .is_some_and(|it| it.linked == Linked::No && it.package.is_none());
+                .is_some_and(|info| info.linked == Linked::No && info.package.is_none());
         let lines = (1..).zip(text.lines());
-        let lines = lines.filter(|(_, it)| {
-            !it.trim_start().starts_with('#') && it.to_lowercase().contains("etcd")
+        let lines = lines.filter(|(_, line)| {
+            !line.trim_start().starts_with('#') && line.to_lowercase().contains("etcd")
         });
         for (number, line) in lines.take(if is_table { usize::MAX } else { 1 }) {
             let words =
                 line.split_whitespace().take_while(|word| !word.contains(['>', ';', '|', '&']));
             let mut paths = words.filter_map(|word| word.parse::<HostPath>().ok());
             let program = paths.find(|path| !["sh", "bash"].contains(&file_name(path)));
-            let program =
-                program.filter(|it| it.as_str().contains("bin/") || it.as_str().ends_with(".sh"));
-            let dead = program
-                .filter(|it| audit_facts.is_gone(it) || context.cleanup.removal.files.contains(it));
+            let program = program.filter(|program| {
+                program.as_str().contains("bin/") || program.as_str().ends_with(".sh")
+            });
+            let dead = program.filter(|program| {
+                audit_facts.is_gone(program) || context.cleanup.removal.files.contains(program)
+            });
             let fix = "delete the line".to_owned();
             let (severity, what, remedy) = match &dead {
                 Some(program) => {

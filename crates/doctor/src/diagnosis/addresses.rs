@@ -49,7 +49,7 @@ fn lacked(context: &RuleContext, host: MemberHost) -> Option<Found> {
         return None;
     }
     let owner =
-        context.hosts().find(|it| meant.iter().any(|ip| it.observed.addresses.contains(ip)));
+        context.hosts().find(|other| meant.iter().any(|ip| other.observed.addresses.contains(ip)));
     let tried = || inbound(context, host).filter(|link| link.reach != Reach::Untested);
     let fix = format!(
         "set the address of {id} to one that it has and run `apply`, or give the host {address}"

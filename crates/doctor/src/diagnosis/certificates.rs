@@ -13,7 +13,8 @@ const CLIENT_NOTICE: i64 = 30 * 86_400;
 pub(super) fn check(context: &RuleContext) -> Vec<Found> {
     let members = context.hosts().flat_map(|host| {
         let current = host.observed.current.as_ref();
-        let Some(current) = current.filter(|it| it.flags.get("peer-cert-file").is_some()) else {
+        let Some(current) = current.filter(|current| current.flags.get("peer-cert-file").is_some())
+        else {
             return Vec::new();
         };
         let Some(all) = &host.observed.certificates else {
@@ -95,9 +96,9 @@ fn unfit(
     let Some(signer) = &leaf.signer else {
         return Some("is not signed by a CA of this cluster".into());
     };
-    let judges = context.hosts().filter(|it| role == "peer" || it.id == host.id);
+    let judges = context.hosts().filter(|judge| role == "peer" || judge.id == host.id);
     let doubters = judges.filter(|judge| {
-        let trust = judge.observed.current.as_ref().map_or(&[][..], |it| &it.trust);
+        let trust = judge.observed.current.as_ref().map_or(&[][..], |current| &current.trust);
         judge.observed.holds_data_of(context.cluster_id())
             && !trust.is_empty()
             && trust.iter().all(|ca| ca.fingerprint != *signer)
@@ -133,10 +134,12 @@ fn unnamed_source(context: &RuleContext, host: MemberHost, leaf: &Leaf) -> Optio
         Address::Dns(_) => resolved.iter().any(|ip| host.observed.addresses.contains(ip)),
     };
     let outbound = context.examined.links.iter().filter(|link| direct && link.from == *id);
-    let callers = context.examined.hosts.values().flat_map(|it| &it.journal.unnamed_callers);
+    let callers =
+        context.examined.hosts.values().flat_map(|readings| &readings.journal.unnamed_callers);
     let own_addresses = leaf.sans.iter().filter(|san| san.parse::<std::net::IpAddr>().is_ok());
     let callers = callers.filter(|caller| caller.named.iter().eq(own_addresses.clone()));
-    let sources = outbound.filter_map(|link| link.source).chain(callers.map(|it| it.source));
+    let sources =
+        outbound.filter_map(|link| link.source).chain(callers.map(|caller| caller.source));
     let missing = sources.filter(|ip| !leaf.sans.contains(&ip.to_string()));
     let by_name = |ip: &_| matches!(host.member.address, Address::Dns(_)) && resolved.contains(&ip);
     let missing = distinct(missing.filter(|ip| !by_name(ip)));
@@ -180,7 +183,10 @@ fn member_expiry(context: &RuleContext, id: &HostId, all: &Certificates) -> Opti
     let ends = leaves.filter_map(|(role, leaf)| Some((role, leaf.as_ref().ok()?.not_after)));
     let (role, end) = ends.min_by_key(|(role, end)| (*end, *role != "peer"))?;
     // One that ends with its CA cannot be renewed, and the CA has a finding of its own.
-    if context.record().and_then(|it| it.authorities.first()).is_some_and(|ca| ca.not_after <= end)
+    if context
+        .record()
+        .and_then(|record| record.authorities.first())
+        .is_some_and(|ca| ca.not_after <= end)
     {
         return None;
     }

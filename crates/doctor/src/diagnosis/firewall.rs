@@ -88,7 +88,8 @@ pub(super) fn fix(context: &RuleContext, blamed: &HostId, links: &[&Link]) -> St
 }
 
 fn on_host(context: &RuleContext, id: &HostId, links: &[&Link]) -> Vec<String> {
-    let Some(firewall) = context.readings(id).and_then(|it| it.firewall.as_ref()) else {
+    let Some(firewall) = context.readings(id).and_then(|readings| readings.firewall.as_ref())
+    else {
         return Vec::new();
     };
     let port = context.cluster.etcd.peer_port;
@@ -109,7 +110,10 @@ fn on_host(context: &RuleContext, id: &HostId, links: &[&Link]) -> Vec<String> {
             format!("on {id}, run this, and add it to the rules that are loaded at boot")
         }
     };
-    [heading + ":"].into_iter().chain(commands.iter().map(|it| format!("  {it}"))).collect()
+    [heading + ":"]
+        .into_iter()
+        .chain(commands.iter().map(|command| format!("  {command}")))
+        .collect()
 }
 
 fn allow(firewall: &Firewall, inbound: bool, peer: IpAddr, port: u16) -> Vec<String> {

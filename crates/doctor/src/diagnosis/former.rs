@@ -6,8 +6,10 @@ use crate::{Finding, Severity};
 
 /// The former hosts that answer and have yet to be cleaned.
 pub fn findings(seen: &Observation) -> Vec<Finding> {
-    let waiting =
-        seen.former.iter().filter(|(_, it)| matches!(it.observed, Some(HostObservation::Seen(_))));
+    let waiting = seen
+        .former
+        .iter()
+        .filter(|(_, former)| matches!(former.observed, Some(HostObservation::Seen(_))));
     let finding = |id| {
         let message =
             format!("{id} is no longer in the inventory, and its host still has etcd and its data");

@@ -27,7 +27,8 @@ pub(super) fn check(context: &RuleContext) -> Vec<Found> {
     let mut blamed: Vec<(&HostId, Vec<&Link>)> = Vec::new();
     for (side, _) in wholly.into_iter().filter(|(_, applies)| *applies) {
         for id in context.seen.hosts.keys() {
-            let all_fail = tested.iter().filter(|it| side(it, id)).all(|it| it.reach.is_broken());
+            let all_fail =
+                tested.iter().filter(|link| side(link, id)).all(|link| link.reach.is_broken());
             if all_fail && broken.iter().filter(|link| side(link, id)).count() > 1 {
                 blamed.push((id, broken.extract_if(.., |link| side(link, id)).collect()));
             }
@@ -87,7 +88,7 @@ fn matrix(context: &RuleContext) -> Vec<String> {
     });
     let rows: Vec<Vec<&str>> = [heading].into_iter().chain(rows).collect();
     let width =
-        |column| rows.iter().filter_map(|row| row.get(column)).map(|it: &&str| it.len()).max();
+        |column| rows.iter().filter_map(|row| row.get(column)).map(|cell: &&str| cell.len()).max();
     let line = |row: &Vec<&str>| {
         let cells = row.iter().enumerate();
         let cells = cells.map(|(column, cell)| format!("{cell:0$}  ", width(column).unwrap_or(0)));
@@ -107,7 +108,8 @@ pub fn idle_links(
     let mut idle = Vec::new();
     for (from, own) in serving() {
         let Some(metrics) = metrics.get(from) else { continue };
-        let missing = serving().filter(|(_, it)| *it != own && !metrics.active_peers.contains(it));
+        let missing =
+            serving().filter(|(_, peer)| *peer != own && !metrics.active_peers.contains(peer));
         idle.extend(missing.map(|(to, _)| (from.clone(), to.clone())));
     }
     idle
@@ -116,7 +118,9 @@ pub fn idle_links(
 /// Connections that etcd lacks although the path is open.
 pub(super) fn check_connections(context: &RuleContext) -> Vec<Found> {
     let readings = context.examined.hosts.iter();
-    let metrics = readings.filter_map(|(id, it)| Some((id.clone(), it.metrics.clone()?))).collect();
+    let metrics = readings
+        .filter_map(|(id, readings)| Some((id.clone(), readings.metrics.clone()?)))
+        .collect();
     let is_broken = |one: &HostId, two: &HostId| {
         let mut broken = context.examined.links.iter().filter(|link| link.reach.is_broken());
         broken.any(|link| [one, two].contains(&&link.from) && [one, two].contains(&&link.to))
@@ -128,7 +132,7 @@ pub(super) fn check_connections(context: &RuleContext) -> Vec<Found> {
         let called = || idle.iter().filter(|(from, _)| from == id).map(|(_, to)| to.clone());
         let message = format!("etcd on {id} has no connection to {}", list(called()));
         let fix = format!("the port is open, so `logs {id} --level warn` should say why");
-        let complaints = context.readings(id).map(|it| it.journal.complaints.clone());
+        let complaints = context.readings(id).map(|readings| readings.journal.complaints.clone());
         Found::error(Code::PeerUnreachable, id, message, fix)
             .with_evidence(complaints.unwrap_or_default())
             .affecting(called())

@@ -90,18 +90,22 @@ pub(super) fn rejoin(context: &RuleContext, host: MemberHost) -> String {
     let (id, service, dir) = (host.id, &context.cluster.etcd.service, &storage.data_dir);
     let wal = storage.separate_wal().map(|wal| format!("\n  mv {wal} {wal}.aside-damaged"));
     format!(
-        "on {id}, run this; `apply` then has it join afresh:\n  systemctl stop {service}\n  \
+        "on {id}, run this; `apply` then has it join again with empty data:\n  systemctl stop {service}\n  \
          mv {dir}/member {dir}/member.aside-damaged{}",
         wal.unwrap_or_default()
     )
 }
 
 fn is_listed_voter(context: &RuleContext, host: MemberHost) -> bool {
-    let founding =
-        matches!(context.record().and_then(|it| it.intent.as_ref()), Some(Intent::Bootstrap(_)));
+    let founding = matches!(
+        context.record().and_then(|record| record.intent.as_ref()),
+        Some(Intent::Bootstrap(_))
+    );
     let mut listed = context.record().into_iter().flat_map(|record| &record.members);
     !founding
-        && listed.any(|it| it.state == MemberState::Voter && *it.address() == host.member.address)
+        && listed.any(|member| {
+            member.state == MemberState::Voter && *member.address() == host.member.address
+        })
 }
 
 /// The member list's entry for the host's data, or else for its address.
@@ -109,16 +113,17 @@ fn entry<'a>(context: &'a RuleContext, host: MemberHost) -> Option<&'a EtcdMembe
     let mut members = context.live()?.members.iter();
     match host.observed.data.present().filter(|_| host.observed.holds_data_of(context.cluster_id()))
     {
-        Some(data) => members.find(|it| it.id == data.member_id),
-        None => members
-            .find(|it| it.peer_url.as_ref().is_some_and(|url| url.host == host.member.address)),
+        Some(data) => members.find(|member| member.id == data.member_id),
+        None => members.find(|member| {
+            member.peer_url.as_ref().is_some_and(|url| url.host == host.member.address)
+        }),
     }
 }
 
 /// Whether enough hosts may still have their data for a quorum to come back.
 fn can_recover(context: &RuleContext) -> bool {
     let members = context.record().into_iter().flat_map(|record| &record.members);
-    let voters = members.filter(|it| it.state == MemberState::Voter).count();
+    let voters = members.filter(|member| member.state == MemberState::Voter).count();
     let hopeful = context.seen.observed_hosts().filter(|(id, observed)| {
         observed.host().is_none_or(|host| {
             host.holds_data_of(context.cluster_id()) || host.data.unread().is_some()
@@ -129,11 +134,16 @@ fn can_recover(context: &RuleContext) -> bool {
 
 fn identity(context: &RuleContext, member_host: MemberHost) -> Option<Found> {
     let (id, host, record) = (member_host.id, member_host.observed, context.record()?);
-    let journal = context.readings(id).map(|it| it.journal.fatal.clone()).unwrap_or_default();
+    let journal =
+        context.readings(id).map(|readings| readings.journal.fatal.clone()).unwrap_or_default();
     let repair = match can_recover(context) {
-        true if context.live().is_some() => format!("run `apply`, which has {id} join afresh"),
+        true if context.live().is_some() => {
+            format!("run `apply`, which has {id} join again with empty data")
+        }
         true => {
-            format!("bring the quorum back first; then run `apply`, which has {id} join afresh")
+            format!(
+                "bring the quorum back first; then run `apply`, which has {id} join again with empty data"
+            )
         }
         false => format!("too few members have data for a quorum: {REBUILD}"),
     };
@@ -218,7 +228,7 @@ fn state(context: &RuleContext, member_host: MemberHost) -> Option<Found> {
     let (id, host) = (member_host.id, member_host.observed);
     let status = context.statuses.get(id);
     let condition = unhealthy_reason(status)?;
-    let journal = context.readings(id).map(|it| it.journal.clone()).unwrap_or_default();
+    let journal = context.readings(id).map(|readings| readings.journal.clone()).unwrap_or_default();
     let entry = entry(context, member_host);
     if host.held {
         let message = format!("{id} was taken out with `stop`");
@@ -270,17 +280,18 @@ fn state(context: &RuleContext, member_host: MemberHost) -> Option<Found> {
 /// Entries of the member list that no member of the inventory accounts for.
 fn unknown_members(context: &RuleContext) -> Vec<Found> {
     let Some(live) = context.live() else { return Vec::new() };
-    let is_ours = |it: &EtcdMember| {
-        let at = |address: &Address| it.peer_url.as_ref().is_some_and(|url| url.host == *address);
+    let is_ours = |listed: &EtcdMember| {
+        let at =
+            |address: &Address| listed.peer_url.as_ref().is_some_and(|url| url.host == *address);
         let mut unseen = context
             .cluster
             .members
             .iter()
-            .filter(|it| context.host(&HostId::from(&it.name)).is_none());
-        context.hosts().any(|host| entry(context, host).is_some_and(|own| own.id == it.id))
-            || unseen.any(|member| at(&member.address) || member.name.as_str() == it.name)
+            .filter(|member| context.host(&HostId::from(&member.name)).is_none());
+        context.hosts().any(|host| entry(context, host).is_some_and(|own| own.id == listed.id))
+            || unseen.any(|member| at(&member.address) || member.name.as_str() == listed.name)
     };
-    let findings = live.members.iter().filter(|it| !is_ours(it)).map(|stranger| {
+    let findings = live.members.iter().filter(|listed| !is_ours(listed)).map(|stranger| {
         let label = stranger.label();
         if stranger.learner {
             let message = format!("the learner {label} is not in the inventory, and blocks joins");
@@ -291,7 +302,7 @@ fn unknown_members(context: &RuleContext) -> Vec<Found> {
             .statuses
             .values()
             .filter_map(MemberStatus::serving)
-            .any(|it| it.member_id == stranger.id);
+            .any(|report| report.member_id == stranger.id);
         let severity = if serves { Severity::Warning } else { Severity::Error };
         let message = format!("the member list has the voter {label}, which the inventory lacks");
         let fix = "add it to the inventory, or run `apply --allow delete` to remove it";
@@ -307,8 +318,10 @@ fn quorum(context: &RuleContext, health: Health) -> Option<Found> {
         .keys()
         .filter_map(|id| Some((id, unhealthy_reason(context.statuses.get(id))?)));
     let conditions: Vec<_> = conditions.collect();
-    let is_waiting = |it: &Condition| matches!(it, Condition::NoLeader | Condition::NotServing);
-    let certain = health == Health::Down || conditions.iter().any(|(_, it)| is_waiting(it));
+    let is_waiting =
+        |condition: &Condition| matches!(condition, Condition::NoLeader | Condition::NotServing);
+    let certain =
+        health == Health::Down || conditions.iter().any(|(_, condition)| is_waiting(condition));
     if context.live().is_some() || !certain {
         return None;
     }

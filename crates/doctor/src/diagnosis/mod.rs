@@ -202,10 +202,12 @@ pub fn cause_of_ill_health(findings: &[Finding]) -> Option<&Finding> {
 
 fn arrange(mut all: Vec<Found>) -> Vec<Found> {
     // What may have a cause comes after all that has none, whatever its code.
-    all.sort_by_key(|it| (it.finding.severity, !it.follows.is_empty(), it.finding.code));
+    all.sort_by_key(|found| {
+        (found.finding.severity, !found.follows.is_empty(), found.finding.code)
+    });
     let mut families: Vec<Vec<Found>> = Vec::new();
     for mut found in all {
-        match families.iter_mut().find(|family| family.iter().any(|it| it.explains(&found))) {
+        match families.iter_mut().find(|family| family.iter().any(|cause| cause.explains(&found))) {
             Some(family) => {
                 found.finding.symptom_of = family.first().map(|cause| cause.finding.code);
                 family.push(found);
@@ -213,6 +215,8 @@ fn arrange(mut all: Vec<Found>) -> Vec<Found> {
             None => families.push(vec![found]),
         }
     }
-    families.sort_by_key(|family| family.first().map(|it| (it.finding.severity, it.finding.code)));
+    families.sort_by_key(|family| {
+        family.first().map(|cause| (cause.finding.severity, cause.finding.code))
+    });
     families.concat()
 }

@@ -53,22 +53,24 @@ pub fn preflight(
         timing::check_latency,
         storage::check_volumes,
     ];
-    // What an audit finds in an adoption is the very etcd that the plan takes over.
+    // What an audit finds in an adoption is the very etcd that the plan adopts.
     let adopts = plan.effects().any(|effects| effects.adopts);
     let audit = audit.into_iter().filter(|_| !adopts);
     let found = rules.iter().flat_map(|rule| rule(context)).chain(audit.map(Found::from));
     // The planner has its own say on volumes that are not mounted.
-    let found = found.filter(|it| it.finding.code != Code::DataUnmounted);
-    let found = found.filter(|it| it.finding.severity != Severity::Note);
+    let found = found.filter(|found| found.finding.code != Code::DataUnmounted);
+    let found = found.filter(|found| found.finding.severity != Severity::Note);
 
     let demands = Demands::of(context, plan);
     // What another etcd has left is no news on a host that has long run ours. `doctor` lists it.
-    let found = found.filter(|it| {
-        let arrives = it.finding.member.as_ref().is_some_and(|id| demands.arriving.contains(id));
-        it.finding.code != Code::Leftover || it.finding.is_error() || arrives
+    let found = found.filter(|found| {
+        let arrives = found.finding.member.as_ref().is_some_and(|id| demands.arriving.contains(id));
+        found.finding.code != Code::Leftover || found.finding.is_error() || arrives
     });
     let mut verdict = Verdict::default();
-    for found in arrange(found.collect()).into_iter().filter(|it| it.finding.symptom_of.is_none()) {
+    for found in
+        arrange(found.collect()).into_iter().filter(|found| found.finding.symptom_of.is_none())
+    {
         let blocks = found.finding.is_error() && demands.depend_on(context, &found);
         let (code, sentence) = (found.finding.code, found.finding.sentence());
         match (blocks, overrides.waive.contains(&code)) {
@@ -123,10 +125,12 @@ impl<'a> Demands<'a> {
             // While one member restarts, the quorum rests on the links between the others.
             Code::PeerUnreachable | Code::AddressMissing => {
                 let broken = context.examined.links.iter().filter(|link| link.reach.is_broken());
-                let ends = broken.map(|link| [&link.from, &link.to]).filter(|it| it.contains(&id));
+                let ends =
+                    broken.map(|link| [&link.from, &link.to]).filter(|end| end.contains(&id));
                 let ends: BTreeSet<_> = ends.flatten().chain([id]).collect();
                 // Nothing rests on a member that is down and that the plan leaves down.
-                let serves = context.statuses.get(id).is_some_and(|it| it.serving().is_some());
+                let serves =
+                    context.statuses.get(id).is_some_and(|status| status.serving().is_some());
                 let counts = serves || arrives || self.returning.contains(id);
                 let needed =
                     counts && (!ends.is_disjoint(&self.arriving) || !self.restarting.is_empty());
@@ -157,5 +161,7 @@ fn may_repair(context: &RuleContext, id: &HostId, change: &Change) -> bool {
         _ => false,
     };
     let tasks = || outline(context.cluster, context.cluster.member(&id.0)?).ok();
-    has_effect && tasks().is_some_and(|all| all.iter().any(|it| it.id == *task && !it.builtin))
+    has_effect
+        && tasks()
+            .is_some_and(|all| all.iter().any(|declared| declared.id == *task && !declared.builtin))
 }

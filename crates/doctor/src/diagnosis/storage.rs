@@ -48,7 +48,9 @@ pub(super) fn check_volumes(context: &RuleContext) -> Vec<Found> {
         volumes.dedup_by_key(|(_, volume)| &volume.mount);
         found.extend(volumes.into_iter().filter_map(|(dir, volume)| space(host, dir, volume)));
 
-        for (dir, kind) in context.readings(id).into_iter().flat_map(|it| &it.file_systems) {
+        for (dir, kind) in
+            context.readings(id).into_iter().flat_map(|readings| &readings.file_systems)
+        {
             let risk = match kind.as_str() {
                 "tmpfs" | "ramfs" => "which is lost at each reboot",
                 kind if REMOTE.contains(&kind) => "where a sync can stall, or not last",
@@ -171,8 +173,11 @@ fn fragmentation(context: &RuleContext) -> Option<Found> {
 fn corruption(context: &RuleContext) -> Vec<Found> {
     let mut comparable: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (id, readings) in &context.examined.hosts {
-        if let Some(it) = readings.hash {
-            comparable.entry((it.revision, it.compact_revision)).or_default().push((id, it.hash));
+        if let Some(keys) = readings.hash {
+            comparable
+                .entry((keys.revision, keys.compact_revision))
+                .or_default()
+                .push((id, keys.hash));
         }
     }
     let restore = "run `restore FILE` with a snapshot from before the damage";

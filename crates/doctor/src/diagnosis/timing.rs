@@ -11,7 +11,11 @@ const TOLERATED_SKEW: i64 = 1000;
 const FLAPPING: usize = 4;
 
 pub(super) fn check_clocks(context: &RuleContext) -> Vec<Found> {
-    let offsets = context.examined.hosts.iter().filter_map(|(id, it)| Some((Some(id), it.clock?)));
+    let offsets = context
+        .examined
+        .hosts
+        .iter()
+        .filter_map(|(id, readings)| Some((Some(id), readings.clock?)));
     let clocks: Vec<_> = offsets.chain([(None, Offset::default())]).collect();
     // The clock that most agree with is taken to be right; of equals the last, which is ours.
     let agreeing = |own: Offset| {
@@ -88,7 +92,8 @@ pub(super) fn check_latency(context: &RuleContext) -> Vec<Found> {
 
 /// A warning, as it describes the last minutes and outlasts its cure by as many.
 pub(super) fn check_elections(context: &RuleContext) -> Vec<Found> {
-    let wins = context.examined.hosts.iter().map(|(id, it)| (id, it.journal.elections_won));
+    let wins =
+        context.examined.hosts.iter().map(|(id, readings)| (id, readings.journal.elections_won));
     let wins: Vec<_> = wins.filter(|(_, won)| *won > 0).collect();
     let elections: usize = wins.iter().map(|(_, won)| won).sum();
     if elections < FLAPPING {

@@ -39,7 +39,9 @@ impl Credentials {
     pub(super) fn checked(trust: &str, pair: Pair, now: i64) -> Result<Self, String> {
         let cas = provision_pki::inspect(trust).map_err(|error| format!("in ca.pem, {error}"))?;
         let chain = provision_pki::inspect(&pair.cert).map_err(|error| error.to_string())?;
-        let bundle = |all: &[CertInfo]| all.iter().map(|it| it.pem.as_str()).collect::<String>();
+        let bundle = |all: &[CertInfo]| {
+            all.iter().map(|certificate| certificate.pem.as_str()).collect::<String>()
+        };
         let (trust, cert) = (bundle(&cas), bundle(&chain));
         let leaf = chain.into_iter().next().ok_or("it holds no certificate")?;
         Err(match () {

@@ -80,7 +80,8 @@ impl Wanted {
         let (mut tarball, sum) =
             release::download(&self.0, dir, &progress).map_err(releases::failure)?;
         let mut staged = local::stage(path)?;
-        io::copy(&mut tarball, &mut staged).map_err(|it| Failure::local("write", path, &it))?;
+        io::copy(&mut tarball, &mut staged)
+            .map_err(|error| Failure::local("write", path, &error))?;
         self.examine(staged.path(), &sum).map_err(|error| {
             let failure = releases::failure(error);
             let staged = staged.path().display().to_string();

@@ -51,7 +51,7 @@ fn read(cluster: &Cluster) -> Result<Option<LastSeen>, Failure> {
     Ok(last_seen)
 }
 
-/// With no memo, the cluster is forgotten. The file may be in git, so it changes only when the
+/// With no note, the cluster is forgotten. The file may be in git, so it changes only when the
 /// members do.
 pub(crate) fn remember(cluster: &Cluster, last_seen: Option<LastSeen>) -> Result<(), Failure> {
     let path = path(cluster);

@@ -24,7 +24,8 @@ pub(crate) fn read_if_present(path: &Path) -> Result<Option<String>, Failure> {
 
 /// In order of their names. A folder that does not exist has none.
 pub fn entries(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
-    let listed = std::fs::read_dir(folder).and_then(|all| all.map(|it| Ok(it?.path())).collect());
+    let listed =
+        std::fs::read_dir(folder).and_then(|all| all.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<_> = if_present(folder, listed)?.unwrap_or_default();
     paths.sort();
     Ok(paths)
@@ -45,7 +46,8 @@ fn if_present<T>(path: &Path, read: io::Result<T>) -> Result<Option<T>, Failure>
 /// A file beside `path`, private to this user, that vanishes unless it is committed. If this run
 /// is killed, the next one that writes in the folder removes it.
 pub(crate) fn stage(path: &Path) -> Result<NamedTempFile, Failure> {
-    let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder =
+        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     remove_partials(folder);
     let staged = std::fs::create_dir_all(folder).and_then(|()| locked_partial(folder));
     staged.map_err(|cause| Failure::local("write in", folder, &cause))

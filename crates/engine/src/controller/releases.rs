@@ -21,7 +21,7 @@ impl Binaries {
         events: &Events,
     ) -> Result<Self, Failure> {
         let from_release =
-            || installs(plan).filter(|it| matches!(it.source, BinarySource::Release(_)));
+            || installs(plan).filter(|install| matches!(install.source, BinarySource::Release(_)));
         let mut binaries = Self::default();
         for arch in from_release().map(|install| install.arch).collect::<BTreeSet<_>>() {
             binaries.0.insert(arch, fetch(cluster, arch, events).await?);

@@ -116,7 +116,7 @@ impl Task<'_> {
             let owner = std::iter::once(existing_files.runs_as.clone());
             script.call_with(
                 "give_data",
-                owner.chain(self.data_folders().iter().map(|it| it.to_string())),
+                owner.chain(self.data_folders().iter().map(|folder| folder.to_string())),
             );
             for (path, had) in &existing_files.folders {
                 let (owner, mode) = former_owner_and_mode(had);

@@ -87,7 +87,7 @@ impl<'a> Task<'a> {
         let serves_tls = self
             .seen()
             .and_then(|host| host.current.as_ref())
-            .is_some_and(|it| !it.trust.is_empty());
+            .is_some_and(|current| !current.trust.is_empty());
         if serves_tls && read_status(node, self.cluster()).await?.report().is_some() {
             let served = node.client()?.served_certificate().await?;
             if fingerprint != Some(sha256(served)) {

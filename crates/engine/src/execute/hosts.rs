@@ -83,7 +83,8 @@ impl Task<'_> {
         let (cluster, mut script) = (self.cluster(), self.script());
         script.call_with("prune_generations", generations.iter().map(Generation::name));
         for generation in generations {
-            let paths = generation.resources.iter().filter_map(|it| layout::place(cluster, it));
+            let paths =
+                generation.resources.iter().filter_map(|resource| layout::place(cluster, resource));
             let names =
                 paths.filter_map(|(path, _)| path.as_str().rsplit('/').next().map(str::to_owned));
             let folder = layout::generation(cluster, generation.name()).to_string();
@@ -115,10 +116,10 @@ impl Task<'_> {
     ) -> Result<(), Failure> {
         let cluster = self.cluster();
         let config = cluster.config_dir();
-        let holds_record = |resource: &&OwnedResource| matches!(resource.key(), Key::Folder(it) if config.starts_with(it));
+        let holds_record = |resource: &&OwnedResource| matches!(resource.key(), Key::Folder(path) if config.starts_with(path));
         resources
             .iter()
-            .filter(|it| !holds_record(it))
+            .filter(|resource| !holds_record(resource))
             .for_each(|resource| script.undo(cluster, resource));
         script.reload_units_if_changed();
         // Only when all that is safely gone may the list of it go.

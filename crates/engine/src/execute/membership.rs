@@ -57,7 +57,7 @@ impl Task<'_> {
         holds: impl Fn(&[EtcdMember]) -> bool,
     ) -> Result<Vec<EtcdMember>, Failure> {
         self.wait(&[], async |now| match live(now.values()) {
-            Some(list) if serving(now).all(|(_, it)| holds(&it.members)) => {
+            Some(list) if serving(now).all(|(_, report)| holds(&report.members)) => {
                 Ok(Poll::Done(list.members.clone()))
             }
             _ => waiting("the members do not agree on their list"),
@@ -87,7 +87,7 @@ impl Task<'_> {
 
     pub(super) async fn readdress(self, id: MemberId, url: &Url) -> Result<(), Failure> {
         let done = |list: &[EtcdMember]| {
-            list.iter().any(|it| it.id == id && it.peer_url.as_ref() == Some(url))
+            list.iter().any(|listed| listed.id == id && listed.peer_url.as_ref() == Some(url))
         };
         self.converge(&[], done, async |client, _| {
             client.update_member(id.0, &url.to_string()).await
@@ -97,7 +97,7 @@ impl Task<'_> {
 
     pub(super) async fn add_learner(self, url: &Url) -> Result<(), Failure> {
         let done = |list: &[EtcdMember]| {
-            list.iter().any(|it| it.learner && it.peer_url.as_ref() == Some(url))
+            list.iter().any(|listed| listed.learner && listed.peer_url.as_ref() == Some(url))
         };
         self.converge(&[], done, async |client, _| {
             client.add_learner(&url.to_string()).await.map(drop)
@@ -107,11 +107,15 @@ impl Task<'_> {
 
     pub(super) async fn promote(self, url: &Url) -> Result<(), Failure> {
         let member = std::slice::from_ref(&self.node()?.id);
-        let find =
-            |list: &[EtcdMember]| list.iter().find(|it| it.peer_url.as_ref() == Some(url)).cloned();
+        let find = |list: &[EtcdMember]| {
+            list.iter().find(|listed| listed.peer_url.as_ref() == Some(url)).cloned()
+        };
         // etcd compares log positions only, and a voter that cannot answer would cost the quorum.
         self.wait(member, async |now| {
-            match member.iter().all(|id| now.get(id).is_some_and(|it| it.report().is_some())) {
+            match member
+                .iter()
+                .all(|id| now.get(id).is_some_and(|status| status.report().is_some()))
+            {
                 true => Ok(Poll::Done(())),
                 false => Ok(Poll::Waiting("the learner has not caught up".into(), member.to_vec())),
             }
@@ -119,7 +123,7 @@ impl Task<'_> {
         .await?;
         let done = |list: &[EtcdMember]| find(list).is_some_and(|entry| !entry.learner);
         self.converge(member, done, async |client, list| {
-            client.promote(find(list).map_or(0, |it| it.id.0)).await
+            client.promote(find(list).map_or(0, |listed| listed.id.0)).await
         })
         .await?;
         self.await_serving(member).await
@@ -131,8 +135,9 @@ impl Task<'_> {
         self.permit(&mut gate, Disruption::Remove(id), true).await?;
         self.wait(&[], async |now| {
             let lists = serving(now).filter(|(_, report)| report.member_id != id);
-            let listed: Vec<_> =
-                lists.map(|(_, it)| it.members.iter().any(|it| it.id == id)).collect();
+            let listed: Vec<_> = lists
+                .map(|(_, report)| report.members.iter().any(|listed| listed.id == id))
+                .collect();
             match (self.voter(now, Some(id)), listed.contains(&true)) {
                 (None, _) => waiting("there is no quorum"),
                 (Some(_), false) => Ok(Poll::Done(())),
@@ -181,15 +186,16 @@ impl Task<'_> {
         self.wait(&[], async |now| {
             let reports = now.iter().filter_map(|(id, status)| Some((id, status.report()?)));
             let led: Vec<_> =
-                reports.filter(|(_, it)| it.leader.is_some() && !it.learner).collect();
+                reports.filter(|(_, report)| report.leader.is_some() && !report.learner).collect();
             if led.is_empty() {
                 return Ok(Poll::Waiting(
                     "there is no leader".into(),
                     now.keys().cloned().collect(),
                 ));
             }
-            let mut alarmed =
-                led.iter().filter(|(_, it)| kinds.iter().any(|kind| it.alarms.contains(kind)));
+            let mut alarmed = led
+                .iter()
+                .filter(|(_, report)| kinds.iter().any(|kind| report.alarms.contains(kind)));
             let Some((id, _)) = alarmed.next() else { return Ok(Poll::Done(())) };
             let client = self.run.node(id)?.client()?;
             let disarm = async {

@@ -28,6 +28,7 @@ use provision_plan::safety::Gate;
 use provision_plan::state::{Alarm, Code, Host, HostId, Record, Statuses};
 use provision_plan::step::{Action, Plan, Scope, Step};
 
+use crate::clock::POLL;
 use crate::controller::last_seen;
 use crate::controller::releases::Binaries;
 use crate::controller::snapshot_file::SnapshotFile;
@@ -35,8 +36,6 @@ use crate::service::status::statuses;
 use crate::session::{Node, Script};
 use crate::{Event, Executed, Failure, Kind, Measurement, Session};
 use schedule::Worker;
-
-pub(crate) const POLL: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -96,7 +95,9 @@ pub(crate) async fn execute(
         remember(session, Some(first));
     }
     let result = schedule::run(&plan.steps, &run).await;
-    result.map_err(|it| if run.changed.into_inner() { it.after_changes() } else { it })?;
+    result.map_err(
+        |failure| if run.changed.into_inner() { failure.after_changes() } else { failure },
+    )?;
     let removes = |step: &Step| {
         let ours = step.member.as_ref().is_some_and(|id| session.seen.hosts.contains_key(id));
         ours && step.action.effects().uninstalls
@@ -106,7 +107,7 @@ pub(crate) async fn execute(
     Ok(run.executed.into_inner().unwrap_or_else(PoisonError::into_inner))
 }
 
-/// The memo is a convenience, so a folder that cannot be written fails no run.
+/// The last-seen note is a convenience, so a folder that cannot be written fails no run.
 fn remember(session: &Session, record: Option<&Record>) {
     if let Err(failure) = last_seen::remember(&session.cluster, record.map(Into::into)) {
         session.note(&failure.message);
@@ -188,7 +189,10 @@ impl<'a> Task<'a> {
             Ok(()) => Event::Finished(self.step, began.elapsed()),
             Err(_) => Event::Failed(self.step, began.elapsed()),
         });
-        result.map_err(|it| Failure { message: format!("{}: {}", self.step.id, it.message), ..it })
+        result.map_err(|failure| Failure {
+            message: format!("{}: {}", self.step.id, failure.message),
+            ..failure
+        })
     }
 
     async fn perform(self) -> Result<(), Failure> {

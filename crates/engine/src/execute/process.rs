@@ -82,7 +82,7 @@ impl Task<'_> {
             Admission::Join { name, peer_url } => {
                 let members = self
                     .agreed_members(|list| {
-                        list.iter().any(|it| it.peer_url.as_ref() == Some(peer_url))
+                        list.iter().any(|listed| listed.peer_url.as_ref() == Some(peer_url))
                     })
                     .await?;
                 let named = members.iter().filter_map(|member| {

@@ -31,7 +31,7 @@ impl Task<'_> {
     /// The file of an etcd that has stopped is whole, whatever its release, certificates and users.
     async fn save_foreign(self, dir: &HostPath) -> Result<(), Failure> {
         let (cluster, node) = (self.cluster(), self.node()?);
-        let place = dir.as_str().replace(|it: char| !it.is_ascii_alphanumeric(), "-");
+        let place = dir.as_str().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
         let occasion = format!("purged-{}{place:.100}", node.id);
         let path = backups::new_path(cluster, &self.run.settings.backup_dir, &occasion)?;
         let database = dir.join("member/snap/db");

@@ -56,7 +56,8 @@ impl Task<'_> {
 
         // No entry of 3.5 is later than the end of the log when the plan was made.
         let seen = self.run.session.seen.statuses();
-        let horizon = seen.values().filter_map(MemberStatus::report).map(|it| it.raft_index).max();
+        let horizon =
+            seen.values().filter_map(MemberStatus::report).map(|report| report.raft_index).max();
         let wanting = format!("{} has yet to take the raft snapshot that 3.7 needs", node.id);
         let hint = "apply again, which goes on from here, or raise --health-timeout; if \
                     `snapshot-count` is far above 10000, lower it and apply that on 3.6 first";
@@ -75,9 +76,10 @@ impl Task<'_> {
         let hint = "apply again, which goes on from here, or raise --health-timeout";
         self.lengthen_the_log(&[], wanting, hint, async |now| {
             let serving = now.values().filter_map(MemberStatus::serving);
-            let mut of_3_6 =
-                serving.filter(|it| it.version.is_some_and(|it| it.minor_line() == Line::V3_6));
-            Ok(of_3_6.all(|it| it.raft_index >= TRIMMED))
+            let mut of_3_6 = serving.filter(|report| {
+                report.version.is_some_and(|version| version.minor_line() == Line::V3_6)
+            });
+            Ok(of_3_6.all(|report| report.raft_index >= TRIMMED))
         })
         .await
     }

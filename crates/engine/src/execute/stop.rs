@@ -22,7 +22,7 @@ impl<'a> Task<'a> {
         check.and_then(|check| check.of(host)).ok_or_else(unplanned)
     }
 
-    /// Asks the gate on fresh pulses, for as long as an election may take, and returns those.
+    /// Asks the gate on fresh statuses, for as long as an election may take, and returns those.
     pub(super) async fn ask_gate(
         self,
         gate: &mut Gate,
@@ -64,7 +64,7 @@ impl<'a> Task<'a> {
     }
 
     /// Stops the member on `node` at the instant when the gate allows it, and goes on with `then`
-    /// in the same script. Returns the pulses on which the gate has decided, and how the script went.
+    /// in the same script. Returns the statuses on which the gate has decided, and how the script went.
     pub(super) async fn stop_with_permit(
         self,
         node: &Node,

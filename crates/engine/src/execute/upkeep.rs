@@ -45,7 +45,8 @@ impl Task<'_> {
     pub(super) async fn kill_leader(self) -> Result<(), Failure> {
         let now = self.run.statuses().await?;
         let serving = || now.iter().filter_map(|(id, status)| Some((id, status.serving()?)));
-        let (victim, old) = serving().find(|(_, it)| it.is_leader()).ok_or_else(no_quorum)?;
+        let (victim, old) =
+            serving().find(|(_, report)| report.is_leader()).ok_or_else(no_quorum)?;
         let (witness, _) = serving().find(|(id, _)| *id != victim).ok_or_else(no_quorum)?;
         let (witness, probes) = (self.run.node(witness)?.client()?, Keys::under(PROBE_PREFIX));
 
@@ -62,14 +63,14 @@ impl Task<'_> {
                     witness
                         .status()
                         .await
-                        .is_ok_and(|it| it.leader != 0 && it.leader != old.member_id.0)
+                        .is_ok_and(|status| status.leader != 0 && status.leader != old.member_id.0)
                 };
                 while !replaced().await && began.elapsed() < self.patience() {
                     tokio::time::sleep(PROBE_PACE).await;
                 }
                 let election = began.elapsed();
                 self.wait(&[], async |now| {
-                    Ok(match now.get(victim).and_then(|it| it.serving()) {
+                    Ok(match now.get(victim).and_then(|status| status.serving()) {
                         Some(_) => Poll::Done(()),
                         None => {
                             Poll::Waiting(format!("{victim} is not back"), vec![victim.clone()])

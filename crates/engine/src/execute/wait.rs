@@ -130,7 +130,7 @@ impl Task<'_> {
             Ok(match unhealthy.first() {
                 Some((id, why)) => Poll::Waiting(
                     format!("{id} {why}"),
-                    unhealthy.iter().map(|it| it.0.clone()).collect(),
+                    unhealthy.iter().map(|member| member.0.clone()).collect(),
                 ),
                 None if live(now.values()).is_none() => {
                     Poll::Waiting("there is no quorum".into(), now.keys().cloned().collect())
@@ -145,9 +145,9 @@ impl Task<'_> {
         self.wait(members, async |now| {
             let problems = problems(members, excused, now);
             // An alarm stays until somebody disarms it.
-            let alarm = problems
-                .iter()
-                .find(|it| matches!(it.condition, provision_plan::state::Condition::Alarm(_)));
+            let alarm = problems.iter().find(|problem| {
+                matches!(problem.condition, provision_plan::state::Condition::Alarm(_))
+            });
             if let Some(alarm) = alarm {
                 return Err(self.member_failure(alarm.to_string(), &[]).await);
             }
@@ -155,7 +155,7 @@ impl Task<'_> {
                 None => Poll::Done(()),
                 Some(first) => Poll::Waiting(
                     first.to_string(),
-                    problems.iter().filter_map(|it| it.member.clone()).collect(),
+                    problems.iter().filter_map(|problem| problem.member.clone()).collect(),
                 ),
             })
         })

@@ -59,9 +59,12 @@ async fn ask_access(
     let declared = session.cluster.auth.as_ref().map(|auth| auth.accounts()).unwrap_or_default();
     let declared = &declared;
 
-    let users = users.into_iter().filter(|user| named.iter().any(|it| it.users.contains_key(user)));
+    let users = users
+        .into_iter()
+        .filter(|user| named.iter().any(|accounts| accounts.users.contains_key(user)));
     let users = users.map(|user| async move {
-        let secret = declared.get(&user).and_then(|it| it.password.as_ref()).filter(|_| enabled);
+        let secret =
+            declared.get(&user).and_then(|account| account.password.as_ref()).filter(|_| enabled);
         let password_matches = match secret.and_then(|secret| secret.read().ok()) {
             Some(password) => client.password_matches(&user, &password).await?,
             None => None,
@@ -69,7 +72,8 @@ async fn ask_access(
         let roles = client.roles_of(&user).await?.into_iter().collect();
         Ok::<_, Error>((user, Account { roles, password_matches }))
     });
-    let roles = roles.into_iter().filter(|role| named.iter().any(|it| it.roles.contains(role)));
+    let roles =
+        roles.into_iter().filter(|role| named.iter().any(|accounts| accounts.roles.contains(role)));
     let roles = roles.map(|role| async move {
         let grants = client.grants_of(&role).await?.into_iter().map(|grant| {
             let permission = match grant.access() {

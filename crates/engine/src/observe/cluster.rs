@@ -167,10 +167,13 @@ pub async fn settle(session: &mut Session) {
     };
     while unsettled(&session.seen) && could_have_quorum(&session.seen) && Instant::now() < deadline
     {
-        tokio::time::sleep(crate::execute::POLL).await;
+        tokio::time::sleep(crate::clock::POLL).await;
         let mut statuses = live_statuses(session).await;
-        let former =
-            session.seen.former.iter_mut().filter_map(|(id, it)| Some((id, it.observed.as_mut()?)));
+        let former = session
+            .seen
+            .former
+            .iter_mut()
+            .filter_map(|(id, former)| Some((id, former.observed.as_mut()?)));
         for (id, observed) in session.seen.hosts.iter_mut().chain(former) {
             if let (HostObservation::Seen(host), Some(status)) = (observed, statuses.remove(id)) {
                 host.status = status;

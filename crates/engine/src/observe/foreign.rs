@@ -22,7 +22,7 @@ pub(crate) fn ask_for_kubernetes_cas(script: &mut Script) {
 /// Such a CA is never ours to rotate or remove.
 pub(crate) fn signs_for_kubernetes(facts: &Facts, ca: &Authority) -> bool {
     let own = provision_pki::inspect(&ca.pem).unwrap_or_default();
-    own.iter().any(|it| it.common_name.starts_with("kubernetes"))
+    own.iter().any(|certificate| certificate.common_name.starts_with("kubernetes"))
         || facts.all("kubernetes").any(|[_, pem]| {
             authorities(pem).contains(ca) || provision_pki::signer(pem, &ca.pem).is_some()
         })
@@ -32,7 +32,8 @@ pub(crate) fn supervisor(groups: &str) -> Supervisor {
     let mut lines = groups.lines().rev();
     let group = lines.clone().find(|line| line.contains(":name=systemd:")).or_else(|| lines.next());
     let group = group.unwrap_or_default();
-    let id = group.split(['/', '-', '.']).find(|it| it.len() == 64 && hex::decode(it).is_ok());
+    let id =
+        group.split(['/', '-', '.']).find(|part| part.len() == 64 && hex::decode(part).is_ok());
     let unit = group.rsplit('/').find(|part| part.ends_with(".service"));
     match (id, unit) {
         _ if group.contains("kubepods") => Supervisor::Kubelet,

@@ -149,7 +149,7 @@ fn unit(shown: &str) -> Option<UnitState> {
 
 fn paths(facts: &Facts) -> Option<BTreeMap<HostPath, PathState>> {
     let about = |kind, path: &str| {
-        facts.all(kind).find(|[it, _]| *it == path).map(|[_, value]| value.to_owned())
+        facts.all(kind).find(|[of, _]| *of == path).map(|[_, value]| value.to_owned())
     };
     // A stray file among the generations may have a name that is no path of ours.
     let named = facts.all::<7>("stat").filter(|[path, ..]| path.parse::<HostPath>().is_ok());

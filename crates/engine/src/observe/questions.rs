@@ -36,7 +36,8 @@ fn ask_about(script: &mut Script, cluster: &Cluster, member: &Member) -> Result<
 
     let (mut folders, mut files, mut others) = (BTreeSet::new(), Vec::new(), Vec::new());
     let mut expected = String::new();
-    for task in outline(cluster, member)?.iter().filter(|it| !in_generation(cluster, &it.resource))
+    for task in
+        outline(cluster, member)?.iter().filter(|task| !in_generation(cluster, &task.resource))
     {
         match &task.resource {
             Resource::User { name, .. } => _ = script.call("see_user", &[name]),
@@ -73,7 +74,7 @@ fn ask_about(script: &mut Script, cluster: &Cluster, member: &Member) -> Result<
 
 /// As in sysctl.d: a key with a slash before any dot is a path already, and otherwise the two swap.
 pub(crate) fn sysctl_path(key: &str) -> String {
-    let dotted = key.chars().find(|it| "./".contains(*it)) == Some('.');
+    let dotted = key.chars().find(|c| "./".contains(*c)) == Some('.');
     let swap = |character| match character {
         '.' if dotted => '/',
         '/' if dotted => '.',

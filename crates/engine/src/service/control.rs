@@ -22,7 +22,7 @@ pub(crate) enum Stop {
     Hold,
     /// No reboot starts it.
     Halt,
-    /// The same for a unit that may be another installation's, in a take-over's script.
+    /// The same for a unit that may be another installation's, in an adoption's script.
     Retire,
     Kill,
 }

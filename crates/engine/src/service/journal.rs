@@ -59,7 +59,8 @@ impl LogRecord {
         let (level, message) = (fields.remove("level")?, fields.remove("msg")?);
         fields.retain(|name, _| !["ts", "caller", "logger", "stacktrace"].contains(&name.as_str()));
         // The levels that are left are the two kinds of panic.
-        let level = Level::ALL.into_iter().find(|it| it.name() == level).unwrap_or(Level::Fatal);
+        let level =
+            Level::ALL.into_iter().find(|known| known.name() == level).unwrap_or(Level::Fatal);
         // A test of the port, such as ours, would otherwise crowd out the real warnings.
         let hung_up = message.starts_with("rejected connection")
             && fields.get("error").is_some_and(|error| error.ends_with("EOF"));
@@ -77,7 +78,8 @@ impl LogRecord {
 
     /// A request that was cancelled says only that its caller, which may be us, gave up.
     fn is_complaint(&self) -> bool {
-        self.level >= Level::Warn && self.field("error").is_some_and(|it| it != "context canceled")
+        self.level >= Level::Warn
+            && self.field("error").is_some_and(|error| error != "context canceled")
     }
 
     fn unnamed_caller(&self) -> Option<UnnamedCaller> {

@@ -158,7 +158,7 @@ async fn follow(session: &Session, node: &Node, start: String, sender: mpsc::Sen
         }
     };
     let (result, ()) = tokio::join!(node.ssh.run_streaming(script.text(), sink, None), forward);
-    let why = node.succeeded(result).err().map(|it| format!(" ({})", it.message));
+    let why = node.succeeded(result).err().map(|failure| format!(" ({})", failure.message));
     session.note(&format!("{} is no longer followed{}", node.id, why.unwrap_or_default()));
 }
 
@@ -219,7 +219,7 @@ fn seen_at(session: &Session, id: &HostId) -> i64 {
     session
         .seen
         .seen()
-        .find(|(it, _)| *it == id)
+        .find(|(other, _)| *other == id)
         .map_or(session.run_inputs.now, |(_, host)| host.clock)
 }
 

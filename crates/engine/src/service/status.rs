@@ -33,7 +33,11 @@ pub async fn describe_state(session: &Session) -> String {
 }
 
 pub(crate) async fn live_statuses(session: &Session) -> Statuses {
-    statuses(session).await.into_iter().filter_map(|(id, it)| Some((id, it.ok()?))).collect()
+    statuses(session)
+        .await
+        .into_iter()
+        .filter_map(|(id, status)| Some((id, status.ok()?)))
+        .collect()
 }
 
 pub(crate) async fn statuses(session: &Session) -> Vec<(HostId, Result<MemberStatus, Failure>)> {
@@ -66,7 +70,7 @@ pub(crate) async fn read_status(node: &Node, cluster: &Cluster) -> Result<Member
     }
 }
 
-/// A file that could not be read leaves a member that runs barred to us, and never stopped.
+/// A file that could not be read leaves a member that runs as one that denies us access, and never as stopped.
 pub(crate) async fn status_from(node: &Node, facts: &Facts) -> Result<MemberStatus, Failure> {
     let state = match (facts.one("service"), facts.one::<0>("no-service")) {
         (Some([state]), _) => state,
@@ -131,7 +135,7 @@ fn connect(node: &Node, pid: u32, command_line: &str, facts: &Facts) -> Result<C
             .map_err(|error| error.message)?;
     let presented = provision_pki::inspect(&credentials.cert_pem).unwrap_or_default();
     let root = flags.get("client-cert-auth") == Some("true")
-        && presented.first().is_some_and(|it| it.common_name == "root");
+        && presented.first().is_some_and(|certificate| certificate.common_name == "root");
     let addresses = [LOOPBACK.to_owned()].into_iter().chain(own_address(&flags)).collect();
     Ok(Connection { pid, root, credentials: files.into(), client, addresses, port: url.port })
 }

@@ -161,7 +161,11 @@ impl Session {
 
 pub(crate) fn targets(cluster: &Cluster) -> Result<BTreeMap<HostId, Target>, Failure> {
     let members = cluster.members.iter();
-    members.map(|it| Ok((HostId::from(&it.name), target::target(&it.ssh, &it.address)?))).collect()
+    members
+        .map(|member| {
+            Ok((HostId::from(&member.name), target::target(&member.ssh, &member.address)?))
+        })
+        .collect()
 }
 
 async fn dial<'a>(

@@ -93,7 +93,8 @@ impl Node {
         }
         let id = &self.id;
         tracing::info!("{id}: a script ended with {}: {}", output.status, output.stderr);
-        let mut lines: Vec<_> = output.stderr.lines().filter(|it| !it.trim().is_empty()).collect();
+        let mut lines: Vec<_> =
+            output.stderr.lines().filter(|line| !line.trim().is_empty()).collect();
         let cause =
             lines.pop().map_or(format!("a command ended with {}", output.status), Into::into);
         let earlier = lines.iter().skip(lines.len().saturating_sub(8)).map(ToString::to_string);
@@ -102,7 +103,7 @@ impl Node {
             .with_evidence(earlier))
     }
 
-    /// To the process that the last pulse found.
+    /// To the process that the last status found.
     pub fn connection(&self) -> Option<Connection> {
         self.api.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }

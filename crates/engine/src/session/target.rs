@@ -8,7 +8,7 @@ use crate::Failure;
 
 pub(crate) fn target(ssh: &Ssh, address: &Address) -> Result<Target, Failure> {
     let secret = |secret: &Option<SecretRef>| {
-        secret.as_ref().map(|it| it.read().map(Secret::new)).transpose()
+        secret.as_ref().map(|source| source.read().map(Secret::new)).transpose()
     };
     Ok(Target {
         host: ssh.host.clone().unwrap_or_else(|| address.to_string()),

@@ -204,8 +204,8 @@ async fn probe<'a>(
     let url = own_url(&Flags::parse(command_line.lines())).ok_or_else(|| {
         Failure::failed(Code::MemberDown, format!("{name} is not running"), "run `doctor`")
     })?;
-    let unhealthy_reason =
-        unhealthy_reason(Some(&status_from(&node, &facts).await?)).map(|it| it.to_string());
+    let unhealthy_reason = unhealthy_reason(Some(&status_from(&node, &facts).await?))
+        .map(|condition| condition.to_string());
     Ok(Found { member, node, url, unhealthy_reason })
 }
 

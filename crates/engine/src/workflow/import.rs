@@ -62,8 +62,8 @@ async fn sample(node: &Node, target: &Target, cert_request: Import<'_>) -> Resul
     script.set("unit", format!("{service}.service"));
     let status = status_from(node, &node.read(script.call("see_service", &[])).await?).await?;
     let Some(report) = status.report().filter(|report| !report.members.is_empty()) else {
-        let why =
-            unhealthy_reason(Some(&status)).map_or("lists no members".into(), |it| it.to_string());
+        let why = unhealthy_reason(Some(&status))
+            .map_or("lists no members".into(), |condition| condition.to_string());
         return Err(refuse(existing_service.obstacle().unwrap_or(Obstacle {
             cause: format!("has an etcd that {why}"),
             hint: "name another member's host".into(),

@@ -114,7 +114,7 @@ impl Client {
 
     pub async fn change_auth(&self, change: AuthChange<'_>) -> Result<(), Error> {
         let texts =
-            |texts: &[&str]| words(&texts.iter().map(|it| it.as_bytes()).collect::<Vec<_>>());
+            |texts: &[&str]| words(&texts.iter().map(|text| text.as_bytes()).collect::<Vec<_>>());
         let (method, request) = match change {
             AuthChange::Enable => (auth!("AuthEnable"), texts(&[])),
             AuthChange::Disable => (auth!("AuthDisable"), texts(&[])),

@@ -157,7 +157,7 @@ mod tests {
         let examine_and_mark = |time| {
             Known::with(dir, &request, |known| {
                 examine_anew(known, time, dir, &request, "").unwrap();
-                known.binaries.iter_mut().for_each(|it| it.sha256 = "remembered".into());
+                known.binaries.iter_mut().for_each(|binary| binary.sha256 = "remembered".into());
             });
         };
         let hash = || examine(dir, &request, "").unwrap().binaries[&Tool::Etcd].sha256.clone();

@@ -37,13 +37,14 @@ impl Known {
     }
 
     pub fn recall(&self, path: &Path) -> Option<Binary> {
-        self.binaries.iter().find(|it| it.path == path && it.is_untouched()).cloned()
+        self.binaries.iter().find(|binary| binary.path == path && binary.is_untouched()).cloned()
     }
 
     /// `began` is a time before any of the release was read.
     pub fn remember(&mut self, release: &Release, began: SystemTime) {
-        let is_settled =
-            |it: &&Binary| it.examined.is_some_and(|it| it.stamp.was_settled_at(began));
+        let is_settled = |binary: &&Binary| {
+            binary.examined.is_some_and(|examined| examined.stamp.was_settled_at(began))
+        };
         self.binaries = release.binaries.values().filter(is_settled).cloned().collect();
     }
 }

@@ -25,9 +25,9 @@ pub(super) struct Stamp {
 
 impl Stamp {
     pub fn of(file: &File) -> io::Result<Self> {
-        let it = file.metadata()?;
-        let changed = (it.ctime(), it.ctime_nsec());
-        Ok(Self { inode: (it.dev(), it.ino()), size: it.size(), changed })
+        let metadata = file.metadata()?;
+        let changed = (metadata.ctime(), metadata.ctime_nsec());
+        Ok(Self { inode: (metadata.dev(), metadata.ino()), size: metadata.size(), changed })
     }
 
     /// Whether any write after `time` gives another stamp, however long the file system's tick.

@@ -71,8 +71,14 @@ fn from_web(web: &Web, cache: &TempDir) -> Request {
 
 /// All of a release but the inodes and times of its files, which a repair changes.
 fn contents(release: &Release) -> Vec<(Tool, &Path, u64, &str, u32)> {
-    let all = release.binaries.iter().map(|(tool, it)| {
-        (*tool, it.path.as_path(), it.size, it.sha256.as_str(), it.examined.unwrap().cksum)
+    let all = release.binaries.iter().map(|(tool, binary)| {
+        (
+            *tool,
+            binary.path.as_path(),
+            binary.size,
+            binary.sha256.as_str(),
+            binary.examined.unwrap().cksum,
+        )
     });
     all.collect()
 }

@@ -81,7 +81,7 @@ impl Inventory {
                     return Err(at.error("`all` cannot be a child of a group", "remove it here"));
                 }
                 graph.extend_with_edges(
-                    self.groups.get_index_of(child).map(|it| (parent.index(), it)),
+                    self.groups.get_index_of(child).map(|index| (parent.index(), index)),
                 );
             }
         }
@@ -107,10 +107,15 @@ impl Inventory {
     /// A group's own hosts, then its children's, then its grandchildren's.
     pub fn hosts_of(&self, group: &str) -> Vec<String> {
         let groups = closure([group], |name| {
-            self.groups.get(name).into_iter().flat_map(|it| it.children.keys().map(String::as_str))
+            self.groups
+                .get(name)
+                .into_iter()
+                .flat_map(|group| group.children.keys().map(String::as_str))
         });
-        let hosts =
-            groups.into_iter().filter_map(|name| self.groups.get(name)).flat_map(|it| &it.hosts);
+        let hosts = groups
+            .into_iter()
+            .filter_map(|name| self.groups.get(name))
+            .flat_map(|group| &group.hosts);
         hosts.collect::<IndexSet<_>>().into_iter().cloned().collect()
     }
 
@@ -126,9 +131,9 @@ impl Inventory {
         let mut names = Vec::from_iter(closure(direct.chain([ALL]), above));
         names.sort_by_cached_key(|name| {
             let group = self.groups.get(*name);
-            let priority =
-                group.and_then(|it| it.vars.get("ansible_group_priority")?.text()?.parse().ok());
-            (*name != ALL, group.map_or(0, |it| it.depth), priority.unwrap_or(1_i64), *name)
+            let priority = group
+                .and_then(|group| group.vars.get("ansible_group_priority")?.text()?.parse().ok());
+            (*name != ALL, group.map_or(0, |group| group.depth), priority.unwrap_or(1_i64), *name)
         });
         names
     }

@@ -38,7 +38,9 @@ pub(super) fn parse(document: &Rc<Document>) -> Result<Inventory, Error> {
         if let Some(heading) = heading(line, &at)? {
             (group, section) = heading;
             if section != Section::Vars {
-                for (parent, at) in awaited.swap_remove(group).into_iter().flat_map(|it| it.1) {
+                for (parent, at) in
+                    awaited.swap_remove(group).into_iter().flat_map(|section| section.1)
+                {
                     inventory.group(parent).children.insert(group.to_owned(), at);
                 }
             } else if !inventory.has_group(group) {

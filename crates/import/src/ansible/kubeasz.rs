@@ -23,7 +23,7 @@ pub(super) fn recognises(inventory: &Inventory, members: &[String]) -> bool {
     let mut vars = own_vars.chain(inventory.group_vars(ALL));
     ["kube_master", "ex_lb", "ex-lb"].iter().any(|group| inventory.has_group(group))
         || vars.any(|vars| {
-            ["NODE_NAME", "CLUSTER_NETWORK", "ca_dir"].iter().any(|it| vars.contains_key(*it))
+            ["NODE_NAME", "CLUSTER_NETWORK", "ca_dir"].iter().any(|key| vars.contains_key(*key))
         })
 }
 

@@ -39,7 +39,8 @@ pub(super) fn read(
     bastion: Option<Host>,
     notes: &mut Notes,
 ) -> Result<Draft, Error> {
-    let jump = bastion.map_or(Value::Unset, |mut it| login::as_jump(&login::read(&mut it, notes)));
+    let jump =
+        bastion.map_or(Value::Unset, |mut vars| login::as_jump(&login::read(&mut vars, notes)));
     let (mut members, mut versions, mut metrics) = (Vec::new(), Vec::new(), Vec::new());
     let mut sans = Vec::new();
     for (position, mut host) in (1..).zip(hosts) {
@@ -98,7 +99,7 @@ fn check_deployment(host: &mut Host, notes: &mut Notes) -> Result<(), Error> {
         Some("host") => {}
         Some("kubeadm") => return Err(refusal::static_pods(&node.at)),
         _ => notes.ask(format!(
-            "{}: `{name}` is not `host`, and etcd in a container cannot be taken over; have Kubespray \
+            "{}: `{name}` is not `host`, and etcd in a container cannot be adopted; have Kubespray \
              run it on the host first",
             node.at
         )),

@@ -14,13 +14,13 @@ pub(super) fn read(Host { name, vars }: &mut Host, notes: &mut Notes) -> Ssh {
         ("ansible_become_method", "sudo"),
         ("ansible_become_user", "root"),
     ] {
-        if let Some(entry) = vars.take(key).filter(|it| it.node.text() != Some(usual)) {
+        if let Some(entry) = vars.take(key).filter(|entry| entry.node.text() != Some(usual)) {
             notes.left_out(format!("{}: `{key}`, since it is always {usual} here", entry.node.at));
         }
     }
     let mut jump = Value::Unset;
     for key in ["ansible_ssh_extra_args", "ansible_ssh_common_args", "ansible_ssh_args"] {
-        jump = vars.take(key).map_or(Value::Unset, |it| jump_in(&it, notes)).or(jump);
+        jump = vars.take(key).map_or(Value::Unset, |entry| jump_in(&entry, notes)).or(jump);
     }
     let password = ["ansible_password", "ansible_ssh_pass", "ansible_ssh_password"];
     let sudo_password = ["ansible_become_password", "ansible_become_pass", "ansible_sudo_pass"];

@@ -82,7 +82,7 @@ fn read(
 fn name_below(parent: &str, folder: &Path) -> Option<Name> {
     let folder = Path::new(".").join(folder).canonicalize().ok()?;
     let name = folder.file_name()?.to_str()?.parse().ok();
-    name.filter(|_| folder.parent().is_some_and(|it| it.ends_with(parent)))
+    name.filter(|_| folder.parent().is_some_and(|above| above.ends_with(parent)))
 }
 
 impl Host {

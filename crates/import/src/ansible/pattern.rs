@@ -32,8 +32,9 @@ pub(super) fn expand<'a>(
             let hint = "write [1:3], [01:10], [a:c], or with a step, [1:9:2]";
             return Err(at.error("this is not a range of hosts", hint));
         };
-        let all =
-            names.iter().flat_map(|name| steps.iter().map(move |it| format!("{name}{head}{it}")));
+        let all = names
+            .iter()
+            .flat_map(|name| steps.iter().map(move |step| format!("{name}{head}{step}")));
         (names, rest) = (all.take(limit + 1).collect(), tail);
     }
     if names.len() > limit {
@@ -57,7 +58,7 @@ fn split_port(pattern: &str) -> (&str, Option<&str>) {
     let Some((host, port)) = pattern.rsplit_once(':').filter(|(_, port)| is_port(port)) else {
         return (pattern, None);
     };
-    let bracketed = host.strip_prefix('[').and_then(|it| it.strip_suffix(']'));
+    let bracketed = host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
     let mut outside_ranges = host.split(['[', ']']).step_by(2);
     match bracketed {
         Some(inner) if inner.contains("::") || inner.parse::<std::net::IpAddr>().is_ok() => {

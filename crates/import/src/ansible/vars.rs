@@ -22,11 +22,14 @@ pub(super) fn of(
     let mut vars = Fields::default();
     let groups = inventory.groups_of(host);
     // Any group's file beats every group's variables in the inventory, even the file of `all`.
-    groups.iter().filter_map(|group| inventory.group_vars(group)).for_each(|it| vars.replace(it));
+    groups
+        .iter()
+        .filter_map(|group| inventory.group_vars(group))
+        .for_each(|layer| vars.replace(layer));
     for group in groups {
         overlay_named(&mut vars, &folder.join("group_vars"), group, notes)?;
     }
-    inventory.host_vars(host).for_each(|it| vars.replace(it));
+    inventory.host_vars(host).for_each(|layer| vars.replace(layer));
     overlay_named(&mut vars, &folder.join("host_vars"), host, notes)?;
     Ok(Host { name: host.to_owned(), vars })
 }
@@ -41,7 +44,8 @@ fn overlay_named(
     if name.contains('/') || name.starts_with('.') {
         return Ok(());
     }
-    let spellings = ["", ".yml", ".yaml", ".json"].map(|it| folder.join(format!("{name}{it}")));
+    let spellings =
+        ["", ".yml", ".yaml", ".json"].map(|extension| folder.join(format!("{name}{extension}")));
     let mut found = Vec::new();
     for path in &spellings {
         found.extend(source::exists(path)?.then_some(path));

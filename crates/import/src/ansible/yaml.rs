@@ -14,7 +14,9 @@ pub(super) fn parse(tree: &Node, notes: &mut Notes) -> Result<Inventory, Error> 
         let hint = "import what `ansible-inventory --list --yaml` prints for it";
         return other(plugin, "this file configures an inventory plugin and lists no hosts", hint);
     }
-    if let Some(members) = tree.get("members").filter(|it| matches!(it.shape, Shape::List(_))) {
+    if let Some(members) =
+        tree.get("members").filter(|members| matches!(members.shape, Shape::List(_)))
+    {
         return other(
             members,
             "this is already an etcdctl-provision inventory",

@@ -165,7 +165,8 @@ fn read_settings(etcd: &mut Fields, notes: &mut Notes) -> Result<Settings, Error
     found.insert("enable-v2".to_owned(), default("true"));
     // These are lines for etcd's environment file, in spite of their name.
     for line in etcd.list("extraArgs")?.iter() {
-        let (variable, value) = line.text().and_then(|it| it.split_once('=')).unwrap_or_default();
+        let (variable, value) =
+            line.text().and_then(|text| text.split_once('=')).unwrap_or_default();
         let value = value.trim();
         let unquoted = |mark| value.strip_prefix(mark)?.strip_suffix(mark);
         let shape = Shape::Text(unquoted('"').or(unquoted('\'')).unwrap_or(value).into());

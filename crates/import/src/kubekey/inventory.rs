@@ -66,7 +66,7 @@ pub(super) fn read(
     for (name, own) in names.iter().filter_map(|name| hosts.get_key_value(*name)) {
         let mut vars = Fields::default();
         vars.merge(&shared);
-        let lists_host = |group: &&Group| group.hosts.iter().any(|it| it.text() == Some(name));
+        let lists_host = |group: &&Group| group.hosts.iter().any(|host| host.text() == Some(name));
         groups.values().filter(lists_host).for_each(|group| vars.merge(&group.vars));
         vars.merge(&*own.entries("a host")?);
         vars.merge(&config);
@@ -79,16 +79,17 @@ pub(super) fn read(
     );
     let all = || found.iter();
     Ok(Draft {
-        version: notes.agreed("their version", all().map(|it| it.version)),
+        version: notes.agreed("their version", all().map(|member| member.version)),
         ports: Ports {
-            client: notes.agreed("their client port", all().map(|it| it.ports.client)),
-            peer: notes.agreed("their peer port", all().map(|it| it.ports.peer)),
+            client: notes.agreed("their client port", all().map(|member| member.ports.client)),
+            peer: notes.agreed("their peer port", all().map(|member| member.ports.peer)),
             metrics: Value::Unset,
         },
         backup: Some(Backup {
-            schedule: notes.agreed("when they back up", all().map(|it| it.backup.schedule.clone())),
-            keep: notes.agreed("the backups they keep", all().map(|it| it.backup.keep)),
-            dir: notes.agreed("their backup folder", all().map(|it| it.backup.dir.clone())),
+            schedule: notes
+                .agreed("when they back up", all().map(|member| member.backup.schedule.clone())),
+            keep: notes.agreed("the backups they keep", all().map(|member| member.backup.keep)),
+            dir: notes.agreed("their backup folder", all().map(|member| member.backup.dir.clone())),
         }),
         members: found.into_iter().map(|host| host.member).collect(),
         ..Draft::default()

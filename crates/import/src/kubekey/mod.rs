@@ -101,7 +101,8 @@ fn find_config(
     }
     if found.is_empty() {
         let beside = source::list(source::folder_of(path))?;
-        for file in beside.iter().filter(|it| source::has_yaml_extension(it) && it.is_file()) {
+        for file in beside.iter().filter(|file| source::has_yaml_extension(file) && file.is_file())
+        {
             // Other files in the folder are none of our business, however broken.
             let Ok(document) = source::open(file) else { continue };
             if document.text.contains(GROUP) {

@@ -6,9 +6,9 @@ use super::*;
 fn order(text: &str) -> Vec<String> {
     let folder = folder(&[("hosts", text)]);
     let draft = provision_import::read(&folder.path().join("hosts"), None).unwrap();
-    let place = |it: &provision_import::Member| match it.ssh.port.known() {
-        Some(port) => format!("{} {port}", it.ssh.host.known().unwrap()),
-        None => it.ssh.host.known().unwrap().clone(),
+    let place = |member: &provision_import::Member| match member.ssh.port.known() {
+        Some(port) => format!("{} {port}", member.ssh.host.known().unwrap()),
+        None => member.ssh.host.known().unwrap().clone(),
     };
     draft.members.iter().map(place).collect()
 }

@@ -52,7 +52,11 @@ fn cluster(files: &[(&str, &str)]) -> Cluster {
 }
 
 fn remarks(written: &Written) -> String {
-    written.remarks.iter().map(|it| format!("{}: {}\n", it.kind.label(), it.message)).collect()
+    written
+        .remarks
+        .iter()
+        .map(|remark| format!("{}: {}\n", remark.kind.label(), remark.message))
+        .collect()
 }
 
 /// The lines of the text that its faults point at.

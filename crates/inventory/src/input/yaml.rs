@@ -114,7 +114,8 @@ impl Document {
         let (shown, hidden) = self.text.split_at_checked(end).unwrap_or_default();
         let mut error = Self { name: self.name.clone(), text: shown.into() }.error(at, cause, hint);
         let is_cut = !matches!(hidden.lines().next().map(str::trim), None | Some("" | ":"));
-        if let Some(excerpt) = error.excerpt.as_mut().filter(|it| is_cut && !it.text.ends_with('…'))
+        if let Some(excerpt) =
+            error.excerpt.as_mut().filter(|excerpt| is_cut && !excerpt.text.ends_with('…'))
         {
             excerpt.text.push('…');
         }

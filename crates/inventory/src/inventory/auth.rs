@@ -77,8 +77,8 @@ impl Reader<'_> {
                 role => {
                     let near =
                         provision_spec::nearest(&role, auth.roles.keys().map(String::as_str));
-                    let hint = near.map_or("declare it under `auth.roles`".into(), |it| {
-                        format!("did you mean `{it}`?")
+                    let hint = near.map_or("declare it under `auth.roles`".into(), |similar| {
+                        format!("did you mean `{similar}`?")
                     });
                     Err(document.error(&field.at, format!("there is no role `{role}`"), hint))
                 }

@@ -38,8 +38,10 @@ impl Reader<'_> {
         let document = self.document;
         let default = || HostPath::root().join("var/backups").join(cluster.etcd.service.as_str());
         let dir = document.optional(&written.dir)?.map_or_else(default, |dir| dir.0);
-        let data =
-            cluster.members.iter().flat_map(|it| [&it.data_dir].into_iter().chain(&it.wal_dir));
+        let data = cluster
+            .members
+            .iter()
+            .flat_map(|member| [&member.data_dir].into_iter().chain(&member.wal_dir));
         if let Some(data) =
             data.into_iter().find(|data| dir.starts_with(data) || data.starts_with(&dir))
         {
@@ -52,8 +54,8 @@ impl Reader<'_> {
             keep: document.optional(&written.keep)?.map_or(7, NonZeroU32::get),
             after: document
                 .optional(&written.after)?
-                .map(|it| it.trim().to_owned())
-                .filter(|it| !it.is_empty()),
+                .map(|command| command.trim().to_owned())
+                .filter(|command| !command.is_empty()),
             dir,
         })
     }
@@ -100,7 +102,7 @@ impl Scalar for Schedule {
             [first, ref rest @ ..] => {
                 (is_days(first) || is_time(first))
                     && rest.len() <= 2
-                    && rest.iter().all(|it| is_time(it))
+                    && rest.iter().all(|word| is_time(word))
             }
         };
         fits.then(|| Self(text.to_owned()))

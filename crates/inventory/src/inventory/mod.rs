@@ -48,7 +48,8 @@ pub fn parse(text: impl AsRef<[u8]>, path: &Path, access: Access) -> Result<Clus
         etcd,
         ssh,
     };
-    cluster.backup = written.backup.as_ref().map(|it| reader.backup(it, &cluster)).transpose()?;
+    cluster.backup =
+        written.backup.as_ref().map(|backup| reader.backup(backup, &cluster)).transpose()?;
     if let Some(auth) = written.auth.as_ref().filter(|_| !cluster.tls.enabled) {
         let cause = "`auth` needs TLS, or passwords would travel in the clear";
         return Err(document.error(&span_of(&auth.referenced), cause, "set `tls.enabled: true`"));

@@ -68,9 +68,11 @@ impl Renderer<'_> {
 
     fn entry(&self, entry: &PathPattern, default_mode: u32) -> Result<(HostPath, Attrs), Error> {
         let [owner, group, mode] = &*entry.attrs;
-        let owner = self.optional::<Account>(owner)?.map_or_else(|| "root".to_owned(), |it| it.0);
-        let group = self.optional::<Account>(group)?.map_or_else(|| owner.clone(), |it| it.0);
-        let mode = self.optional::<Mode>(mode)?.map_or(default_mode, |it| it.0);
+        let owner =
+            self.optional::<Account>(owner)?.map_or_else(|| "root".to_owned(), |account| account.0);
+        let group =
+            self.optional::<Account>(group)?.map_or_else(|| owner.clone(), |account| account.0);
+        let mode = self.optional::<Mode>(mode)?.map_or(default_mode, |mode| mode.0);
         Ok((self.get(&entry.path)?, Attrs { owner, group, mode }))
     }
 

@@ -148,7 +148,8 @@ impl Template {
                 "templates see `cluster` and `member`; docs/playbooks.md lists their fields".into()
             }
         };
-        let is_filter = self.text.get(..range.start).is_some_and(|it| it.trim_end().ends_with('|'));
+        let is_filter =
+            self.text.get(..range.start).is_some_and(|before| before.trim_end().ends_with('|'));
         let cause = match name {
             _ if is_filter => "this filter is given a variable that is not defined".to_owned(),
             _ if is_made_of(name, "._") => format!("`{name}` is not defined"),

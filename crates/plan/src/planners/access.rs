@@ -41,7 +41,7 @@ pub(crate) fn append(plan: Plan, inputs: Inputs) -> Result<Plan, Refusal> {
         );
     }
     for change in
-        additions.iter().chain(&removals).filter(|it| state.enabled && it.takes_away(state))
+        additions.iter().chain(&removals).filter(|change| state.enabled && change.takes_away(state))
     {
         builder.consent(Consent::Cutoff, change.to_string());
     }
@@ -53,8 +53,8 @@ pub(crate) fn append(plan: Plan, inputs: Inputs) -> Result<Plan, Refusal> {
         for (user, has_password) in &wanted.users {
             *meanwhile.users.entry(user.clone()).or_default() |= has_password;
         }
-        builder.amend_records(inputs.seen, Reason::AccountsClaimed, |it| {
-            it.accounts = Some(meanwhile.clone())
+        builder.amend_records(inputs.seen, Reason::AccountsClaimed, |record| {
+            record.accounts = Some(meanwhile.clone())
         });
     }
     let enable = Vec::from_iter(enables.then_some(AccessChange::Enable));
@@ -67,7 +67,9 @@ pub(crate) fn append(plan: Plan, inputs: Inputs) -> Result<Plan, Refusal> {
     {
         builder.alone_as(name, Action::Access(changes), reason);
     }
-    builder.amend_records(inputs.seen, Reason::AccountsRemain, |it| it.accounts = wanted.clone());
+    builder.amend_records(inputs.seen, Reason::AccountsRemain, |record| {
+        record.accounts = wanted.clone()
+    });
     Ok(builder.plan)
 }
 
@@ -91,7 +93,7 @@ fn additions(
             Some(_) => {}
         }
         for (keys, permission) in
-            grants.iter().filter(|(keys, it)| has.and_then(|has| has.get(keys)) != Some(it))
+            grants.iter().filter(|(keys, wanted)| has.and_then(|has| has.get(keys)) != Some(wanted))
         {
             changes.push(AccessChange::Grant {
                 role: role.clone(),
@@ -107,7 +109,7 @@ fn additions(
         if has.is_some() && had_password.is_none() {
             adopts("user", &name);
         }
-        match (has.map(|it| it.password_matches), user.password.is_some()) {
+        match (has.map(|user| user.password_matches), user.password.is_some()) {
             (None, _) => changes.push(AccessChange::AddUser(name.clone())),
             (Some(None), true) if state.enabled => unchecked.push(name.clone()),
             (Some(None | Some(false)), true) => {
@@ -119,7 +121,7 @@ fn additions(
             (Some(_), _) => {}
         }
         let missing =
-            user.roles.iter().filter(|role| !has.is_some_and(|it| it.roles.contains(*role)));
+            user.roles.iter().filter(|role| !has.is_some_and(|has| has.roles.contains(*role)));
         changes.extend(
             missing.map(|role| AccessChange::GrantRole { user: name.clone(), role: role.clone() }),
         );
@@ -168,8 +170,8 @@ fn removals(auth: &Auth, ours: &Accounts, state: &AccessState) -> Vec<AccessChan
 
 /// etcd keeps root for as long as authentication is on, so that goes off first.
 fn dismantling(ours: &Accounts, state: &AccessState) -> Vec<AccessChange> {
-    let users = state.users.keys().filter(|it| ours.users.contains_key(*it)).cloned();
-    let roles = state.roles.keys().filter(|it| ours.roles.contains(*it)).cloned();
+    let users = state.users.keys().filter(|user| ours.users.contains_key(*user)).cloned();
+    let roles = state.roles.keys().filter(|role| ours.roles.contains(*role)).cloned();
     let off = state.enabled.then_some(AccessChange::Disable).into_iter();
     off.chain(users.map(AccessChange::DeleteUser))
         .chain(roles.map(AccessChange::DeleteRole))

@@ -14,7 +14,7 @@ pub fn restart(inputs: Inputs, member: Option<&str>) -> Result<Plan, Refusal> {
         };
         let turns: Vec<_> = hosts.iter().map(|host| &host.id).collect();
         let (stopped, running): (Vec<&MemberHost>, _) =
-            hosts.iter().partition(|it| !it.observed.status.is_running());
+            hosts.iter().partition(|host| !host.observed.status.is_running());
         for host in &hosts {
             require_member(context, host)?;
             if host.observed.held {
@@ -138,8 +138,13 @@ fn precheck(
 
     let may_vote = context.serves(&host.id) || host.observed.status.is_in_doubt();
     let Some(live) = context.live().filter(|_| may_vote) else { return Ok(()) };
-    let serving =
-        |id| context.statuses.values().filter_map(|it| it.serving()).any(|it| it.member_id == id);
+    let serving = |id| {
+        context
+            .statuses
+            .values()
+            .filter_map(|status| status.serving())
+            .any(|report| report.member_id == id)
+    };
     let absent =
         live.voters().filter(|voter| !serving(voter.id)).map(|voter| HostId(voter.label()));
     let absent = absent

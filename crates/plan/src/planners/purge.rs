@@ -40,14 +40,19 @@ impl Cleanup {
 /// Adds to a plan of removal the steps that clear the findings.
 pub fn append(cleanups: &BTreeMap<HostId, Cleanup>, removal: Plan, no_backup: bool) -> Plan {
     let needed: BTreeSet<_> = removal.steps.iter().flat_map(|step| &step.needs).collect();
-    let last: Vec<_> =
-        removal.steps.iter().map(|it| &it.id).filter(|id| !needed.contains(id)).cloned().collect();
+    let last: Vec<_> = removal
+        .steps
+        .iter()
+        .map(|step| &step.id)
+        .filter(|id| !needed.contains(id))
+        .cloned()
+        .collect();
     let earlier = removal.steps.len();
     let mut builder = Builder::default();
     builder.plan = removal;
 
     let mut stopped = BTreeSet::new();
-    for (id, cleanup) in cleanups.iter().filter(|(_, it)| it.stop != Stop::default()) {
+    for (id, cleanup) in cleanups.iter().filter(|(_, cleanup)| cleanup.stop != Stop::default()) {
         let stop = Stop { data: cleanup.removal.data.clone(), ..cleanup.stop.clone() };
         builder.named(
             id,
@@ -89,7 +94,7 @@ pub fn append(cleanups: &BTreeMap<HostId, Cleanup>, removal: Plan, no_backup: bo
         builder
             .consent(Consent::Delete, "what others have left on the hosts is cleared, as listed");
     }
-    for step in builder.plan.steps.iter_mut().skip(earlier).filter(|it| it.needs.is_empty()) {
+    for step in builder.plan.steps.iter_mut().skip(earlier).filter(|step| step.needs.is_empty()) {
         step.needs.clone_from(&last);
     }
     builder.plan

@@ -68,11 +68,13 @@ pub fn plan(inputs: Inputs, reset: Reset) -> Result<Plan, Refusal> {
         (context.next_serial(), Some(Intent::Reset { data_only: reset.data_only }));
     // A host that has been cleaned is known by its address alone, so that has to be today's.
     let today =
-        |listed: &MemberRecord| match context.hosts.iter().find(|it| it.listed == Some(listed)) {
+        |listed: &MemberRecord| match context.hosts.iter().find(|host| host.listed == Some(listed))
+        {
             Some(member_host) => context.entry(member_host, listed.state),
             None => listed.clone(),
         };
-    let members: Vec<_> = context.record.iter().flat_map(|it| &it.members).map(today).collect();
+    let members: Vec<_> =
+        context.record.iter().flat_map(|record| &record.members).map(today).collect();
     let marked = |own: &Record| Record {
         serial,
         intent: intent.clone(),
@@ -109,9 +111,9 @@ pub fn plan(inputs: Inputs, reset: Reset) -> Result<Plan, Refusal> {
     for (id, _, record) in current.iter().filter(|_| reset.data_only) {
         let mut empty =
             Record { serial: serial + 1, intent: None, cluster_id: None, ..marked(record) };
-        empty
-            .members
-            .retain(|listed| context.seen.former.values().all(|it| it.listed.slot != listed.slot));
+        empty.members.retain(|listed| {
+            context.seen.former.values().all(|former| former.listed.slot != listed.slot)
+        });
         builder.on(id, Action::Record(Box::new(empty)), Reason::NextApplyFounds);
     }
     builder.consent(

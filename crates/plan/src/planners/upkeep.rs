@@ -62,7 +62,7 @@ pub fn rehearse(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusa
     let context = PlanContext::new(inputs)?;
     let installed = context.hosts.iter().filter(|host| host.observed.current.is_some());
     let free = |host: &&crate::safety::MemberHost| {
-        host.observed.volumes.get(&host.member.data_dir).map(|it| it.free_bytes >> 30)
+        host.observed.volumes.get(&host.member.data_dir).map(|volume| volume.free_bytes >> 30)
     };
     let host = installed.max_by_key(free).ok_or(Refusal::NoCluster)?;
     snapshot

@@ -14,7 +14,7 @@ pub struct Watcher {
 pub enum Idle {
     #[error("nothing to do")]
     Converged,
-    #[error("no cluster is in sight, and watching never founds one")]
+    #[error("the hosts that answer hold no cluster, and watching never founds one")]
     NoCluster,
     #[error("a different inventory has been applied")]
     OtherInventory,

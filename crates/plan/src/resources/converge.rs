@@ -225,8 +225,9 @@ fn require_same_kinds(
             Key::Sysctl(key) => layout::sysctl_file(cluster, key),
             Key::User(_) | Key::Folder(_) | Key::Command(_) => continue,
         };
-        let is_there =
-            |task: &&&Task| layout::place(cluster, &task.resource).is_some_and(|it| it.0 == path);
+        let is_there = |task: &&&Task| {
+            layout::place(cluster, &task.resource).is_some_and(|placed| placed.0 == path)
+        };
         if let Some(Task { id, .. }) = tasks.iter().find(is_there) {
             return Err(Refusal::Unsupported {
                 message: format!(

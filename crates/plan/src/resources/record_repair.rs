@@ -50,7 +50,7 @@ fn newest(seen: &Observation, fits: impl Fn(&Record) -> bool) -> Option<&Record>
     records.filter(|record| fits(record)).max_by_key(|record| record.serial)
 }
 
-/// The one cluster that serves or, with every host in sight, that all members' logs are of.
+/// The one cluster that serves or, if every host answers, that all members' logs are of.
 /// A member that has lost its log has only its record to say.
 fn evident_cluster(seen: &Observation) -> Option<ClusterId> {
     let mut clusters: BTreeSet<_> = serving_clusters(seen).map(Some).collect();
@@ -134,7 +134,7 @@ fn rebuilt(
     let Some(mut shared) = sibling.cloned().or_else(|| from_scratch(cluster, seen, host)) else {
         return Ok(None);
     };
-    // An adoption gives a host that it has yet to take over a record of its own making.
+    // An adoption gives a host that it has yet to adopt a record of its own making.
     if matches!(shared.intent, Some(Intent::Adopt { .. })) && !host.had_wal {
         return Ok(None);
     }

@@ -65,10 +65,9 @@ impl Trust {
         let mut authorities = match (recorded, cert_request) {
             // On empty hosts, the folder alone knows of a rotation that has not been finished.
             ([], _) => {
-                let older = local
-                    .published
-                    .iter()
-                    .filter(|it| tls.ca.is_none() && !local.also_trusted.contains(it));
+                let older = local.published.iter().filter(|authority| {
+                    tls.ca.is_none() && !local.also_trusted.contains(authority)
+                });
                 union([local.ca.as_ref().unwrap_or(run_inputs)].into_iter().chain(older))
             }
             _ if never_ran => vec![run_inputs.clone()],
@@ -166,13 +165,16 @@ impl Trust {
         listed: &MemberRecord,
         host: &Host,
     ) -> Option<(Action, Reason)> {
-        let expired = host.certificates.as_ref().filter(|it| it.expiry() <= Some(host.clock))?;
+        let expired = host
+            .certificates
+            .as_ref()
+            .filter(|certificates| certificates.expiry() <= Some(host.clock))?;
         let certificates = MemberCertificates {
             path: cluster.config_dir().join("tls"),
             group: "etcd".into(),
             member: listed.name.clone(),
             names: expired.names.iter().filter_map(|name| name.parse().ok()).collect(),
-            leaving: host.current.as_ref().and_then(|it| Some(it.flags.peer_url()?.host)),
+            leaving: host.current.as_ref().and_then(|current| Some(current.flags.peer_url()?.host)),
             sources: host.addresses.iter().copied().map(Address::Ip).collect(),
         };
         let reason = Reason::ExpiredButNeeded;
@@ -239,7 +241,7 @@ fn objection(
     recorded: &[Authority],
 ) -> Option<Refusal> {
     let (cluster, rotates) = (context.cluster, cert_request.intent().is_some());
-    let shared = context.record.and_then(|it| it.adopted.as_ref()?.kubernetes_ca.as_ref());
+    let shared = context.record.and_then(|record| record.adopted.as_ref()?.kubernetes_ca.as_ref());
     let (message, hint) = match () {
         () if !cluster.tls.enabled && cert_request != CertRequest::Keep => {
             ("this cluster has no certificates", "set `tls.enabled: true` and apply")
@@ -263,7 +265,7 @@ fn objection(
 /// Whether the host has all its certificates, and none has expired.
 pub(crate) fn has_sound_certificates(host: &Host) -> bool {
     let valid =
-        |leaf: &Result<Leaf, String>| leaf.as_ref().is_ok_and(|it| host.clock < it.not_after);
+        |leaf: &Result<Leaf, String>| leaf.as_ref().is_ok_and(|leaf| host.clock < leaf.not_after);
     host.certificates.as_ref().is_some_and(|all| all.leaves().iter().all(|(_, leaf)| valid(leaf)))
 }
 

@@ -226,8 +226,9 @@ impl<'a> PlanContext<'a> {
     /// The former hosts that still have data of this cluster.
     pub fn former_holders(&self) -> impl Iterator<Item = (&'a HostId, &'a MemberRecord, &'a Host)> {
         let former = self.seen.former.iter();
-        let seen =
-            former.filter_map(|(id, it)| Some((id, &it.listed, it.observed.as_ref()?.host()?)));
+        let seen = former.filter_map(|(id, former)| {
+            Some((id, &former.listed, former.observed.as_ref()?.host()?))
+        });
         seen.filter(|(.., host)| self.holds_data(host))
     }
 
@@ -247,16 +248,18 @@ impl<'a> PlanContext<'a> {
     pub fn host(&self, name: &str) -> Result<&MemberHost<'a>, Refusal> {
         self.require_all_seen(self.seen.hosts.iter().filter(|(id, _)| id.0 == name), false)?;
         self.hosts.iter().find(|host| host.id.0 == name).ok_or_else(|| {
-            let names: Vec<_> = self.cluster.members.iter().map(|it| it.name.as_str()).collect();
+            let names: Vec<_> =
+                self.cluster.members.iter().map(|member| member.name.as_str()).collect();
             Refusal::UnknownMember { name: name.to_owned(), known: names.join(", ") }
         })
     }
 
-    /// The entry that a site has once its member is as the inventory says.
+    /// The entry that a host has once its member is as the inventory says.
     pub fn entry(&self, host: &MemberHost, state: MemberState) -> MemberRecord {
         let member = host.member;
         let unused = || {
-            let taken = |slot: &String| self.record.is_some_and(|it| it.listed(slot).is_some());
+            let taken =
+                |slot: &String| self.record.is_some_and(|record| record.listed(slot).is_some());
             let slots = (1..).map(|n| format!("{}@{}/{n}", member.name, member.address));
             slots.into_iter().find(|slot| !taken(slot)).unwrap_or_default()
         };
@@ -291,7 +294,7 @@ impl<'a> PlanContext<'a> {
         })
     }
 
-    /// A serial above that of every record in sight.
+    /// A serial above that of every record that was read.
     pub fn next_serial(&self) -> u64 {
         let serials = self.seen.seen().filter_map(|(_, host)| Some(host.record.as_ref()?.serial));
         serials.max().unwrap_or(0).saturating_add(1)

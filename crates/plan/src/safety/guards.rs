@@ -40,7 +40,7 @@ pub(crate) fn check(context: &PlanContext) -> Result<(), Refusal> {
             .observed
             .current
             .as_ref()
-            .is_some_and(|it| it.flags.get("cert-file").is_some());
+            .is_some_and(|current| current.flags.get("cert-file").is_some());
         if has_tls && context.holds_data(member_host.observed) && !context.cluster.tls.enabled {
             return Err(Refusal::Unsupported {
                 message: "TLS cannot be turned off on a cluster that has it".into(),
@@ -56,12 +56,12 @@ pub(crate) fn check(context: &PlanContext) -> Result<(), Refusal> {
 /// through a link or a bind mount, nor lie inside what is deleted.
 fn overlap<'a>(host: &MemberHost<'a>) -> Option<(&'a HostPath, HostPath)> {
     let volumes = &host.observed.volumes;
-    let storage = host.observed.current.as_ref().and_then(|it| it.flags.storage());
+    let storage = host.observed.current.as_ref().and_then(|current| current.flags.storage());
     layout::data_dirs(host.member).find_map(|new| {
         let inode = volumes.get(new).and_then(|volume| volume.inode.as_ref());
-        let aliases = volumes
-            .iter()
-            .filter(|(old, it)| *old != new && inode.is_some() && it.inode.as_ref() == inode);
+        let aliases = volumes.iter().filter(|(old, volume)| {
+            *old != new && inode.is_some() && volume.inode.as_ref() == inode
+        });
         let deleted = storage.iter().flat_map(Storage::folders);
         let mut clashes =
             aliases.map(|(old, _)| old.clone()).chain(deleted.filter(|old| new.starts_with(old)));

@@ -70,7 +70,9 @@ impl Assumptions {
         // The identity salts every digest, which would all seem to have changed with it.
         match (&self.identity, &now.identity) {
             (None, Some(_)) => return vec!["the hosts were empty, and now hold a cluster".into()],
-            (Some(_), None) => return vec!["no host in sight holds the cluster any more".into()],
+            (Some(_), None) => {
+                return vec!["no host that answers holds the cluster any more".into()];
+            }
             _ => {}
         }
         let edits = self.wanted.changes(&now.wanted);

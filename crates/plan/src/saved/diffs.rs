@@ -24,7 +24,8 @@ pub fn fold(diffs: &[Diff]) -> Vec<DiffDocument> {
         // A flag's neighbours are only the next ones in the alphabet.
         let lines = if diff.path.ends_with("/flags") { changes.clone() } else { lines(diff, 2) };
         let member = diff.member.to_string();
-        match folded.iter_mut().find(|(other, it)| it.path == diff.path && *other == changes) {
+        match folded.iter_mut().find(|(other, known)| known.path == diff.path && *other == changes)
+        {
             Some((_, same)) => {
                 same.members.push(member);
                 if same.lines != lines {

@@ -144,22 +144,26 @@ impl SavedPlan {
     fn differences(&self, now: &PlanDocument) -> Vec<String> {
         let then = &self.plan;
         let lacking = |one: &PlanDocument, other: &PlanDocument, verdict: &str| {
-            let steps = one.steps.iter().filter(|it| other.steps.iter().all(|of| of.id != it.id));
-            steps.map(|it| format!("{} {verdict} ({})", it.id, it.reason)).collect::<Vec<_>>()
+            let steps =
+                one.steps.iter().filter(|step| other.steps.iter().all(|of| of.id != step.id));
+            steps.map(|step| format!("{} {verdict} ({})", step.id, step.reason)).collect::<Vec<_>>()
         };
         let mut changes =
             [lacking(now, then, "is needed too"), lacking(then, now, "is no longer needed")]
                 .concat();
         if changes.is_empty() {
             let altered = now.steps.iter().zip(&then.steps).filter(|(now, then)| now != then);
-            changes.extend(altered.map(|(it, _)| format!("{} differs ({})", it.id, it.reason)));
+            changes
+                .extend(altered.map(|(step, _)| format!("{} differs ({})", step.id, step.reason)));
         }
         let rest = [
             (now.consent_reasons != then.consent_reasons, "it needs other consents"),
             (now.diffs != then.diffs, "its diffs are others"),
             (now.verdict != then.verdict, "its verdict is another"),
         ];
-        changes.extend(rest.iter().filter(|(differs, _)| *differs).map(|(_, it)| (*it).to_owned()));
+        changes.extend(
+            rest.iter().filter(|(differs, _)| *differs).map(|(_, label)| (*label).to_owned()),
+        );
         changes
     }
 }

@@ -87,7 +87,7 @@ mod tests {
         let ids = both.append(plan(&second, "delete", false));
         assert_eq!(ids["a/record"], "a/record-3");
 
-        let order = both.steps.iter().map(|it| format!("{} < {}", it.id, it.needs.join(" ")));
+        let order = both.steps.iter().map(|step| format!("{} < {}", step.id, step.needs.join(" ")));
         assert_eq!(
             order.skip(2).collect::<Vec<_>>(),
             ["a/record-3 < a/start", "b/start < a/record-3", "a/record-2 < b/start"]

@@ -60,7 +60,9 @@ pub fn inventory_digest(cluster: &Cluster) -> Result<String, InvalidInventory> {
         for (role, grants) in roles {
             lines.push(format!("role {role}"));
             lines.extend(
-                grants.iter().map(|(keys, it)| format!("role {role} {} {keys}", it.name())),
+                grants
+                    .iter()
+                    .map(|(keys, permission)| format!("role {role} {} {keys}", permission.name())),
             );
         }
     }

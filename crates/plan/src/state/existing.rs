@@ -50,7 +50,7 @@ pub struct ExistingService {
     pub pki: Option<Pki>,
 }
 
-/// What a take-over sets aside, with all that it takes to put it back. It is kept in the record,
+/// What an adoption sets aside, with all that it takes to put it back. It is kept in the record,
 /// as a run that dies halfway leaves no process to ask.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ExistingFiles {
@@ -108,7 +108,7 @@ impl ExistingEtcd {
 }
 
 impl Host {
-    /// Adds what was found in the place of our member, with the pulse of its unit.
+    /// Adds what was found in the place of our member, with the status of its unit.
     pub fn add_existing(&mut self, existing_etcd: ExistingEtcd, status: MemberStatus) {
         // Our unit runs no etcd without a generation, though systemd has a process for each try.
         let runs_no_etcd =

@@ -62,8 +62,8 @@ pub fn may_need_last_seen(seen: &Observation) -> bool {
     seen.record().is_none() || live(seen.statuses().values()).is_none()
 }
 
-/// The former hosts that have yet to be looked at. The memo counts only where the hosts in sight
-/// know of no cluster, or have no quorum and know less of it than the memo does.
+/// The former hosts that have yet to be looked at. The last-seen note counts only where the hosts that answer
+/// know of no cluster, or have no quorum and know less of it than the note does.
 pub fn to_visit(
     cluster: &Cluster,
     seen: &Observation,
@@ -87,7 +87,8 @@ pub fn to_visit(
         let visited = |former: &Former| {
             former.listed.slot == entry.slot || former.listed.peer_url.host == entry.peer_url.host
         };
-        if taken.values().any(|it| it.slot == entry.slot) || seen.former.values().any(visited) {
+        if taken.values().any(|other| other.slot == entry.slot) || seen.former.values().any(visited)
+        {
             continue;
         }
         let mut id = HostId::from(&entry.name);

@@ -20,7 +20,7 @@ pub struct Inputs<'a> {
 pub struct Overrides {
     pub give_up: BTreeSet<String>,
     pub waive: BTreeSet<Code>,
-    /// An etcd that something else installed may be taken over.
+    /// An etcd that something else installed may be adopted.
     pub adopt: bool,
     /// A host of the cluster, for when the inventory names none of them any more.
     pub former: Option<Address>,

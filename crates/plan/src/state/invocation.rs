@@ -140,7 +140,8 @@ mod tests {
     fn data_is_found_where_etcd_puts_it() {
         let cwd = "/var/lib/etcd".parse().unwrap();
         let found = |arguments: &[&'static str]| {
-            storage(&flags(arguments.iter().copied(), []), &cwd).map(|it| it.wal.to_string())
+            storage(&flags(arguments.iter().copied(), []), &cwd)
+                .map(|storage| storage.wal.to_string())
         };
         assert_eq!(found(&["--name=a"]).unwrap(), "/var/lib/etcd/a.etcd/member/wal");
         assert_eq!(found(&["--data-dir=./d"]).unwrap(), "/var/lib/etcd/d/member/wal");

@@ -107,7 +107,7 @@ pub struct Host {
     /// For each command that has run, the SHA-256 of its task's id and of its text.
     pub commands: BTreeMap<String, String>,
     pub certificates: Option<Certificates>,
-    /// Looked for only in an adoption. If it is a service, `pulse` is its pulse.
+    /// Looked for only in an adoption. If it is a service, `status` is its status.
     pub existing_etcd: Option<ExistingEtcd>,
     pub status: MemberStatus,
 }
@@ -514,7 +514,8 @@ pub fn recorded(host: &Host) -> &[Owned] {
 impl Host {
     /// Its member is set up to listen at an address that it no longer has.
     pub(crate) fn has_lost_its_address(&self) -> bool {
-        let mut urls = self.current.iter().flat_map(|it| it.flags.urls("listen-peer-urls"));
+        let mut urls =
+            self.current.iter().flat_map(|current| current.flags.urls("listen-peer-urls"));
         urls.any(|url| match url.host {
             Address::Ip(ip) => {
                 !(ip.is_unspecified() || ip.is_loopback() || self.addresses.contains(&ip))

@@ -44,7 +44,7 @@ impl AccessChange {
             Self::AddRole(_) | Self::AddUser(_) | Self::GrantRole { .. } => false,
             Self::Grant { role, keys, permission } => {
                 *permission != Permission::ReadWrite
-                    && state.roles.get(role).is_some_and(|it| it.contains_key(keys))
+                    && state.roles.get(role).is_some_and(|grants| grants.contains_key(keys))
             }
             _ => true,
         }

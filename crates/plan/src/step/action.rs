@@ -115,7 +115,7 @@ pub enum Action {
     Wipe(Vec<HostPath>),
     /// Undoes these things, and removes the record last.
     Uninstall(Vec<OwnedResource>),
-    /// The same on a host that was never taken over, whose etcd goes on running.
+    /// The same on a host that was never adopted, whose etcd goes on running.
     Withdraw(Vec<OwnedResource>),
     Purge(Purge),
 }

@@ -97,7 +97,7 @@ impl Plan {
         consents
     }
 
-    /// Of all the hosts' `pulses`, what the gate has to judge for `want`.
+    /// Of all the hosts' `statuses`, what the gate has to judge for `want`.
     pub fn statuses_for(&self, want: &Disruption, mut statuses: Statuses) -> Statuses {
         if *want != Disruption::StopAll {
             return statuses
@@ -154,7 +154,8 @@ impl Builder {
         };
         let records: Vec<_> =
             seen.hosts.keys().filter_map(|id| Some((id, latest(id)?.clone()))).collect();
-        let Some(mut newest) = records.iter().map(|(_, it)| it).max_by_key(|it| it.serial).cloned()
+        let Some(mut newest) =
+            records.iter().map(|(_, record)| record).max_by_key(|record| record.serial).cloned()
         else {
             return;
         };

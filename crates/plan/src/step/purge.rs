@@ -73,9 +73,9 @@ impl Purge {
                     .files
                     .iter()
                     .chain(&removal.unit_files)
-                    .map(|it| format!("remove {it}"));
+                    .map(|path| format!("remove {path}"));
                 let folders =
-                    removal.folders.iter().rev().map(|it| format!("remove {it}, if empty"));
+                    removal.folders.iter().rev().map(|path| format!("remove {path}, if empty"));
                 data.chain(files).chain(folders).collect()
             }
             Self::Disable(edit) => {

@@ -99,7 +99,7 @@ impl Refusal {
         match self {
             Self::BadInput(_) | Self::UnknownMember { .. } => Code::BadInput,
             Self::CannotSee { hosts, .. } => {
-                match hosts.iter().all(|it| it.1.stage == Stage::Inspection) {
+                match hosts.iter().all(|unseen| unseen.1.stage == Stage::Inspection) {
                     true => Code::HostUnusable,
                     false => Code::SshUnreachable,
                 }
@@ -191,12 +191,14 @@ impl Refusal {
                 "move that away, or name another data_dir or wal_dir".into()
             }
             Self::Foreign { .. } => {
-                "to take it over, run `apply --adopt`; to remove it, `reset --purge`; to run beside \
+                "to adopt it, run `apply --adopt`; to remove it, `reset --purge`; to run beside \
                  it, set another etcd.service, data_dir and ports"
                     .into()
             }
             Self::DirectoryInUse { dir, .. } => {
-                format!("name a directory of etcd's own, such as {dir}/etcd, or move that away if no member uses it")
+                format!(
+                    "name a directory of etcd's own, such as {dir}/etcd, or move that away if no member uses it"
+                )
             }
             Self::Unmounted { mount, .. } => format!(
                 "mount {mount} and run this again; if the volume is gone for good, pass \
@@ -212,7 +214,9 @@ impl Refusal {
                     .into()
             }
             Self::Protected => "if this cluster really should go, set `protect: false`".into(),
-            Self::NoCluster => "run `apply` to build one, or `apply --adopt` to take one over".into(),
+            Self::NoCluster => {
+                "run `apply` to build one, or `apply --adopt` to take one over".into()
+            }
             Self::AllDataLost => {
                 "run `restore FILE` with a snapshot, or `reset` to start again empty".into()
             }

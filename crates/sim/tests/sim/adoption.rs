@@ -69,7 +69,7 @@ impl ExistingCluster {
         let (run_inputs, overrides) =
             (&self.sim.run_inputs(), &Overrides { adopt: true, ..Overrides::default() });
         let inputs = Inputs { cluster: &self.sim.cluster, seen: &self.seen, overrides, run_inputs };
-        APPLY.plan(inputs).map_err(|it| format!("{it}; {}", it.hint()))
+        APPLY.plan(inputs).map_err(|refusal| format!("{refusal}; {}", refusal.hint()))
     }
 
     #[track_caller]
@@ -82,7 +82,9 @@ impl ExistingCluster {
 fn first_record(plan: &Plan) -> Record {
     let mut actions = plan.steps.iter().map(|step| &step.action);
     actions
-        .find_map(|it| if let Action::Record(it) = it { Some(*it.clone()) } else { None })
+        .find_map(
+            |action| if let Action::Record(action) = action { Some(*action.clone()) } else { None },
+        )
         .unwrap()
 }
 
@@ -104,16 +106,26 @@ fn the_inventory_has_to_describe_the_cluster_that_runs() {
     let refused = |edit: fn(&mut Cluster), words| {
         ExistingCluster::new().with_inventory(edit).assert_refused(words)
     };
-    refused(|it| it.etcd.version = "3.6.5".parse().unwrap(), "set `etcd.version: 3.5.32`");
-    refused(|it| it.etcd.peer_port = 2390, "known to its peers as http://192.0.2.1:2380");
-    refused(|it| it.tls.enabled = true, "set `tls.enabled: false`");
     refused(
-        |it| it.members[1].data_dir = "/srv/etcd".parse().unwrap(),
+        |inventory| inventory.etcd.version = "3.6.5".parse().unwrap(),
+        "set `etcd.version: 3.5.32`",
+    );
+    refused(
+        |inventory| inventory.etcd.peer_port = 2390,
+        "known to its peers as http://192.0.2.1:2380",
+    );
+    refused(|inventory| inventory.tls.enabled = true, "set `tls.enabled: false`");
+    refused(
+        |inventory| inventory.members[1].data_dir = "/srv/etcd".parse().unwrap(),
         "`data_dir: /var/lib/etcd`",
     );
-    refused(|it| it.members[1].wal_dir = "/srv/wal".parse().ok(), "remove its wal_dir");
+    refused(
+        |inventory| inventory.members[1].wal_dir = "/srv/wal".parse().ok(),
+        "remove its wal_dir",
+    );
 
-    let mut existing = ExistingCluster::new().with_inventory(|it| drop(it.members.pop()));
+    let mut existing =
+        ExistingCluster::new().with_inventory(|inventory| drop(inventory.members.pop()));
     existing.seen.hosts.pop_last();
     existing.assert_refused("a member that the inventory lacks: m3");
 }
@@ -131,15 +143,18 @@ fn what_could_not_be_put_back_or_carried_over_is_refused() {
         change(&mut existing);
         existing.assert_refused(words);
     };
-    refused(|it| it.old("m3").existing_files.version = "3.3.25".parse().ok(), "upgrade it to 3.4");
-    refused(|it| it.old("m3").locks_us_out = true, "auth disable");
     refused(
-        |it| it.host("m3").status.api = Api::NotReady("timed out".into()),
+        |existing| existing.old("m3").existing_files.version = "3.3.25".parse().ok(),
+        "upgrade it to 3.4",
+    );
+    refused(|existing| existing.old("m3").locks_us_out = true, "auth disable");
+    refused(
+        |existing| existing.host("m3").status.api = Api::NotReady("timed out".into()),
         "m3 runs but does not",
     );
-    refused(|it| it.host("m3").existing_etcd = None, "m3 runs no etcd");
+    refused(|existing| existing.host("m3").existing_etcd = None, "m3 runs no etcd");
     refused(
-        |it| it.old("m3").storage.as_mut().unwrap().wal = "/wal-disk".parse().unwrap(),
+        |existing| existing.old("m3").storage.as_mut().unwrap().wal = "/wal-disk".parse().unwrap(),
         "move the files to /wal-disk/wal",
     );
 }
@@ -185,11 +200,11 @@ fn a_run_that_died_between_two_units_goes_on_from_the_record() {
     let plan = existing.plan().unwrap();
     let step = plan.steps.iter().find(|step| step.id.0 == "m2/take-over").unwrap();
     assert!(
-        matches!(&step.action, Action::Adopt(it) if it.existing_files.files == existing_files.files)
+        matches!(&step.action, Action::Adopt(old) if old.existing_files.files == existing_files.files)
     );
     assert!(plan.steps.iter().all(|step| !matches!(step.action, Action::Start { .. })));
 
     existing
-        .with_inventory(|it| it.etcd.peer_port = 2390)
+        .with_inventory(|inventory| inventory.etcd.peer_port = 2390)
         .assert_refused("m1 is known to its peers");
 }

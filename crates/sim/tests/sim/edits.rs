@@ -1,4 +1,4 @@
-//! Edits to a scene's inventory.
+//! Edits to a simulation's inventory.
 
 use provision_inventory::{Address, Member, OwnCa};
 
@@ -17,7 +17,7 @@ impl Simulation {
     }
 
     pub fn edit(&mut self, name: &str, edit: impl FnOnce(&mut Member)) {
-        edit(self.cluster.members.iter_mut().find(|it| it.name.as_str() == name).unwrap());
+        edit(self.cluster.members.iter_mut().find(|member| member.name.as_str() == name).unwrap());
         self.members_changed();
     }
 

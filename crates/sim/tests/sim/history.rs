@@ -25,7 +25,8 @@ const REPORTED: usize = 3;
 
 impl Simulation {
     fn choose<T: Copy>(&mut self, weighted: &[(usize, T)]) -> T {
-        let mut lots = weighted.iter().flat_map(|(weight, it)| std::iter::repeat_n(*it, *weight));
+        let mut lots =
+            weighted.iter().flat_map(|(weight, choice)| std::iter::repeat_n(*choice, *weight));
         lots.nth(self.dice.below(weighted.iter().map(|(weight, _)| weight).sum())).unwrap()
     }
 
@@ -101,9 +102,10 @@ impl Simulation {
     /// What `status` would tell the operator to run.
     fn loose_ends(&self) -> Vec<Operation> {
         let seen = self.world.observe(&self.cluster);
-        let held = seen.hosts.iter().filter(|(_, it)| it.host().is_some_and(|host| host.held));
+        let held =
+            seen.hosts.iter().filter(|(_, observed)| observed.host().is_some_and(|host| host.held));
         let unfinished =
-            seen.record().and_then(|it| it.intent.clone()).map(|intent| match intent {
+            seen.record().and_then(|record| record.intent.clone()).map(|intent| match intent {
                 Intent::Adopt { .. } | Intent::Bootstrap(_) => APPLY,
                 Intent::Rebuild(Rebuild { origin: Origin::Snapshot { .. }, .. }) => RESTORE,
                 Intent::Rebuild(_) => RECOVER,
@@ -211,7 +213,8 @@ fn retell(seed: u64) -> String {
 }
 
 fn seeds() -> Range<u64> {
-    let number = |name, default| std::env::var(name).map_or(default, |it| it.parse().expect(name));
+    let number =
+        |name, default| std::env::var(name).map_or(default, |value| value.parse().expect(name));
     let first = number("SIMULATION_SEED", 0);
     first..first + number("SIMULATION_HISTORIES", 10_000)
 }

@@ -94,11 +94,11 @@ impl Stakes {
             copies: world
                 .machines
                 .iter()
-                .map(|it| it.disk.logs.len() + it.disk.set_aside.len())
+                .map(|machine| machine.disk.logs.len() + machine.disk.set_aside.len())
                 .sum(),
             with_quorum: BTreeSet::new(),
             with_any_quorum: world.clusters.values().filter(|etcd| etcd.leader.is_some()).count(),
-            all_seen: world.machines.iter().all(|it| it.answers()),
+            all_seen: world.machines.iter().all(|machine| machine.answers()),
             whole: BTreeSet::new(),
             findable: BTreeSet::new(),
         };
@@ -106,8 +106,10 @@ impl Stakes {
             stakes.with_quorum.extend(etcd.leader.map(|_| *id));
             for machine in &world.machines {
                 let listed_here = |member: MemberId| {
-                    let urls =
-                        etcd.voters().filter(|it| it.id == member).flat_map(|it| &it.peer_url);
+                    let urls = etcd
+                        .voters()
+                        .filter(|voter| voter.id == member)
+                        .flat_map(|voter| &voter.peer_url);
                     urls.into_iter().any(|url| machine.addresses.contains(&url.host))
                 };
                 let written = |log: &&Log| log.cluster_id == *id && log.index > 0;

@@ -13,7 +13,8 @@ use crate::simulation::Simulation;
 
 /// All of a plan that is shown.
 fn shown(plan: Plan) -> String {
-    let steps = plan.steps.iter().map(|it| (&it.id, &it.reason, &it.needs, it.action.details()));
+    let steps =
+        plan.steps.iter().map(|step| (&step.id, &step.reason, &step.needs, step.action.details()));
     let steps: Vec<_> = steps.collect();
     format!("{:#?}", (steps, plan.consents(), &plan.warnings, &plan.diffs, plan.low_point))
 }
@@ -30,7 +31,8 @@ fn files(sim: &Simulation) -> Controller {
 fn compare(base: Option<&Simulation>, mut sim: Simulation, expected: &str) {
     let (run_inputs, before) = (sim.run_inputs(), base.map(files).unwrap_or_default());
     let (cluster, overrides) = (&sim.cluster, &sim.overrides);
-    let seen = assume(base.map(|it| &it.cluster), cluster, &run_inputs, (&before, &files(&sim)));
+    let seen =
+        assume(base.map(|base| &base.cluster), cluster, &run_inputs, (&before, &files(&sim)));
     let inputs = Inputs { cluster, seen: &seen.unwrap(), overrides, run_inputs: &run_inputs };
     let offline = APPLY.plan(inputs);
     match &offline {

@@ -173,7 +173,7 @@ fn data_dir(sim: &mut Simulation, _: &[Cluster]) -> String {
     let wal = sim.dice.one_in(3).then_some("/mnt/wal");
     sim.edit(&name, |member| {
         (member.data_dir, member.wal_dir) =
-            (dir.parse().unwrap(), wal.map(|it| it.parse().unwrap()));
+            (dir.parse().unwrap(), wal.map(|dir| dir.parse().unwrap()));
     });
     format!("{name} keeps its data in {dir} and its WAL in {wal:?}")
 }
@@ -201,7 +201,7 @@ fn playbook(sim: &mut Simulation, _: &[Cluster]) -> String {
 }
 
 fn take_back(sim: &mut Simulation, earlier: &[Cluster]) -> String {
-    let Some(previous) = earlier.iter().rev().find(|it| **it != sim.cluster) else {
+    let Some(previous) = earlier.iter().rev().find(|cluster| **cluster != sim.cluster) else {
         return "there is no edit to take back".into();
     };
     sim.cluster = previous.clone();

@@ -1,4 +1,4 @@
-//! Runs a command on a scene as the executor would, and checks every state that it passes through.
+//! Runs a command in a simulation as the executor would, and checks every state that it passes through.
 
 use std::fmt;
 
@@ -130,7 +130,8 @@ impl Simulation {
                 break;
             }
         }
-        if ending == Ending::Done && matches!(command, Operation::Reset(it) if !it.data_only) {
+        if ending == Ending::Done && matches!(command, Operation::Reset(reset) if !reset.data_only)
+        {
             self.world.remembered = None;
         }
         self.tell(|| format!("  => {ending}"));

@@ -82,7 +82,7 @@ impl Simulation {
         }
     }
 
-    /// A number that this scene has not given out before.
+    /// A number that this simulation has not given out before.
     pub fn unique(&mut self) -> u32 {
         self.serial += 1;
         self.serial

@@ -7,7 +7,7 @@ use crate::run::{APPLY, Ending, Mishap};
 use crate::simulation;
 use crate::simulation::Simulation;
 
-/// One round of a watcher whose inventory is the scene's.
+/// One round of a watcher whose inventory is the simulation's.
 fn round(watcher: &mut Watcher, sim: &mut Simulation) -> Result<(), Idle> {
     let digest = inventory_digest(&sim.cluster).unwrap();
     watcher.require_own_cluster(&sim.world.observe(&sim.cluster), &digest)?;

@@ -74,7 +74,7 @@ async fn scripts_start_clean_and_leave_nothing_behind() {
 async fn input_arrives_whole_or_short_and_never_as_commands() {
     let data = every_byte(3_000_001);
     let len = data.len() as u64;
-    for (shell, pace) in SHELLS.into_iter().flat_map(|it| [(it, Uneven), (it, Steady)]) {
+    for (shell, pace) in SHELLS.into_iter().flat_map(|shell| [(shell, Uneven), (shell, Steady)]) {
         let session = session(shell).await;
         let copied = session.run_with_input("cat", pace, &*data, len, LONG).await.unwrap();
         assert!(copied.stdout == data, "{shell}");

@@ -127,7 +127,8 @@ impl Bench<'_> {
 
 fn machine() -> Result<String> {
     let processors = std::fs::read_to_string("/proc/cpuinfo")?;
-    let model = processors.lines().find_map(|it| it.strip_prefix("model name")?.split_once(": "));
+    let model =
+        processors.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
     let model = model.map_or("an unknown processor", |(_, model)| model);
     Ok(format!("{} cores of {model}", std::thread::available_parallelism()?))
 }

@@ -38,10 +38,12 @@ impl Timeline {
     /// `run` is the latest command on the bed, and had `--format json`.
     pub fn of(bed: &Bed, run: &Timed) -> Result<Self> {
         let logs = fs::read_dir(bed.lab.home().join(".local/state/etcdctl-provision"))?.flatten();
-        let log = logs.max_by_key(|log| log.metadata().and_then(|it| it.modified()).ok());
+        let log =
+            logs.max_by_key(|log| log.metadata().and_then(|metadata| metadata.modified()).ok());
         let log = fs::read_to_string(log.context("the run left no log")?.path())?;
         let lines: Vec<_> = log.lines().filter_map(|line| entry(line, run.began)).collect();
-        let when = |start: &str| lines.iter().find(|it| it.1.starts_with(start)).map(|it| it.0);
+        let when =
+            |start: &str| lines.iter().find(|line| line.1.starts_with(start)).map(|line| line.0);
 
         let mut timeline = Self { seconds: run.seconds, spans: Vec::new() };
         for (line, name) in PHASES {
@@ -51,7 +53,7 @@ impl Timeline {
         let mut needs = BTreeMap::new();
         for step in report["steps"].as_array().into_iter().flatten() {
             let name = step["id"].as_str().unwrap_or_default().to_owned();
-            let from = lines.iter().find(|it| it.1.strip_prefix("started ") == Some(&name));
+            let from = lines.iter().find(|line| line.1.strip_prefix("started ") == Some(&name));
             let (&(from, _), to) =
                 from.zip(when(&format!("done {name} "))).context("a step is not in the log")?;
             needs.insert(name.clone(), step["needs"].as_array().cloned().unwrap_or_default());
@@ -61,7 +63,9 @@ impl Timeline {
         // From the step that ended last, back through whichever of its needs ended last.
         let mut candidates: Vec<_> = needs.keys().map(|name| name.as_str().into()).collect();
         while let Some(span) = (timeline.spans.iter_mut())
-            .filter(|span| candidates.iter().any(|it: &serde_json::Value| *it == span.name))
+            .filter(|span| {
+                candidates.iter().any(|candidate: &serde_json::Value| *candidate == span.name)
+            })
             .max_by(|one, other| one.to.total_cmp(&other.to))
         {
             span.critical = true;

@@ -115,13 +115,15 @@ impl Layout {
             Self::Debian => {
                 ensure!(release.version.starts_with("3.4."), "Debian's packages hold etcd 3.4");
                 let mut packages = Release::debian_packages()?.into_iter().enumerate();
-                return packages.try_for_each(|(index, it)| {
-                    host.copy_in(it, format!("/run/debs/{index}.deb"))
+                return packages.try_for_each(|(index, package)| {
+                    host.copy_in(package, format!("/run/debs/{index}.deb"))
                 });
             }
         };
         // There is no etcdutl before 3.5.
-        let mut programs = programs.iter().filter(|it| release.dir.join(it).exists());
-        programs.try_for_each(|it| host.copy_in(release.dir.join(it), format!("{folder}/{it}")))
+        let mut programs = programs.iter().filter(|program| release.dir.join(program).exists());
+        programs.try_for_each(|program| {
+            host.copy_in(release.dir.join(program), format!("{folder}/{program}"))
+        })
     }
 }

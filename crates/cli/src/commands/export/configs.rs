@@ -142,6 +142,7 @@ fn endpoints(cluster: &Cluster) -> Vec<String> {
 
 /// Each member as `host:port`, with brackets around an IPv6 address.
 fn targets(cluster: &Cluster, port: u16) -> Vec<String> {
-    let urls = cluster.members.iter().map(|it| Url { tls: false, host: it.address.clone(), port });
+    let urls =
+        cluster.members.iter().map(|member| Url { tls: false, host: member.address.clone(), port });
     urls.map(|url| url.to_string().replacen("http://", "", 1)).collect()
 }

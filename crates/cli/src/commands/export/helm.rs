@@ -91,7 +91,7 @@ impl Helm {
             true => self.release.clone(),
             false => format!("{}-etcd", self.release),
         });
-        if name.len() <= LONGEST_NAME && name.starts_with(|it: char| it.is_ascii_lowercase()) {
+        if name.len() <= LONGEST_NAME && name.starts_with(|c: char| c.is_ascii_lowercase()) {
             return Ok(name);
         }
         Err(Failure::bad_input(

@@ -49,7 +49,8 @@ pub fn tls_secret(name: &str, namespace: Option<&str>, credentials: &Credentials
 }
 
 pub fn opaque(name: &str, namespace: Option<&str>, files: &[(&str, &str)]) -> Value {
-    let names = [("name", name)].into_iter().chain(namespace.map(|it| ("namespace", it)));
+    let names =
+        [("name", name)].into_iter().chain(namespace.map(|namespace| ("namespace", namespace)));
     let data = files.iter().map(|(key, text)| (*key, BASE64_STANDARD.encode(text)));
     json!({
         "apiVersion": "v1",
@@ -61,7 +62,7 @@ pub fn opaque(name: &str, namespace: Option<&str>, files: &[(&str, &str)]) -> Va
 }
 
 pub fn label(text: &str) -> Result<String, &'static str> {
-    let plain = text.chars().all(|it| matches!(it, 'a'..='z' | '0'..='9' | '-'));
+    let plain = text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'));
     let valid = plain && (1..=63).contains(&text.len()) && text.trim_matches('-') == text;
     valid.then(|| text.to_owned()).ok_or(
         "Kubernetes takes up to 63 lower-case letters, digits and '-', with no '-' at either end",

@@ -69,7 +69,7 @@ pub fn run(context: &Context, export: &Export) -> Outcome {
     context.terminal.print_json(&match exported {
         Exported::Variables(variables) => json!({"variables": variables}),
         Exported::Yaml(all) => {
-            json!({"documents": Value::from_iter(all.into_iter().map(|it| it.body))})
+            json!({"documents": Value::from_iter(all.into_iter().map(|document| document.body))})
         }
     });
     Ok(Answer::Yes)
@@ -90,7 +90,9 @@ impl Exported {
                 Ok(variables.iter().map(line).collect())
             }
             Self::Yaml(documents) => {
-                let text = |it: &Document| yaml::document(it.comment.as_deref(), &it.body);
+                let text = |document: &Document| {
+                    yaml::document(document.comment.as_deref(), &document.body)
+                };
                 documents.iter().map(text).process_results(|mut texts| texts.join("---\n"))
             }
         }

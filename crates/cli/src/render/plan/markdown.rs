@@ -52,7 +52,9 @@ pub fn page(plan: &PlanDocument, limit: usize) -> String {
 fn blocks(plan: &PlanDocument, stages: &[Stage], extent: Extent) -> Vec<String> {
     let (label, rest) = plan.headline();
     let mut blocks = vec![format!("**{}:** {}\n", prose(&label), prose(&rest))];
-    blocks.extend(plan.assumed.iter().map(|it| format!("\n> **Offline:** {}\n", prose(it))));
+    blocks.extend(
+        plan.assumed.iter().map(|assumed| format!("\n> **Offline:** {}\n", prose(assumed))),
+    );
     blocks.extend(extent.lacks.map(|lacks| {
         format!(
             "\n> **Shortened** to fit a comment: this leaves out {lacks}. \
@@ -66,7 +68,8 @@ fn blocks(plan: &PlanDocument, stages: &[Stage], extent: Extent) -> Vec<String> 
         .map(|(consent, why)| format!("- **Needs consent ({consent}):** {}\n", prose(why)))
         .collect();
     notices.extend(plan.needs_ca_key.then(|| format!("- **Needs** {NEEDS_CA_KEY}\n")));
-    notices.extend(plan.warnings.iter().map(|it| format!("- **Warning:** {}\n", prose(it))));
+    notices
+        .extend(plan.warnings.iter().map(|warning| format!("- **Warning:** {}\n", prose(warning))));
     section(&mut blocks, "\n", notices);
 
     let mut steps = Vec::new();
@@ -74,10 +77,10 @@ fn blocks(plan: &PlanDocument, stages: &[Stage], extent: Extent) -> Vec<String> 
         let marker = format!("{number}. ");
         let manner = stage.manner().map(|manner| format!(" ({manner})")).unwrap_or_default();
         steps.push(format!("{marker}**{}**{manner}\n", prose(&stage.who())));
-        steps.extend(stage.rows().iter().map(|it| row(it, marker.len(), extent)));
+        steps.extend(stage.rows().iter().map(|line| row(line, marker.len(), extent)));
     }
     section(&mut blocks, "\n#### Steps\n\n", steps);
-    let diffs = plan.diffs.iter().map(|it| diff(it, extent.diff_lines));
+    let diffs = plan.diffs.iter().map(|change| diff(change, extent.diff_lines));
     section(&mut blocks, "\n#### Diffs\n", diffs.collect());
 
     if extent.graph && !stages.is_empty() {

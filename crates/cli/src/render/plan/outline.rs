@@ -128,7 +128,8 @@ impl<'a> Stage<'a> {
 
 /// A step's id without its member, and without the number that tells it from an earlier one.
 pub fn name(step: &StepDocument) -> &str {
-    let own = step.member.as_ref().and_then(|it| step.id.strip_prefix(it)?.strip_prefix('/'));
+    let own =
+        step.member.as_ref().and_then(|member| step.id.strip_prefix(member)?.strip_prefix('/'));
     let own = own.unwrap_or(&step.id);
     // These end in a task's id, where a number is the user's.
     let of_a_task = own.starts_with("task-") || own.starts_with("install-");

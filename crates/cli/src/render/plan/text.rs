@@ -41,7 +41,7 @@ fn steps(text: &mut Text, plan: &PlanDocument) {
     for (number, stage) in (1..).zip(outline::stages(&plan.steps)) {
         let manner = stage.manner().map(|manner| format!(" ({manner})")).unwrap_or_default();
         text.line([(Tone::Strong, format!("{number}. {}", stage.who())), (Tone::Faint, manner)]);
-        stage.rows().iter().for_each(|it| row(text, it, width));
+        stage.rows().iter().for_each(|line| row(text, line, width));
     }
 }
 

@@ -92,8 +92,8 @@ fn read(text: &str, dialect: Dialect, depth: usize) -> Outline {
     let (mut first_line, mut first_call, mut awaits_more) = (1, 0, false);
     while let Some((line, token)) = tokens.next() {
         let continues = token == Token::Join || (awaits_more && token == Token::Newline);
-        let in_test = reader.command.words.first().is_some_and(|it| it == "[[")
-            && reader.command.words.last().is_some_and(|it| it != "]]");
+        let in_test = reader.command.words.first().is_some_and(|word| word == "[[")
+            && reader.command.words.last().is_some_and(|word| word != "]]");
         match token {
             Token::Word { text, inner } => reader.word(text, inner),
             Token::Newline if awaits_more => {}
@@ -114,13 +114,14 @@ fn read(text: &str, dialect: Dialect, depth: usize) -> Outline {
             }
             Token::Stop => {
                 reader.end_list();
-                reader.statement_is_alone &= tokens.peek().is_some_and(|it| it.1 == Token::Newline);
+                reader.statement_is_alone &=
+                    tokens.peek().is_some_and(|token| token.1 == Token::Newline);
             }
             Token::EndOfCase => {
                 reader.end_list();
                 reader.turn(Block::Patterns);
             }
-            Token::Open if tokens.next_if(|it| it.1 == Token::Close).is_some() => {
+            Token::Open if tokens.next_if(|token| token.1 == Token::Close).is_some() => {
                 reader.outline.defined.extend(std::mem::take(&mut reader.command).words);
                 reader.function_follows = true;
             }
@@ -130,7 +131,7 @@ fn read(text: &str, dialect: Dialect, depth: usize) -> Outline {
                 reader.close();
             }
             Token::Redirect { errors, output } => {
-                tokens.next_if(|it| matches!(it.1, Token::Word { .. }));
+                tokens.next_if(|token| matches!(token.1, Token::Word { .. }));
                 reader.command.silenced |= errors;
                 reader.command.redirected |= output;
             }
@@ -153,7 +154,7 @@ impl Reader {
     }
 
     fn turn(&mut self, into: Block) {
-        if let Some((block, _)) = self.blocks.last_mut().filter(|it| it.0 != Block::Function) {
+        if let Some((block, _)) = self.blocks.last_mut().filter(|open| open.0 != Block::Function) {
             *block = into;
         }
         self.statement_is_alone = false;
@@ -222,7 +223,8 @@ impl Reader {
         if self.blocks.iter().any(|(block, _)| *block == Block::Function) {
             return;
         }
-        let guarded = self.rest_guarded || self.list_guarded || self.blocks.iter().any(|it| it.1);
+        let guarded =
+            self.rest_guarded || self.list_guarded || self.blocks.iter().any(|open| open.1);
         if matches!(name, "return" | "exit") {
             self.rest_guarded |= guarded;
             self.may_have_returned = true;
@@ -238,7 +240,7 @@ impl Reader {
             }
         }
         self.list_guarded |= tests;
-        for (_, covered) in self.blocks.iter_mut().filter(|it| it.0 == Block::Condition) {
+        for (_, covered) in self.blocks.iter_mut().filter(|open| open.0 == Block::Condition) {
             *covered |= tests;
         }
         if !words.is_empty() || !assignments.is_empty() {
@@ -258,7 +260,7 @@ impl Reader {
 fn is_assignment(word: &str) -> bool {
     let name =
         word.split_once('=').map_or("", |(name, _)| name.split(['[', '+']).next().unwrap_or(name));
-    !name.is_empty() && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_')
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 fn tests_existence(words: &[String]) -> bool {
@@ -267,7 +269,9 @@ fn tests_existence(words: &[String]) -> bool {
     match words.first().map_or("", String::as_str) {
         "type" | "which" | "hash" | "whence" | "where" | "have" | "_have" => true,
         "command" => has(&["-v", "-V", "-q", "-s", "-sq"]),
-        "[" | "[[" | "test" => has(&file_tests) || words.iter().any(|it| it.contains("commands[")),
+        "[" | "[[" | "test" => {
+            has(&file_tests) || words.iter().any(|word| word.contains("commands["))
+        }
         // zsh's (( $+commands[name] )), and the inside of csh's brackets.
         name => name == "$()" || file_tests.contains(&name),
     }

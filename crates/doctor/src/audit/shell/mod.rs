@@ -49,9 +49,11 @@ pub(super) fn judge(context: &mut AuditContext) {
         going.clone_from(&context.cleanup.removal.files);
         let record =
             audit_facts.records.get(context.cluster.etcd.service.as_str()).into_iter().flatten();
-        going.extend(record.flat_map(|it| &it.owned).filter_map(|owned| match &owned.resource {
-            OwnedResource::File { path, replaced: false } => Some(path.clone()),
-            _ => None,
+        going.extend(record.flat_map(|record| &record.owned).filter_map(|owned| {
+            match &owned.resource {
+                OwnedResource::File { path, replaced: false } => Some(path.clone()),
+                _ => None,
+            }
         }));
     }
     let shells = Shells::new(audit_facts, going, context.an_etcd_stays);
@@ -83,7 +85,7 @@ fn report(context: &mut AuditContext, Flaw { file, line, what, severity, stateme
     let editable = audit_facts
         .paths
         .get(path)
-        .is_some_and(|it| it.linked == Linked::No && it.package.is_none());
+        .is_some_and(|info| info.linked == Linked::No && info.package.is_none());
     let cleared = statement.filter(|_| editable).is_some_and(|call| {
         let (filler, checker) = match dialect(path) {
             Dialect::Bourne => (": ", "bash"),
@@ -100,7 +102,7 @@ fn report(context: &mut AuditContext, Flaw { file, line, what, severity, stateme
     };
     let remedy = if cleared { Remedy::Cleared(fix) } else { Remedy::Kept(fix) };
     let marked =
-        file.text.lines().nth(line.saturating_sub(1)).is_some_and(|it| it.contains("kubeasz"));
+        file.text.lines().nth(line.saturating_sub(1)).is_some_and(|text| text.contains("kubeasz"));
     let finding = context.report((Code::ShellRc, severity), [path], message, remedy);
     finding.path = Some(format!("{path}:{line}"));
     finding.origin = Some(if marked { "kubeasz" } else { "an edit by hand" }.into());
@@ -159,13 +161,15 @@ fn exports<'c>(file: &Startup, call: &'c Call) -> Vec<(&'c str, &'c str)> {
 
 impl<'a> Shells<'a> {
     fn new(audit_facts: &'a AuditFacts, going: BTreeSet<HostPath>, an_etcd_stays: bool) -> Self {
-        let unique: BTreeMap<_, _> = audit_facts.startup.iter().map(|it| (&it.path, it)).collect();
-        let files =
-            unique.into_values().map(|it| (it, calls::outline(&it.text, dialect(&it.path))));
+        let unique: BTreeMap<_, _> =
+            audit_facts.startup.iter().map(|file| (&file.path, file)).collect();
+        let files = unique
+            .into_values()
+            .map(|file| (file, calls::outline(&file.text, dialect(&file.path))));
         let mut shells =
             Self { audit_facts, files: files.collect(), going, an_etcd_stays, opaque: false };
         let hides = |(file, outline): &(&Startup, Outline)| {
-            outline.calls.iter().any(|it| shells.hides(file, it))
+            outline.calls.iter().any(|call| shells.hides(file, call))
         };
         shells.opaque = shells.files.iter().any(hides);
         shells
@@ -173,21 +177,26 @@ impl<'a> Shells<'a> {
 
     fn hides(&self, file: &Startup, call: &Call) -> bool {
         // The system's own files loop over the folders that we read.
-        let stock = file.path.parent().is_some_and(|it| it.as_str() == "/etc");
-        let mut settings =
-            call.assignments.iter().chain(&call.words).filter_map(|it| it.strip_prefix("PATH="));
+        let stock = file.path.parent().is_some_and(|folder| folder.as_str() == "/etc");
+        let mut settings = call
+            .assignments
+            .iter()
+            .chain(&call.words)
+            .filter_map(|word| word.strip_prefix("PATH="));
         let is_known = |part: &str| {
             !part.contains('$') || part.contains("PATH") || resolve(file, part).is_some()
         };
         let line = file.text.lines().nth(call.lines.start().saturating_sub(1)).unwrap_or_default();
-        let harmless = ["dircolors", "lesspipe", "completion"].iter().any(|it| line.contains(it));
+        let harmless =
+            ["dircolors", "lesspipe", "completion"].iter().any(|sign| line.contains(sign));
         match sourced(call).map(|word| resolve(file, word)) {
             _ if harmless => false,
             Some(Some(path)) => {
-                !self.audit_facts.is_gone(&path) && self.files.iter().all(|it| it.0.path != path)
+                !self.audit_facts.is_gone(&path)
+                    && self.files.iter().all(|outlined| outlined.0.path != path)
             }
             Some(None) => !stock,
-            None if call.words.first().is_some_and(|it| it == "eval") => !stock,
+            None if call.words.first().is_some_and(|word| word == "eval") => !stock,
             None => !stock && settings.any(|value| !value.split(':').all(is_known)),
         }
     }
@@ -207,7 +216,7 @@ impl<'a> Shells<'a> {
                     ),
                     None => continue,
                 };
-                if !flaws.iter().any(|it| it.file.path == file.path && it.line == line) {
+                if !flaws.iter().any(|flaw| flaw.file.path == file.path && flaw.line == line) {
                     let statement = Some(call.clone()).filter(|call| clear && call.alone);
                     flaws.push(Flaw { file, line, what, severity, statement });
                 }
@@ -230,12 +239,12 @@ impl<'a> Shells<'a> {
                 .audit_facts
                 .watched_programs
                 .iter()
-                .any(|it| path.as_str().contains(it.as_str()));
+                .any(|program| path.as_str().contains(program.as_str()));
             let how = self.lost(&path).filter(|_| watched || !packaged)?;
             return Some(format!("{} {path}, {how}", by_path.0));
         }
-        let plain = name.starts_with(|it: char| it.is_ascii_alphabetic())
-            && name.chars().all(|it| it.is_ascii_alphanumeric() || "._+-".contains(it));
+        let plain = name.starts_with(|c: char| c.is_ascii_alphabetic())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "._+-".contains(c));
         let certain = plain
             && !(self.opaque || packaged || file.path.as_str() == "/etc/environment")
             && dialect(&file.path) == Dialect::Bourne
@@ -265,7 +274,7 @@ impl<'a> Shells<'a> {
 
     /// Profiles may start agents and sessions, so they are read and never run.
     fn greets(&self, file: &Startup, call: &Call) -> bool {
-        let is_profile = ["profile", "login"].iter().any(|it| file.path.as_str().contains(it));
+        let is_profile = ["profile", "login"].iter().any(|word| file.path.as_str().contains(word));
         is_profile
             && call.audible
             && is_echo(call)
@@ -285,7 +294,7 @@ impl<'a> Shells<'a> {
                 continue;
             };
             let calls: Vec<_> =
-                outline.calls.iter().filter(|it| it.lines.contains(&line)).collect();
+                outline.calls.iter().filter(|call| call.lines.contains(&line)).collect();
             let line = calls.first().map_or(line, |call| *call.lines.start());
             let same = |flaw: &Flaw| flaw.file.path == file.path && flaw.line == line;
             flaws.retain(|flaw| !same(flaw) || flaw.severity == Severity::Warning);
@@ -294,7 +303,7 @@ impl<'a> Shells<'a> {
             }
             // Any other command may be there for what it does besides printing.
             let idle =
-                output.ends_with(": command not found") || calls.iter().all(|it| is_echo(it));
+                output.ends_with(": command not found") || calls.iter().all(|call| is_echo(call));
             flaws.push(Flaw {
                 file,
                 line,

@@ -48,7 +48,7 @@ pub(super) fn split(text: &str, fish: bool) -> Vec<(usize, Token)> {
                 continue;
             }
             ('#', _) => {
-                while lexer.rest.next_if(|it| *it != '\n').is_some() {}
+                while lexer.rest.next_if(|c| *c != '\n').is_some() {}
                 continue;
             }
             ('\n', _) => {
@@ -62,7 +62,7 @@ pub(super) fn split(text: &str, fish: bool) -> Vec<(usize, Token)> {
             ('<' | '>', _) | ('&' | '0'..='9', Some('>')) => {
                 let mut operator = String::from_iter(lexer.take());
                 operator
-                    .extend(std::iter::from_fn(|| lexer.rest.next_if(|it| "<>&|-".contains(*it))));
+                    .extend(std::iter::from_fn(|| lexer.rest.next_if(|c| "<>&|-".contains(*c))));
                 if operator == "<<" || operator == "<<-" {
                     while lexer.eat(' ') {}
                     let end = lexer.word();
@@ -106,12 +106,12 @@ impl Lexer<'_> {
 
     /// Takes the next `end` too, and leaves it out.
     fn until(&mut self, end: char) -> String {
-        std::iter::from_fn(|| self.take().filter(|it| *it != end)).collect()
+        std::iter::from_fn(|| self.take().filter(|c| *c != end)).collect()
     }
 
     fn skip_document(&mut self, end: &str) {
         while self.take().is_some() {
-            let line: String = std::iter::from_fn(|| self.rest.next_if(|it| *it != '\n')).collect();
+            let line: String = std::iter::from_fn(|| self.rest.next_if(|c| *c != '\n')).collect();
             if line.trim() == end {
                 return;
             }
@@ -162,7 +162,7 @@ impl Lexer<'_> {
                     text += "$()";
                 }
                 '$' if self.eat('{') => text += &format!("${{{}}}", self.balanced('{', '}')),
-                '\\' => text.extend(self.take().filter(|it| *it != '\n')),
+                '\\' => text.extend(self.take().filter(|c| *c != '\n')),
                 '"' => quoted = !quoted,
                 '\'' if !quoted => text += &self.until('\''),
                 _ => text.push(next),

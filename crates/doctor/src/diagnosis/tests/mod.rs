@@ -139,10 +139,14 @@ impl Facts {
     #[track_caller]
     fn check(&self, expected: &[&str]) -> Vec<Finding> {
         let findings = diagnose(&self.context(), self.audit.clone());
-        let short = findings.iter().map(|it| {
-            let symptom = if it.symptom_of.is_some() { "> " } else { "" };
-            let member = it.member.as_ref().map(|id| format!(" {id}")).unwrap_or_default();
-            format!("{symptom}{}{}{member}", it.code, if it.is_error() { "" } else { "?" })
+        let short = findings.iter().map(|finding| {
+            let symptom = if finding.symptom_of.is_some() { "> " } else { "" };
+            let member = finding.member.as_ref().map(|id| format!(" {id}")).unwrap_or_default();
+            format!(
+                "{symptom}{}{}{member}",
+                finding.code,
+                if finding.is_error() { "" } else { "?" }
+            )
         });
         assert_eq!(short.collect::<Vec<_>>(), expected, "{findings:#?}");
         findings

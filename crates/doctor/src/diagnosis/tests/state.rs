@@ -11,7 +11,9 @@ fn stale_data(spoil: impl FnOnce(&mut Facts)) -> Facts {
 }
 
 fn in_records(change: impl Fn(&mut Record)) -> Facts {
-    stale_data(|it| ALL.iter().for_each(|name| change(it.host(name).record.as_mut().unwrap())))
+    stale_data(|facts| {
+        ALL.iter().for_each(|name| change(facts.host(name).record.as_mut().unwrap()))
+    })
 }
 
 /// Changes the member list, and the place of b in it.
@@ -27,17 +29,18 @@ fn in_lists(change: impl Fn(&mut Vec<EtcdMember>, usize)) -> Facts {
 
 #[test]
 fn hosts() {
-    stale_data(|it| it.lose_host("b", Stage::Sudo)).check(&["ssh-unreachable b"]);
-    stale_data(|it| it.lose_host("b", Stage::Inspection)).check(&["host-unusable b"]);
-    stale_data(|it| it.readings("b").failure = Some("lost".into())).check(&["host-unusable? b"]);
-    stale_data(|it| it.host("b").machine = it.host("a").machine.clone())
+    stale_data(|facts| facts.lose_host("b", Stage::Sudo)).check(&["ssh-unreachable b"]);
+    stale_data(|facts| facts.lose_host("b", Stage::Inspection)).check(&["host-unusable b"]);
+    stale_data(|facts| facts.readings("b").failure = Some("lost".into()))
+        .check(&["host-unusable? b"]);
+    stale_data(|facts| facts.host("b").machine = facts.host("a").machine.clone())
         .check(&["duplicate-host b"]);
-    stale_data(|it| it.host("b").data = it.host("a").data.clone()).check(&[
+    stale_data(|facts| facts.host("b").data = facts.host("a").data.clone()).check(&[
         "duplicate-host b",
         "name-mismatch b",
         "name-mismatch?",
     ]);
-    stale_data(|it| it.report("b").version = "3.5.1".parse().ok()).check(&["version-risk?"]);
+    stale_data(|facts| facts.report("b").version = "3.5.1".parse().ok()).check(&["version-risk?"]);
 }
 
 #[test]
@@ -50,12 +53,12 @@ fn certificates_of_members() {
         |leaf| leaf.not_before = NOW + DAY,
     ];
     for spoil in spoilers {
-        stale_data(|it| spoil(it.peer_leaf("b"))).check(&["cert-invalid b"]);
+        stale_data(|facts| spoil(facts.peer_leaf("b"))).check(&["cert-invalid b"]);
     }
     let source = "198.51.100.2".parse().ok();
-    stale_data(|it| it.links("ba").for_each(|link| link.source = source))
+    stale_data(|facts| facts.links("ba").for_each(|link| link.source = source))
         .check(&["cert-invalid b"]);
-    stale_data(|it| it.peer_leaf("b").not_after = NOW + DAY).check(&["cert-expiring? b"]);
+    stale_data(|facts| facts.peer_leaf("b").not_after = NOW + DAY).check(&["cert-expiring? b"]);
 
     let expired = stale_data(|facts| {
         for name in ALL {
@@ -83,19 +86,19 @@ fn certificates_of_clients_and_the_ca() {
 #[test]
 fn disks() {
     let free = |bytes| {
-        stale_data(|it| {
-            it.report("b").db_size = 90 << 20;
-            it.report("b").db_size_in_use = 90 << 20;
-            it.host("b").volumes.values_mut().for_each(|volume| volume.free_bytes = bytes);
+        stale_data(|facts| {
+            facts.report("b").db_size = 90 << 20;
+            facts.report("b").db_size_in_use = 90 << 20;
+            facts.host("b").volumes.values_mut().for_each(|volume| volume.free_bytes = bytes);
         })
     };
     free(10 << 20).check(&["disk-full b"]);
     free(100 << 20).check(&["disk-full? b"]);
-    stale_data(|it| {
-        it.readings("b").file_systems = [("/var/lib/etcd".into(), "nfs".into())].into()
+    stale_data(|facts| {
+        facts.readings("b").file_systems = [("/var/lib/etcd".into(), "nfs".into())].into()
     })
     .check(&["disk-network? b"]);
-    stale_data(|it| it.readings("b").sync_write = Some(Duration::from_millis(9))).check(&[]);
+    stale_data(|facts| facts.readings("b").sync_write = Some(Duration::from_millis(9))).check(&[]);
     let slow = stale_data(|facts| {
         let active_peers = ALL.map(|name| facts.report(name).member_id).into();
         let wal_fsync = Some(Duration::from_millis(16));
@@ -108,8 +111,9 @@ fn disks() {
 #[test]
 fn databases() {
     let sized = |total: u64, used: u64| {
-        stale_data(|it| {
-            (it.report("b").db_size, it.report("b").db_size_in_use) = (total << 20, used << 20)
+        stale_data(|facts| {
+            (facts.report("b").db_size, facts.report("b").db_size_in_use) =
+                (total << 20, used << 20)
         })
     };
     sized(60, 1).check(&[]);
@@ -129,7 +133,7 @@ fn databases() {
     hashed([(0, 1), (0, 2), (0, 1)]).check(&["corrupt b"]);
     hashed([(0, 1), (0, 2), (0, 3)]).check(&["corrupt"]);
     hashed([(0, 1), (5, 2), (0, 1)]).check(&[]);
-    stale_data(|it| _ = it.report("a").alarms.insert(Alarm::Corrupt)).check(&["corrupt"]);
+    stale_data(|facts| _ = facts.report("a").alarms.insert(Alarm::Corrupt)).check(&["corrupt"]);
 }
 
 #[test]
@@ -144,7 +148,11 @@ fn data() {
     };
     let mut facts = wiped(&["b"]);
     assert!(facts.check(&["data-lost b", "> member-down b"])[0].fix.contains("`apply`"));
-    facts.host("b").volumes.values_mut().for_each(|it| it.unmounted = Some("/var/lib".into()));
+    facts
+        .host("b")
+        .volumes
+        .values_mut()
+        .for_each(|volume| volume.unmounted = Some("/var/lib".into()));
     facts.check(&["data-unmounted b", "> member-down b"]);
 
     let mut facts = wiped(&["b", "c"]);
@@ -190,7 +198,7 @@ fn the_member_list() {
 
 #[test]
 fn members_that_are_down() {
-    let mut facts = stale_data(|it| it.stop("b"));
+    let mut facts = stale_data(|facts| facts.stop("b"));
     facts.check(&["member-down b"]);
     facts.audit = vec![
         Finding::new(Code::ShellRc, Severity::Warning, Some(&id("a")), "", ""),
@@ -207,7 +215,7 @@ fn members_that_are_down() {
 #[test]
 fn the_quorum_is_lost_only_if_a_member_says_so() {
     let mut facts =
-        stale_data(|it| ["b", "c"].iter().for_each(|name| it.lose_host(name, Stage::Route)));
+        stale_data(|facts| ["b", "c"].iter().for_each(|name| facts.lose_host(name, Stage::Route)));
     facts.check(&["ssh-unreachable b", "ssh-unreachable c"]);
     facts.lose_leader("a");
     facts.check(&["ssh-unreachable b", "ssh-unreachable c", "quorum-lost"]);
@@ -215,11 +223,12 @@ fn the_quorum_is_lost_only_if_a_member_says_so() {
 
 #[test]
 fn elections_and_unfinished_work() {
-    stale_data(|it| it.readings("a").journal.elections_won = 3).check(&[]);
-    stale_data(|it| it.readings("a").journal.elections_won = 4).check(&["leader-flapping?"]);
+    stale_data(|facts| facts.readings("a").journal.elections_won = 3).check(&[]);
+    stale_data(|facts| facts.readings("a").journal.elections_won = 4).check(&["leader-flapping?"]);
 
-    in_records(|it| it.intent = Some(Intent::RotateCa { finish: false })).check(&["unfinished?"]);
-    let mut facts = in_records(|it| it.intent = Some(Intent::Reset { data_only: false }));
+    in_records(|record| record.intent = Some(Intent::RotateCa { finish: false }))
+        .check(&["unfinished?"]);
+    let mut facts = in_records(|record| record.intent = Some(Intent::Reset { data_only: false }));
     facts.stop("b");
     assert!(facts.check(&["unfinished", "> member-down b"])[0].fix.ends_with("`reset`"));
 }

@@ -46,8 +46,7 @@ impl Catalogue {
     fn parse(text: &str) -> Result<Self, String> {
         let catalogue: Self = serde_saphyr::from_str(text).map_err(|error| error.to_string())?;
         for Pattern { origin, pattern, .. } in catalogue.entries() {
-            let plain =
-                pattern.chars().all(|it| it.is_ascii_alphanumeric() || "/._*+@-".contains(it));
+            let plain = pattern.chars().all(|c| c.is_ascii_alphanumeric() || "/._*+@-".contains(c));
             // A pattern that could match anything in a shared folder would have it deleted.
             let specific = ["etcd", "kube"].iter().any(|word| pattern.contains(word));
             if origin.is_empty() || !plain || !pattern.starts_with('/') || pattern.contains("..") {
@@ -94,7 +93,11 @@ mod tests {
     fn the_embedded_catalogue_parses() {
         let catalogue = Catalogue::embedded().unwrap();
         let entries = catalogue.entries();
-        assert!(entries.iter().any(|it| it.pattern == "/etc/etcd.env" && it.role == Role::File));
+        assert!(
+            entries
+                .iter()
+                .any(|entry| entry.pattern == "/etc/etcd.env" && entry.role == Role::File)
+        );
     }
 
     #[test]

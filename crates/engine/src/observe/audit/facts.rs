@@ -133,7 +133,7 @@ pub(crate) fn unit(
 ) -> Option<Unit> {
     let running = !matches!(property(shown, "ActiveState"), "inactive" | "failed" | "");
     let command =
-        property(shown, "ExecStart").split(" ; ").find_map(|it| it.strip_prefix("argv[]="));
+        property(shown, "ExecStart").split(" ; ").find_map(|field| field.strip_prefix("argv[]="));
     let id = property(shown, "Id");
     (running || !files.is_empty()).then(|| Unit {
         name: name.to_owned(),
@@ -146,7 +146,7 @@ pub(crate) fn unit(
         words: command
             .unwrap_or_default()
             .split([' ', '"', '\''])
-            .filter_map(|it| it.parse().ok())
+            .filter_map(|word| word.parse().ok())
             .collect(),
         named: paths(named),
         stores: paths(stores),
@@ -162,7 +162,7 @@ fn process(
     // The name in the second field may hold spaces and brackets.
     let mut fields = status.rsplit_once(") ")?.1.split(' ');
     fields.next().filter(|state| *state != "Z")?;
-    let about = |kind| facts.all(kind).filter(|[it, _]| *it == pid).map(|[_, value]| value);
+    let about = |kind| facts.all(kind).filter(|[of, _]| *of == pid).map(|[_, value]| value);
     let process = Process {
         name: name.to_owned(),
         started: fields.nth(18)?.parse().ok()?,

@@ -9,7 +9,7 @@ wanted='' pids='' units=$unit${nl}kubelet.service$nl
 etcd_word='etcd([^i]|$)'
 
 want() {
-    for wish; do wanted=$wanted$wish$nl; done
+    for path; do wanted=$wanted$path$nl; done
 }
 
 without_comments() {

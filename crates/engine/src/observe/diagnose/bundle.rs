@@ -59,13 +59,14 @@ pub async fn write_bundle(
 
 fn host(host: &Host) -> Value {
     let record = host.record.as_ref().map(|record| {
-        let members = record.members.iter().map(|it| json!([it.name, it.peer_url, it.state]));
+        let members =
+            record.members.iter().map(|member| json!([member.name, member.peer_url, member.state]));
         json!({"cluster": record.cluster, "serial": record.serial, "cluster_id": record.cluster_id,
                "members": members.collect::<Vec<_>>(), "clients": record.clients,
                "unfinished": record.intent.as_ref().map(|intent| intent.describe().0)})
     });
-    let volumes = host.volumes.iter().map(|(dir, it)| {
-        json!({"dir": dir, "mount": it.mount, "unmounted": it.unmounted, "free": it.free_bytes})
+    let volumes = host.volumes.iter().map(|(dir, volume)| {
+        json!({"dir": dir, "mount": volume.mount, "unmounted": volume.unmounted, "free": volume.free_bytes})
     });
     let flags = host.current.iter().flat_map(|current| &current.flags.0).map(|(name, value)| {
         (name.clone(), json!(if value.contains('@') { WITHHELD } else { value }))
@@ -78,7 +79,7 @@ fn host(host: &Host) -> Value {
         "record": record,
         "had_wal": host.had_wal,
         "held": host.held,
-        "data": host.data.present().map(|it| json!({"member_id": it.member_id, "cluster_id": it.cluster_id})),
+        "data": host.data.present().map(|data| json!({"member_id": data.member_id, "cluster_id": data.cluster_id})),
         "volumes": volumes.collect::<Vec<_>>(),
         "flags": flags.collect::<Map<_, _>>(),
         "certificates": host.certificates.as_ref().map(|all| format!("{all:?}")),

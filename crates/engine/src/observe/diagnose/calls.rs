@@ -95,7 +95,7 @@ fn reach(said: &str) -> Reach {
         ("\nfailed ", Reach::Untested),
         ("dialling", Reach::Dropped),
     ];
-    signs.into_iter().find(|(sign, _)| said.contains(sign)).map_or(Reach::Untested, |it| it.1)
+    signs.into_iter().find(|(sign, _)| said.contains(sign)).map_or(Reach::Untested, |known| known.1)
 }
 
 /// A lone slow answer that was cut off by the time limit may be a lost packet, and says nothing.

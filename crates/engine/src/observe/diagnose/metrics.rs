@@ -37,15 +37,16 @@ pub(super) async fn settled(session: &Session) -> BTreeMap<HostId, Metrics> {
 /// At the newest revision that every serving member has.
 pub(super) async fn hashes(examined_hosts: &[ExaminedHost<'_>]) -> BTreeMap<HostId, KeyHash> {
     // Under the CORRUPT alarm no member serves, and then the hashes matter most.
-    let answering =
-        examined_hosts.iter().filter_map(|it| Some((it.node, it.host.status.report()?)));
+    let answering = examined_hosts
+        .iter()
+        .filter_map(|examined| Some((examined.node, examined.host.status.report()?)));
     let answering: Vec<_> =
-        answering.filter(|(_, it)| !it.learner && it.leader.is_some()).collect();
+        answering.filter(|(_, report)| !report.learner && report.leader.is_some()).collect();
     let Some((_, behind)) = answering.iter().min_by_key(|(_, report)| report.revision) else {
         return BTreeMap::new();
     };
     let revision = behind.revision;
-    let comparable = answering.iter().filter(|(_, it)| it.cluster_id == behind.cluster_id);
+    let comparable = answering.iter().filter(|(_, report)| report.cluster_id == behind.cluster_id);
     let hashes = comparable.map(|(node, _)| async move {
         let hash = node.client().ok()?.with_deadline(HASH_DEADLINE).hash_kv(revision).await;
         let hash = hash.inspect_err(|error| tracing::info!("{}: {error}", node.id)).ok()?;
@@ -68,7 +69,8 @@ fn parse(page: &str) -> Metrics {
 fn series<'a>(page: &'a str, metric: &'a str, label: &str) -> impl Iterator<Item = (&'a str, f64)> {
     page.lines().filter_map(move |line| {
         let (labels, value) = line.strip_prefix(metric)?.strip_prefix('{')?.split_once("} ")?;
-        let found = labels.split(',').find_map(|it| it.strip_prefix(label)?.strip_prefix('='))?;
+        let found =
+            labels.split(',').find_map(|pair| pair.strip_prefix(label)?.strip_prefix('='))?;
         Some((found.trim_matches('"'), value.parse().ok()?))
     })
 }

@@ -101,7 +101,8 @@ pub async fn diagnose(session: &Session, hashes: Hashes) -> Diagnosis {
 /// Runs the cheap checks for what `plan` is about to do. Only a fault takes any waiting.
 pub async fn run_preflight(session: &Session, plan: &Plan) -> Verdict {
     let overrides = &session.overrides;
-    let takes_part = |it: &ExaminedHost| !it.host.held && !overrides.gives_up(&it.node.id);
+    let takes_part =
+        |examined: &ExaminedHost| !examined.host.held && !overrides.gives_up(&examined.node.id);
     let examined_hosts: Vec<_> = examined_hosts(session).filter(takes_part).collect();
     let audit = audit(session).await;
     let mut examined = Examination::default();

@@ -37,10 +37,13 @@ pub(super) async fn interpret_quick_dials(
     let in_doubt = |link: &Link| {
         let facts = |id| answers.get(id).map(|answer| &answer.facts);
         let rejected = facts(&link.from).is_some_and(|facts| {
-            let counts: Vec<_> = facts.all("rejections").map(|[_, it]| rejections(it)).collect();
+            let counts: Vec<_> =
+                facts.all("rejections").map(|[_, rules]| rejections(rules)).collect();
             counts.first() != counts.last()
         });
-        rejected || facts(&link.to).is_some_and(|it| answers_at(session, examined_hosts, link, it))
+        rejected
+            || facts(&link.to)
+                .is_some_and(|target| answers_at(session, examined_hosts, link, target))
     };
     !examined.links.iter().any(|link| link.reach == Reach::Closed && in_doubt(link))
 }
@@ -75,7 +78,9 @@ pub(super) async fn context(
     let after = ask_all(examined_hosts, examined, |own| {
         let mut script = script();
         script.call("see_listeners", &[&port]);
-        if let Some([pid]) = before.get(&own.node.id).and_then(|it| it.facts.one("stand-in")) {
+        if let Some([pid]) =
+            before.get(&own.node.id).and_then(|earlier| earlier.facts.one("stand-in"))
+        {
             script.call("stand_down", &[&port, &pid]);
         }
         script
@@ -103,7 +108,8 @@ async fn links(
     answers: &Answers,
 ) -> Vec<Link> {
     let port = session.cluster.etcd.peer_port;
-    let answered = |it: &ExaminedHost| answers.get(&it.node.id).map(|answer| &answer.facts);
+    let answered =
+        |examined: &ExaminedHost| answers.get(&examined.node.id).map(|answer| &answer.facts);
     let callers = examined_hosts.iter().filter_map(|own| Some((*own, answered(own)?)));
     let links = callers.flat_map(|(own, facts)| {
         let peers = peers(own, examined_hosts).into_iter().filter(|peer| answered(peer).is_some());
@@ -121,19 +127,21 @@ fn answers_at(
 ) -> bool {
     let [listeners] = facts.one("listeners").unwrap_or_default();
     // Whichever address a member listens on, it has to be found at the one that it advertises.
-    let advertises = examined_hosts.iter().filter(|it| it.node.id == link.to).any(|it| {
-        let url = it.host.current.as_ref().and_then(|current| current.flags.peer_url());
-        let wanted = session.cluster.peer_url(it.member);
-        it.host.status.is_running()
-            && url.is_some_and(|url| url.host == wanted.host && url.port == wanted.port)
-    });
+    let advertises =
+        examined_hosts.iter().filter(|examined| examined.node.id == link.to).any(|examined| {
+            let url = examined.host.current.as_ref().and_then(|current| current.flags.peer_url());
+            let wanted = session.cluster.peer_url(examined.member);
+            examined.host.status.is_running()
+                && url.is_some_and(|url| url.host == wanted.host && url.port == wanted.port)
+        });
     let mut bound = listeners.lines().filter_map(|line| kernel_address(line.split(' ').next()?));
     bound.any(|ip| advertises || ip.is_unspecified() || link.resolved.contains(&ip))
 }
 
 /// The counts of "destination unreachable" for IPv4 and IPv6, from `/proc/net/snmp` and `snmp6`.
 fn rejections(counters: &str) -> [Option<&str>; 2] {
-    let mut v4 = counters.lines().filter(|line| line.starts_with("Icmp: ")).map(|it| it.split(' '));
+    let mut v4 =
+        counters.lines().filter(|line| line.starts_with("Icmp: ")).map(|line| line.split(' '));
     let pairs = v4.next().zip(v4.next()).map(|(names, values)| names.zip(values));
     let v4 = pairs.and_then(|mut pairs| pairs.find(|(name, _)| *name == "InDestUnreachs"));
     [v4.map(|(_, count)| count), counters.lines().find(|line| line.starts_with("Icmp6"))]
@@ -179,9 +187,9 @@ fn nftables(ruleset: &str) -> Option<Firewall> {
             inbound = Some(false);
         }
         let decides =
-            line.split([' ', ';']).any(|it| ["drop", "reject", "jump", "goto"].contains(&it));
+            line.split([' ', ';']).any(|word| ["drop", "reject", "jump", "goto"].contains(&word));
         // The names end up in a command that the user is told to run.
-        let plain = path.chars().all(|it| it.is_ascii_alphanumeric() || " _-./".contains(it));
+        let plain = path.chars().all(|c| c.is_ascii_alphanumeric() || " _-./".contains(c));
         if let Some(inbound) = inbound.take_if(|_| decides && plain) {
             chains.push(Chain { path: path.clone(), inbound });
         }

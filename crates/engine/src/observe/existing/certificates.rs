@@ -61,13 +61,13 @@ pub(super) fn interpret(
     let ca_file = facts.all("ca").find(holds_it).map(|[file, _]| file);
     let key_names = ca_file.map(key_files);
     let ca_key_file =
-        facts.all("key").find(|[it]| key_names.iter().flatten().any(|name| name == it));
+        facts.all("key").find(|[key]| key_names.iter().flatten().any(|name| name == key));
 
     let signs_for_kubernetes =
         ca.as_ref().is_some_and(|ca| foreign::signs_for_kubernetes(facts, ca));
     let client_trust = path(flags, "trusted-ca-file", cwd);
     Some(Pki {
-        client_trust: client_trust.map(|it| authorities(text(facts, &it))).unwrap_or_default(),
+        client_trust: client_trust.map(|path| authorities(text(facts, &path))).unwrap_or_default(),
         ca_file: ca_file.and_then(|file| file.parse().ok()),
         ca_key_file: ca_key_file.and_then(|[file]| file.parse().ok()),
         server,
@@ -87,8 +87,9 @@ pub(super) fn login(
     let is_trusted = |fingerprint: &String| {
         pki.client_trust.iter().chain(&pki.ca).any(|ca| ca.fingerprint == *fingerprint)
     };
-    let signer =
-        keys.and_then(|keys| keys.signer.as_ref()).filter(|it| is_trusted(&it.fingerprint()));
+    let signer = keys
+        .and_then(|keys| keys.signer.as_ref())
+        .filter(|signer| is_trusted(&signer.fingerprint()));
     let (cert_pem, key_pem, is_root) = match signer {
         Some(signer) => {
             let root = ClientCertificate {

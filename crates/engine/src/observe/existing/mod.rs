@@ -93,7 +93,7 @@ impl Process<'_> {
     }
 }
 
-/// What runs as `service` on the host. From then on the node's pulse is that etcd's.
+/// What runs as `service` on the host. From then on the node's status is that etcd's.
 pub(crate) async fn inspect(
     node: &Node,
     service: &str,
@@ -102,9 +102,9 @@ pub(crate) async fn inspect(
     let unit = format!("{service}.service");
     let found = ask(node, script().call("see_etcds", &[]).call("see_wrapper", &[&unit])).await?;
     let all = processes(&found);
-    let unknown_members = || all.iter().filter(|it| !it.is_ours());
-    let runs = unknown_members().find(|it| it.unit() == Some(&unit));
-    if found.one::<0>("wrapper").is_some() || runs.is_some_and(|it| it.contained) {
+    let unknown_members = || all.iter().filter(|process| !process.is_ours());
+    let runs = unknown_members().find(|process| process.unit() == Some(&unit));
+    if found.one::<0>("wrapper").is_some() || runs.is_some_and(|process| process.contained) {
         return Ok(ExistingEtcd::Container);
     }
     if let Some(process) = runs {
@@ -113,14 +113,16 @@ pub(crate) async fn inspect(
         return Ok(ExistingEtcd::Service(Box::new(existing_service)));
     }
     let other_units: Vec<_> =
-        unknown_members().filter_map(|it| Some(it.unit()?.to_owned())).collect();
+        unknown_members().filter_map(|process| Some(process.unit()?.to_owned())).collect();
     let has_manifest = found.one("pods").is_some_and(|[files]| !files.is_empty());
     Ok(match () {
         () if !other_units.is_empty() => ExistingEtcd::Absent { other_units },
-        () if has_manifest || unknown_members().any(|it| it.supervisor == Supervisor::Kubelet) => {
+        () if has_manifest
+            || unknown_members().any(|process| process.supervisor == Supervisor::Kubelet) =>
+        {
             ExistingEtcd::StaticPod
         }
-        () if unknown_members().any(|it| it.contained) => ExistingEtcd::Container,
+        () if unknown_members().any(|process| process.contained) => ExistingEtcd::Container,
         () if unknown_members().next().is_some() => ExistingEtcd::Loose,
         () => ExistingEtcd::Absent { other_units },
     })
@@ -212,13 +214,15 @@ async fn question(client: &Client, existing_service: &mut ExistingService, root:
     existing_service.locks_us_out = !root && auth == Ok(true);
     existing_service.auth_unread = auth.err().filter(|_| !root).map(|error| error.message);
     // Later releases have no v2 API, and run on with the variable that asks for it.
-    let has_v2 =
-        existing_service.existing_files.version.is_none_or(|it| it.minor_line() < Line::V3_6);
+    let has_v2 = existing_service
+        .existing_files
+        .version
+        .is_none_or(|version| version.minor_line() < Line::V3_6);
     // Its store is newer than its last raft snapshot.
     if has_v2 && invocation::is_on(&existing_service.flags, "enable-v2") {
         let keys = json(client.get("/v2/keys/").await);
-        let is_empty =
-            keys.is_some_and(|it| it.get("node").is_some_and(|it| it.get("nodes").is_none()));
+        let is_empty = keys
+            .is_some_and(|keys| keys.get("node").is_some_and(|root| root.get("nodes").is_none()));
         existing_service.holds_v2_data = !is_empty;
     }
 }

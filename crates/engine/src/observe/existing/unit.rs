@@ -31,7 +31,7 @@ const ORDINARY: [&str; 17] = [
 /// How the names of limits and priorities begin.
 const TUNING: [&str; 8] = ["CPU", "BlockIO", "IO", "Limit", "Memory", "Nice", "OOM", "Tasks"];
 
-/// The part of a predecessor that systemd knows.
+/// The part of an existing service that systemd knows.
 pub(super) fn interpret(
     facts: &Facts,
     unit: &str,
@@ -43,10 +43,11 @@ pub(super) fn interpret(
     let paths = |kind| facts.all(kind).filter_map(|[path]| path.parse::<HostPath>().ok());
     let timers: Vec<_> = facts.all::<3>("timer").collect();
     let job = |timer: &str| timer.replace(".timer", ".service");
-    let is_its_own = |name: &str| name == unit || timers.iter().any(|[it, ..]| job(it) == name);
+    let is_its_own =
+        |name: &str| name == unit || timers.iter().any(|[timer, ..]| job(timer) == name);
     let is_shared = |path: &HostPath| {
         facts.all("neighbour").any(|[file, text]| {
-            let mut words = text.split(|it: char| it.is_whitespace() || "=\"'".contains(it));
+            let mut words = text.split(|c: char| c.is_whitespace() || "=\"'".contains(c));
             !file.split('/').any(|part| is_its_own(part.trim_end_matches(".d")))
                 && words.any(|word| word.trim_start_matches('-') == path.as_str())
         })
@@ -63,7 +64,9 @@ pub(super) fn interpret(
     let programs: Vec<_> = paths("program").collect();
     let replaces_programs = alone
         && unit == "etcd.service"
-        && programs.iter().any(|it| it.as_str() == process.program && !is_shared(it));
+        && programs
+            .iter()
+            .any(|program| program.as_str() == process.program && !is_shared(program));
     let programs = programs.into_iter().filter(|_| replaces_programs);
     let files = paths("file").chain(settings).chain(paths("timer-file")).chain(programs);
 
@@ -85,7 +88,7 @@ pub(super) fn interpret(
         },
         package: (!package.is_empty()).then(|| package.to_owned()),
         directives: directives(text),
-        dependents: dependents.filter(|it| !is_its_own(it)).map(Into::into).collect(),
+        dependents: dependents.filter(|dependent| !is_its_own(dependent)).map(Into::into).collect(),
         cron: cron.lines().map(Into::into).collect(),
         schedule: match timers.as_slice() {
             [[.., schedule]] if schedule.lines().count() == 1 => Some((*schedule).to_owned()),
@@ -112,7 +115,7 @@ fn directives(unit: &str) -> Vec<String> {
             Some((name, value)) if TUNING.iter().any(|kind| name.starts_with(kind)) => {
                 found.push(format!("{name}={value}"));
             }
-            Some((name, _)) if name.chars().all(|it| it.is_ascii_alphanumeric()) => {
+            Some((name, _)) if name.chars().all(|c| c.is_ascii_alphanumeric()) => {
                 found.push(name.to_owned());
             }
             _ => {}

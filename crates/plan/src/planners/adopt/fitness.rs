@@ -98,7 +98,8 @@ fn against_the_place(
         let hint = "check what is mounted there, and that the unit has no private view of it";
         return Some(Obstacle::new(format!("has no log of its own in {}", has.wal), hint));
     }
-    let listed = report.members.iter().find(|it| it.id == report.member_id)?.peer_url.as_ref();
+    let listed =
+        report.members.iter().find(|member| member.id == report.member_id)?.peer_url.as_ref();
     let wanted = context.cluster.peer_url(host.member);
     (listed != Some(&wanted)).then(|| {
         let listed = listed.map_or("no URL that we can read".to_owned(), ToString::to_string);

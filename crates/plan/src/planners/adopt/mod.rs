@@ -1,4 +1,4 @@
-//! Plans `apply --adopt`: takes over a running cluster that something else installed.
+//! Plans `apply --adopt`: adopts a running cluster that something else installed.
 //!
 //! Once the cluster has proved fit, its hosts are described as they will be without the old
 //! installation, and the planner of `apply` does the rest.
@@ -64,9 +64,9 @@ pub(crate) fn plan(inputs: Inputs) -> Result<Plan, Refusal> {
         files_by_member.extend(member.map(|id| (id, existing_files.clone())));
         pending.insert(member_host.id.clone(), existing_files);
     }
-    let olds = olds
-        .into_iter()
-        .filter_map(|(member_host, it)| Some((member_host, it.as_ref()?.existing_service()?)));
+    let olds = olds.into_iter().filter_map(|(member_host, existing)| {
+        Some((member_host, existing.as_ref()?.existing_service()?))
+    });
     let record = opening_record(context, &olds.collect::<Vec<_>>(), files_by_member)?;
 
     let mut seen = inputs.seen.clone();
@@ -85,7 +85,10 @@ fn opening_record(
     files_by_member: BTreeMap<MemberId, ExistingFiles>,
 ) -> Result<Record, Refusal> {
     let intent = Some(Intent::Adopt { files_by_member });
-    let ca = fitness::common_authority(olds, context.record.and_then(|it| it.authorities.first()))?;
+    let ca = fitness::common_authority(
+        olds,
+        context.record.and_then(|record| record.authorities.first()),
+    )?;
     if let Some(record) = context.record {
         require_the_same_members(context)?;
         return Ok(Record { intent, ..record.clone() });
@@ -103,10 +106,10 @@ fn opening_record(
     })
 }
 
-/// A member whose host or data is lost may be dropped, or the others could never be taken over.
+/// A member whose host or data is lost may be dropped, or the others could never be adopted.
 fn require_the_same_members(context: &PlanContext) -> Result<(), Refusal> {
     let stays = |host: &MemberHost| {
-        host.listed.is_some_and(|it| it.peer_url == context.cluster.peer_url(host.member))
+        host.listed.is_some_and(|listed| listed.peer_url == context.cluster.peer_url(host.member))
     };
     if context.former_holders().next().is_none() && context.hosts.iter().all(stays) {
         return Ok(());
@@ -118,18 +121,18 @@ fn require_the_same_members(context: &PlanContext) -> Result<(), Refusal> {
     })
 }
 
-/// The folders whose owner or mode a take-over changes, as they are now.
+/// The folders whose owner or mode an adoption changes, as they are now.
 fn folders(host: &MemberHost) -> BTreeMap<HostPath, Ownership> {
     let ownership = |path: HostPath| {
         let ownership = host.observed.paths.get(&path)?.ownership.clone();
         Some((path, ownership))
     };
     let above = layout::data_dirs(host.member).flat_map(layout::ancestors);
-    let above = above.filter_map(ownership).filter(|(_, it)| !it.etcd_may_enter());
+    let above = above.filter_map(ownership).filter(|(_, ownership)| !ownership.etcd_may_enter());
     above.chain(layout::data_dirs(host.member).cloned().filter_map(ownership)).collect()
 }
 
-/// Gives a host its record, and takes away all that its take-over will.
+/// Gives a host its record, and takes away all that its adoption will.
 fn project(
     context: &PlanContext,
     member_host: &MemberHost,

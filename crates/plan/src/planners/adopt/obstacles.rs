@@ -1,4 +1,4 @@
-//! Why an etcd cannot be taken over whatever the inventory says, and the way forward.
+//! Why an etcd cannot be adopted whatever the inventory says, and the way forward.
 
 use provision_spec::Line;
 
@@ -49,7 +49,8 @@ impl ExistingEtcd {
 
 impl ExistingService {
     pub fn obstacle(&self) -> Option<Obstacle> {
-        let version = self.existing_files.version.filter(|it| !it.minor_line().is_supported());
+        let version =
+            self.existing_files.version.filter(|version| !version.minor_line().is_supported());
         if let Some(version) = version {
             let hint = match version.minor_line() < Line::V3_4 {
                 true => {

@@ -1,4 +1,4 @@
-//! Plans `reset` of an adoption that has taken over no member: the cluster is not ours yet, so
+//! Plans `reset` of an adoption that has adopted no member: the cluster is not ours yet, so
 //! only our own files go.
 
 use crate::safety::PlanContext;
@@ -42,7 +42,7 @@ pub(crate) fn plan(inputs: Inputs) -> Option<Result<Plan, Refusal>> {
             let ours = record.owned.iter().filter(|owned| !is_theirs(&owned.resource));
             builder.on(id, Action::Withdraw(undo_order(ours)), Reason::AdoptionUndone);
         }
-        builder.warn("no member was taken over, so the old cluster and its data stay as they are");
+        builder.warn("no member was adopted, so the old cluster and its data stay as they are");
         Ok(builder.plan)
     }))
 }

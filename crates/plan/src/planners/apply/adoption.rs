@@ -54,7 +54,7 @@ impl Planner<'_> {
         }
     }
 
-    /// Only a take-over may restart a member that its old unit runs.
+    /// Only an adoption may restart a member that its old unit runs.
     pub(super) fn awaits_adoption(&self, rollout: &Rollout) -> bool {
         self.adopting.is_some_and(|pending| pending.contains_key(&rollout.host.id))
     }
@@ -69,13 +69,13 @@ impl Planner<'_> {
         among: fn(&Self, &Rollout) -> bool,
     ) -> Result<(), Refusal> {
         let Some(pending) = self.adopting else { return Ok(()) };
-        let chosen: Vec<_> = self.rollouts.iter().map(|it| among(self, it)).collect();
+        let chosen: Vec<_> = self.rollouts.iter().map(|rollout| among(self, rollout)).collect();
         for (rollout, _) in self.rollouts.iter_mut().zip(chosen).filter(|(_, chosen)| *chosen) {
             let id = &rollout.host.id;
             let Some(existing_files) = pending.get(id) else { continue };
             let Some((switch, _)) = rollout.switch(Pass::Last, None) else { continue };
             if rollout.running {
-                precheck_stop(&mut self.builder, "take over", id, votes.voters, &votes.absent)?;
+                precheck_stop(&mut self.builder, "adopt", id, votes.voters, &votes.absent)?;
             }
             let wanted = self.context.cluster.etcd.version;
             let reason = match existing_files.version.filter(|runs| *runs != wanted) {
@@ -124,8 +124,10 @@ fn spare_the_existing_service(
                 continue;
             }
             Action::Configure(changes) => {
-                stopped
-                    .extend(changes.extract_if(.., |it| place(it).is_some_and(|it| is_data(&it))));
+                stopped.extend(
+                    changes
+                        .extract_if(.., |change| place(change).is_some_and(|path| is_data(&path))),
+                );
                 // Our links and our timer lead to a generation, which is not there yet.
                 let waits = |change: &mut Change| {
                     place(change)

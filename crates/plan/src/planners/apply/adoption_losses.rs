@@ -1,4 +1,4 @@
-//! What a take-over changes or loses, told before it happens.
+//! What an adoption changes or loses, told before it happens.
 
 use std::collections::BTreeSet;
 
@@ -54,7 +54,8 @@ impl Comparison<'_> {
             before: differing(&before, self.new),
             after: differing(self.new, &before),
         });
-        let lost = before.0.keys().filter(|it| !is_reserved(it) && self.new.get(it).is_none());
+        let lost =
+            before.0.keys().filter(|flag| !is_reserved(flag) && self.new.get(flag).is_none());
         if let Some(lost) = list(lost) {
             builder.warn(format!("lost, unless etcd.settings gets them: {lost}"));
         }
@@ -79,7 +80,8 @@ impl Comparison<'_> {
                     }
                 }
             }
-            let is_open = |it: &&str| url(it).is_some_and(|url| !url.tls && !is_loopback(&url));
+            let is_open =
+                |listener: &&str| url(listener).is_some_and(|url| !url.tls && !is_loopback(&url));
             if let Some(opened) = list(uncovered(port, new, old).into_iter().filter(is_open)) {
                 builder.warn(format!("{} begins to listen without TLS at {opened}", self.host.id));
             }
@@ -169,5 +171,8 @@ pub(super) fn uncovered<'a>(port: Port, these: &'a Flags, those: &Flags) -> Vec<
                 && (that.host == this.host || is_everywhere(that))
         })
     };
-    port.listeners(these).into_iter().filter(|it| !url(it).is_some_and(covered)).collect()
+    port.listeners(these)
+        .into_iter()
+        .filter(|listener| !url(listener).is_some_and(covered))
+        .collect()
 }

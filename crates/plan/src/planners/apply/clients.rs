@@ -15,22 +15,23 @@ impl Planner<'_> {
         let (context, cluster) = (self.context, self.context.cluster);
         let members = context.seen.seen().filter(|(_, host)| {
             let listed = |data: &Data| {
-                context
-                    .live()
-                    .is_none_or(|live| live.members.iter().any(|it| it.id == data.member_id))
+                context.live().is_none_or(|live| {
+                    live.members.iter().any(|member| member.id == data.member_id)
+                })
             };
             context.holds_data(host) && !host.held && host.data.present().is_some_and(listed)
         });
         let currents: Vec<_> = members.filter_map(|(_, host)| host.current.as_ref()).collect();
 
         let endpoint = |url: Url| Url { tls: cluster.tls.enabled, ..url }.to_string();
-        let advertised = currents.iter().flat_map(|it| it.flags.urls("advertise-client-urls"));
+        let advertised =
+            currents.iter().flat_map(|current| current.flags.urls("advertise-client-urls"));
         let dropped = self.membership.evictions.iter().filter(|eviction| eviction.dropped);
         let dead = dropped.filter_map(|eviction| eviction.peer_url.clone());
         let dead = dead.map(|url| Url { port: cluster.etcd.client_port, ..url });
         let old: BTreeSet<_> = advertised.chain(dead).map(endpoint).collect();
         let new: BTreeSet<_> =
-            cluster.members.iter().map(|it| endpoint(cluster.client_url(it))).collect();
+            cluster.members.iter().map(|member| endpoint(cluster.client_url(member))).collect();
         if !old.is_subset(&new) {
             let list = new.iter().map(String::as_str).join(",");
             self.builder.warn(format!("clients' endpoint lists must change, to {list}"));
@@ -54,13 +55,14 @@ impl Planner<'_> {
                  cannot verify them on its next connection; ca.pem has it from the start of this run",
             );
         }
-        let mut listeners = currents.iter().flat_map(|it| it.flags.urls("listen-client-urls"));
+        let mut listeners =
+            currents.iter().flat_map(|current| current.flags.urls("listen-client-urls"));
         if listeners.any(|url| !url.tls) && !cluster.tls.allow_plain_clients {
             let why = "clients without TLS are turned away (`tls.allow_plain_clients: true` \
                        serves them while they move)";
             self.builder.consent(Consent::Cutoff, why);
         }
-        if currents.iter().flat_map(|it| &it.trust).any(|ca| !trust.bundle.contains(ca)) {
+        if currents.iter().flat_map(|current| &current.trust).any(|ca| !trust.bundle.contains(ca)) {
             let trusted = |signer: &String| trust.bundle.iter().any(|ca| ca.fingerprint == *signer);
             let clients = context.record.iter().flat_map(|record| &record.clients);
             let stranded = clients.filter(|(_, client)| !trusted(&client.signer));

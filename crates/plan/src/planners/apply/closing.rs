@@ -9,27 +9,29 @@ impl Planner<'_> {
     pub(super) fn disarm(&mut self) {
         let reports = || self.context.statuses.values().filter_map(|status| status.report());
         // With less room than this, the next write would raise the alarm again.
-        let size = reports().map(|it| it.db_size + it.db_size / 10).max().unwrap_or(0);
-        let roomy = self.rollouts.iter().all(|it| it.last.flags.quota() > size);
-        if roomy && reports().any(|it| it.alarms.contains(&Alarm::NoSpace)) {
+        let size = reports().map(|report| report.db_size + report.db_size / 10).max().unwrap_or(0);
+        let roomy = self.rollouts.iter().all(|rollout| rollout.last.flags.quota() > size);
+        if roomy && reports().any(|report| report.alarms.contains(&Alarm::NoSpace)) {
             self.builder.alone(None, Action::DisarmNoSpace, Reason::FitsQuota);
         }
     }
 
     pub(super) fn verify(&mut self) {
-        let members: Vec<_> = self.rollouts.iter().map(|it| it.host.id.clone()).collect();
+        let members: Vec<_> = self.rollouts.iter().map(|rollout| rollout.host.id.clone()).collect();
         let excused = self.context.cluster.members.len() - members.len();
         let on_hosts =
             |step: &Step| step.member.is_some() && !matches!(step.action, Action::Record(_));
         let problem = problems(&members, excused, &self.context.statuses).into_iter().next();
-        let has_leftovers =
-            self.rollouts.iter().any(|it| !it.work.tidy.is_empty() || it.finish_move().is_some())
-                || self
-                    .context
-                    .seen
-                    .former
-                    .values()
-                    .any(|it| matches!(it.observed, Some(HostObservation::Seen(_))));
+        let has_leftovers = self
+            .rollouts
+            .iter()
+            .any(|rollout| !rollout.work.tidy.is_empty() || rollout.finish_move().is_some())
+            || self
+                .context
+                .seen
+                .former
+                .values()
+                .any(|former| matches!(former.observed, Some(HostObservation::Seen(_))));
         let reason = match problem {
             _ if self.builder.plan.steps.iter().any(on_hosts) => Reason::MustBeHealthy,
             Some(problem) => Reason::Unhealthy(problem),
@@ -46,7 +48,7 @@ impl Planner<'_> {
                 self.builder.on(&rollout.host.id, action, Reason::Moved);
             }
         }
-        for rollout in self.rollouts.iter_mut().filter(|it| !it.work.tidy.is_empty()) {
+        for rollout in self.rollouts.iter_mut().filter(|rollout| !rollout.work.tidy.is_empty()) {
             let action = Action::Configure(std::mem::take(&mut rollout.work.tidy));
             self.builder.named(&rollout.host.id, "tidy", action, Reason::Unused);
         }
@@ -72,9 +74,9 @@ impl Planner<'_> {
         self.builder.barrier();
         let published = &self.context.seen.controller.published;
         let dropping =
-            self.trust.iter().filter(|it| !published.iter().all(|ca| it.bundle.contains(ca)));
+            self.trust.iter().filter(|trust| !published.iter().all(|ca| trust.bundle.contains(ca)));
         if let Some((action, reason)) =
-            dropping.filter_map(|it| it.publish_step(self.context)).next()
+            dropping.filter_map(|trust| trust.publish_step(self.context)).next()
         {
             self.builder.alone(None, action, reason);
         }

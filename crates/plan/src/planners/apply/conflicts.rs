@@ -46,28 +46,32 @@ impl Planner<'_> {
     }
 
     fn pending_founder(&self) -> Option<Obstacle> {
-        let founder = self.rollouts.iter().find(|it| matches!(it.role, Role::Founder(_)))?;
+        let founder =
+            self.rollouts.iter().find(|rollout| matches!(rollout.role, Role::Founder(_)))?;
         let hint = "finish the first apply with the inventory that it began with, or `reset`";
         Some((format!("{} has never started", founder.host.id), hint))
     }
 
     fn against_the_version(&self, votes: &Votes) -> Option<Obstacle> {
         let Self { versions, membership, .. } = self;
-        let with = |role: fn(&Role) -> bool| self.rollouts.iter().find(|it| role(&it.role));
+        let with =
+            |role: fn(&Role) -> bool| self.rollouts.iter().find(|rollout| role(&rollout.role));
         if versions.minor.is_some() {
             // A member that is down starts as it is configured, and this one could not.
-            let unfit = self.rollouts.iter().find(|it| it.is_stranded() && !it.running);
             let unfit =
-                unfit.map(|it| (format!("{} changes its address", it.host.id), MEMBERS_FIRST));
+                self.rollouts.iter().find(|rollout| rollout.is_stranded() && !rollout.running);
+            let unfit = unfit
+                .map(|rollout| (format!("{} changes its address", rollout.host.id), MEMBERS_FIRST));
             if let Some(obstacle) = self.pending_founder().or(unfit) {
                 return Some(obstacle);
             }
         }
         // The cluster would move on to the newer version once its last old member had left.
-        let stays_behind = self.rollouts.iter().filter(|it| it.role.votes()).any(|it| {
-            let line = it.host.observed.version().map(|version| version.minor_line());
-            line == Some(self.context.cluster.etcd.version.minor_line())
-        });
+        let stays_behind =
+            self.rollouts.iter().filter(|rollout| rollout.role.votes()).any(|rollout| {
+                let line = rollout.host.observed.version().map(|version| version.minor_line());
+                line == Some(self.context.cluster.etcd.version.minor_line())
+            });
         let leaving = membership.evictions.first().filter(|_| versions.returning && !stays_behind);
         if let Some(leaving) = leaving {
             let hint = "keep that member until the others are back on its version, or finish the \
@@ -77,7 +81,8 @@ impl Planner<'_> {
         let minor = versions.minor.filter(|_| !membership.partial)?;
         let joining = with(|role| matches!(role, Role::Outsider { .. } | Role::Added));
         let joining = joining.filter(|_| minor != Minor::Upgrade);
-        left_behind(votes).or(joining.map(|it| (format!("{} joins", it.host.id), MEMBERS_FIRST)))
+        left_behind(votes)
+            .or(joining.map(|rollout| (format!("{} joins", rollout.host.id), MEMBERS_FIRST)))
     }
 
     /// A member that leaves gets no new certificate, and a newcomer may have no other to dial.
@@ -96,16 +101,17 @@ impl Planner<'_> {
         if let Some(obstacle) = self.pending_founder().filter(|_| self.trust_first) {
             return Some(obstacle);
         }
-        let waiting = || self.rollouts.iter().filter(|it| self.keeps_its_certificates(it));
-        if let Some(moving) = waiting().find(|it| it.host.moves()) {
+        let waiting =
+            || self.rollouts.iter().filter(|rollout| self.keeps_its_certificates(rollout));
+        if let Some(moving) = waiting().find(|rollout| rollout.host.moves()) {
             return Some((format!("{} changes its address", moving.host.id), MEMBERS_FIRST));
         }
         let needed = self.context.former_holders().filter(|(.., host)| {
             self.trust_first && self.membership.partial && host.certificates.is_some()
         });
         let mut hosts = waiting()
-            .map(|it| (&it.host.id, it.host.observed))
-            .chain(needed.map(|it| (it.0, it.2)));
+            .map(|rollout| (&rollout.host.id, rollout.host.observed))
+            .chain(needed.map(|former| (former.0, former.2)));
         if let Some((id, _)) = hosts.find(|(_, host)| !has_sound_certificates(host)) {
             let hint = "renew them under the present CA first; if its key is lost, stop etcd on \
                         every member and run this again";
@@ -119,8 +125,10 @@ impl Planner<'_> {
             return None;
         }
         let mut evictions = self.membership.evictions.iter();
-        let leaving = evictions.find(|it| it.turn == RemovalOrder::Last && self.trust_first);
-        left_behind(votes).or(leaving.map(|it| (format!("{} leaves", it.label), MEMBERS_FIRST)))
+        let leaving =
+            evictions.find(|eviction| eviction.turn == RemovalOrder::Last && self.trust_first);
+        left_behind(votes)
+            .or(leaving.map(|eviction| (format!("{} leaves", eviction.label), MEMBERS_FIRST)))
     }
 }
 

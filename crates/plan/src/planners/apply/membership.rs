@@ -81,8 +81,8 @@ impl<'a> Membership<'a> {
         Self { roles: roles.collect(), voters: founding.founders.len(), ..Self::default() }
     }
 
-    /// With `afresh`, a learner joins again and does not carry on where it was.
-    pub fn observed(context: &'a PlanContext<'a>, afresh: bool) -> Result<Self, Refusal> {
+    /// With `rejoin`, a learner joins again and does not carry on where it was.
+    pub fn observed(context: &'a PlanContext<'a>, rejoin: bool) -> Result<Self, Refusal> {
         let mut holders: BTreeMap<MemberId, &HostId> = BTreeMap::new();
         for (id, host) in context.seen.seen().filter(|(_, host)| context.holds_data(host)) {
             if let Some(other) =
@@ -92,7 +92,7 @@ impl<'a> Membership<'a> {
             }
         }
         match context.live() {
-            Some(live) => Self::from_list(context, live, &holders, afresh),
+            Some(live) => Self::from_list(context, live, &holders, rejoin),
             None => Self::from_disks(context),
         }
     }
@@ -101,7 +101,7 @@ impl<'a> Membership<'a> {
         context: &'a PlanContext<'a>,
         live: &Report,
         holders: &BTreeMap<MemberId, &HostId>,
-        afresh: bool,
+        rejoin: bool,
     ) -> Result<Self, Refusal> {
         let mut rest: Vec<&EtcdMember> = live.members.iter().collect();
         let mut membership = Self { voters: live.voters().count(), ..Self::default() };
@@ -112,7 +112,8 @@ impl<'a> Membership<'a> {
                 && entry.peer_url.as_ref().map(endpoint) == url.map(endpoint)
         };
         let belongs = |entry: &EtcdMember, id: &HostId, listed: Option<&MemberRecord>| {
-            holders.get(&entry.id) == Some(&id) || by_url(entry, listed.map(|it| &it.peer_url))
+            holders.get(&entry.id) == Some(&id)
+                || by_url(entry, listed.map(|listed| &listed.peer_url))
         };
 
         for (id, listed) in &context.given_up {
@@ -124,12 +125,12 @@ impl<'a> Membership<'a> {
             let own =
                 rest.iter().position(|entry| holders.get(&entry.id) == Some(&&member_host.id));
             let entry = own.or_else(|| {
-                rest.iter().position(|it| belongs(it, &member_host.id, member_host.listed))
+                rest.iter().position(|entry| belongs(entry, &member_host.id, member_host.listed))
             });
             let entry = entry.map(|index| rest.remove(index));
             let fits = |entry: &EtcdMember| entry.peer_url.as_ref() == Some(&wanted);
             let pristine = !member_host.observed.has_run() && member_host.observed.record.is_some();
-            let afresh = afresh || would_replay_on_3_7(context, member_host.observed);
+            let rejoin = rejoin || would_replay_on_3_7(context, member_host.observed);
             let role = match (entry, pending_founder(context, member_host)) {
                 (entry, _) if member_host.observed.held => {
                     membership.leave_alone(&member_host.id, entry);
@@ -138,7 +139,7 @@ impl<'a> Membership<'a> {
                 (Some(entry), _) if own.is_some() && !entry.learner => {
                     Role::Voter { id: entry.id, listed_as: entry.peer_url.clone() }
                 }
-                (Some(entry), _) if own.is_some() && fits(entry) && !afresh => Role::Learner,
+                (Some(entry), _) if own.is_some() && fits(entry) && !rejoin => Role::Learner,
                 (Some(entry), _) if entry.learner && !entry.started && pristine && fits(entry) => {
                     Role::Added
                 }
@@ -166,8 +167,11 @@ impl<'a> Membership<'a> {
             membership.roles.push((member_host, role));
         }
         for entry in rest {
-            let former =
-                context.seen.former.iter().find(|(id, it)| belongs(entry, id, Some(&it.listed)));
+            let former = context
+                .seen
+                .former
+                .iter()
+                .find(|(id, former)| belongs(entry, id, Some(&former.listed)));
             let host = former.map(|(id, _)| id);
             let turn = if host.is_some_and(|id| context.serves(id)) {
                 RemovalOrder::Last
@@ -204,9 +208,13 @@ impl<'a> Membership<'a> {
                 Role::Outsider { .. } => None,
                 _ => continue,
             };
-            let freed =
-                |id| self.evictions.iter().any(|it| it.id == id && it.turn != RemovalOrder::Last);
-            let mut others = live.members.iter().filter(|it| Some(it.id) != own && !freed(it.id));
+            let freed = |id| {
+                self.evictions
+                    .iter()
+                    .any(|eviction| eviction.id == id && eviction.turn != RemovalOrder::Last)
+            };
+            let mut others =
+                live.members.iter().filter(|other| Some(other.id) != own && !freed(other.id));
             if others.any(|entry| entry.peer_url.as_ref().map(endpoint) == Some(endpoint(&url))) {
                 return Err(Refusal::UrlTaken { host: member_host.id.clone(), url });
             }
@@ -216,13 +224,13 @@ impl<'a> Membership<'a> {
 
     fn from_disks(context: &'a PlanContext<'a>) -> Result<Self, Refusal> {
         let listed = context.record.map_or(&[][..], |record| &record.members);
-        let voters = listed.iter().filter(|it| it.state == MemberState::Voter).count();
+        let voters = listed.iter().filter(|member| member.state == MemberState::Voter).count();
         let mut membership = Self { voters, ..Self::default() };
         membership.partial = !context.seen.former.is_empty() || voters != listed.len();
 
         for member_host in &context.hosts {
             let listed_as =
-                member_host.observed.current.as_ref().and_then(|it| it.flags.peer_url());
+                member_host.observed.current.as_ref().and_then(|current| current.flags.peer_url());
             let moved = listed_as.as_ref() != Some(&context.cluster.peer_url(member_host.member));
             let role = match (
                 member_host.observed.data.present(),
@@ -248,7 +256,7 @@ impl<'a> Membership<'a> {
             .filter(|member_host| member_host.observed.held && member_host.listed.is_some());
         let given_up = context.given_up.iter().filter(|(_, listed)| listed.is_some());
         membership.away.extend(
-            held.map(|member_host| &member_host.id).chain(given_up.map(|it| it.0)).cloned(),
+            held.map(|member_host| &member_host.id).chain(given_up.map(|former| former.0)).cloned(),
         );
 
         let former = || context.former_holders().filter(|(.., host)| !host.held);
@@ -257,7 +265,7 @@ impl<'a> Membership<'a> {
         if context
             .seen
             .observed_hosts()
-            .all(|(_, it)| it.host().is_some_and(|host| !context.holds_data(host)))
+            .all(|(_, observed)| observed.host().is_some_and(|host| !context.holds_data(host)))
         {
             for member_host in &context.hosts {
                 if let Some(data) = member_host.observed.data.present() {
@@ -266,20 +274,26 @@ impl<'a> Membership<'a> {
             }
             return Err(Refusal::AllDataLost);
         }
-        let unseen =
-            context.seen.former.iter().filter_map(|(id, it)| Some((id, it.observed.as_ref()?)));
-        let unseen = unseen.filter(|(id, it)| {
-            matches!(it, HostObservation::Unseen(_)) && !context.overrides.gives_up(id)
+        let unseen = context
+            .seen
+            .former
+            .iter()
+            .filter_map(|(id, former)| Some((id, former.observed.as_ref()?)));
+        let unseen = unseen.filter(|(id, observed)| {
+            matches!(observed, HostObservation::Unseen(_)) && !context.overrides.gives_up(id)
         });
         if left < majority(voters) {
             context.require_all_seen(unseen, false)?;
             return Err(Refusal::QuorumLost { left, voters: voters.max(1) });
         }
         // One that still runs may get through by dialling out, unless it has had that chance.
-        let all_run =
-            context.seen.seen().all(|(_, it)| it.status.is_running() || !context.holds_data(it));
-        let unfit = former()
-            .filter(|it| it.2.has_lost_its_address() && (all_run || !it.2.status.is_running()));
+        let all_run = context
+            .seen
+            .seen()
+            .all(|(_, host)| host.status.is_running() || !context.holds_data(host));
+        let unfit = former().filter(|former| {
+            former.2.has_lost_its_address() && (all_run || !former.2.status.is_running())
+        });
         let unfit: Vec<_> = unfit.map(|(id, ..)| id).collect();
         if let Some(id) = unfit.first().filter(|_| left - unfit.len() < majority(voters)) {
             return Err(Refusal::NotNow {
@@ -292,7 +306,7 @@ impl<'a> Membership<'a> {
         let mut present = membership.roles.iter().filter(|(_, role)| *role != Role::Untouched);
         if voters > 1
             && former().next().is_none()
-            && present.all(|it| it.0.observed.has_lost_its_address())
+            && present.all(|placed| placed.0.observed.has_lost_its_address())
         {
             return Err(Refusal::Unsupported {
                 message: "no member is left at the address where the others look for it".into(),
@@ -358,7 +372,7 @@ fn pending_founder<'a>(context: &PlanContext<'a>, host: &MemberHost) -> Option<&
 /// A stopped learner starts on the new version, and 3.7 panics on any entry of 3.5 in its log.
 fn would_replay_on_3_7(context: &PlanContext, host: &Host) -> bool {
     context.cluster.etcd.version.minor_line() == Line::V3_7
-        && host.version().is_some_and(|it| it.minor_line() != Line::V3_7)
+        && host.version().is_some_and(|version| version.minor_line() != Line::V3_7)
         && !host.status.is_running()
 }
 

@@ -164,8 +164,11 @@ fn founding(context: &PlanContext) -> Result<Option<Founding>, Refusal> {
     if cluster.protect {
         return Err(Refusal::ProtectedAndEmpty);
     }
-    let founders =
-        cluster.members.iter().map(|it| (it.name.clone(), cluster.peer_url(it))).collect();
+    let founders = cluster
+        .members
+        .iter()
+        .map(|member| (member.name.clone(), cluster.peer_url(member)))
+        .collect();
     Ok(Some(match recorded {
         Some(recorded) if recorded.founders == founders => recorded.clone(),
         _ => Founding { token: context.run_inputs.token.clone(), founders },

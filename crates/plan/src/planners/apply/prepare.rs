@@ -25,7 +25,8 @@ impl Planner<'_> {
     }
 
     pub(super) fn prepare_hosts(&mut self) {
-        let steps: Vec<_> = self.rollouts.iter().map(|it| self.early_certificates(it)).collect();
+        let steps: Vec<_> =
+            self.rollouts.iter().map(|rollout| self.early_certificates(rollout)).collect();
         for (rollout, step) in self.rollouts.iter_mut().zip(steps) {
             rollout.prepare(&mut self.builder, step);
         }
@@ -43,12 +44,13 @@ impl Planner<'_> {
     /// A member keeps the certificates that it uses until its peers trust the new ones. Where
     /// some have expired and nothing runs, every member starts with the new trust instead.
     pub(super) fn keeps_its_certificates(&self, rollout: &Rollout) -> bool {
-        let in_use = rollout.host.observed.current.as_ref().is_some_and(|it| !it.trust.is_empty());
+        let in_use =
+            rollout.host.observed.current.as_ref().is_some_and(|current| !current.trust.is_empty());
         let Self { context, .. } = self;
         let expired = |host: &Host| {
             host.certificates
                 .as_ref()
-                .and_then(|it| it.expiry())
+                .and_then(|certificates| certificates.expiry())
                 .is_none_or(|end| end <= host.clock)
         };
         let all_at_once =
@@ -82,14 +84,15 @@ impl Planner<'_> {
 
     /// Those that had to wait for the first round of restarts.
     pub(super) fn issue_certificates(&mut self) {
-        let waiting = self.rollouts.iter().filter(|it| self.keeps_its_certificates(it));
-        let steps: Vec<_> =
-            waiting.filter_map(|it| Some((it.host, self.certificates(it)?))).collect();
+        let waiting = self.rollouts.iter().filter(|rollout| self.keeps_its_certificates(rollout));
+        let steps: Vec<_> = waiting
+            .filter_map(|rollout| Some((rollout.host, self.certificates(rollout)?)))
+            .collect();
         for (host, (action, reason)) in steps {
             self.builder.on(&host.id, action, reason);
         }
         if let Some((action, reason)) =
-            self.trust.as_ref().and_then(|it| it.admin_step(self.context))
+            self.trust.as_ref().and_then(|trust| trust.admin_step(self.context))
         {
             self.builder.alone(None, action, reason);
         }

@@ -94,8 +94,11 @@ impl Planner<'_> {
 
         let mut records = Vec::new();
         for (member_host, entry) in entries {
-            let work =
-                self.rollouts.iter().find(|it| it.host.id == member_host.id).map(|it| &it.work);
+            let work = self
+                .rollouts
+                .iter()
+                .find(|rollout| rollout.host.id == member_host.id)
+                .map(|rollout| &rollout.work);
             let owned = match (work, moment) {
                 (Some(work), RecordPhase::Opening) => work.owned_meanwhile.clone(),
                 (Some(work), RecordPhase::Closing) => work.owned.clone(),

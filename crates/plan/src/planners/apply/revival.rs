@@ -13,7 +13,7 @@ impl Planner<'_> {
         if self.context.live().is_none() {
             let restarted = self.restart_unhealthy();
             if let Some(id) = restarted.first() {
-                // The certificates of this run may let us in where we are barred.
+                // The certificates of this run may let us in where access is denied.
                 let mut statuses = self.context.statuses.clone();
                 statuses.retain(|_, status| !matches!(status.api, Api::AccessDenied(_)));
                 nothing_to_lose(&statuses)
@@ -42,7 +42,7 @@ impl Planner<'_> {
     fn start_the_stopped(&mut self) -> Vec<HostId> {
         let has_quorum = self.context.live().is_some();
         let (mut started, mut previous_founder) = (Vec::new(), None);
-        for rollout in self.rollouts.iter_mut().filter(|it| !it.running) {
+        for rollout in self.rollouts.iter_mut().filter(|rollout| !rollout.running) {
             let member_host = rollout.host;
             let first = match &rollout.role {
                 Role::Voter { .. } => None,
@@ -64,7 +64,7 @@ impl Planner<'_> {
             let founder = first.is_some();
             self.builder.on(
                 &member_host.id,
-                Action::Start { switch: switch.map(|it| it.0), first },
+                Action::Start { switch: switch.map(|switch| switch.0), first },
                 reason,
             );
             // Founders that start at the same instant wait a second for each other's answers.
@@ -113,13 +113,14 @@ impl Planner<'_> {
 
     /// Whether the quorum could return between two restarts, by a cure that needs none of them.
     fn may_regain_quorum(&self) -> bool {
-        let mut holders = self.context.seen.seen().filter(|(_, it)| self.context.holds_data(it));
-        // A take-over starts a stopped member before any restart.
+        let mut holders =
+            self.context.seen.seen().filter(|(_, host)| self.context.holds_data(host));
+        // An adoption starts a stopped member before any restart.
         let mut pending = self.adopting.into_iter().flat_map(|pending| pending.keys());
         pending.any(|id| self.context.statuses.get(id).is_none_or(|status| !status.is_running()))
             || (!self.too_few_run()
                 && (holders.any(|(_, host)| !host.held && !host.status.is_running())
-                    || self.rollouts.iter().any(|it| self.heals_by_itself(it))))
+                    || self.rollouts.iter().any(|rollout| self.heals_by_itself(rollout))))
     }
 
     /// What keeps it from serving, or us from asking it, may be the certificates that it is given.
@@ -127,16 +128,19 @@ impl Planner<'_> {
         let host = rollout.host;
         let at_fault =
             host.moves() || !crate::resources::trust::has_sound_certificates(host.observed);
-        let uses_them = host.observed.current.as_ref().is_some_and(|it| !it.trust.is_empty());
+        let uses_them =
+            host.observed.current.as_ref().is_some_and(|current| !current.trust.is_empty());
         at_fault && uses_them && self.early_certificates(rollout).is_some()
     }
 
     fn restart_unhealthy(&mut self) -> Vec<HostId> {
-        let sick =
-            self.rollouts.iter().filter(|it| self.restarts_early(it) && !self.awaits_adoption(it));
-        let sick: Vec<_> = sick.map(|it| it.host.id.clone()).collect();
+        let sick = self
+            .rollouts
+            .iter()
+            .filter(|rollout| self.restarts_early(rollout) && !self.awaits_adoption(rollout));
+        let sick: Vec<_> = sick.map(|rollout| rollout.host.id.clone()).collect();
         let has_quorum = self.context.live().is_some();
-        for rollout in self.rollouts.iter_mut().filter(|it| sick.contains(&it.host.id)) {
+        for rollout in self.rollouts.iter_mut().filter(|rollout| sick.contains(&rollout.host.id)) {
             if let Some((switch, reason)) = rollout.switch(Pass::First, None) {
                 let readdress = has_quorum.then(|| rollout.readdress(Pass::First)).flatten();
                 self.builder.on(
@@ -170,7 +174,7 @@ impl Planner<'_> {
 
     pub(super) fn await_the_returning(&mut self, mut returning: Vec<HostId>) {
         let has_quorum = self.context.live().is_some();
-        for rollout in self.rollouts.iter().filter(|it| it.role.votes()) {
+        for rollout in self.rollouts.iter().filter(|rollout| rollout.role.votes()) {
             let id = &rollout.host.id;
             let awaited =
                 !has_quorum || (!self.context.serves(id) && self.heals_by_itself(rollout));
@@ -184,11 +188,13 @@ impl Planner<'_> {
     }
 
     fn has_work_for_a_quorum(&self) -> bool {
-        let unsettled = |it: &Rollout| {
-            it.needs_switch(Pass::First) || it.needs_switch(Pass::Last) || it.role == Role::Learner
+        let unsettled = |rollout: &Rollout| {
+            rollout.needs_switch(Pass::First)
+                || rollout.needs_switch(Pass::Last)
+                || rollout.role == Role::Learner
         };
         self.rollouts.iter().any(unsettled)
-            || self.membership.evictions.iter().any(|it| it.turn > RemovalOrder::Dead)
-            || self.rollouts.iter().any(|it| !it.running)
+            || self.membership.evictions.iter().any(|eviction| eviction.turn > RemovalOrder::Dead)
+            || self.rollouts.iter().any(|rollout| !rollout.running)
     }
 }

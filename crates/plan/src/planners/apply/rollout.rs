@@ -72,7 +72,7 @@ impl<'a> Rollout<'a> {
             builder.warn(warning);
         }
         if let Some(current) =
-            self.host.observed.current.as_ref().filter(|it| it.flags != self.last.flags)
+            self.host.observed.current.as_ref().filter(|current| current.flags != self.last.flags)
         {
             builder.plan.diffs.push(Diff {
                 member: id.clone(),
@@ -95,7 +95,7 @@ impl<'a> Rollout<'a> {
                 .observed
                 .current
                 .as_ref()
-                .is_some_and(|it| it.generation == self.last.generation.name());
+                .is_some_and(|current| current.generation == self.last.generation.name());
             let reason = match () {
                 () if in_place => Reason::EditedByHand,
                 () if self.host.observed.current.is_none() => Reason::FirstConfiguration,
@@ -126,7 +126,7 @@ impl<'a> Rollout<'a> {
         let read_something_else = matches!(&host.status.process,
             Process::Running { generation: read, .. } if read.as_ref() != Some(&generation.digest));
         read_something_else
-            || host.current.as_ref().is_none_or(|it| it.generation != generation.name())
+            || host.current.as_ref().is_none_or(|current| current.generation != generation.name())
             || !self.work.switch.is_empty()
             || self.relocation().is_some()
     }
@@ -151,7 +151,8 @@ impl<'a> Rollout<'a> {
 
     /// Whether the steps so far leave it listening where it does in `pass`.
     pub fn is_at_its_url(&self, pass: Pass) -> bool {
-        let current = self.host.observed.current.as_ref().and_then(|it| it.flags.peer_url());
+        let current =
+            self.host.observed.current.as_ref().and_then(|current| current.flags.peer_url());
         self.reached.is_some() || current == self.desired(pass).flags.peer_url()
     }
 
@@ -214,7 +215,8 @@ impl<'a> Rollout<'a> {
         let to = self.cluster.etcd.version;
         let from = host.version().filter(|from| *from != to && earlier.is_none());
         reasons.extend(from.map(|from| Reason::VersionChanges { from, to }));
-        let flags = earlier.map_or(&current.flags, |it| &it.flags).changes(&desired.flags);
+        let flags =
+            earlier.map_or(&current.flags, |earlier| &earlier.flags).changes(&desired.flags);
         if !flags.is_empty() {
             reasons.push(Reason::FlagsChange(flags.into_iter().map(Into::into).collect()));
         }

@@ -37,17 +37,19 @@ pub(super) enum Minor {
 impl VersionChange {
     pub fn new(context: &PlanContext) -> Result<Self, Refusal> {
         let to = context.cluster.etcd.version;
-        let listed =
-            |id| context.live().is_none_or(|live| live.members.iter().any(|it| it.id == id));
+        let listed = |id| {
+            context.live().is_none_or(|live| live.members.iter().any(|member| member.id == id))
+        };
         let members = context.seen.seen().map(|(_, host)| host).filter(|host| {
             context.holds_data(host)
                 && host.data.present().is_some_and(|data| listed(data.member_id))
         });
         let versions: Vec<Version> = members.filter_map(|host| host.version()).collect();
-        let ahead = versions.iter().max().filter(|it| it.minor_line() > to.minor_line());
+        let ahead = versions.iter().max().filter(|version| version.minor_line() > to.minor_line());
         let mut reports = context.statuses.values().filter_map(|status| status.report());
         let stale_job = ahead.is_none() && reports.any(|report| report.downgrading);
-        let Some(&oldest) = versions.iter().min().filter(|_| versions.iter().any(|it| *it != to))
+        let Some(&oldest) =
+            versions.iter().min().filter(|_| versions.iter().any(|version| *version != to))
         else {
             return Ok(Self { stale_job, ..Self::default() });
         };
@@ -163,10 +165,12 @@ impl Planner<'_> {
             .context
             .seen
             .seen()
-            .filter(|(id, it)| self.context.serves(id) && it.data.is_present());
+            .filter(|(id, host)| self.context.serves(id) && host.data.is_present());
         if let Some((id, host)) = serving.next().filter(|_| self.versions.untouched) {
-            let keep =
-                host.data.present().map(|it| it.storage.data_dir.join(layout::UPGRADE_SNAPSHOT));
+            let keep = host
+                .data
+                .present()
+                .map(|data| data.storage.data_dir.join(layout::UPGRADE_SNAPSHOT));
             self.builder.alone(
                 Some(id),
                 Action::Snapshot { occasion: "before-upgrade", keep },

@@ -36,40 +36,45 @@ impl Votes {
 impl<'a> Planner<'a> {
     pub(super) fn count_votes(&self) -> Votes {
         let context = self.context;
-        // New certificates may let us in, and until then nothing is known against a barred member.
-        let sick = self.rollouts.iter().filter(|it| {
+        // New certificates may let us in, and until then nothing is known against a member that denies us access.
+        let sick = self.rollouts.iter().filter(|rollout| {
             context.live().is_some()
-                && it.role.votes()
-                && it.running
-                && !matches!(it.host.observed.status.api, Api::AccessDenied(_))
-                && !self.restarts_early(it)
-                && !self.heals_by_itself(it)
+                && rollout.role.votes()
+                && rollout.running
+                && !matches!(rollout.host.observed.status.api, Api::AccessDenied(_))
+                && !self.restarts_early(rollout)
+                && !self.heals_by_itself(rollout)
         });
-        let ids = sick.map(|it| &it.host.id).chain(&self.membership.away);
+        let ids = sick.map(|rollout| &rollout.host.id).chain(&self.membership.away);
         let absent = ids.filter_map(|id| context.absence(id)).collect();
         Votes { voters: self.membership.voters, absent }
     }
 
     pub(super) fn evict(&mut self, turn: RemovalOrder, votes: &mut Votes) -> Result<(), Refusal> {
-        for eviction in self.membership.evictions.iter().filter(|it| it.turn == turn) {
+        for eviction in self.membership.evictions.iter().filter(|eviction| eviction.turn == turn) {
             let label = &eviction.label;
             if turn != RemovalOrder::Learner {
                 votes.voters = votes.voters.saturating_sub(1);
             }
             if turn == RemovalOrder::Dead {
                 // The quorum may rest on a voter that we cannot see, and the gate counts no such vote.
-                let present = |id: &HostId| votes.absent.iter().all(|it| it.member != id.0);
-                let staying =
-                    self.rollouts.iter().filter(|it| it.role.votes() && present(&it.host.id));
-                let leaving =
-                    self.membership.evictions.iter().filter(|it| it.turn > RemovalOrder::Dead);
+                let present = |id: &HostId| votes.absent.iter().all(|absent| absent.member != id.0);
+                let staying = self
+                    .rollouts
+                    .iter()
+                    .filter(|rollout| rollout.role.votes() && present(&rollout.host.id));
+                let leaving = self
+                    .membership
+                    .evictions
+                    .iter()
+                    .filter(|other| other.turn > RemovalOrder::Dead);
                 let up = staying.count() + leaving.count();
                 let others = self
                     .membership
                     .evictions
                     .iter()
-                    .filter(|it| it.turn == turn && it.id != eviction.id);
-                let absent = others.filter_map(|it| self.context.absence(it.host.as_ref()?));
+                    .filter(|other| other.turn == turn && other.id != eviction.id);
+                let absent = others.filter_map(|other| self.context.absence(other.host.as_ref()?));
                 let absent: Vec<_> = absent.chain(votes.absent.iter().cloned()).collect();
                 spare(up, votes.voters, &absent, false)
                     .map_err(|risk| Refusal::Quorum { what: format!("remove {label}"), risk })?;
@@ -99,8 +104,9 @@ impl<'a> Planner<'a> {
     /// A voter counts toward the quorum once added, even if it never starts. A learner does not,
     /// so a join that fails is harmless.
     pub(super) fn join(&mut self, votes: &mut Votes) -> Result<(), Refusal> {
-        let mut joiners: Vec<_> = self.rollouts.iter_mut().filter(|it| !it.role.votes()).collect();
-        joiners.sort_by_key(|it| matches!(it.role, Role::Outsider { .. }));
+        let mut joiners: Vec<_> =
+            self.rollouts.iter_mut().filter(|rollout| !rollout.role.votes()).collect();
+        joiners.sort_by_key(|rollout| matches!(rollout.role, Role::Outsider { .. }));
         for rollout in joiners {
             let (host, builder) = (rollout.host, &mut self.builder);
             let (id, peer_url) = (Some(&host.id), self.context.cluster.peer_url(host.member));
@@ -114,7 +120,9 @@ impl<'a> Planner<'a> {
                 }
                 if let Some(reason) = stale_data {
                     let mut places = vec![Storage::of(host.member)];
-                    places.extend(host.observed.current.iter().filter_map(|it| it.flags.storage()));
+                    places.extend(
+                        host.observed.current.iter().filter_map(|current| current.flags.storage()),
+                    );
                     places.dedup();
                     builder.alone(id, Action::SetAside(places), reason);
                 }
@@ -129,7 +137,7 @@ impl<'a> Planner<'a> {
                     Admission::Join { name: host.member.name.clone(), peer_url: peer_url.clone() };
                 let first = Some(FirstStart { storage: Storage::of(host.member), entry });
                 let first = first.filter(|_| rollout.role != Role::Learner);
-                let switch = rollout.switch(Pass::Last, None).map(|it| it.0);
+                let switch = rollout.switch(Pass::Last, None).map(|switch| switch.0);
                 builder.alone(id, Action::Start { switch, first }, Reason::Joins);
             }
             builder.alone(id, Action::Promote { peer_url }, Reason::CaughtUp);
@@ -146,7 +154,7 @@ impl<'a> Planner<'a> {
     ) -> Result<(), Refusal> {
         let line = self.context.cluster.etcd.version.minor_line();
         let upgrade = (self.versions.minor == Some(Minor::Upgrade)).then_some(line);
-        for rollout in self.rollouts.iter_mut().filter(|it| among(it)) {
+        for rollout in self.rollouts.iter_mut().filter(|rollout| among(rollout)) {
             let id = &rollout.host.id;
             let Some((switch, reason)) = rollout.switch(pass, upgrade) else { continue };
             precheck_stop(&mut self.builder, "restart", id, votes.voters, &votes.absent)?;

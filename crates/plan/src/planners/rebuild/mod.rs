@@ -57,9 +57,10 @@ fn under_way<'a>(context: &PlanContext<'a>) -> Option<&'a Rebuild> {
         Intent::Rebuild(rebuild) => Some(rebuild),
         _ => None,
     });
-    let rebuild = rebuilds.find(|it| Some(it.founding.cluster_id()) == context.cluster_id())?;
+    let rebuild =
+        rebuilds.find(|rebuild| Some(rebuild.founding.cluster_id()) == context.cluster_id())?;
     let supplied = |name: &Name| {
-        context.hosts.iter().any(|it| it.member.name == *name && is_supplied(it, rebuild))
+        context.hosts.iter().any(|host| host.member.name == *name && is_supplied(host, rebuild))
     };
     (has_swapped_any(context) || rebuild.founding.founders.keys().all(supplied)).then_some(rebuild)
 }
@@ -119,7 +120,7 @@ fn begin(
 fn initial_cluster(context: &PlanContext, founders: &[&MemberHost]) -> BTreeMap<Name, Url> {
     founders
         .iter()
-        .map(|it| (it.member.name.clone(), context.cluster.peer_url(it.member)))
+        .map(|host| (host.member.name.clone(), context.cluster.peer_url(host.member)))
         .collect()
 }
 
@@ -131,7 +132,7 @@ fn can_move_revision(version: Version) -> bool {
 fn is_supplied(host: &MemberHost, rebuild: &Rebuild) -> bool {
     let volume = host.observed.volumes.get(&host.member.data_dir);
     has_swapped(host.observed, rebuild)
-        || volume.is_some_and(|it| it.entries.contains(&rebuild.staging()))
+        || volume.is_some_and(|volume| volume.entries.contains(&rebuild.staging()))
 }
 
 fn has_swapped(host: &Host, rebuild: &Rebuild) -> bool {

@@ -19,14 +19,14 @@ pub fn recover(inputs: Inputs, from: Option<&str>) -> Result<Plan, Refusal> {
     })?;
     context.record.ok_or(Refusal::NoCluster)?;
     let (founders, left_out): (Vec<&MemberHost>, Vec<_>) =
-        context.hosts.iter().partition(|it| can_be_set_up(&context, it));
+        context.hosts.iter().partition(|host| can_be_set_up(&context, host));
 
-    let resumed = under_way(&context).filter(|it| {
+    let resumed = under_way(&context).filter(|rebuild| {
         let overruled =
-            from.is_some_and(|from| it.origin != Origin::Survivor { member: from.into() });
+            from.is_some_and(|from| rebuild.origin != Origin::Survivor { member: from.into() });
         (has_swapped_any(&context) || !overruled)
-            && it.founding.founders == initial_cluster(&context, &founders)
-            && founders.iter().all(|member_host| is_supplied(member_host, it))
+            && rebuild.founding.founders == initial_cluster(&context, &founders)
+            && founders.iter().all(|member_host| is_supplied(member_host, rebuild))
     });
     if under_way(&context).is_some() && !inventory_is_unchanged(&context)? {
         return Err(Refusal::NotNow {

@@ -66,11 +66,11 @@ pub fn restore(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusal
     let origin = Origin::Snapshot { sha256: snapshot.sha256.clone() };
     let unchanged = inventory_is_unchanged(&context)?;
     let rebuild = match under_way(&context).filter(|_| unchanged) {
-        Some(it)
-            if it.origin == origin
-                && it.founding.founders == initial_cluster(&context, &founders) =>
+        Some(begun)
+            if begun.origin == origin
+                && begun.founding.founders == initial_cluster(&context, &founders) =>
         {
-            it.clone()
+            begun.clone()
         }
         _ => begin(&context, &founders, origin, snapshot.revision),
     };

@@ -84,7 +84,7 @@ impl<'a> Sequence<'a> {
 
     /// A quota at which the first write to a database of this size would raise NOSPACE.
     pub fn quota_below(&self, size: u64) -> Option<u64> {
-        self.rollouts.iter().map(|it| it.last.flags.quota()).find(|quota| *quota < size)
+        self.rollouts.iter().map(|rollout| rollout.last.flags.quota()).find(|quota| *quota < size)
     }
 
     /// Installs what is missing. The old cluster notices none of it.
@@ -117,8 +117,11 @@ impl<'a> Sequence<'a> {
     }
 
     pub fn unpack(&mut self) {
-        for host in
-            self.rollouts.iter().map(|it| it.host).filter(|it| !is_supplied(it, &self.rebuild))
+        for host in self
+            .rollouts
+            .iter()
+            .map(|rollout| rollout.host)
+            .filter(|host| !is_supplied(host, &self.rebuild))
         {
             let unpack = Unpack {
                 name: host.member.name.clone(),
@@ -134,8 +137,10 @@ impl<'a> Sequence<'a> {
     pub fn commit_and_halt(&mut self) -> Result<(), Refusal> {
         self.builder.barrier();
         let shared = self.rebuilt_record(Some(Intent::Rebuild(self.rebuild.clone())), 1)?;
-        for rollout in
-            self.rollouts.iter().filter(|it| !has_swapped(it.host.observed, &self.rebuild))
+        for rollout in self
+            .rollouts
+            .iter()
+            .filter(|rollout| !has_swapped(rollout.host.observed, &self.rebuild))
         {
             let record = record_of(self.context, rollout, &shared);
             self.builder.on(&rollout.host.id, record, Reason::RebuildBegun);
@@ -163,12 +168,11 @@ impl<'a> Sequence<'a> {
         let cluster = self.context.cluster;
         for rollout in &mut self.rollouts {
             let host = rollout.host;
-            let trust = self
-                .trust
-                .as_ref()
-                .filter(|it| it.key_missing.is_none() || !has_working_certificates(it, host));
+            let trust = self.trust.as_ref().filter(|trust| {
+                trust.key_missing.is_none() || !has_working_certificates(trust, host)
+            });
             if let Some((action, reason)) =
-                trust.and_then(|it| it.member_step(cluster, host, &rollout.last))
+                trust.and_then(|trust| trust.member_step(cluster, host, &rollout.last))
             {
                 self.builder.on(&host.id, action, reason);
             }
@@ -181,8 +185,8 @@ impl<'a> Sequence<'a> {
                     .observed
                     .current
                     .as_ref()
-                    .and_then(|it| it.flags.storage())
-                    .filter(|it| *it != Storage::of(host.member)),
+                    .and_then(|current| current.flags.storage())
+                    .filter(|storage| *storage != Storage::of(host.member)),
                 staging: self.rebuild.staging(),
                 replaces: has_old_data(host.observed, &self.rebuild),
                 switch: rollout.switch(Pass::Last, None).map(|(switch, _)| switch),
@@ -190,7 +194,8 @@ impl<'a> Sequence<'a> {
             self.builder.on(&host.id, Action::Swap(Box::new(swap)), Reason::OldDataKept);
         }
         self.builder.barrier();
-        let members: Vec<HostId> = self.rollouts.iter().map(|it| it.host.id.clone()).collect();
+        let members: Vec<HostId> =
+            self.rollouts.iter().map(|rollout| rollout.host.id.clone()).collect();
         for rollout in &mut self.rollouts {
             let host = rollout.host;
             if !runs_on_new_data(host.observed, &self.rebuild) {
@@ -215,7 +220,7 @@ impl<'a> Sequence<'a> {
             .seen
             .former
             .iter()
-            .filter(|(_, it)| matches!(it.observed, Some(HostObservation::Seen(_))))
+            .filter(|(_, former)| matches!(former.observed, Some(HostObservation::Seen(_))))
         {
             self.builder.warn(format!(
                 "{id} is stopped and keeps its data until the next `apply` cleans it"
@@ -232,13 +237,17 @@ impl<'a> Sequence<'a> {
         let mut record = match context.record {
             Some(record) => record.clone(),
             None => Record {
-                authorities: self.trust.iter().flat_map(|it| it.authorities.clone()).collect(),
+                authorities: self
+                    .trust
+                    .iter()
+                    .flat_map(|trust| trust.authorities.clone())
+                    .collect(),
                 ..context.blank_record()?
             },
         };
         record.serial = context.next_serial();
-        let new = self.rollouts.iter().filter(|it| it.host.listed.is_none());
-        record.members.extend(new.map(|it| context.entry(it.host, MemberState::Joining)));
+        let new = self.rollouts.iter().filter(|rollout| rollout.host.listed.is_none());
+        record.members.extend(new.map(|rollout| context.entry(rollout.host, MemberState::Joining)));
         Ok(record)
     }
 
@@ -248,22 +257,27 @@ impl<'a> Sequence<'a> {
         writes_before: u64,
     ) -> Result<Record, Refusal> {
         let (context, old) = (self.context, self.record()?);
-        let mut members: Vec<_> =
-            self.rollouts.iter().map(|it| context.entry(it.host, MemberState::Voter)).collect();
+        let mut members: Vec<_> = self
+            .rollouts
+            .iter()
+            .map(|rollout| context.entry(rollout.host, MemberState::Voter))
+            .collect();
         let waiting = context
             .hosts
             .iter()
             .filter_map(|host| host.listed)
             .chain(context.given_up.values().flatten().copied());
         let waiting = waiting.map(|listed| (listed, MemberState::Joining));
-        let former = context.seen.former.values().filter(|it| it.observed.is_some());
-        for (listed, state) in waiting.chain(former.map(|it| (&it.listed, MemberState::Leaving))) {
+        let former = context.seen.former.values().filter(|former| former.observed.is_some());
+        for (listed, state) in
+            waiting.chain(former.map(|former| (&former.listed, MemberState::Leaving)))
+        {
             if members.iter().all(|other| other.slot != listed.slot) {
                 members.push(MemberRecord { state, ..listed.clone() });
             }
         }
         members.sort_by(|one, other| one.slot.cmp(&other.slot));
-        // A host that is given up may have a later record than any in sight, and must not outrank
+        // A host that is given up may have a later record than any that was read, and must not outrank
         // the new cluster's when it comes back. No count of writes reaches the time.
         let is_blind = context
             .seen

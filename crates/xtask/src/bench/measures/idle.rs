@@ -31,7 +31,7 @@ pub fn measure(bench: &Bench) -> Result<()> {
         heading(&format!("Nothing to do, 3 members, {distance}"), "seconds");
         row("ssh sudo true", &login, Target::None);
         for (command, timelines) in &runs {
-            let samples = timelines.iter().map(|it| it.seconds).collect();
+            let samples = timelines.iter().map(|timeline| timeline.seconds).collect();
             row(command, &samples, Target::Times(2.0, &login));
         }
         row("(kB sent to each host)", &sent, Target::None);
@@ -57,7 +57,8 @@ fn our_files(hosts: &[Host]) -> Result<Vec<impl PartialEq>> {
 fn bytes_sent(bed: &Bed) -> Result<f64> {
     let counters =
         bed.lab.in_hub(|| std::fs::read_to_string("/proc/thread-self/net/netstat"))??;
-    let mut lines = counters.lines().filter(|it| it.starts_with("IpExt:")).map(|it| it.split(' '));
+    let mut lines =
+        counters.lines().filter(|line| line.starts_with("IpExt:")).map(|line| line.split(' '));
     let count = (lines.next().zip(lines.next()))
         .and_then(|(names, values)| names.zip(values).find(|(name, _)| *name == "OutOctets"));
     Ok(count.context("the kernel does not count the bytes sent")?.1.parse()?)

@@ -81,7 +81,8 @@ pub fn against_the_playbook(bench: &Bench) -> Result<()> {
 }
 
 pub fn by_size(bench: &Bench) -> Result<()> {
-    let mut races: Vec<_> = bench.flags.members.iter().map(|&it| (it, Race::default())).collect();
+    let mut races: Vec<_> =
+        bench.flags.members.iter().map(|&size| (size, Race::default())).collect();
     for _ in bench.rounds(7) {
         for (members, race) in &mut races {
             race.round(bench, *members, Duration::ZERO, yardsticks::script)?;
