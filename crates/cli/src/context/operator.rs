@@ -80,7 +80,7 @@ impl Operator for Context {
 
     async fn confirm(&self, question: &Question<'_>) -> Option<String> {
         let (name, mut preface) = (&question.cluster.name, Text::new());
-        // The plan is out of sight if stdout is not text, or if other clusters have written since.
+        // The plan is not on the screen if stdout is not text, or if other clusters have written since.
         if self.slot.is_some() || self.format != Format::Text {
             for (consent, why) in question.reasons() {
                 preface.paragraph(

@@ -8,9 +8,18 @@ use provision_plan::planners::purge::Cleanup;
 use provision_plan::state;
 use provision_plan::state::{Code, Host, HostId, Observation, OwnedResource, layout};
 
-use super::Purpose;
 use super::facts::{AuditFacts, Linked, Package};
 use crate::{Finding, Severity};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// The cluster is there to stay, or about to be built.
+    Staying,
+    /// The cluster is being removed, or has been.
+    Leaving,
+    /// The same, and the findings are shown with the plan that clears them.
+    Purging { no_backup: bool },
+}
 
 pub(super) struct AuditContext<'a> {
     pub cluster: &'a Cluster,

@@ -15,17 +15,8 @@ use provision_plan::state::{Code, HostId, Observation};
 
 use crate::{Finding, Severity};
 use context::AuditContext;
+pub use context::Purpose;
 use facts::AuditFacts;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
-    /// The cluster is there to stay, or about to be built.
-    Staying,
-    /// The cluster is being removed, or has been.
-    Leaving,
-    /// The same, and the findings are shown with the plan that clears them.
-    Purging { no_backup: bool },
-}
 
 #[derive(Debug, Clone, Default)]
 pub struct Audit {

@@ -76,20 +76,25 @@ impl Default for Rendered {
     }
 }
 
-#[test]
-fn built_in_templates_know_the_clusters_edition() {
-    let inventory = crate::starter("main");
-    let cluster =
-        crate::parse(inventory, "cluster.yaml".as_ref(), crate::Access::Anywhere).unwrap();
-    let unit = |edition| {
-        let context = Context::new(
-            &cluster,
-            &cluster.members[0],
-            &Rendered { edition, ..Rendered::default() },
-        );
-        minijinja::Environment::new()
-            .render_str("{% if rendered.edition >= 2 %}Nice=-5{% endif %}", context.builtin)
-            .unwrap()
-    };
-    assert_eq!([unit(1), unit(2)], ["", "Nice=-5"]);
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn built_in_templates_know_the_clusters_edition() {
+        let inventory = crate::starter("main");
+        let cluster =
+            crate::parse(inventory, "cluster.yaml".as_ref(), crate::Access::Anywhere).unwrap();
+        let unit = |edition| {
+            let context = Context::new(
+                &cluster,
+                &cluster.members[0],
+                &Rendered { edition, ..Rendered::default() },
+            );
+            minijinja::Environment::new()
+                .render_str("{% if rendered.edition >= 2 %}Nice=-5{% endif %}", context.builtin)
+                .unwrap()
+        };
+        assert_eq!([unit(1), unit(2)], ["", "Nice=-5"]);
+    }
 }

@@ -56,19 +56,22 @@ fn an_edit_is_planned_as_on_hosts_that_had_the_base() {
         (|sim| sim.set("snapshot-count", "5"), ROLL),
         (
             |sim| sim.version("3.6.14"),
-            "allow upgrade, m1/snapshot, m1/restart, m2/restart, m3/restart",
+            "allow irreversible, m1/snapshot, m1/restart, m2/restart, m3/restart, cancel-downgrade",
         ),
         (|sim| sim.add("m4", "192.0.2.4"), "m4/add-learner, m4/start, m4/promote"),
-        (|sim| sim.remove("m2"), "allow remove, m2/remove-member, m2/uninstall"),
+        (|sim| sim.remove("m2"), "allow delete, m2/remove-member, m2/uninstall"),
         (|sim| sim.edit("m1", |member| member.name = "m9".parse().unwrap()), "m9/restart"),
         (|sim| sim.move_to("m1", "192.0.2.9", true), "m1/restart"),
         (
             |sim| sim.edit("m2", |member| member.address = "192.0.2.9".parse().unwrap()),
-            "allow remove, m2/add-learner, m2/start, m2/promote, m2@192.0.2.2/remove-member, m2@192.0.2.2/uninstall",
+            "allow delete, m2/add-learner, m2/start, m2/promote, m2@192.0.2.2/remove-member, m2@192.0.2.2/uninstall",
         ),
         (|sim| sim.cluster.playbooks = simulation::playbooks().to_vec(), ROLL),
-        (|sim| sim.own_ca(false), ROLL),
-        (|sim| sim.cluster.name = "other".parse().unwrap(), "other-cluster"),
+        (
+            |sim| sim.own_ca(false),
+            "allow cutoff, m1/restart, m2/restart, m3/restart, m1/restart-2, m2/restart-2, m3/restart-2",
+        ),
+        (|sim| sim.cluster.name = "other".parse().unwrap(), "name-mismatch"),
         (
             |sim| {
                 for n in 1..=3 {
@@ -76,7 +79,10 @@ fn an_edit_is_planned_as_on_hosts_that_had_the_base() {
                     sim.remove(&format!("m{n}"));
                 }
             },
-            "?",
+            "allow delete, allow cutoff, n1/add-learner, n1/start, n1/promote, \
+             n2/add-learner, n2/start, n2/promote, n3/add-learner, n3/start, n3/promote, \
+             m1/remove-member, m2/remove-member, m3/remove-member, \
+             m1/uninstall, m2/uninstall, m3/uninstall",
         ),
     ];
     let mut base = Simulation::built(3);

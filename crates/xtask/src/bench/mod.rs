@@ -3,77 +3,21 @@
 mod bed;
 mod figures;
 mod measures;
+mod settings;
 mod timeline;
 mod writers;
 mod yardsticks;
 
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::Path;
 
 use anyhow::{Context, Result};
-use clap::{Args, ValueEnum};
+use clap::ValueEnum;
 use provision_lab::Release;
 
 use crate::demo::PRODUCT;
 use crate::run::{as_root, cargo, is_root, run};
-
-#[derive(Args)]
-pub struct Flags {
-    /// What to measure [default: everything]
-    measures: Vec<Measure>,
-    /// How often to take each figure [default: 1 to 15, by measure]
-    #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
-    rounds: Option<u16>,
-    /// The round trips to add for install, playbook and idle, in milliseconds
-    #[arg(long, value_name = "MS", value_delimiter = ',', default_value = "0,50")]
-    delays: Vec<u64>,
-    /// The numbers of members for sizes
-    #[arg(long, value_name = "N", value_delimiter = ',', default_value = "3,5,7")]
-    members: Vec<usize>,
-    /// The numbers of clusters for fleet
-    #[arg(long, value_name = "N", value_delimiter = ',', default_value = "1,10")]
-    clusters: Vec<usize>,
-    /// How many clusters fleet works on at a time
-    #[arg(long, value_name = "COUNT", default_value_t = 4)]
-    parallel: usize,
-    /// Time this program, in place of a release build
-    #[arg(long, value_name = "FILE")]
-    binary: Option<PathBuf>,
-    /// Also print the timeline of the product's median run in install and idle, and of the worst stall
-    #[arg(long)]
-    timeline: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum Measure {
-    /// A first apply, against a tar and ssh script
-    Install,
-    /// A first apply, against an Ansible playbook
-    Playbook,
-    /// apply with nothing to do, plan and status, against a bare login
-    Idle,
-    /// The longest pause in writes during a rolling restart
-    Stall,
-    /// The longest pause in writes while a host that has lost its power is replaced
-    Replace,
-    /// How soon a blocked peer port is named
-    Blocked,
-    /// How soon a dead host is reported
-    Dead,
-    /// How a first apply and the script grow with the members
-    Sizes,
-    /// The controller's memory, with small and large binaries and snapshots
-    Memory,
-    /// How time and memory grow with the clusters of one run
-    Fleet,
-}
-
-/// What every measure goes by.
-struct Bench<'a> {
-    flags: &'a Flags,
-    binary: PathBuf,
-    release: Release,
-}
+pub use settings::Flags;
+use settings::{Bench, Measure};
 
 pub fn start(xtask: &Path, flags: &Flags) -> Result<()> {
     let binary = match &flags.binary {
@@ -113,16 +57,6 @@ pub fn start(xtask: &Path, flags: &Flags) -> Result<()> {
         }?;
     }
     Ok(())
-}
-
-impl Bench<'_> {
-    fn rounds(&self, usual: u16) -> std::ops::Range<usize> {
-        0..self.flags.rounds.unwrap_or(usual).into()
-    }
-
-    fn delays(&self) -> impl Iterator<Item = Duration> {
-        self.flags.delays.iter().copied().map(Duration::from_millis)
-    }
 }
 
 fn machine() -> Result<String> {
