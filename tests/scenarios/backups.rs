@@ -108,7 +108,7 @@ fn peak_memory(world: &World, arguments: &str) -> Result<u64> {
 }
 
 #[test]
-#[ignore = "takes minutes and 10 GB; docs/performance.md has the command"]
+#[ignore = "takes minutes and 10 GB, and is in `cargo xtask test --full`"]
 fn two_gibibytes_pass_through_a_small_controller() -> Result<()> {
     let world = World::new(1, 1)?;
     world.host(0).mount_tmpfs("/var/lib/etcd", 8 << 30)?;

@@ -16,7 +16,7 @@ fn await_storage_of(world: &World, release: &Release) -> Result<()> {
 }
 
 #[test]
-#[ignore = "needs etcd 3.6 and 3.7; docs/lab.md has the command"]
+#[ignore = "needs etcd 3.6 and 3.7, and is in `cargo xtask test --full`"]
 fn up_to_3_7_and_down_to_3_5_killed_after_each_step() -> Result<()> {
     let (v3_5, v3_6, v3_7) = (Release::v3_5()?, Release::v3_6()?, Release::v3_7()?);
     let world = World::running(3, 3)?;
@@ -37,7 +37,7 @@ fn up_to_3_7_and_down_to_3_5_killed_after_each_step() -> Result<()> {
 
 /// No other member would serve while this one panics, and it is the last to upgrade.
 #[test]
-#[ignore = "needs etcd 3.6 and 3.7; docs/lab.md has the command"]
+#[ignore = "needs etcd 3.6 and 3.7, and is in `cargo xtask test --full`"]
 fn a_quiet_member_reaches_3_7_with_entries_of_3_5_in_its_log() -> Result<()> {
     let world = World::running(1, 1)?;
     world.etcdctl("put kept yes").exits(0);
@@ -64,7 +64,7 @@ fn a_quiet_member_reaches_3_7_with_entries_of_3_5_in_its_log() -> Result<()> {
 }
 
 #[test]
-#[ignore = "needs etcd 3.6 and 3.7; docs/lab.md has the command"]
+#[ignore = "needs etcd 3.6 and 3.7, and is in `cargo xtask test --full`"]
 fn a_stopped_member_and_a_new_one_reach_3_7_too() -> Result<()> {
     let world = World::running(4, 3)?;
     world.set_release(&Release::v3_6()?);
@@ -78,7 +78,7 @@ fn a_stopped_member_and_a_new_one_reach_3_7_too() -> Result<()> {
 }
 
 #[test]
-#[ignore = "needs etcd 3.6 and 3.7; docs/lab.md has the command"]
+#[ignore = "needs etcd 3.6 and 3.7, and is in `cargo xtask test --full`"]
 fn a_cluster_that_began_on_3_6_needs_no_snapshot_and_can_turn_back() -> Result<()> {
     let (v3_6, v3_7) = (Release::v3_6()?, Release::v3_7()?);
     let world = World::new(3, 3)?;
@@ -102,7 +102,7 @@ fn a_cluster_that_began_on_3_6_needs_no_snapshot_and_can_turn_back() -> Result<(
 }
 
 #[test]
-#[ignore = "needs etcd 3.6 and 3.7; docs/lab.md has the command"]
+#[ignore = "needs etcd 3.6 and 3.7, and is in `cargo xtask test --full`"]
 fn a_variable_that_asks_3_6_for_the_v2_api_does_not_hinder_an_adoption() -> Result<()> {
     let world = World::foreign(Layout::KubeKey, 1, &Release::v3_6()?)?;
     assert!(world.host(0).sh("cat /etc/etcd.env")?.contains("ETCD_ENABLE_V2=true"));
@@ -115,7 +115,7 @@ fn a_variable_that_asks_3_6_for_the_v2_api_does_not_hinder_an_adoption() -> Resu
 }
 
 #[test]
-#[ignore = "needs etcd 3.6 and 3.7; docs/lab.md has the command"]
+#[ignore = "needs etcd 3.6 and 3.7, and is in `cargo xtask test --full`"]
 fn a_cluster_that_grew_on_an_early_3_5_reaches_3_6() -> Result<()> {
     let world = World::new(3, 1)?;
     world.set_release(&Release::v3_5_old()?);

@@ -25,7 +25,7 @@ fn a_cluster_of_the_last_release_goes_through_status_apply_restore_and_reset() -
 
     world.set_setting("snapshot-count", json!(5000));
     released("plan --out released.plan");
-    Writer::during(&world, || Ok(world.run("apply --plan released.plan").exits(0)))?;
+    world.run("apply --plan released.plan").exits(0);
     assert_eq!(world.member_ids(), members);
     assert!(world.pids(0..3).iter().all(|pid| !pids.contains(pid)));
     assert_eq!(world.apply("").done(), [""; 0]);

@@ -77,10 +77,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_note_of_format_1_opens() {
-        let text = r#"{"format": 1, "identity": "5f", "serial": 3, "members": [{"slot": "a@192.0.2.1/1",
-            "name": "a", "peer_url": "https://192.0.2.1:2380", "standing": "voter", "route": {"port": 2222}}]}"#;
-        let Stored { last_seen, .. } = stored::parse(text, FORMAT).unwrap();
-        assert_eq!((last_seen.serial, last_seen.members[0].route.port), (3, Some(2222)));
+    fn a_released_note_opens_whole() {
+        let text = include_str!("../../tests/released/c6017a5/.etcdctl-provision/lab.json");
+        let note: Stored = stored::parse(text, FORMAT).unwrap();
+        assert_eq!(serde_json::json!(note), text.parse::<serde_json::Value>().unwrap());
     }
 }
