@@ -66,7 +66,7 @@ fn text(document: &ClusterStatus) -> Text {
     );
     let advice = match document.health {
         Health::Healthy => None,
-        Health::Absent => Some("`apply` builds it; `apply --adopt` adopts one that runs already"),
+        Health::Absent => Some("`apply` builds it; `apply --adopt` manages one that runs already"),
         _ => Some("`doctor` names the cause"),
     };
     let backup = document.backup.as_ref().map(|backup| match backup.newest_age_seconds {

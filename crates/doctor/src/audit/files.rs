@@ -198,7 +198,7 @@ fn judge_folder(
 ) {
     let audit_facts = context.audit_facts;
     context.cleanup.removal.files.extend(files.iter().copied().cloned());
-    let mut unknown_members = Vec::new();
+    let mut foreign_entries = Vec::new();
     // From the inside out, as a folder can go only once those in it have.
     for &inner in listed.iter().rev().filter(|entry| entry.starts_with(folder)) {
         let Some(entry) = audit_facts.paths.get(inner).filter(|info| info.kind == Kind::Folder)
@@ -217,13 +217,13 @@ fn judge_folder(
         {
             context.cleanup.removal.folders.insert(inner.clone());
         }
-        unknown_members.extend(
+        foreign_entries.extend(
             staying
                 .into_iter()
                 .filter(|path| !audit_facts.listed.iter().any(|known| known.path == *path)),
         );
     }
-    unknown_members.retain(|path| !context.is_ours(path));
+    foreign_entries.retain(|path| !context.is_ours(path));
     let names = |paths: Vec<&HostPath>| {
         provision_plan::state::abridged(&paths.into_iter().map(file_name).collect::<Vec<_>>())
     };
@@ -231,16 +231,16 @@ fn judge_folder(
     if !files.is_empty() {
         message += &format!(", with {}", names(files.to_vec()));
     }
-    if !unknown_members.is_empty() {
+    if !foreign_entries.is_empty() {
         message += &format!(
             "; it stays, as it holds something else: {}",
-            names(unknown_members.iter().collect())
+            names(foreign_entries.iter().collect())
         );
     }
     if !files.is_empty() || context.cleanup.removal.folders.contains(folder) {
         let (severity, remedy) = context.surplus();
         context.report((Code::Leftover, severity), [folder], message, remedy);
-    } else if !unknown_members.is_empty() && obstacle(context, folder).is_none() {
+    } else if !foreign_entries.is_empty() && obstacle(context, folder).is_none() {
         let remedy = Remedy::Kept("delete it by hand, if that is not needed".into());
         context.report((Code::Leftover, Severity::Note), [folder], message, remedy);
     }

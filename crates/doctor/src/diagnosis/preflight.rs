@@ -27,6 +27,8 @@ struct Demands<'a> {
     arriving: BTreeSet<&'a HostId>,
     /// They serve now, and are to come back from a restart.
     restarting: BTreeSet<&'a HostId>,
+    /// One that serves is out for a while, restarted or not.
+    pauses_a_member: bool,
     /// They do not serve, and are started on their data.
     returning: BTreeSet<&'a HostId>,
     /// A playbook of the user's does something there that may change the network or the disks.
@@ -92,12 +94,14 @@ impl<'a> Demands<'a> {
                 // Which member a drill kills is chosen when it runs.
                 let restarts = effects.member == Some(MemberChange::Restarts);
                 demands.restarting.extend(context.statuses.keys().filter(|_| restarts));
+                demands.pauses_a_member |= restarts;
                 continue;
             };
             let serves = context.statuses.get(id).is_some_and(|status| status.serving().is_some());
+            demands.pauses_a_member |= effects.rolling && serves && !effects.arrives;
             let kind = match effects.member {
                 _ if effects.arrives => Some(&mut demands.arriving),
-                _ if effects.rolling && serves => Some(&mut demands.restarting),
+                Some(MemberChange::Restarts) if serves => Some(&mut demands.restarting),
                 Some(MemberChange::Starts | MemberChange::Restarts) => Some(&mut demands.returning),
                 Some(MemberChange::Stops | MemberChange::Leaves) | None => None,
             };
@@ -132,8 +136,7 @@ impl<'a> Demands<'a> {
                 let serves =
                     context.statuses.get(id).is_some_and(|status| status.serving().is_some());
                 let counts = serves || arrives || self.returning.contains(id);
-                let needed =
-                    counts && (!ends.is_disjoint(&self.arriving) || !self.restarting.is_empty());
+                let needed = counts && (!ends.is_disjoint(&self.arriving) || self.pauses_a_member);
                 needed && ends.is_disjoint(&self.customised)
             }
             // Starting the others may bring back a quorum, whatever becomes of this one.

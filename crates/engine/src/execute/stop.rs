@@ -121,7 +121,7 @@ impl<'a> Task<'a> {
         'a: 's,
     {
         let mut service = self.service(script);
-        service.stop(grounds, how);
+        service.stop(&self.step.id, grounds, how);
         service
     }
 

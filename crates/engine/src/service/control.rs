@@ -3,7 +3,7 @@
 use provision_inventory::{Cluster, HostPath};
 use provision_plan::safety::Permit;
 use provision_plan::state::Storage;
-use provision_plan::step::Exemption;
+use provision_plan::step::{Exemption, StepId};
 
 use crate::session::Script;
 
@@ -41,13 +41,13 @@ impl<'a> Service<'a> {
         Self { script, on_start: Box::new(on_start) }
     }
 
-    pub fn stop(&mut self, grounds: &StopGrounds, how: Stop) {
+    pub fn stop(&mut self, step: &StepId, grounds: &StopGrounds, how: Stop) {
         match grounds {
             StopGrounds::Permit(permit) => {
                 tracing::info!("the gate allows {:?}", permit.disruption())
             }
-            StopGrounds::Exempt(exemption) => tracing::info!("a stop is exempt: {exemption:?}"),
-            StopGrounds::Rollback => tracing::info!("a member is stopped for a rollback"),
+            StopGrounds::Exempt(exemption) => tracing::info!("{step} is exempt: {exemption:?}"),
+            StopGrounds::Rollback => tracing::info!("{step} rolls back"),
         }
         let call = match how {
             Stop::Plain => "stop_member",

@@ -70,7 +70,7 @@ pub(crate) async fn read_status(node: &Node, cluster: &Cluster) -> Result<Member
     }
 }
 
-/// A file that could not be read leaves a member that runs as one that denies us access, and never as stopped.
+/// If a file cannot be read, a running member counts as denying access, and never as stopped.
 pub(crate) async fn status_from(node: &Node, facts: &Facts) -> Result<MemberStatus, Failure> {
     let state = match (facts.one("service"), facts.one::<0>("no-service")) {
         (Some([state]), _) => state,

@@ -166,18 +166,18 @@ impl<'a> PlanContext<'a> {
         let dirs: Vec<&HostPath> = layout::data_dirs(member_host.member).collect();
         for &dir in &dirs {
             let Some(volume) = member_host.observed.volumes.get(dir) else { continue };
-            let unknown_members = volume.entries.iter().filter(|name| {
+            let foreign_entries = volume.entries.iter().filter(|name| {
                 !layout::belongs_in_data_dir(name)
                     && !volume.nested_data.contains(*name)
                     && !dirs.iter().any(|other| other.starts_with(&dir.join(name)))
             });
-            let unknown_members: Vec<_> = unknown_members.map(String::as_str).collect();
-            if !unknown_members.is_empty() {
+            let foreign_entries: Vec<_> = foreign_entries.map(String::as_str).collect();
+            if !foreign_entries.is_empty() {
                 let (host, dir) = (member_host.id.clone(), dir.clone());
                 return Err(Refusal::DirectoryInUse {
                     host,
                     dir,
-                    entries: abridged(&unknown_members),
+                    entries: abridged(&foreign_entries),
                 });
             }
         }

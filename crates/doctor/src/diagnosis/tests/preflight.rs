@@ -84,6 +84,14 @@ fn a_taken_port_does_not_keep_other_members_down() {
 }
 
 #[test]
+fn a_taken_port_does_not_refuse_a_defrag_which_binds_none() {
+    let mut facts = Facts::healthy();
+    facts.audit.push(Finding::new(Code::PortInUse, Severity::Error, Some(&id("b")), "taken", ""));
+    let verdict = verdict_on(&Operation::Defrag { compact: false }, &facts, &[]);
+    assert_eq!((verdict.errors, verdict.warnings.len()), (Vec::new(), 1));
+}
+
+#[test]
 fn a_waived_error_is_still_shown() {
     let verdict = verdict(&Facts::bare().cut("ab", Reach::Dropped), &["peer-unreachable"]);
     let warning = "a cannot reach b on port 2380: packets are dropped (peer-unreachable, waived)";

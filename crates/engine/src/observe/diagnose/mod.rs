@@ -60,7 +60,7 @@ pub async fn diagnose(session: &Session, hashes: Hashes) -> Diagnosis {
         let ask = |examined_host: ExaminedHost| system::thorough(&session.cluster, examined_host);
         let answers = ask_all(&examined_hosts, &mut examined, ask).await;
         system::interpret(&answers, &mut examined);
-        network::context(session, &examined_hosts, &mut examined, calls::Packets::Large).await;
+        network::test_links(session, &examined_hosts, &mut examined, calls::Packets::Large).await;
         network::name_firewalls(session, &examined_hosts, &mut examined).await;
         (audit, examined)
     };
@@ -114,7 +114,7 @@ pub async fn run_preflight(session: &Session, plan: &Plan) -> Verdict {
     let answers = ask_all(&examined_hosts, &mut examined, ask).await;
     system::interpret(&answers, &mut examined);
     if !network::interpret_quick_dials(session, &examined_hosts, &answers, &mut examined).await {
-        network::context(session, &examined_hosts, &mut examined, calls::Packets::Small).await;
+        network::test_links(session, &examined_hosts, &mut examined, calls::Packets::Small).await;
     }
     network::name_firewalls(session, &examined_hosts, &mut examined).await;
     tracing::debug!("{examined:?}");

@@ -49,7 +49,7 @@ pub(super) async fn interpret_quick_dials(
 }
 
 /// Has every host listen, then call, then say that it has listened throughout.
-pub(super) async fn context(
+pub(super) async fn test_links(
     session: &Session,
     examined_hosts: &[ExaminedHost<'_>],
     examined: &mut Examination,

@@ -102,8 +102,8 @@ pub(crate) async fn inspect(
     let unit = format!("{service}.service");
     let found = ask(node, script().call("see_etcds", &[]).call("see_wrapper", &[&unit])).await?;
     let all = processes(&found);
-    let unknown_members = || all.iter().filter(|process| !process.is_ours());
-    let runs = unknown_members().find(|process| process.unit() == Some(&unit));
+    let foreign_processes = || all.iter().filter(|process| !process.is_ours());
+    let runs = foreign_processes().find(|process| process.unit() == Some(&unit));
     if found.one::<0>("wrapper").is_some() || runs.is_some_and(|process| process.contained) {
         return Ok(ExistingEtcd::Container);
     }
@@ -113,17 +113,17 @@ pub(crate) async fn inspect(
         return Ok(ExistingEtcd::Service(Box::new(existing_service)));
     }
     let other_units: Vec<_> =
-        unknown_members().filter_map(|process| Some(process.unit()?.to_owned())).collect();
+        foreign_processes().filter_map(|process| Some(process.unit()?.to_owned())).collect();
     let has_manifest = found.one("pods").is_some_and(|[files]| !files.is_empty());
     Ok(match () {
         () if !other_units.is_empty() => ExistingEtcd::Absent { other_units },
         () if has_manifest
-            || unknown_members().any(|process| process.supervisor == Supervisor::Kubelet) =>
+            || foreign_processes().any(|process| process.supervisor == Supervisor::Kubelet) =>
         {
             ExistingEtcd::StaticPod
         }
-        () if unknown_members().any(|process| process.contained) => ExistingEtcd::Container,
-        () if unknown_members().next().is_some() => ExistingEtcd::Loose,
+        () if foreign_processes().any(|process| process.contained) => ExistingEtcd::Container,
+        () if foreign_processes().next().is_some() => ExistingEtcd::Loose,
         () => ExistingEtcd::Absent { other_units },
     })
 }
