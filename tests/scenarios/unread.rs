@@ -142,6 +142,9 @@ fn a_recovery_does_not_pass_over_a_log_that_it_cannot_read() -> Result<()> {
         world.untouched_by(|| world.run("recover --yes").exits(4).says("the log of etcd2"));
         world.host(1).sh(&format!("cp -a /srv/sound/. {WAL}"))?;
     }
+    world.host(1).sh(&format!("LC_ALL=C sed -i s/newest/Xewest/ {WAL}/*.wal"))?;
+    world.untouched_by(|| world.run("recover --yes").exits(4).says("--bare-db"));
+    world.host(1).sh(&format!("cp -a /srv/sound/. {WAL}"))?;
     world.host(1).sh(&format!("mv {WAL} /srv/away"))?;
     world.untouched_by(|| world.run("recover --yes").exits(4).says("its log is gone"));
     world.run("reset --dry-run").exits(0).says("a last copy");

@@ -1,10 +1,14 @@
 //! Reads a write-ahead log: whose it is, and how far it has come.
 
+use crc::{CRC_32_ISCSI, Crc};
 use prost::Message;
 
+static CHECKSUM: Crc<u32> = Crc::<u32>::new(&CRC_32_ISCSI);
 const METADATA: i64 = 1;
 const ENTRY: i64 = 2;
 const STATE: i64 = 3;
+/// It heads each segment, with the checksum that the one before ended on.
+const SEED: i64 = 4;
 const SNAPSHOT: i64 = 5;
 const V2_METHODS: [&str; 4] = ["PUT", "POST", "DELETE", "QGET"];
 /// Far above etcd's largest request, so only a damaged length is taken for one beyond it.
@@ -14,6 +18,9 @@ const LARGEST_RECORD: usize = 64 << 20;
 struct Record {
     #[prost(int64, tag = "1")]
     kind: i64,
+    /// Of the data of all records so far.
+    #[prost(uint32, tag = "2")]
+    checksum: u32,
     #[prost(bytes = "vec", tag = "3")]
     data: Vec<u8>,
 }
@@ -96,8 +103,9 @@ pub struct Position {
     pub last: u64,
     /// The last entry that is a request to the v2 API's keys.
     pub last_v2_request: Option<u64>,
-    /// There is more after a place where the records stop making sense.
+    /// The records stop making sense in a way that no crash explains.
     pub has_hole: bool,
+    checksum: u32,
     has_owner: bool,
     ended: bool,
     unread: Vec<u8>,
@@ -138,6 +146,12 @@ impl Position {
                 }
             };
             let data = record.data.as_slice();
+            if record.kind != SEED && record.checksum != checksum_after(self.checksum, data) {
+                (self.ended, self.has_hole) =
+                    (true, !may_be_torn(data) || holds_later_writes(rest));
+                return false;
+            }
+            self.checksum = record.checksum;
             match record.kind {
                 METADATA => self.has_owner = true,
                 ENTRY => LogEntry::decode(data).into_iter().for_each(|entry| self.follow(&entry)),
@@ -166,6 +180,18 @@ impl Position {
     }
 }
 
+fn checksum_after(before: u32, data: &[u8]) -> u32 {
+    // This undoes the last two steps of the calculation that gave `before`.
+    let mut digest = CHECKSUM.digest_with_initial((!before).reverse_bits());
+    digest.update(data);
+    digest.finalize()
+}
+
+/// A crash leaves whole sectors unwritten, and so zeros in the midst of a record or at its end.
+fn may_be_torn(data: &[u8]) -> bool {
+    data.ends_with(&[0]) || data.split(|byte| *byte != 0).any(|zeros| zeros.len() >= 512)
+}
+
 /// Whether several of raft's states follow. A crash tears only the last write, which has one.
 fn holds_later_writes(bytes: &[u8]) -> bool {
     // Frames start at multiples of eight, and a state's is short.
@@ -180,12 +206,19 @@ fn holds_later_writes(bytes: &[u8]) -> bool {
 mod tests {
     use super::*;
 
+    /// With a seed before it, so that frames can be joined in any order.
     fn framed(kind: i64, content: &impl Message) -> Vec<u8> {
-        let record = Record { kind, data: content.encode_to_vec() }.encode_to_vec();
-        let padding = record.len().wrapping_neg() % 8;
-        let word =
-            record.len() as u64 | if padding > 0 { (0x80 | padding as u64) << 56 } else { 0 };
-        [&word.to_le_bytes()[..], &record, &vec![0; padding]].concat()
+        let frame = |record: Record| {
+            let record = record.encode_to_vec();
+            let padding = record.len().wrapping_neg() % 8;
+            let word =
+                record.len() as u64 | if padding > 0 { (0x80 | padding as u64) << 56 } else { 0 };
+            [&word.to_le_bytes()[..], &record, &vec![0; padding]].concat()
+        };
+        let data = content.encode_to_vec();
+        let seed = Record { kind: SEED, checksum: CHECKSUM.checksum(b"before"), data: Vec::new() };
+        let checksum = CHECKSUM.checksum(&[b"before", data.as_slice()].concat());
+        [frame(seed), frame(Record { kind, checksum, data })].concat()
     }
 
     fn read(log: &[u8]) -> Position {
@@ -210,6 +243,20 @@ mod tests {
             assert!(!read(&torn).has_hole && read(&torn).is_a_log());
         }
         assert!(!read(&[vec![0; 512], writes(1..5)].concat()).is_a_log());
+    }
+
+    #[test]
+    fn a_changed_byte_is_damage_and_a_last_record_that_ends_in_zeros_is_not() {
+        let head = framed(METADATA, &Owner { member_id: 1, cluster_id: 2 });
+        let last = framed(ENTRY, &LogEntry { index: 5, data: b"value".into() });
+        let ending_in = |byte| {
+            let mut log = [head.clone(), writes(1..5), last.clone()].concat();
+            let end = log.iter().rposition(|byte| *byte != 0).unwrap();
+            log[end] = byte;
+            let position = read(&log);
+            (position.last, position.has_hole)
+        };
+        assert_eq!([b'e', b'X', 0].map(ending_in), [(5, false), (4, true), (4, false)]);
     }
 
     #[test]

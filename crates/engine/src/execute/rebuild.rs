@@ -129,11 +129,15 @@ impl<'a> Task<'a> {
         script.call("salvage", &[&storage.snap(), &storage.wal]);
         let path =
             backups::new_path(self.cluster(), &self.run.settings.backup_dir, "recovered-bare")?;
-        let saved = save_output(self.cluster(), self.node()?, &script, &path).await;
+        let node = self.node()?;
+        let saved = save_output(self.cluster(), node, &script, &path).await;
         saved.map_err(|failure| {
             let hint = format!(
-                "{}; if its data is damaged, pass --from with another member's name",
-                failure.hint
+                "{}; if its log is damaged, `restore --bare-db {}:{}` takes its database, and \
+                 --from takes another member, which may lack its last writes",
+                failure.hint,
+                node.id,
+                storage.snap().join("db")
             );
             Failure { hint, ..failure }
         })?;

@@ -39,16 +39,20 @@ async fn log_position(node: &Node, storage: &Storage) -> Result<LogPosition, Str
     let found = facts.one("log").and_then(|[segment, size]| Some((segment, size.parse().ok()?)));
     let (segment, database_bytes) = found.ok_or("the size of its database cannot be read")?;
     let position = read_segment(node, segment).await.map_err(|failure| failure.message)?;
-    if !position.is_a_log() || position.has_hole {
-        return Err(format!("{segment} is damaged after the entry {}", position.last));
-    }
-    // Zeros at the end of a log look like room that it has yet to fill.
-    if let Some(applied) = applied.filter(|applied| *applied > position.last) {
-        return Err(format!(
-            "{segment} ends at the entry {}, and the database has applied {applied}; \
-             `restore --bare-db {}:{database}` takes that database",
-            position.last, node.id
-        ));
+    let last = position.last;
+    let fault = match applied {
+        _ if !position.is_a_log() || position.has_hole => {
+            Some(format!("is damaged after the entry {last}"))
+        }
+        // Zeros at the end of a log look like room that it has yet to fill.
+        Some(applied) if applied > last => {
+            Some(format!("ends at the entry {last}, and the database has applied {applied}"))
+        }
+        _ => None,
+    };
+    if let Some(fault) = fault {
+        let way_out = format!("`restore --bare-db {}:{database}` takes its database", node.id);
+        return Err(format!("{segment} {fault}; {way_out}"));
     }
     Ok(LogPosition { committed: position.committed, last: position.last, database_bytes })
 }
