@@ -18,8 +18,9 @@ use crate::step::Refusal;
 
 /// Repairs one record, and says whether there was one to repair.
 pub fn repair(cluster: &Cluster, seen: &mut Observation) -> Result<bool, Refusal> {
-    let mut found =
-        seen.seen().find_map(|(id, host)| Some((id.clone(), overruled(seen, id, host)?)));
+    let mut found = seen.seen().find_map(|(id, host)| {
+        Some((id.clone(), overruled(seen, id, host).or_else(|| outvoted(seen, host))?))
+    });
     for member in &cluster.members {
         if found.is_none() {
             found =
@@ -108,6 +109,23 @@ fn overruled(seen: &Observation, id: &HostId, host: &Host) -> Option<Repair> {
     };
     let named = own.cluster_id.map_or("no cluster".into(), |named| format!("the cluster {named}"));
     Some(Repair { record, fault: format!("names {named}, and the members belong to {actual}") })
+}
+
+/// For a record that gives its cluster another identity than most do whose hosts have its log.
+fn outvoted(seen: &Observation, host: &Host) -> Option<Repair> {
+    let (own, cluster) = (host.record.as_ref()?, log_of(host)?);
+    let kin = seen.seen().filter(|(_, other)| log_of(other) == Some(cluster));
+    let records = kin.filter_map(|(_, other)| other.record.as_ref());
+    let records =
+        records.filter(|other| other.cluster_id == Some(cluster) && other.cluster == own.cluster);
+    let records = Vec::from_iter(records);
+    let votes =
+        |one: &Record| records.iter().filter(|other| other.identity == one.identity).count();
+    let sound = *records.iter().max_by_key(|record| (votes(record), record.serial))?;
+    (records.contains(&own) && own.identity != sound.identity).then(|| Repair {
+        record: Some(Record { slot: own.slot.clone(), owned: own.owned.clone(), ..sound.clone() }),
+        fault: "gives the cluster another identity than the other records do".into(),
+    })
 }
 
 /// For a host that has our installation, and no record to go by.
