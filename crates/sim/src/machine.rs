@@ -24,7 +24,7 @@ pub struct Machine {
     pub disk: Disk,
     pub(crate) process: Option<Running>,
     /// systemd starts the member again whenever it exits.
-    pub(crate) supervised: bool,
+    pub supervised: bool,
     pub(crate) starts: u32,
     /// How often a process that ran has been told to stop.
     pub stops: u32,

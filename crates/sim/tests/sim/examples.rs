@@ -3,6 +3,7 @@
 use provision_plan::planners::Operation;
 use provision_plan::planners::reset::Reset;
 use provision_plan::safety::assess;
+use provision_plan::state::Intent;
 use provision_plan::step::Consent;
 use provision_sim::{Machine, Read};
 
@@ -235,6 +236,50 @@ fn a_half_done_upgrade_is_finished_or_rolled_back() {
     check(&mut sim, &APPLY, &ahead.iter().map(String::as_str).collect::<Vec<_>>());
 }
 
+/// Kills a recovery once every host has the new data beside the old.
+fn unpack_everywhere(sim: &mut Simulation) {
+    let is_unpacked = |sim: &Simulation| {
+        sim.world.observe(&sim.cluster).seen().all(|(_, host)| {
+            let intent = host.record.as_ref().and_then(|record| record.intent.as_ref());
+            let Some(Intent::Rebuild(rebuild)) = intent else { return false };
+            host.volumes.values().any(|volume| volume.entries.contains(&rebuild.staging()))
+        })
+    };
+    while !is_unpacked(sim) {
+        interrupt(sim, &RECOVER, "m3/unpack");
+    }
+}
+
+#[test]
+fn a_killed_recovery_does_not_put_its_copy_over_members_that_have_run_since() {
+    let mut sim = Simulation::built(3);
+    sim.on("m1", Machine::stop);
+    sim.on("m2", Machine::stop);
+    unpack_everywhere(&mut sim);
+    let plan = sim.plan(&RECOVER).unwrap();
+    assert!(plan.steps.iter().any(|step| step.action.name() == "salvage"), "{:?}", plan.steps);
+
+    for member in ["m1", "m2", "m3"] {
+        sim.on(member, |machine| machine.supervised = true);
+    }
+    let why = "a recovery cannot be done while the old cluster has a quorum again";
+    check(&mut sim, &RECOVER, &["unsafe-change", why]);
+}
+
+#[test]
+fn a_record_with_another_identity_is_outvoted() {
+    let mut sim = Simulation::built(3);
+    let identity =
+        |sim: &Simulation| sim.world.observe(&sim.cluster).record().unwrap().identity.clone();
+    let before = identity(&sim);
+    sim.on("m2", |machine| {
+        let record = machine.disk.installation.record.as_mut().unwrap();
+        (record.identity, record.serial) = ("other".into(), 99);
+    });
+    check(&mut sim, &APPLY, &[]);
+    assert_eq!(identity(&sim), before);
+}
+
 #[test]
 fn a_recovery_takes_the_newest_log_and_keeps_it_through_a_cut_in_its_swap() {
     let mut sim = Simulation::built(3);
@@ -251,9 +296,7 @@ fn a_recovery_takes_the_newest_log_and_keeps_it_through_a_cut_in_its_swap() {
         &["unsafe-version", "m2 has run etcd 3.5.32, and the inventory says 3.6.14"],
     );
     sim.version("3.5.32");
-    while sim.plan(&RECOVER).unwrap().steps.iter().any(|step| step.action.name() == "salvage") {
-        interrupt(&mut sim, &RECOVER, "m3/unpack");
-    }
+    unpack_everywhere(&mut sim);
     // Its old data has been set aside, and the new is not yet in its place.
     sim.on("m2", wipe);
     let swaps = ["m1/swap", "m2/swap", "m3/swap", "m1/start", "m2/start", "m3/start", "disarm"];

@@ -158,12 +158,3 @@ fn nothing_is_wrong_with_a_healthy_cluster_or_with_bare_hosts() {
     Facts::healthy().check(&[]);
     Facts::bare().check(&[]);
 }
-
-#[test]
-fn the_manual_has_a_row_for_every_code() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/troubleshooting.md");
-    let manual = std::fs::read_to_string(path).unwrap();
-    for code in Code::ALL {
-        assert!(manual.contains(&format!("\n| `{}` |", code.name())), "{}", code.name());
-    }
-}

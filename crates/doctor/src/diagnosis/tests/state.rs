@@ -1,4 +1,6 @@
-use provision_plan::state::{Alarm, Client, ClusterId, EtcdMember, Intent, MemberId};
+use provision_plan::state::{
+    Alarm, Client, ClusterId, EtcdMember, Founding, Intent, MemberId, Origin, Rebuild,
+};
 
 use super::*;
 
@@ -231,4 +233,16 @@ fn elections_and_unfinished_work() {
     let mut facts = in_records(|record| record.intent = Some(Intent::Reset { data_only: false }));
     facts.stop("b");
     assert!(facts.check(&["unfinished", "> member-down b"])[0].fix.ends_with("`reset`"));
+}
+
+#[test]
+fn the_old_data_of_an_unfinished_rebuild_is_no_fault_of_its_own() {
+    let facts = in_records(|record| {
+        let founding = Founding { token: "new".into(), founders: Default::default() };
+        let previous = record.cluster_id.replace(founding.cluster_id());
+        let origin = Origin::Survivor { member: "a".into() };
+        record.intent =
+            Some(Intent::Rebuild(Rebuild { founding, origin, previous, revision: None }));
+    });
+    facts.check(&["unfinished"]);
 }

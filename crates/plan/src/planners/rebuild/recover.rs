@@ -8,7 +8,7 @@ use super::{
     inventory_is_unchanged, is_supplied, require_room, under_way,
 };
 use crate::safety::{MemberHost, PlanContext, nothing_to_lose};
-use crate::state::{Data, Fact, HostId, Inputs, Intent, LogPosition, Origin, Rebuild};
+use crate::state::{Data, Fact, Host, HostId, Inputs, Intent, LogPosition, Origin, Rebuild};
 use crate::step::{Action, Consent, Plan, Reason, Refusal, majority};
 
 pub fn recover(inputs: Inputs, from: Option<&str>) -> Result<Plan, Refusal> {
@@ -21,10 +21,11 @@ pub fn recover(inputs: Inputs, from: Option<&str>) -> Result<Plan, Refusal> {
     let (founders, left_out): (Vec<&MemberHost>, Vec<_>) =
         context.hosts.iter().partition(|host| can_be_set_up(&context, host));
 
+    require_no_old_quorum(&context)?;
     let resumed = under_way(&context).filter(|rebuild| {
         let overruled =
             from.is_some_and(|from| rebuild.origin != Origin::Survivor { member: from.into() });
-        (has_swapped_any(&context) || !overruled)
+        (has_swapped_any(&context) || !(overruled || can_salvage_again(&context, rebuild)))
             && rebuild.founding.founders == initial_cluster(&context, &founders)
             && founders.iter().all(|member_host| is_supplied(member_host, rebuild))
     });
@@ -124,21 +125,41 @@ pub fn recover(inputs: Inputs, from: Option<&str>) -> Result<Plan, Refusal> {
     sequence.bring_up()
 }
 
-fn require_no_quorum(context: &PlanContext) -> Result<(), Refusal> {
-    let refuse =
-        |obstacle, hint| Err(Refusal::NotNow { what: "a recovery".into(), obstacle, hint });
-    if context.live().is_some() {
-        return refuse(
-            "the cluster has a quorum".into(),
-            "run `apply`, which repairs members with no loss",
-        );
+/// Until old data has been moved, its members can have been started by hand and have taken writes
+/// that the unpacked copy lacks.
+fn can_salvage_again(context: &PlanContext, rebuild: &Rebuild) -> bool {
+    let is_half_moved = |host: &Host| {
+        host.data.is_absent()
+            && (host.has_database_without_log() || host.volumes.values().any(|dir| dir.has_log))
+    };
+    let is_the_survivor = |(id, host): (&HostId, &Host)| {
+        rebuild.origin == Origin::Survivor { member: id.to_string() }
+            && host.holds_data_of(rebuild.previous)
+    };
+    context.seen.seen().any(is_the_survivor)
+        && !context.seen.seen().any(|(_, host)| is_half_moved(host))
+}
+
+/// The records speak of the new cluster from the moment that a recovery begins.
+fn require_no_old_quorum(context: &PlanContext) -> Result<(), Refusal> {
+    let has_begun = context.intent().is_some() && context.live().is_none();
+    if has_begun && another_serves(context, context.cluster_id()) {
+        return Err(Refusal::NotNow {
+            what: "a recovery".into(),
+            obstacle: "the old cluster has a quorum again".into(),
+            hint: "save what it has with `backup --from MEMBER`, and `restore` that file",
+        });
     }
-    if another_serves(context, context.cluster_id())
-        && !has_swapped_any(context)
-        && context.intent().is_some()
-    {
-        let hint = "save what it has with `backup --from MEMBER`, and `restore` that file";
-        return refuse("the old cluster has a quorum again".into(), hint);
+    Ok(())
+}
+
+fn require_no_quorum(context: &PlanContext) -> Result<(), Refusal> {
+    if context.live().is_some() {
+        return Err(Refusal::NotNow {
+            what: "a recovery".into(),
+            obstacle: "the cluster has a quorum".into(),
+            hint: "run `apply`, which repairs members with no loss",
+        });
     }
     nothing_to_lose(&context.statuses)
         .map_err(|risk| Refusal::Quorum { what: "recover the cluster".into(), risk })
