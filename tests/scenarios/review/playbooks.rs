@@ -43,7 +43,7 @@ tasks:
 /// What `EVERY_KIND` touches.
 fn state(host: &Host) -> Result<String> {
     host.sh("set +e; ls -d /srv/* /etc/site* /usr/local/bin/stage /etc/sysctl.d/* 2>/dev/null
-         find /etc/systemd/system -name 'site*' -o -name 'job*'
+         find /etc/systemd/system -name 'site*' -o -name 'job*' | sort
          stat -c '%U %a' /etc/issue.net; cat /etc/issue.net /proc/sys/net/core/somaxconn
          getent passwd site; systemctl is-active site; true")
 }
