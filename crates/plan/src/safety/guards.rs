@@ -30,7 +30,7 @@ pub(crate) fn check(context: &PlanContext) -> Result<(), Refusal> {
         if let Some((new, old)) = overlap(member_host) {
             return Err(Refusal::Unsupported {
                 message: format!(
-                    "on {}, {new} leads to or into {old}, so the data cannot move there",
+                    "on {}, {new} overlaps with {old}, so the data cannot move there",
                     member_host.id
                 ),
                 hint: "keep the path that the member has, or name a directory apart from it",
@@ -53,7 +53,7 @@ pub(crate) fn check(context: &PlanContext) -> Result<(), Refusal> {
 }
 
 /// A move ends by deleting the old copy, so the new one must not be that under another name,
-/// through a link or a bind mount, nor lie inside what is deleted.
+/// through a link or a bind mount, nor lie inside what is deleted, nor around it.
 fn overlap<'a>(host: &MemberHost<'a>) -> Option<(&'a HostPath, HostPath)> {
     let volumes = &host.observed.volumes;
     let storage = host.observed.current.as_ref().and_then(|current| current.flags.storage());
@@ -63,8 +63,13 @@ fn overlap<'a>(host: &MemberHost<'a>) -> Option<(&'a HostPath, HostPath)> {
             *old != new && inode.is_some() && volume.inode.as_ref() == inode
         });
         let deleted = storage.iter().flat_map(Storage::folders);
-        let mut clashes =
-            aliases.map(|(old, _)| old.clone()).chain(deleted.filter(|old| new.starts_with(old)));
+        let enclosed = storage.iter().map(|old| old.data_dir.clone()).filter(|old| {
+            old.starts_with(new) && layout::data_dirs(host.member).all(|wanted| wanted != old)
+        });
+        let mut clashes = aliases
+            .map(|(old, _)| old.clone())
+            .chain(deleted.filter(|old| new.starts_with(old)))
+            .chain(enclosed);
         Some((new, clashes.next()?))
     })
 }

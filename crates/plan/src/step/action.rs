@@ -289,11 +289,14 @@ impl Action {
     /// What it touches, a line for each thing, where its name and reason do not say.
     pub fn details(&self) -> Vec<String> {
         let switching = |switch: &Switch| {
-            let moves =
-                switch.relocate.iter().map(|(from, to)| match from.data_dir == to.data_dir {
-                    true => format!("move the WAL from {} to {}", from.wal, to.wal),
-                    false => format!("move the data from {} to {}", from.data_dir, to.data_dir),
-                });
+            let moves = switch.relocate.iter().flat_map(|(from, to)| {
+                let is_apart = from.separate_wal().or(to.separate_wal()).is_some();
+                let wal = is_apart.then_some(("WAL", &from.wal, &to.wal));
+                std::iter::once(("data", &from.data_dir, &to.data_dir))
+                    .chain(wal)
+                    .filter(|(_, from, to)| from != to)
+                    .map(|(what, from, to)| format!("move the {what} from {from} to {to}"))
+            });
             switch.changes.iter().map(Change::describe).chain(moves).collect::<Vec<_>>()
         };
         match self {

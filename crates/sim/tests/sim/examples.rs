@@ -497,3 +497,24 @@ fn a_silent_member_is_not_restarted_while_it_links_those_that_have_lost_their_ad
     let ending = sim.run(&APPLY, Mishap::None);
     assert!(matches!(ending, Ok(Ending::Refused(_))), "{ending:?}");
 }
+
+#[test]
+fn a_plan_lists_each_folder_that_moves() {
+    let data = "move the data from /var/lib/etcd to /srv/etcd";
+    let wal = "move the WAL from /var/lib/etcd/member/wal to /mnt/wal/wal";
+    for (data_dir, wal_dir, expected) in [
+        ("/srv/etcd", None, vec![data]),
+        ("/var/lib/etcd", Some("/mnt/wal"), vec![wal]),
+        ("/srv/etcd", Some("/mnt/wal"), vec![data, wal]),
+    ] {
+        let mut sim = Simulation::built(3);
+        sim.edit("m1", |member| {
+            member.data_dir = data_dir.parse().unwrap();
+            member.wal_dir = wal_dir.map(|dir| dir.parse().unwrap());
+        });
+        let plan = sim.plan(&APPLY).unwrap();
+        let details = plan.steps.iter().flat_map(|step| step.action.details());
+        let moves: Vec<_> = details.filter(|line| line.starts_with("move the ")).collect();
+        assert_eq!(moves, expected);
+    }
+}

@@ -4,7 +4,7 @@ use provision_plan::planners::Operation;
 use provision_plan::planners::reset::Reset;
 
 use crate::check::{check, interrupt};
-use crate::run::APPLY;
+use crate::run::{APPLY, Ending, Mishap};
 use crate::simulation::{Simulation, power_off, reinstall, wipe};
 
 #[test]
@@ -126,4 +126,14 @@ fn a_renewal_is_no_way_in_for_edits() {
     sim.set("snapshot-count", "5");
     let refusal = sim.plan(&provision_plan::planners::Operation::Renew).unwrap_err();
     assert!(refusal.to_string().contains("edits that are not applied"), "{refusal}");
+}
+
+#[test]
+fn the_data_does_not_move_to_the_folder_above_it() {
+    let mut sim = Simulation::built(3);
+    sim.edit("m1", |member| member.data_dir = "/srv/etcd/data".parse().unwrap());
+    assert_eq!(sim.run(&APPLY, Mishap::None), Ok(Ending::Done));
+    sim.edit("m1", |member| member.data_dir = "/srv/etcd".parse().unwrap());
+    let why = "on m1, /srv/etcd overlaps with /srv/etcd/data, so the data cannot move there";
+    check(&mut sim, &APPLY, &["unsafe-change", why]);
 }
