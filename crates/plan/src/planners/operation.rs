@@ -88,6 +88,9 @@ fn renew(inputs: Inputs) -> Result<Plan, Refusal> {
         effects.takes_vote || effects.arrives || effects.changes_users
     };
     match plan.steps.iter().find(does_more) {
+        None if plan.partial => {
+            Err(not_now("the cluster has lost its quorum and needs other repairs".into()))
+        }
         None => Ok(plan),
         Some(step) => Err(not_now(format!("the inventory also calls for {}", step.id))),
     }

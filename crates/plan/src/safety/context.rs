@@ -218,9 +218,11 @@ impl<'a> PlanContext<'a> {
         live(self.statuses.values())
     }
 
-    /// Whether the host has data, and of this cluster.
+    /// Whether the host has data, and of this cluster. If its log cannot be read, serving shows that.
     pub fn holds_data(&self, host: &Host) -> bool {
+        let served = host.status.serving().filter(|_| host.data.unread().is_some());
         host.holds_data_of(self.cluster_id())
+            || served.is_some_and(|report| Some(report.cluster_id) == self.cluster_id())
     }
 
     /// The former hosts that still have data of this cluster.

@@ -36,18 +36,17 @@ pub(crate) fn check(context: &PlanContext) -> Result<(), Refusal> {
                 hint: "keep the path that the member has, or name a directory apart from it",
             });
         }
-        let has_tls = member_host
-            .observed
-            .current
-            .as_ref()
-            .is_some_and(|current| current.flags.get("cert-file").is_some());
-        if has_tls && context.holds_data(member_host.observed) && !context.cluster.tls.enabled {
-            return Err(Refusal::Unsupported {
-                message: "TLS cannot be turned off on a cluster that has it".into(),
-                hint: "set `tls.enabled: true`; `tls.allow_plain_clients: true` serves clients \
-                       without it",
-            });
-        }
+    }
+    // Hosts that leave count too: a newcomer without TLS could not dial them.
+    let holders = context.seen.seen().filter(|(_, host)| context.holds_data(host));
+    let mut configured = holders.flat_map(|(_, host)| &host.current);
+    if !context.cluster.tls.enabled
+        && configured.any(|current| current.flags.get("cert-file").is_some())
+    {
+        return Err(Refusal::Unsupported {
+            message: "TLS cannot be turned off on a cluster that has it".into(),
+            hint: "set `tls.enabled: true`; `tls.allow_plain_clients: true` serves clients without it",
+        });
     }
     Ok(())
 }

@@ -2,10 +2,11 @@
 
 use provision_plan::planners::Operation;
 use provision_plan::planners::reset::Reset;
+use provision_sim::{Machine, Read};
 
 use crate::check::{check, interrupt};
 use crate::run::{APPLY, Ending, Mishap};
-use crate::simulation::{Simulation, power_off, reinstall, wipe};
+use crate::simulation::{Simulation, mend, power_off, reinstall, wipe};
 
 #[test]
 fn an_unreachable_host_is_not_an_empty_one() {
@@ -136,4 +137,66 @@ fn the_data_does_not_move_to_the_folder_above_it() {
     sim.edit("m1", |member| member.data_dir = "/srv/etcd".parse().unwrap());
     let why = "on m1, /srv/etcd overlaps with /srv/etcd/data, so the data cannot move there";
     check(&mut sim, &APPLY, &["unsafe-change", why]);
+}
+
+#[test]
+fn tls_is_not_turned_off_by_replacing_every_host() {
+    let mut sim = Simulation::built(1);
+    sim.edit("m1", |member| member.address = "192.0.2.11".parse().unwrap());
+    sim.cluster.tls.enabled = false;
+    check(
+        &mut sim,
+        &APPLY,
+        &["unsafe-change", "TLS cannot be turned off on a cluster that has it"],
+    );
+}
+
+#[test]
+fn nobody_joins_a_member_that_it_cannot_dial() {
+    let mut sim = Simulation::built(1);
+    sim.move_to("m1", "192.0.2.11", false);
+    interrupt(&mut sim, &APPLY, "m1/certificates");
+    let moved = sim.cluster.clone();
+    sim.edit("m1", |member| member.address = "192.0.2.12".parse().unwrap());
+    let replaced = sim.cluster.clone();
+    let why = "replacing every member cannot be done while m1@192.0.2.11 is not at the peer URL \
+               where a new member would look for it";
+    check(&mut sim, &APPLY, &["unsafe-change", why]);
+    for as_the_hint_says in [moved, replaced] {
+        sim.cluster = as_the_hint_says;
+        assert_eq!(sim.run(&APPLY, Mishap::None), Ok(Ending::Done));
+    }
+}
+
+#[test]
+fn a_renewal_does_not_leave_a_repair_half_done() {
+    let mut sim = Simulation::built(3);
+    sim.on("m1", wipe);
+    sim.on("m3", Machine::stop);
+    let why = "a renewal alone cannot be done while the cluster has lost its quorum and needs other repairs";
+    check(&mut sim, &Operation::Renew, &["unsafe-change", why]);
+    assert_eq!(sim.run(&APPLY, Mishap::None), Ok(Ending::Done));
+}
+
+#[test]
+fn a_cluster_that_was_reset_is_not_founded_under_its_old_id() {
+    let mut sim = Simulation::empty(3, 0);
+    interrupt(&mut sim, &APPLY, "m2/start");
+    sim.on("m3", power_off);
+    sim.give_up("m3");
+    assert_eq!(sim.run(&Operation::Reset(Reset::default()), Mishap::None), Ok(Ending::Done));
+    sim.on("m3", mend);
+    sim.overrides.give_up.clear();
+    assert_eq!(sim.run(&APPLY, Mishap::None), Ok(Ending::Done));
+    assert_eq!(sim.world.clusters.len(), 2);
+}
+
+#[test]
+fn the_version_of_a_member_that_leaves_counts_although_its_log_cannot_be_read() {
+    let mut sim = Simulation::built(1);
+    sim.on("m1", |machine| machine.failing_read = Some(Read::Log));
+    sim.edit("m1", |member| member.address = "192.0.2.11".parse().unwrap());
+    sim.version("3.7.1");
+    let why = "etcd cannot go from 3.5.32 to 3.7.1: etcd moves one minor version at a time";
+    check(&mut sim, &APPLY, &["unsafe-version", why]);
 }

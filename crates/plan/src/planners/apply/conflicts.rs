@@ -6,6 +6,7 @@ use super::rollout::{Pass, Rollout};
 use super::versions::Minor;
 use super::votes::Votes;
 use crate::resources::trust::has_sound_certificates;
+use crate::state::Host;
 use crate::step::Refusal;
 
 const MEMBERS_FIRST: &str = "apply the change of members first, and this one after it";
@@ -18,6 +19,7 @@ impl Planner<'_> {
             ("founding the cluster", self.against_founding()),
             ("a change of minor version", self.against_the_version(votes)),
             ("a change of CA or to TLS", self.against_new_trust(votes)),
+            ("replacing every member", self.against_newcomers()),
         ];
         match conflicts.into_iter().find_map(|(what, obstacle)| Some((what, obstacle?))) {
             Some((what, (obstacle, hint))) => {
@@ -83,6 +85,22 @@ impl Planner<'_> {
         let joining = joining.filter(|_| minor != Minor::Upgrade);
         left_behind(votes)
             .or(joining.map(|rollout| (format!("{} joins", rollout.host.id), MEMBERS_FIRST)))
+    }
+
+    /// A newcomer starts by dialling a member, and one that leaves is not set up anew for that.
+    fn against_newcomers(&self) -> Option<Obstacle> {
+        let live = self.context.live()?;
+        let can_be_dialled = |host: &Host| {
+            let listens_at = host.configured_peer_url();
+            !host.has_lost_its_address() && live.voters().any(|voter| voter.peer_url == listens_at)
+        };
+        let leavers = || self.context.former_holders().filter(|(id, ..)| self.context.serves(id));
+        let has_a_way_in = self.rollouts.iter().any(|rollout| rollout.role.votes())
+            || leavers().any(|(.., host)| can_be_dialled(host));
+        let (id, ..) = leavers().next().filter(|_| !has_a_way_in)?;
+        let hint = "list it in the inventory with the address that it has, apply, and replace it \
+                    after that";
+        Some((format!("{id} is not at the peer URL where a new member would look for it"), hint))
     }
 
     /// A member that leaves gets no new certificate, and a newcomer may have no other to dial.

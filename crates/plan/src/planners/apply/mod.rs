@@ -169,8 +169,12 @@ fn founding(context: &PlanContext) -> Result<Option<Founding>, Refusal> {
         .iter()
         .map(|member| (member.name.clone(), cluster.peer_url(member)))
         .collect();
+    // A founder without the record may have been reset, and its ID must not come back with no log.
+    let all_told = context.hosts.iter().all(|host| {
+        host.observed.record.as_ref().is_some_and(|own| own.intent.as_ref() == context.intent())
+    });
     Ok(Some(match recorded {
-        Some(recorded) if recorded.founders == founders => recorded.clone(),
+        Some(recorded) if all_told && recorded.founders == founders => recorded.clone(),
         _ => Founding { token: context.run_inputs.token.clone(), founders },
     }))
 }

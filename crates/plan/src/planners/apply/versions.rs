@@ -42,7 +42,7 @@ impl VersionChange {
         };
         let members = context.seen.seen().map(|(_, host)| host).filter(|host| {
             context.holds_data(host)
-                && host.data.present().is_some_and(|data| listed(data.member_id))
+                && host.data.present().is_none_or(|data| listed(data.member_id))
         });
         let versions: Vec<Version> = members.filter_map(|host| host.version()).collect();
         let ahead = versions.iter().max().filter(|version| version.minor_line() > to.minor_line());
