@@ -480,6 +480,22 @@ fn a_restored_member_whose_log_is_unread_is_not_given_its_first_log_again() {
 }
 
 #[test]
+fn a_member_restored_on_an_empty_host_is_not_given_its_first_log_again() {
+    for (members, stopped) in [(1, false), (3, false), (3, true)] {
+        let mut sim = Simulation::built(members);
+        sim.on("m1", reinstall);
+        interrupt(&mut sim, &RESTORE, "verify");
+        sim.on("m1", |machine| machine.failing_read = Some(Read::Log));
+        if stopped {
+            sim.on("m1", Machine::stop);
+        }
+        assert_eq!(sim.plan(&RESTORE).unwrap_err().code().name(), "host-unusable");
+        sim.on("m1", |machine| machine.failing_read = None);
+        assert_eq!(sim.run(&RESTORE, Mishap::None), Ok(Ending::Done));
+    }
+}
+
+#[test]
 fn an_old_cluster_is_not_revived_beside_a_restored_one_that_has_lost_its_record() {
     let mut sim = restored_without(["m2", "m3"]);
     sim.on("m1", delete_the_record);

@@ -40,10 +40,11 @@ fn context(inputs: Inputs) -> Result<PlanContext, Refusal> {
             let mut entries = host.observed.volumes.values().flat_map(|volume| &volume.entries);
             entries.any(|name| name.starts_with(start))
         };
-        let mut doubtful = context
-            .hosts
-            .iter()
-            .filter(|host| has(host, "member.aside-") && !has(host, ".rebuilt-"));
+        // A host that was empty has set nothing aside, but every host is supplied before any swap.
+        let swaps_have_begun = has_swapped_any(&context);
+        let mut doubtful = context.hosts.iter().filter(|host| {
+            (swaps_have_begun || has(host, "member.aside-")) && !has(host, ".rebuilt-")
+        });
         doubtful.try_for_each(|host| PlanContext::require_read_log(&host.id, host.observed))?;
     }
     Ok(context)
