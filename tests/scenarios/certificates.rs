@@ -87,6 +87,27 @@ fn expired_certificates_and_a_lost_ca_key_are_recovered_from() -> Result<()> {
 }
 
 #[test]
+fn when_even_the_ca_has_expired_the_hints_lead_to_a_new_one() -> Result<()> {
+    provision_lab::install_packages(&["faketime"])?;
+    let world = World::new(3, 3)?;
+    // It lasts a day, of which 45 seconds are left.
+    let script = "mkdir -p pki/lab && cd pki/lab && faketime -f -86355 openssl req -x509 -days 1 -nodes -subj /CN=old \
+                  -newkey ec -pkeyopt ec_paramgen_curve:P-256 -keyout ca-key.pem -out ca.pem";
+    Run::of(world.lab.command("sh").args(["-c", script])).exits(0);
+    world.run("apply").exits(0);
+    world.etcdctl("put kept yes").exits(0);
+    wait_until("all have expired", DEADLINE, || {
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        Ok((world.etcdctl("get kept --command-timeout=1s").stderr.contains("expired"))
+            .then_some(()))
+    })?;
+    world.untouched_by(|| world.run("certs rotate-ca --yes").exits(4).says("--allow downtime"));
+    assert_eq!(world.follow_the_hints(), ["certs rotate-ca"]);
+    assert_eq!(world.get("kept"), "yes");
+    Ok(())
+}
+
+#[test]
 fn plain_http_moves_to_tls_and_survives_kills() -> Result<()> {
     let world = World::new(3, 3)?;
     world.edit(|inventory| inventory["tls"] = json!({"enabled": false}));

@@ -10,6 +10,7 @@ mod apply;
 mod backups;
 mod certificates;
 mod changes;
+mod damage;
 mod doctor;
 mod fleets;
 mod interruptions;

@@ -32,6 +32,9 @@ pub struct Planning {
     /// A present member's address, when the inventory names only new hosts
     #[arg(long, value_name = "ADDRESS", help_heading = CHANGES)]
     pub former: Option<Address>,
+    /// Hash the keys however large the database is, and read the files of members that are down
+    #[arg(long, help_heading = CHANGES)]
+    pub thorough: bool,
 }
 
 /// The flags of every command that changes hosts.
@@ -77,6 +80,7 @@ impl Planning {
             waive: self.waive.iter().copied().collect(),
             adopt: false,
             former: self.former.clone(),
+            thorough: self.thorough,
         }
     }
 }

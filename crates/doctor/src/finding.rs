@@ -1,5 +1,6 @@
 //! What `doctor`, the audit and the preflight checks report.
 
+use provision_plan::planners::Operation;
 use provision_plan::state::{Code, HostId};
 use serde::Serialize;
 
@@ -21,6 +22,12 @@ pub struct Finding {
     pub message: String,
     /// The command or edit that ends it.
     pub fix: String,
+    /// The arguments of the command that ends it, without consents, where one does and would not be refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<Vec<String>>,
+    /// What its rule proposes for that.
+    #[serde(skip)]
+    pub cure: Option<Operation>,
     /// The file it is about, with `:line` where one line is meant.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
@@ -49,11 +56,18 @@ impl Finding {
             member: member.cloned(),
             message: message.into(),
             fix: fix.into(),
+            command: None,
+            cure: None,
             path: None,
             origin: None,
             evidence: Vec::new(),
             symptom_of: None,
         }
+    }
+
+    #[must_use]
+    pub fn cured_by(self, cure: Operation) -> Self {
+        Self { cure: Some(cure), ..self }
     }
 
     /// The message, for where no heading names its member.

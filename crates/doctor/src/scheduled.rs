@@ -1,6 +1,7 @@
 //! Judges the snapshots that members take on a schedule.
 
 use provision_inventory::Cluster;
+use provision_plan::planners::Operation;
 use provision_plan::state::{Code, HostId};
 
 use crate::{Finding, Severity};
@@ -68,7 +69,12 @@ pub fn findings(cluster: &Cluster, all: &[Scheduled]) -> Vec<Finding> {
             ),
             (Outcome::Fine, None) => return None,
         };
-        Some(Finding::new(code, Severity::Warning, Some(&host.member), message, fix))
+        let finding = Finding::new(code, Severity::Warning, Some(&host.member), message, fix);
+        Some(if host.timer_active == Some(false) {
+            finding.cured_by(Operation::Apply)
+        } else {
+            finding
+        })
     };
     all.iter().filter_map(judge).collect()
 }

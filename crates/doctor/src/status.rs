@@ -2,7 +2,7 @@
 
 use provision_inventory::Cluster;
 use provision_plan::safety::{Health, assess};
-use provision_plan::state::{HostId, HostObservation, Observation, timestamp};
+use provision_plan::state::{Condition, HostId, HostObservation, Observation, timestamp};
 use provision_spec::Version;
 use serde::Serialize;
 
@@ -14,6 +14,8 @@ pub struct ClusterStatus {
     pub health: Health,
     pub members: Vec<MemberRow>,
     pub problems: Vec<String>,
+    /// `hash`, `count` or `revision`, where the keys of several members were compared.
+    pub compared_by: Option<&'static str>,
     /// What a killed run has left half done.
     pub unfinished: Option<String>,
     /// Only where the inventory schedules snapshots.
@@ -89,6 +91,9 @@ pub fn describe(
         };
         match observed {
             HostObservation::Unseen(why) => format!("{problem}: {}", why.message),
+            HostObservation::Seen(_) if problem.condition == Condition::Outvoted => {
+                format!("{problem}: {}", seen.agreement.figures().join("; "))
+            }
             HostObservation::Seen(host) if host.data.unread().is_some() => {
                 format!("{problem}: {}", host.data.unread().unwrap_or_default())
             }
@@ -100,7 +105,7 @@ pub fn describe(
                     Some(end) if end <= host.clock => {
                         format!("{id}'s certificates have expired; `apply` renews them")
                     }
-                    _ if host.had_wal && host.data.is_absent() => format!("{id} has lost its data"),
+
                     _ => problem.to_string(),
                 }
             }
@@ -118,6 +123,7 @@ pub fn describe(
         health,
         members,
         problems,
+        compared_by: seen.agreement.compared_by(),
         unfinished,
         backup,
     }

@@ -50,6 +50,7 @@ pub enum Measurement {
     Rehearsal {
         member: String,
         revision: i64,
+        keys: u64,
         took_ms: u128,
     },
     /// Where a member's old data is kept, and how far it had come if the member could be asked.

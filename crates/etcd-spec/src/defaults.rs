@@ -7,14 +7,15 @@
 use std::collections::BTreeMap;
 
 use crate::settings::{COMPACTION_MODE, RETENTION};
-use crate::{SettingError, Version, overlay_settings, render_settings};
+use crate::{Line, SettingError, Version, overlay_settings, render_settings};
 
 /// The edition that new clusters are built with.
-pub const DEFAULTS_EDITION: u32 = 1;
+pub const DEFAULTS_EDITION: u32 = 2;
 
-/// The defaults of an edition. So far they are the same for every version. Edition 0 leaves
-/// everything to etcd.
-pub fn default_settings(edition: u32, _version: Version) -> BTreeMap<String, String> {
+const HASH_CHECK: &str = "experimental-compact-hash-check-enabled";
+
+/// The defaults of an edition. Edition 0 leaves everything to etcd.
+pub fn default_settings(edition: u32, version: Version) -> BTreeMap<String, String> {
     let mut defaults = Vec::new();
     if edition >= 1 {
         // Without compaction the history grows until the quota stops all writes.
@@ -24,7 +25,19 @@ pub fn default_settings(edition: u32, _version: Version) -> BTreeMap<String, Str
         // The initial corruption check stays off. Members that start together, as after a power
         // cut, each wait out a timeout for every peer that is still in its own check.
     }
+    // The leader compares hashes that each compaction yields anyway, so this reads nothing more.
+    // Earlier releases hash a deletion at the compacted revision, which later ones keep and skip.
+    if edition >= 2 && version >= Line::V3_5.patch(16) {
+        defaults.push((HASH_CHECK, "true"));
+    }
     defaults.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+}
+
+/// The edition that a member with these flags was built with, for when no record says.
+pub fn edition_of(flags: &BTreeMap<String, String>) -> u32 {
+    let by_gate =
+        flags.get("feature-gates").is_some_and(|gates| gates.contains("CompactHashCheck"));
+    if by_gate || flags.contains_key(HASH_CHECK) { 2 } else { 1 }
 }
 
 /// The user's settings over an edition's defaults, checked and spelled for `version`.

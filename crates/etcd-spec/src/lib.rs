@@ -14,7 +14,7 @@ mod value;
 mod version;
 
 pub use arch::Arch;
-pub use defaults::{DEFAULTS_EDITION, default_settings, effective_settings};
+pub use defaults::{DEFAULTS_EDITION, default_settings, edition_of, effective_settings};
 pub use flags::{is_reserved, is_setting};
 pub use settings::{SettingError, overlay_settings, render_settings};
 pub use text::{ParseError, nearest};

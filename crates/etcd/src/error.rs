@@ -9,6 +9,8 @@ pub struct Error {
     pub kind: ErrorKind,
     /// One line, with the decisive cause.
     pub message: String,
+    /// It is a denial over plain HTTP, where no certificate can say who we are.
+    pub needs_password: bool,
 }
 
 /// After `Unreachable`, `Timeout` or `NoLeader`, a change may still have taken effect.
@@ -29,6 +31,7 @@ pub enum ErrorKind {
     LearnerUnsupported,
     DowngradeInProgress,
     NoDowngrade,
+    Compacted,
     Denied,
     Other,
 }
@@ -53,6 +56,8 @@ const KINDS: &[(&str, ErrorKind)] = &[
     ("not leader", ErrorKind::NotLeader),
     ("downgrade job in progress", ErrorKind::DowngradeInProgress),
     ("no inflight downgrade job", ErrorKind::NoDowngrade),
+    ("has been compacted", ErrorKind::Compacted),
+    ("revision of auth store is old", ErrorKind::Denied),
     ("permission denied", ErrorKind::Denied),
     ("user name is empty", ErrorKind::Denied),
     ("user name not found", ErrorKind::Denied),
@@ -65,7 +70,8 @@ const KINDS: &[(&str, ErrorKind)] = &[
 impl Error {
     /// The text may come from a host, so it is kept from steering the terminal.
     pub(crate) fn new(kind: ErrorKind, message: impl AsRef<str>) -> Self {
-        Self { kind, message: message.as_ref().trim().replace(char::is_control, " ") }
+        let message = message.as_ref().trim().replace(char::is_control, " ");
+        Self { kind, message, needs_password: false }
     }
 
     /// Describes a failure below gRPC by its innermost cause. The outer ones say "transport error".
@@ -111,6 +117,10 @@ impl Error {
             ErrorKind::LearnerUnsupported => "ask a voter, or finish this member's join first",
             ErrorKind::DowngradeInProgress => "finish or cancel the downgrade first",
             ErrorKind::NoDowngrade => "no downgrade is under way; plan again",
+            ErrorKind::Compacted => "run the command again",
+            ErrorKind::Denied if self.needs_password => {
+                "authentication is on; say in `auth.root_password` where root's password is"
+            }
             ErrorKind::Denied => {
                 "authentication is on; the client certificate must name a user with the root role"
             }

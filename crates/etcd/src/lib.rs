@@ -14,7 +14,7 @@ mod transport;
 mod types;
 pub mod wal;
 
-pub use client::{Access, AuthChange, Client, Grant};
+pub use client::{Access, AuthChange, Client, Grant, Login};
 pub use error::{Error, ErrorKind};
 pub use transport::{Credentials, Dial, Stream};
 pub use types::{Alarm, AlarmKind, Downgrade, HashKv, Member, SnapshotInfo, Status};

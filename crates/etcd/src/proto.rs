@@ -55,8 +55,22 @@ pub struct DowngradeInfo {
 pub struct RangeRequest {
     #[prost(bytes = "vec", tag = "1")]
     pub key: Vec<u8>,
+    #[prost(bytes = "vec", tag = "2")]
+    pub end: Vec<u8>,
+    #[prost(int64, tag = "4")]
+    pub revision: i64,
+    #[prost(bool, tag = "7")]
+    pub serializable: bool,
     #[prost(bool, tag = "9")]
     pub count_only: bool,
+}
+
+#[derive(Clone, Message)]
+pub struct RangeResponse {
+    #[prost(message, optional, tag = "1")]
+    pub header: Option<Header>,
+    #[prost(uint64, tag = "4")]
+    pub count: u64,
 }
 
 #[derive(Clone, Message)]
@@ -160,6 +174,8 @@ pub struct HashKvRequest {
 
 #[derive(Clone, Message)]
 pub struct HashKvResponse {
+    #[prost(message, optional, tag = "1")]
+    pub header: Option<Header>,
     #[prost(uint32, tag = "2")]
     pub hash: u32,
     #[prost(int64, tag = "3")]

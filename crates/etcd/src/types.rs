@@ -56,6 +56,8 @@ pub enum Downgrade {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct HashKv {
     pub hash: u32,
+    /// The member's newest, whichever was asked for.
+    pub current_revision: i64,
     pub compact_revision: i64,
 }
 

@@ -3,6 +3,8 @@
 use crc::{CRC_32_ISCSI, Crc};
 use prost::Message;
 
+use crate::proto::Empty;
+
 static CHECKSUM: Crc<u32> = Crc::<u32>::new(&CRC_32_ISCSI);
 const METADATA: i64 = 1;
 const ENTRY: i64 = 2;
@@ -33,19 +35,55 @@ pub struct Owner {
     pub cluster_id: u64,
 }
 
-/// In raft's state, the third field is the index that is committed.
-#[derive(Clone, PartialEq, Message)]
+#[derive(Clone, Copy, PartialEq, Message)]
 struct HardState {
+    #[prost(uint64, tag = "1")]
+    term: u64,
+    #[prost(uint64, tag = "2")]
+    vote: u64,
     #[prost(uint64, tag = "3")]
-    index: u64,
+    committed: u64,
 }
 
 #[derive(Clone, PartialEq, Message)]
 struct LogEntry {
+    #[prost(uint64, tag = "2")]
+    term: u64,
     #[prost(uint64, tag = "3")]
     index: u64,
     #[prost(bytes = "vec", tag = "4")]
     data: Vec<u8>,
+}
+
+/// A request of the v3 API, with only the kinds that a client would miss.
+#[derive(Clone, Message)]
+struct Request {
+    #[prost(message, optional, tag = "100")]
+    header: Option<Empty>,
+    #[prost(oneof = "Write", tags = "4, 5, 6, 8, 1100, 1103, 1104, 1200, 1203")]
+    write: Option<Write>,
+}
+
+#[derive(Clone, prost::Oneof)]
+enum Write {
+    #[prost(message, tag = "4")]
+    Put(Empty),
+    #[prost(message, tag = "5")]
+    Delete(Empty),
+    #[prost(message, tag = "6")]
+    Transaction(Empty),
+    #[prost(message, tag = "8")]
+    GrantLease(Empty),
+    #[prost(message, tag = "1100")]
+    AddUser(Empty),
+    #[prost(message, tag = "1103")]
+    SetPassword(Empty),
+    #[prost(message, tag = "1104")]
+    GrantRole(Empty),
+    #[prost(message, tag = "1200")]
+    AddRole(Empty),
+    #[prost(message, tag = "1203")]
+    GrantPermission(Empty),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -95,15 +133,39 @@ pub fn owner(mut head: &[u8]) -> Option<Owner> {
     None
 }
 
-/// Follows the last segment of a log, which is fed to it piece by piece.
+/// Enough of a log entry to find it in another member's log.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Entry {
+    pub index: u64,
+    /// Of its term and content. A damaged entry has none.
+    pub checksum: Option<u32>,
+    pub is_write: bool,
+}
+
+/// The point up to which every record is sound.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct SoundPart {
+    pub bytes: u64,
+    pub last: u64,
+    checksum: u32,
+    state: HardState,
+}
+
+/// Follows one segment of a log, which is fed to it piece by piece.
 #[derive(Debug, Default)]
 pub struct Position {
     /// The last entry that the member knew to be committed.
     pub committed: u64,
     pub last: u64,
+    pub last_term: u64,
+    /// In order, without those that a later leader has overwritten.
+    pub entries: Vec<Entry>,
+    pub sound: SoundPart,
     /// The last entry that is a request to the v2 API's keys.
     pub last_v2_request: Option<u64>,
-    /// The records stop making sense in a way that no crash explains.
+    /// A record does not match its checksum. Those after it can still be read.
+    pub has_bad_record: bool,
+    /// The records stop making sense in a way that no crash explains, so their end is unknown.
     pub has_hole: bool,
     checksum: u32,
     has_owner: bool,
@@ -146,38 +208,80 @@ impl Position {
                 }
             };
             let data = record.data.as_slice();
-            if record.kind != SEED && record.checksum != checksum_after(self.checksum, data) {
-                (self.ended, self.has_hole) =
-                    (true, !may_be_torn(data) || holds_later_writes(rest));
+            let is_sound =
+                record.kind == SEED || record.checksum == checksum_after(self.checksum, data);
+            if !is_sound && may_be_torn(data) && !holds_later_writes(rest) {
+                self.ended = true;
                 return false;
             }
             self.checksum = record.checksum;
+            self.has_bad_record |= !is_sound;
             match record.kind {
+                ENTRY => self.follow(LogEntry::decode(data).ok().filter(|_| is_sound)),
+                _ if !is_sound => {}
                 METADATA => self.has_owner = true,
-                ENTRY => LogEntry::decode(data).into_iter().for_each(|entry| self.follow(&entry)),
-                STATE => {
-                    self.committed =
-                        HardState::decode(data).map_or(self.committed, |state| state.index)
-                }
+                STATE => HardState::decode(data).into_iter().for_each(|state| self.note(state)),
                 SNAPSHOT => {
                     self.last =
                         Snapshot::decode(data).map_or(0, |snapshot| snapshot.index).max(self.last)
                 }
                 _ => {}
             }
+            if !self.has_bad_record {
+                self.sound.bytes += (bytes.len() - rest.len()) as u64;
+                (self.sound.last, self.sound.checksum) = (self.last, self.checksum);
+            }
             bytes = rest;
         }
     }
 
-    fn follow(&mut self, entry: &LogEntry) {
-        self.last = entry.index;
-        let request = V2Request::decode(entry.data.as_slice());
-        if request.is_ok_and(|request| {
-            V2_METHODS.contains(&request.method.as_str()) && request.path.starts_with("/1")
-        }) {
-            self.last_v2_request = Some(entry.index);
+    fn note(&mut self, state: HardState) {
+        self.committed = state.committed;
+        if self.entries.is_empty() {
+            self.last_term = state.term;
+        }
+        if !self.has_bad_record && state.term >= self.sound.state.term {
+            self.sound.state = state;
         }
     }
+
+    /// An entry that is damaged is taken to be the next, and a write.
+    fn follow(&mut self, entry: Option<LogEntry>) {
+        let Some(LogEntry { term, index, data }) = entry else {
+            self.last = self.last.saturating_add(1);
+            return self.entries.push(Entry { index: self.last, checksum: None, is_write: true });
+        };
+        (self.last, self.last_term) = (index, term);
+        if !self.has_bad_record && term > self.sound.state.term {
+            self.sound.state = HardState { term, vote: 0, ..self.sound.state };
+        }
+        let is_write = Request::decode(data.as_slice())
+            .is_ok_and(|request| request.header.is_some() && request.write.is_some());
+        let checksum = Some(checksum_after(CHECKSUM.checksum(&term.to_le_bytes()), &data));
+        self.entries.truncate(self.entries.partition_point(|earlier| earlier.index < index));
+        self.entries.push(Entry { index, checksum, is_write });
+        if V2Request::decode(data.as_slice()).is_ok_and(|request| {
+            V2_METHODS.contains(&request.method.as_str()) && request.path.starts_with("/1")
+        }) {
+            self.last_v2_request = Some(index);
+        }
+    }
+}
+
+impl SoundPart {
+    /// The record that, put right after this part, marks all of it as committed. That is what its
+    /// member would bring about by winning an election.
+    pub fn committing_record(&self) -> Vec<u8> {
+        let data = HardState { committed: self.last, ..self.state }.encode_to_vec();
+        framed(&Record { kind: STATE, checksum: checksum_after(self.checksum, &data), data })
+    }
+}
+
+fn framed(record: &Record) -> Vec<u8> {
+    let record = record.encode_to_vec();
+    let padding = record.len().wrapping_neg() % 8;
+    let word = record.len() as u64 | if padding > 0 { (0x80 | padding as u64) << 56 } else { 0 };
+    [&word.to_le_bytes()[..], &record, &vec![0; padding]].concat()
 }
 
 fn checksum_after(before: u32, data: &[u8]) -> u32 {
@@ -208,17 +312,15 @@ mod tests {
 
     /// With a seed before it, so that frames can be joined in any order.
     fn framed(kind: i64, content: &impl Message) -> Vec<u8> {
-        let frame = |record: Record| {
-            let record = record.encode_to_vec();
-            let padding = record.len().wrapping_neg() % 8;
-            let word =
-                record.len() as u64 | if padding > 0 { (0x80 | padding as u64) << 56 } else { 0 };
-            [&word.to_le_bytes()[..], &record, &vec![0; padding]].concat()
-        };
         let data = content.encode_to_vec();
         let seed = Record { kind: SEED, checksum: CHECKSUM.checksum(b"before"), data: Vec::new() };
         let checksum = CHECKSUM.checksum(&[b"before", data.as_slice()].concat());
-        [frame(seed), frame(Record { kind, checksum, data })].concat()
+        [super::framed(&seed), super::framed(&Record { kind, checksum, data })].concat()
+    }
+
+    /// It reads as a state, and as an entry.
+    fn at(index: u64) -> HardState {
+        HardState { term: 0, vote: 0, committed: index }
     }
 
     fn read(log: &[u8]) -> Position {
@@ -228,8 +330,7 @@ mod tests {
     }
 
     fn writes(indexes: std::ops::Range<u64>) -> Vec<u8> {
-        let write =
-            |index| [framed(ENTRY, &HardState { index }), framed(STATE, &HardState { index })];
+        let write = |index| [framed(ENTRY, &at(index)), framed(STATE, &at(index))];
         indexes.flat_map(write).flatten().collect()
     }
 
@@ -248,22 +349,39 @@ mod tests {
     #[test]
     fn a_changed_byte_is_damage_and_a_last_record_that_ends_in_zeros_is_not() {
         let head = framed(METADATA, &Owner { member_id: 1, cluster_id: 2 });
-        let last = framed(ENTRY, &LogEntry { index: 5, data: b"value".into() });
+        let last = framed(ENTRY, &LogEntry { term: 2, index: 5, data: b"value".into() });
         let ending_in = |byte| {
             let mut log = [head.clone(), writes(1..5), last.clone()].concat();
             let end = log.iter().rposition(|byte| *byte != 0).unwrap();
             log[end] = byte;
             let position = read(&log);
-            (position.last, position.has_hole)
+            (position.sound.last, position.has_bad_record)
         };
         assert_eq!([b'e', b'X', 0].map(ending_in), [(5, false), (4, true), (4, false)]);
+    }
+
+    #[test]
+    fn entries_after_a_bad_record_are_counted_and_only_those_before_it_are_committed() {
+        let put = Request { header: Some(Empty {}), write: Some(Write::Put(Empty {})) };
+        let entry = |index| framed(ENTRY, &LogEntry { term: 2, index, data: put.encode_to_vec() });
+        let mut log = [writes(1..3), entry(3), entry(4)].concat();
+        let end = log.iter().rposition(|byte| *byte != 0).unwrap();
+        log[end] ^= 1;
+        let position = read(&[log.clone(), entry(5), writes(6..9)].concat());
+        assert_eq!((position.sound.last, position.last, position.has_hole), (3, 8, false));
+        let writes = position.entries.iter().filter(|entry| entry.is_write);
+        assert_eq!(Vec::from_iter(writes.map(|entry| entry.index)), [3, 4, 5]);
+
+        log.truncate(position.sound.bytes as usize);
+        let mended = read(&[log, position.sound.committing_record()].concat());
+        assert_eq!((mended.committed, mended.last, mended.has_bad_record), (3, 3, false));
     }
 
     #[test]
     fn only_a_request_to_the_v2_keys_counts_as_one() {
         let entry = |index, path: &str| {
             let data = V2Request { method: "PUT".into(), path: path.into() }.encode_to_vec();
-            framed(ENTRY, &LogEntry { index, data })
+            framed(ENTRY, &LogEntry { term: 2, index, data })
         };
         let log =
             [entry(4, "/1/key"), entry(5, "/0/members/8e9e/attributes"), writes(6..9)].concat();
@@ -273,14 +391,14 @@ mod tests {
     #[test]
     fn an_overwritten_tail_counts_as_it_was_last_written_however_the_log_is_split() {
         let ids = Owner { member_id: u64::MAX, cluster_id: 7 };
-        let entry = |index| framed(ENTRY, &HardState { index });
+        let entry = |index| framed(ENTRY, &at(index));
         let log = [
             framed(METADATA, &ids),
             entry(17),
             entry(18),
             entry(19),
             entry(18),
-            framed(STATE, &HardState { index: 17 }),
+            framed(STATE, &at(17)),
             vec![0; 64],
         ]
         .concat();

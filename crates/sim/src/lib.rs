@@ -7,6 +7,7 @@
 mod access;
 mod adoption;
 mod assume;
+mod data;
 mod files;
 mod keys;
 mod machine;

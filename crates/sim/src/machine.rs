@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use provision_inventory::{Address, HostPath, Url};
-use provision_plan::state::{Authority, ClusterId, Flags, Founding, MemberId, Record, Storage};
+use provision_plan::state::{
+    Authority, ClusterId, DamageKind, Flags, Founding, MemberId, Record, Storage,
+};
 use provision_spec::Version;
 
 use crate::Files;
@@ -46,6 +48,8 @@ pub struct Disk {
     pub logs: BTreeMap<HostPath, Log>,
     /// What was moved out of the way, each with the directories that it lies in.
     pub set_aside: Vec<Log>,
+    /// The last swap: its folder, the log that it has set aside, and the generation before it.
+    pub(crate) swapped: Option<(String, Log, Option<String>)>,
     /// What it has unpacked, under the name of its folder.
     pub(crate) unpacked: Option<(String, Log, Founding)>,
     /// What the unit runs, where that is another installation's.
@@ -75,6 +79,10 @@ pub struct Log {
     pub index: u64,
     /// The voters that its database still lists as learners.
     pub stale: BTreeSet<MemberId>,
+    /// etcd exits when it starts on it.
+    pub damage: Option<DamageKind>,
+    /// Writes that its database lacks, unknown to etcd.
+    pub lost_writes: u64,
 }
 
 /// A generation, as the launcher and etcd read it.

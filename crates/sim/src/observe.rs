@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use provision_inventory::{Address, Cluster, Member};
 use provision_plan::resources::record_repair;
 use provision_plan::state::{
-    Api, ClusterId, Current, Data, Fact, Host, HostId, HostObservation, MemberStatus, Observation,
-    Process, Report, Stage, Statuses, Storage, Store, StoredMembers, Unreachable, Volume, former,
-    layout, sha256,
+    Api, ClusterId, Current, Data, Fact, Host, HostId, HostObservation, Inspection, MemberStatus,
+    Observation, Process, Report, Stage, Statuses, Storage, Store, StoredMembers, Unreachable,
+    Volume, former, layout, sha256, timestamp,
 };
 use provision_spec::{Arch, Line};
 
@@ -55,6 +55,7 @@ impl World {
                 seen.stores = stores.collect();
                 let mut session = Session { cluster, seen, nodes, adopt };
                 self.observe_existing(&mut session);
+                self.examine(&mut session);
                 return session;
             }
             for (id, listed) in visits {
@@ -134,14 +135,19 @@ impl World {
             let holds = disk.logs.values().any(|log| log.storage.data_dir == dir);
             let unpacked = disk.unpacked.iter().filter(|(_, log, _)| log.storage.data_dir == dir);
             let unpacked = unpacked.map(|(name, ..)| name.clone());
-            let aside = disk.set_aside.iter().find(|log| log.storage.data_dir == dir);
+            let aside = disk.set_aside.iter().filter(|log| log.storage.data_dir == dir);
+            let today = timestamp::compact(self.now);
             let volume = Volume {
                 mount: "/".into(),
                 inode: None,
                 unmounted: None,
                 entries: unpacked
                     .chain(holds.then(|| "member".to_owned()))
-                    .chain(aside.map(|_| "member.aside-1".to_owned()))
+                    .chain(
+                        aside
+                            .enumerate()
+                            .map(|(number, _)| format!("member.aside-{today}{number}")),
+                    )
                     .collect(),
                 has_database: holds,
                 has_log: disk.logs.values().any(|log| log.storage.wal_dir() == dir),
@@ -162,6 +168,7 @@ impl World {
 
         Host {
             existing_etcd: None,
+            inspection: Inspection::default(),
             machine: node.to_string(),
             arch: Arch::Amd64,
             clock: self.now,

@@ -127,6 +127,10 @@ impl Task<'_> {
                 if let Some(problem) = problems(members, *excused, &self.statuses()?).first() {
                     return Err(Fault::Failed(problem.to_string()));
                 }
+                self.world
+                    .compare(self.session, &self.statuses()?)
+                    .fault()
+                    .map_or(Ok(()), |fault| Err(Fault::Failed(fault)))?;
             }
 
             Action::Readdress(readdress) => self.api()?.update(readdress.id, &readdress.to)?,
@@ -142,16 +146,18 @@ impl Task<'_> {
                 self.pass()?;
                 self.await_own()?;
             }
-            Action::DisarmNoSpace => self.api()?.disarm(),
+            Action::Disarm(alarms) => self.api()?.etcd.alarms.retain(|set| !alarms.contains(set)),
             Action::Access(changes) => {
                 let access = &mut self.api()?.etcd.access;
                 changes.iter().try_for_each(|change| crate::access::apply(access, change))?;
             }
-            Action::ClearAlarms => self.api()?.etcd.alarms.clear(),
+
             Action::Compact | Action::Defragment | Action::KillLeader | Action::Rehearse { .. } => {
                 return Err(Fault::failed("the model has no history, file sizes or time"));
             }
-            Action::Salvage(storage) => self.salvage(storage)?,
+            Action::Salvage(survivors) => self.salvage(survivors)?,
+            Action::ConfirmLog { storage, last } => self.confirm_log(storage, *last)?,
+            Action::PutBack(back) => self.put_back(back)?,
             Action::Unpack(unpack) => self.unpack(unpack)?,
             Action::Swap(swap) => self.swap(swap)?,
             Action::BeginDowngrade(line) => self.api()?.begin_downgrade(*line)?,

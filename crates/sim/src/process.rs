@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use provision_plan::state::{ClusterId, EtcdMember, Founding, MemberId, Storage, live};
+use provision_plan::state::{ClusterId, DamageKind, EtcdMember, Founding, MemberId, Storage, live};
 use provision_plan::step::{Admission, FirstStart, Readdress, Switch};
 
 use crate::machine::{Log, Staged};
@@ -64,7 +64,11 @@ impl Task<'_> {
     }
 
     fn start_on_data(&mut self) -> Result<(), Fault> {
+        let seen = self.session.seen.seen().find(|(id, _)| Some(*id) == self.step.member.as_ref());
+        let mends =
+            seen.is_some_and(|(_, host)| host.damage_kind() == Some(DamageKind::Permissions));
         let machine = self.machine()?;
+        machine.disk.logs.values_mut().filter(|_| mends).for_each(|log| log.damage = None);
         (machine.disk.installation.had_wal, machine.supervised) = (true, true);
         Ok(())
     }
@@ -102,6 +106,8 @@ impl Task<'_> {
             cluster_id,
             index: 0,
             stale: BTreeSet::new(),
+            damage: None,
+            lost_writes: 0,
         };
         self.machine()?.disk.logs.insert(storage.wal.clone(), log);
         Ok(())

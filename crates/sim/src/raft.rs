@@ -57,8 +57,9 @@ impl World {
                 (machine.powered
                     && etcd.member(log.member_id).is_some()
                     && etcd.suits(staged)
-                    && !misreads)
-                    .then_some((log.member_id, log.cluster_id))
+                    && !misreads
+                    && log.damage.is_none())
+                .then_some((log.member_id, log.cluster_id))
             };
             if machine
                 .process

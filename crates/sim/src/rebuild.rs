@@ -1,35 +1,56 @@
 //! Steps that make a new cluster out of a database.
 
-use std::collections::BTreeMap;
-
-use provision_plan::state::{HostId, LogPosition, MemberId, Storage};
-use provision_plan::step::{Swap, Unpack};
+use provision_plan::state::{DamageKind, MemberId, Storage, layout};
+use provision_plan::step::{PutBack, Survivor, Swap, Unpack};
 
 use crate::perform::Task;
-use crate::{Fault, Log, World};
-
-impl World {
-    /// What `recover` reads from the hosts' files.
-    pub fn log_positions(
-        &self,
-        session: &super::Session,
-    ) -> BTreeMap<HostId, Result<LogPosition, String>> {
-        let positions = session.seen.seen().filter_map(|(id, host)| {
-            let logs = &self.machines.get(*session.nodes.get(id)?)?.disk.logs;
-            let index = logs.get(&host.data.present()?.storage.wal)?.index;
-            Some((id.clone(), Ok(LogPosition { committed: index, last: index, database_bytes: 0 })))
-        });
-        positions.collect()
-    }
-}
+use crate::{Fault, Log};
 
 impl Task<'_> {
-    pub fn salvage(&mut self, storage: &Storage) -> Result<(), Fault> {
-        let machine = self.machine()?;
-        Fault::unless(machine.process.is_none(), "its files change while they are copied")?;
-        let log =
-            machine.disk.logs.get(&storage.wal).ok_or_else(|| Fault::failed("it has no log"))?;
-        self.world.database = Some(log.index);
+    pub fn salvage(&mut self, survivors: &[Survivor]) -> Result<(), Fault> {
+        let index = survivors.iter().find_map(|Survivor { host, storage, replays, .. }| {
+            let machine = self.world.machines.get(*self.session.nodes.get(host)?)?;
+            let log = machine
+                .disk
+                .logs
+                .get(&storage.wal)
+                .filter(|_| machine.member_with_leader().is_none())?;
+            let fails = log.damage == Some(DamageKind::Database)
+                || (*replays && log.damage == Some(DamageKind::Log));
+            (!fails).then_some(log.index)
+        });
+        self.world.database =
+            Some(index.ok_or_else(|| Fault::failed("no survivor yields a database"))?);
+        Ok(())
+    }
+
+    pub fn confirm_log(&mut self, storage: &Storage, last: u64) -> Result<(), Fault> {
+        let log = self.machine()?.disk.logs.get(&storage.wal);
+        Fault::unless(log.is_none_or(|log| log.index <= last), "it has taken a write")
+    }
+
+    pub fn put_back(
+        &mut self,
+        PutBack { storage, staging, swapped, held, was_empty }: &PutBack,
+    ) -> Result<(), Fault> {
+        let unit = layout::unit_name(self.session.cluster);
+        let disk = &mut self.machine()?.disk;
+        disk.unpacked = None;
+        let Some(staging) = staging else { return Ok(()) };
+        if *swapped {
+            disk.put_aside(storage);
+        }
+        if let Some((_, old, generation)) = disk.swapped.take_if(|(name, ..)| name == staging) {
+            let place = disk.set_aside.iter().position(|log| *log == old);
+            disk.logs
+                .extend(place.map(|place| (storage.wal.clone(), disk.set_aside.remove(place))));
+            disk.installation.current = generation
+                .filter(|name| disk.installation.generations.contains_key(name))
+                .or(disk.installation.current.take());
+        }
+        disk.installation.had_wal &= !was_empty;
+        disk.installation.held |= held;
+        disk.files.units.get_mut(&unit).into_iter().for_each(|unit| unit.enabled = true);
         Ok(())
     }
 
@@ -45,6 +66,8 @@ impl Task<'_> {
             cluster_id,
             index,
             stale: Default::default(),
+            damage: None,
+            lost_writes: 0,
         };
         self.machine()?.disk.unpacked = Some((rebuild.staging(), log, founding.clone()));
         Ok(())
@@ -56,6 +79,9 @@ impl Task<'_> {
         machine.stop();
         let disk = &mut machine.disk;
         let unpacked = disk.unpacked.take_if(|(name, ..)| name == staging);
+        if let Some(log) = disk.logs.get(&storage.wal).filter(|_| unpacked.is_some()) {
+            disk.swapped = Some((staging.clone(), log.clone(), disk.installation.current.clone()));
+        }
         for place in old.iter().chain(unpacked.as_ref().map(|_| storage)) {
             disk.put_aside(place);
         }
@@ -72,9 +98,7 @@ impl Task<'_> {
         switch.as_ref().map_or(Ok(()), |switch| self.switch(switch))?;
         let disk = &mut self.machine()?.disk;
         (disk.installation.had_wal, disk.installation.held) = (true, false);
-        if let Some(unit) =
-            disk.files.units.get_mut(&provision_plan::state::layout::unit_name(cluster))
-        {
+        if let Some(unit) = disk.files.units.get_mut(&layout::unit_name(cluster)) {
             unit.enabled = true;
         }
         Ok(())

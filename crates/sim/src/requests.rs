@@ -1,7 +1,7 @@
 //! How etcd answers requests that change the cluster, with its strict reconfiguration check on.
 
 use provision_inventory::Url;
-use provision_plan::state::{Alarm, ClusterId, EtcdMember, MemberId, live};
+use provision_plan::state::{ClusterId, EtcdMember, MemberId, live};
 use provision_plan::step::majority;
 use provision_spec::{Line, Version};
 
@@ -91,10 +91,6 @@ impl Api<'_> {
         // Most releases make a voter of a learner that is updated.
         (entry.peer_url, entry.learner) = (Some(url.clone()), false);
         Ok(())
-    }
-
-    pub fn disarm(self) {
-        self.etcd.alarms.remove(&Alarm::NoSpace);
     }
 
     pub fn begin_downgrade(self, target: Line) -> Result<(), Fault> {

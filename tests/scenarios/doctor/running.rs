@@ -125,9 +125,10 @@ fn faults_of_members_and_their_data() -> Result<()> {
     host.sh("systemctl stop etcd squatter.socket squatter.service || true")?;
 
     host.sh("sed -i s/pomegranate/POMEGRANATE/g /var/lib/etcd/member/snap/db")?;
-    world.run("apply").exits(0);
-    let fix = cause(&world, "corrupt", "etcd2")["fix"].as_str().unwrap().to_owned();
-    host.sh(fix.split_once('\n').unwrap().1)?;
+    host.sh("systemctl start etcd")?;
+    world.await_healthy()?;
+    cause(&world, "corrupt", "etcd2");
+    host.sh("systemctl stop etcd; rm -r /var/lib/etcd/member")?;
     cause(&world, "data-lost", "etcd2");
 
     // The data of a cluster of one, in the place of the member's own.

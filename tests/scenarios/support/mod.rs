@@ -1,6 +1,7 @@
 //! What the scenarios share.
 
 mod background;
+mod cures;
 mod etcdctl;
 mod kills;
 mod layouts;

@@ -94,6 +94,16 @@ impl Writer {
     }
 }
 
+impl World {
+    /// Calls a method of etcd's that etcdctl has no command for.
+    pub fn post(&self, method: &str, request: &str) -> Result<()> {
+        let request = serde_json::from_str(request)?;
+        let answer = self.lab.in_hub(|| Gateway::new(self, 0).call(method, &request))?;
+        anyhow::ensure!(answer.is_some(), "{method} was refused");
+        Ok(())
+    }
+}
+
 struct Gateway {
     agent: ureq::Agent,
     url: String,

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use provision_engine::Failure;
 use provision_engine::controller::backups;
+use provision_engine::controller::snapshot_file::SnapshotFile;
 use provision_engine::workflow::backup;
 use provision_engine::workflow::backup::Destination;
 use provision_inventory::Cluster;
@@ -29,6 +30,12 @@ pub struct Backup {
     /// Show the snapshots here and on the members, and take none
     #[arg(long, conflicts_with_all = ["out", "from"])]
     list: bool,
+    /// Prove that this snapshot is sound, and take none: a file, - for stdin, or MEMBER:PATH
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["out", "from", "list", "backup_dir"])]
+    pub verify: Option<String>,
+    /// It is a copy of a member's snap/db, which has no hash to check
+    #[arg(long, requires = "verify")]
+    bare_db: bool,
     /// Where snapshots go [default: backups/<name> beside the inventory]
     #[arg(long, value_name = "DIR", conflicts_with = "out")]
     backup_dir: Option<PathBuf>,
@@ -37,6 +44,9 @@ pub struct Backup {
 }
 
 pub async fn run(context: &Context, flags: &Backup) -> Outcome {
+    if let Some(source) = &flags.verify {
+        return verify(context, source, flags.bare_db).await;
+    }
     let cluster = context.load()?;
     let folder = context.backup_folder(flags.backup_dir.as_deref());
     let folder = folder.unwrap_or_else(|| backups::default_folder(&cluster));
@@ -65,10 +75,9 @@ pub async fn run(context: &Context, flags: &Backup) -> Outcome {
     };
     let (path, manifest) = backup::take(context, &cluster, flags.from.as_deref(), to).await?;
     let place = path.as_ref().map_or("stdout".into(), |path| context.shorten(path));
-    let revision =
-        manifest.revision.map(|revision| format!(" at revision {revision}")).unwrap_or_default();
+    let content = content(manifest.keys.unwrap_or(0), manifest.revision.unwrap_or(0));
     let summary = format!(
-        "{place}: {} from {}{revision}, hash verified.",
+        "{place}: {} from {}, with {content}; every page is verified.",
         bytes(manifest.size),
         manifest.member
     );
@@ -80,6 +89,27 @@ pub async fn run(context: &Context, flags: &Backup) -> Outcome {
         }
         None => context.terminal.tell(Text::new().paragraph(0, Tone::Good, "Saved to ", &summary)),
     }
+    Ok(Answer::Yes)
+}
+
+fn content(keys: u64, revision: i64) -> String {
+    format!("{} at revision {revision}", count(usize::try_from(keys).unwrap_or(usize::MAX), "key"))
+}
+
+/// It needs no inventory, unless the file is on a member.
+async fn verify(context: &Context, source: &str, bare: bool) -> Outcome {
+    let file = match SnapshotFile::local(source, bare).await? {
+        Some(file) => file,
+        None => backup::fetch(context, &context.load()?, source, bare).await?,
+    };
+    let database = file.database();
+    let (keys, revision, size) = (database.keys, database.revision, database.file.size);
+    let document = json!({"snapshot": source, "keys": keys, "revision": revision, "size": size, "sha256": database.file.sha256});
+    context.show(&document, Text::new);
+    context.conclude(
+        "Sound: ",
+        &format!("{}, with {}; every page is verified.", bytes(size), content(keys, revision)),
+    );
     Ok(Answer::Yes)
 }
 

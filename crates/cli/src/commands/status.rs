@@ -20,12 +20,16 @@ pub struct Status {
     /// Wait this long for the cluster to be healthy
     #[arg(long, value_name = "TIME", num_args = 0..=1, default_missing_value = "5m", value_parser = duration)]
     wait: Option<Duration>,
+    /// Hash the keys however large the database is, and read the files of members that are down
+    #[arg(long)]
+    thorough: bool,
     #[command(flatten)]
     pub fleet: Fleet,
 }
 
 pub async fn run(context: &Context, flags: &Status) -> Outcome {
-    let document = status(context, &context.load()?, flags.wait.unwrap_or_default()).await?;
+    let document =
+        status(context, &context.load()?, flags.wait.unwrap_or_default(), flags.thorough).await?;
     let healthy = document.members.iter().filter(|member| member.healthy).count();
     let members = count(document.members.len(), "member");
     context.summarize(&format!("{}; {healthy} of {members} ok", document.health));
@@ -76,11 +80,15 @@ fn text(document: &ClusterStatus) -> Text {
         ),
         None => "there is no scheduled snapshot yet".to_owned(),
     });
+    let depth =
+        document.compared_by.filter(|depth| *depth != "hash" && document.health == Health::Healthy);
+    let depth = depth.map(|_| "the members' keys were not hashed; `doctor` and --thorough do that");
     let remarks = backup
         .iter()
         .chain(&document.problems)
         .chain(&document.unfinished)
         .map(String::as_str)
+        .chain(depth)
         .chain(advice);
     for (index, remark) in remarks.enumerate() {
         if index == 0 {

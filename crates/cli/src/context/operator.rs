@@ -91,6 +91,10 @@ impl Operator for Context {
                 );
             }
         }
+        if let Some(dilemma) = question.dilemma {
+            dilemma.histories.iter().for_each(|line| _ = preface.line([(Tone::Plain, line)]));
+            preface.paragraph(0, Tone::Plain, "", &dilemma.choices);
+        }
         let prompt = match question.confirm_level {
             ConfirmLevel::Yes => {
                 format!("Allow {} for {name}? Type yes to go on: ", question.names(" and "))

@@ -20,7 +20,11 @@ pub fn flags(command: &Command) -> Result<&Fleet, Failure> {
         Command::Doctor(doctor) => (&doctor.fleet, vec![("--bundle", doctor.bundle.is_some())]),
         Command::Backup(backup) => (
             &backup.fleet,
-            vec![("--out", backup.out.is_some()), ("--from", backup.from.is_some())],
+            vec![
+                ("--out", backup.out.is_some()),
+                ("--from", backup.from.is_some()),
+                ("--verify", backup.verify.is_some()),
+            ],
         ),
         Command::Plan(plan) => {
             require_folder("--out", plan.out.as_deref())?;

@@ -1,6 +1,7 @@
 //! What a run has found out.
 
 use provision_engine::Measurement;
+use provision_plan::state::count;
 
 use super::bytes;
 use crate::terminal::{Text, Tone};
@@ -23,9 +24,10 @@ pub fn text(measurements: &[Measurement]) -> Text {
                     newest = newest.max(Some((raft_index, format!("{member}:{path}"))));
                 }
             }
-            Measurement::Rehearsal { member, revision, took_ms } => {
+            Measurement::Rehearsal { member, revision, keys, took_ms } => {
                 let proof = format!(
-                    "on {member}, etcd started on it at revision {revision}, after {}.",
+                    "on {member}, etcd started on it with {} at revision {revision}, after {}.",
+                    count(usize::try_from(*keys).unwrap_or(usize::MAX), "key"),
                     seconds(took_ms)
                 );
                 text.paragraph(0, Tone::Good, "The snapshot restores: ", &proof);

@@ -1,7 +1,9 @@
 //! Certificates that a peer or client would turn away, now or soon.
 
 use provision_inventory::Address;
+use provision_plan::planners::Operation;
 use provision_plan::state::{Certificates, Code, Current, HostId, Leaf};
+use provision_plan::step::ClientCertificate;
 
 use super::words::{distinct, list, span};
 use super::{Found, MemberHost, RuleContext};
@@ -19,7 +21,10 @@ pub(super) fn check(context: &RuleContext) -> Vec<Found> {
         };
         let Some(all) = &host.observed.certificates else {
             let message = format!("the certificates of {} are missing", host.id);
-            return vec![Found::error(Code::CertInvalid, host.id, message, "run `apply`")];
+            return vec![
+                Found::error(Code::CertInvalid, host.id, message, "run `apply`")
+                    .cured_by(Operation::Apply),
+            ];
         };
         let mut found = faults(context, host, current, all);
         found.extend(member_expiry(context, host.id, all));
@@ -40,33 +45,39 @@ fn faults(
     all: &Certificates,
 ) -> Vec<Found> {
     let id = host.id;
-    let invalid = |message, fix: &str| Found::error(Code::CertInvalid, id, message, fix);
+    let invalid = |message, cure: Operation| {
+        let fix = format!("run `{}`, which puts that right", cure.arguments().join(" "));
+        Found::error(Code::CertInvalid, id, message, fix).cured_by(cure)
+    };
     if current.trust.is_empty() {
         let path = format!("{}/current/ca.pem", context.cluster.config_dir());
-        return vec![invalid(format!("{path} on {id} is not a PEM certificate"), "run `apply`")];
+        return vec![invalid(format!("{path} on {id} is not a PEM certificate"), Operation::Apply)];
     }
-    let mut faults: Vec<(&str, String, &str)> = Vec::new();
+    let mut faults: Vec<(&str, String, Operation)> = Vec::new();
     let mut found = Vec::new();
     for (role, leaf) in all.leaves() {
         match leaf {
             Err(fault) if fault.contains("owner or mode") && is_readable(context, host, role) => {
                 let message = format!("the {role} certificate of {id} {fault}");
-                found.push(Found::warning(Code::CertInvalid, id, message, "run `apply`"));
+                found.push(
+                    Found::warning(Code::CertInvalid, id, message, "run `apply`")
+                        .cured_by(Operation::Apply),
+                );
             }
-            Err(fault) => faults.push((role, fault.clone(), "run `apply`, which issues new ones")),
+            Err(fault) => faults.push((role, fault.clone(), Operation::Apply)),
             Ok(leaf) => faults.extend(
                 unfit(context, host, current, role, leaf)
-                    .map(|fault| (role, fault, "run `certs renew`")),
+                    .map(|fault| (role, fault, Operation::Renew)),
             ),
         }
     }
-    for (fault, fix) in distinct(faults.iter().map(|(_, fault, fix)| (fault, fix))) {
+    for (fault, cure) in distinct(faults.iter().map(|(_, fault, cure)| (fault, cure))) {
         let roles = faults.iter().filter(|(_, other, _)| other == fault).map(|(role, ..)| *role);
         let message = match roles.collect::<Vec<_>>().as_slice() {
             [role] => format!("the {role} certificate of {id} {fault}"),
             roles => format!("each of the {} certificates of {id} {fault}", list(roles)),
         };
-        found.push(invalid(message, fix));
+        found.push(invalid(message, cure.clone()));
     }
     if found.is_empty() {
         found.extend(all.peer.as_ref().ok().and_then(|leaf| unnamed_source(context, host, leaf)));
@@ -144,14 +155,16 @@ fn unnamed_source(context: &RuleContext, host: MemberHost, leaf: &Leaf) -> Optio
     let by_name = |ip: &_| matches!(host.member.address, Address::Dns(_)) && resolved.contains(&ip);
     let missing = distinct(missing.filter(|ip| !by_name(ip)));
 
-    let fix = match missing.iter().all(|ip| host.observed.addresses.contains(ip)) {
+    let are_its_own = missing.iter().all(|ip| host.observed.addresses.contains(ip));
+    let fix = match are_its_own {
         _ if missing.is_empty() => return None,
         true => "run `certs renew`, which names all of the host's addresses".to_owned(),
         false => format!("add {} to tls.sans, and run `apply`", list(&missing)),
     };
     let message =
         format!("{id} calls its peers from {}, which its peer certificate lacks", list(&missing));
-    Some(Found::error(Code::CertInvalid, id, message, fix))
+    let found = Found::error(Code::CertInvalid, id, message, fix);
+    Some(if are_its_own { found.cured_by(Operation::Renew) } else { found })
 }
 
 fn renewal_margin(context: &RuleContext) -> i64 {
@@ -192,7 +205,10 @@ fn member_expiry(context: &RuleContext, id: &HostId, all: &Certificates) -> Opti
     }
     let what = format!("the {role} certificate of {id}");
     let fix = "run `apply`, which renews it without a restart";
-    expiry(context, Some(id), &what, (end, renewal_margin(context)), fix)
+    Some(
+        expiry(context, Some(id), &what, (end, renewal_margin(context)), fix)?
+            .cured_by(Operation::Apply),
+    )
 }
 
 fn authority(context: &RuleContext) -> Option<Found> {
@@ -203,7 +219,12 @@ fn authority(context: &RuleContext) -> Option<Found> {
     };
     let found =
         expiry(context, None, "the cluster's CA", (ca.not_after, renewal_margin(context)), fix)?;
-    Some(found.affecting(context.everyone()))
+    let found = found.affecting(context.everyone());
+    Some(if context.cluster.tls.ca.is_some() {
+        found
+    } else {
+        found.cured_by(Operation::RotateCa { finish: false })
+    })
 }
 
 fn exposed_key(context: &RuleContext) -> Option<Found> {
@@ -220,10 +241,30 @@ fn clients(context: &RuleContext) -> Vec<Found> {
     let issued = record.clients.iter().filter_map(|(name, client)| {
         let fix = format!("run `certs issue {name}`, and give the client its new files");
         let what = format!("the client certificate {name}");
-        expiry(context, None, &what, (client.not_after, margin), &fix)
+        let wanted = ClientCertificate {
+            name: name.clone(),
+            common_name: name.clone(),
+            sans: Vec::new(),
+            server: false,
+            valid_for: context.cluster.tls.valid_for,
+        };
+        Some(
+            expiry(context, None, &what, (client.not_after, margin), &fix)?
+                .cured_by(Operation::Issue(wanted)),
+        )
     });
     let admin = context.seen.controller.admin.iter().filter_map(|leaf| {
-        expiry(context, None, "admin.pem on this machine", (leaf.not_after, margin), "run `apply`")
+        let fix = match context.seen.controller.key_missing {
+            Some(_) => "get a new one from whoever holds the CA's key",
+            None => "run `apply`",
+        };
+        let found =
+            expiry(context, None, "admin.pem on this machine", (leaf.not_after, margin), fix)?;
+        Some(if context.seen.controller.key_missing.is_some() {
+            found
+        } else {
+            found.cured_by(Operation::Apply)
+        })
     });
     issued.chain(admin).collect()
 }

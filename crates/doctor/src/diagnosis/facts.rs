@@ -28,7 +28,7 @@ pub struct Readings {
     pub firewall: Option<Firewall>,
     pub journal: Journal,
     pub metrics: Option<Metrics>,
-    pub hash: Option<KeyHash>,
+
     /// Asked only of a member of 3.5.
     pub stored_members: Option<provision_plan::state::StoredMembers>,
 }
@@ -82,14 +82,6 @@ pub struct Metrics {
     /// Lower bounds of the 99th percentile since the start, given enough samples.
     pub wal_fsync: Option<Duration>,
     pub backend_commit: Option<Duration>,
-}
-
-/// Two hashes can be compared only if both revisions are equal.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-pub struct KeyHash {
-    pub revision: i64,
-    pub compact_revision: i64,
-    pub hash: u32,
 }
 
 /// One host's call to the peer port of another, at the inventory's address.

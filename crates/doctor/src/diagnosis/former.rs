@@ -1,5 +1,6 @@
 //! Hosts that the inventory has dropped.
 
+use provision_plan::planners::Operation;
 use provision_plan::state::{Code, HostObservation, Observation};
 
 use crate::{Finding, Severity};
@@ -20,6 +21,7 @@ pub fn findings(seen: &Observation) -> Vec<Finding> {
             message,
             "run `apply`, which removes and cleans it",
         )
+        .cured_by(Operation::Apply)
     };
     waiting.map(|(id, _)| finding(id)).collect()
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use provision_plan::planners::Operation;
 use provision_plan::state::{Code, HostId, HostObservation, Stage, Unreachable};
 use provision_spec::version_risk;
 
@@ -19,7 +20,10 @@ pub(super) fn check(context: &RuleContext) -> Vec<Found> {
     });
     let records = context.hosts().filter_map(|MemberHost { id, observed: host, .. }| {
         let message = format!("the record on {id} {}", host.record_fault.as_ref()?);
-        Some(Found::warning(Code::RecordDamaged, id, message, "run `apply`, which rebuilds it"))
+        Some(
+            Found::warning(Code::RecordDamaged, id, message, "run `apply`, which rebuilds it")
+                .cured_by(Operation::Apply),
+        )
     });
     unseen
         .chain(unexamined)
@@ -93,5 +97,17 @@ fn versions(context: &RuleContext) -> Vec<Found> {
     };
     let versions: BTreeSet<_> = installed.chain([wanted]).collect();
     let risks = versions.into_iter().filter_map(version_risk);
-    risks.map(|risk| Found::new(Code::VersionRisk, Severity::Warning, None, risk, &fix)).collect()
+    let found =
+        risks.map(|risk| Found::new(Code::VersionRisk, Severity::Warning, None, risk, &fix));
+    found
+        .map(
+            |found| {
+                if version_risk(wanted).is_some() {
+                    found
+                } else {
+                    found.cured_by(Operation::Apply)
+                }
+            },
+        )
+        .collect()
 }

@@ -1,12 +1,15 @@
 //! Members against their data, the member list and the inventory; and the quorum.
 
 use provision_inventory::Address;
+use provision_plan::planners::Operation;
+use provision_plan::safety::history::strangers;
 use provision_plan::safety::{Health, assess, unhealthy_reason};
 use provision_plan::state::{
-    Code, Condition, EtcdMember, HostId, Intent, MemberState, MemberStatus, Storage,
+    Code, Condition, EtcdMember, HostId, Intent, MemberState, MemberStatus,
 };
-use provision_plan::step::majority;
+use provision_plan::step::Refusal;
 
+use super::cures::finishing;
 use super::storage::unmounted;
 use super::{Found, MemberHost, RuleContext};
 use crate::Severity;
@@ -19,7 +22,10 @@ const STOPS: &[Code] = &[
     Code::CertInvalid,
     Code::DataUnmounted,
     Code::DiskFull,
+    Code::DiskReadOnly,
+    Code::DataDamaged,
     Code::DataLost,
+    Code::Diverged,
     Code::ClusterIdMismatch,
     Code::MemberRemoved,
     Code::UnitBroken,
@@ -37,6 +43,8 @@ const HINDERS: &[Code] = &[
     Code::CertExpired,
     Code::CertInvalid,
     Code::DiskFull,
+    Code::DiskReadOnly,
+    Code::DataDamaged,
     Code::DataLost,
     Code::ClusterIdMismatch,
     Code::MemberRemoved,
@@ -78,25 +86,15 @@ pub(super) fn check(context: &RuleContext) -> Vec<Found> {
 }
 
 fn unfinished(context: &RuleContext, health: Health) -> Option<Found> {
-    let (what, command) = context.record()?.intent.as_ref()?.describe();
+    let intent = context.record()?.intent.as_ref()?;
+    let (what, command) = intent.describe();
     let severity = if health == Health::Healthy { Severity::Warning } else { Severity::Error };
     let message = format!("{what} was started and has not finished");
-    let fix = format!("unless it is still running, run `{command}`");
-    let found = Found::new(Code::Unfinished, severity, None, message, fix);
+    let fix =
+        format!("unless it is still running, {}", Refusal::Unfinished { what, command }.hint());
+    let mut found = Found::new(Code::Unfinished, severity, None, message, fix);
+    found.finding.cure = finishing(intent);
     Some(found.affecting(context.everyone()).following(&[Code::PeerUnreachable, Code::PortInUse]))
-}
-
-/// How a member gets a fresh copy of the data.
-pub(super) fn rejoin(context: &RuleContext, host: MemberHost) -> String {
-    let storage = host.observed.storage();
-    let storage = storage.unwrap_or_else(|| Storage::of(host.member));
-    let (id, service, dir) = (host.id, &context.cluster.etcd.service, &storage.data_dir);
-    let wal = storage.separate_wal().map(|wal| format!("\n  mv {wal} {wal}.aside-damaged"));
-    format!(
-        "on {id}, run this; `apply` then has it join again with empty data:\n  systemctl stop {service}\n  \
-         mv {dir}/member {dir}/member.aside-damaged{}",
-        wal.unwrap_or_default()
-    )
 }
 
 fn is_listed_voter(context: &RuleContext, host: MemberHost) -> bool {
@@ -123,44 +121,15 @@ fn entry<'a>(context: &'a RuleContext, host: MemberHost) -> Option<&'a EtcdMembe
     }
 }
 
-/// Whether enough hosts may still have their data for a quorum to come back.
-fn can_recover(context: &RuleContext) -> bool {
-    let members = context.record().into_iter().flat_map(|record| &record.members);
-    let voters = members.filter(|member| member.state == MemberState::Voter).count();
-    let hopeful = context.seen.observed_hosts().filter(|(id, observed)| {
-        observed.host().is_none_or(|host| {
-            host.holds_data_of(context.cluster_id()) || host.data.unread().is_some()
-        }) || context.host(id).and_then(unmounted).is_some()
-    });
-    context.live().is_some() || hopeful.count() >= majority(voters)
-}
-
 fn identity(context: &RuleContext, member_host: MemberHost) -> Option<Found> {
     let (id, host, record) = (member_host.id, member_host.observed, context.record()?);
     let journal =
         context.readings(id).map(|readings| readings.journal.fatal.clone()).unwrap_or_default();
-    let repair = match can_recover(context) {
-        true if context.live().is_some() => {
-            format!("run `apply`, which has {id} join again with empty data")
-        }
-        true => {
-            format!(
-                "bring the quorum back first; then run `apply`, which has {id} join again with empty data"
-            )
-        }
-        false => format!("too few members have data for a quorum: {REBUILD}"),
-    };
+    let repair = format!("run `apply`, which has {id} join again with empty data");
     if let Some(cause) = host.data.unread() {
-        let fix = match context.live() {
-            Some(_) => {
-                format!(
-                    "check the disk; if the log is damaged for good, {}",
-                    rejoin(context, member_host)
-                )
-            }
-            None => format!("check the disk; if the log is damaged for good, {REBUILD}"),
-        };
-        return Some(Found::error(Code::HostUnusable, id, format!("on {id}, {cause}"), fix));
+        let fix = "check the disk; if it is beyond repair, replace the host in the inventory";
+        let found = Found::error(Code::HostUnusable, id, format!("on {id}, {cause}"), fix);
+        return host.spoiled().is_none().then_some(found);
     }
     let Some(data) = host.data.present() else {
         let joined = entry(context, member_host).map_or_else(
@@ -170,20 +139,28 @@ fn identity(context: &RuleContext, member_host: MemberHost) -> Option<Found> {
         let lost = (host.had_wal || joined) && unmounted(member_host).is_none();
         let message =
             format!("{id} was a member, and {} holds no data", member_host.member.data_dir);
-        return lost.then(|| Found::error(Code::DataLost, id, message, repair));
+        return lost.then(|| {
+            Found::error(Code::DataLost, id, message, repair)
+                .cured_by(Operation::Apply)
+                .following(&[Code::Diverged])
+        });
     };
     if !host.holds_data_of(context.cluster_id()) {
         let (dir, theirs) = (&data.storage.data_dir, data.cluster_id);
         let message =
             format!("{dir} on {id} holds data of the cluster {theirs}, not {}", record.cluster_id?);
         let ours = host.record.as_ref().is_some_and(|own| own.identity == record.identity);
-        let fix = match ours {
-            true => repair,
-            false => format!(
-                "check the address of {id}; if that other cluster should go, run `reset --purge` \
+        if ours {
+            return Some(
+                Found::error(Code::ClusterIdMismatch, id, message, repair)
+                    .cured_by(Operation::Apply)
+                    .following(&[Code::Diverged]),
+            );
+        }
+        let fix = format!(
+            "check the address of {id}; if that other cluster should go, run `reset --purge` \
                  with an inventory of only its hosts"
-            ),
-        };
+        );
         return Some(Found::error(Code::ClusterIdMismatch, id, message, fix));
     }
     let removed = match context.live() {
@@ -192,7 +169,11 @@ fn identity(context: &RuleContext, member_host: MemberHost) -> Option<Found> {
     };
     let message = format!("{id} has the data of member {}, which was removed", data.member_id);
     let fix = format!("{repair}; or drop it from the inventory first");
-    removed.then(|| Found::error(Code::MemberRemoved, id, message, fix))
+    removed.then(|| {
+        Found::error(Code::MemberRemoved, id, message, fix)
+            .cured_by(Operation::Apply)
+            .following(&[Code::Diverged])
+    })
 }
 
 /// A member that its peers dial at the wrong URL is broken. One that only differs from the
@@ -205,7 +186,9 @@ fn listing(context: &RuleContext, host: MemberHost) -> Option<Found> {
     let wanted = context.cluster.peer_url(host.member);
     if *listed != own {
         let message = format!("the member list has {id} at {listed}, and it serves at {own}");
-        return Some(Found::error(Code::NameMismatch, id, message, "run `apply`"));
+        return Some(
+            Found::error(Code::NameMismatch, id, message, "run `apply`").cured_by(Operation::Apply),
+        );
     }
     let (has, wanted) = match () {
         () if *listed != wanted => (listed.to_string(), wanted.to_string()),
@@ -214,7 +197,7 @@ fn listing(context: &RuleContext, host: MemberHost) -> Option<Found> {
     };
     let message = format!("the member list has {has} where the inventory has {wanted}");
     let fix = "run `apply` to make that change, or correct the inventory";
-    Some(Found::warning(Code::NameMismatch, id, message, fix))
+    Some(Found::warning(Code::NameMismatch, id, message, fix).cured_by(Operation::Apply))
 }
 
 fn stored_members(context: &RuleContext, host: MemberHost) -> Option<Found> {
@@ -235,11 +218,15 @@ fn state(context: &RuleContext, member_host: MemberHost) -> Option<Found> {
     let entry = entry(context, member_host);
     if host.held {
         let message = format!("{id} was taken out with `stop`");
-        return Some(Found::warning(Code::MemberDown, id, message, format!("run `start {id}`")));
+        return Some(
+            Found::warning(Code::MemberDown, id, message, format!("run `start {id}`"))
+                .cured_by(Operation::Start(id.to_string())),
+        );
     }
     if entry.is_some_and(|entry| entry.learner) {
         let message = format!("{id} was added as a learner, and has not been promoted");
-        let found = Found::error(Code::LearnerStuck, id, message, "run `apply` to finish its join");
+        let found = Found::error(Code::LearnerStuck, id, message, "run `apply` to finish its join")
+            .cured_by(Operation::Apply);
         return Some(found.with_evidence(journal.fatal).following(HINDERS));
     }
     if !host.has_run()
@@ -247,18 +234,27 @@ fn state(context: &RuleContext, member_host: MemberHost) -> Option<Found> {
         && (context.live().is_some() || !is_listed_voter(context, member_host))
     {
         let message = format!("{id} has not joined the cluster yet");
-        return Some(Found::warning(Code::MemberDown, id, message, "run `apply`"));
+        return Some(
+            Found::warning(Code::MemberDown, id, message, "run `apply`").cured_by(Operation::Apply),
+        );
     }
     let message = format!("{id} {condition}");
     Some(match condition {
         Condition::Stopped | Condition::Stopping => {
-            let fix = match journal.fatal.is_empty() {
+            let fix = match journal.fatal.is_empty() && !host.inspection.keeps_exiting {
                 true => "run `apply`, which starts it".to_owned(),
                 false => format!("correct that, and run `apply`; `logs {id}` shows more"),
             };
             Found::error(Code::MemberDown, id, message, fix)
                 .with_evidence(journal.fatal)
                 .following(STOPS)
+                .cured_by(Operation::Apply)
+        }
+        Condition::NeedsPassword(cause) => {
+            let fix = Refusal::NeedsPassword { host: id.clone(), cause }.hint();
+            Found::error(Code::AuthRequired, id, message, fix)
+                .affecting(context.everyone())
+                .following(&[Code::AuthRequired])
         }
         // The rule for client ports speaks of it.
         Condition::Blocked(_) => return None,
@@ -276,6 +272,7 @@ fn state(context: &RuleContext, member_host: MemberHost) -> Option<Found> {
             Found::error(Code::MemberDown, id, message, fix)
                 .with_evidence(journal.fatal.into_iter().chain(journal.complaints))
                 .following(HINDERS)
+                .cured_by(Operation::Restart(Some(id.to_string())))
         }
     })
 }
@@ -299,7 +296,8 @@ fn unknown_members(context: &RuleContext) -> Vec<Found> {
         if stranger.learner {
             let message = format!("the learner {label} is not in the inventory, and blocks joins");
             let fix = "run `apply`, which removes it";
-            return Found::new(Code::LearnerStuck, Severity::Error, None, message, fix);
+            return Found::new(Code::LearnerStuck, Severity::Error, None, message, fix)
+                .cured_by(Operation::Apply);
         }
         let serves = context
             .statuses
@@ -309,7 +307,7 @@ fn unknown_members(context: &RuleContext) -> Vec<Found> {
         let severity = if serves { Severity::Warning } else { Severity::Error };
         let message = format!("the member list has the voter {label}, which the inventory lacks");
         let fix = "add it to the inventory, or run `apply --allow delete` to remove it";
-        Found::new(Code::NameMismatch, severity, None, message, fix)
+        Found::new(Code::NameMismatch, severity, None, message, fix).cured_by(Operation::Apply)
     });
     findings.collect()
 }
@@ -340,10 +338,17 @@ fn quorum(context: &RuleContext, health: Health) -> Option<Found> {
             "bring a majority back with its data, and run `apply`; if that cannot be done, {REBUILD}"
         ),
     };
-    let message = "the cluster has no quorum, so it takes no writes";
+    let message = match strangers(context.seen).first() {
+        Some(stranger) => format!(
+            "the cluster has no quorum, and counts on the voter {}, which has never started",
+            stranger.label()
+        ),
+        None => "the cluster has no quorum, so it takes no writes".into(),
+    };
     let found = Found::new(Code::QuorumLost, Severity::Error, None, message, fix)
         .with_evidence(states.chain(complaints))
-        .affecting(context.everyone());
+        .affecting(context.everyone())
+        .cured_by(held.map_or(Operation::Apply, |host| Operation::Start(host.id.to_string())));
     // With hosts gone it may be for good, and then the way out has to be shown.
     let all_seen = context.hosts().count() == context.seen.hosts.len();
     Some(if all_seen { found.following(HINDERS) } else { found })

@@ -5,6 +5,8 @@
 
 mod addresses;
 mod certificates;
+mod cures;
+mod data;
 mod facts;
 mod firewall;
 pub mod former;
@@ -19,14 +21,15 @@ mod timing;
 mod words;
 
 use provision_inventory::{Cluster, Member};
+use provision_plan::planners::Operation;
 use provision_plan::state::{
     ClusterId, Code, Host, HostId, Observation, Record, Report, Statuses, live,
 };
 
 use crate::{Finding, Severity};
+pub use cures::prescribe;
 pub use facts::{
-    Chain, Examination, Firewall, Journal, KeyHash, Link, Metrics, Offset, Reach, Readings,
-    UnnamedCaller,
+    Chain, Examination, Firewall, Journal, Link, Metrics, Offset, Reach, Readings, UnnamedCaller,
 };
 pub use links::idle_links;
 pub use preflight::{Verdict, needs_preflight, preflight};
@@ -136,6 +139,10 @@ impl Found {
         self
     }
 
+    fn cured_by(self, cure: Operation) -> Self {
+        Self { finding: self.finding.cured_by(cure), ..self }
+    }
+
     fn affecting(mut self, hosts: impl IntoIterator<Item = HostId>) -> Self {
         self.about.extend(hosts);
         self
@@ -178,6 +185,7 @@ pub fn diagnose(context: &RuleContext, audit: Vec<Finding>) -> Vec<Finding> {
         storage::check_volumes,
         storage::check_speed,
         storage::check_databases,
+        data::check,
         members::check,
     ];
     let found =
@@ -189,7 +197,13 @@ pub fn diagnose(context: &RuleContext, audit: Vec<Finding>) -> Vec<Finding> {
 /// did not.
 pub fn cause_of_ill_health(findings: &[Finding]) -> Option<&Finding> {
     let vague = [Code::Unfinished, Code::LearnerStuck, Code::MemberDown, Code::QuorumLost];
-    let direct = [Code::PeerUnreachable, Code::ClientPortBlocked, Code::NoSpace, Code::Corrupt];
+    let direct = [
+        Code::PeerUnreachable,
+        Code::ClientPortBlocked,
+        Code::NoSpace,
+        Code::Corrupt,
+        Code::DataDamaged,
+    ];
     let followers = findings.iter().skip(1).map(|next| next.symptom_of.is_some()).chain([false]);
     let mut causes = findings.iter().zip(followers).filter(|(finding, has_symptoms)| {
         finding.is_error()

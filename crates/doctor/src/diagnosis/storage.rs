@@ -1,13 +1,12 @@
 //! Disks, and the databases on them.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use provision_inventory::HostPath;
-use provision_plan::state::{Alarm, Code, OwnedResource, Volume, layout, recorded};
+use provision_plan::planners::Operation;
+use provision_plan::state::{Alarm, Code, DamageKind, OwnedResource, Volume, layout, recorded};
 
-use super::members::rejoin;
-use super::words::{distinct, list, size};
+use super::words::{list, size};
 use super::{Found, MemberHost, RuleContext};
 use crate::Severity;
 
@@ -77,15 +76,22 @@ fn space(member_host: MemberHost, dir: &HostPath, volume: &Volume) -> Option<Fou
     };
     // Defragmenting, and catching up from a snapshot, each write a second copy of the database.
     let enough = least + host.status.report().map_or(0, |report| report.db_size);
+    // A quota, or a lack of inodes, shows only in what etcd says.
+    let was_refused = host.damage_kind() == Some(DamageKind::Full);
     let (severity, state, wanted) = match volume.free_bytes {
-        free if free < least => (Severity::Error, "is full", least),
+        free if free < least || was_refused => (Severity::Error, "is full", least),
         free if free < enough => (Severity::Warning, "is nearly full", enough),
         _ => return None,
     };
     let message = format!("the disk of {dir} on {id} {state}");
     let fix = format!("free space on {}, enlarge it, or set another data_dir", volume.mount);
+    let last_words =
+        host.inspection.damage.iter().filter(|_| was_refused).map(|damage| damage.evidence.clone());
     let evidence = format!("{} free; etcd needs {}", size(volume.free_bytes), size(wanted));
-    Some(Found::new(Code::DiskFull, severity, Some(id), message, fix).with_evidence([evidence]))
+    Some(
+        Found::new(Code::DiskFull, severity, Some(id), message, fix)
+            .with_evidence([evidence].into_iter().chain(last_words)),
+    )
 }
 
 pub(super) fn check_speed(context: &RuleContext) -> Vec<Found> {
@@ -111,7 +117,7 @@ pub(super) fn check_speed(context: &RuleContext) -> Vec<Found> {
 }
 
 pub(super) fn check_databases(context: &RuleContext) -> Vec<Found> {
-    quota(context).into_iter().chain(fragmentation(context)).chain(corruption(context)).collect()
+    quota(context).into_iter().chain(fragmentation(context)).collect()
 }
 
 /// Each member's size, the part of it that is in use, and its quota.
@@ -124,7 +130,7 @@ fn sizes<'a>(
     })
 }
 
-fn has_alarm(context: &RuleContext, alarm: Alarm) -> bool {
+pub(super) fn has_alarm(context: &RuleContext, alarm: Alarm) -> bool {
     context.reports().any(|(_, report)| report.alarms.contains(&alarm))
 }
 
@@ -148,7 +154,11 @@ fn quota(context: &RuleContext) -> Option<Found> {
     let figures = sizes(context).map(|(host, total, used, quota)| {
         format!("{}: {} of {}, with {} in use", host.id, size(total), size(quota), size(used))
     });
-    Some(Found::new(Code::NoSpace, severity, Some(host.id), message, fix).with_evidence(figures))
+    Some(
+        Found::new(Code::NoSpace, severity, Some(host.id), message, fix)
+            .with_evidence(figures)
+            .cured_by(Operation::Defrag { compact: true }),
+    )
 }
 
 fn fragmentation(context: &RuleContext) -> Option<Found> {
@@ -167,47 +177,5 @@ fn fragmentation(context: &RuleContext) -> Option<Found> {
         format!("{}: {} in use of {}", host.id, size(*used), size(*total))
     });
     let found = Found::new(Code::Fragmented, Severity::Warning, member, message, "run `defrag`");
-    Some(found.with_evidence(figures))
-}
-
-fn corruption(context: &RuleContext) -> Vec<Found> {
-    let mut comparable: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (id, readings) in &context.examined.hosts {
-        if let Some(keys) = readings.hash {
-            comparable
-                .entry((keys.revision, keys.compact_revision))
-                .or_default()
-                .push((id, keys.hash));
-        }
-    }
-    let restore = "run `restore FILE` with a snapshot from before the damage";
-    let mut found = Vec::new();
-    for ((revision, _), hashes) in comparable {
-        let figures = || {
-            hashes.iter().map(move |(id, hash)| format!("{id}: {hash:08x} at revision {revision}"))
-        };
-        let votes = |own: u32| hashes.iter().filter(|(_, hash)| *hash == own).count();
-        let all = distinct(hashes.iter().map(|(_, hash)| *hash));
-        let Some(&right) = all.iter().find(|hash| votes(**hash) * 2 > hashes.len()) else {
-            let message = "the members hold different keys, and no majority agrees";
-            let unclear = Found::new(Code::Corrupt, Severity::Error, None, message, restore);
-            found.push(unclear.with_evidence(figures()));
-            continue;
-        };
-        let odd = hashes.iter().filter(|(_, hash)| *hash != right);
-        found.extend(odd.filter_map(|(id, _)| context.host(id)).map(|host| {
-            let message = format!("the keys on {} differ from the majority's", host.id);
-            Found::error(Code::Corrupt, host.id, message, rejoin(context, host))
-                .with_evidence(figures())
-        }));
-    }
-    if has_alarm(context, Alarm::Corrupt) {
-        let message = "the CORRUPT alarm is set, so the cluster refuses reads and writes";
-        let fix = format!(
-            "replace the member that `etcdctl alarm list` names, then run `etcdctl alarm disarm`; \
-             if in doubt, {restore}"
-        );
-        found.push(Found::new(Code::Corrupt, Severity::Error, None, message, fix));
-    }
-    found
+    Some(found.with_evidence(figures).cured_by(Operation::Defrag { compact: false }))
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use provision_inventory::Cluster;
-use provision_plan::state::{ClusterId, timestamp};
+use provision_plan::state::{ClusterId, Code, timestamp};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
@@ -17,11 +17,14 @@ pub struct Manifest {
     pub format: u32,
     pub cluster: String,
     pub member: String,
-    /// These three are unknown where etcd was not there to ask.
+    /// These two are unknown where etcd was not there to ask.
     pub cluster_id: Option<ClusterId>,
     pub version: Option<String>,
     /// The snapshot holds at least this revision.
     pub revision: Option<i64>,
+    /// How many keys it holds. A manifest without this says nothing of the pages.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keys: Option<u64>,
     pub time: String,
     pub size: u64,
     pub sha256: String,
@@ -49,7 +52,7 @@ pub fn manifest_path(snapshot: &Path) -> PathBuf {
 pub fn new_path(cluster: &Cluster, folder: &Path, occasion: &str) -> Result<PathBuf, Failure> {
     let ignore = folder.join(".gitignore");
     if !ignore.exists() {
-        local::write(&ignore, b"*.db\n*.db.json\n.partial-*\n", 0o644)?;
+        local::write(&ignore, b"*.db\n*.db.json\n*.damaged\n.partial-*\n", 0o644)?;
     }
     let stem = format!("{}-{}-{occasion}", cluster.name, timestamp::compact(clock::now()));
     let mut path = folder.join(format!("{stem}.db"));
@@ -60,6 +63,27 @@ pub fn new_path(cluster: &Cluster, folder: &Path, occasion: &str) -> Result<Path
         path = folder.join(format!("{stem}-{repeat}.db"));
     }
     Ok(path)
+}
+
+/// Refuses unless `folder`, or the nearest one above it that exists, has room for this much.
+pub(crate) fn require_room(folder: &Path, bytes: u64) -> Result<(), Failure> {
+    let mut places = folder.ancestors().chain([Path::new(".")]);
+    let volume = places.find_map(|place| nix::sys::statvfs::statvfs(place).ok());
+    let free = volume
+        .map(|volume| u128::from(volume.blocks_available()) * u128::from(volume.fragment_size()));
+    match free.filter(|free| *free < bytes.into()) {
+        None => Ok(()),
+        Some(free) => Err(Failure::refused(
+            Code::DiskFull,
+            format!(
+                "{} on this machine has {} MiB free, and the database takes {} MiB",
+                folder.display(),
+                free >> 20,
+                bytes.div_ceil(1 << 20)
+            ),
+            "make room, or name another place with --backup-dir",
+        )),
+    }
 }
 
 pub fn read_manifest(snapshot: &Path) -> Result<Option<Manifest>, Failure> {

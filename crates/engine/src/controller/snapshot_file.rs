@@ -1,11 +1,11 @@
 //! The database that a restore starts from: where it comes from, and whether it is sound.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use provision_etcd::database;
-use provision_etcd::database::Database;
+use provision_etcd::database::{Database, DatabaseError};
 use provision_plan::planners::rebuild::SnapshotFacts;
-use provision_plan::state::Code;
+use provision_plan::state::{Code, LogPoint};
 use tempfile::NamedTempFile;
 
 use super::backups;
@@ -63,14 +63,7 @@ impl SnapshotFile {
             Failure::new(Kind::BadInput, Code::BadSnapshot, format!("{label} {fault}"), hint)
         };
         let another = "check the path, or take another snapshot; `backup --list` shows them";
-        let inspected = tokio::task::spawn_blocking({
-            let path = path.clone();
-            move || database::inspect(&path).map_err(|error| error.to_string())
-        });
-        let database = inspected
-            .await
-            .unwrap_or_else(|cause| Err(cause.to_string()))
-            .map_err(|fault| bad(fault, another))?;
+        let database = inspect(&path).await.map_err(|fault| bad(fault.to_string(), another))?;
         if !database.sealed && !bare {
             let hint =
                 "if it is a copy of a member's snap/db, pass --bare-db; if not, it was cut short";
@@ -83,9 +76,14 @@ impl SnapshotFile {
         Ok(Self { path, database, manifest, _spool: None })
     }
 
+    pub fn database(&self) -> &Database {
+        &self.database
+    }
+
     pub fn facts(&self) -> SnapshotFacts {
-        let Database { file, revision, line, auth_enabled, .. } = self.database.clone();
+        let Database { file, revision, line, auth_enabled, applied, .. } = self.database.clone();
         let cluster = self.manifest.as_ref().map(|manifest| manifest.cluster.clone());
+        let origin = self.manifest.as_ref().and_then(|manifest| manifest.cluster_id);
         SnapshotFacts {
             sha256: file.sha256,
             size: file.size,
@@ -93,11 +91,23 @@ impl SnapshotFile {
             line,
             auth_enabled,
             cluster,
+            taken_at: origin.map(|cluster_id| LogPoint { cluster_id, index: applied }),
         }
     }
 }
 
+pub(crate) async fn inspect(path: &Path) -> Result<Database, DatabaseError> {
+    let path = path.to_owned();
+    tokio::task::spawn_blocking(move || database::inspect(&path))
+        .await
+        .map_err(std::io::Error::from)?
+}
+
 /// In the cache, as the usual place for temporary files may be in memory.
+pub(crate) fn spool_path() -> PathBuf {
+    provision_etcd::release::default_cache().join("snapshot")
+}
+
 pub(crate) fn spool() -> Result<NamedTempFile, Failure> {
-    crate::controller::local::stage(&provision_etcd::release::default_cache().join("snapshot"))
+    crate::controller::local::stage(&spool_path())
 }

@@ -23,6 +23,11 @@ set_aside() {
     done
 }
 
+mend_permissions() {
+    chown -hR etcd: -- "$@"
+    chmod -R u+rwX -- "$@"
+}
+
 # The only function that deletes data. Arguments: what goes, the directory that it is in, and for
 # what has been carried elsewhere, its name.
 # rm takes a link away and does not follow it.

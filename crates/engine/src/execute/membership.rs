@@ -181,7 +181,6 @@ impl Task<'_> {
         true
     }
 
-    /// A CORRUPT alarm fails every read, so this asks for a leader and not for members that serve.
     pub(super) async fn disarm(self, kinds: &[Alarm]) -> Result<(), Failure> {
         self.wait(&[], async |now| {
             let reports = now.iter().filter_map(|(id, status)| Some((id, status.report()?)));

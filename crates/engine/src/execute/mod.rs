@@ -12,6 +12,7 @@ mod purge;
 mod rebuild;
 mod replay;
 mod resources;
+mod salvage;
 mod schedule;
 mod snapshots;
 pub mod stop;
@@ -24,15 +25,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use provision_plan::safety::Gate;
-use provision_plan::state::{Alarm, Code, Host, HostId, Record, Statuses};
+use provision_plan::safety::{Gate, disagreement};
+use provision_plan::state::{Code, Host, HostId, Record, Statuses};
 use provision_plan::step::{Action, Plan, Scope, Step};
 
 use crate::clock::POLL;
 use crate::controller::last_seen;
 use crate::controller::releases::Binaries;
 use crate::controller::snapshot_file::SnapshotFile;
-use crate::service::status::statuses;
+use crate::observe::agreement::compare;
+use crate::service::status::{live_statuses, statuses};
 use crate::session::{Node, Script};
 use crate::{Event, Executed, Failure, Kind, Measurement, Session};
 use schedule::Worker;
@@ -94,7 +96,11 @@ pub(crate) async fn execute(
     if let Some(first) = records(plan).next() {
         remember(session, Some(first));
     }
-    let result = schedule::run(&plan.steps, &run).await;
+    let mut result = schedule::run(&plan.steps, &run).await;
+    let verifies = plan.steps.iter().any(|step| matches!(step.action, Action::Verify { .. }));
+    if result.is_ok() && !verifies && plan.effects().any(|effects| effects.rolling) {
+        result = run.compare_keys(&live_statuses(session).await).await.map(drop);
+    }
     result.map_err(
         |failure| if run.changed.into_inner() { failure.after_changes() } else { failure },
     )?;
@@ -151,6 +157,15 @@ impl Run<'_> {
     /// With the members of other clusters, such as the one that a rebuild replaces.
     async fn raw_statuses(&self) -> Result<Statuses, Failure> {
         statuses(self.session).await.into_iter().map(|(id, status)| Ok((id, status?))).collect()
+    }
+
+    /// Fails if the members hold different keys. Returns why they could not be compared, if so.
+    async fn compare_keys(&self, now: &Statuses) -> Result<Option<String>, Failure> {
+        let agreement = compare(self.session, now, self.session.overrides.thorough).await;
+        match disagreement(&agreement) {
+            Some(refusal) => Err(Failure { kind: Kind::Failed, ..refusal.into() }),
+            None => Ok(agreement.failure),
+        }
     }
 
     fn measure(&self, measurement: Measurement) {
@@ -229,7 +244,7 @@ impl<'a> Task<'a> {
             Action::Evict { id, .. } => self.evict(*id).await,
             Action::AddLearner { peer_url } => self.add_learner(peer_url).await,
             Action::Promote { peer_url } => self.promote(peer_url).await,
-            Action::DisarmNoSpace => self.disarm(&[Alarm::NoSpace]).await,
+            Action::Disarm(alarms) => self.disarm(alarms).await,
             Action::Access(changes) => self.change_access(changes).await,
             Action::Compact => self.compact().await,
             Action::Defragment => self.defragment().await,
@@ -237,10 +252,11 @@ impl<'a> Task<'a> {
             Action::BeginDowngrade(line) => self.begin_downgrade(*line).await,
             Action::CancelDowngrade => self.cancel_downgrade().await,
 
-            Action::Salvage(storage) => self.salvage(storage).await,
+            Action::Salvage(survivors) => self.salvage(survivors).await,
+            Action::ConfirmLog { storage, last } => self.confirm_log(storage, *last).await,
             Action::Unpack(unpack) => self.unpack(unpack).await,
             Action::Swap(swap) => self.swap(swap).await,
-            Action::ClearAlarms => self.disarm(&[Alarm::NoSpace, Alarm::Corrupt]).await,
+            Action::PutBack(back) => self.undo_swap(back).await,
             Action::Rehearse { dir } => self.rehearse(dir).await,
             Action::Snapshot { occasion, keep } => self.snapshot(occasion, keep.as_ref()).await,
             Action::LastSnapshot { database } => self.last_snapshot(database).await,

@@ -4,7 +4,9 @@ use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use provision_inventory::HostPath;
-use provision_plan::state::{Code, Report, Statuses, Storage, layout, live, sha256};
+use provision_plan::state::{
+    Code, DamageKind, Host, Report, Statuses, Storage, layout, live, sha256,
+};
 use provision_plan::step::{Admission, FirstStart, Readdress, Switch};
 use provision_spec::Line;
 
@@ -46,7 +48,9 @@ impl Task<'_> {
         };
         let started = if switch.is_some() || first.is_some() {
             self.stop(Stop::Plain, start).await.map(drop)
-        } else if read_status(self.node()?, self.cluster()).await?.is_running() {
+        } else if !self.seen().is_some_and(|host| host.inspection.keeps_exiting)
+            && read_status(self.node()?, self.cluster()).await?.is_running()
+        {
             Ok(())
         } else {
             let mut script = self.script();
@@ -69,6 +73,9 @@ impl Task<'_> {
         let storage = moved.or(self.seen().and_then(|host| Some(&host.data.present()?.storage)));
         let folders = storage.into_iter().flat_map(Storage::folders);
         service.script.call("mark had-wal", &[]);
+        if self.seen().and_then(Host::damage_kind) == Some(DamageKind::Permissions) {
+            service.script.call_with("mend_permissions", folders.clone());
+        }
         service.start(folders);
     }
 

@@ -35,11 +35,10 @@ impl Task<'_> {
         let occasion = format!("purged-{}{place:.100}", node.id);
         let path = backups::new_path(cluster, &self.run.settings.backup_dir, &occasion)?;
         let database = dir.join("member/snap/db");
-        copy_database(cluster, node, &database, &path).await.map_err(|failure| Failure {
-            hint: format!("{}; or pass --no-backup", failure.hint),
-            ..failure
+        let place = copy_database(cluster, node, &database, &path).await.map_err(|failure| {
+            Failure { hint: format!("{}; or pass --no-backup", failure.hint), ..failure }
         })?;
-        self.note(&format!("the database of {dir} on {} is in {}", node.id, path.display()));
+        self.note(&format!("the database of {dir} on {} {place}", node.id));
         Ok(())
     }
 }

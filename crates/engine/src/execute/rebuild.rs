@@ -1,23 +1,25 @@
 //! The steps of a restore, a recovery and a rehearsal.
 
+use provision_etcd::database::Database;
 use provision_inventory::HostPath;
-use provision_plan::state::{Code, Storage};
-use provision_plan::step::{Swap, Unpack};
+use provision_plan::state::{Code, HostId, Storage};
+use provision_plan::step::{PutBack, Swap, Unpack};
 use provision_spec::{Tool, Version};
 
 use super::Task;
-use crate::controller::backups;
+
 use crate::controller::snapshot_file::SnapshotFile;
 use crate::service::control::Stop;
 use crate::session::Script;
-use crate::session::snapshots::save_output;
+
 use crate::{Failure, Measurement};
 
 impl<'a> Task<'a> {
-    fn scratch_script(self, dir: &HostPath) -> Script {
+    pub(super) fn scratch_script(self, on: &HostId, dir: &HostPath) -> Script {
         let mut script = self.script();
         script.include(include_str!("rebuild.sh"));
-        script.set("arch", self.seen().map_or("", |host| host.arch.name()));
+        let host = self.run.session.seen.seen().find(|(id, _)| *id == on);
+        script.set("arch", host.map_or("", |(_, host)| host.arch.name()));
         script.call("open_scratch", &[dir]);
         script
     }
@@ -44,7 +46,7 @@ impl<'a> Task<'a> {
             if Tool::of(version).contains(&Tool::Etcdutl) { Tool::Etcdutl } else { Tool::Etcdctl };
         let tool = self.cluster().install_dir().join(&version.to_string()).join(tool.name());
         flags.extend((!database.sealed).then(|| "--skip-hash-check".to_owned()));
-        let mut script = self.scratch_script(dir);
+        let mut script = self.scratch_script(&self.node()?.id, dir);
         let arguments =
             [tool.to_string(), database.file.sha256.clone(), database.file.size.to_string()];
         script.call_with("restore_into_scratch", arguments.into_iter().chain(flags));
@@ -103,7 +105,7 @@ impl<'a> Task<'a> {
             if let Some(switch) = switch {
                 self.switch(script, switch);
             }
-            script.call("mark had-wal", &[]).call("unmark hold", &[]);
+            script.call("mark_new_data", &[]).call("unmark hold", &[]);
             service.enable();
         });
         let raft_index = self.seen().and_then(|host| Some(host.status.report()?.raft_index));
@@ -124,30 +126,36 @@ impl<'a> Task<'a> {
         Ok(())
     }
 
-    pub(super) async fn salvage(self, storage: &Storage) -> Result<(), Failure> {
-        let mut script = self.scratch_script(&storage.data_dir);
-        script.call("salvage", &[&storage.snap(), &storage.wal]);
-        let path =
-            backups::new_path(self.cluster(), &self.run.settings.backup_dir, "recovered-bare")?;
+    pub(super) async fn undo_swap(
+        self,
+        PutBack { storage, staging, swapped, held, was_empty }: &PutBack,
+    ) -> Result<(), Failure> {
+        let mut script = self.script();
+        script.include(include_str!("rebuild.sh"));
+        script.call_with("drop_unpacked", storage.dirs());
+        if let Some(staging) = staging {
+            if *swapped {
+                script.call(
+                    "set_aside",
+                    &[&storage.separate_wal().unwrap_or(&storage.member()), &storage.member()],
+                );
+            }
+            script
+                .call("put_back", &[staging, &storage.member(), &storage.wal, &storage.wal_dir()]);
+            if *was_empty {
+                script.call("unmark had-wal", &[]);
+            }
+            if *held {
+                script.call("mark hold", &[]);
+            }
+            if self.seen().is_some_and(|host| host.current.is_some()) {
+                self.service(&mut script).enable();
+            }
+        }
         let node = self.node()?;
-        let saved = save_output(self.cluster(), node, &script, &path).await;
-        saved.map_err(|failure| {
-            let hint = format!(
-                "{}; if its log is damaged, `restore --bare-db {}:{}` takes its database, and \
-                 --from takes another member, which may lack its last writes",
-                failure.hint,
-                node.id,
-                storage.snap().join("db")
-            );
-            Failure { hint, ..failure }
-        })?;
-        let file = SnapshotFile::open(path.clone(), true).await?;
-        self.note(&format!(
-            "the recovered database, at revision {}, is also in {}",
-            file.database.revision,
-            path.display()
-        ));
-        let _ = self.run.snapshot.set(file);
+        for aside in node.change(&script).await?.lines().filter(|line| line.contains(".aside-")) {
+            self.note(&format!("the new data of {} is kept in {aside}", node.id));
+        }
         Ok(())
     }
 
@@ -158,8 +166,14 @@ impl<'a> Task<'a> {
         let began = std::time::Instant::now();
         self.send_database(self.restoring(dir, version, Vec::new())?.call("run_scratch_etcd", &[]))
             .await?;
-        let (revision, took_ms) = (self.database()?.database.revision, began.elapsed().as_millis());
-        self.run.measure(Measurement::Rehearsal { member: id.to_string(), revision, took_ms });
+        let (Database { revision, keys, .. }, took_ms) =
+            (self.database()?.database.clone(), began.elapsed().as_millis());
+        self.run.measure(Measurement::Rehearsal {
+            member: id.to_string(),
+            revision,
+            keys,
+            took_ms,
+        });
         Ok(())
     }
 }

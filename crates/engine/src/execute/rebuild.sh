@@ -40,6 +40,10 @@ keep_unpacked() {
 # new database, and each part is done only if a killed run has not done it.
 swap_in() {
     if [ -d "$1/$2/member" ]; then
+        for folder in "${3:-$1/member}" "$1/member"; do
+            # For put_back: this rebuild has set it aside, and it ran with this generation.
+            [ ! -d "$folder" ] || { readlink "$config/current" || true; } >"$folder/$2"
+        done
         set_aside "${3:-$1/member}" "$1/member"
         mv -T -- "$1/$2/member" "$1/member"
     fi
@@ -50,6 +54,31 @@ swap_in() {
     has_wal "${3:-$1/member/wal}" || fail "the unpacked data in $1 is gone"
     remove_own "${1:?}/$2"
     relabel "$1" "${3:-$1}"
+    sync
+}
+
+# What etcd has said until now was about other data.
+mark_new_data() {
+    mark had-wal
+    touch -- "$config/had-wal"
+}
+
+drop_unpacked() {
+    for dir; do remove_own "$dir"/.rebuilt-*.etcdctl-provision; done
+}
+
+# Undoes swap_in. Arguments: the name of the staging folder, the member's folder, the WAL's folder,
+# and the directory that the WAL is in. The log comes last here too.
+put_back() {
+    for note in "$2".aside-*/"$1" "$4"/wal.aside-*/"$1"; do
+        [ -f "$note" ] || continue
+        generation=$(cat -- "$note") aside=${note%/*}
+        [ -z "$generation" ] || [ ! -d "$config/$generation" ] || put_link "$config/current" "$generation"
+        set_aside "${aside%.aside-*}"
+        mv -T -- "$aside" "${aside%.aside-*}"
+    done
+    rm -f -- "$2/$1" "$3/$1"
+    if has_wal "$3"; then mark_new_data; fi
     sync
 }
 
@@ -88,12 +117,16 @@ start_and_stop() {
     wait "$etcd" || true
 }
 
-# Arguments: the member's snap folder and its WAL's folder. Prints the database.
+# Prints the database. Arguments: the member's snap folder, its WAL's folder, the last segment, how
+# many bytes of that are sound, and the record to follow them. Without that record, which commits
+# them all, --force-new-cluster would drop the entries that the member did not know to be committed.
 salvage() {
     trap 'remove_own "$scratch"' EXIT
     mkdir -p -- "$scratch/data/member"
     cp -RT -- "$1" "$scratch/data/member/snap"
     cp -RT -- "$2" "$scratch/data/member/wal"
+    truncate -s "$4" -- "$scratch/data/member/wal/${3##*/}"
+    printf %b "$5" >>"$scratch/data/member/wal/${3##*/}"
     run_scratch_etcd --force-new-cluster
     cat -- "$scratch/data/member/snap/db"
 }

@@ -7,15 +7,23 @@ use super::Task;
 use crate::Failure;
 use crate::controller::backups;
 use crate::controller::backups::Saved;
-use crate::session::snapshots::{copy_database, save};
+
+use crate::session::snapshots::{copy_database, sources, take};
 
 impl Task<'_> {
+    /// From the step's host or, if its snapshot is not sound, from a member with the same keys.
     async fn save(self, occasion: &str) -> Result<Saved, Failure> {
+        let (session, own) = (self.run.session, self.node()?);
         let path = backups::new_path(self.cluster(), &self.run.settings.backup_dir, occasion)?;
-        let progress = |done: u64, total: u64| {
+        let mut others = sources(session);
+        let is_source = others.extract_if(.., |node| node.id == own.id).count() > 0;
+        let nodes: Vec<_> =
+            [own].into_iter().chain(others.into_iter().filter(|_| is_source)).collect();
+        let progress = |_: &_, done: u64, total: u64| {
             self.progress(&format!("{} of {} MiB", done >> 20, total >> 20))
         };
-        save(self.cluster(), self.node()?, &path, progress).await
+        let (staged, manifest) = take(session, &nodes, &path, progress).await?;
+        backups::commit(staged, &path, manifest)
     }
 
     pub(super) async fn snapshot(
@@ -40,28 +48,26 @@ impl Task<'_> {
 
     pub(super) async fn last_snapshot(self, database: &HostPath) -> Result<(), Failure> {
         let saved = match self.save("before-reset").await {
+            Ok(saved) => Ok(format!("a last snapshot is in {}", saved.path.display())),
             Err(failure) if [Code::Etcd, Code::MemberDown].contains(&failure.code) => {
                 tracing::info!("no snapshot, so the database file is copied: {failure}");
-                let path = backups::new_path(
-                    self.cluster(),
-                    &self.run.settings.backup_dir,
-                    &format!("before-reset-{}-bare", self.node()?.id),
-                )?;
-                copy_database(self.cluster(), self.node()?, database, &path).await
+                self.copy_database(database).await
             }
-            saved => saved,
+            Err(failure) => Err(failure),
         };
-        let Saved { path, manifest } = saved.map_err(|failure| Failure {
+        let note = saved.map_err(|failure| Failure {
             hint: format!("{}; or pass --no-backup", failure.hint),
             ..failure
         })?;
-        self.note(&match manifest.bare {
-            true => format!(
-                "etcd served no snapshot; a copy of its database file is in {}",
-                path.display()
-            ),
-            false => format!("a last snapshot is in {}", path.display()),
-        });
+        self.note(&note);
         Ok(())
+    }
+
+    async fn copy_database(self, database: &HostPath) -> Result<String, Failure> {
+        let (node, folder) = (self.node()?, &self.run.settings.backup_dir);
+        let path =
+            backups::new_path(self.cluster(), folder, &format!("before-reset-{}-bare", node.id))?;
+        let place = copy_database(self.cluster(), node, database, &path).await?;
+        Ok(format!("etcd served no snapshot; its database file {place}"))
     }
 }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use provision_plan::safety::{problems, unhealthy_reason};
-use provision_plan::state::{Code, HostId, Process, Statuses, live};
+use provision_plan::state::{Code, Condition, HostId, Process, Statuses, live};
 
 use super::schedule::Worker;
 use super::{POLL, Task};
@@ -145,14 +145,18 @@ impl Task<'_> {
         self.wait(members, async |now| {
             let problems = problems(members, excused, now);
             // An alarm stays until somebody disarms it.
-            let alarm = problems.iter().find(|problem| {
-                matches!(problem.condition, provision_plan::state::Condition::Alarm(_))
-            });
+            let alarm =
+                problems.iter().find(|problem| matches!(problem.condition, Condition::Alarm(_)));
             if let Some(alarm) = alarm {
                 return Err(self.member_failure(alarm.to_string(), &[]).await);
             }
             Ok(match problems.first() {
-                None => Poll::Done(()),
+                None => match self.run.compare_keys(now).await? {
+                    None => Poll::Done(()),
+                    Some(cause) => {
+                        Poll::Waiting(Condition::Uncompared(cause).to_string(), members.to_vec())
+                    }
+                },
                 Some(first) => Poll::Waiting(
                     first.to_string(),
                     problems.iter().filter_map(|problem| problem.member.clone()).collect(),

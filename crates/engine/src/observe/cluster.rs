@@ -15,12 +15,13 @@ use provision_plan::step::Refusal;
 use provision_ssh::Target;
 
 use super::accounts::{read_access, read_auth_enabled};
+use super::data::{compare_keys, inspect_members, read_logs_at_risk, refresh_statuses};
 use super::existing::observe_existing;
 use super::store::read_stores;
 use super::{host, questions};
 use crate::controller::keys::Keys;
 use crate::controller::last_seen;
-use crate::service::status::{live_statuses, status_from};
+use crate::service::status::status_from;
 use crate::session::{Access, Session, target, targets};
 use crate::{Failure, clock};
 
@@ -144,14 +145,14 @@ pub(crate) async fn visit(
 }
 
 /// Gives members that were started a moment ago, or are in an election, the time to serve, so
-/// that a plan is not made for a state that is about to pass. Then reads what only planners
-/// need.
+/// that a plan is not made for a state that is about to pass. Then reads what the members
+/// hold, and what only planners need.
 pub async fn settle(session: &mut Session) {
     let deadline = Instant::now() + Duration::from_secs(4);
     let unsettled = |seen: &Observation| {
         let mut hosts = seen.seen().filter(|(_, host)| host.data.may_exist());
         hosts.any(|(_, host)| match &host.status.api {
-            Api::Off | Api::Blocked(_) | Api::AccessDenied(_) => false,
+            Api::Off | Api::Blocked(_) | Api::AccessDenied(_) | Api::NeedsPassword(_) => false,
             Api::NotReady(_) | Api::NoResponse(_) => true,
             Api::Answered(report) => !report.learner && host.status.serving().is_none(),
         })
@@ -168,18 +169,15 @@ pub async fn settle(session: &mut Session) {
     while unsettled(&session.seen) && could_have_quorum(&session.seen) && Instant::now() < deadline
     {
         tokio::time::sleep(crate::clock::POLL).await;
-        let mut statuses = live_statuses(session).await;
-        let former = session
-            .seen
-            .former
-            .iter_mut()
-            .filter_map(|(id, former)| Some((id, former.observed.as_mut()?)));
-        for (id, observed) in session.seen.hosts.iter_mut().chain(former) {
-            if let (HostObservation::Seen(host), Some(status)) = (observed, statuses.remove(id)) {
-                host.status = status;
-            }
-        }
+        refresh_statuses(session).await;
     }
-    (session.seen.access, session.seen.auth_enabled, session.seen.stores) =
-        tokio::join!(read_access(session), read_auth_enabled(session), read_stores(session));
+    let agreement;
+    (agreement, session.seen.access, session.seen.auth_enabled, session.seen.stores) = tokio::join!(
+        compare_keys(session),
+        read_access(session),
+        read_auth_enabled(session),
+        read_stores(session)
+    );
+    inspect_members(session, agreement).await;
+    read_logs_at_risk(session).await;
 }

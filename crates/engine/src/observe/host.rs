@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use provision_inventory::{Cluster, HostPath, Member};
 use provision_plan::state::stored::StoredError;
 use provision_plan::state::{
-    ClusterId, Current, Data, Fact, Flags, Host, MemberId, MemberStatus, Ownership, PathKind,
-    PathState, Record, Stage, Storage, UnitState, Unreachable, Volume,
+    ClusterId, Current, Damage, DamageKind, Data, Fact, Flags, Host, Inspection, MemberId,
+    MemberStatus, Ownership, PathKind, PathState, Record, Stage, Storage, UnitState, Unreachable,
+    Volume,
 };
 use provision_spec::Arch;
 
@@ -71,6 +72,8 @@ pub(crate) fn interpret(
             both => both,
         };
 
+    let garbled_log = garbled_log(facts).filter(|_| record.is_some() && data.unread().is_some());
+    let inspection = Inspection { damage: garbled_log, ..Inspection::default() };
     let marked = |name| facts.all("mark").any(|[mark]| mark == name);
     let pairs = |kind| facts.all(kind).map(|[key, value]| (key.to_owned(), value.to_owned()));
     let paths = paths(facts).ok_or_else(|| garbled("the state of a file"))?;
@@ -114,6 +117,7 @@ pub(crate) fn interpret(
         paths,
         existing_etcd: None,
         status,
+        inspection,
     })
 }
 
@@ -125,15 +129,31 @@ fn data(facts: &Facts, place: &str, storage: Option<Storage>) -> Fact<Data> {
     let Some(([_, segment, dump], storage)) = at_place("wal").zip(storage) else {
         return Fact::Absent;
     };
-    let head = hex::decode(dump.split_whitespace().collect::<String>()).ok();
-    match head.and_then(|head| provision_etcd::wal::owner(&head)) {
-        Some(owner) if owner.member_id != 0 && owner.cluster_id != 0 => Fact::Present(Data {
-            storage,
-            member_id: MemberId(owner.member_id),
-            cluster_id: ClusterId(owner.cluster_id),
-        }),
-        _ => Fact::Unread(format!("{segment} does not begin as a log does")),
+    match owner(dump) {
+        Some((member_id, cluster_id)) => Fact::Present(Data { storage, member_id, cluster_id }),
+        None => Fact::Unread(format!("{segment} does not begin as a log does")),
     }
+}
+
+fn head(dump: &str) -> Option<Vec<u8>> {
+    hex::decode(dump.split_whitespace().collect::<String>()).ok()
+}
+
+fn owner(dump: &str) -> Option<(MemberId, ClusterId)> {
+    let owner = provision_etcd::wal::owner(&head(dump)?)?;
+    (owner.member_id != 0 && owner.cluster_id != 0)
+        .then_some((MemberId(owner.member_id), ClusterId(owner.cluster_id)))
+}
+
+/// The member's own log was read, and is no log. A segment that etcd is just making is not yet
+/// under that name, and an answer that is cut short shows nothing.
+fn garbled_log(facts: &Facts) -> Option<Damage> {
+    let [_, segment, dump] = facts.all("wal").find(|[place, _, _]| *place == "current")?;
+    (head(dump)?.len() == 128 && owner(dump).is_none()).then(|| Damage {
+        kind: DamageKind::Log,
+        evidence: format!("{segment} does not begin as a log does"),
+        needs_thorough: false,
+    })
 }
 
 fn unit(shown: &str) -> Option<UnitState> {

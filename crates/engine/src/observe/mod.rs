@@ -1,14 +1,18 @@
 //! Reads hosts and etcd, and changes nothing. Each probe stands beside its script.
 
 pub mod accounts;
+pub mod agreement;
 pub mod audit;
 pub mod certificates;
 pub mod cluster;
+pub mod damage;
+pub mod data;
 pub mod diagnose;
 pub mod existing;
+pub mod files;
 pub mod foreign;
 pub mod host;
-pub mod log_positions;
+
 pub mod questions;
 pub mod scheduled;
 pub mod store;

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 
 use futures::future::join_all;
+use provision_etcd::Member;
 use provision_etcd::database::{DatabaseError, Excerpt};
-use provision_plan::state::{Code, Data, Host, HostId, MemberId, Storage, Store, StoredMembers};
+use provision_plan::state::{Code, Data, EtcdMember, Host, HostId, Storage, Store, StoredMembers};
 use provision_spec::Line;
 use serde::Deserialize;
 
 use super::wal::{read_piece, read_segment};
+use crate::service::api;
 use crate::session::{Node, READ_DEADLINE, Script};
 use crate::{Failure, Session};
 
@@ -22,6 +24,12 @@ struct StoredMember {
     id: u64,
     #[serde(default, rename = "isLearner")]
     is_learner: bool,
+    #[serde(default)]
+    name: String,
+    #[serde(default, rename = "peerURLs")]
+    peer_urls: Vec<String>,
+    #[serde(default, rename = "clientURLs")]
+    client_urls: Vec<String>,
 }
 
 pub(crate) async fn read_stores(session: &Session) -> BTreeMap<HostId, Result<Store, String>> {
@@ -43,15 +51,23 @@ pub(crate) fn data_of_3_5(host: &Host) -> Option<&Data> {
 }
 
 pub(crate) async fn read_members(node: &Node, data: &Data) -> Result<StoredMembers, Failure> {
-    let database = data.storage.snap().join("db");
+    let members = read_member_list(node, &data.storage).await?;
+    Ok(StoredMembers(members.into_iter().map(|member| (member.id, member.learner)).collect()))
+}
+
+pub(crate) async fn read_member_list(
+    node: &Node,
+    storage: &Storage,
+) -> Result<Vec<EtcdMember>, Failure> {
+    let database = storage.snap().join("db");
     let entry = |json: &Vec<u8>| {
-        let entry: StoredMember =
+        let StoredMember { id, is_learner, name, peer_urls, client_urls } =
             serde_json::from_slice(json).map_err(|_| DatabaseError::BadPages)?;
-        Ok((MemberId(entry.id), entry.is_learner))
+        Ok(api::member(Member { id, name, peer_urls, client_urls, is_learner }))
     };
     let members = |excerpt: &Excerpt| excerpt.members()?.iter().map(entry).collect();
     if let Some(members) = look_up(node, database.as_str(), members).await? {
-        return Ok(StoredMembers(members));
+        return Ok(members);
     }
     let message = format!("the member list in {database} makes no sense");
     Err(Failure::failed(Code::HostUnusable, message, format!("check the disk of {}", node.id)))

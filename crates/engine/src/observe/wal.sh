@@ -1,11 +1,15 @@
 # shellcheck shell=sh disable=SC2154 # look sets seen.
 # Reads a member's write-ahead log, in pieces because most of a segment is empty.
 
-# Arguments: the WAL's folder and the database.
-see_log() {
-    for segment in "$1"/*.wal; do :; done
-    look "$2" stat -c %s -- "$2" && emit log "$segment" "$seen"
-    true
+see_segments() {
+    look_at_paths "$1" list_quietly "$1"
+    for segment in "$1"/*.wal; do
+        [ ! -e "$segment" ] || emit segment "$segment"
+    done
+}
+
+see_size() {
+    look_at_paths "$1" stat -L --printf '2\0size\0%s\0' -- "$1"
 }
 
 # Whether a segment has anything but zeros from the piece $3 of the size $2 on.

@@ -32,6 +32,9 @@ pub(crate) async fn ask(
                 let loopback_blocked = addresses.first() != Some(*address);
                 return Api::Answered(Box::new(Report { loopback_blocked, ..report }));
             }
+            Err(error) if error.needs_password => return Api::NeedsPassword(error.message),
+            // It has to ask the leader before it can let us in.
+            Err(error) if error.kind == ErrorKind::NoLeader => return Api::NotReady(error.message),
             Err(error) if matches!(error.kind, ErrorKind::Tls | ErrorKind::Denied) => {
                 return Api::AccessDenied(error.message);
             }
@@ -77,6 +80,9 @@ async fn report(client: &Client) -> Result<Report, provision_etcd::Error> {
     let (status, read, members) =
         tokio::join!(client.status(), client.linearizable_read(), client.members());
     let status = status?;
+    if let Some(denied) = read.as_ref().err().filter(|error| error.needs_password) {
+        return Err(denied.clone());
+    }
     let version: Option<Version> = status.version.parse().ok();
     let serving = read.is_ok() && members.is_ok();
 

@@ -154,6 +154,36 @@ pub(crate) fn digest(journal: &str, elections: &str) -> Journal {
     Journal { fatal: latest(digest.fatal), complaints: latest(digest.complaints), ..digest }
 }
 
+/// The lines with which the last start that has ended did so, unless a later one has got further.
+/// A start from `lately` counts as that only once it has served, as some faults show at the first
+/// word from the leader.
+pub(crate) fn last_words(earlier: &str, lately: &str) -> Vec<String> {
+    let (mut words, mut is_new_start) = (Vec::<String>::new(), false);
+    let lines =
+        earlier.lines().map(|line| (line, true)).chain(lately.lines().map(|line| (line, false)));
+    for (line, is_earlier) in lines {
+        if line.contains("starting an etcd server") {
+            is_new_start = true;
+        } else if line.contains("published local member")
+            || (is_earlier && line.contains("now serving peer"))
+        {
+            words.clear();
+        } else if !line.contains("now serving peer") {
+            if std::mem::take(&mut is_new_start) {
+                words.clear();
+            }
+            // A fatal error lists what every goroutine was doing, and a panic only the one at fault.
+            let is_frame = line.starts_with("go.etcd.io/");
+            if !is_frame || words.last().is_some_and(|last| last.starts_with("panic")) {
+                words.push(
+                    LogRecord::parse(line).map_or_else(|| line.to_owned(), |entry| entry.summary()),
+                );
+            }
+        }
+    }
+    words
+}
+
 fn latest(lines: Vec<String>) -> Vec<String> {
     let mut latest = Vec::new();
     for line in lines.into_iter().rev() {
@@ -193,6 +223,19 @@ mod tests {
             r#"{"level":"warn","msg":"rejected connection on peer endpoint","error":"EOF"}"#,
         ];
         assert_eq!(select(&journal.join("\n")), [""; 0]);
+    }
+
+    #[test]
+    fn last_words_are_the_same_at_every_instant_of_a_loop_and_end_with_it() {
+        let attempt = ["starting an etcd server", "now serving peer", "panic: tocommit(9)"];
+        let lines = [&["starting an etcd server", "panic: older"][..], &attempt, &attempt].concat();
+        for now in 5..=lines.len() {
+            assert_eq!(last_words("", &lines[..now].join("\n")), ["panic: tocommit(9)"]);
+        }
+        assert_eq!(last_words(&lines[..7].join("\n"), ""), [""; 0]);
+        assert_eq!(last_words(&lines.join("\n"), "published local member"), [""; 0]);
+        let starved = "fatal error: runtime: cannot allocate\ngo.etcd.io/bbolt.(*Tx).Commit()";
+        assert_eq!(last_words("", starved).len(), 1);
     }
 
     #[test]

@@ -132,7 +132,8 @@ fn connect(node: &Node, pid: u32, command_line: &str, facts: &Facts) -> Result<C
     let credentials = Credentials { trust_pem, cert_pem, key_pem, server_name };
     let client =
         Client::new(node.dialler.dial(&node.ssh, url.port), url.tls.then_some(&credentials))
-            .map_err(|error| error.message)?;
+            .map_err(|error| error.message)?
+            .with_login(node.login.clone().filter(|_| !url.tls));
     let presented = provision_pki::inspect(&credentials.cert_pem).unwrap_or_default();
     let root = flags.get("client-cert-auth") == Some("true")
         && presented.first().is_some_and(|certificate| certificate.common_name == "root");

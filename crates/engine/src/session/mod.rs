@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
+use provision_etcd::Login;
 use provision_inventory::Cluster;
 use provision_pki::Authority;
 use provision_plan::state::{
@@ -47,6 +48,7 @@ pub struct Session {
     pub(crate) fresh_ca: Authority,
     pub(crate) overrides: Overrides,
     dialer: Dialer,
+    login: Option<Arc<Login>>,
     /// Made by `connect`, for the first `log_in` to take.
     logins: Logins,
 }
@@ -82,6 +84,7 @@ impl Session {
             fresh_ca,
             overrides,
             dialer,
+            login: root_login(cluster, &access.events),
             logins,
             access,
         })
@@ -101,7 +104,9 @@ impl Session {
             match login {
                 Ok(ssh) => {
                     ssh.notes().iter().for_each(|note| self.note(note));
-                    self.nodes.insert(id.clone(), Node::new(id, ssh));
+                    let mut node = Node::new(id.clone(), ssh);
+                    node.login.clone_from(&self.login);
+                    self.nodes.insert(id, node);
                 }
                 Err(error) => unreachable.push((id, target::unreachable(error))),
             }
@@ -157,6 +162,18 @@ impl Session {
     pub async fn close(self) {
         join_all(self.nodes.values().map(|node| node.ssh.close())).await;
     }
+}
+
+/// Authentication may be off, so a password that is not at hand stops nothing yet.
+pub(crate) fn root_password(cluster: &Cluster, events: &Events) -> Option<String> {
+    let password = cluster.root_login.as_ref()?.read();
+    password
+        .inspect_err(|error| events(Event::Warning(&format!("auth.root_password: {error}"))))
+        .ok()
+}
+
+fn root_login(cluster: &Cluster, events: &Events) -> Option<Arc<Login>> {
+    root_password(cluster, events).map(|password| Arc::new(Login::new(password)))
 }
 
 pub(crate) fn targets(cluster: &Cluster) -> Result<BTreeMap<HostId, Target>, Failure> {

@@ -1,9 +1,9 @@
 //! One connected host: its shell, and its member's API through the same connection.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use provision_etcd::{Client, Credentials};
+use provision_etcd::{Client, Credentials, Login};
 use provision_plan::state::{Code, HostId};
 use provision_ssh::{Output, RunError};
 
@@ -21,6 +21,7 @@ pub(crate) struct Node {
     /// The member as an old installation runs it.
     existing_service: Mutex<Option<Result<Connection, String>>>,
     pub dialler: Dialler,
+    pub login: Option<Arc<Login>>,
 }
 
 /// Where an etcd that something else installed serves, and what lets us in.
@@ -52,6 +53,7 @@ impl Node {
             api: Mutex::new(None),
             existing_service: Mutex::new(None),
             dialler: Dialler::default(),
+            login: None,
         }
     }
 

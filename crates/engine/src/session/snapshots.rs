@@ -1,59 +1,107 @@
-//! Brings a member's snapshot, or its database file, to the controller.
+//! Brings a member's snapshot, or its database file, to the controller, and proves it there.
 
 use std::path::Path;
 use std::time::Duration;
 
+use provision_etcd::ErrorKind;
+use provision_etcd::database::{Database, DatabaseError};
 use provision_inventory::{Cluster, HostPath};
 use provision_plan::state::{ClusterId, Code, timestamp};
 use tempfile::NamedTempFile;
-use tokio::io::{AsyncWrite, BufWriter};
+use tokio::io::BufWriter;
 
 use super::{CHANGE_DEADLINE, Node, Script};
 use crate::controller::backups::{MANIFEST_FORMAT, Manifest, Saved, commit};
 use crate::controller::local;
-use crate::controller::snapshot_file::{SnapshotFile, spool};
+use crate::controller::snapshot_file::{SnapshotFile, inspect, spool};
 use crate::{Failure, Kind, Session, clock};
 
-pub(crate) async fn stream(
-    cluster: &Cluster,
+const DEADLINE: Duration = Duration::from_secs(30);
+
+/// What a file holds, or what is wrong with it.
+type Verdict = Result<Database, String>;
+
+async fn judge(file: &NamedTempFile) -> Result<Verdict, Failure> {
+    match inspect(file.path()).await {
+        Err(DatabaseError::Io(cause)) => Err(Failure::local("read", file.path(), &cause)),
+        verdict => Ok(verdict.map_err(|fault| fault.to_string())),
+    }
+}
+
+async fn fetch(
     node: &Node,
-    sink: impl AsyncWrite + Unpin + Send,
+    file: &NamedTempFile,
     progress: impl FnMut(u64, u64) + Send,
-) -> Result<Manifest, Failure> {
-    let status = node.client()?.status().await?;
-    let client = node.client()?.with_deadline(Duration::from_secs(30));
-    let info = client.snapshot(BufWriter::with_capacity(1 << 20, sink), progress).await?;
-    Ok(Manifest {
-        cluster_id: Some(ClusterId(status.cluster_id)),
-        version: Some(status.version),
-        revision: Some(status.revision),
-        bare: false,
-        ..bare_manifest(cluster, node, info.size, info.sha256)
+) -> Result<Verdict, Failure> {
+    let client = node.client()?.with_deadline(DEADLINE);
+    client.snapshot(BufWriter::with_capacity(1 << 20, writer(file)?), progress).await?;
+    let verdict = judge(file).await?;
+    let Ok(Database { keys, revision, .. }) = verdict else { return Ok(verdict) };
+    Ok(match client.count_keys(revision).await {
+        Ok(served) if served != keys => {
+            Err(format!("has {keys} keys at revision {revision}, where {served} are served"))
+        }
+        Err(error) if error.kind != ErrorKind::Compacted => return Err(error.into()),
+        Ok(_) | Err(_) => verdict,
     })
 }
 
-pub(crate) async fn save(
-    cluster: &Cluster,
-    node: &Node,
-    path: &Path,
-    progress: impl FnMut(u64, u64) + Send,
-) -> Result<Saved, Failure> {
-    let staged = local::stage(path)?;
-    let manifest = stream(cluster, node, writer(&staged)?, progress).await?;
-    commit(staged, path, manifest)
+/// What is wrong with the database of a member that runs, if anything is.
+pub(crate) async fn find_damage(node: &Node) -> Result<Option<String>, Failure> {
+    Ok(fetch(node, &spool()?, |_, _| ()).await?.err())
 }
 
-pub(crate) async fn copy_database(
-    cluster: &Cluster,
-    node: &Node,
-    database: &HostPath,
-    path: &Path,
-) -> Result<Saved, Failure> {
-    save_output(cluster, node, Script::reading(cluster, &[]).call("cat --", &[database]), path)
-        .await
+pub(crate) async fn inspect_file(node: &Node, path: &HostPath) -> Result<Verdict, Failure> {
+    let copy = spool()?;
+    receive(node, Script::unbound(&[]).call("cat --", &[path]), &copy).await?;
+    judge(&copy).await
 }
 
-/// Saves the database file that a script prints.
+/// A proven snapshot from the first of `nodes` that has one, in a file beside `path` that has no name yet.
+pub(crate) async fn take(
+    session: &Session,
+    nodes: &[&Node],
+    path: &Path,
+    progress: impl Fn(&Node, u64, u64) + Sync,
+) -> Result<(NamedTempFile, Manifest), Failure> {
+    let mut faults = Vec::new();
+    for node in nodes {
+        faults.last().inspect(|fault| session.warn(&format!("{fault}; `doctor` says more")));
+        let (staged, status) = (local::stage(path)?, node.client()?.status().await?);
+        match fetch(node, &staged, |done, total| progress(node, done, total)).await? {
+            Ok(database) => {
+                let manifest = Manifest {
+                    cluster_id: Some(ClusterId(status.cluster_id)),
+                    version: Some(status.version),
+                    ..manifest(&session.cluster, node, database)
+                };
+                return Ok((staged, manifest));
+            }
+            Err(fault) => faults.push(format!("the snapshot from {} {fault}", node.id)),
+        }
+    }
+    Err(no_sound_snapshot(faults))
+}
+
+pub(crate) fn no_sound_snapshot(faults: Vec<String>) -> Failure {
+    let hint = "run `doctor`; `backup --list` shows the earlier snapshots";
+    Failure::failed(Code::DataDamaged, "no member has a sound snapshot, so none was saved", hint)
+        .with_evidence(faults)
+}
+
+/// The members that a snapshot may come from: those that serve the majority's keys, and of them
+/// the leader last, to spare it the work.
+pub(crate) fn sources(session: &Session) -> Vec<&Node> {
+    let (statuses, agreement) = (session.seen.statuses(), &session.seen.agreement);
+    let serving = statuses.iter().filter_map(|(id, status)| Some((id, status.serving()?)));
+    let was_compared = |id| agreement.contents.is_empty() || agreement.contents.contains_key(id);
+    let mut sound: Vec<_> =
+        serving.filter(|(id, _)| was_compared(*id) && agreement.vouches_for(id)).collect();
+    sound.sort_by_key(|(_, report)| report.is_leader());
+    sound.into_iter().filter_map(|(id, _)| session.nodes.get(id)).collect()
+}
+
+/// Saves the database file that a script prints, if it is sound.
 pub(crate) async fn save_output(
     cluster: &Cluster,
     node: &Node,
@@ -62,9 +110,37 @@ pub(crate) async fn save_output(
 ) -> Result<Saved, Failure> {
     let staged = local::stage(path)?;
     receive(node, script, &staged).await?;
-    let file = provision_etcd::database::checksum(staged.as_file())
-        .map_err(|cause| Failure::local("read", path, &cause))?;
-    commit(staged, path, bare_manifest(cluster, node, file.size, file.sha256))
+    let database = judge(&staged).await?.map_err(|fault| {
+        Failure::failed(
+            Code::DataDamaged,
+            format!("the database of {} {fault}", node.id),
+            "run `doctor`",
+        )
+    })?;
+    commit(staged, path, manifest(cluster, node, database))
+}
+
+/// The last copy of a database file, and a phrase that says where it is. One that is damaged is
+/// kept too, under a name that no snapshot has.
+pub(crate) async fn copy_database(
+    cluster: &Cluster,
+    node: &Node,
+    file: &HostPath,
+    path: &Path,
+) -> Result<String, Failure> {
+    let staged = local::stage(path)?;
+    receive(node, Script::unbound(&[]).call("cat --", &[file]), &staged).await?;
+    match judge(&staged).await? {
+        Ok(database) => Ok(format!(
+            "is in {}",
+            commit(staged, path, manifest(cluster, node, database))?.path.display()
+        )),
+        Err(fault) => {
+            let path = path.with_extension("damaged");
+            local::commit(staged, &path, 0o600)?;
+            Ok(format!("{fault}, and is kept as it is in {}", path.display()))
+        }
+    }
 }
 
 pub(crate) async fn receive(
@@ -77,18 +153,19 @@ pub(crate) async fn receive(
     sink.sync_all().await.map_err(|cause| Failure::local("write", file.path(), &cause))
 }
 
-fn bare_manifest(cluster: &Cluster, node: &Node, size: u64, sha256: String) -> Manifest {
+fn manifest(cluster: &Cluster, node: &Node, database: Database) -> Manifest {
     Manifest {
         format: MANIFEST_FORMAT,
         cluster: cluster.name.to_string(),
         member: node.id.to_string(),
         cluster_id: None,
         version: None,
-        revision: None,
+        revision: Some(database.revision),
+        keys: Some(database.keys),
         time: timestamp::rfc3339(clock::now()),
-        size,
-        sha256,
-        bare: true,
+        size: database.file.size,
+        sha256: database.file.sha256,
+        bare: !database.sealed,
     }
 }
 

@@ -3,15 +3,17 @@
 use std::path::Path;
 
 use provision_inventory::Cluster;
-use provision_plan::state::Code;
 use provision_plan::state::timestamp::rfc3339;
+use provision_plan::state::{Api, Code, Condition, Content};
 use provision_plan::step::Refusal;
+use tokio::io::BufReader;
 
 use super::operator::{Operator, look};
-use crate::controller::backups::{Manifest, new_path, read_manifest};
+use crate::controller::backups::{Manifest, commit, new_path, read_manifest};
+use crate::controller::snapshot_file::{SnapshotFile, spool_path};
 use crate::observe::cluster::settle;
 use crate::observe::scheduled::scheduled_backups;
-use crate::session::snapshots::{save, stream};
+use crate::session::{Node, snapshots};
 use crate::{Event, Failure, Session};
 
 #[derive(serde::Serialize)]
@@ -39,6 +41,7 @@ pub async fn take(
     to: Destination<'_>,
 ) -> Result<(Option<std::path::PathBuf>, Manifest), Failure> {
     let mut session = look(operator, cluster).await?;
+    session.overrides.thorough = from.is_none();
     settle(&mut session).await;
     let path = match to {
         Destination::Folder(folder) => Some(new_path(cluster, folder, "manual")?),
@@ -50,36 +53,96 @@ pub async fn take(
     Ok((path, manifest?))
 }
 
-/// From the member that is named, or else from one that has just shown itself up to date: a
-/// follower if there is one, to spare the leader the work.
 async fn take_from(
     session: &Session,
     from: Option<&str>,
     path: Option<&Path>,
 ) -> Result<Manifest, Failure> {
-    let statuses = session.seen.statuses();
-    let serving = statuses.iter().filter_map(|(id, status)| Some((id, status.serving()?)));
-    let best = serving.min_by_key(|(_, report)| report.is_leader()).map(|(id, _)| id.0.as_str());
-    let name = from.or(best).ok_or_else(|| match session.seen.record() {
-        None if session.nodes.len() == session.seen.hosts.len() => Refusal::NoCluster.into(),
-        _ => {
-            let hint =
-                "run `status`; --from MEMBER saves what one running member has, which may be stale";
-            Failure::refused(Code::QuorumLost, "no member has a quorum behind it", hint)
+    let nodes = match from {
+        Some(name) => vec![named_source(session, name)?],
+        None => agreed_sources(session)?,
+    };
+    let progress = |node: &Node, done, total| {
+        let what = &format!("a snapshot from {}", node.id);
+        (session.access.events)(Event::Download { what, done, total: Some(total) });
+    };
+    let (staged, manifest) =
+        snapshots::take(session, &nodes, path.unwrap_or(&spool_path()), progress).await?;
+    if let Some(path) = path {
+        return Ok(commit(staged, path, manifest)?.manifest);
+    }
+    let sent = async {
+        let mut file = BufReader::with_capacity(1 << 20, tokio::fs::File::from(staged.reopen()?));
+        tokio::io::copy_buf(&mut file, &mut tokio::io::stdout()).await
+    };
+    sent.await.map_err(|cause| Failure::local("write to", "stdout".as_ref(), &cause))?;
+    Ok(manifest)
+}
+
+fn named_source<'a>(session: &'a Session, name: &str) -> Result<&'a Node, Failure> {
+    let node = session.member_node(name)?;
+    if session.seen.statuses().get(&node.id).and_then(|status| status.serving()).is_none() {
+        session.note(&format!("{name} has no quorum behind it, so its snapshot may be stale"));
+    }
+    session.seen.agreement.fault().inspect(|fault| session.warn(fault));
+    Ok(node)
+}
+
+fn agreed_sources(session: &Session) -> Result<Vec<&Node>, Failure> {
+    let (seen, sources) = (&session.seen, snapshots::sources(session));
+    let agreement = &seen.agreement;
+    let by_hand = "--from MEMBER saves what one running member has";
+    if let Some(cause) = &agreement.failure {
+        let message = Condition::Uncompared(cause.clone()).to_string();
+        return Err(Failure::failed(Code::Etcd, message, format!("run `doctor`; {by_hand}")));
+    }
+    if !sources.is_empty() {
+        agreement.fault().inspect(|fault| {
+            session
+                .warn(&format!("{fault}, so the snapshot comes from another member; run `doctor`"))
+        });
+        return Ok(sources);
+    }
+    let denial = seen.statuses().into_iter().find_map(|(host, status)| match status.api {
+        Api::NeedsPassword(cause) => Some(Refusal::NeedsPassword { host, cause }),
+        _ => None,
+    });
+    Err(match (agreement.fault(), denial) {
+        _ if !agreement.contents.is_empty()
+            && agreement
+                .contents
+                .values()
+                .all(|content| matches!(content, Content::Damaged(_))) =>
+        {
+            snapshots::no_sound_snapshot(agreement.figures())
         }
-    })?;
-    let (node, events) = (session.member_node(name)?, &session.access.events);
-    if statuses.get(&node.id).and_then(|status| status.serving()).is_none() {
-        events(Event::Note(&format!(
-            "{name} has no quorum behind it, so its snapshot may be stale"
-        )));
-    }
-    let what = format!("a snapshot from {name}");
-    let progress = |done, total| events(Event::Download { what: &what, done, total: Some(total) });
-    match path {
-        Some(path) => Ok(save(&session.cluster, node, path, progress).await?.manifest),
-        None => stream(&session.cluster, node, tokio::io::stdout(), progress).await,
-    }
+        (Some(fault), _) => {
+            Failure::refused(Code::Corrupt, fault, format!("run `doctor`; {by_hand}"))
+                .with_evidence(agreement.figures())
+        }
+        (None, Some(denial)) => denial.into(),
+        (None, None) if seen.record().is_none() && session.nodes.len() == seen.hosts.len() => {
+            Refusal::NoCluster.into()
+        }
+        (None, None) => Failure::refused(
+            Code::QuorumLost,
+            "no member has a quorum behind it",
+            format!("run `status`; {by_hand}, which may be stale"),
+        ),
+    })
+}
+
+/// `source` is MEMBER:PATH.
+pub async fn fetch(
+    operator: &impl Operator,
+    cluster: &Cluster,
+    source: &str,
+    bare: bool,
+) -> Result<SnapshotFile, Failure> {
+    let session = look(operator, cluster).await?;
+    let file = snapshots::fetch_snapshot(&session, source, bare).await;
+    session.close().await;
+    file
 }
 
 /// Those in `folder` and those on the members, the oldest first. `shorten` names a local file.

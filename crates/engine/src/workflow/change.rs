@@ -10,11 +10,12 @@ use provision_plan::planners::reset::Reset;
 use provision_plan::planners::{Operation, purge};
 use provision_plan::saved::{PlanDocument, SavedPlan};
 use provision_plan::state::{Code, HostObservation};
-use provision_plan::step::{ConfirmLevel, Plan};
+use provision_plan::step::{Action, ConfirmLevel, Plan};
 use serde::Serialize;
 
 use super::operator::{Operator, Options, open};
 use super::{consent, planning, preflight, run, saved};
+use crate::controller::backups;
 use crate::controller::releases::Binaries;
 use crate::controller::snapshot_file::SnapshotFile;
 use crate::observe::audit::audit_for;
@@ -175,6 +176,9 @@ impl<O: Operator> Change<'_, O> {
             findings: None,
             hosts_seen: session.seen.hosts.values().filter_map(HostObservation::host).count(),
         };
+        if let Some(bytes) = salvaged_bytes(session, plan) {
+            backups::require_room(&options.backup_folder(&session.cluster), bytes)?;
+        }
         if options.dry_run {
             planning::check_local_source(session, plan).await?;
             operator.show_plan(&report.plan);
@@ -199,6 +203,12 @@ impl<O: Operator> Change<'_, O> {
         }
         Ok(report)
     }
+}
+
+/// The size of the database that a recovery brings to this machine.
+fn salvaged_bytes(session: &Session, plan: &Plan) -> Option<u64> {
+    let step = plan.steps.iter().find(|step| matches!(step.action, Action::Salvage(_)))?;
+    Some(session.seen.databases.get(step.member.as_ref()?)?.as_ref().ok()?.bytes)
 }
 
 impl Report {

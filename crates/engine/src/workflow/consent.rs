@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use provision_inventory::Cluster;
 use provision_plan::state::Code;
-use provision_plan::step::Plan;
 pub use provision_plan::step::{ConfirmLevel, Consent};
+use provision_plan::step::{Dilemma, Plan};
 
 use super::operator::{Operator, Options};
 use super::preflight::Checked;
@@ -26,6 +26,7 @@ pub struct Question<'a> {
     pub confirm_level: ConfirmLevel,
     /// The consents that no flag has given, each with its reasons.
     pub missing: BTreeMap<Consent, Vec<String>>,
+    pub dilemma: Option<&'a Dilemma>,
 }
 
 impl Question<'_> {
@@ -54,10 +55,11 @@ pub(super) async fn obtain<'a>(
     if missing.is_empty() {
         return Ok(Approved(checked.plan()));
     }
-    let question = Question { cluster, confirm_level, missing };
+    let question =
+        Question { cluster, confirm_level, missing, dilemma: checked.plan().dilemma.as_ref() };
     let expected =
         if confirm_level == ConfirmLevel::ClusterName { cluster.name.as_str() } else { "yes" };
-    let (message, evidence) = match operator.confirm(&question).await {
+    let (message, mut evidence) = match operator.confirm(&question).await {
         Some(answer) if answer.trim() == expected => return Ok(Approved(checked.plan())),
         Some(_) => (format!("the answer was not {expected:?}"), Vec::new()),
         None => {
@@ -67,6 +69,10 @@ pub(super) async fn obtain<'a>(
     };
     let by_yes = question.missing.keys().all(|consent| confirm_level.yes_covers(*consent));
     let or_yes = if by_yes { " or --yes" } else { "" };
-    let hint = format!("to agree, run it again with --allow {}{or_yes}", question.names(","));
+    let mut hint = format!("to agree, run it again with --allow {}{or_yes}", question.names(","));
+    if let Some(dilemma) = &checked.plan().dilemma {
+        evidence.extend(dilemma.histories.iter().cloned());
+        hint = format!("{hint}\n{}", dilemma.choices);
+    }
     Err(Failure::refused(Code::ConsentMissing, message, hint).with_evidence(evidence))
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use provision_etcd::Login;
 use provision_inventory::{Address, Cluster, Member, Url};
 use provision_plan::safety::unhealthy_reason;
 use provision_plan::state::{Code, Flags, HostId, Record};
@@ -15,7 +16,7 @@ use tokio::io::AsyncWrite;
 use tokio::sync::mpsc;
 
 use crate::service::status::{STATUS_SCRIPT, status_from};
-use crate::session::{CHANGE_DEADLINE, Node, Script, target};
+use crate::session::{CHANGE_DEADLINE, Node, Script, root_password, target};
 use crate::{Event, Events, Failure, clock};
 
 /// How long a member has to answer before the next is tried beside it.
@@ -28,6 +29,7 @@ pub struct Remote<'a> {
     /// A shell runs one script at a time, so stdin needs a connection of its own.
     feeder: Host,
     endpoints: Vec<Url>,
+    root_password: Option<String>,
 }
 
 #[derive(Debug)]
@@ -57,7 +59,9 @@ impl<'a> Remote<'a> {
         let options = Options { prompter, remember_new_keys: false, ..Options::default() };
         let dialer = Dialer::new(options);
         let members = only.map_or(cluster.members.as_slice(), std::slice::from_ref);
-        let found = choose(cluster, members, &dialer).await?;
+        let root_password = root_password(cluster, events);
+        let login = root_password.clone().map(|password| Arc::new(Login::new(password)));
+        let found = choose(cluster, members, &dialer, login.as_ref()).await?;
         found.node.ssh.notes().iter().for_each(|note| events(Event::Note(note)));
         if let Some(unhealthy_reason) = &found.unhealthy_reason {
             events(Event::Note(&format!(
@@ -70,7 +74,13 @@ impl<'a> Remote<'a> {
             false => Url { tls: found.url.tls, ..cluster.client_url(member) },
         };
         let endpoints = members.iter().map(endpoint).collect();
-        Ok(Self { cluster, feeder: dial(&dialer, found.member).await?, found, endpoints })
+        Ok(Self {
+            cluster,
+            feeder: dial(&dialer, found.member).await?,
+            found,
+            endpoints,
+            root_password,
+        })
     }
 
     pub fn member(&self) -> &Member {
@@ -90,6 +100,13 @@ impl<'a> Remote<'a> {
         node.change(library.clone().call("make_pipes", &[])).await?;
 
         let mut script = library.clone();
+        let names_a_user = arguments
+            .iter()
+            .any(|word| word.starts_with("--user") || word.starts_with("--password"));
+        script.set(
+            "password",
+            self.root_password.as_deref().filter(|_| !names_a_user).unwrap_or_default(),
+        );
         script.call_with("run_etcdctl", self.flags(arguments).iter().chain(arguments));
         let output = tokio::select! {
             biased;
@@ -164,11 +181,12 @@ async fn choose<'a>(
     cluster: &Cluster,
     members: &'a [Member],
     dialer: &Dialer,
+    login: Option<&Arc<Login>>,
 ) -> Result<Found<'a>, Failure> {
     let (mut waiting, mut probes) = (members.iter(), FuturesUnordered::new());
     let (mut running, mut failures) = (None, Vec::new());
     loop {
-        probes.extend(waiting.next().map(|member| probe(cluster, member, dialer)));
+        probes.extend(waiting.next().map(|member| probe(cluster, member, dialer, login)));
         match tokio::time::timeout(HEAD_START, probes.next()).await {
             Ok(Some(Ok(found))) if found.unhealthy_reason.is_none() => return Ok(found),
             Ok(Some(Ok(found))) => running = running.or(Some(found)),
@@ -188,8 +206,10 @@ async fn probe<'a>(
     cluster: &Cluster,
     member: &'a Member,
     dialer: &Dialer,
+    login: Option<&Arc<Login>>,
 ) -> Result<Found<'a>, Failure> {
-    let node = Node::new(HostId::from(&member.name), dial(dialer, member).await?);
+    let mut node = Node::new(HostId::from(&member.name), dial(dialer, member).await?);
+    node.login = login.cloned();
     let mut script = Script::reading(cluster, &[STATUS_SCRIPT]);
     script.call("see_status", &[]).call(r#"emit_file record "$config/record.json""#, &[]);
     let facts = node.read_partly(&script).await?;

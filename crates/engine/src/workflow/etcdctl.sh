@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154 # The caller sets config and pipes.
+# shellcheck shell=sh disable=SC2154 # The caller sets config, pipes and password.
 # Runs etcdctl in one session, with its stdin fed from another through the FIFOs in $pipes.
 #
 # Scripts ignore the SIGHUP that ends their session. These must not outlive it, so each takes the
@@ -20,7 +20,13 @@ run_etcdctl() {
     holder=$!
 
     # etcdctl refuses to run if a flag's variable is set as well.
-    env -i HOME="$HOME" PATH="$PATH" "$config/current/bin/etcdctl" "$@" <&6 5>&- 6<&- &
+    (
+        if [ -z "$password" ]; then exec env -i HOME="$HOME" PATH="$PATH" "$config/current/bin/etcdctl" "$@"; fi
+        # Given to env, the password would be in an argv.
+        for name in $(env | sed -n 's/^\(ETCDCTL_[A-Z0-9_]*\)=.*/\1/p'); do unset "$name"; done
+        unset http_proxy https_proxy all_proxy HTTP_PROXY HTTPS_PROXY ALL_PROXY
+        ETCDCTL_USER=root ETCDCTL_PASSWORD=$password exec "$config/current/bin/etcdctl" "$@"
+    ) <&6 5>&- 6<&- &
     etcdctl=$!
     exec 5>&- 6<&-
 

@@ -11,8 +11,9 @@ use provision_plan::safety::{Health, assess};
 use super::operator::{Operator, look};
 use crate::Failure;
 use crate::observe::cluster::observe_again;
+use crate::observe::data::{compare_keys, inspect_members};
 use crate::observe::diagnose::bundle::write_bundle;
-use crate::observe::diagnose::{Hashes, diagnose, find_idle_links};
+use crate::observe::diagnose::{diagnose, find_idle_links};
 use crate::observe::scheduled::scheduled_backups;
 
 /// Looks again for as long as `wait` while the cluster is not healthy.
@@ -20,12 +21,18 @@ pub async fn status(
     operator: &impl Operator,
     cluster: &Cluster,
     wait: Duration,
+    thorough: bool,
 ) -> Result<ClusterStatus, Failure> {
     let deadline = Instant::now() + wait;
     let mut session = look(operator, cluster).await?;
+    session.overrides.thorough = thorough;
     loop {
-        let (idle, scheduled) =
-            tokio::join!(find_idle_links(&session), scheduled_backups(&session));
+        let (agreement, idle, scheduled) = tokio::join!(
+            compare_keys(&session),
+            find_idle_links(&session),
+            scheduled_backups(&session)
+        );
+        inspect_members(&mut session, agreement).await;
         let status = status::describe(cluster, &session.seen, &idle, &scheduled);
         if status.health == Health::Healthy || Instant::now() >= deadline {
             session.close().await;
@@ -41,8 +48,9 @@ pub async fn doctor(
     cluster: &Cluster,
     bundle: Option<&Path>,
 ) -> Result<(Health, Vec<Finding>), Failure> {
-    let session = look(operator, cluster).await?;
-    let diagnosis = diagnose(&session, Hashes::Compare).await;
+    let mut session = look(operator, cluster).await?;
+    session.overrides.thorough = true;
+    let diagnosis = diagnose(&mut session).await;
     let (health, _) = assess(&session.seen);
     let saved = match bundle {
         Some(path) => write_bundle(&session, path, &diagnosis).await,

@@ -12,6 +12,7 @@ use provision_plan::state::Overrides;
 use provision_plan::step::{Consent, Plan};
 
 use super::consent::Question;
+use crate::controller::backups;
 use crate::observe::cluster;
 use crate::session::{Access, Session};
 use crate::{Executed, Failure};
@@ -77,4 +78,10 @@ pub(super) async fn open(
         session.warn(&format!("--give-up {name}: the cluster has no such member"));
     }
     Ok(session)
+}
+
+impl Options {
+    pub(super) fn backup_folder(&self, cluster: &Cluster) -> std::path::PathBuf {
+        self.backup_dir.clone().unwrap_or_else(|| backups::default_folder(cluster))
+    }
 }

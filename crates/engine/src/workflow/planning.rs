@@ -13,7 +13,7 @@ use super::{preflight, saved};
 use crate::Failure;
 use crate::controller::releases::Binaries;
 use crate::observe::cluster::settle;
-use crate::observe::log_positions::log_positions;
+use crate::observe::data::read_files;
 use crate::session::Session;
 
 /// `plan`, which with `out` saves its result.
@@ -42,7 +42,7 @@ pub async fn preview(
 pub(super) async fn plan(session: &mut Session, operation: &Operation) -> Result<Plan, Failure> {
     settle(session).await;
     if matches!(operation, Operation::Recover { .. }) {
-        session.seen.logs = log_positions(session).await;
+        read_files(session, |_| true).await;
     }
     Ok(operation.plan(session.inputs())?)
 }

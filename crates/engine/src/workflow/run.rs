@@ -5,12 +5,12 @@ use provision_plan::state::Code;
 
 use super::consent::Approved;
 use super::operator::{Operator, Options};
-use crate::controller::backups;
+
 use crate::controller::releases::Binaries;
 use crate::controller::snapshot_file::SnapshotFile;
 use crate::execute::{Settings, execute};
 use crate::observe::cluster::observe_again;
-use crate::observe::diagnose::{Hashes, diagnose};
+use crate::observe::diagnose::diagnose;
 use crate::service::status::describe_state;
 use crate::session::Session;
 use crate::{Executed, Failure};
@@ -22,8 +22,7 @@ pub(super) async fn run(
     (binaries, snapshot): (Binaries, Option<SnapshotFile>),
     options: &Options,
 ) -> Result<Executed, Failure> {
-    let backup_dir =
-        options.backup_dir.clone().unwrap_or_else(|| backups::default_folder(&session.cluster));
+    let backup_dir = options.backup_folder(&session.cluster);
     let health_timeout = options.health_timeout;
     let executed = operator.follow(approved.plan(), async |interrupted| {
         let settings = Settings { health_timeout, backup_dir, interrupted };
@@ -42,11 +41,14 @@ pub(super) async fn explain(session: &mut Session, mut failure: Failure) -> Fail
         && failure.state.is_none()
         && observe_again(session).await.is_ok()
     {
-        let findings = diagnose(session, Hashes::Skip).await.findings;
+        let findings = diagnose(session).await.findings;
         if let Some(cause) = cause_of_ill_health(&findings) {
             failure.code = cause.code;
             failure.message = format!("{}\nhence: {}", cause.sentence(), failure.message);
-            failure.hint = format!("{}\nthen run the same command again", cause.fix);
+            failure.hint = match cause.command {
+                Some(_) => cause.fix.clone(),
+                None => format!("{}\nthen run the same command again", cause.fix),
+            };
             if !cause.evidence.is_empty() {
                 failure.evidence.clone_from(&cause.evidence);
             }

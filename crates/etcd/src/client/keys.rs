@@ -3,8 +3,8 @@
 use prost::Message;
 
 use super::{Client, Rpc};
-use crate::Error;
-use crate::proto::Empty;
+use crate::proto::{Empty, RangeRequest, RangeResponse};
+use crate::{Error, ErrorKind};
 
 /// A put with no value, a range and a deletion all start with these fields.
 #[derive(Clone, Message)]
@@ -49,6 +49,18 @@ impl Client {
         Ok(found.entries.into_iter().map(|entry| entry.key).collect())
     }
 
+    /// How many keys this member has at a revision. It counts them in its index, and reads no page.
+    pub async fn count_keys(&self, revision: i64) -> Result<u64, Error> {
+        let all = RangeRequest {
+            key: vec![0],
+            end: vec![0],
+            revision,
+            serializable: true,
+            count_only: true,
+        };
+        Ok(self.call::<_, RangeResponse>(Rpc::Local("/etcdserverpb.KV/Range"), all).await?.count)
+    }
+
     pub async fn delete(&self, start: &[u8], end: &[u8]) -> Result<(), Error> {
         self.send(
             Rpc::Change("/etcdserverpb.KV/DeleteRange"),
@@ -63,7 +75,7 @@ impl Client {
             .send(Rpc::Change("/etcdserverpb.KV/Compact"), Compaction { revision, physical: true })
             .await
         {
-            Err(error) if error.message.contains("has been compacted") => Ok(()),
+            Err(error) if error.kind == ErrorKind::Compacted => Ok(()),
             outcome => outcome,
         }
     }

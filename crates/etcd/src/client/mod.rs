@@ -2,6 +2,7 @@
 
 mod auth;
 mod keys;
+mod login;
 
 use std::fmt;
 use std::pin::pin;
@@ -27,6 +28,7 @@ use crate::{
 };
 
 pub use auth::{Access, AuthChange, Grant};
+pub use login::Login;
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(2);
 const LARGEST_PAGE: usize = 16 << 20;
@@ -46,13 +48,23 @@ enum Rpc {
 pub struct Client {
     connection: Arc<Connection>,
     deadline: Duration,
+    is_plain: bool,
+    login: Option<Arc<Login>>,
+    /// It is not shared: a member that is sent one from before a restore waits for ever.
+    token: Arc<tokio::sync::Mutex<Option<String>>>,
 }
 
 impl Client {
     /// Without credentials the client speaks plain HTTP.
     pub fn new(dial: Dial, credentials: Option<&Credentials>) -> Result<Self, Error> {
         let connection = Arc::new(Connection::new(Transport::new(dial, credentials)?));
-        Ok(Self { connection, deadline: DEFAULT_DEADLINE })
+        Ok(Self {
+            connection,
+            deadline: DEFAULT_DEADLINE,
+            is_plain: credentials.is_none(),
+            login: None,
+            token: Arc::default(),
+        })
     }
 
     /// A clone with another limit for each call, dialling included.
@@ -75,12 +87,20 @@ impl Client {
 
     /// Succeeds only if this member is in touch with a quorum and has caught up with it.
     pub async fn linearizable_read(&self) -> Result<(), Error> {
-        let request = proto::RangeRequest { key: b"health".to_vec(), count_only: true };
-        match self.send(Rpc::Read("/etcdserverpb.KV/Range"), request).await {
+        match self.revision().await {
             // etcd checks permissions after it has heard from the quorum.
-            Err(error) if error.kind == ErrorKind::Denied => Ok(()),
-            outcome => outcome,
+            Err(error) if error.kind == ErrorKind::Denied && !error.needs_password => Ok(()),
+            outcome => outcome.map(drop),
         }
+    }
+
+    /// The revision once this member has applied all that the cluster had committed when it was asked.
+    pub async fn revision(&self) -> Result<i64, Error> {
+        let request =
+            proto::RangeRequest { key: b"health".to_vec(), count_only: true, ..Default::default() };
+        let found: proto::RangeResponse =
+            self.call(Rpc::Read("/etcdserverpb.KV/Range"), request).await?;
+        Ok(found.header.unwrap_or_default().revision)
     }
 
     pub async fn alarms(&self) -> Result<Vec<Alarm>, Error> {
@@ -163,9 +183,9 @@ impl Client {
     /// Hashes the keys up to a revision. Zero means the latest.
     pub async fn hash_kv(&self, revision: i64) -> Result<HashKv, Error> {
         let rpc = Rpc::Local("/etcdserverpb.Maintenance/HashKV");
-        let proto::HashKvResponse { hash, compact_revision } =
+        let proto::HashKvResponse { header, hash, compact_revision } =
             self.call(rpc, proto::HashKvRequest { revision }).await?;
-        Ok(HashKv { hash, compact_revision })
+        Ok(HashKv { hash, current_revision: header.unwrap_or_default().revision, compact_revision })
     }
 
     /// Streams this member's database into `sink` and flushes it. After an error, discard the sink.
@@ -176,10 +196,11 @@ impl Client {
         mut sink: impl AsyncWrite + Unpin + Send,
         mut progress: impl FnMut(u64, u64) + Send,
     ) -> Result<SnapshotInfo, Error> {
-        let start = self.connection.call(Effect::Reads, |mut grpc| async move {
+        let start = self.as_root(Effect::Reads, |mut grpc, metadata| async move {
             let path = PathAndQuery::from_static("/etcdserverpb.Maintenance/Snapshot");
             let codec = ProstCodec::<Empty, proto::SnapshotResponse>::default();
-            grpc.server_streaming(tonic::Request::new(Empty {}), path, codec).await
+            let request = tonic::Request::from_parts(metadata, Default::default(), Empty {});
+            grpc.server_streaming(request, path, codec).await
         });
         let mut stream = self.in_time(start).await?.into_inner();
         let mut verifier = Verifier::default();
@@ -241,8 +262,9 @@ impl Client {
             Rpc::Local(path) | Rpc::Read(path) => (path, Effect::Reads),
             Rpc::Change(path) => (path, Effect::Changes),
         };
-        let response = self.connection.call(effect, |mut grpc| {
-            let mut request = tonic::Request::new(request.clone());
+        let response = self.as_root(effect, |mut grpc, metadata| {
+            let mut request =
+                tonic::Request::from_parts(metadata, Default::default(), request.clone());
             if !matches!(rpc, Rpc::Local(_)) {
                 // With this, a member that has no leader says so at once instead of timing out.
                 request.metadata_mut().insert("hasleader", MetadataValue::from_static("true"));

@@ -27,6 +27,8 @@ pub struct Cluster {
     /// Sorted by name.
     pub members: Vec<Member>,
     pub auth: Option<crate::Auth>,
+    /// Root's password on a cluster without TLS. It only lets us in, and no user is managed.
+    pub root_login: Option<crate::SecretRef>,
     pub backup: Option<Backup>,
     /// The user's playbooks. The built-in ones always apply and are not listed.
     pub playbooks: Vec<Playbook>,

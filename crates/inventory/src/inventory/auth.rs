@@ -18,6 +18,7 @@ use crate::{Auth, Error, Keys, Permission, User};
 #[serde(default, deny_unknown_fields)]
 pub(super) struct AuthSyntax {
     /// Where to find root's password. Default: none, so that only a certificate is root.
+    /// Without TLS it only lets this tool in, where authentication was turned on by hand.
     root_password: SecretSyntax,
     /// For each role, the keys that it may read or write.
     #[serde(deserialize_with = "or_empty")]

@@ -41,6 +41,7 @@ pub fn parse(text: impl AsRef<[u8]>, path: &Path, access: Access) -> Result<Clus
         tls: reader.tls(&written.tls, &name)?,
         members: reader.members(&written, &etcd, &ssh)?,
         auth: written.auth.as_ref().map(|auth| reader.auth(&auth.value)).transpose()?,
+        root_login: None,
         backup: None,
         playbooks: Vec::new(),
         warnings: Vec::new(),
@@ -51,8 +52,14 @@ pub fn parse(text: impl AsRef<[u8]>, path: &Path, access: Access) -> Result<Clus
     cluster.backup =
         written.backup.as_ref().map(|backup| reader.backup(backup, &cluster)).transpose()?;
     if let Some(auth) = written.auth.as_ref().filter(|_| !cluster.tls.enabled) {
-        let cause = "`auth` needs TLS, or passwords would travel in the clear";
-        return Err(document.error(&span_of(&auth.referenced), cause, "set `tls.enabled: true`"));
+        let login =
+            cluster.auth.take().filter(|auth| auth.roles.is_empty() && auth.users.is_empty());
+        cluster.root_login = login.and_then(|auth| auth.root_password);
+        if cluster.root_login.is_none() {
+            let cause = "`auth` needs TLS, or passwords would travel in the clear";
+            let hint = "set `tls.enabled: true`; if authentication was turned on by hand, give only `root_password`";
+            return Err(document.error(&span_of(&auth.referenced), cause, hint));
+        }
     }
     cluster.warnings = warnings::about(&cluster);
 
@@ -89,6 +96,7 @@ fn secret_files(cluster: &Cluster) -> Vec<PathBuf> {
         .flat_map(|ssh| [&ssh.password, &ssh.sudo_password])
         .chain(cluster.tls.ca.iter().map(|ca| &ca.key))
         .chain(cluster.auth.iter().map(|auth| &auth.root_password))
+        .chain([&cluster.root_login])
         .chain(cluster.auth.iter().flat_map(|auth| auth.users.values()).map(|user| &user.password))
         .filter_map(|reference| match reference {
             Some(SecretRef::File(path)) => Some(path),

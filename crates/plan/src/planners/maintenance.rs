@@ -8,6 +8,7 @@ use crate::step::{Action, Builder, Plan, Reason, Refusal};
 /// Restarts one member, or every one that is not held.
 pub fn restart(inputs: Inputs, member: Option<&str>) -> Result<Plan, Refusal> {
     with_context(inputs, |context, builder| {
+        context.require_agreement()?;
         let hosts = match member {
             Some(name) => vec![context.host(name)?],
             None => context.hosts.iter().filter(|host| !host.observed.held).collect(),
@@ -23,7 +24,11 @@ pub fn restart(inputs: Inputs, member: Option<&str>) -> Result<Plan, Refusal> {
             }
         }
         for host in &stopped {
-            builder.on(&host.id, Action::Start { switch: None, first: None }, Reason::NotRunning);
+            builder.on(
+                &host.id,
+                Action::Start { switch: None, first: None },
+                Reason::to_start(host.observed),
+            );
         }
         if !stopped.is_empty() {
             let stopped = stopped.iter().map(|host| host.id.clone()).collect();
@@ -67,15 +72,23 @@ pub fn start(inputs: Inputs, member: &str) -> Result<Plan, Refusal> {
         let host = context.host(member)?;
         if host.observed.held {
             builder.on(&host.id, Action::Release, Reason::Requested);
-            PlanContext::require_read_log(&host.id, host.observed)?;
-            if !context.holds_data(host.observed) {
-                builder.warn(format!("{} has no data; run `apply` to rejoin it", host.id));
+            let is_spoiled = host.observed.spoiled().is_some();
+            if !is_spoiled {
+                PlanContext::require_read_log(&host.id, host.observed)?;
+            }
+            if is_spoiled || !context.holds_data(host.observed) {
+                builder
+                    .warn(format!("{} has no data to start on; run `apply` to rejoin it", host.id));
                 return Ok(());
             }
         }
         require_member(context, host)?;
         if !host.observed.status.is_running() {
-            builder.on(&host.id, Action::Start { switch: None, first: None }, Reason::NotRunning);
+            builder.on(
+                &host.id,
+                Action::Start { switch: None, first: None },
+                Reason::to_start(host.observed),
+            );
         }
         if !context.serves(&host.id) {
             builder.on(&host.id, Action::Await(vec![host.id.clone()]), Reason::CatchingUp);
@@ -98,6 +111,7 @@ fn with_context(
         ..PlanContext::new(Inputs { overrides: &everyone, ..inputs })?
     };
     context.require_settled(|intent| matches!(intent, Intent::RotateCa { .. }))?;
+    context.require_a_way_in()?;
     let mut builder = context.builder();
     builder.plan.warnings.clear();
     plan(&context, &mut builder)?;
@@ -107,6 +121,9 @@ fn with_context(
 fn require_member(context: &PlanContext, host: &MemberHost) -> Result<(), Refusal> {
     if context.record.is_none() {
         return Err(Refusal::NoCluster);
+    }
+    if let Some(damage) = host.observed.spoiled() {
+        return Err(Refusal::Damaged { host: host.id.clone(), kind: damage.kind });
     }
     PlanContext::require_read_log(&host.id, host.observed)?;
     if context.holds_data(host.observed) && host.observed.current.is_some() {

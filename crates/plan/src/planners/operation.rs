@@ -28,6 +28,8 @@ pub enum Operation {
     Recover {
         from: Option<String>,
     },
+    /// Takes back a restore or a recovery that has not finished.
+    Abandon,
     Reset(Reset),
 }
 
@@ -48,13 +50,39 @@ impl Operation {
             Self::Rehearse(snapshot) => upkeep::rehearse(inputs, snapshot),
             Self::Restore(snapshot) => rebuild::restore(inputs, snapshot),
             Self::Recover { from } => rebuild::recover(inputs, from.as_deref()),
+            Self::Abandon => rebuild::abandon(inputs),
             Self::Reset(options) => reset::plan(inputs, *options),
         }
     }
 
+    /// The command line that asks for it, less any file and any option of a certificate.
+    pub fn arguments(&self) -> Vec<String> {
+        let flag = |is_set: bool, flag| is_set.then_some(flag);
+        let (command, rest) = match self {
+            Self::Apply => ("apply", None),
+            Self::Renew => ("certs renew", None),
+            Self::RotateCa { finish } => ("certs rotate-ca", flag(*finish, "--finish")),
+            Self::Issue(wanted) => ("certs issue", Some(wanted.name.as_str())),
+            Self::Restart(member) => ("restart", member.as_deref()),
+            Self::Stop(member) => ("stop", Some(member.as_str())),
+            Self::Start(member) => ("start", Some(member.as_str())),
+            Self::Defrag { compact } => ("defrag", flag(*compact, "--compact")),
+            Self::Drill => ("drill", None),
+            Self::Rehearse(_) => ("drill --restore", None),
+            Self::Restore(_) => ("restore", None),
+            Self::Recover { from: None } => ("recover", None),
+            Self::Recover { from } => ("recover --from", from.as_deref()),
+            Self::Abandon => ("recover --abandon", None),
+            Self::Reset(reset) => ("reset", flag(reset.data_only, "--data-only")),
+        };
+        command.split(' ').chain(rest).map(Into::into).collect()
+    }
+
     pub fn confirm_level(&self) -> ConfirmLevel {
         match self {
-            Self::Restore(_) | Self::Recover { .. } | Self::Reset(_) => ConfirmLevel::ClusterName,
+            Self::Restore(_) | Self::Recover { .. } | Self::Abandon | Self::Reset(_) => {
+                ConfirmLevel::ClusterName
+            }
             _ => ConfirmLevel::Yes,
         }
     }
@@ -63,10 +91,12 @@ impl Operation {
     ///
     /// A cluster without a quorum cannot say who its members are, nor one that locks us out who its
     /// users are. If the rest of the work depends on that, the first plan only mends it. A member
-    /// may also come up by itself, and then has to be restarted where it was to be started.
+    /// may also come up by itself, and then has to be restarted where it was to be started. And
+    /// data may show itself damaged or different only once its member has been started on it.
     pub fn plans_again(&self, first: &Plan, ending: Result<(), Code>) -> bool {
+        let is_news = |code| [Code::StalePlan, Code::DataDamaged, Code::Corrupt].contains(&code);
         matches!(self, Self::Apply | Self::RotateCa { .. })
-            && ending.map_or_else(|code| code == Code::StalePlan, |()| first.needs_second_plan())
+            && ending.map_or_else(is_news, |()| first.needs_second_plan())
     }
 }
 

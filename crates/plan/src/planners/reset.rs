@@ -1,7 +1,7 @@
 //! Plans `reset`: undoes what the hosts' records list, and nothing else.
 
 use super::adopt;
-use crate::safety::PlanContext;
+use crate::safety::{PlanContext, history};
 use crate::state::{Host, Inputs, Intent, MemberRecord, Record, layout, undo_order};
 use crate::step::{Action, Builder, Consent, Exemption, Plan, Reason, Refusal};
 
@@ -129,8 +129,8 @@ fn wipe(record: &Record) -> Action {
     )
 }
 
-/// From one member that has a quorum behind it. Without one there is no telling whose data is the
-/// newest, so everyone's is saved.
+/// From one member that has a quorum behind it, and from any that may hold what the others lack.
+/// Without a quorum, or a majority for one content, that is everyone.
 fn last_snapshot(context: &PlanContext, builder: &mut Builder) {
     let ours = || context.seen.seen().filter(|(_, host)| host.record.is_some());
     let holders = || ours().filter_map(|(id, host)| Some((id, host, host.data.present()?)));
@@ -144,11 +144,14 @@ fn last_snapshot(context: &PlanContext, builder: &mut Builder) {
             builder.alone(Some(id), action, Reason::LastCopy);
         }
     }
+    let surpluses = history::surpluses(context.seen);
     for (id, _, data) in holders() {
         let mut peers = holders().filter(|(.., other)| other.cluster_id == data.cluster_id);
-        if peers
-            .find(|(_, host, _)| host.status.serving().is_some())
-            .is_none_or(|(first, ..)| first == id)
+        let speaker = peers.find(|(id, host, _)| {
+            host.status.serving().is_some() && context.seen.agreement.vouches_for(id)
+        });
+        if speaker.is_none_or(|(first, ..)| first == id)
+            || surpluses.iter().any(|(other, _)| *other == id)
         {
             let action = Action::LastSnapshot { database: data.storage.snap().join("db") };
             builder.alone(Some(id), action, Reason::LastCopy);

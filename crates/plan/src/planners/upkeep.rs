@@ -25,7 +25,9 @@ pub fn defrag(inputs: Inputs, compact: bool) -> Result<Plan, Refusal> {
         builder.on(&host.id, Action::Defragment, Reason::Fragmented);
     }
     match (live.alarms.contains(&Alarm::NoSpace), compact) {
-        (true, true) => builder.alone(None, Action::DisarmNoSpace, Reason::RoomAgain),
+        (true, true) => {
+            builder.alone(None, Action::Disarm(vec![Alarm::NoSpace]), Reason::RoomAgain)
+        }
         (true, false) => builder.warn("the NOSPACE alarm stays; `defrag --compact` clears it"),
         (false, _) => {}
     }
@@ -81,6 +83,8 @@ pub fn rehearse(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusa
 fn require_quorum<'a>(context: &'a PlanContext) -> Result<&'a Report, Refusal> {
     context.require_settled(|_| false)?;
     context.record.ok_or(Refusal::NoCluster)?;
+    context.require_a_way_in()?;
+    context.require_agreement()?;
     context.live().ok_or(Refusal::Unsupported {
         message: "no member was seen to have a quorum".into(),
         hint: "run `doctor`",

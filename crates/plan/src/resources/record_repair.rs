@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use provision_inventory::{Cluster, Member, Resource, Task};
-use provision_spec::DEFAULTS_EDITION;
+use provision_spec::edition_of;
 
 use super::{claims, drift};
 use crate::safety::MemberHost;
@@ -203,7 +203,7 @@ fn from_scratch(cluster: &Cluster, seen: &Observation, host: &Host) -> Option<Re
         identity: sha256(&host.machine),
         serial: 0,
         cluster_id: Some(cluster_id),
-        defaults: DEFAULTS_EDITION,
+        defaults: edition_of(&host.current.as_ref()?.flags.0),
         inventory: String::new(),
         authorities,
         members,
@@ -212,6 +212,7 @@ fn from_scratch(cluster: &Cluster, seen: &Observation, host: &Host) -> Option<Re
         accounts: None,
         adopted: None,
         restored: None,
+        branched_from: None,
         slot: String::new(),
         owned: Vec::new(),
     })

@@ -161,6 +161,21 @@ impl<'a> PlanContext<'a> {
         }
     }
 
+    /// Without TLS, nothing but the password can make a member that denies us let us in.
+    pub fn require_a_way_in(&self) -> Result<(), Refusal> {
+        self.statuses.iter().try_for_each(|(id, status)| match &status.api {
+            Api::NeedsPassword(cause) => {
+                Err(Refusal::NeedsPassword { host: id.clone(), cause: cause.clone() })
+            }
+            _ => Ok(()),
+        })
+    }
+
+    /// An election can make any member the leader, which then hands its keys on to others.
+    pub fn require_agreement(&self) -> Result<(), Refusal> {
+        super::disagreement(&self.seen.agreement).map_or(Ok(()), Err)
+    }
+
     /// Refuses a data directory that holds what is not etcd's, so that we never chown or empty it.
     pub fn require_own_directories(&self, member_host: &MemberHost) -> Result<(), Refusal> {
         let dirs: Vec<&HostPath> = layout::data_dirs(member_host.member).collect();
@@ -291,6 +306,7 @@ impl<'a> PlanContext<'a> {
             accounts: None,
             adopted: None,
             restored: None,
+            branched_from: None,
             slot: String::new(),
             owned: Vec::new(),
         })

@@ -1,5 +1,6 @@
 //! The one definition of healthy: each expected member answers for itself, serves a linearizable
-//! read and has caught up; all agree on the cluster, its members and its leader; no alarm is set.
+//! read and has caught up; all agree on the cluster, its members, its leader and its keys; no
+//! alarm is set.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -7,8 +8,10 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::state::{
-    Api, Condition, HostId, MemberStatus, Observation, Problem, Process, Statuses, live,
+    Agreement, Api, Condition, Dissent, Host, HostId, MemberStatus, Observation, Problem, Process,
+    Statuses, live,
 };
+use crate::step::Refusal;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -45,6 +48,7 @@ pub fn unhealthy_reason(status: Option<&MemberStatus>) -> Option<Condition> {
         (_, Api::NoResponse(cause)) => Condition::NoResponse(cause.clone()),
         (_, Api::Blocked(cause)) => Condition::Blocked(cause.clone()),
         (_, Api::AccessDenied(cause)) => Condition::AccessDenied(cause.clone()),
+        (_, Api::NeedsPassword(cause)) => Condition::NeedsPassword(cause.clone()),
         (_, Api::Answered(report)) if report.learner => Condition::Learner,
         (_, Api::Answered(report)) if report.serving => return None,
         (_, Api::Answered(report)) if report.leader.is_none() => Condition::NoLeader,
@@ -100,11 +104,28 @@ pub fn assess(seen: &Observation) -> (Health, Vec<Problem>) {
     let statuses = seen.statuses();
     let mut problems = problems(&expected, 0, &statuses);
     for (id, observed) in &seen.hosts {
-        let is_unread = observed.host().is_none_or(|host| host.data.unread().is_some());
-        if is_unread && problems.iter().all(|problem| problem.member.as_ref() != Some(id)) {
-            problems.push(Problem { member: Some(id.clone()), condition: Condition::Uninspected });
+        let own = problems.iter().position(|problem| problem.member.as_ref() == Some(id));
+        let damage = observed.host().and_then(Host::damage_kind);
+        let condition = match (observed.host(), damage) {
+            (_, Some(kind)) => Condition::Damaged(kind),
+            (Some(host), _) if host.had_wal && host.data.is_absent() => Condition::LostData,
+            _ if own.is_some() => continue,
+            (Some(host), _) if host.data.unread().is_some() => Condition::Uninspected,
+            (None, _) => Condition::Uninspected,
+            (Some(_), _) if seen.agreement.is_outvoted(id) => Condition::Outvoted,
+            (Some(_), _) => continue,
+        };
+        match own.and_then(|own| problems.get_mut(own)) {
+            Some(problem) => problem.condition = condition,
+            None => problems.push(Problem { member: Some(id.clone()), condition }),
         }
     }
+    let agreement = &seen.agreement;
+    let split = agreement.fault().filter(|_| agreement.dissent() == Dissent::NoMajority);
+    let general =
+        [split.map(Condition::NoMajority), agreement.failure.clone().map(Condition::Uncompared)];
+    problems
+        .extend(general.into_iter().flatten().map(|condition| Problem { member: None, condition }));
     let doubtful = in_doubt(&expected, &statuses);
 
     let health = if problems.is_empty() {
@@ -121,4 +142,13 @@ pub fn assess(seen: &Observation) -> (Health, Vec<Problem>) {
         return (Health::Absent, Vec::new());
     };
     (health, problems)
+}
+
+pub fn disagreement(agreement: &Agreement) -> Option<Refusal> {
+    let has_majority = agreement.dissent() != Dissent::NoMajority;
+    Some(Refusal::Disagreement {
+        fault: agreement.fault()?,
+        figures: agreement.figures(),
+        has_majority,
+    })
 }

@@ -3,6 +3,7 @@
 mod context;
 pub mod guards;
 mod health;
+pub mod history;
 mod precheck;
 mod quorum;
 

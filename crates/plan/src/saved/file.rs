@@ -47,7 +47,7 @@ impl From<Refusal> for Stale {
 
 impl SavedPlan {
     pub fn new(inputs: Inputs, plan: &Plan, binaries: Facts) -> Result<Self, Refusal> {
-        let Overrides { give_up, waive, adopt, former } = inputs.overrides;
+        let Overrides { give_up, waive, adopt, former, thorough: _ } = inputs.overrides;
         Ok(Self {
             format: FORMAT,
             planned_at: inputs.run_inputs.now,
@@ -97,6 +97,7 @@ impl SavedPlan {
             waive: waived.chain(given.waive.iter().copied()).collect(),
             former: self.former.as_ref().and_then(|address| address.parse().ok()),
             adopt: self.adopt,
+            thorough: given.thorough,
         }
     }
 

@@ -136,7 +136,8 @@ impl Verdict {
         ];
         let quorum_only = self.partial && !self.users_unread;
         if quorum_only {
-            parts.push("this only brings back a quorum, and the rest is planned then".into());
+            let first = if self.stops > 0 { "stops the members" } else { "brings back a quorum" };
+            parts.push(format!("this only {first}, and the rest is planned then"));
         }
         // What the plan for a cluster with a quorum will do is not known, so this gives no assurance.
         let mut said = risks.into_iter().filter_map(|(present, alarm, assurance)| match present {

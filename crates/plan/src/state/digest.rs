@@ -18,6 +18,7 @@ pub fn inventory_digest(cluster: &Cluster) -> Result<String, InvalidInventory> {
         playbooks,
         name: _,
         protect: _,
+        root_login: _,
         folder: _,
         ssh: _,
         warnings: _,

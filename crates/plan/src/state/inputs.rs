@@ -24,6 +24,8 @@ pub struct Overrides {
     pub adopt: bool,
     /// A host of the cluster, for when the inventory names none of them any more.
     pub former: Option<Address>,
+    /// Keys are hashed and files are read, however long that takes.
+    pub thorough: bool,
 }
 
 /// What a pure function cannot come by. A plan shows none of it, so equal states give equal plans.

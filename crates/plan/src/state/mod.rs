@@ -1,7 +1,9 @@
 //! What was observed, what the hosts have recorded, and what is wanted.
 
 mod access;
+mod agreement;
 mod code;
+mod damage;
 mod desired;
 mod digest;
 mod existing;
@@ -12,6 +14,7 @@ mod ids;
 mod inputs;
 pub mod invocation;
 pub mod layout;
+mod log;
 mod observed;
 mod problem;
 mod record;
@@ -21,6 +24,6 @@ pub mod timestamp;
 mod words;
 
 pub use self::{
-    access::*, code::*, desired::*, digest::*, existing::*, fact::*, flags::*, ids::*, inputs::*,
-    observed::*, problem::*, record::*, store::*, words::*,
+    access::*, agreement::*, code::*, damage::*, desired::*, digest::*, existing::*, fact::*,
+    flags::*, ids::*, inputs::*, log::*, observed::*, problem::*, record::*, store::*, words::*,
 };

@@ -7,8 +7,9 @@ use provision_inventory::{Address, HostPath, Url};
 use provision_spec::{Arch, Version};
 
 use super::{
-    AccessState, Authority, ClusterId, ExistingEtcd, Fact, Flags, HostId, MemberId, MemberRecord,
-    Owned, Ownership, Record, Storage, Store,
+    AccessState, Agreement, Authority, ClusterId, Damage, DamageKind, DatabaseFile, ExistingEtcd,
+    Fact, Flags, HostId, Inspection, LogTail, MemberId, MemberRecord, Owned, Ownership, Record,
+    Storage, Store, Unusable,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -24,8 +25,11 @@ pub struct Observation {
     pub auth_enabled: Result<bool, String>,
     /// Asked only of members of 3.5 that are to run 3.6.
     pub stores: BTreeMap<HostId, Result<Store, String>>,
-    /// Read only for a recovery: how far each log goes, or why there is no telling.
-    pub logs: BTreeMap<HostId, Result<LogPosition, String>>,
+    pub agreement: Agreement,
+    /// Read only of members whose data may go out of use or be recovered, and of one to compare with.
+    pub logs: BTreeMap<HostId, Result<LogTail, Unusable>>,
+    /// Read only for a recovery, and with `--thorough`.
+    pub databases: BTreeMap<HostId, Result<DatabaseFile, Unusable>>,
 }
 
 /// A host that could not be seen is never an empty one.
@@ -110,6 +114,7 @@ pub struct Host {
     /// Looked for only in an adoption. If it is a service, `status` is its status.
     pub existing_etcd: Option<ExistingEtcd>,
     pub status: MemberStatus,
+    pub inspection: Inspection,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -231,6 +236,8 @@ pub enum Api {
     Blocked(String),
     /// We were not let in, so it may be serving others.
     AccessDenied(String),
+    /// The same over plain HTTP, where only root's password would let us in.
+    NeedsPassword(String),
     Answered(Box<Report>),
 }
 
@@ -336,7 +343,9 @@ impl Observation {
             access: Fact::Absent,
             auth_enabled,
             stores: BTreeMap::new(),
+            agreement: Agreement::default(),
             logs: BTreeMap::new(),
+            databases: BTreeMap::new(),
         }
     }
     /// The inventory's hosts, then the former ones.
@@ -348,6 +357,14 @@ impl Observation {
 
     pub fn seen(&self) -> impl Iterator<Item = (&HostId, &Host)> {
         self.observed_hosts().filter_map(|(id, observed)| Some((id, observed.host()?)))
+    }
+
+    pub fn host_mut(&mut self, id: &HostId) -> Option<&mut Host> {
+        let former = self.former.get_mut(id).and_then(|former| former.observed.as_mut());
+        match self.hosts.get_mut(id).or(former)? {
+            HostObservation::Seen(host) => Some(host),
+            HostObservation::Unseen(_) => None,
+        }
     }
 
     pub fn statuses(&self) -> Statuses {
@@ -372,6 +389,21 @@ impl Observation {
 }
 
 impl Host {
+    pub fn damage_kind(&self) -> Option<DamageKind> {
+        self.inspection.damage.as_ref().map(|damage| damage.kind)
+    }
+
+    /// What is wrong with its data, if only other data can cure it.
+    pub fn spoiled(&self) -> Option<&Damage> {
+        self.inspection.damage.as_ref().filter(|damage| damage.kind.spoils_the_data())
+    }
+
+    /// Something of a member's data is there, though perhaps too little to start on.
+    pub fn has_data_files(&self) -> bool {
+        let has_log = || self.had_wal && self.volumes.values().any(|volume| volume.has_log);
+        self.data.may_exist() || self.has_database_without_log() || has_log()
+    }
+
     /// Its member has lost the log, and the database may still hold writes that no other has.
     pub fn has_database_without_log(&self) -> bool {
         let volume = self.storage().and_then(|storage| self.volumes.get(&storage.data_dir));
@@ -445,18 +477,16 @@ impl MemberStatus {
     /// It runs, and nothing shows whether it serves.
     pub fn is_in_doubt(&self) -> bool {
         match self.api {
-            Api::NoResponse(_) | Api::Blocked(_) | Api::AccessDenied(_) => true,
+            Api::NoResponse(_) | Api::Blocked(_) | Api::AccessDenied(_) | Api::NeedsPassword(_) => {
+                true
+            }
             Api::Off | Api::NotReady(_) | Api::Answered(_) => false,
         }
     }
 
     /// Nothing shows that it has no part in a quorum.
     pub fn may_be_in_a_quorum(&self) -> bool {
-        // Under a CORRUPT alarm the members have a leader and serve nobody.
-        let is_led = |report: &Report| {
-            report.leader.is_some() && (report.serving || !report.alarms.contains(&Alarm::Corrupt))
-        };
-        self.is_in_doubt() || self.report().is_some_and(is_led)
+        self.is_in_doubt() || self.report().is_some_and(|report| report.leader.is_some())
     }
 
     pub fn report(&self) -> Option<&Report> {
@@ -523,12 +553,4 @@ impl Host {
             Address::Dns(_) => false,
         })
     }
-}
-
-/// How far a member's log has come, read from its files.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct LogPosition {
-    pub committed: u64,
-    pub last: u64,
-    pub database_bytes: u64,
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Alarm, HostId};
+use super::{Alarm, DamageKind, HostId};
 
 /// A condition of health that does not hold.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -29,6 +29,18 @@ pub enum Condition {
     Blocked(String),
     #[error("cannot be asked ({0})")]
     AccessDenied(String),
+    #[error("has authentication on, and does not let us in ({0})")]
+    NeedsPassword(String),
+    #[error("has {0}")]
+    Damaged(DamageKind),
+    #[error("has lost its data")]
+    LostData,
+    #[error("holds other keys than the majority")]
+    Outvoted,
+    #[error("{0}")]
+    NoMajority(String),
+    #[error("the members' keys could not be compared ({0})")]
+    Uncompared(String),
     #[error("is still a learner")]
     Learner,
     #[error("has no leader")]

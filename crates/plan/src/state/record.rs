@@ -44,6 +44,9 @@ pub struct Record {
     /// The last restore that got to its end.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restored: Option<Restored>,
+    /// Where the last restore or recovery branched off from the cluster before it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branched_from: Option<LogPoint>,
     /// The `slot` of this host's own entry in `members`.
     pub slot: String,
     /// In the order of creation.
@@ -57,6 +60,12 @@ pub struct Restored {
     /// The cluster that it made, and the revision at which that began.
     pub cluster_id: ClusterId,
     pub revision: i64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LogPoint {
+    pub cluster_id: ClusterId,
+    pub index: u64,
 }
 
 /// What lasts of a cluster's having been built by something else.
@@ -149,6 +158,30 @@ pub struct Rebuild {
     pub previous: Option<ClusterId>,
     /// The revision that it starts at, where etcd can set one.
     pub revision: Option<i64>,
+    /// What `--abandon` goes back to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before: Option<Box<BeforeRebuild>>,
+    /// It is being taken back, and can no longer be finished.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub abandoned: bool,
+}
+
+/// What a rebuild changes in the record and of the members, as it was.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BeforeRebuild {
+    pub inventory: String,
+    pub authorities: Vec<Authority>,
+    pub members: Vec<MemberRecord>,
+    pub restored: Option<Restored>,
+    pub branched_from: Option<LogPoint>,
+    /// These two hold slots.
+    pub running: BTreeSet<String>,
+    pub held: BTreeSet<String>,
+    pub had_quorum: bool,
+    /// The new data goes to another directory than the old is in.
+    pub moves_data: bool,
+    /// The new members get certificates that the old ones would not trust.
+    pub changes_ca: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -346,6 +379,9 @@ impl Intent {
         match self {
             Self::Adopt { .. } => ("an adoption", "apply --adopt"),
             Self::Bootstrap(_) => ("the first apply", "apply"),
+            Self::Rebuild(Rebuild { abandoned: true, .. }) => {
+                ("the way back from a rebuild", "recover --abandon")
+            }
             Self::Rebuild(Rebuild { origin: Origin::Snapshot { .. }, .. }) => {
                 ("a restore", "restore FILE")
             }

@@ -8,8 +8,8 @@ use provision_spec::{Arch, Line, Version};
 
 use super::{AccessChange, Exemption, Purge};
 use crate::state::{
-    ExistingFiles, Founding, Generation, HostId, MemberId, OwnedResource, PairFiles, Rebuild,
-    Record, Storage,
+    Alarm, ExistingFiles, Founding, Generation, HostId, MemberId, OwnedResource, PairFiles,
+    Rebuild, Record, Storage,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -72,7 +72,7 @@ pub enum Action {
     Promote {
         peer_url: Url,
     },
-    DisarmNoSpace,
+    Disarm(Vec<Alarm>),
     Access(Vec<AccessChange>),
     /// Drops the history before the current revision.
     Compact,
@@ -81,14 +81,20 @@ pub enum Action {
     /// Kills the leader under a probe writer, and times the recovery.
     KillLeader,
 
-    /// Has a copy of a stopped member apply its whole log, and saves the database that results on
-    /// the controller. The member's own files stay as they are.
-    Salvage(Storage),
+    /// Makes a database of a copy of the first of these that yields a sound one, and saves it on the
+    /// controller. The members' own files stay as they are.
+    Salvage(Vec<Survivor>),
+    /// Fails if the log of a member that is now stopped has taken a write after the entry `last`.
+    ConfirmLog {
+        storage: Storage,
+        last: u64,
+    },
     /// Sends the run's database to a host, and makes a member's data of it beside the live data.
     Unpack(Box<Unpack>),
     /// Sets a stopped member's data aside, and puts what was unpacked in its place.
     Swap(Box<Swap>),
-    ClearAlarms,
+    /// Undoes an unpacking and a swap.
+    PutBack(Box<PutBack>),
     /// Restores the run's database in a scratch folder under `dir`, and has an etcd start on it.
     Rehearse {
         dir: HostPath,
@@ -208,6 +214,28 @@ pub struct Swap {
     pub switch: Option<Switch>,
 }
 
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Survivor {
+    pub host: HostId,
+    pub storage: Storage,
+    /// The copy applies its log, as far as that is sound. Otherwise its database is taken as it is.
+    pub replays: bool,
+    /// What to do if this fails, where it is the last.
+    pub way_out: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct PutBack {
+    pub storage: Storage,
+    /// The folder in which the rebuild has unpacked, which also marks what it has set aside.
+    pub staging: Option<String>,
+    /// The new data is in place, and goes out of use.
+    pub swapped: bool,
+    pub held: bool,
+    /// There was no cluster before, so none has lost its data.
+    pub was_empty: bool,
+}
+
 /// What is left to do in a member's former directories, once it serves from its new ones.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct FinishMove {
@@ -266,12 +294,14 @@ impl Action {
             Self::SetAside(_) => "set-aside",
             Self::AddLearner { .. } => "add-learner",
             Self::Promote { .. } => "promote",
-            Self::DisarmNoSpace | Self::ClearAlarms => "disarm",
+            Self::Disarm(_) => "disarm",
             Self::Access(_) => "access",
             Self::Compact => "compact",
             Self::Defragment => "defragment",
             Self::KillLeader => "kill-leader",
             Self::Salvage(_) => "salvage",
+            Self::ConfirmLog { .. } => "confirm-log",
+            Self::PutBack(_) => "put-back",
             Self::Unpack(_) => "unpack",
             Self::Swap(_) => "swap",
             Self::Rehearse { .. } => "rehearse",
@@ -328,6 +358,21 @@ impl Action {
                     .iter()
                     .map(|dir| format!("move along any data that was set aside in {dir}"));
                 copies.chain(kept).collect()
+            }
+            Self::Salvage(survivors) => {
+                let lines = survivors.iter().enumerate().map(|(place, survivor)| {
+                    let what = if survivor.replays {
+                        "the database and the log"
+                    } else {
+                        "the database alone"
+                    };
+                    format!(
+                        "{}{what} of {}",
+                        if place == 0 { "" } else { "failing that, " },
+                        survivor.host
+                    )
+                });
+                lines.collect()
             }
             Self::Purge(purge) => purge.details(),
             Self::Access(changes) => changes.iter().map(ToString::to_string).collect(),

@@ -76,7 +76,7 @@ pub enum Check {
 pub enum Exemption {
     /// The cluster is being deleted.
     Reset,
-    /// The cluster is being replaced, and the operator has agreed to the downtime.
+    /// The cluster is being replaced or has to stop as a whole, and the operator has agreed to the downtime.
     Rebuild,
     /// It is no member any more.
     Removed,
@@ -109,6 +109,7 @@ impl Action {
             | Self::PublishTrust { .. }
             | Self::Snapshot { keep: None, .. }
             | Self::LastSnapshot { .. }
+            | Self::ConfirmLog { .. }
             | Self::Purge(Purge::Save(_)) => Effects { scope: Scope::Controller, ..none },
             Self::IssueClient(_) => Effects { scope: Scope::Controller, signs: true, ..none },
             Self::Await(_) | Self::Verify { .. } => {
@@ -121,8 +122,7 @@ impl Action {
             | Self::Stage(_)
             | Self::Release
             | Self::Readdress(_)
-            | Self::DisarmNoSpace
-            | Self::ClearAlarms
+            | Self::Disarm(_)
             | Self::Salvage(_)
             | Self::Unpack(_)
             | Self::Rehearse { .. }
@@ -184,6 +184,9 @@ impl Action {
                 replaces: swap.replaces,
                 ..none
             },
+            Self::PutBack(back) => {
+                Effects { sets_aside: back.swapped, replaces: back.swapped, ..none }
+            }
             Self::Halt(exemption) => Effects {
                 member: Some(MemberChange::Stops),
                 check: exemption.is_none().then_some(Check::StopAll),

@@ -31,6 +31,16 @@ pub struct Plan {
     pub partial: bool,
     /// Users and roles could not be read, and are planned after this plan has run.
     pub users_unread: bool,
+    /// Why the operator may want to withhold a consent. Its figures move, so no saved plan has it.
+    pub dilemma: Option<Dilemma>,
+}
+
+/// Two histories, of which only one can go on.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Dilemma {
+    /// The lines of a table.
+    pub histories: Vec<String>,
+    pub choices: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

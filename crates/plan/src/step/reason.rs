@@ -4,7 +4,7 @@ use itertools::Itertools;
 use provision_inventory::{HostPath, Url};
 use provision_spec::{Tool, Version};
 
-use crate::state::{HostId, Problem, abridged};
+use crate::state::{DamageKind, Host, HostId, Problem, abridged};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Reason {
@@ -65,6 +65,8 @@ pub enum Reason {
     NoCa,
     #[error("ca.pem is to hold what the members trust")]
     TrustPublished,
+    #[error("its certificates have expired; it starts again in the plan that follows")]
+    AllExpired,
     #[error("their names differ from the inventory's")]
     NamesDiffer,
     #[error("they are the old installation's, and the CA's key is here now")]
@@ -119,6 +121,12 @@ pub enum Reason {
     NoData,
     #[error("it has lost its data")]
     LostData,
+    #[error("it has {0}")]
+    Damaged(DamageKind),
+    #[error("its keys differ from the majority's")]
+    Outvoted,
+    #[error("the owner and mode of its data are put right")]
+    PermissionsMended,
     #[error("its data is from before a restore")]
     DataBeforeRestore,
     #[error("it was removed from the cluster")]
@@ -169,7 +177,13 @@ pub enum Reason {
     // Restore and recovery.
     #[error("the rebuild has begun")]
     RebuildBegun,
-    #[error("committed log entries: {}", .0.iter().map(|(id, index)| format!("{id} at {index}")).format(", "))]
+    #[error("the rebuild is abandoned")]
+    Abandoned,
+    #[error("as it was before the rebuild")]
+    AsBefore,
+    #[error("no write may have come in since the copy was made")]
+    NoLaterWrite,
+    #[error("last log entries: {}", .0.iter().map(|(id, index)| format!("{id} at {index}")).format(", "))]
     NewestLog(Vec<(HostId, u64)>),
     #[error("the new data, beside the old")]
     NewData,
@@ -187,6 +201,8 @@ pub enum Reason {
     Compaction,
     #[error("to give back the space that old revisions held")]
     Fragmented,
+    #[error("the members that remain hold the same keys")]
+    KeysAgree,
     #[error("there is room again")]
     RoomAgain,
     #[error("the database fits its quota")]
@@ -217,6 +233,18 @@ pub enum Reason {
     BrokenLines,
     #[error("left by another installation")]
     Leftover,
+}
+
+impl Reason {
+    /// Why a member that is down is started.
+    pub fn to_start(host: &Host) -> Self {
+        match host.damage_kind() {
+            Some(DamageKind::Permissions) => {
+                Self::Several(vec![Self::NotRunning, Self::PermissionsMended])
+            }
+            _ => Self::NotRunning,
+        }
+    }
 }
 
 /// How a host differs from one resource.

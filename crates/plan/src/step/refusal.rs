@@ -4,7 +4,7 @@ use itertools::Itertools;
 use provision_inventory::{HostPath, Name, Url};
 
 use super::QuorumRisk;
-use crate::state::{ClusterId, Code, HostId, InvalidInventory, Stage, Unreachable};
+use crate::state::{ClusterId, Code, DamageKind, HostId, InvalidInventory, Stage, Unreachable};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
@@ -24,6 +24,22 @@ pub enum Refusal {
     LogUnread { host: HostId, cause: String },
     #[error("the log of {host}, which may be the newest, cannot be used: {cause}")]
     SurvivorUnread { host: HostId, cause: String },
+    #[error("no survivor is sure to have every write that may have been acknowledged:\n{}", .losses.join("\n"))]
+    NoWholeSurvivor { losses: Vec<String>, best: HostId },
+    #[error("no member has a database that can be used: {0}")]
+    NoSurvivor(String),
+    #[error("{host} has authentication on, and does not let us in ({cause})")]
+    NeedsPassword { host: HostId, cause: String },
+    #[error("{fault}\n{}", .figures.join("\n"))]
+    Disagreement { fault: String, figures: Vec<String>, has_majority: bool },
+    #[error("{host} has {kind}, and cannot be started on it")]
+    Damaged { host: HostId, kind: DamageKind },
+    #[error(
+        "the voter {0} was added by hand and has never started, and without its vote there is no quorum"
+    )]
+    Stranger(String),
+    #[error("no member is left at the address where the others look for it")]
+    AllAddressesChanged,
     #[error(
         "this snapshot has been restored already, and restoring it again would undo what was written since"
     )]
@@ -60,7 +76,7 @@ pub enum Refusal {
     NoCluster,
     #[error("every member has lost its data")]
     AllDataLost,
-    #[error("only {left} of {voters} members have their data and can be started: no quorum")]
+    #[error("only {left} of {voters} members have sound data and can be started: no quorum")]
     QuorumLost { left: usize, voters: usize },
     #[error("{what} was started and has not finished")]
     Unfinished { what: &'static str, command: &'static str },
@@ -108,7 +124,12 @@ impl Refusal {
             Self::UsersUnread(_) => Code::Etcd,
             Self::AlreadyRestored => Code::AlreadyRestored,
             Self::LogUnread { .. } => Code::HostUnusable,
-            Self::SurvivorUnread { .. } => Code::UnsafeChange,
+            Self::SurvivorUnread { .. }
+            | Self::NoWholeSurvivor { .. }
+            | Self::AllAddressesChanged => Code::UnsafeChange,
+            Self::NeedsPassword { .. } => Code::AuthRequired,
+            Self::Disagreement { .. } => Code::Corrupt,
+            Self::Damaged { .. } | Self::NoSurvivor(_) => Code::DataDamaged,
             Self::DuplicateHost(..) | Self::DuplicateData(..) => Code::DuplicateHost,
             Self::OtherName { .. } => Code::NameMismatch,
             Self::TwoClusters(..) | Self::RecordContradicted { .. } => Code::ClusterIdMismatch,
@@ -120,7 +141,7 @@ impl Refusal {
             Self::NoRoom { .. } => Code::DiskFull,
             Self::NoCluster => Code::NoCluster,
             Self::AllDataLost => Code::DataLost,
-            Self::QuorumLost { .. } => Code::QuorumLost,
+            Self::QuorumLost { .. } | Self::Stranger(_) => Code::QuorumLost,
             Self::Unfinished { .. } => Code::Unfinished,
             Self::Quorum { .. } => Code::QuorumRisk,
             Self::UnsafeVersion { .. } => Code::UnsafeVersion,
@@ -165,7 +186,29 @@ impl Refusal {
                 "check the disk of {host}, and run this again; to lose the writes that only it \
                  has, pass --give-up {host}, or --from with another member's name"
             ),
-            Self::AlreadyRestored => {
+            Self::NoWholeSurvivor { best, .. } => format!(
+"choose with --from; the one with the most is `recover --from {best}`"
+),
+Self::NoSurvivor(_) => "run `restore FILE`; `backup --list` shows the snapshots".into(),
+Self::NeedsPassword { .. } => {
+"say in the inventory where root's password is, such as:\n  \
+auth: {root_password: {env: ETCD_ROOT_PASSWORD}}".into()
+}
+Self::Disagreement { has_majority: true, .. } => {
+"run `apply`, which gives that member a copy of the majority's data".into()
+}
+Self::Disagreement { has_majority: false, .. } => {
+"if a member is down, `start MEMBER` may make a majority; otherwise choose: `recover --from MEMBER` \
+gives every member the keys of that one, and `restore FILE` those of a snapshot".into()
+}
+Self::Damaged { .. } => "run `doctor`, which says how it gets sound data".into(),
+Self::Stranger(_) => {
+"run `recover`, which rebuilds the cluster without it and keeps every write".into()
+}
+Self::AllAddressesChanged => {
+"give one host its old address back beside the new one, or run `recover`".into()
+}
+Self::AlreadyRestored => {
                 "if you are repeating a run that was cut short, there is nothing left to do; to go \
                  back to the snapshot on purpose, pass --waive already-restored"
                     .into()
@@ -225,7 +268,11 @@ impl Refusal {
                  run `recover` to rebuild from the best survivor"
                     .into()
             }
-            Self::Unfinished { command, .. } => format!("run `{command}` to finish it"),
+            Self::Unfinished { command: command @ ("recover" | "restore FILE"), .. } => {
+let verb = command.trim_end_matches(" FILE");
+format!("run `{command}` to finish it, or `{verb} --abandon` to take it back")
+}
+Self::Unfinished { command, .. } => format!("run `{command}` to finish it"),
             Self::Quorum { risk, .. } => risk.hint().into(),
             Self::UnsafeVersion { hint, .. } | Self::CannotAdopt { hint, .. } => hint.clone(),
             Self::NotNow { hint, .. } | Self::Unsupported { hint, .. } => (*hint).into(),

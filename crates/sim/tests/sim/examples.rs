@@ -3,7 +3,6 @@
 use provision_plan::planners::Operation;
 use provision_plan::planners::reset::Reset;
 use provision_plan::safety::assess;
-use provision_plan::state::Intent;
 use provision_plan::step::Consent;
 use provision_sim::{Machine, Read};
 
@@ -238,16 +237,7 @@ fn a_half_done_upgrade_is_finished_or_rolled_back() {
 
 /// Kills a recovery once every host has the new data beside the old.
 fn unpack_everywhere(sim: &mut Simulation) {
-    let is_unpacked = |sim: &Simulation| {
-        sim.world.observe(&sim.cluster).seen().all(|(_, host)| {
-            let intent = host.record.as_ref().and_then(|record| record.intent.as_ref());
-            let Some(Intent::Rebuild(rebuild)) = intent else { return false };
-            host.volumes.values().any(|volume| volume.entries.contains(&rebuild.staging()))
-        })
-    };
-    while !is_unpacked(sim) {
-        interrupt(sim, &RECOVER, "m3/unpack");
-    }
+    interrupt(sim, &RECOVER, "m1/confirm-log");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Safeguards that a history can be run without, to show that the simulation would notice.
 
 use provision_plan::state::{
-    Api, ClusterId, Data, Fact, HostObservation, MemberId, MemberStatus, Observation,
+    Api, ClusterId, Data, Fact, HostObservation, LogTail, MemberId, MemberStatus, Observation,
 };
 use provision_plan::step::Action;
 use provision_sim::Machine;
@@ -24,13 +24,14 @@ impl Flaw {
     }
 
     pub fn misread(self, seen: &mut Observation) {
-        for observed in seen.hosts.values_mut() {
+        for (id, observed) in &mut seen.hosts {
             let HostObservation::Seen(host) = observed else { continue };
             self.misread_status(&mut host.status);
             let unread = host.storage().filter(|_| host.data.unread().is_some());
             if let (Self::UnreadLogIsOfClusterZero, Some(storage)) = (self, unread) {
                 let (member_id, cluster_id) = (MemberId(0), ClusterId(0));
                 host.data = Fact::Present(Data { storage, member_id, cluster_id });
+                seen.logs.insert(id.clone(), Ok(LogTail::default()));
             }
         }
     }

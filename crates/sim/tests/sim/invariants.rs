@@ -182,7 +182,10 @@ fn is_voter(world: &World, member: MemberId) -> bool {
 impl Possessions {
     pub fn of(world: &World, cluster: &Cluster) -> Self {
         let named = cluster.members.iter().filter_map(|member| world.locate(&member.address));
-        let in_touch = named.filter_map(|node| world.machines[node].member_with_leader());
+        let sound = named.filter(|node| {
+            world.machines[*node].disk.logs.values().all(|log| log.lost_writes == 0)
+        });
+        let in_touch = sound.filter_map(|node| world.machines[node].member_with_leader());
         Self {
             machines: world
                 .machines

@@ -3,11 +3,13 @@
 
 mod adoption;
 mod check;
+mod damage;
 mod dice;
 mod edits;
 mod examples;
 mod flaws;
 mod gate;
+mod hints;
 mod history;
 mod invariants;
 mod offline;

@@ -37,7 +37,10 @@ fn a_newer_binary_alone_restarts_nothing() {
     });
     assert_eq!(
         Vec::from_iter(digests),
-        [["bc38a86e0600a80f", "ffa68801f4d6204e", "058c73cdb2adf181"]]
+        [
+            ["bc38a86e0600a80f", "ffa68801f4d6204e", "058c73cdb2adf181"],
+            ["bc38a86e0600a80f", "024f42700c337980", "40ab84a225b1df64"]
+        ]
     );
 }
 

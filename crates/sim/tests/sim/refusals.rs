@@ -25,7 +25,7 @@ fn wiped_members_never_found_a_second_cluster() {
     let mut sim = Simulation::built(3);
     sim.on("m1", wipe);
     sim.on("m2", wipe);
-    let why = "only 1 of 3 members have their data and can be started: no quorum";
+    let why = "only 1 of 3 members have sound data and can be started: no quorum";
     check(&mut sim, &APPLY, &["quorum-lost", why]);
     sim.on("m3", wipe);
     check(&mut sim, &APPLY, &["data-lost", "every member has lost its data"]);

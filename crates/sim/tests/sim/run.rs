@@ -23,6 +23,7 @@ pub const RESTORE: Operation = Operation::Restore(SnapshotFacts {
     line: None,
     auth_enabled: false,
     cluster: None,
+    taken_at: None,
 });
 
 /// What gets in the way of a run. Each strikes at a place that the dice choose.
@@ -67,8 +68,8 @@ impl Simulation {
         };
         self.overrides.adopt = *command == APPLY && self.world.machines.iter().any(is_adopting);
         let mut session = self.world.open_to_adopt(cluster, self.overrides.adopt);
-        if *command == RECOVER {
-            session.seen.logs = self.world.log_positions(&session);
+        if matches!(command, Operation::Recover { .. }) {
+            self.world.read_files(&mut session);
         }
         self.flaw.inspect(|flaw| flaw.misread(&mut session.seen));
         session

@@ -5,7 +5,9 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use provision_inventory::{Access, Cluster, Playbook};
-use provision_plan::state::{Authority, ClusterId, Overrides, Record, RunInputs};
+use provision_plan::state::{
+    Authority, ClusterId, DamageKind, EtcdMember, MemberId, Overrides, Record, RunInputs,
+};
 use provision_sim::{Disk, Machine, World};
 
 use crate::dice::Dice;
@@ -157,4 +159,30 @@ pub fn mend(machine: &mut Machine) {
     if !machine.powered {
         machine.boot();
     }
+}
+
+pub fn damage(machine: &mut Machine, kind: DamageKind) {
+    machine.disk.logs.values_mut().for_each(|log| log.damage = Some(kind));
+}
+
+pub fn lose_writes(machine: &mut Machine) {
+    let amount =
+        1 + u64::from(machine.addresses.first().unwrap().to_string().bytes().last().unwrap() % 8);
+    machine.disk.logs.values_mut().for_each(|log| log.lost_writes = amount);
+}
+
+/// Somebody runs `etcdctl member add`, and nothing ever listens at that URL.
+pub fn add_a_stranger(sim: &mut Simulation) {
+    let (id, peer_url) = (MemberId(sim.unique().into()), "https://198.51.100.9:2380".parse().ok());
+    for etcd in sim.world.clusters.values_mut().filter(|etcd| etcd.leader.is_some()) {
+        etcd.members.push(EtcdMember {
+            id,
+            name: String::new(),
+            peer_url: peer_url.clone(),
+            started: false,
+            learner: false,
+        });
+        etcd.members.sort_by_key(|member| member.id);
+    }
+    sim.world.settle();
 }

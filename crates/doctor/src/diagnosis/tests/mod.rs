@@ -63,7 +63,11 @@ impl Facts {
     /// The members of `base` run, and every path is open.
     fn changing(base: Option<&str>, cluster: Cluster) -> Self {
         let (base, files) = (base.map(|names| inventory(names, "")), Controller::default());
-        let seen = assume(base.as_ref(), &cluster, &run_inputs(), (&files, &files)).unwrap();
+        let mut seen = assume(base.as_ref(), &cluster, &run_inputs(), (&files, &files)).unwrap();
+        for id in seen.hosts.keys() {
+            seen.logs.insert(id.clone(), Ok(Default::default()));
+            seen.databases.insert(id.clone(), Ok(Default::default()));
+        }
         let ids = || seen.hosts.keys();
         let links = ids().flat_map(|from| {
             ids().filter(move |to| *to != from).map(|to| Link {
@@ -138,7 +142,8 @@ impl Facts {
     /// Symptoms are written with a `>` before them, and warnings with a `?` after their code.
     #[track_caller]
     fn check(&self, expected: &[&str]) -> Vec<Finding> {
-        let findings = diagnose(&self.context(), self.audit.clone());
+        let mut findings = diagnose(&self.context(), self.audit.clone());
+        prescribe(&self.context(), &mut findings, &self.audit, &run_inputs());
         let short = findings.iter().map(|finding| {
             let symptom = if finding.symptom_of.is_some() { "> " } else { "" };
             let member = finding.member.as_ref().map(|id| format!(" {id}")).unwrap_or_default();

@@ -64,6 +64,7 @@ fn a_broken_link_refuses_whatever_takes_a_member_down() {
         line: None,
         auth_enabled: false,
         cluster: None,
+        taken_at: None,
     });
     for operation in [restore, Operation::Drill, Operation::Defrag { compact: false }] {
         let verdict = verdict_on(&operation, &facts, &[]);

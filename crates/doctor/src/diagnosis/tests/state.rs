@@ -1,5 +1,6 @@
 use provision_plan::state::{
-    Alarm, Client, ClusterId, EtcdMember, Founding, Intent, MemberId, Origin, Rebuild,
+    Agreement, Alarm, Client, ClusterId, Content, EtcdMember, Founding, Intent, MemberId, Origin,
+    Rebuild,
 };
 
 use super::*;
@@ -125,16 +126,21 @@ fn databases() {
     full.report("a").alarms.insert(Alarm::NoSpace);
     full.check(&["nospace b"]);
 
-    let hashed = |hashes: [(i64, u32); 3]| {
+    let hashed = |hashes: [u32; 3]| {
+        let keys = hashes.map(|hash| Content::Keys {
+            behind: 0,
+            revision: 9,
+            count: None,
+            hash: Some(hash),
+        });
+        let contents = ALL.map(id).into_iter().zip(keys).collect();
         stale_data(|facts| {
-            for (name, (compact_revision, hash)) in ALL.into_iter().zip(hashes) {
-                facts.readings(name).hash = Some(KeyHash { revision: 9, compact_revision, hash });
-            }
+            facts.seen.agreement = Agreement { contents, voters: 3, ..Agreement::default() }
         })
     };
-    hashed([(0, 1), (0, 2), (0, 1)]).check(&["corrupt b"]);
-    hashed([(0, 1), (0, 2), (0, 3)]).check(&["corrupt"]);
-    hashed([(0, 1), (5, 2), (0, 1)]).check(&[]);
+    hashed([1, 2, 1]).check(&["corrupt b"]);
+    hashed([1, 2, 3]).check(&["corrupt"]);
+    hashed([1, 1, 1]).check(&[]);
     stale_data(|facts| _ = facts.report("a").alarms.insert(Alarm::Corrupt)).check(&["corrupt"]);
 }
 
@@ -145,6 +151,11 @@ fn data() {
             for name in names {
                 facts.stop(name);
                 facts.host(name).data = provision_plan::state::Fact::Absent;
+                facts
+                    .host(name)
+                    .volumes
+                    .values_mut()
+                    .for_each(|dir| (dir.has_database, dir.has_log) = (false, false));
             }
         })
     };
@@ -161,7 +172,7 @@ fn data() {
     facts.lose_leader("a");
     let expected =
         ["data-lost b", "> member-down b", "> quorum-lost", "data-lost c", "> member-down c"];
-    assert!(facts.check(&expected)[0].fix.contains("`recover`"));
+    assert_eq!(facts.check(&expected)[0].command, Some(vec!["recover".into()]));
 
     let foreign = stale_data(|facts| {
         facts.stop("b");
@@ -232,7 +243,7 @@ fn elections_and_unfinished_work() {
         .check(&["unfinished?"]);
     let mut facts = in_records(|record| record.intent = Some(Intent::Reset { data_only: false }));
     facts.stop("b");
-    assert!(facts.check(&["unfinished", "> member-down b"])[0].fix.ends_with("`reset`"));
+    assert!(facts.check(&["unfinished", "> member-down b"])[0].fix.contains("`reset`"));
 }
 
 #[test]
@@ -241,8 +252,14 @@ fn the_old_data_of_an_unfinished_rebuild_is_no_fault_of_its_own() {
         let founding = Founding { token: "new".into(), founders: Default::default() };
         let previous = record.cluster_id.replace(founding.cluster_id());
         let origin = Origin::Survivor { member: "a".into() };
-        record.intent =
-            Some(Intent::Rebuild(Rebuild { founding, origin, previous, revision: None }));
+        record.intent = Some(Intent::Rebuild(Rebuild {
+            founding,
+            origin,
+            previous,
+            revision: None,
+            before: None,
+            abandoned: false,
+        }));
     });
     facts.check(&["unfinished"]);
 }

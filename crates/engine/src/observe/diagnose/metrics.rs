@@ -1,18 +1,16 @@
-//! What running members say of their peers, their disks and their keys.
+//! What running members say of their peers and their disks.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
-use provision_doctor::diagnosis::{KeyHash, Metrics, idle_links};
+use provision_doctor::diagnosis::{Metrics, idle_links};
 use provision_plan::state::{HostId, MemberId};
 
-use super::ExaminedHost;
 use crate::Session;
 
 /// A member that has just started serves a moment before all of its peers have called it again.
 const RECONNECTION: Duration = Duration::from_millis(1500);
-const HASH_DEADLINE: Duration = Duration::from_secs(30);
 /// With fewer, one slow write at the start would be the 99th percentile.
 const FEWEST_SAMPLES: f64 = 200.0;
 
@@ -32,28 +30,6 @@ pub(super) async fn settled(session: &Session) -> BTreeMap<HostId, Metrics> {
         }
         tokio::time::sleep(RECONNECTION / 6).await;
     }
-}
-
-/// At the newest revision that every serving member has.
-pub(super) async fn hashes(examined_hosts: &[ExaminedHost<'_>]) -> BTreeMap<HostId, KeyHash> {
-    // Under the CORRUPT alarm no member serves, and then the hashes matter most.
-    let answering = examined_hosts
-        .iter()
-        .filter_map(|examined| Some((examined.node, examined.host.status.report()?)));
-    let answering: Vec<_> =
-        answering.filter(|(_, report)| !report.learner && report.leader.is_some()).collect();
-    let Some((_, behind)) = answering.iter().min_by_key(|(_, report)| report.revision) else {
-        return BTreeMap::new();
-    };
-    let revision = behind.revision;
-    let comparable = answering.iter().filter(|(_, report)| report.cluster_id == behind.cluster_id);
-    let hashes = comparable.map(|(node, _)| async move {
-        let hash = node.client().ok()?.with_deadline(HASH_DEADLINE).hash_kv(revision).await;
-        let hash = hash.inspect_err(|error| tracing::info!("{}: {error}", node.id)).ok()?;
-        let hash = KeyHash { revision, compact_revision: hash.compact_revision, hash: hash.hash };
-        Some((node.id.clone(), hash))
-    });
-    join_all(hashes).await.into_iter().flatten().collect()
 }
 
 fn parse(page: &str) -> Metrics {

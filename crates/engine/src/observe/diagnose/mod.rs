@@ -11,21 +11,16 @@ use std::collections::BTreeMap;
 use futures::future::join_all;
 use provision_doctor::diagnosis::{Examination, RuleContext, Verdict};
 use provision_doctor::{Finding, diagnosis, scheduled};
-use provision_plan::state::{Host, HostId};
+use provision_plan::state::{Host, HostId, live};
 use provision_plan::step::Plan;
 
 use super::audit::audit;
+use super::cluster::settle;
+use super::data::read_files;
 use super::scheduled::scheduled_backups;
 use super::store;
 use crate::session::{Facts, Node, Script};
 use crate::{Session, clock};
-
-/// Whether to compare the members' keys, for which each reads its whole database.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Hashes {
-    Compare,
-    Skip,
-}
 
 #[derive(Debug, Clone)]
 pub struct Diagnosis {
@@ -51,7 +46,13 @@ struct Answer {
 type Answers = BTreeMap<HostId, Answer>;
 
 /// Runs every check.
-pub async fn diagnose(session: &Session, hashes: Hashes) -> Diagnosis {
+pub async fn diagnose(session: &mut Session) -> Diagnosis {
+    settle(session).await;
+    // A cure is named only if its planner has accepted it, and that of `recover` reads the files.
+    if live(session.seen.statuses().values()).is_none() {
+        read_files(session, |host| host.record.is_some()).await;
+    }
+    let session = &*session;
     let examined_hosts: Vec<_> = examined_hosts(session).collect();
     let on_hosts = async {
         // First, as it would take our own listeners for somebody else's.
@@ -64,18 +65,12 @@ pub async fn diagnose(session: &Session, hashes: Hashes) -> Diagnosis {
         network::name_firewalls(session, &examined_hosts, &mut examined).await;
         (audit, examined)
     };
-    let compare = async {
-        match hashes {
-            Hashes::Compare => metrics::hashes(&examined_hosts).await,
-            Hashes::Skip => BTreeMap::new(),
-        }
-    };
     let lists = examined_hosts.iter().filter_map(|ExaminedHost { node, host, .. }| {
         let data = store::data_of_3_5(host).filter(|_| host.status.serving().is_some())?;
         Some(async { (node.id.clone(), store::read_members(node, data).await) })
     });
-    let ((audit, mut examined), mut metrics, mut hashes, lists) =
-        tokio::join!(on_hosts, metrics::settled(session), compare, join_all(lists));
+    let ((audit, mut examined), mut metrics, lists) =
+        tokio::join!(on_hosts, metrics::settled(session), join_all(lists));
     for (id, list) in lists {
         let readings = examined.hosts.entry(id).or_default();
         match list {
@@ -85,17 +80,14 @@ pub async fn diagnose(session: &Session, hashes: Hashes) -> Diagnosis {
     }
     let backups = scheduled::findings(&session.cluster, &scheduled_backups(session).await);
     for (id, readings) in &mut examined.hosts {
-        (readings.metrics, readings.hash) = (metrics.remove(id), hashes.remove(id));
+        readings.metrics = metrics.remove(id);
     }
     tracing::debug!("{examined:?}");
     let context = RuleContext::new(&session.cluster, &session.seen, &examined, clock::now());
-    Diagnosis {
-        findings: diagnosis::diagnose(
-            &context,
-            [audit, backups, diagnosis::former::findings(&session.seen)].concat(),
-        ),
-        examined,
-    }
+    let others = [audit.clone(), backups, diagnosis::former::findings(&session.seen)].concat();
+    let mut findings = diagnosis::diagnose(&context, others);
+    diagnosis::prescribe(&context, &mut findings, &audit, &session.run_inputs);
+    Diagnosis { findings, examined }
 }
 
 /// Runs the cheap checks for what `plan` is about to do. Only a fault takes any waiting.

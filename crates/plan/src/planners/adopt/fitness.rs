@@ -69,7 +69,9 @@ fn against_the_api(host: &MemberHost, old: &ExistingService) -> Option<Obstacle>
              run `etcdctl auth disable` until the adoption is done",
         ));
     }
-    let Api::AccessDenied(cause) = &host.observed.status.api else { return None };
+    let (Api::AccessDenied(cause) | Api::NeedsPassword(cause)) = &host.observed.status.api else {
+        return None;
+    };
     let hint = "put the certificate and key of the CA that signs for its clients in tls.dir";
     Some(Obstacle::new(format!("does not let us in: {cause}"), hint))
 }

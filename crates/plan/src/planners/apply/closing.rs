@@ -12,7 +12,7 @@ impl Planner<'_> {
         let size = reports().map(|report| report.db_size + report.db_size / 10).max().unwrap_or(0);
         let roomy = self.rollouts.iter().all(|rollout| rollout.last.flags.quota() > size);
         if roomy && reports().any(|report| report.alarms.contains(&Alarm::NoSpace)) {
-            self.builder.alone(None, Action::DisarmNoSpace, Reason::FitsQuota);
+            self.builder.alone(None, Action::Disarm(vec![Alarm::NoSpace]), Reason::FitsQuota);
         }
     }
 

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use provision_inventory::Url;
 use provision_spec::Line;
 
+use super::replacement::flaw;
+use crate::safety::history::strangers;
 use crate::safety::{MemberHost, PlanContext};
 use crate::state::{
     EtcdMember, Founding, Host, HostId, HostObservation, Intent, MemberId, MemberRecord,
@@ -57,6 +59,8 @@ pub(super) enum RemovalOrder {
     Learner,
     /// etcd adds nobody while a voter is missing.
     Dead,
+    /// It serves the wrong keys, and leaves before a restart can make it the leader.
+    Outvoted,
     /// It serves, and its host is needed for the member that replaces it.
     Replaced,
     /// It serves, and leaves once the newcomers are in.
@@ -131,15 +135,17 @@ impl<'a> Membership<'a> {
             let fits = |entry: &EtcdMember| entry.peer_url.as_ref() == Some(&wanted);
             let pristine = !member_host.observed.has_run() && member_host.observed.record.is_some();
             let rejoin = rejoin || would_replay_on_3_7(context, member_host.observed);
+            let flaw = flaw(context, member_host);
+            let keeps_its_data = own.is_some() && flaw.is_none();
             let role = match (entry, pending_founder(context, member_host)) {
                 (entry, _) if member_host.observed.held => {
                     membership.leave_alone(&member_host.id, entry);
                     Role::Untouched
                 }
-                (Some(entry), _) if own.is_some() && !entry.learner => {
+                (Some(entry), _) if keeps_its_data && !entry.learner => {
                     Role::Voter { id: entry.id, listed_as: entry.peer_url.clone() }
                 }
-                (Some(entry), _) if own.is_some() && fits(entry) && !rejoin => Role::Learner,
+                (Some(entry), _) if keeps_its_data && fits(entry) && !rejoin => Role::Learner,
                 (Some(entry), _) if entry.learner && !entry.started && pristine && fits(entry) => {
                     Role::Added
                 }
@@ -151,13 +157,14 @@ impl<'a> Membership<'a> {
                     Role::Founder(founding.clone())
                 }
                 (entry, _) => {
-                    let stale_data = stale_data(context, member_host.observed, entry);
-                    let why = stale_data.clone().unwrap_or(Reason::NoData);
-                    let turn = if context.serves(&member_host.id) {
-                        RemovalOrder::Replaced
-                    } else {
-                        RemovalOrder::Dead
+                    let turn = match (context.serves(&member_host.id), &flaw) {
+                        (true, Some(_)) => RemovalOrder::Outvoted,
+                        (true, None) => RemovalOrder::Replaced,
+                        (false, _) => RemovalOrder::Dead,
                     };
+                    let stale_data =
+                        flaw.or_else(|| stale_data(context, member_host.observed, entry));
+                    let why = stale_data.clone().unwrap_or(Reason::NoData);
                     let eviction =
                         |entry| Eviction::new(entry, Some(&member_host.id), why, turn, false);
                     membership.evictions.extend(entry.map(eviction));
@@ -173,10 +180,10 @@ impl<'a> Membership<'a> {
                 .iter()
                 .find(|(id, former)| belongs(entry, id, Some(&former.listed)));
             let host = former.map(|(id, _)| id);
-            let turn = if host.is_some_and(|id| context.serves(id)) {
-                RemovalOrder::Last
-            } else {
-                RemovalOrder::Dead
+            let turn = match host.filter(|id| context.serves(id)) {
+                Some(id) if context.seen.agreement.is_outvoted(id) => RemovalOrder::Outvoted,
+                Some(_) => RemovalOrder::Last,
+                None => RemovalOrder::Dead,
             };
             let why = if entry.learner { Reason::StaleLearner } else { Reason::NotInInventory };
             membership.evictions.push(Eviction::new(entry, host, why, turn, !entry.learner));
@@ -237,7 +244,10 @@ impl<'a> Membership<'a> {
                 pending_founder(context, member_host),
             ) {
                 _ if member_host.observed.held => Role::Untouched,
-                (Some(data), _) if context.holds_data(member_host.observed) => {
+                (Some(data), _)
+                    if context.holds_data(member_host.observed)
+                        && member_host.observed.spoiled().is_none() =>
+                {
                     membership.partial |= moved || member_host.listed.is_none();
                     Role::Voter { id: data.member_id, listed_as }
                 }
@@ -259,14 +269,17 @@ impl<'a> Membership<'a> {
             held.map(|member_host| &member_host.id).chain(given_up.map(|former| former.0)).cloned(),
         );
 
-        let former = || context.former_holders().filter(|(.., host)| !host.held);
+        let former =
+            || context.former_holders().filter(|(.., host)| !host.held && host.spoiled().is_none());
         let left = membership.roles.iter().filter(|(_, role)| *role != Role::Untouched).count()
             + former().count();
-        if context
-            .seen
-            .observed_hosts()
-            .all(|(_, observed)| observed.host().is_some_and(|host| !context.holds_data(host)))
-        {
+        if context.seen.observed_hosts().all(|(_, observed)| {
+            observed.host().is_some_and(|host| {
+                !context.holds_data(host)
+                    && host.spoiled().is_none()
+                    && !host.has_database_without_log()
+            })
+        }) {
             for member_host in &context.hosts {
                 if let Some(data) = member_host.observed.data.present() {
                     context.require_recorded_cluster(&member_host.id, data.cluster_id)?;
@@ -285,6 +298,11 @@ impl<'a> Membership<'a> {
         if left < majority(voters) {
             context.require_all_seen(unseen, false)?;
             return Err(Refusal::QuorumLost { left, voters: voters.max(1) });
+        }
+        let strangers = strangers(context.seen);
+        if let Some(first) = strangers.first().filter(|_| left < majority(voters + strangers.len()))
+        {
+            return Err(Refusal::Stranger(first.label()));
         }
         // One that still runs may get through by dialling out, unless it has had that chance.
         let all_run = context
@@ -308,10 +326,7 @@ impl<'a> Membership<'a> {
             && former().next().is_none()
             && present.all(|placed| placed.0.observed.has_lost_its_address())
         {
-            return Err(Refusal::Unsupported {
-                message: "no member is left at the address where the others look for it".into(),
-                hint: "give one host its old address back beside the new one, or run `recover`",
-            });
+            return Err(Refusal::AllAddressesChanged);
         }
         Ok(membership)
     }

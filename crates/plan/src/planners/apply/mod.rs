@@ -10,9 +10,11 @@ pub mod adoption_losses;
 mod clients;
 mod closing;
 mod conflicts;
+mod expiry;
 mod membership;
 mod prepare;
 mod records;
+mod replacement;
 mod revival;
 mod rollout;
 mod sequence;
@@ -86,8 +88,11 @@ fn plan_for_seen_hosts(
         .seen
         .seen()
         .filter(needed)
+        .filter(|(_, host)| host.spoiled().is_none())
         .try_for_each(|(id, host)| PlanContext::require_read_log(id, host))?;
     guards::check(context)?;
+    context.require_a_way_in()?;
+    replacement::require_a_sound_majority(context)?;
 
     let founding = founding(context)?;
     if founding.is_some() && (cert_request.intent().is_some() || inputs.overrides.adopt) {
@@ -98,6 +103,10 @@ fn plan_for_seen_hosts(
         || context.seen.seen().map(|(_, host)| host).filter(|host| context.holds_data(host));
     let trust_first =
         trust.as_ref().is_some_and(|trust| voters().any(|host| trust.is_news_to(host)));
+    let can_sign = trust.as_ref().is_some_and(|trust| trust.key_missing.is_none());
+    if let Some(plan) = expiry::stop_for_new_trust(context).filter(|_| trust_first && can_sign) {
+        return Ok(plan);
+    }
     let mut membership = match &founding {
         Some(founding) => Membership::founded(context, founding),
         None => Membership::observed(context, trust_first)?,

@@ -1,9 +1,10 @@
 //! What disturbs nobody: the controller's files, staged generations and certificates.
 
 use super::Planner;
+use super::expiry::has_expired;
 use super::membership::Role;
 use super::rollout::Rollout;
-use crate::state::{Host, HostId};
+use crate::state::HostId;
 use crate::step::{Action, Reason};
 
 impl Planner<'_> {
@@ -47,14 +48,8 @@ impl Planner<'_> {
         let in_use =
             rollout.host.observed.current.as_ref().is_some_and(|current| !current.trust.is_empty());
         let Self { context, .. } = self;
-        let expired = |host: &Host| {
-            host.certificates
-                .as_ref()
-                .and_then(|certificates| certificates.expiry())
-                .is_none_or(|end| end <= host.clock)
-        };
         let all_at_once =
-            context.seen.seen().any(|(_, host)| context.holds_data(host) && expired(host))
+            context.seen.seen().any(|(_, host)| context.holds_data(host) && has_expired(host))
                 && !self.rollouts.iter().any(Rollout::leaves_its_url)
                 && self.versions.minor.is_none()
                 && context.seen.former.is_empty()

@@ -56,10 +56,11 @@ impl Planner<'_> {
             let waits = self.versions.minor.is_some() || (!has_quorum && rollout.leaves_its_url());
             let as_it_is = waits && first.is_none() && member_host.observed.current.is_some();
             let switch = if as_it_is { None } else { rollout.switch(Pass::First, None) };
+            let stopped = Reason::to_start(member_host.observed);
             let reason = match (&first, &switch) {
                 (Some(_), _) => Reason::Founds,
-                (None, Some((_, why))) => Reason::Several(vec![Reason::NotRunning, why.clone()]),
-                (None, None) => Reason::NotRunning,
+                (None, Some((_, why))) => Reason::Several(vec![stopped, why.clone()]),
+                (None, None) => stopped,
             };
             let founder = first.is_some();
             self.builder.on(
@@ -78,7 +79,11 @@ impl Planner<'_> {
             started.push(member_host.id.clone());
         }
         for (id, _, host) in self.context.former_holders() {
-            if self.membership.partial && !host.held && !host.status.is_running() {
+            if self.membership.partial
+                && !host.held
+                && !host.status.is_running()
+                && host.spoiled().is_none()
+            {
                 let start = Action::Start { switch: None, first: None };
                 self.builder.on(id, start, Reason::VoteNeededToLeave);
             }

@@ -19,6 +19,7 @@ impl Planner<'_> {
         let opening = self.write_opening_records()?;
         self.prepare_hosts();
         self.warn_client_impact();
+        self.ask_before_dropping_data();
         self.adopt(&votes, Self::costs_no_vote)?;
 
         let mut returning = self.revive()?;
@@ -35,6 +36,8 @@ impl Planner<'_> {
         returning.extend(self.repair_members());
         self.correct_the_member_list(None);
         self.await_the_returning(returning);
+        self.evict(RemovalOrder::Outvoted, &mut votes)?;
+        self.disarm_corruption();
         self.adopt(&votes, |_, _| true)?;
 
         self.open_version_change();

@@ -79,7 +79,7 @@ impl<'a> Planner<'a> {
                 spare(up, votes.voters, &absent, false)
                     .map_err(|risk| Refusal::Quorum { what: format!("remove {label}"), risk })?;
             }
-            if turn >= RemovalOrder::Replaced {
+            if turn > RemovalOrder::Dead {
                 let up = votes.voters.saturating_sub(votes.absent.len());
                 let verdict = match votes.voters {
                     0 => Err(QuorumRisk::LastVoter),

@@ -1,9 +1,11 @@
 //! Plans `restore` and `recover`. Both found a new cluster on a database, under a new token; they
 //! differ in where the database comes from. Prove first, stop second, delete nothing.
 
+mod abandon;
 mod recover;
 mod restore;
 mod sequence;
+mod survivors;
 
 use std::collections::BTreeMap;
 
@@ -14,6 +16,7 @@ use crate::resources::trust::{CertRequest, Trust};
 use crate::safety::{MemberHost, PlanContext, guards};
 use crate::state::{ClusterId, Founding, Host, Inputs, Intent, Origin, Rebuild, inventory_digest};
 use crate::step::Refusal;
+pub use abandon::abandon;
 pub use recover::recover;
 pub use restore::{SnapshotFacts, restore};
 
@@ -70,12 +73,20 @@ fn under_way<'a>(context: &PlanContext<'a>) -> Option<&'a Rebuild> {
 fn inventory_is_unchanged(context: &PlanContext) -> Result<bool, Refusal> {
     let digest = inventory_digest(context.cluster)?;
     // The files that `tls.ca` names may hold another CA by now.
-    let trust = Trust::new(context, CertRequest::Keep)?;
+    let trust = rebuilt_trust(context)?;
     Ok(context.record.is_some_and(|record| {
         let signer = record.authorities.first().map(|ca| &ca.fingerprint);
         record.inventory == digest
             && trust.is_none_or(|trust| signer == Some(&trust.signer.fingerprint))
     }))
+}
+
+/// Nothing that an expired CA signs would let the new members call each other, so it is replaced.
+fn rebuilt_trust(context: &PlanContext) -> Result<Option<Trust>, Refusal> {
+    let signer = context.record.and_then(|record| record.authorities.first());
+    let has_expired = context.cluster.tls.ca.is_none()
+        && signer.is_some_and(|ca| ca.not_after <= context.run_inputs.now);
+    Trust::new(context, if has_expired { CertRequest::RotateCa } else { CertRequest::Keep })
 }
 
 fn has_swapped_any(context: &PlanContext) -> bool {
@@ -103,9 +114,11 @@ fn begin(
     let highest = seen.chain([revision]).max().unwrap_or(revision);
     let by_clock = context.run_inputs.now.saturating_mul(REVISIONS_PER_SECOND);
     let target = if highest < by_clock { by_clock } else { highest.saturating_add(1_000_000_000) };
-    let previous = match context.intent() {
-        Some(Intent::Rebuild(abandoned)) if !has_swapped_any(context) => abandoned.previous,
-        _ => context.cluster_id(),
+    let (previous, before) = match context.intent() {
+        Some(Intent::Rebuild(earlier)) if !has_swapped_any(context) => {
+            (earlier.previous, earlier.before.clone())
+        }
+        _ => (context.cluster_id(), Some(Box::new(abandon::as_it_is(context)))),
     };
     Rebuild {
         founding: Founding {
@@ -115,6 +128,8 @@ fn begin(
         revision: can_move_revision(context.cluster.etcd.version).then_some(target),
         previous,
         origin,
+        before,
+        abandoned: false,
     }
 }
 

@@ -1,35 +1,40 @@
 //! A rebuild from the survivor with the newest log.
 
-use std::collections::BTreeMap;
-
 use super::sequence::{Sequence, can_be_set_up};
+use super::survivors;
 use super::{
     LOG_BYTES, another_serves, begin, context, gives_way, has_swapped_any, initial_cluster,
     inventory_is_unchanged, is_supplied, require_room, under_way,
 };
-use crate::safety::{MemberHost, PlanContext, nothing_to_lose};
-use crate::state::{Data, Fact, Host, HostId, Inputs, Intent, LogPosition, Origin, Rebuild};
+use crate::safety::{MemberHost, PlanContext, history, nothing_to_lose};
+use crate::state::{Dissent, Host, HostId, Inputs, Intent, LogPoint, Origin, Rebuild};
 use crate::step::{Action, Consent, Plan, Reason, Refusal, majority};
 
 pub fn recover(inputs: Inputs, from: Option<&str>) -> Result<Plan, Refusal> {
     let context = context(inputs)?;
     context.require_settled(|intent| {
         gives_way(intent)
-            || matches!(intent, Intent::Rebuild(Rebuild { origin: Origin::Survivor { .. }, .. }))
+            || matches!(
+                intent,
+                Intent::Rebuild(Rebuild { origin: Origin::Survivor { .. }, abandoned: false, .. })
+            )
     })?;
     context.record.ok_or(Refusal::NoCluster)?;
     let (founders, left_out): (Vec<&MemberHost>, Vec<_>) =
         context.hosts.iter().partition(|host| can_be_set_up(&context, host));
 
-    require_no_old_quorum(&context)?;
-    let resumed = under_way(&context).filter(|rebuild| {
+    require_no_old_quorum(&context, from)?;
+    // One host may still have the intent of a restore that the others know to be over.
+    let begun =
+        under_way(&context).filter(|rebuild| matches!(rebuild.origin, Origin::Survivor { .. }));
+    let resumed = begun.filter(|rebuild| {
         let overruled =
             from.is_some_and(|from| rebuild.origin != Origin::Survivor { member: from.into() });
         (has_swapped_any(&context) || !(overruled || can_salvage_again(&context, rebuild)))
             && rebuild.founding.founders == initial_cluster(&context, &founders)
             && founders.iter().all(|member_host| is_supplied(member_host, rebuild))
     });
-    if under_way(&context).is_some() && !inventory_is_unchanged(&context)? {
+    if begun.is_some() && !inventory_is_unchanged(&context)? {
         return Err(Refusal::NotNow {
             what: "the rest of the recovery".into(),
             obstacle: "the inventory differs from the one that it began with".into(),
@@ -42,33 +47,14 @@ pub fn recover(inputs: Inputs, from: Option<&str>) -> Result<Plan, Refusal> {
         sequence.commit_and_halt()?;
         return sequence.bring_up();
     }
-    require_no_quorum(&context)?;
+    require_no_quorum(&context, from)?;
 
     let mut rebuild = begin(&context, &founders, Origin::Survivor { member: String::new() }, 0);
-    let mut survivors: BTreeMap<&HostId, (&Data, LogPosition)> = BTreeMap::new();
-    let mut passed_over = Vec::new();
-    for (id, host) in context.seen.seen() {
-        let cause = match (&host.data, context.seen.logs.get(id)) {
-            (Fact::Present(data), _) if Some(data.cluster_id) != rebuild.previous => continue,
-            (Fact::Present(data), Some(Ok(log))) => {
-                survivors.insert(id, (data, *log));
-                continue;
-            }
-            (Fact::Unread(cause), _) | (Fact::Present(_), Some(Err(cause))) => cause.as_str(),
-            (Fact::Present(_), None) => "it was not read",
-            (Fact::Absent, _) if host.volumes.values().any(|volume| volume.has_log) => {
-                "its database is gone"
-            }
-            (Fact::Absent, _) if host.has_database_without_log() => "its log is gone",
-            (Fact::Absent, _) => continue,
-        };
-        if from.is_none() && !context.overrides.gives_up(id) {
-            return Err(Refusal::SurvivorUnread { host: id.clone(), cause: cause.into() });
-        }
-        passed_over
-            .push(format!("the log of {id} is passed over, and may have newer writes: {cause}"));
-    }
-    let (id, (data, log)) = choose(&context, &survivors, from)?;
+    let choice = survivors::choose(&context, rebuild.previous, from)?;
+    let (id, branched_from) = (
+        choice.host,
+        rebuild.previous.map(|cluster_id| LogPoint { cluster_id, index: choice.reach }),
+    );
     rebuild.origin = Origin::Survivor { member: id.to_string() };
     require_same_line(&context, id)?;
     if founders.is_empty() {
@@ -79,28 +65,29 @@ pub fn recover(inputs: Inputs, from: Option<&str>) -> Result<Plan, Refusal> {
     for member_host in &founders {
         require_room(
             member_host,
-            log.database_bytes.saturating_mul(2).saturating_add(LOG_BYTES * 2),
+            choice.database_bytes.saturating_mul(2).saturating_add(LOG_BYTES * 2),
         )?;
     }
 
     let mut sequence = Sequence::new(&context, &founders, rebuild)?;
-    if sequence.quota_below(log.database_bytes).is_some() {
+    if sequence.quota_below(choice.database_bytes).is_some() {
         sequence.builder.warn("the database exceeds its quota; run `defrag --compact` afterwards");
     }
+    sequence.branched_from = branched_from;
     let builder = &mut sequence.builder;
     builder.consent(
         Consent::Delete,
-        format!("writes that {id} never saw committed are lost; every member's data is set aside"),
+        format!("the cluster goes on with what {id} has; every member's data is set aside"),
     );
-    passed_over.into_iter().for_each(|warning| builder.warn(warning));
-    if log.last > log.committed {
-        let entries = log.last - log.committed;
-        builder.warn(format!("the last {entries} entries in the log of {id} are not known to be committed, and are dropped"));
-    }
-    if survivors.values().any(|(_, other)| other.committed > log.committed) {
-        builder.warn(format!("{id} does not have the newest log"));
-    }
-    if survivors.len() >= majority(context.cluster.members.len()) && context.given_up.is_empty() {
+    choice.losses.into_iter().for_each(|loss| builder.consent(Consent::Delete, loss));
+    choice.remarks.into_iter().for_each(|remark| builder.warn(remark));
+    let may_serve = context.seen.seen().any(|(_, host)| host.status.may_be_in_a_quorum());
+    let sound = context
+        .seen
+        .seen()
+        .filter(|(_, host)| context.holds_data(host) && host.spoiled().is_none());
+    let voters = context.cluster.members.len() + history::strangers(context.seen).len();
+    if sound.count() >= majority(voters) && context.given_up.is_empty() && !may_serve {
         builder.warn("most members still have their data, so `apply` or `doctor` may bring the quorum back with no loss");
     }
     if founders.len() < context.cluster.members.len() {
@@ -117,11 +104,34 @@ pub fn recover(inputs: Inputs, from: Option<&str>) -> Result<Plan, Refusal> {
         ));
     }
     sequence.prepare()?;
-    sequence.commit_and_halt()?;
-    let committed = survivors.iter().map(|(id, (_, log))| ((*id).clone(), log.committed));
-    let reason = Reason::NewestLog(committed.collect());
-    sequence.builder.alone(Some(id), Action::Salvage(data.storage.clone()), reason);
+    // A member that takes writes is copied once it has stopped. Any other is proven before that.
+    let takes_writes = |host: &HostId| {
+        context.seen.seen().any(|(id, seen)| id == host && seen.status.may_be_in_a_quorum())
+    };
+    let halts_first = choice.sources.iter().any(|source| takes_writes(&source.host));
+    if halts_first {
+        sequence.commit_and_halt()?;
+    }
+    let logs = || context.seen.logs.iter().filter_map(|(id, log)| Some((id, log.as_ref().ok()?)));
+    let reason = Reason::NewestLog(choice.ends);
+    sequence.builder.alone(Some(id), Action::Salvage(choice.sources), reason);
     sequence.unpack();
+    if !halts_first {
+        sequence.commit_and_halt()?;
+        // The quorum may have come back meanwhile, and gone again.
+        for (id, log) in logs().filter(|(_, log)| log.fault.is_none() && !may_serve) {
+            let data = context
+                .seen
+                .seen()
+                .find(|(other, _)| *other == id)
+                .and_then(|(_, host)| host.data.present());
+            if let Some(data) = data {
+                let confirm = Action::ConfirmLog { storage: data.storage.clone(), last: log.last };
+                sequence.builder.on(id, confirm, Reason::NoLaterWrite);
+            }
+        }
+        sequence.builder.barrier();
+    }
     sequence.bring_up()
 }
 
@@ -141,20 +151,34 @@ fn can_salvage_again(context: &PlanContext, rebuild: &Rebuild) -> bool {
 }
 
 /// The records speak of the new cluster from the moment that a recovery begins.
-fn require_no_old_quorum(context: &PlanContext) -> Result<(), Refusal> {
+fn require_no_old_quorum(context: &PlanContext, from: Option<&str>) -> Result<(), Refusal> {
     let has_begun = context.intent().is_some() && context.live().is_none();
-    if has_begun && another_serves(context, context.cluster_id()) {
+    let is_repeated = matches!(context.intent(), Some(Intent::Rebuild(Rebuild { origin: Origin::Survivor { member }, before: Some(before), .. }))
+if before.had_quorum && Some(member.as_str()) == from);
+    if has_begun && !is_repeated && another_serves(context, context.cluster_id()) {
         return Err(Refusal::NotNow {
             what: "a recovery".into(),
             obstacle: "the old cluster has a quorum again".into(),
-            hint: "save what it has with `backup --from MEMBER`, and `restore` that file",
+            hint: "run `recover --abandon`, which goes on with that cluster",
         });
     }
     Ok(())
 }
 
-fn require_no_quorum(context: &PlanContext) -> Result<(), Refusal> {
+/// With a quorum, a recovery only settles which of several contents goes on, and has to be told.
+fn require_no_quorum(context: &PlanContext, from: Option<&str>) -> Result<(), Refusal> {
+    context.require_a_way_in()?;
     if context.live().is_some() {
+        let differs = |name| {
+            context.seen.agreement.dissent() != Dissent::None
+                || history::surpluses(context.seen).iter().any(|(id, _)| id.0 == name)
+        };
+        if from.is_some_and(differs) {
+            return Ok(());
+        }
+        if context.seen.agreement.dissent() == Dissent::NoMajority {
+            context.require_agreement()?;
+        }
         return Err(Refusal::NotNow {
             what: "a recovery".into(),
             obstacle: "the cluster has a quorum".into(),
@@ -177,25 +201,4 @@ fn require_same_line(context: &PlanContext, survivor: &HostId) -> Result<(), Ref
             hint: format!("set etcd.version to {ran}, recover, and change the version afterwards"),
         }),
     }
-}
-
-/// Committed entries are the same in every log that has them, so more of them is simply better.
-fn choose<'a>(
-    context: &PlanContext,
-    survivors: &BTreeMap<&'a HostId, (&'a Data, LogPosition)>,
-    from: Option<&str>,
-) -> Result<(&'a HostId, (&'a Data, LogPosition)), Refusal> {
-    let mut all = survivors.iter().map(|(id, found)| (*id, *found));
-    let Some(name) = from else {
-        return all
-            .rev()
-            .max_by_key(|(_, (_, log))| (log.committed, log.last))
-            .ok_or(Refusal::AllDataLost);
-    };
-    all.find(|(id, _)| id.0 == name).ok_or_else(|| {
-        context.host(name).err().unwrap_or(Refusal::Unsupported {
-            message: format!("{name} has no log of this cluster that can be read"),
-            hint: "leave out --from, and the newest log is chosen",
-        })
-    })
 }

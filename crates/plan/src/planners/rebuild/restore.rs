@@ -8,7 +8,7 @@ use super::{
     is_supplied, require_room, under_way,
 };
 use crate::safety::PlanContext;
-use crate::state::{Code, Inputs, Intent, MemberStatus, Origin, Restored};
+use crate::state::{Code, Inputs, Intent, LogPoint, MemberStatus, Origin, Rebuild, Restored};
 use crate::step::{Consent, Plan, Refusal};
 
 /// A snapshot that has been verified.
@@ -21,6 +21,8 @@ pub struct SnapshotFacts {
     pub auth_enabled: bool,
     /// The cluster that its manifest names.
     pub cluster: Option<String>,
+    /// How far into that cluster's log it goes.
+    pub taken_at: Option<LogPoint>,
 }
 
 impl SnapshotFacts {
@@ -48,14 +50,16 @@ impl SnapshotFacts {
 
 pub fn restore(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusal> {
     let context = context(inputs)?;
-    context.require_settled(|intent| gives_way(intent) || matches!(intent, Intent::Rebuild(_)))?;
+    context.require_settled(|intent| {
+        gives_way(intent) || matches!(intent, Intent::Rebuild(Rebuild { abandoned: false, .. }))
+    })?;
     let cluster = context.cluster;
     snapshot.require_readable_by(cluster.etcd.version)?;
-    if snapshot.auth_enabled && !cluster.tls.enabled {
+    if snapshot.auth_enabled && !cluster.tls.enabled && cluster.root_login.is_none() {
         return Err(Refusal::Unsupported {
             message: "the snapshot has authentication on, and without TLS nothing would let us in"
                 .into(),
-            hint: "set `tls.enabled: true`",
+            hint: "set `tls.enabled: true`, or say in `auth.root_password` where root's password is",
         });
     }
 
@@ -86,6 +90,7 @@ pub fn restore(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusal
     };
     let mut sequence = Sequence::new(&context, &founders, rebuild)?;
     sequence.restored = Some(restored);
+    sequence.branched_from = snapshot.taken_at;
     if let Some(quota) = sequence
         .quota_below(snapshot.size)
         .filter(|_| !context.overrides.waive.contains(&Code::NoSpace))

@@ -1,13 +1,13 @@
 //! The steps that `restore` and `recover` share.
 
-use super::{has_old_data, has_swapped, is_supplied, runs_on_new_data};
+use super::{has_old_data, has_swapped, is_supplied, rebuilt_trust, runs_on_new_data};
 use crate::planners::apply::{Pass, Role, Rollout};
 use crate::resources::trust;
-use crate::resources::trust::{CertRequest, Trust};
+use crate::resources::trust::Trust;
 use crate::safety::{MemberHost, PlanContext};
 use crate::state::{
-    HostId, HostObservation, Intent, MemberRecord, MemberState, Rebuild, Record, Restored, Storage,
-    inventory_digest,
+    Alarm, HostId, HostObservation, Intent, LogPoint, MemberRecord, MemberState, Rebuild, Record,
+    Restored, Storage, inventory_digest,
 };
 use crate::step::{Action, Builder, Consent, Exemption, Plan, Reason, Refusal, Swap, Unpack};
 
@@ -19,11 +19,13 @@ pub(super) struct Sequence<'a> {
     pub builder: Builder,
     /// For the closing records of a restore.
     pub restored: Option<Restored>,
+    /// How far into the old cluster's log the new data goes.
+    pub branched_from: Option<LogPoint>,
 }
 
 /// Whether the host has certificates that will do, or can be given some.
 pub(super) fn can_be_set_up(context: &PlanContext, host: &MemberHost) -> bool {
-    let trust = Trust::new(context, CertRequest::Keep).ok().flatten();
+    let trust = rebuilt_trust(context).ok().flatten();
     trust.is_none_or(|trust| trust.key_missing.is_none() || has_working_certificates(&trust, host))
 }
 
@@ -52,7 +54,7 @@ impl<'a> Sequence<'a> {
         founders: &[&'a MemberHost<'a>],
         rebuild: Rebuild,
     ) -> Result<Self, Refusal> {
-        let trust = Trust::new(context, CertRequest::Keep)?;
+        let trust = rebuilt_trust(context)?;
         let tls_state = trust::settled(trust.as_ref());
         let mut rollouts = Vec::new();
         for host in founders {
@@ -65,7 +67,8 @@ impl<'a> Sequence<'a> {
             )?);
         }
         let mut builder = Builder::default();
-        builder.plan.cluster_id = Some(rebuild.founding.cluster_id());
+        let new = Some(rebuild.founding.cluster_id());
+        builder.plan.cluster_id = new;
         for (id, _) in context
             .seen
             .observed_hosts()
@@ -79,7 +82,18 @@ impl<'a> Sequence<'a> {
                 context.cluster.etcd.version
             ));
         }
-        Ok(Self { context, rebuild, trust, rollouts, builder, restored: None })
+        Ok(Self {
+            context,
+            rebuild,
+            trust,
+            rollouts,
+            builder,
+            restored: None,
+            branched_from: context
+                .record
+                .filter(|_| context.cluster_id() == new)
+                .and_then(|record| record.branched_from),
+        })
     }
 
     /// A quota at which the first write to a database of this size would raise NOSPACE.
@@ -207,7 +221,11 @@ impl<'a> Sequence<'a> {
             }
             rollout.finish(&mut self.builder);
         }
-        self.builder.alone(None, Action::ClearAlarms, Reason::OldAlarms);
+        self.builder.alone(
+            None,
+            Action::Disarm(vec![Alarm::NoSpace, Alarm::Corrupt]),
+            Reason::OldAlarms,
+        );
         self.builder.alone(None, Action::Verify { members, excused: 0 }, Reason::MustBeHealthy);
 
         let shared = self.rebuilt_record(None, 2)?;
@@ -291,6 +309,7 @@ impl<'a> Sequence<'a> {
             authorities: self.trust.iter().flat_map(|trust| trust.authorities.clone()).collect(),
             members,
             restored: self.restored.clone().filter(|_| intent.is_none()),
+            branched_from: self.branched_from,
             intent,
             ..old
         })

@@ -1,0 +1,161 @@
+//! Compares the keys of the members that serve.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use provision_etcd::{Client, Error, ErrorKind};
+use provision_plan::state::{Agreement, Alarm, Content, Dissent, HostId, Report, Statuses, live};
+
+use crate::Session;
+use crate::session::Node;
+use crate::session::snapshots::find_damage;
+
+/// A member applies no write while it hashes, so a larger database is hashed only on request.
+const HASHED_UP_TO: u64 = 64 << 20;
+/// Only a database this small is fetched just to look at its pages.
+pub(crate) const FETCHED_UP_TO: u64 = 16 << 20;
+const DEADLINE: Duration = Duration::from_secs(30);
+const ATTEMPTS: usize = 4;
+const PAUSE: Duration = Duration::from_millis(100);
+
+struct Voter<'a> {
+    node: &'a Node,
+    client: Client,
+    /// A revision that it has been seen to have.
+    revision: i64,
+}
+
+type Contents = BTreeMap<HostId, Content>;
+
+pub(crate) async fn compare(session: &Session, statuses: &Statuses, thorough: bool) -> Agreement {
+    let Some(live) = live(statuses.values()) else { return Agreement::default() };
+    let reports: Vec<(&Node, &Report)> = statuses
+        .iter()
+        .filter_map(|(id, status)| Some((session.nodes.get(id)?, status.serving()?)))
+        .filter(|(_, report)| live.voters().any(|voter| voter.id == report.member_id))
+        .filter(|(_, report)| report.voters().any(|voter| voter.id == live.member_id))
+        .collect();
+    let mut agreement = Agreement { voters: live.voters().count(), ..Agreement::default() };
+    let is_alarmed = live.alarms.contains(&Alarm::Corrupt);
+    if reports.len() < 2 && !thorough && !is_alarmed {
+        return agreement;
+    }
+    let largest = |size: fn(&Report) -> u64| reports.iter().map(|(_, report)| size(report)).max();
+    let is_large = largest(|report| report.db_size_in_use) > Some(HASHED_UP_TO);
+    let can_be_fetched = largest(|report| report.db_size) <= Some(FETCHED_UP_TO);
+
+    // etcd exits if it hashes a damaged page. Unless the cluster can spare a member, the pages are
+    // looked at here first.
+    let has_a_spare = (reports.len().saturating_sub(1)) * 2 > agreement.voters;
+    let mut is_safe = has_a_spare;
+    if can_be_fetched && (thorough || !has_a_spare) {
+        let looks = reports.iter().map(|(node, _)| async move {
+            let fault = find_damage(node).await?;
+            Ok::<_, crate::Failure>(fault.map(|fault| (node.id.clone(), Content::Damaged(fault))))
+        });
+        match try_join_all(looks).await {
+            Ok(damaged) => {
+                is_safe = true;
+                agreement.contents.extend(damaged.into_iter().flatten());
+            }
+            Err(failure) => tracing::info!("the pages were not looked at: {failure}"),
+        }
+    }
+    let hashes_anyway = is_alarmed || (is_safe && !is_large);
+    agreement.needs_thorough = !hashes_anyway || !agreement.contents.is_empty();
+
+    let sound = reports.iter().filter(|(node, _)| !agreement.contents.contains_key(&node.id));
+    let voters = sound.filter_map(|&(node, report)| {
+        let client = node.client().ok()?.with_deadline(DEADLINE);
+        Some(Voter { node, client, revision: report.revision })
+    });
+    match until_sure(voters.collect(), thorough || hashes_anyway).await {
+        Ok(contents) => agreement.contents.extend(contents),
+        Err(error) => agreement.failure = Some(error.message),
+    }
+    tracing::debug!("{agreement:?}");
+    agreement
+}
+
+/// A difference counts once it has been seen twice, and a look that a compaction spoiled is repeated.
+async fn until_sure(mut voters: Vec<Voter<'_>>, hashes: bool) -> Result<Contents, Error> {
+    let (mut weakest, mut has_differed) = (Contents::new(), false);
+    for _ in 0..ATTEMPTS {
+        let look = Agreement { contents: look(&mut voters, hashes).await?, ..Agreement::default() };
+        match look.dissent() {
+            Dissent::None if look.compared_by() == Some("revision") => weakest = look.contents,
+            Dissent::None => return Ok(look.contents),
+            _ if has_differed => return Ok(look.contents),
+            _ => has_differed = true,
+        }
+        tokio::time::sleep(PAUSE).await;
+    }
+    Ok(weakest)
+}
+
+/// A linearizable read returns every revision that any member had before it was sent. So one that
+/// falls short of that has lost writes, however busy the cluster is.
+async fn look(voters: &mut [Voter<'_>], hashes: bool) -> Result<Contents, Error> {
+    let (mut contents, mut rest) = (Contents::new(), Vec::from_iter(voters));
+    for behind in 0.. {
+        let Some(floor) = rest.iter().map(|voter| voter.revision).max() else { break };
+        let revisions = try_join_all(rest.iter().map(|voter| voter.client.revision())).await?;
+        let floor = revisions.iter().copied().max().map_or(floor, |highest| highest.min(floor));
+        rest.iter_mut().zip(revisions).for_each(|(voter, revision)| voter.revision = revision);
+        let group: Vec<_> =
+            rest.extract_if(.., |voter| voter.revision >= floor).map(|voter| &*voter).collect();
+        let revision = group.iter().map(|voter| voter.revision).min().unwrap_or(floor);
+
+        let mut sums =
+            if hashes && group.len() > 1 { hash_all(&group, revision).await? } else { Vec::new() };
+        let is_settled = behind == 0
+            && rest.is_empty()
+            && !sums.is_empty()
+            && sums.iter().all(|sum| Some(sum) == sums.first());
+        let counts = if is_settled { Vec::new() } else { count_all(&group, revision).await? };
+        // Without a single key, the hash covers whatever a compaction has yet to remove.
+        if !is_settled && counts.iter().all(|count| *count == 0) {
+            sums.clear();
+        }
+        for (index, voter) in group.iter().enumerate() {
+            let (count, hash) = (counts.get(index).copied(), sums.get(index).copied());
+            contents.insert(voter.node.id.clone(), Content::Keys { behind, revision, count, hash });
+        }
+    }
+    Ok(contents)
+}
+
+/// One at a time, so that the others serve meanwhile, and none after one that has failed. There
+/// are no hashes if a compaction came in between.
+async fn hash_all(group: &[&Voter<'_>], revision: i64) -> Result<Vec<u32>, Error> {
+    // A revision that has just been compacted can be asked for only as "the newest".
+    'attempts: for asked in [revision, 0] {
+        let (mut sums, mut compacted) = (Vec::new(), None);
+        for voter in group {
+            let sum = match voter.client.hash_kv(asked).await {
+                Err(error) if error.kind == ErrorKind::Compacted => continue 'attempts,
+                sum => sum.map_err(|error| Error {
+                    message: format!("{}: {error}", voter.node.id),
+                    ..error
+                })?,
+            };
+            let has_moved_on = asked == 0 && sum.current_revision != revision;
+            if has_moved_on
+                || *compacted.get_or_insert(sum.compact_revision) != sum.compact_revision
+            {
+                continue 'attempts;
+            }
+            sums.push(sum.hash);
+        }
+        return Ok(sums);
+    }
+    Ok(Vec::new())
+}
+
+async fn count_all(group: &[&Voter<'_>], revision: i64) -> Result<Vec<u64>, Error> {
+    match try_join_all(group.iter().map(|voter| voter.client.count_keys(revision))).await {
+        Err(error) if error.kind == ErrorKind::Compacted => Ok(Vec::new()),
+        counts => counts,
+    }
+}

@@ -1,0 +1,138 @@
+//! Reads a snapshot, or a member's database file, without any etcd binary: whether it is whole,
+//! and the few values that decide whether it can be restored.
+
+mod excerpt;
+mod pages;
+mod walk;
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use provision_spec::{Line, Version};
+
+use crate::SnapshotInfo;
+use crate::hash::Hasher;
+use crate::snapshot::Verifier;
+use pages::{Pages, read_header};
+
+pub use excerpt::Excerpt;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Database {
+    pub file: SnapshotInfo,
+    /// It ends in its own hash, as a snapshot does and a copied database file does not.
+    pub sealed: bool,
+    /// The revision of its newest key, from which a restore counts.
+    pub last_write: i64,
+    /// The revision that the cluster was at.
+    pub revision: i64,
+    /// How many keys exist at that revision.
+    pub keys: u64,
+    /// The last log entry that it has applied.
+    pub applied: u64,
+    /// The minor version that the cluster spoke.
+    pub line: Option<Line>,
+    pub auth_enabled: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum DatabaseError {
+    #[error("cannot be read: {0}")]
+    Io(#[from] io::Error),
+    #[error("is empty")]
+    Empty,
+    #[error("is not an etcd snapshot")]
+    Foreign,
+    #[error("is cut short")]
+    Truncated,
+    #[error("is damaged: it does not match the hash at its end")]
+    BadHash,
+    #[error("is damaged: its pages make no sense")]
+    BadPages,
+    #[error("is damaged: its page {0} is not what etcd wrote there")]
+    BadPage(u64),
+    #[error("has a page that was not fetched")]
+    NotFetched(u64),
+}
+
+type Result<T> = std::result::Result<T, DatabaseError>;
+
+/// Checks the closing hash, if there is one, and then every page and every key.
+pub fn inspect(path: &Path) -> Result<Database> {
+    let file = provision_files::open_regular(path)?;
+    let size = file.metadata()?.len();
+    let header = read_header(&file, size)?;
+    let pages = Pages(&|id| {
+        if id >= header.pages {
+            return Err(DatabaseError::BadPages);
+        }
+        let mut page = vec![0; usize::try_from(header.page_size).unwrap_or(0)];
+        file.read_exact_at(&mut page, id * header.page_size)?;
+        Ok(page)
+    });
+    // A database is whole pages, so 32 bytes more can only be the hash.
+    let sealed = match size % 512 {
+        0 => false,
+        32 => true,
+        _ => return Err(DatabaseError::Truncated),
+    };
+    let info = if sealed { verified(&file)? } else { checksum(&file)? };
+
+    let keys = walk::count_keys(&pages, &header, walk::KEYS_IN_MEMORY)?;
+    let root = pages.read(header.root)?;
+    let value = |bucket: &str, key: Option<&str>| match pages.bucket(&root, bucket)? {
+        Some(bucket) => pages.find(bucket, key.map(str::as_bytes)),
+        None => Ok(None),
+    };
+    pages.bucket(&root, "key")?.ok_or(DatabaseError::Foreign)?;
+    let revision = |bytes: Vec<u8>| bytes.first_chunk().map_or(0, |main| i64::from_be_bytes(*main));
+    let last_write = value("key", None)?.map_or(0, |(key, _)| revision(key));
+    let compacted = value("meta", Some("scheduledCompactRev"))?.map_or(0, |(_, at)| revision(at));
+    let version = value("cluster", Some("clusterVersion"))?;
+    let version: Option<Version> =
+        version.and_then(|(_, text)| String::from_utf8(text).ok()?.parse().ok());
+    Ok(Database {
+        file: info,
+        sealed,
+        last_write,
+        revision: last_write.max(compacted).max(1),
+        keys,
+        applied: value("meta", Some("consistent_index"))?
+            .map_or(0, |(_, index)| revision(index))
+            .unsigned_abs(),
+        // A cluster starts at 3.0 and learns its version a moment later.
+        line: version.map(Version::minor_line).filter(|line| line.minor > 0),
+        auth_enabled: value("auth", Some("authEnabled"))?.is_some_and(|(_, flag)| flag == [1]),
+    })
+}
+
+/// The size and SHA-256 of any file.
+fn checksum(file: &File) -> io::Result<SnapshotInfo> {
+    let (mut hash, mut size) = (Hasher::default(), 0);
+    each_chunk(file, |chunk| {
+        hash.update(chunk);
+        size += chunk.len() as u64;
+    })?;
+    Ok(SnapshotInfo { size, sha256: hash.hex() })
+}
+
+fn verified(file: &File) -> Result<SnapshotInfo> {
+    let mut verifier = Verifier::default();
+    each_chunk(file, |chunk| verifier.update(chunk))?;
+    verifier.finish().map_err(|_| DatabaseError::BadHash)
+}
+
+fn each_chunk(file: &File, mut take: impl FnMut(&[u8])) -> io::Result<()> {
+    let mut reader = BufReader::with_capacity(1 << 20, file);
+    loop {
+        let chunk = reader.fill_buf()?;
+        let length = chunk.len();
+        if length == 0 {
+            return Ok(());
+        }
+        take(chunk);
+        reader.consume(length);
+    }
+}
