@@ -143,7 +143,8 @@ fn a_recovery_does_not_pass_over_a_log_that_it_cannot_read() -> Result<()> {
         world.host(1).sh(&format!("cp -a /srv/sound/. {WAL}"))?;
     }
     world.host(1).sh(&format!("LC_ALL=C sed -i s/newest/Xewest/ {WAL}/*.wal"))?;
-    world.untouched_by(|| world.run("recover --yes").exits(4).says("--bare-db"));
+    // Its database has that write, so nothing is lost.
+    world.run("recover --dry-run").exits(0).says("is damaged after").says("with what etcd2 has");
     world.host(1).sh(&format!("cp -a /srv/sound/. {WAL}"))?;
     world.host(1).sh(&format!("mv {WAL} /srv/away"))?;
     world.untouched_by(|| world.run("recover --yes").exits(4).says("its log is gone"));

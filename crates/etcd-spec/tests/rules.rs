@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use provision_spec::{
-    DEFAULTS_EDITION, Line, Transition, Version, default_settings, effective_settings,
+    DEFAULTS_EDITION, Line, Transition, Version, default_settings, edition_of, effective_settings,
     overlay_settings, render_settings, transition, version_risk,
 };
 
@@ -103,7 +103,7 @@ fn the_first_edition_of_defaults_is_frozen() {
 #[test]
 fn revision_mode_does_not_inherit_a_time() {
     let user = settings("auto-compaction-mode=revision pre-vote=false");
-    assert_eq!(effective_settings(DEFAULTS_EDITION, &user, v("3.5.30")), Ok(user));
+    assert_eq!(effective_settings(DEFAULTS_EDITION, &user, v("3.5.15")), Ok(user));
 }
 
 #[test]
@@ -160,4 +160,15 @@ fn risky_versions() {
     assert!(version_risk(v("3.5.2")).unwrap().contains("lose"));
     assert!(version_risk(v("3.5.19")).unwrap().contains("learners"));
     assert_eq!(version_risk(v("3.5.20")), None);
+}
+
+#[test]
+fn new_clusters_check_their_hashes_where_that_is_sound_and_the_flags_tell_the_edition() {
+    let flags =
+        |edition, version| effective_settings(edition, &Default::default(), v(version)).unwrap();
+    let editions = ["3.4.37", "3.5.15", "3.5.16", "3.6.14", "3.7.1"]
+        .map(|version| edition_of(&flags(2, version)));
+    assert_eq!(editions, [1, 1, 2, 2, 2]);
+    assert_eq!(flags(2, "3.7.1")["feature-gates"], "CompactHashCheck=true");
+    assert_eq!(edition_of(&flags(1, "3.6.14")), 1);
 }

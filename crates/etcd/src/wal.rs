@@ -2,8 +2,7 @@
 
 use crc::{CRC_32_ISCSI, Crc};
 use prost::Message;
-
-use crate::proto::Empty;
+use prost::encoding::{DecodeContext, decode_key, skip_field};
 
 static CHECKSUM: Crc<u32> = Crc::<u32>::new(&CRC_32_ISCSI);
 const METADATA: i64 = 1;
@@ -12,6 +11,11 @@ const STATE: i64 = 3;
 /// It heads each segment, with the checksum that the one before ended on.
 const SEED: i64 = 4;
 const SNAPSHOT: i64 = 5;
+/// The fields of a request that change keys, leases, users, roles, or whether authentication is on.
+const WRITES: [u32; 16] =
+    [4, 5, 6, 8, 9, 1000, 1011, 1100, 1101, 1103, 1104, 1105, 1200, 1201, 1203, 1204];
+/// Only a request of the v3 API has it.
+const HEADER: u32 = 100;
 const V2_METHODS: [&str; 4] = ["PUT", "POST", "DELETE", "QGET"];
 /// Far above etcd's largest request, so only a damaged length is taken for one beyond it.
 const LARGEST_RECORD: usize = 64 << 20;
@@ -53,37 +57,6 @@ struct LogEntry {
     index: u64,
     #[prost(bytes = "vec", tag = "4")]
     data: Vec<u8>,
-}
-
-/// A request of the v3 API, with only the kinds that a client would miss.
-#[derive(Clone, Message)]
-struct Request {
-    #[prost(message, optional, tag = "100")]
-    header: Option<Empty>,
-    #[prost(oneof = "Write", tags = "4, 5, 6, 8, 1100, 1103, 1104, 1200, 1203")]
-    write: Option<Write>,
-}
-
-#[derive(Clone, prost::Oneof)]
-enum Write {
-    #[prost(message, tag = "4")]
-    Put(Empty),
-    #[prost(message, tag = "5")]
-    Delete(Empty),
-    #[prost(message, tag = "6")]
-    Transaction(Empty),
-    #[prost(message, tag = "8")]
-    GrantLease(Empty),
-    #[prost(message, tag = "1100")]
-    AddUser(Empty),
-    #[prost(message, tag = "1103")]
-    SetPassword(Empty),
-    #[prost(message, tag = "1104")]
-    GrantRole(Empty),
-    #[prost(message, tag = "1200")]
-    AddRole(Empty),
-    #[prost(message, tag = "1203")]
-    GrantPermission(Empty),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -255,8 +228,7 @@ impl Position {
         if !self.has_bad_record && term > self.sound.state.term {
             self.sound.state = HardState { term, vote: 0, ..self.sound.state };
         }
-        let is_write = Request::decode(data.as_slice())
-            .is_ok_and(|request| request.header.is_some() && request.write.is_some());
+        let is_write = is_write(&data);
         let checksum = Some(checksum_after(CHECKSUM.checksum(&term.to_le_bytes()), &data));
         self.entries.truncate(self.entries.partition_point(|earlier| earlier.index < index));
         self.entries.push(Entry { index, checksum, is_write });
@@ -275,6 +247,15 @@ impl SoundPart {
         let data = HardState { committed: self.last, ..self.state }.encode_to_vec();
         framed(&Record { kind: STATE, checksum: checksum_after(self.checksum, &data), data })
     }
+}
+
+fn is_write(mut request: &[u8]) -> bool {
+    let fields = std::iter::from_fn(|| {
+        let (tag, kind) = decode_key(&mut request).ok()?;
+        skip_field(kind, tag, &mut request, DecodeContext::default()).ok().map(|()| tag)
+    });
+    let fields: Vec<_> = fields.collect();
+    fields.contains(&HEADER) && fields.iter().any(|field| WRITES.contains(field))
 }
 
 fn framed(record: &Record) -> Vec<u8> {
@@ -362,8 +343,9 @@ mod tests {
 
     #[test]
     fn entries_after_a_bad_record_are_counted_and_only_those_before_it_are_committed() {
-        let put = Request { header: Some(Empty {}), write: Some(Write::Put(Empty {})) };
-        let entry = |index| framed(ENTRY, &LogEntry { term: 2, index, data: put.encode_to_vec() });
+        // An empty put, and a header with an ID.
+        let put = b"\x22\x00\xa2\x06\x02\x08\x07";
+        let entry = |index| framed(ENTRY, &LogEntry { term: 2, index, data: put.to_vec() });
         let mut log = [writes(1..3), entry(3), entry(4)].concat();
         let end = log.iter().rposition(|byte| *byte != 0).unwrap();
         log[end] ^= 1;

@@ -122,7 +122,7 @@ fn newer_writes_on_members_that_were_forced_out_are_not_dropped_unasked() -> Res
     refused.says("apply --allow delete").says("recover --from etcd2");
     assert_first_error(&world, json!(["diverged", "etcd2", null]));
     world.run("apply --allow delete --dry-run").exits(0).says("etcd3 holds 20 writes");
-    world.run("recover --from etcd2 --yes").exits(0).says("1 write in the log of etcd1");
+    world.run("recover --from etcd2 --yes").exits(0).says("1 write that etcd1 has");
     assert_eq!(counts(&world), [80; 3]);
     Ok(())
 }

@@ -37,11 +37,7 @@ fn a_lone_member_with_a_bad_log_record_is_recovered_from_its_database() -> Resul
 
     assert_first_error(&world, json!(["data-damaged", "etcd1", ["recover"]]));
     world.untouched_by(|| world.run("apply").exits(4).says("`recover`"));
-    world
-        .run("recover --yes")
-        .exits(0)
-        .says("is damaged after")
-        .says("2 writes in the log of etcd1");
+    world.run("recover --yes").exits(0).says("is damaged after").says("2 writes that etcd1 has");
     assert_eq!(counts(&world), [60]);
     Ok(())
 }

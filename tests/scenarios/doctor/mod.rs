@@ -16,7 +16,24 @@ fn findings(world: &World) -> Vec<Value> {
     findings
 }
 
-/// Checks that there is exactly one cause, and returns it.
+/// Faults of the hosts, the network or the inventory, which only a person can end.
+const FOR_A_PERSON: [&str; 12] = [
+    "ssh-unreachable",
+    "host-unusable",
+    "duplicate-host",
+    "address-missing",
+    "peer-unreachable",
+    "port-in-use",
+    "clock-skew",
+    "disk-full",
+    "data-unmounted",
+    "peer-latency",
+    "leftover",
+    "unit-broken",
+];
+
+/// Checks that there is exactly one cause, with a command that is not refused or else a task for a
+/// person, and returns it.
 #[track_caller]
 fn cause(world: &World, code: &str, member: impl Into<Value>) -> Value {
     let findings = findings(world);
@@ -27,6 +44,15 @@ fn cause(world: &World, code: &str, member: impl Into<Value>) -> Value {
         causes.iter().map(|finding| json!([finding["code"], finding["member"]])).collect();
     assert_eq!(named, [json!([code, member.into()])]);
     assert_eq!(causes[0], &findings[0]);
+    match serde_json::from_value::<Vec<String>>(findings[0]["command"].clone()) {
+        Ok(words) => drop(world.run(&format!("{} --dry-run", words.join(" "))).exits(0)),
+        Err(_) => assert!(
+            FOR_A_PERSON.contains(&code)
+                || findings[0]["fix"].as_str().unwrap().contains("tls.sans"),
+            "{}",
+            findings[0]
+        ),
+    }
     findings[0].clone()
 }
 

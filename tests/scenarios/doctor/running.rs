@@ -91,7 +91,7 @@ fn faults_of_the_network_and_of_certificates() -> Result<()> {
     host.sh(&format!("echo 404 >{TLS}/peer.pem && systemctl restart etcd"))?;
     mentions(&cause(&world, "cert-invalid", "etcd2"), "is not a PEM certificate");
     host.sh(KILL)?;
-    world.apply("");
+    world.follow_the_hints();
 
     // Behind NAT only the peer that is called can tell where a call comes from.
     host.add_address("198.18.0.96".parse()?)?;
@@ -135,7 +135,7 @@ fn faults_of_members_and_their_data() -> Result<()> {
     host.sh("setpriv --reuid etcd etcd --data-dir /var/lib/etcd 2>/dev/null &
          until ls /var/lib/etcd/member/wal/*.wal; do kill -0 $!; sleep 0.05; done; kill -9 $!")?;
     cause(&world, "cluster-id-mismatch", "etcd2");
-    world.apply("");
+    world.follow_the_hints();
     assert_eq!(warnings(&world), json!([]));
 
     let id = format!("{:x}", world.member_ids()["etcd2"]);
@@ -151,13 +151,14 @@ fn faults_of_members_and_their_data() -> Result<()> {
     world.kill_after("apply", |step| step == "etcd2/add-learner");
     world.await_rest()?;
     cause(&world, "learner-stuck", "etcd2");
-    world.apply("");
+    world.follow_the_hints();
 
     for index in 0..3 {
         world.host(index).sh(KILL)?;
     }
     let codes: Vec<_> = findings(&world).iter().map(|finding| finding["code"].clone()).collect();
     assert_eq!(codes, ["member-down", "quorum-lost", "member-down", "member-down"]);
+    assert_eq!(world.follow_the_hints(), ["apply"]);
     Ok(())
 }
 

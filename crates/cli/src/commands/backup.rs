@@ -93,7 +93,7 @@ pub async fn run(context: &Context, flags: &Backup) -> Outcome {
 }
 
 fn content(keys: u64, revision: i64) -> String {
-    format!("{} at revision {revision}", count(usize::try_from(keys).unwrap_or(usize::MAX), "key"))
+    format!("{} at revision {revision}", count(keys, "key"))
 }
 
 /// It needs no inventory, unless the file is on a member.

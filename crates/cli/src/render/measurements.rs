@@ -27,7 +27,7 @@ pub fn text(measurements: &[Measurement]) -> Text {
             Measurement::Rehearsal { member, revision, keys, took_ms } => {
                 let proof = format!(
                     "on {member}, etcd started on it with {} at revision {revision}, after {}.",
-                    count(usize::try_from(*keys).unwrap_or(usize::MAX), "key"),
+                    count(keys, "key"),
                     seconds(took_ms)
                 );
                 text.paragraph(0, Tone::Good, "The snapshot restores: ", &proof);

@@ -2,7 +2,7 @@
 
 use std::fmt::Write as _;
 
-use provision_plan::state::{Code, Storage};
+use provision_plan::state::{Code, Storage, count};
 use provision_plan::step::Survivor;
 
 use super::Task;
@@ -24,8 +24,11 @@ impl Task<'_> {
                 Ok(Saved { path, .. }) => {
                     let file = SnapshotFile::open(path.clone(), true).await?;
                     self.note(&format!(
-                        "the database recovered from {}, with {} keys at revision {}, is also in {}",
-                        survivor.host, file.database.keys, file.database.revision, path.display()
+                        "the database recovered from {}, with {} at revision {}, is also in {}",
+                        survivor.host,
+                        count(file.database.keys, "key"),
+                        file.database.revision,
+                        path.display()
                     ));
                     let _ = self.run.snapshot.set(file);
                     return Ok(());

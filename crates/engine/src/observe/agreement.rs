@@ -46,10 +46,10 @@ pub(crate) async fn compare(session: &Session, statuses: &Statuses, thorough: bo
     let can_be_fetched = largest(|report| report.db_size) <= Some(FETCHED_UP_TO);
 
     // etcd exits if it hashes a damaged page. Unless the cluster can spare a member, the pages are
-    // looked at here first.
+    // looked at here first, or the keys are only counted.
     let has_a_spare = (reports.len().saturating_sub(1)) * 2 > agreement.voters;
     let mut is_safe = has_a_spare;
-    if can_be_fetched && (thorough || !has_a_spare) {
+    if (can_be_fetched && (thorough || !has_a_spare)) || (is_alarmed && !has_a_spare) {
         let looks = reports.iter().map(|(node, _)| async move {
             let fault = find_damage(node).await?;
             Ok::<_, crate::Failure>(fault.map(|fault| (node.id.clone(), Content::Damaged(fault))))
@@ -59,10 +59,11 @@ pub(crate) async fn compare(session: &Session, statuses: &Statuses, thorough: bo
                 is_safe = true;
                 agreement.contents.extend(damaged.into_iter().flatten());
             }
+            Err(failure) if is_alarmed && !has_a_spare => agreement.failure = Some(failure.message),
             Err(failure) => tracing::info!("the pages were not looked at: {failure}"),
         }
     }
-    let hashes_anyway = is_alarmed || (is_safe && !is_large);
+    let hashes_anyway = is_alarmed || !is_large;
     agreement.needs_thorough = !hashes_anyway || !agreement.contents.is_empty();
 
     let sound = reports.iter().filter(|(node, _)| !agreement.contents.contains_key(&node.id));
@@ -70,28 +71,45 @@ pub(crate) async fn compare(session: &Session, statuses: &Statuses, thorough: bo
         let client = node.client().ok()?.with_deadline(DEADLINE);
         Some(Voter { node, client, revision: report.revision })
     });
-    match until_sure(voters.collect(), thorough || hashes_anyway).await {
+    match until_sure(voters.collect(), agreement.voters, is_safe && (thorough || hashes_anyway))
+        .await
+    {
         Ok(contents) => agreement.contents.extend(contents),
-        Err(error) => agreement.failure = Some(error.message),
+        Err(cause) => agreement.failure = Some(cause),
     }
     tracing::debug!("{agreement:?}");
     agreement
 }
 
-/// A difference counts once it has been seen twice, and a look that a compaction spoiled is repeated.
-async fn until_sure(mut voters: Vec<Voter<'_>>, hashes: bool) -> Result<Contents, Error> {
-    let (mut weakest, mut has_differed) = (Contents::new(), false);
+/// A difference counts once the same members have shown it twice. A look that a compaction has
+/// spoiled is repeated.
+async fn until_sure(
+    mut voters: Vec<Voter<'_>>,
+    all: usize,
+    hashes: bool,
+) -> Result<Contents, String> {
+    let (mut weakest, mut suspects) = (None, Vec::new());
     for _ in 0..ATTEMPTS {
-        let look = Agreement { contents: look(&mut voters, hashes).await?, ..Agreement::default() };
+        let contents = look(&mut voters, hashes).await.map_err(|error| error.message)?;
+        let look = Agreement { contents, voters: all, ..Agreement::default() };
+        let outvoted: Vec<_> =
+            look.contents.keys().filter(|id| look.is_outvoted(id)).cloned().collect();
+        let is_spoiled = |content: &Content| matches!(content, Content::Keys { hash: None, count, .. } if count.is_none() || (hashes && *count > Some(0)));
         match look.dissent() {
-            Dissent::None if look.compared_by() == Some("revision") => weakest = look.contents,
+            Dissent::None if voters.len() > 1 && look.contents.values().any(is_spoiled) => {
+                weakest = Some(look.contents)
+            }
             Dissent::None => return Ok(look.contents),
-            _ if has_differed => return Ok(look.contents),
-            _ => has_differed = true,
+            _ if suspects.contains(&outvoted) => return Ok(look.contents),
+            _ => suspects.push(outvoted),
         }
         tokio::time::sleep(PAUSE).await;
     }
-    Ok(weakest)
+    weakest.ok_or_else(|| "they differ in another way at each look".into())
+}
+
+async fn revisions(voters: &[&mut Voter<'_>]) -> Result<Vec<i64>, Error> {
+    try_join_all(voters.iter().map(|voter| voter.client.revision())).await
 }
 
 /// A linearizable read returns every revision that any member had before it was sent. So one that
@@ -99,16 +117,30 @@ async fn until_sure(mut voters: Vec<Voter<'_>>, hashes: bool) -> Result<Contents
 async fn look(voters: &mut [Voter<'_>], hashes: bool) -> Result<Contents, Error> {
     let (mut contents, mut rest) = (Contents::new(), Vec::from_iter(voters));
     for behind in 0.. {
-        let Some(floor) = rest.iter().map(|voter| voter.revision).max() else { break };
-        let revisions = try_join_all(rest.iter().map(|voter| voter.client.revision())).await?;
-        let floor = revisions.iter().copied().max().map_or(floor, |highest| highest.min(floor));
+        let Some(known) = rest.iter().map(|voter| voter.revision).max() else { break };
+        let mut revisions = self::revisions(&rest).await?;
+        let (mut floor, is_idle) = (
+            revisions.iter().copied().max().unwrap_or(known),
+            revisions.iter().all(|revision| *revision <= known),
+        );
+        // The fresher the floor, the fewer writes can hide a member that is behind.
+        if !is_idle {
+            revisions = self::revisions(&rest).await?;
+            floor = revisions.iter().copied().max().map_or(floor, |highest| highest.min(floor));
+        }
         rest.iter_mut().zip(revisions).for_each(|(voter, revision)| voter.revision = revision);
         let group: Vec<_> =
             rest.extract_if(.., |voter| voter.revision >= floor).map(|voter| &*voter).collect();
         let revision = group.iter().map(|voter| voter.revision).min().unwrap_or(floor);
 
-        let mut sums =
-            if hashes && group.len() > 1 { hash_all(&group, revision).await? } else { Vec::new() };
+        // etcd answers for a revision that it has compacted with the hash from then, or not at all.
+        // Asked for "the newest", it reads the keys.
+        let order = if is_idle { [0, revision] } else { [revision, 0] };
+        let mut sums = if hashes && group.len() > 1 {
+            hash_all(&group, revision, order).await?
+        } else {
+            Vec::new()
+        };
         let is_settled = behind == 0
             && rest.is_empty()
             && !sums.is_empty()
@@ -128,9 +160,8 @@ async fn look(voters: &mut [Voter<'_>], hashes: bool) -> Result<Contents, Error>
 
 /// One at a time, so that the others serve meanwhile, and none after one that has failed. There
 /// are no hashes if a compaction came in between.
-async fn hash_all(group: &[&Voter<'_>], revision: i64) -> Result<Vec<u32>, Error> {
-    // A revision that has just been compacted can be asked for only as "the newest".
-    'attempts: for asked in [revision, 0] {
+async fn hash_all(group: &[&Voter<'_>], revision: i64, order: [i64; 2]) -> Result<Vec<u32>, Error> {
+    'attempts: for asked in order {
         let (mut sums, mut compacted) = (Vec::new(), None);
         for voter in group {
             let sum = match voter.client.hash_kv(asked).await {

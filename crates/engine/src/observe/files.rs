@@ -101,11 +101,15 @@ pub(crate) async fn read_database(
             revision: Some(database.revision),
         });
     }
-    let applied = look_up(node, path.as_str(), Excerpt::applied).await.map_err(unread)?;
-    let applied = applied.ok_or_else(|| damaged("is damaged: its pages make no sense"))?;
-    Ok(DatabaseFile {
-        applied,
-        bytes,
-        revision: host.status.report().map(|report| report.revision),
-    })
+    let both = |excerpt: &Excerpt| Ok((excerpt.applied()?, Some(excerpt.revision()?)));
+    let found = match look_up(node, path.as_str(), both).await.map_err(unread)? {
+        Some(found) => Some(found),
+        // The newest value may take more pages than are fetched.
+        None => look_up(node, path.as_str(), |excerpt| Ok((excerpt.applied()?, None)))
+            .await
+            .map_err(unread)?,
+    };
+    let (applied, revision) =
+        found.ok_or_else(|| damaged("is damaged: its pages make no sense"))?;
+    Ok(DatabaseFile { applied, bytes, revision })
 }

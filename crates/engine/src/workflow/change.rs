@@ -7,7 +7,7 @@ use provision_doctor::audit::Purpose;
 use provision_inventory::Cluster;
 use provision_plan::planners::rebuild::SnapshotFacts;
 use provision_plan::planners::reset::Reset;
-use provision_plan::planners::{Operation, purge};
+use provision_plan::planners::{MOST_PLANS, Operation, purge};
 use provision_plan::saved::{PlanDocument, SavedPlan};
 use provision_plan::state::{Code, HostObservation};
 use provision_plan::step::{Action, ConfirmLevel, Plan};
@@ -78,9 +78,14 @@ pub async fn change(
     }
     let lock_timeout = (!options.dry_run).then_some(options.lock_timeout);
     let mut session = open(operator, cluster, &options.overrides, lock_timeout).await?;
-    let report = Change { operator, session: &mut session, options: &options, snapshot }
+    let mut report = Change { operator, session: &mut session, options: &options, snapshot }
         .fulfil(request)
         .await;
+    if let Some(failure) =
+        report.as_mut().err().filter(|failure| failure.changed && failure.state.is_none())
+    {
+        failure.state = Some(describe_state(&session).await);
+    }
     session.close().await;
     report
 }
@@ -112,29 +117,34 @@ impl<O: Operator> Change<'_, O> {
         }
     }
 
-    /// One plan, or two where the operation calls for that.
+    /// One plan, and further ones where the operation calls for that.
     async fn converge(&mut self, operation: &Operation) -> Result<Report, Failure> {
-        let plan = planning::plan(self.session, operation).await?;
-        let first = self.carry_out(plan.clone(), operation.confirm_level()).await;
-        let ending = first.as_ref().map(drop).map_err(|failure| failure.code);
-        if self.options.dry_run || !operation.plans_again(&plan, ending) {
-            return first;
-        }
-        let first =
-            first.inspect_err(|failure| self.session.warn(&format!("{failure}; planning again")));
-        let second = async {
-            observe_again(self.session).await?;
-            let plan = planning::plan(self.session, operation).await?;
-            match plan.fault_as_second() {
-                Some(fault) => Err(Failure::failed(Code::Unhealthy, fault, "run `doctor`")),
-                None => self.carry_out(plan, operation.confirm_level()).await,
+        let mut plan = planning::plan(self.session, operation).await?;
+        let mut outcome = self.carry_out(plan.clone(), operation.confirm_level()).await;
+        for round in 2..=MOST_PLANS {
+            let ending = outcome.as_ref().map(drop).map_err(|failure| failure.code);
+            if self.options.dry_run || !operation.plans_again(&plan, ending) {
+                break;
             }
-        };
-        match (first, second.await) {
-            (Ok(first), Ok(second)) => Ok(first.followed_by(second)),
-            (Err(_), Ok(second)) => Ok(second),
-            (_, Err(failure)) => Err(run::explain(self.session, failure.after_changes()).await),
+            let earlier = outcome
+                .inspect_err(|failure| self.session.warn(&format!("{failure}; planning again")));
+            let next = async {
+                observe_again(self.session).await?;
+                planning::plan(self.session, operation).await
+            };
+            plan = next.await.map_err(Failure::after_changes)?;
+            if let Some(fault) = plan.fault_as_last().filter(|_| round == MOST_PLANS) {
+                let failure = Failure::failed(Code::Unhealthy, fault, "run `doctor`");
+                return Err(run::explain(self.session, failure.after_changes()).await);
+            }
+            outcome = match (earlier, self.carry_out(plan.clone(), operation.confirm_level()).await)
+            {
+                (Ok(earlier), Ok(next)) => Ok(earlier.followed_by(next)),
+                (Err(_), Ok(next)) => Ok(next),
+                (_, Err(failure)) => Err(failure.after_changes()),
+            };
         }
+        outcome
     }
 
     async fn reset(&mut self, reset: Reset) -> Result<Report, Failure> {

@@ -29,9 +29,12 @@ impl Excerpt {
     /// The last log entry that the database has applied, or the page that it takes to go on.
     pub fn applied(&self) -> Result<u64> {
         let pages = Pages(&|id| self.page(id));
-        let meta = pages.bucket(&pages.read(self.root)?, "meta")?.ok_or(DatabaseError::Foreign)?;
-        let Some((_, index)) = pages.find(meta, Some(b"consistent_index"))? else { return Ok(0) };
-        index.try_into().map(u64::from_be_bytes).map_err(|_| DatabaseError::BadPages)
+        pages.applied(&pages.read(self.root)?)
+    }
+
+    pub fn revision(&self) -> Result<i64> {
+        let pages = Pages(&|id| self.page(id));
+        Ok(pages.revisions(&pages.read(self.root)?)?.1)
     }
 
     fn page(&self, id: u64) -> Result<Vec<u8>> {

@@ -82,29 +82,20 @@ pub fn inspect(path: &Path) -> Result<Database> {
 
     let keys = walk::count_keys(&pages, &header, walk::KEYS_IN_MEMORY)?;
     let root = pages.read(header.root)?;
-    let value = |bucket: &str, key: Option<&str>| match pages.bucket(&root, bucket)? {
-        Some(bucket) => pages.find(bucket, key.map(str::as_bytes)),
-        None => Ok(None),
-    };
-    pages.bucket(&root, "key")?.ok_or(DatabaseError::Foreign)?;
-    let revision = |bytes: Vec<u8>| bytes.first_chunk().map_or(0, |main| i64::from_be_bytes(*main));
-    let last_write = value("key", None)?.map_or(0, |(key, _)| revision(key));
-    let compacted = value("meta", Some("scheduledCompactRev"))?.map_or(0, |(_, at)| revision(at));
-    let version = value("cluster", Some("clusterVersion"))?;
+    let (last_write, revision) = pages.revisions(&root)?;
+    let version = pages.value(&root, "cluster", "clusterVersion")?;
     let version: Option<Version> =
-        version.and_then(|(_, text)| String::from_utf8(text).ok()?.parse().ok());
+        version.and_then(|text| String::from_utf8(text).ok()?.parse().ok());
     Ok(Database {
         file: info,
         sealed,
         last_write,
-        revision: last_write.max(compacted).max(1),
+        revision,
         keys,
-        applied: value("meta", Some("consistent_index"))?
-            .map_or(0, |(_, index)| revision(index))
-            .unsigned_abs(),
+        applied: pages.applied(&root)?,
         // A cluster starts at 3.0 and learns its version a moment later.
         line: version.map(Version::minor_line).filter(|line| line.minor > 0),
-        auth_enabled: value("auth", Some("authEnabled"))?.is_some_and(|(_, flag)| flag == [1]),
+        auth_enabled: pages.value(&root, "auth", "authEnabled")?.is_some_and(|flag| flag == [1]),
     })
 }
 

@@ -9,7 +9,7 @@ const MAGIC: u32 = 0xED0C_DAED;
 const PAGE_HEADER: usize = 16;
 const ELEMENT: usize = 16;
 /// Both are far beyond what etcd writes, and keep a damaged file from taking all memory or time.
-pub(super) const LARGEST_PAGE: u64 = 64 << 20;
+pub(super) const LARGEST_PAGE: u64 = 256 << 20;
 pub(super) const DEEPEST_TREE: usize = 64;
 
 /// The newer of the file's two headers.
@@ -32,10 +32,18 @@ pub(super) enum Content<'a> {
 
 type Pair = (Vec<u8>, Vec<u8>);
 
-pub(super) fn number<const N: usize>(bytes: &[u8], at: usize) -> Result<u64> {
-    let field =
-        bytes.get(at..).and_then(<[u8]>::first_chunk::<N>).ok_or(DatabaseError::BadPages)?;
-    Ok(field.iter().rev().fold(0, |number, byte| number << 8 | u64::from(*byte)))
+pub(super) fn number<const N: usize>(page: &[u8], at: usize) -> Result<u64> {
+    number_in::<N>(page, page.get(at..).unwrap_or_default())
+}
+
+/// The number at the start of `field`. bbolt writes in its machine's byte order, which shows in
+/// where a page has its flags.
+pub(super) fn number_in<const N: usize>(page: &[u8], field: &[u8]) -> Result<u64> {
+    let mut field = *field.first_chunk::<N>().ok_or(DatabaseError::BadPages)?;
+    if page.get(8) != Some(&0) {
+        field.reverse();
+    }
+    Ok(field.iter().fold(0, |number, byte| number << 8 | u64::from(*byte)))
 }
 
 fn slice(bytes: &[u8], start: u64, length: u64) -> Result<&[u8]> {
@@ -44,34 +52,33 @@ fn slice(bytes: &[u8], start: u64, length: u64) -> Result<&[u8]> {
 }
 
 pub(super) fn read_header(file: &File, size: u64) -> Result<Header> {
-    let header = |offset: u64| -> Result<[u8; 64]> {
-        let mut header = [0; 64];
-        file.read_exact_at(&mut header, offset + PAGE_HEADER as u64)
-            .map_err(|_| DatabaseError::Truncated)?;
+    let header = |offset: u64| -> Result<[u8; 80]> {
+        let mut header = [0; 80];
+        file.read_exact_at(&mut header, offset).map_err(|_| DatabaseError::Truncated)?;
         Ok(header)
     };
     let first = match header(0) {
         _ if size == 0 => return Err(DatabaseError::Empty),
-        Ok(first) if number::<4>(&first, 0)? == u64::from(MAGIC) => first,
+        Ok(first) if number::<4>(&first, 16)? == u64::from(MAGIC) => first,
         _ => return Err(DatabaseError::Foreign),
     };
-    let page_size = number::<4>(&first, 8)?;
-    let is_sound = |header: &[u8; 64]| {
+    let page_size = number::<4>(&first, 24)?;
+    let is_sound = |header: &[u8; 80]| {
         let fnv = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
-        number::<8>(header, 56)
-            .is_ok_and(|sum| sum == header.iter().take(56).fold(0xcbf2_9ce4_8422_2325, fnv))
+        let fields = header.iter().take(72).skip(PAGE_HEADER);
+        number::<8>(header, 72).is_ok_and(|sum| sum == fields.fold(0xcbf2_9ce4_8422_2325, fnv))
     };
     let headers = [first, header(page_size)?].into_iter().filter(is_sound);
     let newest =
-        headers.max_by_key(|header| number::<8>(header, 48).ok()).ok_or(DatabaseError::BadPages)?;
-    let pages = number::<8>(&newest, 40)?;
+        headers.max_by_key(|header| number::<8>(header, 64).ok()).ok_or(DatabaseError::BadPages)?;
+    let pages = number::<8>(&newest, 56)?;
     if !(512..=LARGEST_PAGE).contains(&page_size) {
         return Err(DatabaseError::BadPages);
     }
     if pages.saturating_mul(page_size) > size {
         return Err(DatabaseError::Truncated);
     }
-    Ok(Header { page_size, root: number::<8>(&newest, 16)?, pages })
+    Ok(Header { page_size, root: number::<8>(&newest, 32)?, pages })
 }
 
 /// The keys of a page in their order, each with what it leads to.
@@ -114,14 +121,34 @@ impl Pages<'_> {
         let Some((_, entry)) = self.find(root.to_vec(), Some(name.as_bytes()))? else {
             return Ok(None);
         };
-        Ok(Some(match number::<8>(&entry, 0)? {
+        Ok(Some(match number_in::<8>(root, &entry)? {
             0 => entry.get(16..).ok_or(DatabaseError::BadPages)?.to_vec(),
             id => self.read(id)?,
         }))
     }
 
+    /// The revision of the newest entry, and the one that the cluster was at.
+    pub(super) fn revisions(&self, root: &[u8]) -> Result<(i64, i64)> {
+        let main = |bytes: Vec<u8>| bytes.first_chunk().map_or(0, |main| i64::from_be_bytes(*main));
+        let keys = self.bucket(root, "key")?.ok_or(DatabaseError::Foreign)?;
+        let last_write = self.find(keys, None)?.map_or(0, |(key, _)| main(key));
+        let compacted = self.value(root, "meta", "scheduledCompactRev")?.map_or(0, main);
+        Ok((last_write, last_write.max(compacted).max(1)))
+    }
+
+    /// The last log entry that the database has applied.
+    pub(super) fn applied(&self, root: &[u8]) -> Result<u64> {
+        let Some(index) = self.value(root, "meta", "consistent_index")? else { return Ok(0) };
+        index.try_into().map(u64::from_be_bytes).map_err(|_| DatabaseError::BadPages)
+    }
+
+    pub(super) fn value(&self, root: &[u8], bucket: &str, key: &str) -> Result<Option<Vec<u8>>> {
+        let Some(bucket) = self.bucket(root, bucket)? else { return Ok(None) };
+        Ok(self.find(bucket, Some(key.as_bytes()))?.map(|(_, value)| value))
+    }
+
     /// The pair with this key, or with none given, the last.
-    pub(super) fn find(&self, mut page: Vec<u8>, wanted: Option<&[u8]>) -> Result<Option<Pair>> {
+    fn find(&self, mut page: Vec<u8>, wanted: Option<&[u8]>) -> Result<Option<Pair>> {
         for _ in 0..DEEPEST_TREE {
             let mut elements = elements(&page)?.into_iter();
             page = match elements.rfind(|(key, _)| wanted.is_none_or(|wanted| *key <= wanted)) {

@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use prost::Message;
 
-use super::pages::{Content, DEEPEST_TREE, Header, Pages, elements, number};
+use super::pages::{Content, DEEPEST_TREE, Header, Pages, elements, number, number_in};
 use super::{DatabaseError, Result};
 
 /// About 30 MB. A database with more keys is walked several times, for a share of them each.
@@ -98,7 +98,7 @@ impl Walk<'_> {
                 Content::Child(id) => self.tree(id, bucket, depth + 1)?,
                 Content::Bucket(entry) => {
                     let inner = &mut Bucket { holds_revisions: key == b"key", ..Bucket::default() };
-                    match number::<8>(entry, 0)? {
+                    match number_in::<8>(page, entry)? {
                         0 => self.page(entry.get(16..).unwrap_or_default(), inner, depth + 1)?,
                         id => self.tree(id, inner, depth + 1)?,
                     }
@@ -170,6 +170,17 @@ mod tests {
     fn the_count_is_of_the_keys_that_exist_however_little_memory_there_is() {
         let file = database("a b c a -b d e -f f -c g");
         assert_eq!([100, 2].map(|in_memory| count(&file, in_memory).unwrap()), [5, 5]);
+    }
+
+    #[test]
+    fn a_big_endian_machine_writes_the_same_database() {
+        let mut file = database("a");
+        let fields = [0..8, 8..10, 10..12, 12..16, 16..20, 20..24, 24..28, 28..32];
+        for page in file.chunks_mut(SIZE) {
+            fields.iter().for_each(|field| page[field.clone()].reverse());
+        }
+        file[2 * SIZE + 35..][..8].reverse();
+        assert_eq!(count(&file, 100).unwrap(), 1);
     }
 
     #[test]

@@ -7,6 +7,9 @@ use crate::resources::trust::CertRequest;
 use crate::state::{Code, Inputs, inventory_digest, is_open};
 use crate::step::{ClientCertificate, ConfirmLevel, Plan, Refusal, Step};
 
+/// In one run: as many as it takes to stop all members, to bring a quorum back, and to do the rest.
+pub const MOST_PLANS: usize = 3;
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Operation {
     Apply,
@@ -87,7 +90,7 @@ impl Operation {
         }
     }
 
-    /// Whether a second plan follows one that ended so.
+    /// Whether another plan follows one that ended so.
     ///
     /// A cluster without a quorum cannot say who its members are, nor one that locks us out who its
     /// users are. If the rest of the work depends on that, the first plan only mends it. A member

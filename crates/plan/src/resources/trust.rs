@@ -89,7 +89,8 @@ impl Trust {
             authorities.truncate(1);
         }
         let Some(signer) = authorities.first().cloned() else { return Ok(None) };
-        let create = signer == *run_inputs;
+        // An earlier plan of this run may have saved it.
+        let create = signer == *run_inputs && usable != Some(run_inputs);
         let key_missing = match &local.ca {
             _ if create => None,
             Some(ca) if *ca == signer => local.key_missing.clone(),

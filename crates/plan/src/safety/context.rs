@@ -253,6 +253,12 @@ impl<'a> PlanContext<'a> {
         self.statuses.get(id).is_some_and(|status| status.serving().is_some())
     }
 
+    pub fn can_give_a_snapshot(&self, id: &HostId) -> bool {
+        let is_spoiled =
+            self.seen.seen().any(|(other, host)| other == id && host.spoiled().is_some());
+        self.serves(id) && self.seen.agreement.vouches_for(id) && !is_spoiled
+    }
+
     pub fn absence(&self, id: &HostId) -> Option<AbsentVoter> {
         let condition = unhealthy_reason(self.statuses.get(id))?;
         Some(AbsentVoter {

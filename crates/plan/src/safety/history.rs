@@ -14,6 +14,8 @@ pub enum Surplus {
     Writes { writes: usize, after: u64 },
     /// The same log has brought it further than the majority.
     Revisions(usize),
+    /// The same log has left it with more keys than the majority.
+    Keys(usize),
     /// With why there is no telling.
     Unknown(String),
 }
@@ -116,6 +118,12 @@ fn in_the_database(seen: &Observation, id: &HostId) -> Option<Surplus> {
             Content::Keys { behind: 0, revision: own, .. },
             Content::Keys { behind: 1.., revision, .. },
         ) => Some(Surplus::Revisions(usize::try_from(own - revision).unwrap_or(0).max(1))),
+        (
+            Content::Keys { behind, count: Some(own), .. },
+            Content::Keys { behind: theirs, count: Some(count), .. },
+        ) if behind == theirs && own > count => {
+            Some(Surplus::Keys(usize::try_from(own - count).unwrap_or(usize::MAX)))
+        }
         _ => None,
     }
 }
@@ -129,6 +137,7 @@ impl Surplus {
             Self::Revisions(revisions) => {
                 format!("{id} is {} ahead of the majority", count(*revisions, "revision"))
             }
+            Self::Keys(keys) => format!("{id} has {} more than the majority", count(*keys, "key")),
             Self::Unknown(cause) => {
                 format!("{id} may hold writes that the cluster lacks ({cause})")
             }
@@ -140,7 +149,7 @@ impl Surplus {
 pub fn dilemma(seen: &Observation, surpluses: &[(&HostId, Surplus)]) -> Option<Dilemma> {
     let most = |(_, surplus): &&(_, Surplus)| match surplus {
         Surplus::Writes { writes, after } => Some((*writes, Some(*after))),
-        Surplus::Revisions(revisions) => Some((*revisions, None)),
+        Surplus::Revisions(more) | Surplus::Keys(more) => Some((*more, None)),
         Surplus::Unknown(_) => None,
     };
     let best = surpluses.iter().rev().max_by_key(most)?;

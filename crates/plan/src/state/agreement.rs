@@ -112,7 +112,7 @@ impl fmt::Display for Content {
             Self::Damaged(fault) => write!(f, "its database {fault}"),
             Self::Keys { revision, count: keys, hash, .. } => {
                 write!(f, "revision {revision}")?;
-                let keys = keys.and_then(|keys| usize::try_from(keys).ok());
+
                 keys.iter().try_for_each(|keys| write!(f, ", {}", count(*keys, "key")))?;
                 hash.iter().try_for_each(|hash| write!(f, ", hash {hash:08x}"))
             }

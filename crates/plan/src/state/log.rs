@@ -30,7 +30,7 @@ pub struct DatabaseFile {
     /// The last log entry that is in it.
     pub applied: u64,
     pub bytes: u64,
-    /// Known if every page of it was read.
+
     pub revision: Option<i64>,
 }
 
@@ -55,7 +55,7 @@ pub struct Fork {
 
 impl LogTail {
     /// What this log has up to the entry `until`, and `other` lacks up to `reach`. `None` if too
-    /// little of `other` was read to tell.
+    /// little of them was read to tell.
     ///
     /// Two logs that have one entry in common have all before it in common too.
     pub fn fork_from(&self, until: u64, other: &Self, reach: u64) -> Option<Fork> {
@@ -65,15 +65,15 @@ impl LogTail {
             match (own.checksum, theirs) {
                 _ if index > reach => {}
                 (Some(own), Some(Some(theirs))) if own != theirs => {}
-                (_, None) if fork.after == until => return None,
-                _ => break,
+                (_, None) => break,
+                _ => return Some(fork),
             }
             fork = Fork {
                 after: index.saturating_sub(1),
                 writes: fork.writes + usize::from(own.is_write),
             };
         }
-        (fork.writes > 0 || fork.after <= reach).then_some(fork)
+        (fork.writes > 0 || fork.after == 0).then_some(fork)
     }
 
     pub fn writes_after(&self, index: u64) -> usize {
@@ -102,6 +102,7 @@ mod tests {
             ("ab12", "ab34", Some((2, 0))),
             ("abc", "....ef", None),
             ("...12", "ab", None),
+            ("...12", "ab345", None),
         ];
         for (own, other, expected) in cases {
             let (tail, theirs) = (log(own), log(other));

@@ -84,8 +84,8 @@ impl Plan {
         self.partial || self.users_unread
     }
 
-    /// Why this will not do as a run's second plan, after which there is none.
-    pub fn fault_as_second(&self) -> Option<&'static str> {
+    /// Why this will not do as a run's last plan.
+    pub fn fault_as_last(&self) -> Option<&'static str> {
         let users = self.users_unread.then_some("users and roles still cannot be read");
         self.partial.then_some("the quorum came back and did not last").or(users)
     }

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use provision_inventory::Cluster;
-use provision_plan::planners::Operation;
 use provision_plan::planners::rebuild::SnapshotFacts;
+use provision_plan::planners::{MOST_PLANS, Operation};
 use provision_plan::safety::{Gate, next_to_roll};
 use provision_plan::state::{Code, Inputs, Intent, RunInputs};
 use provision_plan::step::{ConfirmLevel, Plan, Refusal, Step};
@@ -81,12 +81,13 @@ impl Simulation {
         command.plan(Inputs { cluster, seen, overrides: &self.overrides, run_inputs })
     }
 
-    /// Plans and runs, twice where the operation calls for that.
+    /// Plans and runs, and again where the operation calls for that.
     pub fn run(&mut self, command: &Operation, mishap: Mishap) -> Result<Ending, Breach> {
         let (cluster, given_up) = (self.cluster.clone(), self.overrides.give_up.clone());
         self.tell(|| format!("run {command:?}, giving up {given_up:?}"));
         let mut ending = Ending::Done;
-        for (is_second, mishap) in [(false, mishap), (true, Mishap::None)] {
+        for round in 1..=MOST_PLANS {
+            let mishap = if round == 1 { mishap } else { Mishap::None };
             let (run_inputs, session) = (self.run_inputs(), self.open(command, &cluster));
             let (seen, overrides) = (&session.seen, &self.overrides);
             let planned = command.plan(Inputs {
@@ -102,7 +103,7 @@ impl Simulation {
                 }
                 Ok(plan) => plan,
             };
-            if let Some(fault) = plan.fault_as_second().filter(|_| is_second) {
+            if let Some(fault) = plan.fault_as_last().filter(|_| round == MOST_PLANS) {
                 ending = Ending::Failed(fault.into());
                 break;
             }

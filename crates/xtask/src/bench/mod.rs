@@ -53,6 +53,7 @@ pub fn start(xtask: &Path, flags: &Flags) -> Result<()> {
             Measure::Dead => measures::faults::dead_host(&bench),
             Measure::Sizes => measures::install::by_size(&bench),
             Measure::Memory => measures::memory::measure(&bench),
+            Measure::Checks => measures::checks::measure(&bench),
             Measure::Fleet => measures::fleet::measure(&bench),
         }?;
     }

@@ -55,6 +55,8 @@ pub(super) enum Measure {
     Memory,
     /// How time and memory grow with the clusters of one run
     Fleet,
+    /// What comparing the members and proving a snapshot cost, at 60 MB and at 1 GB
+    Checks,
 }
 
 /// What every measure goes by.

@@ -33,13 +33,39 @@ impl Writer {
             .client_cert(Some(ClientCert::new_with_certs(&[certificate("admin")?], key)));
         let config = ureq::Agent::config_builder().tls_config(tls.build()).proxy(None);
         let agent = config.timeout_global(Some(patience)).build().into();
-        Ok(Self { agent, url: format!("{}/v3/kv/put", endpoint(host)) })
+        Ok(Self { agent, url: format!("{}/v3/kv", endpoint(host)) })
     }
 
     /// Only on the hub's network. The value is in Base64.
     pub fn put(&self, value: &str) -> Result<()> {
-        let request = format!(r#"{{"key": "YmVuY2g=", "value": "{value}"}}"#);
-        self.agent.post(&self.url).send(request)?.body_mut().read_to_vec()?;
+        self.call("put", format!(r#"{{"key": "YmVuY2g=", "value": "{value}"}}"#))
+    }
+
+    /// In one transaction. Eight digits are Base64 too.
+    pub fn put_many(&self, keys: std::ops::Range<usize>, value: &str) -> Result<()> {
+        let puts = keys
+            .map(|key| format!(r#"{{"request_put": {{"key": "{key:08}", "value": "{value}"}}}}"#));
+        self.call("txn", format!(r#"{{"success": [{}]}}"#, Vec::from_iter(puts).join(",")))
+    }
+
+    /// The longest that any write takes until `stop`.
+    pub fn slowest(&self, stop: &AtomicBool) -> Result<Duration> {
+        let mut slowest = Duration::ZERO;
+        while !stop.load(SeqCst) {
+            let began = Instant::now();
+            self.put("")?;
+            slowest = slowest.max(began.elapsed());
+            thread::sleep(PACE);
+        }
+        Ok(slowest)
+    }
+
+    fn call(&self, method: &str, request: String) -> Result<()> {
+        self.agent
+            .post(format!("{}/{method}", self.url))
+            .send(request)?
+            .body_mut()
+            .read_to_vec()?;
         Ok(())
     }
 

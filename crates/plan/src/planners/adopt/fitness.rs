@@ -174,6 +174,12 @@ pub(super) fn common_authority<'a>(
 pub(super) fn require_whole<'a>(context: &'a PlanContext) -> Result<&'a Report, Refusal> {
     let members: Vec<_> = context.hosts.iter().map(|host| host.id.clone()).collect();
     let refuse = |cause: String, hint: &str| Refusal::CannotAdopt { cause, hint: hint.into() };
+    if let Some(fault) = context.seen.agreement.fault() {
+        return Err(refuse(
+            fault,
+            "compare them with `etcdctl endpoint hashkv`, and replace the odd member with the tool that built it",
+        ));
+    }
     match problems(&members, 0, &context.statuses).first() {
         None => context.live().ok_or(Refusal::NoCluster),
         Some(problem) => Err(refuse(

@@ -20,7 +20,7 @@ impl Planner<'_> {
         let Some(pending) = self.adopting else { return Ok(()) };
         let context = self.context;
         let untouched = pending.len() == context.hosts.len();
-        if let Some(id) = pending.keys().find(|id| untouched && context.serves(id)) {
+        if let Some(id) = pending.keys().find(|id| untouched && context.can_give_a_snapshot(id)) {
             let action = Action::Snapshot { occasion: "before-adoption", keep: None };
             self.builder.alone(Some(id), action, Reason::BeforeAdoption);
         }

@@ -161,11 +161,10 @@ impl Planner<'_> {
         }
         let Some(from) = self.versions.from else { return };
         let to = self.context.cluster.etcd.version;
-        let mut serving = self
-            .context
-            .seen
-            .seen()
-            .filter(|(id, host)| self.context.serves(id) && host.data.is_present());
+        let mut serving =
+            self.context.seen.seen().filter(|(id, host)| {
+                self.context.can_give_a_snapshot(id) && host.data.is_present()
+            });
         if let Some((id, host)) = serving.next().filter(|_| self.versions.untouched) {
             let keep = host
                 .data

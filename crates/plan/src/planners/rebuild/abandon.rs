@@ -106,7 +106,7 @@ pub fn abandon(inputs: Inputs) -> Result<Plan, Refusal> {
     }
     builder.barrier();
     for (id, host) in hosts.iter().filter(|(_, host)| slot_is_in(host, &before.running)) {
-        if has_swapped(host, rebuild) || (host.has_data_files() && !host.status.is_running()) {
+        if has_swapped(host, rebuild) || !host.status.is_running() {
             builder.on(id, Action::Start { switch: None, first: None }, Reason::AsBefore);
         }
     }

@@ -83,7 +83,7 @@ pub(super) fn choose<'a>(
         && !is_only_one
     {
         return Err(Refusal::NoWholeSurvivor {
-            losses: unasked.to_vec(),
+            losses: all.iter().filter_map(Remains::fault).chain(unasked.iter().cloned()).collect(),
             best: best.of.id.clone(),
         });
     }
@@ -91,7 +91,7 @@ pub(super) fn choose<'a>(
     let is_as_good = |other: &&Candidate| {
         is_named(other)
             && all.iter().all(|remains| other.lacks(remains) <= best.lacks(remains))
-            && other.covers(&best)
+            && (best.of.log.is_ok() || other.reach >= best.reach)
     };
     let next = candidates
         .iter()
@@ -102,7 +102,11 @@ pub(super) fn choose<'a>(
             let loss = next.loss(best.of).map(|loss| format!(", and {loss}")).unwrap_or_default();
             format!("`recover --from {}` takes the next best survivor{loss}", next.of.id)
         }
-        None => "run `restore FILE`; `backup --list` shows the snapshots".into(),
+        None => format!(
+            "`restore --bare-db {}:{}/db` takes its database alone, and `restore FILE` a snapshot",
+            best.of.id,
+            best.of.storage.snap()
+        ),
     };
     let source = |candidate: &Candidate| Survivor {
         host: candidate.of.id.clone(),
@@ -188,6 +192,26 @@ impl<'a> Remains<'a> {
 impl Candidate<'_, '_> {
     /// How many writes `other` has that may have been acknowledged, and that this would not keep.
     fn lacks(&self, other: &Remains) -> usize {
+        self.lacks_of_the_log(other).max(self.lacks_of_the_database(other))
+    }
+
+    /// A database may have outlived its log, and equal logs do not make equal databases.
+    fn lacks_of_the_database(&self, other: &Remains) -> usize {
+        let (own, Ok(theirs)) = (self.database, &other.database) else { return 0 };
+        let revisions = theirs
+            .revision
+            .zip(own.revision)
+            .map(|(theirs, own)| u64::try_from(theirs - own).unwrap_or(0));
+        let has_log = other.log.as_ref().is_ok_and(|log| log.last >= theirs.applied);
+        let missing = match theirs.applied.saturating_sub(self.reach) {
+            _ if own.applied >= theirs.applied => revisions.unwrap_or(0),
+            _ if has_log => 0,
+            entries => revisions.map_or(entries, |revisions| revisions.min(entries)),
+        };
+        usize::try_from(missing).unwrap_or(usize::MAX)
+    }
+
+    fn lacks_of_the_log(&self, other: &Remains) -> usize {
         let Ok(theirs) = other.log else { return 0 };
         let unknown = LogTail::default();
         let own = self.of.log.as_ref().map_or(&unknown, |log| log);
@@ -204,14 +228,6 @@ impl Candidate<'_, '_> {
         }
     }
 
-    /// Equal logs do not make equal databases, if one has silently lost writes.
-    fn covers(&self, best: &Self) -> bool {
-        let (own, other) = (self.database, best.database);
-        let is_short = own.applied >= other.applied
-            && own.revision.zip(other.revision).is_some_and(|(own, other)| own < other);
-        !is_short && (best.of.log.is_ok() || self.reach >= best.reach)
-    }
-
     fn loss(&self, other: &Remains) -> Option<String> {
         let (id, lost) = (other.id, self.lacks(other));
         let is_cut = other.log.as_ref().map_or(true, |log| log.end_is_lost);
@@ -220,7 +236,7 @@ impl Candidate<'_, '_> {
                 "the log of {id} cannot be read to its end, and any later write in it is lost"
             )),
             0 => None,
-            _ => Some(format!("{} in the log of {id} would be lost", count(lost, "write"))),
+            _ => Some(format!("{} that {id} has would be lost", count(lost, "write"))),
         }
     }
 
@@ -235,5 +251,47 @@ impl Candidate<'_, '_> {
                 count(writes, "write")
             )
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::state::LogEntry;
+
+    fn log(last: u64) -> LogTail {
+        let entries =
+            (1..=last).map(|index| (index, LogEntry { checksum: Some(0), is_write: true }));
+        LogTail {
+            committed: last,
+            last,
+            last_sound: last,
+            entries: entries.collect(),
+            ..LogTail::default()
+        }
+    }
+
+    /// What each of two survivors lacks of the other. Each is its log, and its database's index and revision.
+    fn losses(survivors: [(Option<&LogTail>, u64, i64); 2]) -> [usize; 2] {
+        let id = &HostId("a".into());
+        let [one, other] = survivors.map(|(log, applied, revision)| Remains {
+            id,
+            storage: Storage {
+                data_dir: "/srv/etcd".parse().unwrap(),
+                wal: "/srv/wal".parse().unwrap(),
+            },
+            log: log.ok_or(Unusable::Damaged("its log is gone".into())),
+            database: Ok(DatabaseFile { applied, bytes: 0, revision: Some(revision) }),
+            fails_to_replay: false,
+        });
+        [one.candidates()[0].lacks(&other), other.candidates()[0].lacks(&one)]
+    }
+
+    #[test]
+    fn what_only_a_database_has_counts_as_lost_too() {
+        let (short, long) = (log(60), log(61));
+        assert_eq!(losses([(Some(&long), 50, 50), (Some(&short), 60, 60)]), [0, 1]);
+        assert_eq!(losses([(Some(&long), 60, 30), (Some(&short), 60, 60)]), [30, 1]);
+        assert_eq!(losses([(None, 100, 90), (Some(&short), 60, 60)]), [0, 30]);
     }
 }

@@ -1,5 +1,6 @@
 //! One file for each kind of figure.
 
+pub mod checks;
 pub mod faults;
 pub mod fleet;
 pub mod idle;
