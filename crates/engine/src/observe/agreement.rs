@@ -5,14 +5,17 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use provision_etcd::{Client, Error, ErrorKind};
-use provision_plan::state::{Agreement, Alarm, Content, Dissent, HostId, Report, Statuses, live};
+use provision_plan::state::{
+    Agreement, Alarm, Content, Dissent, HostId, MemberStatus, Report, Statuses, live,
+};
 
 use crate::Session;
 use crate::session::Node;
 use crate::session::snapshots::find_damage;
 
-/// A member applies no write while it hashes, so a larger database is hashed only on request.
-const HASHED_UP_TO: u64 = 64 << 20;
+/// A member applies no write while it hashes or counts its keys, so with more than this in use it
+/// is asked to only on request.
+const HASHED_UP_TO: u64 = 128 << 20;
 /// Only a database this small is fetched just to look at its pages.
 pub(crate) const FETCHED_UP_TO: u64 = 16 << 20;
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -26,7 +29,21 @@ struct Voter<'a> {
     revision: i64,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Depth {
+    Revision,
+    Count,
+    Hash,
+}
+
 type Contents = BTreeMap<HostId, Content>;
+
+pub(crate) fn is_large(statuses: &Statuses) -> bool {
+    statuses
+        .values()
+        .filter_map(MemberStatus::serving)
+        .any(|report| report.db_size_in_use > HASHED_UP_TO)
+}
 
 pub(crate) async fn compare(session: &Session, statuses: &Statuses, thorough: bool) -> Agreement {
     let Some(live) = live(statuses.values()) else { return Agreement::default() };
@@ -41,9 +58,7 @@ pub(crate) async fn compare(session: &Session, statuses: &Statuses, thorough: bo
     if reports.len() < 2 && !thorough && !is_alarmed {
         return agreement;
     }
-    let largest = |size: fn(&Report) -> u64| reports.iter().map(|(_, report)| size(report)).max();
-    let is_large = largest(|report| report.db_size_in_use) > Some(HASHED_UP_TO);
-    let can_be_fetched = largest(|report| report.db_size) <= Some(FETCHED_UP_TO);
+    let can_be_fetched = reports.iter().all(|(_, report)| report.db_size <= FETCHED_UP_TO);
 
     // etcd exits if it hashes a damaged page. Unless the cluster can spare a member, the pages are
     // looked at here first, or the keys are only counted.
@@ -63,7 +78,12 @@ pub(crate) async fn compare(session: &Session, statuses: &Statuses, thorough: bo
             Err(failure) => tracing::info!("the pages were not looked at: {failure}"),
         }
     }
-    let hashes_anyway = is_alarmed || !is_large;
+    let hashes_anyway = is_alarmed || !is_large(statuses);
+    let depth = match (thorough || hashes_anyway, is_safe) {
+        (false, _) => Depth::Revision,
+        (true, false) => Depth::Count,
+        (true, true) => Depth::Hash,
+    };
     agreement.needs_thorough = !hashes_anyway || !agreement.contents.is_empty();
 
     let sound = reports.iter().filter(|(node, _)| !agreement.contents.contains_key(&node.id));
@@ -71,9 +91,7 @@ pub(crate) async fn compare(session: &Session, statuses: &Statuses, thorough: bo
         let client = node.client().ok()?.with_deadline(DEADLINE);
         Some(Voter { node, client, revision: report.revision })
     });
-    match until_sure(voters.collect(), agreement.voters, is_safe && (thorough || hashes_anyway))
-        .await
-    {
+    match until_sure(voters.collect(), agreement.voters, depth).await {
         Ok(contents) => agreement.contents.extend(contents),
         Err(cause) => agreement.failure = Some(cause),
     }
@@ -86,15 +104,19 @@ pub(crate) async fn compare(session: &Session, statuses: &Statuses, thorough: bo
 async fn until_sure(
     mut voters: Vec<Voter<'_>>,
     all: usize,
-    hashes: bool,
+    depth: Depth,
 ) -> Result<Contents, String> {
     let (mut weakest, mut suspects) = (None, Vec::new());
     for _ in 0..ATTEMPTS {
-        let contents = look(&mut voters, hashes).await.map_err(|error| error.message)?;
+        let contents = look(&mut voters, depth).await.map_err(|error| error.message)?;
         let look = Agreement { contents, voters: all, ..Agreement::default() };
         let outvoted: Vec<_> =
             look.contents.keys().filter(|id| look.is_outvoted(id)).cloned().collect();
-        let is_spoiled = |content: &Content| matches!(content, Content::Keys { hash: None, count, .. } if count.is_none() || (hashes && *count > Some(0)));
+        let is_spoiled = |content: &Content| match (content, depth) {
+            (Content::Keys { count, hash: None, .. }, Depth::Hash) => *count != Some(0),
+            (Content::Keys { count, .. }, Depth::Count) => count.is_none(),
+            _ => false,
+        };
         match look.dissent() {
             Dissent::None if voters.len() > 1 && look.contents.values().any(is_spoiled) => {
                 weakest = Some(look.contents)
@@ -114,7 +136,7 @@ async fn revisions(voters: &[&mut Voter<'_>]) -> Result<Vec<i64>, Error> {
 
 /// A linearizable read returns every revision that any member had before it was sent. So one that
 /// falls short of that has lost writes, however busy the cluster is.
-async fn look(voters: &mut [Voter<'_>], hashes: bool) -> Result<Contents, Error> {
+async fn look(voters: &mut [Voter<'_>], depth: Depth) -> Result<Contents, Error> {
     let (mut contents, mut rest) = (Contents::new(), Vec::from_iter(voters));
     for behind in 0.. {
         let Some(known) = rest.iter().map(|voter| voter.revision).max() else { break };
@@ -136,15 +158,13 @@ async fn look(voters: &mut [Voter<'_>], hashes: bool) -> Result<Contents, Error>
         // etcd answers for a revision that it has compacted with the hash from then, or not at all.
         // Asked for "the newest", it reads the keys.
         let order = if is_idle { [0, revision] } else { [revision, 0] };
-        let mut sums = if hashes && group.len() > 1 {
+        let mut sums = if depth == Depth::Hash && group.len() > 1 {
             hash_all(&group, revision, order).await?
         } else {
             Vec::new()
         };
-        let is_settled = behind == 0
-            && rest.is_empty()
-            && !sums.is_empty()
-            && sums.iter().all(|sum| Some(sum) == sums.first());
+        let sums_agree = !sums.is_empty() && sums.iter().all(|sum| Some(sum) == sums.first());
+        let is_settled = behind == 0 && rest.is_empty() && (sums_agree || depth == Depth::Revision);
         let counts = if is_settled { Vec::new() } else { count_all(&group, revision).await? };
         // Without a single key, the hash covers whatever a compaction has yet to remove.
         if !is_settled && counts.iter().all(|count| *count == 0) {

@@ -28,8 +28,10 @@ async fn judge(file: &NamedTempFile) -> Result<Verdict, Failure> {
     }
 }
 
+/// `witness` is the member whose count of keys the snapshot has to match.
 async fn fetch(
     node: &Node,
+    witness: &Node,
     file: &NamedTempFile,
     progress: impl FnMut(u64, u64) + Send,
 ) -> Result<Verdict, Failure> {
@@ -37,10 +39,16 @@ async fn fetch(
     client.snapshot(BufWriter::with_capacity(1 << 20, writer(file)?), progress).await?;
     let verdict = judge(file).await?;
     let Ok(Database { keys, revision, .. }) = verdict else { return Ok(verdict) };
+    let client = witness.client()?.with_deadline(DEADLINE);
+    if witness.id != node.id {
+        // It then has all that the snapshot has.
+        client.revision().await?;
+    }
     Ok(match client.count_keys(revision).await {
-        Ok(served) if served != keys => {
-            Err(format!("has {keys} keys at revision {revision}, where {served} are served"))
-        }
+        Ok(served) if served != keys => Err(format!(
+            "has {keys} keys at revision {revision}, where {} serves {served}",
+            witness.id
+        )),
         Err(error) if error.kind != ErrorKind::Compacted => return Err(error.into()),
         Ok(_) | Err(_) => verdict,
     })
@@ -48,7 +56,7 @@ async fn fetch(
 
 /// What is wrong with the database of a member that runs, if anything is.
 pub(crate) async fn find_damage(node: &Node) -> Result<Option<String>, Failure> {
-    Ok(fetch(node, &spool()?, |_, _| ()).await?.err())
+    Ok(fetch(node, node, &spool()?, |_, _| ()).await?.err())
 }
 
 pub(crate) async fn inspect_file(node: &Node, path: &HostPath) -> Result<Verdict, Failure> {
@@ -68,7 +76,8 @@ pub(crate) async fn take(
     for node in nodes {
         faults.last().inspect(|fault| session.warn(&format!("{fault}; `doctor` says more")));
         let (staged, status) = (local::stage(path)?, node.client()?.status().await?);
-        match fetch(node, &staged, |done, total| progress(node, done, total)).await? {
+        let witness = nodes.iter().find(|other| other.id != node.id).unwrap_or(node);
+        match fetch(node, witness, &staged, |done, total| progress(node, done, total)).await? {
             Ok(database) => {
                 let manifest = Manifest {
                     cluster_id: Some(ClusterId(status.cluster_id)),

@@ -11,6 +11,7 @@ use tokio::io::BufReader;
 use super::operator::{Operator, look};
 use crate::controller::backups::{Manifest, commit, new_path, read_manifest};
 use crate::controller::snapshot_file::{SnapshotFile, spool_path};
+use crate::observe::agreement::is_large;
 use crate::observe::cluster::settle;
 use crate::observe::scheduled::scheduled_backups;
 use crate::session::{Node, snapshots};
@@ -41,7 +42,8 @@ pub async fn take(
     to: Destination<'_>,
 ) -> Result<(Option<std::path::PathBuf>, Manifest), Failure> {
     let mut session = look(operator, cluster).await?;
-    session.overrides.thorough = from.is_none();
+    // Where it costs little, pages are looked at before any is hashed.
+    session.overrides.thorough = from.is_none() && !is_large(&session.seen.statuses());
     settle(&mut session).await;
     let path = match to {
         Destination::Folder(folder) => Some(new_path(cluster, folder, "manual")?),

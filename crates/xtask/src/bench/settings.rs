@@ -55,7 +55,7 @@ pub(super) enum Measure {
     Memory,
     /// How time and memory grow with the clusters of one run
     Fleet,
-    /// What comparing the members and proving a snapshot cost, at 60 MB and at 1 GB
+    /// What comparing the members and proving a snapshot cost, at 120 MB and at 1 GB
     Checks,
 }
 

@@ -34,7 +34,7 @@ pub fn measure(bench: &Bench) -> Result<()> {
     let writers = writers.collect::<Result<Vec<_>>>()?;
 
     let (value, mut written) = ("AAAA".repeat(300), 0);
-    for keys in [55_000, 1_000_000] {
+    for keys in [90_000, 750_000] {
         for writer in &writers {
             bed.lab.in_hub(|| {
                 (written..keys)
