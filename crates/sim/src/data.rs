@@ -49,8 +49,12 @@ impl World {
                 self.clusters.get(&log.cluster_id).into_iter().flat_map(|etcd| etcd.voters());
             let strangers =
                 listed.filter(|voter| voter.name.is_empty() && live(statuses.values()).is_none());
-            let inspection =
-                Inspection { keeps_exiting, damage, strangers: strangers.cloned().collect() };
+            let inspection = Inspection {
+                keeps_exiting,
+                damage,
+                strangers: strangers.cloned().collect(),
+                is_alone: false,
+            };
             session
                 .seen
                 .host_mut(id)

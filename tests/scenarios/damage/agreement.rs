@@ -113,8 +113,11 @@ fn newer_writes_on_members_that_were_forced_out_are_not_dropped_unasked() -> Res
         ": >/run/forced
          setpriv --reuid etcd --regid etcd --init-groups etcd $(cat /etc/etcdctl-provision/etcd/current/flags) --force-new-cluster 2>>/run/forced &
          until grep -q 'ready to serve client' /run/forced; do kill -0 $!; sleep 0.05; done
-         kill $!; wait; systemctl start etcd",
-    )?;
+         kill $!; wait",)?;
+    world.untouched_by(|| world.run("apply").exits(4).says("a cluster of its own"));
+    assert_first_error(&world, json!(["member-down", "etcd1", ["recover"]]));
+    world.run("recover --dry-run").exits(0).says("with what etcd2 has");
+    world.host(0).sh("systemctl start etcd")?;
     put(&world, 0, 0..1)?;
 
     let refused = world.untouched_by(|| world.run("apply").exits(4));

@@ -29,6 +29,10 @@ fn each_kind_of_damage_gets_one_diagnosis_and_the_mildest_cure() -> Result<()> {
     world.apply("").never_says("set-aside");
     assert_eq!(world.member_ids(), ids);
 
+    world.host(0).sh(&format!("{KILL}; chmod 0 /var/lib/etcd/member/wal; systemctl start etcd"))?;
+    assert_first_error(&world, json!(["data-damaged", "etcd1", ["apply"]]));
+    world.apply("").never_says("set-aside");
+
     // Nothing has said yet that this one is damaged, so the same run finds out and goes on.
     world.host(2).sh(KILL)?;
     spoil_record(&world, 2, 40)?;

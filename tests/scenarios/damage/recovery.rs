@@ -39,6 +39,12 @@ fn a_lone_member_with_a_bad_log_record_is_recovered_from_its_database() -> Resul
     world.untouched_by(|| world.run("apply").exits(4).says("`recover`"));
     world.run("recover --yes").exits(0).says("is damaged after").says("2 writes that etcd1 has");
     assert_eq!(counts(&world), [60]);
+
+    // The new log lacks those keys, and etcd starts without them as if nothing had happened.
+    host.sh(&format!("systemctl stop etcd; rm /var/lib/etcd/member/snap/*.snap; : >{DATABASE}; systemctl start etcd"))?;
+    world.await_healthy()?;
+    world.run("status").exits(3).says("no majority of the members has a sound database");
+    world.run("backup").exits(1).says("before the one that the cluster was rebuilt at");
     Ok(())
 }
 

@@ -61,6 +61,9 @@ pub fn prescribe(
         let prospect = prospect.unwrap_or_else(|| self::prospect(context, inputs, audit, &cure));
         known.push((cure.clone(), prospect.clone()));
         match prospect {
+            Prospect::Runs(plan) if plan.dilemma.is_some() => {
+                finding.fix = plan.dilemma.map(|dilemma| dilemma.choices).unwrap_or_default();
+            }
             Prospect::Runs(plan) if helps(context, finding, &plan) => {
                 let words = arguments(&cure);
                 let typed = |words: &[String]| format!("`{}`", words.join(" "));
@@ -123,7 +126,9 @@ fn detour(
             Some((finishing(context.record()?.intent.as_ref()?)?, "finishes it"))
         }
         (Refusal::QuorumLost { .. }, _) => release.or(Some(recover)),
-        (Refusal::Stranger(_) | Refusal::AllAddressesChanged, _) => Some(recover),
+        (Refusal::Stranger(_) | Refusal::ForcedAlone(_) | Refusal::AllAddressesChanged, _) => {
+            Some(recover)
+        }
         (Refusal::NotNow { .. }, Operation::Recover { .. })
             if context.record()?.intent.is_some() =>
         {

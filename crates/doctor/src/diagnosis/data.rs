@@ -54,6 +54,7 @@ fn dissent(context: &RuleContext) -> Vec<Found> {
             Found::error(code, id, message, fix)
                 .with_evidence(agreement.figures())
                 .cured_by(Operation::Apply)
+                .following(&[Code::Diverged])
         })),
         Dissent::NoMajority => {
             let is_sound = |content| !matches!(content, &Content::Damaged(_));

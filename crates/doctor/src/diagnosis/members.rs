@@ -71,7 +71,7 @@ pub(super) fn check(context: &RuleContext) -> Vec<Found> {
     let mut found: Vec<_> = unfinished(context, health).into_iter().collect();
     // The records speak of a cluster that has yet to run, and the old one's members are not its.
     let is_rebuilding = matches!(&record.intent, Some(Intent::Rebuild(rebuild))
-        if context.hosts().any(|host| host.observed.holds_data_of(rebuild.previous)));
+        if context.live().is_none() || context.hosts().any(|host| host.observed.holds_data_of(rebuild.previous)));
     if health == Health::Absent || record.cluster_id.is_none() || is_rebuilding {
         return found;
     }

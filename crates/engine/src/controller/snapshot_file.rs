@@ -62,7 +62,7 @@ impl SnapshotFile {
         let bad = |fault: String, hint: &str| {
             Failure::new(Kind::BadInput, Code::BadSnapshot, format!("{label} {fault}"), hint)
         };
-        let another = "check the path, or take another snapshot; `backup --list` shows them";
+        let another = "check the path, and unpack a file that is compressed; `backup --list` shows other snapshots";
         let database = inspect(&path).await.map_err(|fault| bad(fault.to_string(), another))?;
         if !database.sealed && !bare {
             let hint =

@@ -54,6 +54,20 @@ pub(crate) async fn compare(session: &Session, statuses: &Statuses, thorough: bo
         .filter(|(_, report)| report.voters().any(|voter| voter.id == live.member_id))
         .collect();
     let mut agreement = Agreement { voters: live.voters().count(), ..Agreement::default() };
+    // The log of a rebuilt cluster lacks the keys that it began with, so etcd notices no loss of them.
+    let first = session.seen.record().and_then(|record| record.first_revision);
+    for (node, report) in &reports {
+        if first
+            .is_some_and(|(cluster, first)| cluster == report.cluster_id && report.revision < first)
+        {
+            let fault = format!(
+                "is at revision {}, before the one that the cluster was rebuilt at",
+                report.revision
+            );
+            agreement.contents.insert(node.id.clone(), Content::Damaged(fault));
+        }
+    }
+    let emptied = agreement.contents.len();
     let is_alarmed = live.alarms.contains(&Alarm::Corrupt);
     if reports.len() < 2 && !thorough && !is_alarmed {
         return agreement;
@@ -84,7 +98,7 @@ pub(crate) async fn compare(session: &Session, statuses: &Statuses, thorough: bo
         (true, false) => Depth::Count,
         (true, true) => Depth::Hash,
     };
-    agreement.needs_thorough = !hashes_anyway || !agreement.contents.is_empty();
+    agreement.needs_thorough = !hashes_anyway || agreement.contents.len() > emptied;
 
     let sound = reports.iter().filter(|(node, _)| !agreement.contents.contains_key(&node.id));
     let voters = sound.filter_map(|&(node, report)| {

@@ -1,21 +1,19 @@
 //! Looks at the inventory's hosts, and at those that their records still list.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use provision_inventory::Cluster;
 use provision_plan::resources::record_repair;
 use provision_plan::state::former::LastSeen;
 use provision_plan::state::{
-    Api, Host, HostId, HostObservation, MemberRecord, Observation, Overrides, Stage, Unreachable,
-    former,
+    HostId, HostObservation, MemberRecord, Observation, Overrides, Stage, Unreachable, former,
 };
 use provision_plan::step::Refusal;
 use provision_ssh::Target;
 
 use super::accounts::{read_access, read_auth_enabled};
-use super::data::{compare_keys, inspect_members, read_logs_at_risk, refresh_statuses};
+use super::data::{await_elections, compare_keys, inspect_members, read_logs_at_risk};
 use super::existing::observe_existing;
 use super::store::read_stores;
 use super::{host, questions};
@@ -144,33 +142,10 @@ pub(crate) async fn visit(
     Ok(observed_hosts)
 }
 
-/// Gives members that were started a moment ago, or are in an election, the time to serve, so
-/// that a plan is not made for a state that is about to pass. Then reads what the members
-/// hold, and what only planners need.
+/// Waits for a state that is not about to pass, then reads what the members hold, and what only
+/// planners need.
 pub async fn settle(session: &mut Session) {
-    let deadline = Instant::now() + Duration::from_secs(4);
-    let unsettled = |seen: &Observation| {
-        let mut hosts = seen.seen().filter(|(_, host)| host.data.may_exist());
-        hosts.any(|(_, host)| match &host.status.api {
-            Api::Off | Api::Blocked(_) | Api::AccessDenied(_) | Api::NeedsPassword(_) => false,
-            Api::NotReady(_) | Api::NoResponse(_) => true,
-            Api::Answered(report) => !report.learner && host.status.serving().is_none(),
-        })
-    };
-    let could_have_quorum = |seen: &Observation| {
-        let running = seen.seen().filter(|(_, host)| host.status.is_running()).count();
-        // A member that has just lost its quorum names a leader for a moment longer.
-        let is_led = |(_, host): (_, &Host)| {
-            host.status.report().is_some_and(|report| report.leader.is_some())
-        };
-        running * 2 > seen.seen().filter(|(_, host)| host.data.may_exist()).count()
-            || seen.seen().any(is_led)
-    };
-    while unsettled(&session.seen) && could_have_quorum(&session.seen) && Instant::now() < deadline
-    {
-        tokio::time::sleep(crate::clock::POLL).await;
-        refresh_statuses(session).await;
-    }
+    await_elections(session).await;
     let agreement;
     (agreement, session.seen.access, session.seen.auth_enabled, session.seen.stores) = tokio::join!(
         compare_keys(session),

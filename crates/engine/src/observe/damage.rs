@@ -25,7 +25,9 @@ pub(crate) async fn inspect(session: &mut Session) {
             let mut found =
                 look.inspect_err(|failure| tracing::info!("{failure}")).unwrap_or_default();
             if !has_quorum {
-                found.strangers = strangers(session, node, host, &storage).await;
+                let members = member_list(node, host, &storage).await;
+                found.is_alone = members.len() == 1;
+                found.strangers = strangers(session, members);
             }
             (id.clone(), found)
         })
@@ -54,6 +56,7 @@ async fn look(
     }
     let mut script = Script::reading(&session.cluster, &[include_str!("damage.sh")]);
     script.call("see_last_words", &[&session.cluster.etcd.service, &storage.snap(), &storage.wal]);
+    script.call("see_permissions", &[&storage.member(), &storage.wal]);
     let facts = node.read(script.call_with("see_read_only", storage.dirs())).await?;
     let journal = |part| facts.one(part).map_or("", |[lines]| lines);
     let words = last_words(journal("earlier"), journal("lately"));
@@ -73,21 +76,25 @@ async fn look(
         keeps_exiting || !matches!(damage.kind, DamageKind::ReadOnly | DamageKind::Full)
     };
     let damage = read_only.or_else(|| Damage::told_by(&words, &dirs).filter(still_holds));
-    Ok(Inspection { keeps_exiting, damage, strangers: Vec::new() })
+    let is_down = host.current.is_some() && (keeps_exiting || !host.status.is_running());
+    let closed = facts.one("closed").filter(|_| is_down).map(|[evidence]| Damage {
+        kind: DamageKind::Permissions,
+        evidence: evidence.into(),
+        needs_thorough: false,
+    });
+    Ok(Inspection { keeps_exiting, damage: damage.or(closed), ..Inspection::default() })
+}
+
+async fn member_list(node: &Node, host: &Host, storage: &Storage) -> Vec<EtcdMember> {
+    let told = host.status.report().map(|report| report.members.clone());
+    match told.filter(|members| !members.is_empty()) {
+        Some(members) => members,
+        None => read_member_list(node, storage).await.unwrap_or_default(),
+    }
 }
 
 /// Our own founders are listed with their names, and our learners have started before they vote.
-async fn strangers(
-    session: &Session,
-    node: &Node,
-    host: &Host,
-    storage: &Storage,
-) -> Vec<EtcdMember> {
-    let told = host.status.report().map(|report| report.members.clone());
-    let mut members = match told.filter(|members| !members.is_empty()) {
-        Some(members) => members,
-        None => read_member_list(node, storage).await.unwrap_or_default(),
-    };
+fn strangers(session: &Session, mut members: Vec<EtcdMember>) -> Vec<EtcdMember> {
     let holders = || session.seen.seen().filter_map(|(_, host)| host.data.present());
     members.retain(|member| {
         !member.learner

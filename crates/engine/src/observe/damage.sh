@@ -40,3 +40,14 @@ see_read_only() {
         [ ! -d "$folder" ] || [ -w "$folder" ] || emit read-only "$folder"
     done
 }
+
+# The launcher takes a log that it may not read for none, so etcd may never get to speak of it.
+# Arguments: the member's folder and its WAL's folder.
+see_permissions() {
+    stat -L -c '%U %A %n' -- "$1" "$1/snap" "$1/snap/db" "$2" "$2"/*.wal 2>/dev/null | while read -r owner mode path; do
+        case "$owner $mode" in
+        'etcd drwx'* | 'etcd -rw'*) ;;
+        *) emit closed "$path has the owner $owner and the mode $mode" ;;
+        esac
+    done
+}

@@ -1,8 +1,12 @@
 //! Looks at what the members hold, once it is known how they run.
 
+use std::time::{Duration, Instant};
+
 use futures::future::join_all;
 use provision_plan::safety::history;
-use provision_plan::state::{Agreement, Damage, DamageKind, Host, LogTail, Unusable};
+use provision_plan::state::{
+    Agreement, Api, Damage, DamageKind, Host, LogTail, Observation, Unusable,
+};
 
 use super::agreement::compare;
 use crate::service::status::live_statuses;
@@ -11,11 +15,38 @@ use super::damage::inspect;
 use super::files::{read_database, read_log, read_log_around};
 use crate::Session;
 
-pub(crate) async fn refresh_statuses(session: &mut Session) {
+async fn refresh_statuses(session: &mut Session) {
     for (id, status) in live_statuses(session).await {
         if let Some(host) = session.seen.host_mut(&id) {
             host.status = status;
         }
+    }
+}
+
+/// Gives members that were started a moment ago, or are in an election, the time to serve.
+pub(crate) async fn await_elections(session: &mut Session) {
+    let deadline = Instant::now() + Duration::from_secs(4);
+    let unsettled = |seen: &Observation| {
+        let mut hosts = seen.seen().filter(|(_, host)| host.data.may_exist());
+        hosts.any(|(_, host)| match &host.status.api {
+            Api::Off | Api::Blocked(_) | Api::AccessDenied(_) | Api::NeedsPassword(_) => false,
+            Api::NotReady(_) | Api::NoResponse(_) => true,
+            Api::Answered(report) => !report.learner && host.status.serving().is_none(),
+        })
+    };
+    let could_have_quorum = |seen: &Observation| {
+        let running = seen.seen().filter(|(_, host)| host.status.is_running()).count();
+        // A member that has just lost its quorum names a leader for a moment longer.
+        let is_led = |(_, host): (_, &Host)| {
+            host.status.report().is_some_and(|report| report.leader.is_some())
+        };
+        running * 2 > seen.seen().filter(|(_, host)| host.data.may_exist()).count()
+            || seen.seen().any(is_led)
+    };
+    while unsettled(&session.seen) && could_have_quorum(&session.seen) && Instant::now() < deadline
+    {
+        tokio::time::sleep(crate::clock::POLL).await;
+        refresh_statuses(session).await;
     }
 }
 
@@ -30,6 +61,7 @@ pub(crate) async fn inspect_members(session: &mut Session, agreement: Agreement)
     // A member may have gone meanwhile, perhaps at the damaged page that it was asked to hash.
     if session.seen.agreement.failure.is_some() {
         refresh_statuses(session).await;
+        await_elections(session).await;
         session.seen.agreement = compare_keys(session).await;
     }
     inspect(session).await;

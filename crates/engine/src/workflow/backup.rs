@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use provision_inventory::Cluster;
+use provision_plan::safety::history;
 use provision_plan::state::timestamp::rfc3339;
 use provision_plan::state::{Api, Code, Condition, Content};
 use provision_plan::step::Refusal;
@@ -99,6 +100,12 @@ fn agreed_sources(session: &Session) -> Result<Vec<&Node>, Failure> {
         return Err(Failure::failed(Code::Etcd, message, format!("run `doctor`; {by_hand}")));
     }
     if !sources.is_empty() {
+        for (id, surplus) in history::surpluses(seen) {
+            session.warn(&format!(
+                "{}, so the snapshot lacks that too; run `doctor`",
+                surplus.describe(id)
+            ));
+        }
         agreement.fault().inspect(|fault| {
             session
                 .warn(&format!("{fault}, so the snapshot comes from another member; run `doctor`"))

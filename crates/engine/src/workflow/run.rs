@@ -45,9 +45,9 @@ pub(super) async fn explain(session: &mut Session, mut failure: Failure) -> Fail
         if let Some(cause) = cause_of_ill_health(&findings) {
             failure.code = cause.code;
             failure.message = format!("{}\nhence: {}", cause.sentence(), failure.message);
-            failure.hint = match cause.command {
-                Some(_) => cause.fix.clone(),
-                None => format!("{}\nthen run the same command again", cause.fix),
+            failure.hint = match cause.command.is_some() || cause.code == Code::Diverged {
+                true => cause.fix.clone(),
+                false => format!("{}\nthen run the same command again", cause.fix),
             };
             if !cause.evidence.is_empty() {
                 failure.evidence.clone_from(&cause.evidence);

@@ -45,7 +45,7 @@ pub enum DatabaseError {
     Empty,
     #[error("is not an etcd snapshot")]
     Foreign,
-    #[error("is cut short")]
+    #[error("is cut short, or has something after its end")]
     Truncated,
     #[error("is damaged: it does not match the hash at its end")]
     BadHash,

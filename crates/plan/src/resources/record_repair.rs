@@ -213,6 +213,7 @@ fn from_scratch(cluster: &Cluster, seen: &Observation, host: &Host) -> Option<Re
         adopted: None,
         restored: None,
         branched_from: None,
+        first_revision: None,
         slot: String::new(),
         owned: Vec::new(),
     })

@@ -313,6 +313,7 @@ impl<'a> PlanContext<'a> {
             adopted: None,
             restored: None,
             branched_from: None,
+            first_revision: None,
             slot: String::new(),
             owned: Vec::new(),
         })

@@ -11,6 +11,8 @@ pub struct Inspection {
     /// The voters in its member list that were added by hand and have never started. Asked only
     /// where there is no quorum.
     pub strangers: Vec<EtcdMember>,
+    /// That list has no other member.
+    pub is_alone: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

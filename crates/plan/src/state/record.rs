@@ -47,6 +47,9 @@ pub struct Record {
     /// Where the last restore or recovery branched off from the cluster before it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub branched_from: Option<LogPoint>,
+    /// The cluster that it made, and the revision at which that began, where etcd could set one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_revision: Option<(ClusterId, i64)>,
     /// The `slot` of this host's own entry in `members`.
     pub slot: String,
     /// In the order of creation.

@@ -38,6 +38,10 @@ pub enum Refusal {
         "the voter {0} was added by hand and has never started, and without its vote there is no quorum"
     )]
     Stranger(String),
+    #[error(
+        "{0} has been made a cluster of its own, as by --force-new-cluster, and would shut out the others, which may have newer writes"
+    )]
+    ForcedAlone(HostId),
     #[error("no member is left at the address where the others look for it")]
     AllAddressesChanged,
     #[error(
@@ -126,6 +130,7 @@ impl Refusal {
             Self::LogUnread { .. } => Code::HostUnusable,
             Self::SurvivorUnread { .. }
             | Self::NoWholeSurvivor { .. }
+            | Self::ForcedAlone(_)
             | Self::AllAddressesChanged => Code::UnsafeChange,
             Self::NeedsPassword { .. } => Code::AuthRequired,
             Self::Disagreement { .. } => Code::Corrupt,
@@ -204,6 +209,12 @@ gives every member the keys of that one, and `restore FILE` those of a snapshot"
 Self::Damaged { .. } => "run `doctor`, which says how it gets sound data".into(),
 Self::Stranger(_) => {
 "run `recover`, which rebuilds the cluster without it and keeps every write".into()
+}
+Self::ForcedAlone(host) => format!(
+"run `recover`, which compares the logs first; to go on with what {host} has, run `start {host}` and apply again"
+),
+Self::QuorumLost { left: 0, .. } => {
+"run `doctor`, which says whether `start`, `recover` or `restore FILE` brings it back".into()
 }
 Self::AllAddressesChanged => {
 "give one host its old address back beside the new one, or run `recover`".into()

@@ -299,6 +299,17 @@ impl<'a> Membership<'a> {
             context.require_all_seen(unseen, false)?;
             return Err(Refusal::QuorumLost { left, voters: voters.max(1) });
         }
+        let holding = || {
+            context.hosts.iter().filter(|host| {
+                context.holds_data(host.observed)
+                    && host.listed.is_some_and(|listed| listed.state == MemberState::Voter)
+            })
+        };
+        let alone = holding()
+            .find(|host| host.observed.inspection.is_alone && !host.observed.status.is_running());
+        if let Some(alone) = alone.filter(|_| holding().count() > 1) {
+            return Err(Refusal::ForcedAlone(alone.id.clone()));
+        }
         let strangers = strangers(context.seen);
         if let Some(first) = strangers.first().filter(|_| left < majority(voters + strangers.len()))
         {

@@ -302,6 +302,9 @@ impl<'a> Sequence<'a> {
             .observed_hosts()
             .any(|(_, observed)| matches!(observed, HostObservation::Unseen(_)));
         let by_clock = if is_blind { context.run_inputs.now.unsigned_abs() } else { 0 };
+        let first_revision = self.rebuild.revision.filter(|_| intent.is_none());
+        let first_revision =
+            first_revision.map(|revision| (self.rebuild.founding.cluster_id(), revision));
         Ok(Record {
             serial: old.serial.max(by_clock).saturating_add(writes_before),
             cluster_id: Some(self.rebuild.founding.cluster_id()),
@@ -310,6 +313,7 @@ impl<'a> Sequence<'a> {
             members,
             restored: self.restored.clone().filter(|_| intent.is_none()),
             branched_from: self.branched_from,
+            first_revision: first_revision.or(old.first_revision),
             intent,
             ..old
         })
