@@ -243,7 +243,9 @@ fn elections_and_unfinished_work() {
         .check(&["unfinished?"]);
     let mut facts = in_records(|record| record.intent = Some(Intent::Reset { data_only: false }));
     facts.stop("b");
-    assert!(facts.check(&["unfinished", "> member-down b"])[0].fix.contains("`reset`"));
+    assert!(
+        facts.check(&["unfinished", "> member-down b"])[0].fix.ends_with("`reset` to finish it")
+    );
 }
 
 #[test]
