@@ -43,7 +43,15 @@ fn a_declared_user_writes_under_its_prefix_and_nowhere_else() -> Result<()> {
 
     std::fs::remove_dir_all(world.path("secrets"))?;
     world.run("plan --check").exits(0).says("unchecked");
-    for command in ["status", "backup", "defrag --allow downtime", "restart etcd1 --allow downtime"]
+    world.untouched_by(|| {
+        world
+            .run("restart etcd1 --allow downtime")
+            .exits(4)
+            .says("(app, root, stranger)")
+            .says("Patroni before")
+    });
+    for command in
+        ["status", "backup", "defrag --allow downtime", "restart etcd1 --allow downtime,cutoff"]
     {
         world.run(command).exits(0);
     }
@@ -60,6 +68,11 @@ fn a_declared_user_writes_under_its_prefix_and_nowhere_else() -> Result<()> {
     world.apply("--yes");
     assert_eq!(world.etcdctl("user list").exits(0).stdout, "root\nstranger\n");
     world.edit(|inventory| drop(inventory.as_object_mut().unwrap().remove("auth")));
+    world
+        .run("apply")
+        .exits(4)
+        .says("ANYBODY WITH A CERTIFICATE BECOMES ROOT")
+        .never_says("CUT OFF");
     world.apply("--yes");
     client("anonymous", "get /app/key").exits(0);
     Ok(())

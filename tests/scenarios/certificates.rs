@@ -7,6 +7,11 @@ fn as_client(world: &World, pair: &str, arguments: &str) -> Run {
     world.bare_etcdctl(&format!("--cacert=pki/lab/ca.pem --cert={pair}.pem --key={pair}-key.pem --command-timeout=3s {arguments}"))
 }
 
+/// A client that has only the files which were copied to `old`, and calls every member.
+fn with_old_files(world: &World, pair: &str) -> Run {
+    world.bare_etcdctl(&format!("--cacert=old/ca.pem --cert=old/{pair}.pem --key=old/{pair}-key.pem --command-timeout=3s endpoint health"))
+}
+
 fn served_serial(world: &World, index: usize) -> String {
     let script = format!(
         "openssl s_client -connect {}:2379 -cert pki/lab/admin.pem -key pki/lab/admin-key.pem </dev/null 2>/dev/null | openssl x509 -noout -serial",
@@ -18,7 +23,18 @@ fn served_serial(world: &World, index: usize) -> String {
 #[test]
 fn renewal_restarts_nothing_and_a_rotation_survives_kills() -> Result<()> {
     let world = World::running(3, 3)?;
-    world.as_planned("certs issue apiserver --san *.example.com");
+    world.as_planned(
+        "certs issue apiserver --san *.example.com --empty-cn --server --valid-for 30d",
+    );
+    let shell =
+        |script: &str| Run::of(world.lab.command("sh").args(["-ec", script])).exits(0).stdout;
+    let options = || {
+        shell(
+            "f=pki/lab/apiserver.pem; openssl x509 -in $f -noout -subject -ext subjectAltName,extendedKeyUsage; ! openssl x509 -in $f -noout -checkend 2600000",
+        )
+    };
+    let asked = options();
+    shell("cp -r pki/lab old");
     Writer::during(&world, || {
         let (pids, serial) = (world.pids(0..3), served_serial(&world, 1));
         world.as_planned("certs renew");
@@ -40,6 +56,8 @@ fn renewal_restarts_nothing_and_a_rotation_survives_kills() -> Result<()> {
         world.kill_after("certs rotate-ca", |step| step.ends_with("/restart"));
         world.untouched_by(|| world.run("apply").exits(4).says("certs rotate-ca"));
         world.kill_after_each_step("certs rotate-ca", || {});
+        world.as_planned("certs renew");
+        with_old_files(&world, "apiserver").exits(0);
         let files = std::fs::read_dir(world.path("pki/lab"))?
             .map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap());
         assert_eq!(files.filter(|text| *text == old_key).count(), 1, "the old key is not archived");
@@ -49,11 +67,20 @@ fn renewal_restarts_nothing_and_a_rotation_survives_kills() -> Result<()> {
         world.untouched_by(|| {
             world.run("certs rotate-ca --finish").exits(4).says("still on it: apiserver")
         });
+        // A clone without the client's files knows its options from the hosts.
+        shell("rm pki/lab/apiserver*");
+        world.as_planned("certs issue apiserver");
+        assert_eq!(options(), asked);
+        world.run("certs rotate-ca --finish").exits(4).never_says("still on it");
+        with_old_files(&world, "apiserver").exits(0);
         world.kill_after_each_step("certs rotate-ca --finish --yes", || {});
         Ok(())
     })?;
     world.assert_healthy();
-    as_client(&world, "pki/lab/apiserver", "get key").exits(1);
+    as_client(&world, "old/apiserver", "get key").exits(1);
+    as_client(&world, "pki/lab/apiserver", "get key").exits(0);
+    world.as_planned("certs issue apiserver --fresh");
+    assert!(shell("openssl x509 -in pki/lab/apiserver.pem -noout -subject").contains("apiserver"));
     assert_eq!(std::fs::read_to_string(world.path("pki/lab/ca.pem"))?.matches("BEGIN").count(), 1);
     assert_eq!(world.apply("").done(), [""; 0]);
     Ok(())
@@ -79,9 +106,12 @@ fn expired_certificates_and_a_lost_ca_key_are_recovered_from() -> Result<()> {
     world.run("apply").exits(0).never_says("restart ");
     assert_eq!(world.get("kept"), "yes");
 
-    std::fs::remove_dir_all(world.path("pki"))?;
-    world.untouched_by(|| world.run("certs renew").exits(4).says("certs rotate-ca"));
+    std::fs::rename(world.path("pki/lab"), world.path("old"))?;
+    world.untouched_by(|| {
+        world.run("certs renew").exits(4).says("ask whoever holds").never_says("rotate-ca")
+    });
     world.as_planned("certs rotate-ca");
+    with_old_files(&world, "admin").exits(0);
     world.assert_healthy();
     Ok(())
 }

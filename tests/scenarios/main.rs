@@ -23,6 +23,7 @@ mod refusals;
 mod released;
 mod reset;
 mod review;
+mod security;
 mod ssh;
 mod tools;
 mod unread;

@@ -1,5 +1,6 @@
 //! A cluster that the last release built is today's binary's to manage.
 
+use crate::security::opens;
 use crate::support::*;
 
 #[test]
@@ -17,17 +18,23 @@ fn a_cluster_of_the_last_release_goes_through_status_apply_restore_and_reset() -
     world.etcdctl("put key later").exits(0);
     let (members, pids) = (world.member_ids(), world.pids(0..3));
 
+    released("certs issue app --empty-cn");
     world.untouched_by(|| {
         world.run("status").exits(0);
-        assert_eq!(world.apply("").done(), [""; 0]);
+        world.run("doctor").exits(0).says("peer-port-open");
+        world.run("plan --check").exits(3).says("is to admit members only");
     });
-    assert_eq!(world.pids(0..3), pids);
+    assert!(opens(&world, "pki/lab/app", 0, 2380));
 
     world.set_setting("snapshot-count", json!(5000));
     released("plan --out released.plan");
     world.run("apply --plan released.plan").exits(0);
     assert_eq!(world.member_ids(), members);
     assert!(world.pids(0..3).iter().all(|pid| !pids.contains(pid)));
+    Writer::during(&world, || Ok(world.kill_after_each_step("apply", || {})))?;
+    assert!((0..3).all(|host| !opens(&world, "pki/lab/app", host, 2380)));
+    Run::of(world.lab.command(&binary).arg("apply")).exits(4).says("has format 3");
+    world.run("certs renew --clients").exits(0).says("with --empty-cn");
     assert_eq!(world.apply("").done(), [""; 0]);
 
     world.as_planned("restore released.db --yes");

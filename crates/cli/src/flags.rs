@@ -81,6 +81,7 @@ impl Planning {
             adopt: false,
             former: self.former.clone(),
             thorough: self.thorough,
+            keep_peer_port_open: false,
         }
     }
 }

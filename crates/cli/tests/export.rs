@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use provision_engine::clock;
-use provision_pki::{Authority, Folder, Request, Usage, inspect, key_matches, signer};
+use provision_pki::{Authority, Folder, Subject, Usage, inspect, key_matches, signer};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -46,14 +46,10 @@ impl Project {
     }
 
     fn issue(&self, ca: &Authority, name: &str, common_name: &str, seconds: u64) {
-        let request = Request {
-            common_name: common_name.into(),
-            sans: Vec::new(),
-            usage: Usage::Client,
-            now: clock::now() - 60,
-            valid_for: Duration::from_secs(seconds),
-        };
-        self.folder().write_pair(name, &ca.issue(&request).unwrap()).unwrap();
+        let subject =
+            Subject { common_name: common_name.into(), sans: Vec::new(), usage: Usage::Client };
+        let pair = ca.issue(&subject, clock::now() - 60, Duration::from_secs(seconds)).unwrap();
+        self.folder().write_pair(name, &pair).unwrap();
     }
 
     fn folder(&self) -> Folder {

@@ -122,7 +122,7 @@ fn offline_plans_find_their_base_by_name() {
     let mut tuned = named("a", 1);
     tuned["etcd"]["settings"] = json!({"snapshot-count": 5000});
     desk.write("base/a.yaml", tuned);
-    desk.write("fleet/c.yaml", "name: '@everyone'\netcd: {version: 3.5.30}\nmembers: []");
+    desk.write("fleet/c.yaml", "name: '@everyone'\netcd: {version: 3.5.33}\nmembers: []");
     let forms = ["text", "markdown"].map(|format| {
         let plan = format!("plan -f fleet --offline --base base --keep-going --format {format}");
         desk.streams(&plan, 2).0

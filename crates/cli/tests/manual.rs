@@ -140,3 +140,19 @@ fn a_result_that_cannot_be_written_exits_with_1() {
     assert_eq!(output.status.code(), Some(1));
     assert!(String::from_utf8_lossy(&output.stderr).contains("cannot write to stdout"));
 }
+
+#[test]
+fn each_line_of_the_threat_model_names_a_scenario() {
+    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    let page = std::fs::read_to_string(root.join("docs/security.md")).unwrap();
+    let rows =
+        page.split_once("## Threat model").unwrap().1.lines().filter(|line| line.starts_with("| "));
+    let tests: Vec<_> = rows.skip(1).map(|row| row.rsplit('`').nth(1).unwrap()).collect();
+    assert!(tests.len() > 5);
+    for test in tests {
+        let mut grep = std::process::Command::new("grep");
+        let found =
+            grep.arg("-rq").arg(format!("^fn {test}()")).arg(root.join("tests/scenarios")).status();
+        assert!(found.unwrap().success(), "{test}");
+    }
+}

@@ -32,6 +32,17 @@ fn a_first_apply_of_five_members() {
 }
 
 #[test]
+fn reviews_name_known_defects() {
+    let mut old = inventory(1..=3);
+    old["etcd"]["version"] = json!("3.7.0");
+    let desk = Desk::new(&old);
+    for command in ["validate", "plan --offline"] {
+        let said = desk.run(&format!("{command} --format json"), 0);
+        assert!(said.contains("(GHSA-6vch-q96h-7gc3); 3.7.1 fixes it"), "{said}");
+    }
+}
+
+#[test]
 fn a_change_in_each_form() {
     let desk = with_tasks(json!([
         {"id": "weight", "restarts": true, "file": {
@@ -98,7 +109,7 @@ fn order_and_comments_make_no_difference() {
     let desk = Desk::new(&json!({}));
     desk.write("base/cluster.yaml", inventory(1..=2));
     let members = "[{address: 192.0.2.2, name: etcd2}, {name: etcd1, address: 192.0.2.1}]";
-    let text = format!("members: {members} # Two.\netcd: {{version: 3.5.30}}\nname: prod\n");
+    let text = format!("members: {members} # Two.\netcd: {{version: 3.5.33}}\nname: prod\n");
     desk.write("cluster.yaml", text);
     assert!(desk.run(&format!("{CHANGE} --check"), 0).starts_with("No changes"));
 }
@@ -174,7 +185,7 @@ fn offline_connects_nowhere_and_leaves_nothing() {
     let address = listener.local_addr().unwrap();
     let desk = Desk::new(&json!({
         "name": "prod",
-        "etcd": {"version": "3.5.30", "source": format!("https://{address}/etcd.tar.gz")},
+        "etcd": {"version": "3.5.33", "source": format!("https://{address}/etcd.tar.gz")},
         "ssh": {"port": address.port(), "key": "missing", "password": {"env": "UNSET"}},
         "members": [{"name": "one", "address": "127.0.0.1"}],
     }));
@@ -225,7 +236,7 @@ fn format_1_opens_and_other_files_are_refused_by_name() {
     let port = socket.local_addr().unwrap().port();
     let desk = Desk::new(&json!({
         "name": "prod",
-        "etcd": {"version": "3.5.30"},
+        "etcd": {"version": "3.5.33"},
         "members": [{"name": "one", "address": "127.0.0.1", "ssh": {"port": port}}],
     }));
     let apply = |text: &str, code| {

@@ -2,8 +2,10 @@
 //!
 //! This crate is internal to etcdctl-provision and has no stable API.
 
+mod access;
 mod arch;
 mod defaults;
+mod defects;
 mod flags;
 pub mod release;
 mod settings;
@@ -13,11 +15,13 @@ mod upgrade;
 mod value;
 mod version;
 
+pub use access::{OLDEST_SAFE_PATRONI, renews_leases_by_token, takes_lists_of_peers};
 pub use arch::Arch;
 pub use defaults::{DEFAULTS_EDITION, default_settings, edition_of, effective_settings};
+pub use defects::{Defect, Exposure, defects, end_of_life};
 pub use flags::{is_reserved, is_setting};
 pub use settings::{SettingError, overlay_settings, render_settings};
 pub use text::{ParseError, nearest};
 pub use tool::Tool;
-pub use upgrade::{Transition, UnsafePath, transition, version_risk};
+pub use upgrade::{Transition, UnsafePath, transition};
 pub use version::{Line, Version};

@@ -64,6 +64,7 @@ pub fn render_settings(settings: &Settings, version: Version) -> Result<Settings
     }
     check_checkpoints(&checked)?;
     check_timing(&rendered)?;
+    check_peer_rules(&rendered)?;
     check_retention(&rendered)?;
     Ok(rendered)
 }
@@ -162,6 +163,19 @@ fn check_checkpoints(checked: &BTreeMap<&str, (&String, String)>) -> Result<(), 
             "add LeaseCheckpoint=true to `feature-gates`",
         )),
         _ => Ok(()),
+    }
+}
+
+/// etcd refuses to start with both.
+fn check_peer_rules(flags: &Settings) -> Result<(), SettingError> {
+    let [by_name, by_host] = ["peer-cert-allowed-cn", "peer-cert-allowed-hostname"];
+    match flags.contains_key(by_name) && flags.contains_key(by_host) {
+        true => Err(SettingError::new(
+            by_name,
+            format!("etcd takes `{by_name}` or `{by_host}`, and not both"),
+            "remove both, and the peer port admits the members and nobody else",
+        )),
+        false => Ok(()),
     }
 }
 

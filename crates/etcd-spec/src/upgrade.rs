@@ -138,19 +138,3 @@ impl fmt::Display for UnsafePath {
         write!(f, "etcd cannot go from {} to {}: {}", self.from, self.to, self.reason)
     }
 }
-
-/// A reason not to run this version in production, if we know of one.
-pub fn version_risk(version: Version) -> Option<String> {
-    let risk = match (version.minor_line(), version.patch) {
-        (Line::V3_4, _) => "has reached its end of life and gets no more fixes; move to 3.5",
-        (Line::V3_5, 0..=2) => {
-            "can lose committed writes on a member that crashes; use 3.5.26 or later"
-        }
-        (Line::V3_5, 3..=19) => {
-            "records promoted learners in a way that breaks a later upgrade to 3.6; \
-             use 3.5.26 or later"
-        }
-        _ => return None,
-    };
-    Some(format!("etcd {version} {risk}"))
-}

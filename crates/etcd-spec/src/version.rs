@@ -23,6 +23,12 @@ pub struct Line {
 crate::serde_as_string!(Version, Line);
 
 impl Version {
+    /// `fixed` holds the first release with the fix in each line that got it. Later lines began with it.
+    pub(crate) fn has_fix(self, fixed: &[Self]) -> bool {
+        fixed.iter().any(|first| first.minor_line() == self.minor_line() && *first <= self)
+            || fixed.iter().all(|first| first.minor_line() < self.minor_line())
+    }
+
     pub const fn new(major: u32, minor: u32, patch: u32) -> Self {
         Self { major, minor, patch }
     }
@@ -61,7 +67,7 @@ impl FromStr for Version {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let [major, minor, patch] = numbers(text)
-            .ok_or_else(|| ParseError::new(text, "an exact etcd version, such as 3.5.30"))?;
+            .ok_or_else(|| ParseError::new(text, "an exact etcd version, such as 3.5.33"))?;
         Ok(Self { major, minor, patch })
     }
 }

@@ -5,8 +5,9 @@
 use std::collections::BTreeMap;
 
 use provision_spec::{
-    DEFAULTS_EDITION, Line, Transition, Version, default_settings, edition_of, effective_settings,
-    overlay_settings, render_settings, transition, version_risk,
+    DEFAULTS_EDITION, Exposure, Line, Transition, Version, default_settings, defects, edition_of,
+    effective_settings, end_of_life, overlay_settings, render_settings, renews_leases_by_token,
+    transition,
 };
 
 fn v(text: &str) -> Version {
@@ -155,11 +156,67 @@ fn every_way_that_is_named_is_safe() {
 }
 
 #[test]
-fn risky_versions() {
-    assert!(version_risk(v("3.4.45")).unwrap().contains("end of life"));
-    assert!(version_risk(v("3.5.2")).unwrap().contains("lose"));
-    assert!(version_risk(v("3.5.19")).unwrap().contains("learners"));
-    assert_eq!(version_risk(v("3.5.20")), None);
+fn defects_touch_the_versions_and_clusters_that_they_are_of() {
+    let of = |version, auth, tls, members| {
+        let found = defects(v(version), Exposure { auth, tls, members });
+        Vec::from_iter(
+            found.map(|defect| format!("{} {}", defect.id, defect.fixed_in(v(version)).unwrap())),
+        )
+    };
+    for sound in ["3.5.33", "3.6.14", "3.7.1", "3.7.9"] {
+        assert_eq!(of(sound, true, true, 1), [""; 0], "{sound}");
+    }
+    assert_eq!(of("3.5.30", false, false, 3), [""; 0]);
+    assert_eq!(of("3.7.0", false, true, 3), ["GHSA-6vch-q96h-7gc3 3.7.1"]);
+    assert_eq!(of("3.4.45", true, false, 3), ["GHSA-xg4h-6gfc-h4m8 3.5.33"]);
+    assert_eq!(
+        of("3.5.26", true, false, 3),
+        [
+            "GHSA-xg4h-6gfc-h4m8 3.5.33",
+            "etcd PR 21681 3.5.30",
+            "CVE-2026-33413 3.5.28",
+            "CVE-2026-33343 3.5.28",
+            "etcd PR 21378 3.5.28"
+        ]
+    );
+    assert_eq!(
+        of("3.6.3", false, false, 3),
+        ["etcd PR 21378 3.6.9", "etcd PR 20650 3.6.5", "etcd PR 20387 3.6.4"]
+    );
+    assert!(of("3.5.2", false, false, 3).contains(&"etcd PR 13908 3.5.3".into()));
+    assert_eq!(of("3.5.4", false, false, 1).len(), of("3.5.4", false, false, 3).len() + 1);
+    assert!(end_of_life(v("3.4.45")).is_some() && end_of_life(v("3.5.0")).is_none());
+}
+
+#[test]
+fn keep_alives_need_a_token_from_the_releases_that_guard_them() {
+    let versions = ["3.4.41", "3.4.42", "3.5.27", "3.5.28", "3.6.8", "3.6.9", "3.7.0"];
+    assert_eq!(
+        versions.map(|version| renews_leases_by_token(v(version))),
+        [false, true, false, true, false, true, true]
+    );
+}
+
+#[test]
+fn every_built_in_checksum_has_two_sources_and_is_found() {
+    for row in include_str!("../src/checksums.tsv").lines().filter(|row| !row.starts_with('#')) {
+        let [version, arch, sum, sources] = Vec::from_iter(row.split('\t'))[..] else {
+            panic!("{row}")
+        };
+        let owners = std::collections::BTreeSet::from_iter(
+            sources.split(',').map(|source| source.split('/').next()),
+        );
+        assert!(
+            owners.len() >= 2
+                && sum.len() == 64
+                && sum.bytes().all(|digit| digit.is_ascii_hexdigit()),
+            "{row}"
+        );
+        assert_eq!(
+            provision_spec::release::known_checksum(v(version), arch.parse().unwrap()),
+            Some(sum)
+        );
+    }
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! References to secrets. An inventory says where a secret is and never holds one.
 
+use std::collections::BTreeMap;
 use std::env::VarError;
 use std::fmt;
 use std::path::PathBuf;
@@ -21,22 +22,50 @@ pub struct SecretError {
 }
 
 impl SecretRef {
+    pub fn file(&self) -> Option<&PathBuf> {
+        match self {
+            Self::Env(_) => None,
+            Self::File(path) => Some(path),
+        }
+    }
+
     /// The secret itself. A file's byte order mark and last line ending are not part of it.
     pub fn read(&self) -> Result<String, SecretError> {
-        let fail = |cause: &str| SecretError { secret: self.clone(), cause: cause.to_owned() };
-        let secret = match self {
-            Self::Env(name) => std::env::var(name).map_err(|error| match error {
-                VarError::NotPresent => fail("it is not set"),
-                VarError::NotUnicode(_) => fail("it is not UTF-8 text"),
-            })?,
+        let text = self.read_whole()?;
+        let line =
+            text.strip_suffix("\r\n").or(text.strip_suffix('\n')).filter(|_| self.file().is_some());
+        self.usable(line.unwrap_or(&text))
+    }
+
+    /// The same with a file's last line ending, for one that is copied to a host.
+    pub fn read_whole(&self) -> Result<String, SecretError> {
+        match self {
+            Self::Env(name) => self.usable(&std::env::var(name).map_err(|error| match error {
+                VarError::NotPresent => self.error("it is not set"),
+                VarError::NotUnicode(_) => self.error("it is not UTF-8 text"),
+            })?),
             Self::File(path) => {
-                let text =
-                    provision_files::read_text(path).map_err(|error| fail(&error.to_string()))?;
-                let text = text.strip_prefix('\u{feff}').unwrap_or(&text);
-                text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text).to_owned()
+                let text = provision_files::read_text(path)
+                    .map_err(|error| self.error(&error.to_string()))?;
+                self.usable(text.strip_prefix('\u{feff}').unwrap_or(&text))
             }
-        };
-        if secret.is_empty() { Err(fail("it is empty")) } else { Ok(secret) }
+        }
+    }
+
+    pub fn read_all(named: &BTreeMap<String, Self>) -> Result<Vec<(String, String)>, SecretError> {
+        named.iter().map(|(name, secret)| Ok((name.clone(), secret.read()?))).collect()
+    }
+
+    fn usable(&self, secret: &str) -> Result<String, SecretError> {
+        match secret {
+            "" => Err(self.error("it is empty")),
+            _ if secret.contains('\0') => Err(self.error("it is not text")),
+            _ => Ok(secret.to_owned()),
+        }
+    }
+
+    fn error(&self, cause: &str) -> SecretError {
+        SecretError { secret: self.clone(), cause: cause.to_owned() }
     }
 }
 
@@ -44,9 +73,7 @@ impl SecretError {
     pub fn hint(&self) -> String {
         match &self.secret {
             SecretRef::Env(name) => format!("export {name} with the secret as its value"),
-            SecretRef::File(_) => {
-                "put the secret in that file, or correct the inventory".to_owned()
-            }
+            SecretRef::File(_) => "put the secret in that file, or correct its path".to_owned(),
         }
     }
 }

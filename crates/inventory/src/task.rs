@@ -1,11 +1,12 @@
 //! What one host should have, with every template rendered.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use provision_spec::Tool;
 use serde::{Deserialize, Serialize};
 
-use crate::HostPath;
+use crate::{HostPath, SecretRef};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Task {
@@ -37,6 +38,12 @@ pub enum Resource {
         attrs: Attrs,
         content: String,
     },
+    /// A file whose content is read only to compare it or to write it.
+    Secret {
+        path: HostPath,
+        attrs: Attrs,
+        source: SecretRef,
+    },
     Binary {
         path: HostPath,
         attrs: Attrs,
@@ -59,6 +66,7 @@ pub enum Resource {
     Command {
         run: String,
         undo: Option<String>,
+        env: BTreeMap<String, SecretRef>,
     },
     /// Only in built-in playbooks.
     Certificates {

@@ -1,5 +1,6 @@
 //! A CA with its key, and the certificates it issues.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::time::Duration;
 
@@ -15,13 +16,13 @@ use crate::certificate::Cert;
 use crate::{Error, KeyPem, Result, San, constraints, key};
 
 /// A host whose clock is behind by up to this many seconds still accepts a new certificate.
-const BACKDATE: i64 = 3600;
+pub const BACKDATE: i64 = 3600;
 /// The start of 2000. A CA outlasts the clock of the machine that made it, which may be fast.
 const CA_VALID_FROM: i64 = 946_684_800;
 /// Twenty years, with their five leap days.
 const CA_LIFETIME: i64 = (20 * 365 + 5) * 86_400;
 /// Keeps a subject without a common name from being empty, and a leaf's from being its CA's.
-const ORGANIZATION: &str = "etcdctl-provision";
+pub(crate) const ORGANIZATION: &str = "etcdctl-provision";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Usage {
@@ -29,15 +30,13 @@ pub enum Usage {
     ServerAndClient,
 }
 
-#[derive(Clone, Debug)]
-pub struct Request {
+/// Whom a certificate is for, and what it may do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Subject {
     /// When empty, the subject has no common name at all.
     pub common_name: String,
     pub sans: Vec<San>,
     pub usage: Usage,
-    pub now: i64,
-    /// Counted from `now`, and cut short where the CA or one above it expires first.
-    pub valid_for: Duration,
 }
 
 #[derive(Clone, Debug)]
@@ -63,7 +62,9 @@ impl Authority {
         // The tag tells the old CA from the new one during a rotation.
         let tag: Vec<u8> = Sha256::digest(key.der_bytes()).into_iter().take(4).collect();
         let name = format!("{cluster_name} CA {}", hex::encode(tag));
-        let mut params = params(&name, CA_VALID_FROM, now.saturating_add(CA_LIFETIME))?;
+        let mut params = params(&name);
+        (params.not_before, params.not_after) =
+            (date(CA_VALID_FROM)?, date(now.saturating_add(CA_LIFETIME))?);
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages.extend([KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign]);
         Self::load(&params.self_signed(&key)?.pem(), &key.serialize_pem())
@@ -111,18 +112,17 @@ impl Authority {
     }
 
     /// Makes a P-256 key and its certificate, and reads the result back to check it.
-    pub fn issue(&self, request: &Request) -> Result<Pair> {
-        let mut sans = request.sans.clone();
+    /// `valid_for` is cut short where the CA or one above it expires first.
+    pub fn issue(&self, subject: &Subject, now: i64, valid_for: Duration) -> Result<Pair> {
+        let mut sans = subject.sans.clone();
         sans.sort();
         sans.dedup();
-        let not_before = request.now.saturating_sub(BACKDATE);
-        let mut params = params(&request.common_name, not_before, self.expiry(request)?)?;
-        params.subject_alt_names = sans.iter().map(san_type).collect::<Result<_>>()?;
-        self.chain().try_for_each(|ca| constraints::check_names(ca, &sans))?;
+        let mut params = leaf_params(subject)?;
+        params.not_after = date(self.expiry(now, valid_for)?)?;
+        params.not_before = date(now.saturating_sub(BACKDATE))?;
         params.is_ca = IsCa::ExplicitNoCa;
-        let serves = request.usage == Usage::ServerAndClient;
-        params.extended_key_usages.extend(serves.then_some(ExtendedKeyUsagePurpose::ServerAuth));
-        params.extended_key_usages.push(ExtendedKeyUsagePurpose::ClientAuth);
+        self.chain().try_for_each(|ca| constraints::check_names(ca, &sans))?;
+        let serves = subject.usage == Usage::ServerAndClient;
 
         let key = KeyPair::generate()?;
         let leaf = self.sign(params, &key)?;
@@ -130,7 +130,7 @@ impl Authority {
         let checks = [
             ("issuer or signature", self.ca.signed(&leaf)),
             ("key", leaf.belongs_to(&key)),
-            ("names", made.common_name == request.common_name && made.sans == sans),
+            ("names", made.common_name == subject.common_name && made.sans == sans),
             ("usages", made.client_auth && made.server_auth == serves && !made.is_ca),
         ];
         if let Some((what, _)) = checks.iter().find(|(_, holds)| !holds) {
@@ -145,14 +145,14 @@ impl Authority {
         [&self.ca].into_iter().chain(&self.parents)
     }
 
-    fn expiry(&self, request: &Request) -> Result<i64> {
-        let mut expiry = request.now.saturating_add_unsigned(request.valid_for.as_secs());
+    fn expiry(&self, now: i64, valid_for: Duration) -> Result<i64> {
+        let mut expiry = now.saturating_add_unsigned(valid_for.as_secs());
         for ca in self.chain() {
             let subject = ca.subject.clone();
-            if ca.info.not_after <= request.now {
+            if ca.info.not_after <= now {
                 return Err(Error::CaExpired { subject, at: ca.info.not_after });
             }
-            if ca.info.not_before > request.now.saturating_add(BACKDATE) {
+            if ca.info.not_before > now.saturating_add(BACKDATE) {
                 return Err(Error::CaNotYetValid { subject, at: ca.info.not_before });
             }
             expiry = expiry.min(ca.info.not_after);
@@ -211,23 +211,31 @@ fn fields(sequence: &[u8]) -> Result<Vec<Vec<u8>>> {
         .map_err(|error| Error::Signing(error.to_string()))
 }
 
-fn params(common_name: &str, not_before: i64, not_after: i64) -> Result<CertificateParams> {
-    let date = |at| {
-        OffsetDateTime::from_unix_timestamp(at)
-            .ok()
-            .filter(|date| date.year() >= 1950)
-            .ok_or(Error::BadTime(at))
-    };
+fn date(at: i64) -> Result<OffsetDateTime> {
+    let date = OffsetDateTime::from_unix_timestamp(at).ok();
+    date.filter(|date| date.year() >= 1950).ok_or(Error::BadTime(at))
+}
+
+/// All but the dates and the basic constraints, which a request cannot hold.
+pub(crate) fn leaf_params(subject: &Subject) -> Result<CertificateParams> {
+    let mut params = params(&subject.common_name);
+    let sans = BTreeSet::from_iter(&subject.sans);
+    params.subject_alt_names = sans.into_iter().map(san_type).collect::<Result<_>>()?;
+    let serves = subject.usage == Usage::ServerAndClient;
+    params.extended_key_usages.extend(serves.then_some(ExtendedKeyUsagePurpose::ServerAuth));
+    params.extended_key_usages.push(ExtendedKeyUsagePurpose::ClientAuth);
+    Ok(params)
+}
+
+fn params(common_name: &str) -> CertificateParams {
     let mut params = CertificateParams::default();
-    params.not_before = date(not_before)?;
-    params.not_after = date(not_after)?;
     params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::OrganizationName, ORGANIZATION);
     if !common_name.is_empty() {
         params.distinguished_name.push(DnType::CommonName, common_name);
     }
-    Ok(params)
+    params
 }
 
 fn san_type(san: &San) -> Result<SanType> {

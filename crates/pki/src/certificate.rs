@@ -1,5 +1,6 @@
 //! Reading certificates, and telling who signed them.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::net::IpAddr;
 
@@ -7,8 +8,9 @@ use aws_lc_rs::signature::{self, UnparsedPublicKey};
 use rcgen::{KeyPair, PublicKeyData};
 use sha2::{Digest, Sha256};
 use x509_parser::error::X509Error;
-use x509_parser::prelude::{GeneralName, X509Certificate};
+use x509_parser::prelude::{GeneralName, SubjectAlternativeName, X509Certificate, X509Name};
 
+use crate::authority::ORGANIZATION;
 use crate::{Error, Result, armor};
 
 /// A subject alternative name.
@@ -35,6 +37,8 @@ pub struct CertInfo {
     pub serial: String,
     /// Empty when the subject has none.
     pub common_name: String,
+    /// It has the organization that we write into every subject.
+    pub is_ours: bool,
     /// Sorted, without repeats.
     pub sans: Vec<San>,
     pub not_before: i64,
@@ -50,6 +54,10 @@ pub struct CertInfo {
 /// Describes each certificate in the text, in order. There is at least one.
 pub fn inspect(pem: &str) -> Result<Vec<CertInfo>> {
     Ok(Cert::read_all(pem)?.into_iter().map(|cert| cert.info).collect())
+}
+
+pub fn serial_of(der: Vec<u8>) -> Option<String> {
+    Cert::from_der(der, 1).ok().map(|cert| cert.info.serial)
 }
 
 /// The fingerprint of the CA in the bundle that signed the leaf, whatever the dates.
@@ -97,7 +105,11 @@ impl Cert {
     }
 
     pub fn belongs_to(&self, key: &KeyPair) -> bool {
-        self.x509().is_ok_and(|x509| *x509.public_key().subject_public_key.data == *key.der_bytes())
+        self.has_key(key.der_bytes())
+    }
+
+    pub fn has_key(&self, public_key: &[u8]) -> bool {
+        self.x509().is_ok_and(|x509| *x509.public_key().subject_public_key.data == *public_key)
     }
 
     /// Go matches names byte for byte, so a good signature alone is not enough.
@@ -139,18 +151,14 @@ fn signature_holds(child: &X509Certificate<'_>, ca: &X509Certificate<'_>) -> boo
 
 fn describe(x509: &X509Certificate<'_>, der: &[u8]) -> Result<CertInfo, X509Error> {
     let names = x509.subject_alternative_name()?;
-    let mut sans: Vec<San> =
-        names.iter().flat_map(|names| &names.value.general_names).filter_map(san).collect();
-    sans.sort();
-    sans.dedup();
     let usage = x509.extended_key_usage()?.map(|usage| usage.value);
-    // Of several common names Go keeps the last, and etcd takes that as the user.
-    let common_name = x509.subject().iter_common_name().last().and_then(|cn| cn.as_str().ok());
+    let mut organizations = x509.subject().iter_organization();
     Ok(CertInfo {
         fingerprint: hex::encode(Sha256::digest(der)),
         serial: hex::encode(x509.serial.to_bytes_be()),
-        common_name: common_name.unwrap_or_default().to_owned(),
-        sans,
+        common_name: common_name(x509.subject()),
+        is_ours: organizations.any(|name| name.as_str() == Ok(ORGANIZATION)),
+        sans: names.map(|names| sans(names.value)).unwrap_or_default(),
         not_before: x509.validity().not_before.timestamp(),
         not_after: x509.validity().not_after.timestamp(),
         is_ca: x509.is_ca(),
@@ -158,6 +166,16 @@ fn describe(x509: &X509Certificate<'_>, der: &[u8]) -> Result<CertInfo, X509Erro
         client_auth: usage.is_none_or(|usage| usage.any || usage.client_auth),
         pem: armor::encode("CERTIFICATE", der),
     })
+}
+
+/// Of several Go keeps the last, and etcd takes that as the user.
+pub(crate) fn common_name(subject: &X509Name<'_>) -> String {
+    let last = subject.iter_common_name().last().and_then(|name| name.as_str().ok());
+    last.unwrap_or_default().to_owned()
+}
+
+pub(crate) fn sans(names: &SubjectAlternativeName<'_>) -> Vec<San> {
+    BTreeSet::from_iter(names.general_names.iter().filter_map(san)).into_iter().collect()
 }
 
 fn san(name: &GeneralName<'_>) -> Option<San> {

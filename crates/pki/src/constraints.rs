@@ -23,6 +23,17 @@ pub(crate) fn check_ca(ca: &Cert) -> Result<()> {
     }
 }
 
+/// `below` is the number of CAs between this one and the leaf.
+pub(crate) fn check_depth(ca: &Cert, below: usize) -> Result<()> {
+    let x509 = ca.x509()?;
+    let limit =
+        x509.basic_constraints().ok().flatten().and_then(|found| found.value.path_len_constraint);
+    match limit.is_some_and(|limit| below as u64 > u64::from(limit)) {
+        true => Err(Error::Answer(format!("has more CAs below {:?} than that allows", ca.subject))),
+        false => Ok(()),
+    }
+}
+
 pub(crate) fn check_names(ca: &Cert, sans: &[San]) -> Result<()> {
     let x509 = ca.x509()?;
     let Ok(Some(constraints)) = x509.name_constraints() else { return Ok(()) };

@@ -36,6 +36,12 @@ pub enum Error {
     CaExpired { subject: String, at: i64 },
     #[error("the CA {subject:?} is not valid before {}", date(*.at))]
     CaNotYetValid { subject: String, at: i64 },
+    #[error("the certificate {0}")]
+    Answer(String),
+    #[error("the certificate expired on {}", date(*.0))]
+    AnswerExpired(i64),
+    #[error("the certificate is not valid before {}", date(*.0))]
+    AnswerNotYetValid(i64),
     #[error("{0:?} cannot be a DNS name in a certificate")]
     BadDnsName(String),
     #[error("a certificate cannot hold the time {0}, in Unix seconds")]
@@ -94,6 +100,8 @@ impl Error {
                 "check the clock; if it is right, set a new `tls.ca` or run `certs rotate-ca`"
             }
             Self::CaNotYetValid { .. } => "check the clocks here and where the CA was made",
+Self::Answer(_) => "have the CA sign the request with its names and usages as they are, and send its intermediates along",
+Self::AnswerExpired(_) | Self::AnswerNotYetValid(_) => "check the clocks here, on the hosts and at the CA",
             Self::BadDnsName(_) => {
                 "use ASCII letters, digits and hyphens between dots, with `*.` only at the start"
             }

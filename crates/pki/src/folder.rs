@@ -14,11 +14,12 @@ use std::time::{Duration, Instant};
 
 use sha2::{Digest, Sha256};
 
-use crate::{Authority, Error, KeyPem, Pair, Result, inspect, key_matches};
+use crate::{Authority, Csr, Error, KeyPem, Pair, Result, inspect, key_matches};
 
 const FORMAT: u32 = 1;
 const FORMAT_FILE: &str = "format-version";
 const CA: &str = "ca";
+const REQUESTS: &str = "requests";
 const LOCK: &str = ".lock";
 const STAGED: &str = ".staged";
 const PENDING: &str = ".pending-";
@@ -104,6 +105,54 @@ impl Folder {
         check_name(name)?;
         let _lock = self.open_for_writing()?;
         self.commit(name, &pair.cert, &pair.key)
+    }
+
+    fn request_path(&self, name: &str) -> PathBuf {
+        self.dir.join(REQUESTS).join(format!("{name}.csr"))
+    }
+
+    /// `None` unless the request and its key are both there.
+    pub fn read_request(&self, name: &str) -> Result<Option<(Csr, KeyPem)>> {
+        self.check_format()?;
+        let csr = read(&self.request_path(name))?.and_then(|pem| Csr::read(&pem));
+        let both = csr.zip(read(&self.request_key_path(name))?);
+        Ok(both.filter(|(csr, key)| csr.belongs_to(key)).map(|(csr, key)| (csr, KeyPem::new(key))))
+    }
+
+    /// The requests that have their keys here, by name.
+    pub fn client_requests(&self) -> Result<Vec<(String, Csr)>> {
+        let folder = self.dir.join(REQUESTS);
+        let entries = match fs::read_dir(&folder) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries.map_err(failed("read", &folder))?,
+        };
+        let mut requests = Vec::new();
+        for entry in entries {
+            let file = entry.map_err(failed("read", &folder))?.file_name();
+            if let Some(name) = file.to_str().and_then(|file| file.strip_suffix(".csr")) {
+                requests.extend(self.read_request(name)?.map(|(csr, _)| (name.to_owned(), csr)));
+            }
+        }
+        Ok(requests)
+    }
+
+    /// A member's request comes without its key, which waits on its host.
+    pub fn write_request(&self, name: &str, csr: &str, key: Option<&KeyPem>) -> Result<()> {
+        check_name(name)?;
+        let (_lock, folder) = (self.open_for_writing()?, self.dir.join(REQUESTS));
+        fs::create_dir_all(&folder).map_err(failed("create", &folder))?;
+        key.map_or(Ok(()), |key| self.write(&self.request_key_path(name), key.expose(), PRIVATE))?;
+        self.write(&self.request_path(name), csr, PUBLIC)
+    }
+
+    pub fn remove_request(&self, name: &str) -> Result<()> {
+        [self.request_key_path(name), self.request_path(name)]
+            .iter()
+            .try_for_each(|path| remove_if_present(path).map_err(failed("remove", path)))
+    }
+
+    fn request_key_path(&self, name: &str) -> PathBuf {
+        self.dir.join(REQUESTS).join(format!("{name}-key.pem"))
     }
 
     fn cert_path(&self, name: &str) -> PathBuf {
@@ -210,10 +259,7 @@ impl Folder {
         let staged = self.dir.join(STAGED);
         let stage = || {
             // A killed run may have left this file, and with a wider mode.
-            match fs::remove_file(&staged) {
-                Err(cause) if cause.kind() != io::ErrorKind::NotFound => return Err(cause),
-                _ => {}
-            }
+            remove_if_present(&staged)?;
             let mut file =
                 OpenOptions::new().write(true).create_new(true).mode(mode).open(&staged)?;
             file.set_permissions(Permissions::from_mode(mode))?;
@@ -248,6 +294,13 @@ fn read(path: &Path) -> Result<Option<String>> {
         Ok(text) => Ok(Some(text)),
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
         Err(cause) => Err(failed("read", path)(cause)),
+    }
+}
+
+fn remove_if_present(path: &Path) -> io::Result<()> {
+    match fs::remove_file(path) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
+        result => result,
     }
 }
 

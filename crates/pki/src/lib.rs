@@ -7,12 +7,16 @@ mod armor;
 mod authority;
 mod certificate;
 mod constraints;
+mod csr;
 mod error;
 mod folder;
 mod key;
+mod revocation;
 
-pub use authority::{Authority, Pair, Request, Usage};
-pub use certificate::{CertInfo, San, inspect, signer};
+pub use authority::{Authority, BACKDATE, Pair, Subject, Usage};
+pub use certificate::{CertInfo, San, inspect, serial_of, signer};
+pub use csr::Csr;
 pub use error::{Error, Result};
 pub use folder::Folder;
 pub use key::{KeyPem, key_matches};
+pub use revocation::{revocation_list, revoked_serials};

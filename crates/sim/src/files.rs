@@ -84,6 +84,7 @@ impl Files {
             Resource::Certificates { .. } => return,
             Resource::Directory { attrs, .. } => with(PathKind::Directory, attrs),
             Resource::File { attrs, content, .. } => with(text(content), attrs),
+            Resource::Secret { attrs, .. } => with(text(""), attrs),
             Resource::Link { target, .. } => by_root(PathKind::Link(target.clone()), 0o777),
             Resource::Binary { path, attrs, source } => {
                 let sha256 = match source {

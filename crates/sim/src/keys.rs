@@ -1,11 +1,10 @@
 //! The controller's CA and admin certificate, and what it signs for members.
 
-use std::collections::BTreeSet;
-use std::time::Duration;
-
-use provision_inventory::{Address, Cluster};
+use provision_inventory::Cluster;
 use provision_plan::resources::trust::union;
-use provision_plan::state::{Authority, Certificates, Controller, Leaf};
+use provision_plan::state::{Authority, Certificates, Controller, Holder, Leaf, Ledger, Subject};
+
+use crate::Fault;
 
 #[derive(Debug, Clone, Default)]
 pub struct Keys {
@@ -17,19 +16,14 @@ pub struct Keys {
     pub own: Option<Authority>,
     /// What `tls.trust` names.
     pub also_trusted: Vec<Authority>,
-    pub(crate) admin: Option<Credentials>,
+    pub(crate) admin: Option<Leaf>,
+    /// What `revoked.json` holds.
+    pub revoked: Ledger,
+    /// What the run under way has issued.
+    pub(crate) issued: Vec<(Leaf, Holder)>,
+    serials: u64,
     /// Every CA that was ever in the folder or the inventory, by which PEM text is read back.
     known: Vec<Authority>,
-}
-
-/// Certificates that were issued together.
-#[derive(Debug, Clone)]
-pub(crate) struct Credentials {
-    pub names: BTreeSet<Address>,
-    pub sans: BTreeSet<Address>,
-    signer: String,
-    not_before: i64,
-    not_after: i64,
 }
 
 impl Keys {
@@ -45,7 +39,9 @@ impl Keys {
             key_exposed: false,
             also_trusted: self.also_trusted.clone(),
             published: self.published.clone(),
-            admin: self.admin.as_ref().map(|admin| admin.leaf("root", known())),
+            admin: self.admin.as_ref().map(|admin| as_seen(admin, known())),
+            clients: Ledger::default(),
+            revoked: self.revoked.clone(),
             ca,
         }
     }
@@ -55,6 +51,32 @@ impl Keys {
             Some(_) => self.own.as_ref(),
             None => self.held.as_ref().filter(|ca| self.published.contains(ca)),
         }
+    }
+
+    pub(crate) fn issue(
+        &mut self,
+        cluster: &Cluster,
+        subject: Subject,
+        holder: Holder,
+        now: i64,
+    ) -> Result<Leaf, Fault> {
+        let valid_for =
+            holder.client().and_then(|client| client.valid_for).unwrap_or(cluster.tls.valid_for);
+        self.serials += 1;
+        let signer =
+            self.signer(cluster).ok_or_else(|| Fault::failed("the CA's key is not here"))?;
+        let leaf = Leaf {
+            serial: format!("{:08x}", self.serials),
+            common_name: subject.common_name,
+            sans: subject.sans,
+            not_before: now,
+            not_after: now.saturating_add_unsigned(valid_for.as_secs()).min(signer.not_after),
+            server_auth: subject.server,
+            client_auth: true,
+            signer: Some(signer.fingerprint.clone()),
+        };
+        self.issued.push((leaf.clone(), holder));
+        Ok(leaf)
     }
 
     /// Takes note of the CAs at hand, so that they are recognised when they are gone.
@@ -74,43 +96,22 @@ impl Keys {
     }
 }
 
-impl Credentials {
-    pub fn issue(signer: &Authority, now: i64, valid_for: Duration) -> Self {
-        let lifetime = i64::try_from(valid_for.as_secs()).unwrap_or(i64::MAX);
-        Self {
-            names: BTreeSet::new(),
-            sans: BTreeSet::new(),
-            signer: signer.fingerprint.clone(),
-            not_before: now,
-            not_after: now.saturating_add(lifetime).min(signer.not_after),
-        }
-    }
+pub(crate) fn is_accepted(leaf: &Result<Leaf, String>, trust: &[Authority], now: i64) -> bool {
+    leaf.as_ref()
+        .is_ok_and(|leaf| now < leaf.not_after && as_seen(leaf, trust.iter()).signer.is_some())
+}
 
-    pub fn is_accepted(&self, trust: &[Authority], now: i64) -> bool {
-        now < self.not_after && trust.iter().any(|ca| ca.fingerprint == self.signer)
-    }
+/// A host's certificates, for somebody who knows only these CAs.
+pub(crate) fn facts<'a>(
+    all: &Certificates,
+    known: impl Iterator<Item = &'a Authority> + Clone,
+) -> Certificates {
+    let [server, peer, root] =
+        all.leaves().map(|(_, leaf)| leaf.clone().map(|leaf| as_seen(&leaf, known.clone())));
+    Certificates { names: all.names.clone(), server, peer, root }
+}
 
-    pub fn facts<'a>(&self, known: impl Iterator<Item = &'a Authority>) -> Certificates {
-        let leaf = self.leaf("member", known);
-        let root = Leaf { common_name: "root".into(), sans: BTreeSet::new(), ..leaf.clone() };
-        Certificates {
-            names: self.names.iter().map(ToString::to_string).collect(),
-            server: Ok(leaf.clone()),
-            peer: Ok(leaf),
-            root: Ok(Leaf { server_auth: false, ..root }),
-        }
-    }
-
-    fn leaf<'a>(&self, name: &str, mut known: impl Iterator<Item = &'a Authority>) -> Leaf {
-        Leaf {
-            serial: self.not_before.to_string(),
-            common_name: name.to_owned(),
-            sans: self.sans.iter().map(ToString::to_string).collect(),
-            not_before: self.not_before,
-            not_after: self.not_after,
-            server_auth: !self.sans.is_empty(),
-            client_auth: true,
-            signer: known.any(|ca| ca.fingerprint == self.signer).then(|| self.signer.clone()),
-        }
-    }
+fn as_seen<'a>(leaf: &Leaf, mut known: impl Iterator<Item = &'a Authority>) -> Leaf {
+    let signer = leaf.signer.clone().filter(|signer| known.any(|ca| ca.fingerprint == *signer));
+    Leaf { signer, ..leaf.clone() }
 }

@@ -84,6 +84,49 @@ impl World {
         self.machines.iter().position(|machine| machine.addresses.contains(address))
     }
 
+    /// What a killed run has issued, the next one does not know.
+    pub fn begin_run(&mut self) {
+        self.keys.issued.clear();
+    }
+
+    /// Whether some member that runs would turn away one that its cluster lists, by its rule for
+    /// peers or by its list of revoked certificates.
+    pub fn locks_a_member_out(&self) -> bool {
+        let judges =
+            self.machines.iter().filter_map(|judge| Some((judge, judge.process.as_ref()?)));
+        judges.filter(|(_, running)| running.in_touch && running.read.peer_url.tls).any(
+            |(judge, running)| {
+                let listed = self
+                    .clusters
+                    .get(&running.cluster_id)
+                    .into_iter()
+                    .flat_map(|etcd| &etcd.members);
+                let members = listed.filter_map(|member| {
+                    let machine =
+                        self.machines.get(self.locate(&member.peer_url.as_ref()?.host)?)?;
+                    machine
+                        .disk
+                        .logs
+                        .values()
+                        .any(|log| log.member_id == member.id)
+                        .then_some(machine)
+                });
+                let mut leaves = members.filter_map(|machine| {
+                    machine.disk.installation.credentials.as_ref()?.peer.as_ref().ok()
+                });
+                leaves.any(|leaf| {
+                    !running.read.flags.admits(running.read.version, &leaf.subject())
+                        || judge
+                            .disk
+                            .installation
+                            .revoked
+                            .iter()
+                            .any(|listed| listed.contains(&leaf.serial))
+                })
+            },
+        )
+    }
+
     /// Gives each member whose address leads nowhere an empty host.
     pub fn provide_hosts(&mut self, cluster: &Cluster) {
         for member in &cluster.members {

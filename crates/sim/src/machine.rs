@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use provision_inventory::{Address, HostPath, Url};
 use provision_plan::state::{
-    Authority, ClusterId, DamageKind, Flags, Founding, MemberId, Record, Storage,
+    Authority, Certificates, ClusterId, DamageKind, Flags, Founding, Leaf, Ledger, MemberId,
+    REVOCATION_LISTS, Record, Storage,
 };
 use provision_spec::Version;
 
 use crate::Files;
-use crate::keys::Credentials;
+use crate::keys::is_accepted;
 
 #[derive(Debug, Clone)]
 pub struct Machine {
@@ -66,7 +67,10 @@ pub struct Installation {
     pub held: bool,
     pub(crate) generations: BTreeMap<String, Arc<Staged>>,
     pub(crate) current: Option<String>,
-    pub(crate) credentials: Option<Credentials>,
+    pub credentials: Option<Certificates>,
+    pub ledger: Ledger,
+    /// What is on the list that etcd reads.
+    pub revoked: Option<BTreeSet<String>>,
 }
 
 /// A member's data.
@@ -171,6 +175,15 @@ impl Machine {
         })
     }
 
+    /// Whether its member, which has read `staged`, accepts a call with this certificate.
+    pub(crate) fn lets_in(&self, staged: &Staged, leaf: &Result<Leaf, String>, now: i64) -> bool {
+        let reads_the_list = REVOCATION_LISTS.iter().any(|name| staged.flags.get(name).is_some());
+        let listed = self.disk.installation.revoked.as_ref().zip(leaf.as_ref().ok());
+        is_accepted(leaf, &staged.trust, now)
+            && (!reads_the_list
+                || listed.is_some_and(|(listed, leaf)| !listed.contains(&leaf.serial)))
+    }
+
     /// Whether a connection from this member to `other`, at `url`, comes about.
     pub(crate) fn dials(&self, own: &Staged, other: &Self, url: &Url, now: i64) -> bool {
         let Some(Running { read: theirs, .. }) = &other.process else { return false };
@@ -183,10 +196,18 @@ impl Machine {
         match pair {
             _ if !url.tls => true,
             (Some(caller), Some(called)) => {
-                caller.is_accepted(&theirs.trust, now)
-                    && called.is_accepted(&own.trust, now)
-                    && called.sans.contains(&url.host)
-                    && !caller.sans.is_disjoint(&self.addresses)
+                let (Ok(calling), Ok(answering)) = (&caller.peer, &called.peer) else {
+                    return false;
+                };
+                other.lets_in(theirs, &caller.peer, now)
+                    && is_accepted(&called.peer, &own.trust, now)
+                    && theirs.flags.admits(theirs.version, &calling.subject())
+                    && own.flags.admits(own.version, &answering.subject())
+                    && answering.sans.contains(&url.host.to_string())
+                    && self
+                        .addresses
+                        .iter()
+                        .any(|address| calling.sans.contains(&address.to_string()))
             }
             _ => false,
         }

@@ -12,7 +12,7 @@ use provision_plan::state::{
 use provision_spec::{Arch, Line};
 
 use crate::machine::Running;
-use crate::{Fault, Machine, Read, Session, World};
+use crate::{Fault, Machine, Read, Session, World, keys};
 
 impl World {
     pub fn observe(&self, cluster: &Cluster) -> Observation {
@@ -195,10 +195,11 @@ impl World {
             units: disk.files.units.clone(),
             sysctls: disk.files.sysctls.clone(),
             commands: disk.files.commands.clone(),
-            certificates: installation
-                .credentials
-                .as_ref()
-                .map(|credentials| credentials.facts(known)),
+            secrets: BTreeMap::new(),
+            certificates: installation.credentials.as_ref().map(|all| keys::facts(all, known)),
+            requests: BTreeMap::new(),
+            ledger: installation.ledger.clone(),
+            revoked: installation.revoked.clone(),
             status: self.status(at, false),
         }
     }
@@ -215,8 +216,9 @@ impl World {
         let process = Process::Running { pid: machine.starts, generation, job_pending: false };
         let credentials = machine.disk.installation.credentials.as_ref();
         let lets_us_in = !running.read.has_tls()
-            || credentials
-                .is_some_and(|credentials| credentials.is_accepted(&running.read.trust, self.now));
+            || credentials.is_some_and(|credentials| {
+                machine.lets_in(&running.read, &credentials.root, self.now)
+            });
         let api = match self.report(machine, running).filter(|_| running.ready) {
             None => Api::NotReady("it accepts no connections".into()),
             Some(_) if machine.silent => Api::NoResponse("no answer in time".into()),

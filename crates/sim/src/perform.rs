@@ -5,11 +5,11 @@ use std::sync::Arc;
 use provision_inventory::{Cluster, HostPath, Resource};
 use provision_plan::safety::{problems, unhealthy_reason};
 use provision_plan::state::{
-    Authority, Flags, Generation, HostId, MemberId, OwnedResource, Statuses, layout, live,
+    ADMIN, Authority, CertRole, Certificates, Flags, Generation, Holder, HostId, MemberId,
+    OwnedResource, Standing, Statuses, layout, live,
 };
-use provision_plan::step::{Action, Install, Plan, Step};
+use provision_plan::step::{Action, Install, MemberCertificates, Plan, ServerPair, Step};
 
-use crate::keys::Credentials;
 use crate::machine::Staged;
 use crate::{Fault, Keys, Machine, Session, World};
 
@@ -52,18 +52,24 @@ impl Task<'_> {
                 self.world.keys.published = self.world.keys.read(pem);
             }
             Action::IssueClient(wanted) => {
-                let issued = self.issue(wanted.valid_for)?;
-                if wanted.name == "admin" {
+                let (holder, now) = (Holder::Client(wanted.clone()), self.world.now);
+                let issued = self.world.keys.issue(cluster, wanted.subject.clone(), holder, now)?;
+                if wanted.name == ADMIN {
                     self.world.keys.admin = Some(issued);
                 }
             }
-            Action::Certificates(wanted) => {
-                let mut issued = self.issue(cluster.tls.valid_for)?;
-                let all = wanted.names.iter().chain(&wanted.leaving).chain(&wanted.sources);
-                (issued.names, issued.sans) = (wanted.names.clone(), all.cloned().collect());
-                self.machine()?.disk.installation.credentials = Some(issued);
+            Action::Certificates(wanted) => self.renew(wanted)?,
+            Action::Ledger(copy) => {
+                let (mut ledger, keys) = (copy.ledger.clone(), &self.world.keys);
+                keys.issued.iter().for_each(|(leaf, holder)| ledger.add(leaf, holder.clone()));
+                let installation = &mut self.machine()?.disk.installation;
+                (installation.revoked, installation.ledger) =
+                    (Some(ledger.serials(Standing::Revoked)), ledger.clone());
+                self.world.keys.revoked.merge(&ledger.at_least(Standing::Revoked));
             }
-
+            Action::RequestClient(_) | Action::Request { .. } | Action::Import(_) => {
+                return Err(Fault::failed("the model has no CA that answers by ticket"));
+            }
             Action::Record(record) => {
                 let disk = &mut self.machine()?.disk;
                 disk.files.make_parents(&cluster.config_dir().join("record.json"));
@@ -243,10 +249,24 @@ impl Task<'_> {
         Ok(())
     }
 
-    fn issue(&self, valid_for: std::time::Duration) -> Result<Credentials, Fault> {
-        let signer = self.world.keys.signer(self.session.cluster);
-        let signer = signer.ok_or_else(|| Fault::failed("the CA's key is not here"))?;
-        Ok(Credentials::issue(signer, self.world.now, valid_for))
+    fn renew(&mut self, wanted: &MemberCertificates) -> Result<(), Fault> {
+        let old = self.machine()?.disk.installation.credentials.clone();
+        let (cluster, World { keys, now, .. }) = (self.session.cluster, &mut *self.world);
+        let mut issue =
+            |role| keys.issue(cluster, wanted.subject(role), wanted.holder(role), *now).map(Ok);
+        let server = match old.filter(|_| wanted.server == ServerPair::Kept) {
+            Some(old) => old.server,
+            None => issue(CertRole::Server)?,
+        };
+        let names = wanted.names.iter().map(ToString::to_string).collect();
+        let all = Certificates {
+            names,
+            server,
+            peer: issue(CertRole::Peer)?,
+            root: issue(CertRole::Root)?,
+        };
+        self.machine()?.disk.installation.credentials = Some(all);
+        Ok(())
     }
 
     fn stage(&mut self, generations: &[Generation]) -> Result<(), Fault> {
@@ -278,20 +298,13 @@ impl Task<'_> {
 }
 
 fn read(cluster: &Cluster, keys: &Keys, generation: &Generation) -> Option<Staged> {
-    let text = |name: &str| {
-        generation.resources.iter().find_map(|resource| match resource {
-            Resource::File { path, content: text, .. } | Resource::Link { path, target: text } => {
-                path.as_str().ends_with(name).then_some(text.as_str())
-            }
-            _ => None,
-        })
-    };
-    let flags = Flags::parse(text("/flags")?.lines());
-    let (bin, unit) = (text("/bin")?, layout::unit_name(cluster));
+    let text = |name| generation.text(name);
+    let flags = Flags::parse(text("flags")?.lines());
+    let (bin, unit) = (text("bin")?, layout::unit_name(cluster));
     Some(Staged {
         digest: generation.digest.clone(),
         version: bin.rsplit('/').next()?.parse().ok()?,
-        trust: keys.read(text("/ca.pem").unwrap_or_default()),
+        trust: keys.read(text("ca.pem").unwrap_or_default()),
         storage: flags.storage()?,
         peer_url: flags.peer_url()?,
         needs: [bin.parse::<HostPath>().ok()?.join("etcd"), layout::unit_file(cluster, &unit)],

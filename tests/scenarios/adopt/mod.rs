@@ -8,7 +8,7 @@ use crate::support::*;
 const KEPT: &str = "/etc/etcdctl-provision/etcd/predecessor";
 
 /// Writes `cluster.yaml` from the first host, with the lab's copy of the release as its source.
-fn import(world: &World, release: &Release) -> Run {
+pub fn import(world: &World, release: &Release) -> Run {
     let command = format!("import --host {} --name lab", world.host(0).address());
     let run = world.untouched_by(|| world.run(&command).exits(0));
     world.write("cluster.yaml", &run.stdout);
@@ -18,7 +18,7 @@ fn import(world: &World, release: &Release) -> Run {
 }
 
 /// Does what `import` says to do about the CA.
-fn bring_the_ca(world: &World) -> Result<()> {
+pub fn bring_the_ca(world: &World) -> Result<()> {
     let (cert, key) = world.old_ca();
     world.write("pki/lab/ca.pem", &std::fs::read_to_string(cert)?);
     world.write("pki/lab/ca-key.pem", &std::fs::read_to_string(key)?);

@@ -10,7 +10,9 @@ use crate::support::*;
 #[track_caller]
 fn findings(world: &World) -> Vec<Value> {
     let run = world.run("doctor --format json");
-    let findings = run.json()["findings"].as_array().unwrap().clone();
+    let mut findings = run.json()["findings"].as_array().unwrap().clone();
+    // Debian's release is whichever it is.
+    findings.retain(|finding| !finding["message"].as_str().unwrap().contains("known defect"));
     findings.iter().for_each(|finding| println!("{finding}"));
     run.exits(if findings.iter().any(|finding| finding["severity"] == "error") { 3 } else { 0 });
     findings

@@ -1,12 +1,18 @@
 //! `certs`.
 
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use provision_engine::Failure;
+use provision_engine::controller::local;
+use provision_engine::workflow::change::Request;
+use provision_engine::workflow::given;
 use provision_inventory::{Address, Cluster, Name};
 use provision_plan::planners::Operation;
-use provision_plan::step::ClientCertificate;
+use provision_plan::planners::certs::{ClientOptions, Revocation, Revoked, is_reserved};
+use provision_plan::state::{count, is_peer_name};
 use serde_json::json;
 
 use crate::context::Context;
@@ -21,7 +27,13 @@ pub enum Certs {
     /// Show every certificate, with its names and expiry
     List,
     /// Give the members and the admin new certificates now, with no restart
-    Renew(Changing),
+    Renew {
+        /// Issue every client's again, with the options that it has, and not the members'
+        #[arg(long)]
+        clients: bool,
+        #[command(flatten)]
+        changing: Changing,
+    },
     /// Move to a new CA while the old one stays trusted, and later drop the old one
     RotateCa {
         /// Drop the old CA, once the clients have moved
@@ -30,8 +42,35 @@ pub enum Certs {
         #[command(flatten)]
         changing: Changing,
     },
-    /// Write NAME.pem and NAME-key.pem for a client, to tls.dir
+    /// Write NAME.pem and NAME-key.pem for a client, to tls.dir, with the options of its last
     Issue(Issue),
+    /// Have every member refuse a certificate from now on, and end its connections
+    Revoke {
+        /// A client, a member, `admin`, or a certificate's file
+        #[arg(value_name = "NAME|FILE")]
+        which: PathBuf,
+        /// Refuse only new connections, and leave those that are open
+        #[arg(long)]
+        no_restart: bool,
+        #[command(flatten)]
+        changing: Changing,
+    },
+    /// Write the CSRs that are due to tls.dir/requests, for a CA that answers by ticket
+    Request {
+        /// Also those of certificates that are not due
+        #[arg(long)]
+        all: bool,
+        #[command(flatten)]
+        changing: Changing,
+    },
+    /// Check that CA's answers, and put each beside its key
+    Import {
+        /// Certificates in PEM, or a folder of them
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+        #[command(flatten)]
+        changing: Changing,
+    },
 }
 
 #[derive(Debug, Args)]
@@ -50,6 +89,9 @@ pub struct Issue {
     /// How long it lasts [default: tls.valid_for]
     #[arg(long, value_name = "TIME", value_parser = duration)]
     valid_for: Option<Duration>,
+    /// Forget the options of the last certificate of this name
+    #[arg(long)]
+    fresh: bool,
     #[command(flatten)]
     changing: Changing,
 }
@@ -70,7 +112,21 @@ pub async fn run(context: &Context, command: &Certs) -> Outcome {
                 .show(&json!({"certificates": rows}), || crate::render::certificates::text(&rows));
             Ok(Answer::Yes)
         }
-        Certs::Renew(flags) => context.change(Operation::Renew, flags).await,
+        Certs::Renew { clients: false, changing } => {
+            context.change(Operation::Renew, changing).await
+        }
+        Certs::Renew { clients: true, changing } => {
+            change(context, &cluster, Operation::RenewClients, changing).await
+        }
+        Certs::Revoke { which, no_restart, changing } => {
+            context.fulfil(revocation(which, !no_restart)?, context.options(changing)).await
+        }
+        Certs::Request { all, changing } => {
+            change(context, &cluster, Operation::Request { all: *all }, changing).await
+        }
+        Certs::Import { files, changing } => {
+            context.fulfil(given::answers(files)?, context.options(changing)).await
+        }
         Certs::RotateCa { finish, changing } => rotate(context, &cluster, *finish, changing).await,
         Certs::Issue(flags) => issue(context, &cluster, flags).await,
     }
@@ -93,20 +149,55 @@ fn init(context: &Context, cluster: &Cluster) -> Outcome {
 
 async fn issue(context: &Context, cluster: &Cluster, flags: &Issue) -> Outcome {
     let name = flags.name.to_string();
-    if provision_plan::planners::issue::is_reserved(&name) {
+    if is_reserved(&name) {
         return Err(Failure::bad_input(
             format!("the files of {name} would clash with our own in tls.dir"),
             "choose another name",
         ));
     }
-    let wanted = ClientCertificate {
-        common_name: if flags.empty_cn { String::new() } else { name.clone() },
-        sans: flags.san.clone(),
-        server: flags.server,
-        valid_for: flags.valid_for.unwrap_or(cluster.tls.valid_for),
-        name,
-    };
-    context.change(Operation::Issue(wanted), &flags.changing).await
+    let sans: BTreeSet<_> = flags.san.iter().map(ToString::to_string).collect();
+    if let Some(name) = sans.iter().chain([&name]).find(|name| is_peer_name(name)) {
+        let message =
+            format!("a certificate with the name {name} would be let in on the peer port");
+        return Err(Failure::bad_input(message, "choose another name"));
+    }
+    let Issue { server, empty_cn, valid_for, fresh, .. } = *flags;
+    let options = ClientOptions { name, sans, server, empty_cn, valid_for, fresh };
+    change(context, cluster, Operation::Issue(options), &flags.changing).await
+}
+
+/// For an operation that may end with requests, which the operator has to take to the CA.
+async fn change(
+    context: &Context,
+    cluster: &Cluster,
+    operation: Operation,
+    flags: &Changing,
+) -> Outcome {
+    let answer = context.change(operation, flags).await?;
+    let folder = cluster.tls.dir.join("requests");
+    let is_request = |path: &PathBuf| path.extension().is_some_and(|end| end == "csr");
+    let waiting = local::entries(&folder)?.into_iter().filter(is_request).count();
+    if cluster.tls.is_by_ticket() && !flags.dry_run && waiting > 0 {
+        let (requests, folder) = (count(waiting, "request"), context.shorten(&folder));
+        context.terminal.note(&format!(
+            "have the CA sign the {requests} in {folder}, and give its answers to `certs import`"
+        ));
+    }
+    Ok(answer)
+}
+
+/// A word that could be either is a name, unless it ends as a certificate's file does.
+fn revocation(which: &Path, disconnect: bool) -> Result<Request, Failure> {
+    let is_a_file = which
+        .extension()
+        .is_some_and(|end| ["pem", "crt", "cer"].iter().any(|known| end == *known));
+    match which.to_str().filter(|word| word.parse::<Name>().is_ok() && !is_a_file) {
+        Some(name) => Ok(Request::Operation(Operation::Revoke(Revocation {
+            which: Revoked::Name(name.into()),
+            disconnect,
+        }))),
+        None => given::revocation(which, disconnect),
+    }
 }
 
 async fn rotate(context: &Context, cluster: &Cluster, finish: bool, flags: &Changing) -> Outcome {
@@ -114,9 +205,11 @@ async fn rotate(context: &Context, cluster: &Cluster, finish: bool, flags: &Chan
     if !finish && !flags.dry_run {
         let bundle = context.shorten(&cluster.tls.dir.join("ca.pem"));
         let steps = [
-            format!("Now give every client {bundle}, which holds both CAs. Until it has that, a client cannot verify the members."),
-            "Then give each a new certificate, from `certs issue NAME`. The old ones work meanwhile.".into(),
-            "When `certs list` shows none on the old CA, run `certs rotate-ca --finish`.".into(),
+            format!(
+                "Now give every client {bundle}, which holds both CAs. Its old files work until the last step."
+            ),
+            "Then give each a new certificate; `certs renew --clients` issues them all.".into(),
+            "When all have both, run `certs rotate-ca --finish`.".into(),
         ];
         let mut text = Text::new();
         for (number, step) in (1..).zip(&steps) {

@@ -16,7 +16,7 @@ use crate::{Answer, Outcome};
 #[command(after_help = "\
 Examples:
   etcdctl-provision download vendor/etcd
-  etcdctl-provision download --version 3.5.30,3.6.14 --arch arm64 vendor/etcd")]
+  etcdctl-provision download --version 3.5.33,3.6.14 --arch arm64 vendor/etcd")]
 pub struct Download {
     /// The folder, which then works as etcd.source
     dir: PathBuf,

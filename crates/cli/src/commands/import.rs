@@ -17,8 +17,8 @@ use crate::{Answer, Outcome, render};
 
 const EXAMPLES: &str = "\
 Examples:
-  etcdctl-provision import config-sample.yaml --etcd-version 3.5.13 > cluster.yaml
-  etcdctl-provision import inventory/prod/hosts.ini --etcd-version 3.5.16 > cluster.yaml
+  etcdctl-provision import config-sample.yaml --etcd-version 3.5.33 > cluster.yaml
+  etcdctl-provision import inventory/prod/hosts.ini --etcd-version 3.5.33 > cluster.yaml
   etcdctl-provision import --host ops@192.0.2.11 --name prod > cluster.yaml
 
 Exits with 3 if the inventory that it prints has lines to fill in or correct.";

@@ -40,7 +40,8 @@ pub fn init(context: &Context, init: &Init) -> Outcome {
 
 pub fn validate(context: &Context) -> Outcome {
     let cluster = context.load()?;
-    cluster.warnings.iter().for_each(|warning| context.terminal.warn(warning));
+    let warnings: Vec<_> = cluster.warnings.iter().cloned().chain(cluster.advisories()).collect();
+    warnings.iter().for_each(|warning| context.terminal.warn(warning));
     let members: Vec<_> = cluster
         .members
         .iter()
@@ -51,7 +52,7 @@ pub fn validate(context: &Context) -> Outcome {
         "version": cluster.etcd.version,
         "tls": cluster.tls.enabled,
         "members": members,
-        "warnings": cluster.warnings,
+        "warnings": warnings,
     });
     context.show(&document, Text::new);
     let transport = if cluster.tls.enabled { "TLS" } else { "plain HTTP" };

@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 use provision_engine::workflow::certificates::CertificateRow;
+use provision_plan::state::is_peer_name;
 
 pub(crate) use crate::terminal::text::{Text, Tone};
 
@@ -13,10 +14,9 @@ pub fn text(rows: &[CertificateRow]) -> Text {
             .and_then(|time| time.split_once('T'))
             .map_or("-", |(date, _)| date);
         // Every member answers to these, so they say nothing.
-        let names = row
-            .names
-            .iter()
-            .filter(|name| !["localhost", "127.0.0.1", "::1"].contains(&name.as_str()));
+        let names = row.names.iter().filter(|name| {
+            !["localhost", "127.0.0.1", "::1"].contains(&name.as_str()) && !is_peer_name(name)
+        });
         vec![
             (Tone::Strong, row.place.clone()),
             (Tone::Plain, row.name.clone()),

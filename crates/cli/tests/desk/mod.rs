@@ -48,5 +48,5 @@ impl Desk {
 pub fn inventory(members: impl IntoIterator<Item = u8>) -> Value {
     let member = |n| json!({"name": format!("etcd{n}"), "address": format!("192.0.2.{n}")});
     let members: Vec<_> = members.into_iter().map(member).collect();
-    json!({"name": "prod", "etcd": {"version": "3.5.30"}, "members": members})
+    json!({"name": "prod", "etcd": {"version": "3.5.33"}, "members": members})
 }

@@ -2,8 +2,10 @@
 
 use provision_inventory::Address;
 use provision_plan::planners::Operation;
-use provision_plan::state::{Certificates, Code, Current, HostId, Leaf};
-use provision_plan::step::ClientCertificate;
+use provision_plan::planners::certs::ClientOptions;
+use provision_plan::state::{
+    CertRole, Certificates, Code, Current, HostId, Leaf, layout, renewal_margin,
+};
 
 use super::words::{distinct, list, span};
 use super::{Found, MemberHost, RuleContext};
@@ -53,7 +55,7 @@ fn faults(
         let path = format!("{}/current/ca.pem", context.cluster.config_dir());
         return vec![invalid(format!("{path} on {id} is not a PEM certificate"), Operation::Apply)];
     }
-    let mut faults: Vec<(&str, String, Operation)> = Vec::new();
+    let mut faults: Vec<(CertRole, String, Operation)> = Vec::new();
     let mut found = Vec::new();
     for (role, leaf) in all.leaves() {
         match leaf {
@@ -65,6 +67,9 @@ fn faults(
                 );
             }
             Err(fault) => faults.push((role, fault.clone(), Operation::Apply)),
+            Ok(leaf) if context.ledger.is_revoked(leaf) => {
+                faults.push((role, "is revoked".into(), Operation::Apply))
+            }
             Ok(leaf) => faults.extend(
                 unfit(context, host, current, role, leaf)
                     .map(|fault| (role, fault, Operation::Renew)),
@@ -86,28 +91,29 @@ fn faults(
 }
 
 /// Whether etcd can read the pair. The root pair is read only by us, as root.
-fn is_readable(context: &RuleContext, host: MemberHost, role: &str) -> bool {
-    let folder = context.cluster.config_dir().join("tls");
+fn is_readable(context: &RuleContext, host: MemberHost, role: CertRole) -> bool {
+    let folder = layout::certificates(context.cluster);
     let readable = |name: String| {
         host.observed
             .paths
             .get(&folder.join(&name))
             .is_some_and(|state| state.ownership.etcd_may_read())
     };
-    role == "root" || (readable(format!("{role}.pem")) && readable(format!("{role}-key.pem")))
+    role == CertRole::Root
+        || (readable(format!("{role}.pem")) && readable(format!("{role}-key.pem")))
 }
 
 fn unfit(
     context: &RuleContext,
     host: MemberHost,
     current: &Current,
-    role: &str,
+    role: CertRole,
     leaf: &Leaf,
 ) -> Option<String> {
     let Some(signer) = &leaf.signer else {
         return Some("is not signed by a CA of this cluster".into());
     };
-    let judges = context.hosts().filter(|judge| role == "peer" || judge.id == host.id);
+    let judges = context.hosts().filter(|judge| role == CertRole::Peer || judge.id == host.id);
     let doubters = judges.filter(|judge| {
         let trust = judge.observed.current.as_ref().map_or(&[][..], |current| &current.trust);
         judge.observed.holds_data_of(context.cluster_id())
@@ -116,13 +122,15 @@ fn unfit(
     });
     let doubters = list(doubters.map(|judge| judge.id));
     let advertised = current.flags.peer_url().map(|url| url.host.to_string());
-    let unnamed = advertised.filter(|name| role != "root" && !leaf.sans.contains(name));
+    let unnamed = advertised.filter(|name| role != CertRole::Root && !leaf.sans.contains(name));
     Some(match unnamed {
         _ if !doubters.is_empty() => format!("is from a CA that is not trusted on {doubters}"),
         _ if leaf.not_before > context.now.max(host.observed.clock) => "is not valid yet".into(),
         Some(name) => format!("does not name {name}"),
         None if !leaf.client_auth => "is not for client authentication".into(),
-        None if !leaf.server_auth && role != "root" => "is not for server authentication".into(),
+        None if !leaf.server_auth && role != CertRole::Root => {
+            "is not for server authentication".into()
+        }
         None => return None,
     })
 }
@@ -167,10 +175,6 @@ fn unnamed_source(context: &RuleContext, host: MemberHost, leaf: &Leaf) -> Optio
     Some(if are_its_own { found.cured_by(Operation::Renew) } else { found })
 }
 
-fn renewal_margin(context: &RuleContext) -> i64 {
-    i64::try_from(context.cluster.tls.renew_before.as_secs()).unwrap_or(i64::MAX)
-}
-
 /// `what` is singular.
 fn expiry(
     context: &RuleContext,
@@ -192,35 +196,43 @@ fn expiry(
 }
 
 fn member_expiry(context: &RuleContext, id: &HostId, all: &Certificates) -> Option<Found> {
-    let leaves = all.leaves().into_iter();
-    let ends = leaves.filter_map(|(role, leaf)| Some((role, leaf.as_ref().ok()?.not_after)));
-    let (role, end) = ends.min_by_key(|(role, end)| (*end, *role != "peer"))?;
+    let (role, leaf) =
+        all.usable().min_by_key(|(role, leaf)| (leaf.not_after, *role != CertRole::Peer))?;
+    let (end, signer) =
+        (leaf.not_after, context.record().and_then(|record| record.authorities.first()));
     // One that ends with its CA cannot be renewed, and the CA has a finding of its own.
-    if context
-        .record()
-        .and_then(|record| record.authorities.first())
-        .is_some_and(|ca| ca.not_after <= end)
-    {
+    if signer.is_some_and(|ca| ca.not_after <= end) {
         return None;
     }
     let what = format!("the {role} certificate of {id}");
+    let term = (end, renewal_margin(&context.cluster.tls, leaf.not_before, end));
+    let is_older =
+        signer.zip(leaf.signer.as_ref()).is_some_and(|(signer, own)| signer.fingerprint != *own);
+    if role == CertRole::Server && is_older && end > context.now {
+        let fix = "it stays on the older CA for the clients' sake: give them ca.pem, and then drop that CA or run `certs renew`";
+        return expiry(context, Some(id), &what, term, fix);
+    }
     let fix = "run `apply`, which renews it without a restart";
-    Some(
-        expiry(context, Some(id), &what, (end, renewal_margin(context)), fix)?
-            .cured_by(Operation::Apply),
-    )
+    Some(expiry(context, Some(id), &what, term, fix)?.cured_by(Operation::Apply))
 }
 
 fn authority(context: &RuleContext) -> Option<Found> {
     let ca = context.record()?.authorities.first()?;
-    let fix = match context.cluster.tls.ca {
+    let (tls, has_key) = (&context.cluster.tls, context.seen.controller.key_missing.is_none());
+    let fix = match tls.ca {
         Some(_) => "point tls.ca at a new CA, list the old one under tls.trust, and run `apply`",
-        None => "run `certs rotate-ca`",
+        None if has_key => "run `certs rotate-ca`",
+        None => "ask whoever holds the CA's key to rotate it",
     };
-    let found =
-        expiry(context, None, "the cluster's CA", (ca.not_after, renewal_margin(context)), fix)?;
+    let found = expiry(
+        context,
+        None,
+        "the cluster's CA",
+        (ca.not_after, renewal_margin(tls, i64::MIN, ca.not_after)),
+        fix,
+    )?;
     let found = found.affecting(context.everyone());
-    Some(if context.cluster.tls.ca.is_some() {
+    Some(if tls.ca.is_some() || !has_key {
         found
     } else {
         found.cured_by(Operation::RotateCa { finish: false })
@@ -236,35 +248,44 @@ fn exposed_key(context: &RuleContext) -> Option<Found> {
 }
 
 fn clients(context: &RuleContext) -> Vec<Found> {
-    let Some(record) = context.record() else { return Vec::new() };
-    let margin = renewal_margin(context).min(CLIENT_NOTICE);
-    let issued = record.clients.iter().filter_map(|(name, client)| {
+    let margin = |start, end| renewal_margin(&context.cluster.tls, start, end).min(CLIENT_NOTICE);
+    let clients = context.seen.clients(context.now);
+    let issued = clients.iter().filter_map(|(name, client)| {
         let fix = format!("run `certs issue {name}`, and give the client its new files");
         let what = format!("the client certificate {name}");
-        let wanted = ClientCertificate {
-            name: name.clone(),
-            common_name: name.clone(),
-            sans: Vec::new(),
-            server: false,
-            valid_for: context.cluster.tls.valid_for,
-        };
+        let wanted = ClientOptions { name: name.clone(), ..ClientOptions::default() };
         Some(
-            expiry(context, None, &what, (client.not_after, margin), &fix)?
-                .cured_by(Operation::Issue(wanted)),
+            expiry(
+                context,
+                None,
+                &what,
+                (client.not_after, margin(client.not_before, client.not_after)),
+                &fix,
+            )?
+            .cured_by(Operation::Issue(wanted)),
         )
     });
-    let admin = context.seen.controller.admin.iter().filter_map(|leaf| {
-        let fix = match context.seen.controller.key_missing {
-            Some(_) => "get a new one from whoever holds the CA's key",
-            None => "run `apply`",
-        };
-        let found =
-            expiry(context, None, "admin.pem on this machine", (leaf.not_after, margin), fix)?;
-        Some(if context.seen.controller.key_missing.is_some() {
-            found
-        } else {
-            found.cured_by(Operation::Apply)
-        })
-    });
+    let admin =
+        context.seen.controller.admin.iter().filter(|_| context.record().is_some()).filter_map(
+            |leaf| {
+                let fix = match context.seen.controller.key_missing {
+                    Some(_) if context.cluster.tls.is_by_ticket() => "run `certs request`",
+                    Some(_) => "get a new one from whoever holds the CA's key",
+                    None => "run `apply`",
+                };
+                let found = expiry(
+                    context,
+                    None,
+                    "admin.pem on this machine",
+                    (leaf.not_after, margin(leaf.not_before, leaf.not_after)),
+                    fix,
+                )?;
+                Some(if context.seen.controller.key_missing.is_some() {
+                    found
+                } else {
+                    found.cured_by(Operation::Apply)
+                })
+            },
+        );
     issued.chain(admin).collect()
 }

@@ -56,10 +56,14 @@ pub fn prescribe(
             finding.command = Some(arguments(&cure));
             continue;
         }
-        let prospect =
-            known.iter().find(|(other, _)| *other == cure).map(|(_, prospect)| prospect.clone());
-        let prospect = prospect.unwrap_or_else(|| self::prospect(context, inputs, audit, &cure));
-        known.push((cure.clone(), prospect.clone()));
+        let prospect = match known.iter().find(|(other, _)| *other == cure) {
+            Some((_, prospect)) => prospect.clone(),
+            None => {
+                let prospect = prospect(context, inputs, audit, &cure);
+                known.push((cure.clone(), prospect.clone()));
+                prospect
+            }
+        };
         match prospect {
             Prospect::Runs(plan) if plan.dilemma.is_some() => {
                 finding.fix = plan.dilemma.map(|dilemma| dilemma.choices).unwrap_or_default();
@@ -138,17 +142,11 @@ fn detour(
         | (Refusal::Disagreement { has_majority: true, .. }, _) => {
             Some((Operation::Apply, "has to come first"))
         }
-        // A rotation that was cut short before any host heard of it has left its CA before the old one.
-        (Refusal::CaKeyMissing { .. }, _) => {
-            let (local, signer) =
-                (&context.seen.controller, context.record()?.authorities.first()?);
-            let has_begun = local.key_missing.is_none()
-                && local.published.iter().skip(1).any(|ca| ca == signer);
-            has_begun.then_some((
-                Operation::RotateCa { finish: false },
-                "goes on to the CA that is there",
-            ))
-        }
+        (Refusal::CaKeyMissing { .. }, _) => context
+            .seen
+            .controller
+            .has_begun_to_replace(context.record()?.authorities.first()?)
+            .then_some((Operation::RotateCa { finish: false }, "goes on to the CA that is there")),
         (Refusal::Quorum { .. } | Refusal::NotNow { .. }, _) => release,
         _ => None,
     }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use provision_plan::planners::Operation;
-use provision_plan::state::{Code, HostId, HostObservation, Stage, Unreachable};
-use provision_spec::version_risk;
+use provision_plan::state::{Code, HostId, HostObservation, Stage, Unreachable, count};
+use provision_spec::{Version, end_of_life};
 
 use super::{Found, MemberHost, RuleContext};
 use crate::Severity;
@@ -89,25 +89,29 @@ fn duplicates(context: &RuleContext) -> Vec<Found> {
 }
 
 fn versions(context: &RuleContext) -> Vec<Found> {
-    let wanted = context.cluster.etcd.version;
-    let installed = context.hosts().filter_map(|host| host.observed.version());
-    let fix = match version_risk(wanted) {
-        Some(_) => "set etcd.version to such a release, and run `apply`".to_owned(),
-        None => format!("run `apply`, which moves to {wanted}"),
+    let (cluster, wanted) = (context.cluster, context.cluster.etcd.version);
+    let is_sound = |version: Version| {
+        cluster.defects(version).next().is_none() && end_of_life(version).is_none()
     };
+    let installed = context.hosts().filter_map(|host| host.observed.version());
     let versions: BTreeSet<_> = installed.chain([wanted]).collect();
-    let risks = versions.into_iter().filter_map(version_risk);
-    let found =
-        risks.map(|risk| Found::new(Code::VersionRisk, Severity::Warning, None, risk, &fix));
-    found
-        .map(
-            |found| {
-                if version_risk(wanted).is_some() {
-                    found
-                } else {
-                    found.cured_by(Operation::Apply)
-                }
-            },
-        )
-        .collect()
+    let found = versions.into_iter().filter(|version| !is_sound(*version)).map(|version| {
+        let defects: Vec<_> = cluster.defects(version).collect();
+        let message = end_of_life(version).unwrap_or_else(|| {
+            format!("etcd {version} has {}", count(defects.len(), "known defect"))
+        });
+        let fixed = cluster.defects(wanted).filter_map(|defect| defect.fixed_in(wanted)).max();
+        let fix = match fixed {
+            _ if is_sound(wanted) => format!("run `apply`, which moves to {wanted}"),
+            Some(fixed) => format!("set etcd.version to {fixed} or later, and run `apply`"),
+            None => "set etcd.version to such a release, and run `apply`".to_owned(),
+        };
+        let lines = defects
+            .iter()
+            .flat_map(|defect| [defect.describe(version), format!("  {}", defect.url())]);
+        let found = Found::new(Code::VersionRisk, Severity::Warning, None, message, fix)
+            .with_evidence(lines);
+        if is_sound(wanted) { found.cured_by(Operation::Apply) } else { found }
+    });
+    found.collect()
 }

@@ -206,7 +206,7 @@ fn stored_members(context: &RuleContext, host: MemberHost) -> Option<Found> {
         context.readings(id)?.stored_members.as_ref()?.stale_entries(own.member_id, &own.members);
     let message =
         format!("the database of {id} {}, which does no harm before 3.6", stale.first()?.fault);
-    let fix = "an upgrade to 3.6 corrects it first; so does `restart` on 3.5.26 or later";
+    let fix = "an upgrade to 3.6 corrects it first; so does `restart` on 3.5.33";
     Some(Found::warning(Code::StaleMembers, id, message, fix))
 }
 

@@ -14,6 +14,7 @@ mod hosts;
 mod links;
 mod members;
 mod preflight;
+mod restrictions;
 mod storage;
 #[cfg(test)]
 mod tests;
@@ -23,7 +24,7 @@ mod words;
 use provision_inventory::{Cluster, Member};
 use provision_plan::planners::Operation;
 use provision_plan::state::{
-    ClusterId, Code, Host, HostId, Observation, Record, Report, Statuses, live,
+    ClusterId, Code, Host, HostId, Ledger, Observation, Record, Report, Statuses, live,
 };
 
 use crate::{Finding, Severity};
@@ -43,6 +44,7 @@ pub struct RuleContext<'a> {
     /// The controller's time, in Unix seconds.
     now: i64,
     statuses: Statuses,
+    ledger: Ledger,
 }
 
 /// A member of the inventory on a host that was seen.
@@ -70,7 +72,7 @@ impl<'a> RuleContext<'a> {
         examined: &'a Examination,
         now: i64,
     ) -> Self {
-        Self { cluster, seen, examined, now, statuses: seen.statuses() }
+        Self { cluster, seen, examined, now, statuses: seen.statuses(), ledger: seen.ledger(now) }
     }
 
     fn hosts(&self) -> impl Iterator<Item = MemberHost<'a>> + use<'a> {
@@ -182,6 +184,7 @@ pub fn diagnose(context: &RuleContext, audit: Vec<Finding>) -> Vec<Finding> {
         timing::check_latency,
         timing::check_elections,
         certificates::check,
+        restrictions::check,
         storage::check_volumes,
         storage::check_speed,
         storage::check_databases,

@@ -6,7 +6,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use provision_inventory::Address;
-use provision_pki::{Authority, Folder, Request, San, Usage};
+use provision_pki::{Authority, Folder, San, Subject, Usage};
+use provision_plan::state::is_peer_name;
 
 use super::client::Credentials;
 use crate::{Failure, clock};
@@ -34,6 +35,12 @@ impl Release<'_> {
     /// the names change or less than a quarter of `valid_for` is left.
     pub fn certify(&self, dir: &Path) -> Result<Certified, Failure> {
         let (folder, now) = (Folder::new(dir), clock::now());
+        if let Some(name) = self.further_names.iter().find(|name| is_peer_name(&name.to_string())) {
+            return Err(Failure::bad_input(
+                format!("{name} is kept for members of clusters on hosts"),
+                "choose another name",
+            ));
+        }
         let new_ca = folder.read_ca_cert()?.is_none();
         if new_ca {
             folder.create_ca(&Authority::generate(self.fullname, now)?)?;
@@ -56,13 +63,12 @@ impl Release<'_> {
             let message = format!("{} has a CA, but not its key", dir.display());
             Failure::bad_input(message, "put ca-key.pem there, or name another --ca-dir")
         })?;
-        let pair = Authority::load(&trust, key.expose())?.issue(&Request {
+        let subject = Subject {
             common_name: self.common_name.to_owned(),
             sans: sans.into_iter().collect(),
             usage: Usage::ServerAndClient,
-            now,
-            valid_for: self.valid_for,
-        })?;
+        };
+        let pair = Authority::load(&trust, key.expose())?.issue(&subject, now, self.valid_for)?;
         let credentials = Credentials::checked(&trust, pair, now).map_err(|fault| {
             let message = format!("the new certificate cannot be used: {fault}");
             Failure::bad_input(message, "check --valid-for and the CA in --ca-dir")

@@ -2,11 +2,10 @@
 
 use provision_inventory::Cluster;
 use provision_pki::{CertInfo, Folder, Pair};
-use provision_plan::state::timestamp;
+use provision_plan::state::{ADMIN, timestamp};
 
+use super::revoked;
 use crate::{Failure, clock};
-
-pub const ADMIN: &str = "admin";
 
 /// A pair, and the CAs that its holder should trust.
 #[derive(Debug)]
@@ -20,7 +19,9 @@ impl Credentials {
     pub fn load(cluster: &Cluster, name: &str) -> Result<Self, Failure> {
         let (folder, dir) = (Folder::new(&cluster.tls.dir), cluster.tls.dir.display());
         let remedy = match name {
-            ADMIN => "run `apply` where the CA's key is".to_owned(),
+            ADMIN => {
+                "ask whoever holds the CA's key for a pair, or run `apply` where that is".to_owned()
+            }
             _ => format!("run `certs issue {name}`"),
         };
         let pair = folder.read_pair(name)?.ok_or_else(|| {
@@ -30,7 +31,14 @@ impl Credentials {
             let hint = "copy it from whoever made the cluster, or correct tls.dir";
             Failure::bad_input(format!("{dir} has no ca.pem"), hint)
         })?;
-        Self::checked(&trust, pair, clock::now()).map_err(|fault| {
+        let revoked = revoked::read(cluster)?.certificates;
+        let checked = Self::checked(&trust, pair, clock::now()).and_then(|checked| {
+            match revoked.contains_key(&checked.leaf.serial) {
+                true => Err("it is revoked".to_owned()),
+                false => Ok(checked),
+            }
+        });
+        checked.map_err(|fault| {
             Failure::bad_input(format!("{dir}/{name}.pem cannot be used: {fault}"), remedy)
         })
     }

@@ -2,21 +2,25 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Duration;
 
-use provision_inventory::{Address, Cluster};
-use provision_pki::{Authority, Folder, Pair, Request, San, Usage};
-use provision_plan::state;
-use provision_plan::state::Controller;
-use provision_plan::step::ClientCertificate;
+use provision_inventory::{Cluster, Name, Signing};
+use provision_pki::{Authority, BACKDATE, Folder};
+use provision_plan::planners::certs::is_reserved;
+use provision_plan::state::{
+    self, ADMIN, ClientCertificate, Controller, Holder, Issued, Leaf, Ledger,
+};
 
-use super::local;
-use super::pem::{authorities, leaf};
+use super::pem::{authorities, describe, leaf, lowest_first};
+use super::{local, revoked};
 use crate::{Failure, clock};
 
 pub(crate) struct Keys {
     pub folder: Folder,
-    /// The CA that this controller can sign with.
+    /// The CA whose key this controller has.
     pub signer: Option<Authority>,
+    /// In PEM: the CA that signs, and then those above it.
+    pub chain: String,
     pub facts: Controller,
 }
 
@@ -24,8 +28,12 @@ impl Keys {
     /// A missing key is a fact and not an error: only a plan that signs something needs it.
     pub fn load(cluster: &Cluster) -> Result<Self, Failure> {
         let tls = &cluster.tls;
-        let mut keys =
-            Self { folder: Folder::new(&tls.dir), signer: None, facts: Controller::default() };
+        let mut keys = Self {
+            folder: Folder::new(&tls.dir),
+            signer: None,
+            chain: String::new(),
+            facts: Controller::default(),
+        };
         if !tls.enabled {
             return Ok(keys);
         }
@@ -40,9 +48,14 @@ impl Keys {
 
         let (chain, key) = match &tls.ca {
             Some(own) => {
-                let key = own.key.as_ref().ok_or("tls.ca has no key".to_owned());
-                let key = key.and_then(|key| key.read().map_err(|error| error.to_string()));
-                (bundle(&read(&own.cert)?, &own.cert)?, key)
+                let key = match &own.signing {
+                    Signing::Key(key) => key.read().map(Some).map_err(|error| error.to_string()),
+                    Signing::Program { .. } => Ok(None),
+                    Signing::Ticket => {
+                        Err("tls.ca has neither a key nor a program that signs".to_owned())
+                    }
+                };
+                (lowest_first(bundle(&read(&own.cert)?, &own.cert)?), key)
             }
             None => {
                 let key = keys.folder.read_ca_key()?.map(|key| key.expose().to_owned());
@@ -52,46 +65,61 @@ impl Keys {
                     key.iter().any(|key| provision_pki::key_matches(&ca.pem, key))
                 };
                 let ours = all.clone().find(fits).into_iter().chain(all).take(1).cloned().collect();
-                (ours, key.ok_or(format!("{} is missing", tls.dir.join("ca-key.pem").display())))
+                (
+                    ours,
+                    key.map(Some)
+                        .ok_or(format!("{} is missing", tls.dir.join("ca-key.pem").display())),
+                )
             }
         };
+        keys.chain = chain.iter().map(|ca| ca.pem.as_str()).collect();
+        keys.facts.ca = chain.first().cloned();
         match key {
-            Ok(key) if !chain.is_empty() => {
-                let pem: String = chain.iter().map(|ca| ca.pem.as_str()).collect();
-                let signer = Authority::load(&pem, &key)?;
+            Ok(Some(key)) if !chain.is_empty() => {
+                let signer = Authority::load(&keys.chain, &key)?;
                 keys.facts.ca = chain.into_iter().find(|ca| ca.fingerprint == signer.fingerprint());
                 keys.signer = Some(signer);
             }
             Ok(_) => {}
-            Err(cause) => {
-                (keys.facts.ca, keys.facts.key_missing) = (chain.into_iter().next(), Some(cause))
-            }
+            Err(cause) => keys.facts.key_missing = Some(cause),
         }
-
         let known = keys.facts.ca.iter().chain(&keys.facts.published);
         let known: String = known.map(|ca| ca.pem.as_str()).collect();
-        let admin = keys.folder.read_pair("admin")?;
+        let admin = keys.folder.read_pair(ADMIN)?;
         keys.facts.admin = admin.and_then(|pair| leaf(&pair.cert, pair.key.expose(), &known).ok());
+        keys.facts.clients = clients(cluster, &keys.facts);
+        keys.facts.revoked = revoked::read(cluster)?;
         Ok(keys)
     }
 }
 
-pub(crate) fn issue(
-    signer: &Authority,
-    wanted: &ClientCertificate,
-    now: i64,
-) -> Result<Pair, Failure> {
-    let san = |address: &Address| match address {
-        Address::Ip(ip) => San::Ip(*ip),
-        Address::Dns(name) => San::Dns(name.clone()),
-    };
-    Ok(signer.issue(&Request {
-        common_name: wanted.common_name.clone(),
-        sans: wanted.sans.iter().map(san).collect(),
-        usage: if wanted.server { Usage::ServerAndClient } else { Usage::Client },
-        now,
-        valid_for: wanted.valid_for,
-    })?)
+/// The files in `tls.dir` that `certs issue` has written, with the options that they show.
+fn clients(cluster: &Cluster, facts: &Controller) -> Ledger {
+    let tls = &cluster.tls;
+    let is_external = tls.ca.is_some() && tls.ca_key().is_none();
+    let clients = local_certificates(cluster, drop).into_iter().filter_map(
+        |LocalCertificate { file, is_ours, leaf }| {
+            let name = file.strip_suffix(".pem")?.parse::<Name>().ok()?.to_string();
+            let is_named_so = leaf.common_name.is_empty()
+                || leaf.common_name == ClientCertificate::plain(&name).subject.common_name;
+            let is_a_client = name == ADMIN || !is_reserved(&name);
+            let ca = facts
+                .published
+                .iter()
+                .chain(&facts.ca)
+                .find(|ca| leaf.signer.as_ref() == Some(&ca.fingerprint));
+            // Only our own signing shows what was asked for, and only where the CA's end has not cut it short.
+            let seconds = leaf.not_after.abs_diff(leaf.not_before.saturating_add(BACKDATE));
+            let is_own = !is_external && ca.is_some_and(|ca| leaf.not_after < ca.not_after);
+            let valid_for = Some(Duration::from_secs(seconds))
+                .filter(|asked| is_own && *asked != tls.valid_for);
+            let holder =
+                Holder::Client(ClientCertificate { name, subject: leaf.subject(), valid_for });
+            ((is_ours || is_external) && is_named_so && is_a_client && ca.is_some())
+                .then(|| (leaf.serial.clone(), Issued::new(&leaf, holder)))
+        },
+    );
+    clients.collect()
 }
 
 /// Makes the cluster's CA unless there is one, and returns whether it did.
@@ -108,12 +136,10 @@ pub fn create_ca(cluster: &Cluster) -> Result<bool, Failure> {
 #[derive(Debug, Clone)]
 pub struct LocalCertificate {
     pub file: String,
-    pub fingerprint: String,
-    /// The fingerprint of its CA, if that is in `ca.pem`.
-    pub signer: Option<String>,
-    pub is_ca: bool,
-    pub names: Vec<String>,
-    pub not_after: i64,
+    /// Its subject shows that we have made it.
+    pub is_ours: bool,
+    /// Its signer is looked for in `ca.pem`. A CA is taken for its own.
+    pub leaf: Leaf,
 }
 
 /// Each CA in `ca.pem`, and the first certificate of every other file.
@@ -139,19 +165,9 @@ pub fn local_certificates(
             Vec::new()
         });
         for cert in chain.iter().take(if file == "ca.pem" { chain.len() } else { 1 }) {
-            let common_name =
-                (!cert.common_name.is_empty()).then(|| format!("CN={}", cert.common_name));
-            all.push(LocalCertificate {
-                file: file.to_owned(),
-                fingerprint: cert.fingerprint.clone(),
-                signer: texts.get("ca.pem").and_then(|cas| provision_pki::signer(text, cas)),
-                is_ca: cert.is_ca,
-                names: common_name
-                    .into_iter()
-                    .chain(cert.sans.iter().map(ToString::to_string))
-                    .collect(),
-                not_after: cert.not_after,
-            });
+            let mut leaf = describe(cert, text, texts.get("ca.pem").map_or("", String::as_str));
+            leaf.signer = cert.is_ca.then(|| cert.fingerprint.clone()).or(leaf.signer);
+            all.push(LocalCertificate { file: file.to_owned(), is_ours: cert.is_ours, leaf });
         }
     }
     all

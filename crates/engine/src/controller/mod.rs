@@ -10,4 +10,6 @@ pub mod last_seen;
 pub mod local;
 pub mod pem;
 pub mod releases;
+pub(crate) mod revoked;
+pub(crate) mod signing;
 pub mod snapshot_file;

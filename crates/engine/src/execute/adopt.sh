@@ -49,16 +49,3 @@ restore_existing_files() {
     done
     sync
 }
-
-# Arguments: a name as for put_certificate, and the file to copy. A file that holds both a
-# certificate and its key must not become readable to everybody.
-copy_certificate() {
-    case $1 in
-    *-key.pem) text=$(cat -- "$2") ;;
-    *) text=$(sed -n '/-BEGIN CERTIFICATE-/,/-END CERTIFICATE-/p' -- "$2") ;;
-    esac
-    text="$text
-"
-    sum=$(printf '%s' "$text" | sha256sum)
-    put_certificate "$1" "${sum%% *}" "$text"
-}

@@ -24,7 +24,7 @@ impl Task<'_> {
 
     pub(super) async fn configure(self, changes: &[Change]) -> Result<(), Failure> {
         let mut script = self.script();
-        changes.iter().for_each(|change| script.apply(self.cluster(), change));
+        changes.iter().for_each(|change| script.apply(self.cluster(), change, &self.run.secrets));
         script.reload_units_if_changed();
         self.change(&script).await
     }
@@ -67,7 +67,7 @@ impl Task<'_> {
         self.feed(script, InputPace::Uneven, file, size).await
     }
 
-    async fn feed(
+    pub(super) async fn feed(
         self,
         script: &Script,
         pace: InputPace,
@@ -89,7 +89,10 @@ impl Task<'_> {
                 paths.filter_map(|(path, _)| path.as_str().rsplit('/').next().map(str::to_owned));
             let folder = layout::generation(cluster, generation.name()).to_string();
             script.call_with("prune_folder", [folder].into_iter().chain(names));
-            generation.resources.iter().for_each(|resource| script.put(cluster, "", resource));
+            generation
+                .resources
+                .iter()
+                .for_each(|resource| script.put(cluster, "", resource, &self.run.secrets));
         }
         self.change(&script).await
     }

@@ -42,6 +42,24 @@ put_certificate() {
 "
 }
 
+# Arguments: a name as for put_certificate, and the file to copy. A file that holds both a
+# certificate and its key must not become readable to everybody.
+copy_certificate() {
+    case $1 in
+    *-key.pem) text=$(cat -- "$2") ;;
+    *) text=$(sed -n '/-BEGIN CERTIFICATE-/,/-END CERTIFICATE-/p' -- "$2") ;;
+    esac
+    text="$text
+"
+    sum=$(printf '%s' "$text" | sha256sum)
+    put_certificate "$1" "${sum%% *}" "$text"
+}
+
+# An adopted member's certificate may lack the name that we verify ours by.
+keep_server_name() {
+    [ ! -f "$1/server-name" ] || cp -p -- "$1/server-name" "$folder/"
+}
+
 # Arguments: an owner, a mode, and the names of the files that get them.
 protect_certificates() (
     owner=$1 mode=$2

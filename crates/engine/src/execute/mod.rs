@@ -14,8 +14,10 @@ mod replay;
 mod resources;
 mod salvage;
 mod schedule;
+mod secrets;
 mod snapshots;
 pub mod stop;
+mod tickets;
 mod upkeep;
 pub mod wait;
 
@@ -26,18 +28,19 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use provision_plan::safety::{Gate, disagreement};
-use provision_plan::state::{Code, Host, HostId, Record, Statuses};
+use provision_plan::state::{Code, Holder, Host, HostId, Leaf, Ledger, Record, Statuses};
 use provision_plan::step::{Action, Plan, Scope, Step};
 
 use crate::clock::POLL;
-use crate::controller::last_seen;
 use crate::controller::releases::Binaries;
 use crate::controller::snapshot_file::SnapshotFile;
+use crate::controller::{last_seen, revoked};
 use crate::observe::agreement::compare;
 use crate::service::status::{live_statuses, statuses};
 use crate::session::{Node, Script};
-use crate::{Event, Executed, Failure, Kind, Measurement, Session};
+use crate::{Event, Executed, Failure, Kind, Measurement, Session, clock};
 use schedule::Worker;
+use secrets::Secrets;
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -63,6 +66,10 @@ pub(crate) struct Run<'a> {
     /// The database that a restore or a recovery unpacks.
     snapshot: std::sync::OnceLock<SnapshotFile>,
     executed: Mutex<Executed>,
+    /// The certificates of this run, for the ledger.
+    issued: Mutex<Vec<(Leaf, Holder)>>,
+    signing: tokio::sync::Mutex<()>,
+    secrets: Secrets,
 }
 
 /// A step, with all that running it may use.
@@ -91,7 +98,11 @@ pub(crate) async fn execute(
         changed: false.into(),
         snapshot: snapshot.map(Into::into).unwrap_or_default(),
         executed: Mutex::default(),
+        issued: Mutex::default(),
+        signing: ().into(),
+        secrets: Secrets::of(plan)?,
     };
+    keep_revocations(session, &session.seen.ledger(clock::now()));
     // Before any host hears of it, or a killed run could leave a cluster that nothing leads to.
     if let Some(first) = records(plan).next() {
         remember(session, Some(first));
@@ -117,6 +128,15 @@ pub(crate) async fn execute(
 fn remember(session: &Session, record: Option<&Record>) {
     if let Err(failure) = last_seen::remember(&session.cluster, record.map(Into::into)) {
         session.note(&failure.message);
+    }
+}
+
+/// The hosts have them, so a folder that cannot be written fails no run either.
+fn keep_revocations(session: &Session, ledger: &Ledger) {
+    if let Err(failure) = revoked::keep(&session.cluster, ledger) {
+        session.warn(&format!(
+            "{failure}; a restore onto new hosts from here would not know what is revoked"
+        ));
     }
 }
 
@@ -214,7 +234,11 @@ impl<'a> Task<'a> {
         match &self.step.action {
             Action::CreateCa => self.create_ca(),
             Action::PublishTrust { pem } => Ok(self.run.session.keys.folder.write_trust(pem)?),
-            Action::IssueClient(wanted) => self.issue_client(wanted),
+            Action::IssueClient(wanted) => self.issue_client(wanted).await,
+            Action::RequestClient(wanted) => self.request_client(wanted),
+            Action::Request { wanted, roles } => self.request(wanted, roles).await,
+            Action::Import(answer) => self.import(answer).await,
+            Action::Ledger(copy) => self.write_ledger(copy).await,
             Action::Certificates(wanted) => self.renew_member(wanted).await,
             Action::CopyCertificates(inheritance) => self.copy_certificates(inheritance).await,
 
@@ -274,8 +298,7 @@ impl<'a> Task<'a> {
 
     /// That host, as it was when the plan was made.
     fn seen(self) -> Option<&'a Host> {
-        let mut hosts = self.run.session.seen.seen();
-        hosts.find(|(id, _)| Some(*id) == self.step.member.as_ref()).map(|(_, host)| host)
+        self.run.session.seen.host(self.step.member.as_ref()?)
     }
 
     /// It ends at the first command that fails, and does not know the member's unit.
@@ -286,7 +309,9 @@ impl<'a> Task<'a> {
             include_str!("member.sh"),
             include_str!("data.sh"),
         ];
-        Script::new(self.cluster(), &libraries)
+        let mut script = Script::new(self.cluster(), &libraries);
+        self.run.secrets.values().for_each(|secret| script.conceal(secret));
+        script
     }
 
     async fn change(self, script: &Script) -> Result<(), Failure> {

@@ -143,6 +143,10 @@ impl Task<'_> {
         let had_quorum = live(before.values()).is_some();
         let Err(failure) = self.await_return(started, had_quorum).await else {
             self.run.restarted.lock().await.insert(id.clone());
+            // The copy of a playbook's file may be a secret that has just been replaced.
+            if switch.is_some_and(|switch| !switch.changes.is_empty()) {
+                self.change(self.script().call("remove_own", &[&self.rollback_folder()])).await?;
+            }
             return Ok(());
         };
         match switch.filter(|_| !failure.is_unseen_host()) {
@@ -260,7 +264,11 @@ impl Task<'_> {
     }
 
     fn rollback_copy(self, path: &HostPath) -> HostPath {
-        self.cluster().config_dir().join("rollback").join(&sha256(path.as_str()))
+        self.rollback_folder().join(&sha256(path.as_str()))
+    }
+
+    fn rollback_folder(self) -> HostPath {
+        self.cluster().config_dir().join("rollback")
     }
 
     pub(super) fn switch(self, script: &mut Script, switch: &Switch) {
@@ -269,7 +277,7 @@ impl Task<'_> {
         for folder in &moves {
             script.call("copy_data", &[&folder.from, &folder.to]);
         }
-        switch.changes.iter().for_each(|change| script.apply(cluster, change));
+        switch.changes.iter().for_each(|change| script.apply(cluster, change, &self.run.secrets));
         script.call(
             "put_link",
             &[&layout::current(cluster), &format!("generations/{}", switch.generation)],

@@ -4,7 +4,9 @@ use provision_inventory::{Attrs, Cluster, HostPath, Resource};
 use provision_plan::state::{OwnedResource, Ownership, layout, sha256};
 use provision_plan::step::Change;
 
+use super::secrets::Secrets;
 use crate::observe::questions::sysctl_path;
+use crate::observe::secrets::proof;
 use crate::session::Script;
 
 /// As chown and chmod take them.
@@ -53,19 +55,25 @@ impl Script {
         self.units_changed |= path.as_str().contains("/systemd/");
     }
 
-    pub(super) fn apply(&mut self, cluster: &Cluster, change: &Change) {
+    pub(super) fn apply(&mut self, cluster: &Cluster, change: &Change, secrets: &Secrets) {
         match change {
             Change::Undo(owned_resource) => self.undo(cluster, owned_resource),
             Change::Put { task, resource, original: was_there } => {
                 if let Some((path, _)) = layout::place(cluster, resource).filter(|_| *was_there) {
                     self.call("save_original", &[&path, &original(cluster, &path)]);
                 }
-                self.put(cluster, task, resource);
+                self.put(cluster, task, resource, secrets);
             }
         }
     }
 
-    pub(super) fn put(&mut self, cluster: &Cluster, task: &str, resource: &Resource) {
+    pub(super) fn put(
+        &mut self,
+        cluster: &Cluster,
+        task: &str,
+        resource: &Resource,
+        secrets: &Secrets,
+    ) {
         match resource {
             Resource::User { name, home } => {
                 self.call(
@@ -80,6 +88,10 @@ impl Script {
             Resource::File { path, attrs, content } => {
                 let (owner, mode) = owner_and_mode(attrs);
                 self.put_text(path, &owner, &mode, content);
+            }
+            Resource::Secret { path, attrs, .. } => {
+                let (owner, mode) = owner_and_mode(attrs);
+                secrets.files.get(task).inspect(|text| self.put_text(path, &owner, &mode, text));
             }
             Resource::Link { path, target } => {
                 self.call("put_link", &[path, target]);
@@ -101,13 +113,15 @@ impl Script {
             }
             Resource::Command { run, .. } => {
                 self.reload_units_if_changed();
-                self.call("run_command", &[run]);
-                self.put_text(
-                    &command_marker(cluster, task),
-                    "root:root",
-                    "644",
-                    &(sha256(run) + "\n"),
-                );
+                let values = secrets.environments.get(task).map_or(&[][..], Vec::as_slice);
+                let variables = values.iter().map(|(name, value)| format!("{name}={value}"));
+                self.call_with("run_command", [run.clone()].into_iter().chain(variables));
+
+                let (mut marker, mut mode) = (sha256(run) + "\n", "644");
+                if !values.is_empty() {
+                    (marker, mode) = (marker + &proof(&secrets.salt, values) + "\n", "600");
+                }
+                self.put_text(&command_marker(cluster, task), "root:root", mode, &marker);
             }
             // These come with content from the controller, and have actions of their own.
             Resource::Binary { .. } | Resource::Certificates { .. } => {}

@@ -156,8 +156,14 @@ set_sysctl() {
 
 # In a shell of its own, our functions cannot stand in for programs of the same name. A daemon that
 # a command leaves behind must not keep our lock.
+# Further arguments are NAME=VALUE. export is built in, so they are in no argv.
 run_command() {
-    (cd / && sh -ec -- "$1") </dev/null 8>&- 9>&- >&2
+    (cd / && export_variables "$@" && sh -ec -- "$1") </dev/null 8>&- 9>&- >&2
+}
+
+export_variables() {
+    shift
+    [ $# -eq 0 ] || export "${@?}"
 }
 
 undo_command() {

@@ -21,9 +21,23 @@ pub(crate) async fn read_access(session: &Session) -> Fact<AccessState> {
     if named.is_empty() || session.seen.seen().all(|(_, host)| !host.has_run()) {
         return Fact::Absent;
     }
+    ask_serving(session, &named).await
+}
+
+/// Where no user is ours, somebody may have turned authentication on by hand. To ask writes to the
+/// raft log, so that is left until a plan turns out to take a member down. Returns whether it has asked.
+pub(crate) async fn read_others_access(session: &mut Session) -> bool {
+    let is_unasked = session.seen.access.is_absent();
+    if is_unasked {
+        session.seen.access = ask_serving(session, &[]).await;
+    }
+    is_unasked
+}
+
+async fn ask_serving(session: &Session, named: &[Accounts]) -> Fact<AccessState> {
     let state = async {
         let client = serving_client(session)?;
-        ask_access(session, &client, &named).await.map_err(|error| error.message)
+        ask_access(session, &client, named).await.map_err(|error| error.message)
     };
     state.await.map_or_else(Fact::Unread, Fact::Present)
 }
@@ -59,10 +73,9 @@ async fn ask_access(
     let declared = session.cluster.auth.as_ref().map(|auth| auth.accounts()).unwrap_or_default();
     let declared = &declared;
 
-    let users = users
-        .into_iter()
-        .filter(|user| named.iter().any(|accounts| accounts.users.contains_key(user)));
-    let users = users.map(|user| async move {
+    let is_named = |user: &String| named.iter().any(|accounts| accounts.users.contains_key(user));
+    let (users, other_users): (BTreeSet<_>, _) = users.into_iter().partition(is_named);
+    let users = users.into_iter().map(|user| async move {
         let secret =
             declared.get(&user).and_then(|account| account.password.as_ref()).filter(|_| enabled);
         let password_matches = match secret.and_then(|secret| secret.read().ok()) {
@@ -90,5 +103,6 @@ async fn ask_access(
         enabled,
         roles: roles.into_iter().collect(),
         users: users.into_iter().collect(),
+        other_users,
     })
 }

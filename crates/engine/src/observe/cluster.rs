@@ -8,6 +8,7 @@ use provision_plan::resources::record_repair;
 use provision_plan::state::former::LastSeen;
 use provision_plan::state::{
     HostId, HostObservation, MemberRecord, Observation, Overrides, Stage, Unreachable, former,
+    outline,
 };
 use provision_plan::step::Refusal;
 use provision_ssh::Target;
@@ -16,7 +17,7 @@ use super::accounts::{read_access, read_auth_enabled};
 use super::data::{await_elections, compare_keys, inspect_members, read_logs_at_risk};
 use super::existing::observe_existing;
 use super::store::read_stores;
-use super::{host, questions};
+use super::{host, questions, secrets};
 use crate::controller::keys::Keys;
 use crate::controller::last_seen;
 use crate::service::status::status_from;
@@ -100,7 +101,7 @@ pub(crate) async fn visit(
     let mut observed_hosts: BTreeMap<_, _> =
         unreachable.map(|(id, why)| (id, HostObservation::Unseen(why))).collect();
 
-    let cluster = &session.cluster;
+    let (cluster, keys) = (&session.cluster, &session.keys);
     let nodes = targets.keys().filter_map(|id| session.nodes.get(id));
     let asked =
         nodes.map(|node| Ok((node, questions::script(cluster, cluster.member(&node.id.0))?)));
@@ -117,7 +118,15 @@ pub(crate) async fn visit(
         };
         let facts = answer.map_err(unseen)?;
         let status = status_from(node, &facts).await.map_err(unseen)?;
-        host::interpret(cluster, cluster.member(&node.id.0), &facts, status)
+        let member = cluster.member(&node.id.0);
+        let mut host = host::interpret(cluster, member, &facts, status, keys)?;
+        let tasks =
+            member.filter(|_| !cluster.playbooks.is_empty()).map(|member| outline(cluster, member));
+        secrets::compare(
+            &tasks.transpose().map_err(|error| unseen(error.into()))?.unwrap_or_default(),
+            &mut host,
+        );
+        Ok(host)
     });
     for ((node, _), look) in asked.iter().zip(join_all(looks).await) {
         observed_hosts.insert(

@@ -7,19 +7,21 @@ use provision_plan::state::stored::StoredError;
 use provision_plan::state::{
     ClusterId, Current, Damage, DamageKind, Data, Fact, Flags, Host, Inspection, MemberId,
     MemberStatus, Ownership, PathKind, PathState, Record, Stage, Storage, UnitState, Unreachable,
-    Volume,
+    Volume, layout,
 };
 use provision_spec::Arch;
 
 use super::{certificates, system};
+use crate::controller::keys::Keys;
 use crate::controller::pem::authorities;
-use crate::session::{Facts, cannot_read, property};
+use crate::session::{Facts, cannot_read, property, undump};
 
 pub(crate) fn interpret(
     cluster: &Cluster,
     member: Option<&Member>,
     facts: &Facts,
     status: MemberStatus,
+    keys: &Keys,
 ) -> Result<Host, Unreachable> {
     let unusable = |message: String, hint: &str| Unreachable::new(Stage::Inspection, message, hint);
     if let Some(unread) = facts.unread() {
@@ -36,15 +38,17 @@ pub(crate) fn interpret(
         told("clock").and_then(|clock| clock.parse().ok()).ok_or_else(|| garbled("its clock"))?;
     let machine = told("machine").ok_or_else(|| garbled("its boot ID"))?;
     let fib_trie = told("ipv4").ok_or_else(|| garbled("its addresses"))?;
+    let newer = |path: HostPath, error: StoredError| {
+        let hint = "use the release of etcdctl-provision that wrote it, or a later one";
+        unusable(format!("{path} {error}"), hint)
+    };
     let (record, record_fault) = match facts.file("record").map(Record::parse).transpose() {
         Ok(record) => (record, None),
         Err(fault @ StoredError::Damaged(_)) => (None, Some(fault.to_string())),
-        Err(newer @ StoredError::Newer { .. }) => {
-            let hint = "use the release of etcdctl-provision that wrote it, or a later one";
-            return Err(unusable(format!("{}/record.json {newer}", cluster.config_dir()), hint));
-        }
+        Err(error) => return Err(newer(cluster.config_dir().join("record.json"), error)),
     };
-
+    let ledger =
+        certificates::ledger(facts).map_err(|error| newer(layout::ledger(cluster), error))?;
     let trust = authorities(facts.file("trust").unwrap_or_default());
     let recorded = record.iter().flat_map(|record| &record.authorities);
     let known: String = trust.iter().chain(recorded).map(|ca| ca.pem.as_str()).collect();
@@ -83,6 +87,7 @@ pub(crate) fn interpret(
         return Err(garbled(&format!("the state of {name}")));
     }
 
+    let certificates = certificates::on_host(cluster, facts, &paths, &known);
     Ok(Host {
         machine: machine.to_owned(),
         arch,
@@ -109,7 +114,11 @@ pub(crate) fn interpret(
             .map(|[key, _, value]| (key.into(), value.trim().into()))
             .collect(),
         commands: facts.all("command").map(|[id, _, sum]| (id.into(), sum.trim().into())).collect(),
-        certificates: certificates::on_host(cluster, facts, &paths, &known),
+        requests: certificates::requests(facts, certificates.as_ref(), &keys.chain),
+        revoked: certificates::revoked(cluster, facts, &paths),
+        certificates,
+        ledger,
+        secrets: BTreeMap::new(),
         record,
         current,
         data,
@@ -135,12 +144,8 @@ fn data(facts: &Facts, place: &str, storage: Option<Storage>) -> Fact<Data> {
     }
 }
 
-fn head(dump: &str) -> Option<Vec<u8>> {
-    hex::decode(dump.split_whitespace().collect::<String>()).ok()
-}
-
 fn owner(dump: &str) -> Option<(MemberId, ClusterId)> {
-    let owner = provision_etcd::wal::owner(&head(dump)?)?;
+    let owner = provision_etcd::wal::owner(&undump(dump)?)?;
     (owner.member_id != 0 && owner.cluster_id != 0)
         .then_some((MemberId(owner.member_id), ClusterId(owner.cluster_id)))
 }
@@ -149,7 +154,7 @@ fn owner(dump: &str) -> Option<(MemberId, ClusterId)> {
 /// under that name, and an answer that is cut short shows nothing.
 fn garbled_log(facts: &Facts) -> Option<Damage> {
     let [_, segment, dump] = facts.all("wal").find(|[place, _, _]| *place == "current")?;
-    (head(dump)?.len() == 128 && owner(dump).is_none()).then(|| Damage {
+    (undump(dump)?.len() == 128 && owner(dump).is_none()).then(|| Damage {
         kind: DamageKind::Log,
         evidence: format!("{segment} does not begin as a log does"),
         needs_thorough: false,

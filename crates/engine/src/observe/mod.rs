@@ -15,6 +15,7 @@ pub mod host;
 
 pub mod questions;
 pub mod scheduled;
+pub(crate) mod secrets;
 pub mod store;
 pub mod system;
 pub mod wal;

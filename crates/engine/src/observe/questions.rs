@@ -57,11 +57,13 @@ fn ask_about(script: &mut Script, cluster: &Cluster, member: &Member) -> Result<
             (Resource::Certificates { .. }, _) => {
                 let names = ["server", "server-key", "peer", "peer-key", "root", "root-key"];
                 others.extend(names.map(|name| path.join(&format!("{name}.pem"))));
+                others.push(layout::revocation_list(cluster));
             }
             (_, Some(text)) => {
                 let _ = write!(expected, "{} {path}|", sha256(text));
                 files.push(path);
             }
+            (Resource::Secret { .. }, _) => files.push(path),
             (_, None) => others.push(path),
         }
     }

@@ -2,7 +2,7 @@
 # Reads a host, and changes nothing.
 
 # The shell takes a failed test or pattern for a missing file, so see_searched looks at these again.
-searched="$config $config/current $config/tls $config/done $config/generations $config/originals $install"
+searched="$config $config/current $config/tls $config/requests $config/done $config/generations $config/originals $install"
 
 see_system() {
     if [ ! -d /run/systemd/system ]; then
@@ -49,6 +49,15 @@ see_installation() {
         promise_file tls "$file" "$config/tls/$file.pem"
     done
     promise_file tls names "$config/tls/names"
+    promise_file ledger "$config/certificates.json"
+    for role in server peer root; do
+        for file in "$role.csr" "$role-key.pem" "$role.pem"; do
+            promise_file request "$file" "$config/requests/$file"
+        done
+    done
+    if [ -f "$config/revoked.crl" ]; then
+        look "$config/revoked.crl" od -An -v -tx1 -- "$config/revoked.crl" && emit revoked "$seen"
+    fi
     emit_promised
 }
 

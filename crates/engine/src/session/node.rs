@@ -59,7 +59,10 @@ impl Node {
 
     /// Runs a script that has to succeed, and returns what it printed.
     pub async fn change(&self, script: &Script) -> Result<String, Failure> {
-        let output = self.succeeded(self.ssh.run(script.text(), CHANGE_DEADLINE).await)?;
+        let output = self.ssh.run(script.text(), CHANGE_DEADLINE).await;
+        let output = self.succeeded(
+            output.map(|output| Output { stderr: script.without_secrets(output.stderr), ..output }),
+        )?;
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }
 

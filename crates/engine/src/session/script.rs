@@ -15,6 +15,7 @@ pub(crate) struct Script {
     text: String,
     /// A file of systemd's has been written since it last reloaded.
     pub units_changed: bool,
+    concealed: Vec<String>,
 }
 
 impl Script {
@@ -29,11 +30,11 @@ impl Script {
     /// The same, for where there is no cluster of ours to speak of.
     pub fn unbound(libraries: &[&str]) -> Self {
         let text = [&[include_str!("script.sh")], libraries].concat().concat();
-        Self { text, units_changed: false }
+        Self { text, units_changed: false, concealed: Vec::new() }
     }
 
     pub fn new(cluster: &Cluster, libraries: &[&str]) -> Self {
-        let mut script = Self { text: String::new(), units_changed: false };
+        let mut script = Self { text: String::new(), units_changed: false, concealed: Vec::new() };
         script.set("config", cluster.config_dir());
         script.set("install", cluster.install_dir());
         libraries.iter().for_each(|library| script.include(library));
@@ -70,6 +71,18 @@ impl Script {
         if std::mem::take(&mut self.units_changed) {
             self.call("reload_units", &[]);
         }
+    }
+
+    /// Keeps a secret out of what the script prints, line by line, as a command may print only one.
+    pub fn conceal(&mut self, secret: &str) {
+        // A lone bracket in a file gives nothing away, and would garble every message.
+        let lines = secret.lines().map(str::trim).filter(|line| line.len() > 3);
+        self.concealed.extend(lines.chain([secret]).map(Into::into));
+        self.concealed.sort_by_key(|line| std::cmp::Reverse(line.len()));
+    }
+
+    pub fn without_secrets(&self, output: String) -> String {
+        self.concealed.iter().fold(output, |output, secret| output.replace(secret, "<secret>"))
     }
 
     pub fn text(&self) -> &str {
@@ -153,6 +166,11 @@ pub(crate) fn cannot_read(what: &str, complaint: &str) -> String {
         Some(cause) => format!("{what} cannot be read ({cause})"),
         None => format!("{what} cannot be read"),
     }
+}
+
+/// The bytes that `od -An -v -tx1` has printed.
+pub(crate) fn undump(dump: &str) -> Option<Vec<u8>> {
+    hex::decode(dump.split_whitespace().collect::<String>()).ok()
 }
 
 /// The value of a property in the output of `systemctl show`.

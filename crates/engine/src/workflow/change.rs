@@ -18,12 +18,15 @@ use super::{consent, planning, preflight, run, saved};
 use crate::controller::backups;
 use crate::controller::releases::Binaries;
 use crate::controller::snapshot_file::SnapshotFile;
+use crate::observe::accounts::read_others_access;
 use crate::observe::audit::audit_for;
 use crate::observe::cluster::{observe_again, settle};
 use crate::service::status::describe_state;
 use crate::session::Session;
 use crate::session::snapshots::fetch_snapshot;
 use crate::{Executed, Failure, Measurement};
+
+type Derive = dyn FnOnce(&Session) -> Result<Operation, Failure> + Send;
 
 pub enum Request {
     Operation(Operation),
@@ -33,6 +36,8 @@ pub enum Request {
         bare: bool,
         operation: fn(SnapshotFacts) -> Operation,
     },
+    /// The operation is made from files that only the hosts can make sense of.
+    Observed(Box<Derive>),
     /// It brings its own consents. It gets no second plan, as nobody has reviewed one.
     Saved(Box<SavedPlan>),
 }
@@ -66,7 +71,7 @@ pub async fn change(
 ) -> Result<Report, Failure> {
     let mut snapshot = None;
     match &request {
-        Request::Operation(_) => {}
+        Request::Operation(_) | Request::Observed(_) => {}
         // A local file is verified before any host is asked for its lock.
         Request::WithSnapshot { source, bare, .. } => {
             snapshot = SnapshotFile::local(source, *bare).await?
@@ -103,8 +108,12 @@ impl<O: Operator> Change<'_, O> {
                 let operation = operation(self.snapshot.insert(file).facts());
                 self.converge(&operation).await
             }
+            Request::Observed(derive) => self.converge(&derive(self.session)?).await,
             Request::Saved(saved) => {
                 settle(self.session).await;
+                if saved.takes_votes() {
+                    read_others_access(self.session).await;
+                }
                 let plan = saved::replan(self.session, &saved).await?;
                 let report = self.carry_out(plan, ConfirmLevel::Yes).await?;
                 if saved.is_partial() && !self.options.dry_run {

@@ -8,6 +8,7 @@ pub mod certificates;
 pub mod change;
 pub mod consent;
 pub mod etcdctl;
+pub mod given;
 pub mod health;
 pub mod import;
 pub mod offline;

@@ -9,7 +9,7 @@ use provision_plan::state::{Authority, Code, Controller, Inputs, Overrides, RunI
 use provision_plan::step::Plan;
 use provision_sim::assume;
 
-use crate::controller::pem::authorities;
+use crate::controller::pem::{authorities, lowest_first};
 use crate::{Failure, clock};
 
 /// The plan of `apply` for hosts that have converged to `base`, or are empty.
@@ -33,7 +33,7 @@ fn named_authorities(cluster: &Cluster) -> Result<Controller, Failure> {
         return Ok(named);
     }
     if let Some(own) = &tls.ca {
-        named.ca = bundle(cluster, "tls.ca", &own.cert)?.into_iter().next();
+        named.ca = lowest_first(bundle(cluster, "tls.ca", &own.cert)?).into_iter().next();
     }
     for path in &tls.trust {
         named.also_trusted.extend(bundle(cluster, "tls.trust", path)?);
@@ -65,10 +65,7 @@ fn bundle(cluster: &Cluster, key: &str, path: &Path) -> Result<Vec<Authority>, F
 }
 
 fn keys(cluster: &Cluster) -> impl Iterator<Item = PathBuf> {
-    let own = match cluster.tls.ca.as_ref().and_then(|own| own.key.as_ref()) {
-        Some(SecretRef::File(path)) => Some(path.clone()),
-        _ => None,
-    };
+    let own = cluster.tls.ca_key().and_then(SecretRef::file).cloned();
     let ours = ["ca-key.pem", "admin-key.pem"].map(|name| cluster.tls.dir.join(name));
     let logins = cluster.members.iter().filter_map(|member| member.ssh.key.clone());
     own.into_iter().chain(ours).chain(logins)

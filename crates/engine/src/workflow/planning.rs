@@ -4,6 +4,7 @@ use std::path::Path;
 
 use provision_inventory::{Cluster, Source};
 use provision_plan::planners::Operation;
+use provision_plan::planners::logins::may_end_logins;
 use provision_plan::saved::PlanDocument;
 use provision_plan::state::Overrides;
 use provision_plan::step::Plan;
@@ -12,6 +13,7 @@ use super::operator::{Operator, open};
 use super::{preflight, saved};
 use crate::Failure;
 use crate::controller::releases::Binaries;
+use crate::observe::accounts::read_others_access;
 use crate::observe::cluster::settle;
 use crate::observe::data::read_files;
 use crate::session::Session;
@@ -31,7 +33,7 @@ pub async fn preview(
             Some(out) => saved::write(&session, checked.plan(), out).await?,
             None => check_local_source(&session, checked.plan()).await?,
         }
-        Ok(PlanDocument::new(cluster, checked.plan()))
+        Ok(PlanDocument::new(cluster, checked.plan()).with_advisories(cluster))
     };
     let document = document.await;
     session.close().await;
@@ -44,7 +46,11 @@ pub(super) async fn plan(session: &mut Session, operation: &Operation) -> Result
     if matches!(operation, Operation::Recover { .. }) {
         read_files(session, |_| true).await;
     }
-    Ok(operation.plan(session.inputs())?)
+    let plan = operation.plan(session.inputs())?;
+    match may_end_logins(&plan, session.inputs()) && read_others_access(session).await {
+        true => Ok(operation.plan(session.inputs())?),
+        false => Ok(plan),
+    }
 }
 
 /// A dry run finds what a real one would find wrong with binaries that are at hand, and downloads none.

@@ -16,7 +16,7 @@ use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::{env, fmt};
 
-use provision_spec::release::{DEFAULT_BASE, tarball_name};
+use provision_spec::release::{DEFAULT_BASE, known_checksum, tarball_name};
 use provision_spec::{Arch, Tool, Version};
 
 use self::cache::CacheSlot;
@@ -160,7 +160,7 @@ fn from_url(
 ) -> Result<Release> {
     let origin = url.to_string();
     // A pinned tarball is the same wherever it comes from.
-    let key = pin.map_or_else(|| url.cache_key(), str::to_owned);
+    let key = pin.or(built_in(request)).map_or_else(|| url.cache_key(), str::to_owned);
     CacheSlot::new(request, &key).get_or_fill(&origin, |dir| {
         let (file, _) = verified(request, url, pin, dir, progress)?;
         archive::unpack(file, dir, &origin)
@@ -175,13 +175,20 @@ fn verified(
     progress: &dyn Fn(u64, Option<u64>),
 ) -> Result<(File, String)> {
     let downloader = Downloader::new(url);
-    let (expected, authority) = match pin {
-        Some(pin) => (pin.to_owned(), "the pin"),
-        None => (downloader.published_sum(request)?, "SHA256SUMS"),
+    let (expected, authority) = match (pin, built_in(request)) {
+        (Some(pin), _) => (pin.to_owned(), "the pin"),
+        (None, Some(known)) => (known.to_owned(), "the checksum built into this program"),
+        (None, None) => (downloader.published_sum(request)?, "SHA256SUMS"),
     };
     let (file, actual) = downloader.tarball(dir, progress)?;
     check_sum(&url.to_string(), authority, &expected, &actual)?;
     Ok((file, actual))
+}
+
+/// A URL of the user's may lead to a build of their own.
+fn built_in(request: &Request) -> Option<&'static str> {
+    known_checksum(request.version, request.arch)
+        .filter(|_| !matches!(request.source, Source::Url(_)))
 }
 
 fn parse_pin(text: &str) -> Result<String> {

@@ -207,10 +207,17 @@ fn a_local_tarball_is_checked_and_nothing_escapes_it() {
 fn the_environment_names_the_mirror_the_proxy_and_the_cache() {
     const INNER: &str = "PROVISION_TEST_INNER";
     if env::var_os(INNER).is_some() {
-        get(&request(Source::Upstream, &default_cache())).unwrap();
+        let request = request(Source::Upstream, &default_cache());
+        get(&request).unwrap();
+        // The mirror vouches for its own file, which is not the one that upstream made.
+        let forged = get(&Request { version: Version::new(3, 6, 14), ..request }).unwrap_err();
+        assert!(forged.to_string().contains("built into this program"), "{forged}");
         return;
     }
     let (web, cache) = (published(), TempDir::new().unwrap());
+    let known = "etcd-v3.6.14-linux-amd64.tar.gz";
+    web.serve(&format!("/v3.6.14/{known}"), &tarball());
+    web.serve("/v3.6.14/SHA256SUMS", format!("{}  {known}\n", sum(&tarball())).as_bytes());
     let output = Command::new(env::current_exe().unwrap())
         .args(["--exact", "the_environment_names_the_mirror_the_proxy_and_the_cache"])
         .env_clear()
@@ -221,6 +228,6 @@ fn the_environment_names_the_mirror_the_proxy_and_the_cache() {
         .output()
         .unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
-    assert_eq!((web.seen("CONNECT mirror.invalid:80"), web.seen(NAME)), (2, 1));
+    assert_eq!((web.seen("CONNECT mirror.invalid:80"), web.seen(NAME)), (3, 1));
     assert!(cache.path().join("etcdctl-provision/releases").is_dir());
 }

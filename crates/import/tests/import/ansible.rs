@@ -100,7 +100,8 @@ fn kubeasz_keeps_old_names_and_finds_its_ca() {
     let hosts = ("hosts", "[etcd]\n192.0.2.1 NODE_NAME=etcd7\n");
     let cluster = cluster(&[hosts, ("ssl/ca.pem", ""), ("ssl/ca-key.pem", "")]);
     assert_eq!(cluster.members[0].name.as_str(), "etcd7");
-    assert!(cluster.tls.ca.is_some_and(|ca| ca.cert.ends_with("ssl/ca.pem") && ca.key.is_some()));
+    assert!(cluster.tls.ca.is_some_and(|ca| ca.cert.ends_with("ssl/ca.pem")
+        && matches!(ca.signing, provision_inventory::Signing::Key(_))));
 }
 
 #[test]

@@ -22,6 +22,7 @@ impl<'a> Claim<'a> {
                 Self::Folder(path)
             }
             Resource::File { path, .. }
+            | Resource::Secret { path, .. }
             | Resource::Binary { path, .. }
             | Resource::Link { path, .. } => Self::Leaf(Cow::Borrowed(path)),
             Resource::Unit { name, .. } => {

@@ -9,7 +9,7 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use provision_spec::{Arch, Version};
+use provision_spec::{Arch, Defect, Exposure, Version};
 use serde::{Deserialize, Serialize};
 
 use crate::{Address, HostPath, Name, Playbook, SecretRef, Url};
@@ -95,7 +95,37 @@ pub struct Tls {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct OwnCa {
     pub cert: PathBuf,
-    pub key: Option<SecretRef>,
+    pub signing: Signing,
+}
+
+/// How the user's CA is got to sign.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Signing {
+    Key(SecretRef),
+    /// A program on the controller, which takes a CSR and gives a certificate.
+    Program {
+        program: PathBuf,
+        arguments: Vec<String>,
+    },
+    /// People carry the requests to the CA, and its answers back.
+    Ticket,
+}
+
+impl Tls {
+    pub fn signing(&self) -> Option<&Signing> {
+        self.ca.as_ref().map(|own| &own.signing)
+    }
+
+    pub fn ca_key(&self) -> Option<&SecretRef> {
+        match self.signing()? {
+            Signing::Key(key) => Some(key),
+            Signing::Program { .. } | Signing::Ticket => None,
+        }
+    }
+
+    pub fn is_by_ticket(&self) -> bool {
+        self.signing() == Some(&Signing::Ticket)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -130,6 +160,21 @@ impl Cluster {
 
     pub fn client_url(&self, member: &Member) -> Url {
         Url { tls: self.tls.enabled, host: member.address.clone(), port: self.etcd.client_port }
+    }
+
+    /// The known defects that would touch this cluster on `version`.
+    pub fn defects(&self, version: Version) -> impl Iterator<Item = &'static Defect> + use<> {
+        let auth = self.auth.is_some() || self.root_login.is_some();
+        provision_spec::defects(
+            version,
+            Exposure { auth, tls: self.tls.enabled, members: self.members.len() },
+        )
+    }
+
+    /// For `validate` and `plan`. Other commands do not repeat these.
+    pub fn advisories(&self) -> impl Iterator<Item = String> + use<> {
+        let version = self.etcd.version;
+        self.defects(version).map(move |defect| defect.describe(version))
     }
 
     pub fn config_dir(&self) -> HostPath {

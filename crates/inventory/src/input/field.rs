@@ -99,7 +99,13 @@ impl Scalar for Name {
 impl<'de, T> Deserialize<'de> for Field<T> {
     fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
         let found = Spanned::<String>::deserialize(source)?;
-        Ok(Self { text: found.value, at: span_of(&found.referenced), meant: PhantomData })
+        Ok(Self::new(found.value, span_of(&found.referenced)))
+    }
+}
+
+impl<T> Field<T> {
+    pub fn new(text: String, at: Span) -> Self {
+        Self { text, at, meant: PhantomData }
     }
 }
 

@@ -144,7 +144,10 @@ impl Files {
             }
         };
         if self.secrets.iter().any(|secret| secret.canonicalize().is_ok_and(|path| path == real)) {
-            return Err(Unread("the inventory names it as a secret".to_owned(), NO_SECRETS));
+            return Err(Unread(
+                "the inventory or a playbook names it as a secret".to_owned(),
+                NO_SECRETS,
+            ));
         }
         if !real.metadata()?.is_file() {
             return Err(Unread("it is not a regular file".to_owned(), "name a file"));
@@ -154,7 +157,8 @@ impl Files {
 }
 
 const NOT_PERMITTED: &str = "check the permissions of the file and of the folders above it";
-const NO_SECRETS: &str = "plans show what playbooks hold, so deliver secrets some other way";
+const NO_SECRETS: &str =
+    "plans show what playbooks hold, so give a secret as `content: {file: PATH}`";
 
 fn refusal(parent: &Document, field: &Field<LocalPath>, Unread(cause, hint): Unread) -> Error {
     parent.error(&field.at, format!("cannot read {}: {cause}", field.text), hint)

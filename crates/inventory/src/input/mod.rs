@@ -4,6 +4,7 @@ mod document;
 mod excerpt;
 mod field;
 mod files;
+mod secret;
 mod yaml;
 
 pub use document::{Document, Span};
@@ -11,4 +12,5 @@ pub use excerpt::{has_url_credentials, holds_private_key};
 pub use field::{Field, Optional, Pairs, Scalar, or_empty};
 pub use files::Access;
 pub use files::{Files, LocalPath};
+pub use secret::{KeySyntax, SecretSyntax, TextOrSecret};
 pub use yaml::{INLINE_SECRET, span_of, suggest};

@@ -12,6 +12,9 @@ use crate::Error;
 /// What a secret's deserializer says about anything but a reference.
 pub const INLINE_SECRET: &str = "this must say where a secret is kept, not hold one";
 
+/// The same about a mapping where text would do too.
+pub const NOT_A_REFERENCE: &str = "this is neither text nor a reference to a secret";
+
 impl Document {
     pub fn parse<T: DeserializeOwned + JsonSchema>(&self) -> Result<T, Error> {
         let is_blank = |line: &str| matches!(line.trim().chars().next(), None | Some('#'));
@@ -41,6 +44,7 @@ impl Document {
     fn explain(&self, error: &YamlError, schema: fn() -> Value) -> Error {
         let at = error.location().map_or(0..0, |location| self.find(&location));
         let subject = self.key_before(&at).map_or("this".to_owned(), |key| format!("`{key}`"));
+        let empty = (format!("{subject} has no value"), "give it one, or remove it".into());
         let (cause, hint): (String, String) = match error.original_error() {
             YamlError::SerdeUnknownField { field, expected, .. } => {
                 return self.unknown_key(&at, field, expected, &schema());
@@ -53,9 +57,8 @@ impl Document {
                 format!("the key `{}` is given twice", key.as_deref().unwrap_or_default()),
                 "keep one; if it starts a new list item, put `- ` before it".into(),
             ),
-            YamlError::NullIntoString { .. } => {
-                (format!("{subject} has no value"), "give it one, or remove it".into())
-            }
+            YamlError::NullIntoString { .. } => empty,
+            YamlError::SerdeInvalidType { unexpected, .. } if unexpected == "unit value" => empty,
             YamlError::Unexpected { expected, .. } => {
                 let (shape, hint) = shape(expected);
                 (format!("{subject} must be {shape}"), hint.into())
@@ -63,6 +66,10 @@ impl Document {
             YamlError::Message { msg, .. } if msg == INLINE_SECRET => {
                 let hint = "write `{env: VARIABLE}` or `{file: PATH}`";
                 return self.error_up_to(at.start, &at, INLINE_SECRET, hint);
+            }
+            YamlError::Message { msg, .. } if msg == NOT_A_REFERENCE => {
+                let hint = "put text that starts with `{` in quotes; for a secret, write `{env: VARIABLE}` or `{file: PATH}`";
+                return self.error_up_to(at.start, &at, NOT_A_REFERENCE, hint);
             }
             YamlError::UnknownAnchor { .. } => (
                 "this alias has no anchor before it".into(),
@@ -174,6 +181,7 @@ fn options() -> Options {
     options.budget = Some(budget);
     options.alias_limits.max_total_replayed_events = 100_000;
     options.reject_unsupported_tags = true;
+    options.non_finite_float_policy = serde_saphyr::NonFiniteFloatPolicy::PassThrough;
     options.with_snippet = false;
     options
 }

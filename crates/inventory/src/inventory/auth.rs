@@ -9,7 +9,7 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::Reader;
-use super::secret::SecretSyntax;
+use crate::input::SecretSyntax;
 use crate::input::{Field, Optional, Scalar, or_empty};
 use crate::name::is_made_of;
 use crate::{Auth, Error, Keys, Permission, User};

@@ -4,7 +4,7 @@ mod auth;
 mod backup;
 mod data_dir;
 mod members;
-mod secret;
+
 mod sections;
 mod syntax;
 mod values;
@@ -65,6 +65,12 @@ pub fn parse(text: impl AsRef<[u8]>, path: &Path, access: Access) -> Result<Clus
 
     files.secrets = secret_files(&cluster);
     cluster.playbooks = playbook::load_all(&document, &written.playbooks, &files)?;
+    // A task may name as its template what a later one turns out to keep secret.
+    let secrets = cluster.playbooks.iter().flat_map(|playbook| playbook.compiled.secret_files());
+    if let secrets @ [_, ..] = &Vec::from_iter(secrets.cloned())[..] {
+        files.secrets.extend_from_slice(secrets);
+        cluster.playbooks = playbook::load_all(&document, &written.playbooks, &files)?;
+    }
     crate::cluster::tasks::check(&cluster)?;
     Ok(cluster)
 }
@@ -94,13 +100,11 @@ fn secret_files(cluster: &Cluster) -> Vec<PathBuf> {
     let logins = || cluster.members.iter().map(|member| &member.ssh).chain([&cluster.ssh]);
     let references = logins()
         .flat_map(|ssh| [&ssh.password, &ssh.sudo_password])
-        .chain(cluster.tls.ca.iter().map(|ca| &ca.key))
         .chain(cluster.auth.iter().map(|auth| &auth.root_password))
         .chain([&cluster.root_login])
         .chain(cluster.auth.iter().flat_map(|auth| auth.users.values()).map(|user| &user.password))
-        .filter_map(|reference| match reference {
-            Some(SecretRef::File(path)) => Some(path),
-            _ => None,
-        });
+        .flatten()
+        .chain(cluster.tls.ca_key())
+        .filter_map(SecretRef::file);
     references.chain(logins().filter_map(|ssh| ssh.key.as_ref())).cloned().collect()
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::values::Origin;
 use super::{Reader, syntax};
 use crate::input::{Field, LocalPath, Optional};
-use crate::{Error, Etcd, Name, OwnCa, Source, Ssh, Tls};
+use crate::{Error, Etcd, Name, OwnCa, Signing, Source, Ssh, Tls};
 
 const VALID_FOR: Duration = Duration::from_secs(730 * 24 * 60 * 60);
 
@@ -82,9 +82,6 @@ impl Reader<'_> {
             let hint = "make `renew_before` shorter than `valid_for`, which is 730d unless set";
             return Err(document.error(&field.at, cause, hint));
         }
-        let own_ca = |ca: &syntax::Ca| {
-            self.path(&ca.cert).map(|cert| OwnCa { cert, key: ca.key.resolve(self.folder) })
-        };
         let sans: BTreeSet<_> =
             written.sans.iter().map(|san| document.get(san)).collect::<Result<_, _>>()?;
         let default_dir = || self.folder.join("pki").join(cluster.as_str());
@@ -92,12 +89,47 @@ impl Reader<'_> {
             enabled: document.optional(&written.enabled)?.unwrap_or(true),
             allow_plain_clients: document.optional(&written.allow_plain_clients)?.unwrap_or(false),
             dir: self.optional_path(&written.dir)?.unwrap_or_else(default_dir),
-            ca: written.ca.as_ref().map(own_ca).transpose()?,
+            ca: written.ca.as_ref().map(|ca| self.own_ca(ca)).transpose()?,
             trust: written.trust.iter().map(|file| self.path(file)).collect::<Result<_, _>>()?,
             sans: sans.into_iter().collect(),
             valid_for,
             renew_before,
         })
+    }
+
+    fn own_ca(&self, written: &syntax::Ca) -> Result<OwnCa, Error> {
+        let document = self.document;
+        let signing = match (written.key.resolve(self.folder), written.sign.as_deref()) {
+            (None, None) => Signing::Ticket,
+            (Some(key), None) => Signing::Key(key),
+            (None, Some([program, arguments @ ..])) => {
+                let path: LocalPath = document.convert(&program.text, &program.at)?;
+                Signing::Program {
+                    // As in a shell, a bare name is looked for in PATH.
+                    program: match program.text.contains('/') {
+                        true => path.starting_at(self.folder),
+                        false => program.text.clone().into(),
+                    },
+                    arguments: arguments
+                        .iter()
+                        .map(|word| document.get(word))
+                        .collect::<Result<_, _>>()?,
+                }
+            }
+            (None, Some([])) => {
+                let hint = "write the program and its arguments, as in `sign: [./sign.sh]`";
+                return Err(document.error(
+                    &written.cert.at,
+                    "this CA's `sign` names no program",
+                    hint,
+                ));
+            }
+            (Some(_), Some(_)) => {
+                let cause = "this CA has both `key` and `sign`";
+                return Err(document.error(&written.cert.at, cause, "keep one of them"));
+            }
+        };
+        Ok(OwnCa { cert: self.path(&written.cert)?, signing })
     }
 
     fn port(&self, field: &Optional<NonZeroU16>) -> Result<Option<u16>, Error> {

@@ -9,9 +9,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::data_dir::DataDir;
-use super::secret::{KeySyntax, SecretSyntax};
 use super::values::{Checksum, HostKey, Jump, Login, Origin, SettingValue, SshHost};
 use crate::input::{Field, LocalPath, Optional, Pairs, or_empty};
+use crate::input::{KeySyntax, SecretSyntax};
 use crate::{Address, HostKeys, Name};
 
 /// An etcd cluster, as etcdctl-provision should make it.
@@ -48,7 +48,7 @@ pub(super) struct Inventory {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Etcd {
-    /// An exact release from 3.4 to 3.7, such as 3.5.30.
+    /// An exact release from 3.4 to 3.7, such as 3.5.33.
     pub version: Field<Version>,
     /// A folder of binaries, a release tarball or a URL; may hold {version} and {arch}. Default: the upstream release.
     #[serde(default)]
@@ -135,6 +135,8 @@ pub(super) struct Ca {
     /// The CA's key: a path, or a secret. It is read only to issue certificates.
     #[serde(default)]
     pub key: KeySyntax,
+    /// In place of the key: a program and its arguments. It gets a CSR on stdin and prints the certificate.
+    pub sign: Option<Vec<Field<String>>>,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -14,7 +14,7 @@ use crate::{Address, HostKeys, Ssh};
 
 impl Scalar for Version {
     const WHAT: &str = "an exact etcd version from 3.4 to 3.7";
-    const HINT: &str = "write all three numbers, as in 3.5.30";
+    const HINT: &str = "write all three numbers, as in 3.5.33";
 
     fn read(text: &str) -> Option<Self> {
         text.parse().ok().filter(|version: &Self| version.minor_line().is_supported())

@@ -35,7 +35,7 @@ pub(super) fn about(cluster: &Cluster) -> Vec<String> {
     if is_plain && cluster.etcd.sha256.is_empty() {
         warnings.push("etcd is downloaded over plain HTTP; pin it with `etcd.sha256`".to_owned());
     }
-    warnings.extend(provision_spec::version_risk(cluster.etcd.version));
+    warnings.extend(provision_spec::end_of_life(cluster.etcd.version));
 
     let values = |key| cluster.members.iter().map(move |member| member.settings.get(key));
     if values("unsafe-no-fsync").flatten().any(|value| value.eq_ignore_ascii_case("true")) {

@@ -1,14 +1,18 @@
 //! Checks a playbook's tasks and compiles their templates, once for all members.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
 use super::syntax::{self, Text};
 use super::template::{Template, Templates};
-use crate::input::{Document, Field, Files, LocalPath, Optional};
-use crate::{BinarySource, Error, Name};
+use crate::input::{
+    Document, Field, Files, LocalPath, Optional, SecretSyntax, TextOrSecret, span_of,
+};
+use crate::name::is_made_of;
+use crate::{BinarySource, Error, Name, SecretRef};
 
 /// Where a playbook's templates and binaries are.
 #[derive(Clone, Copy)]
@@ -43,11 +47,12 @@ pub(crate) enum Pattern {
     User { name: Template, home: Option<Template> },
     Directory(PathPattern),
     File(PathPattern, Template),
+    Secret(PathPattern, SecretRef),
     Binary(PathPattern, BinarySource),
     Link { path: Template, target: Template },
     Unit { name: Template, content: Template, enabled: bool, started: bool },
     Sysctl { key: Template, value: Template },
-    Command { run: Template, undo: Option<Template> },
+    Command { run: Template, undo: Option<Template>, env: BTreeMap<String, SecretRef> },
     Certificates { path: Template, group: Template },
 }
 
@@ -55,6 +60,17 @@ pub(crate) enum Pattern {
 pub(crate) struct PathPattern {
     pub path: Template,
     pub attrs: Box<[Option<Template>; 3]>,
+}
+
+impl Compiled {
+    pub fn secret_files(&self) -> impl Iterator<Item = &PathBuf> {
+        let secrets = self.tasks.iter().flat_map(|task| match &task.pattern {
+            Pattern::Secret(_, secret) => vec![secret],
+            Pattern::Command { env, .. } => env.values().collect(),
+            _ => Vec::new(),
+        });
+        secrets.filter_map(SecretRef::file)
+    }
 }
 
 pub(crate) fn compile(name: &str, document: Document, home: Home) -> Result<Compiled, Error> {
@@ -120,7 +136,22 @@ impl Compiler<'_> {
         }
         if let Some(syntax::File { path, content, template, owner, group, mode }) = &task.file {
             let entry = self.entry(path, [owner, group, mode])?;
-            found.push(Pattern::File(entry, self.content(path, content, template)?));
+            let text = |text: &str, at| Optional(Some(Field::new(text.to_owned(), span_of(at))));
+            let content = match content.as_ref().map(|content| (&content.value, content)) {
+                None => Ok(Optional(None)),
+                Some((TextOrSecret::Text(given), content)) => Ok(text(given, &content.referenced)),
+                Some((TextOrSecret::AsTyped, content)) => {
+                    let typed =
+                        self.document.text.get(span_of(&content.defined)).unwrap_or_default();
+                    Ok(text(typed, &content.referenced))
+                }
+                Some((TextOrSecret::Secret(secret), _)) => Err(self.secret(secret)),
+            };
+            found.push(match content {
+                Err(Some(secret)) if template.0.is_none() => Pattern::Secret(entry, secret),
+                Err(_) => return Err(self.needs_one_content(path)),
+                Ok(content) => Pattern::File(entry, self.content(path, &content, template)?),
+            });
         }
         if let Some(binary @ syntax::Binary { path, owner, group, mode, .. }) = &task.binary {
             let entry = self.entry(path, [owner, group, mode])?;
@@ -140,8 +171,23 @@ impl Compiler<'_> {
         if let Some(syntax::Sysctl { key, value }) = &task.sysctl {
             found.push(Pattern::Sysctl { key: self.text(key)?, value: self.text(value)? });
         }
-        if let Some(syntax::Command { run, undo }) = &task.command {
-            found.push(Pattern::Command { run: self.text(run)?, undo: self.optional(undo)? });
+        if let Some(syntax::Command { run, undo, env }) = &task.command {
+            let is_a_name = |name: &str| {
+                is_made_of(name, "_") && !name.starts_with(|c: char| c.is_ascii_digit())
+            };
+            if let Some(name) = env.keys().find(|name| !is_a_name(name)) {
+                let cause = format!("{name:?} cannot be the name of a variable");
+                return Err(self.document.error(
+                    &task.id.at,
+                    cause,
+                    "use letters, digits and `_`, and no digit first",
+                ));
+            }
+            let env = env
+                .iter()
+                .filter_map(|(name, secret)| Some((name.clone(), self.secret(secret)?)))
+                .collect();
+            found.push(Pattern::Command { run: self.text(run)?, undo: self.optional(undo)?, env });
         }
         if let Some(syntax::Certificates { path, group }) = &task.certificates {
             if matches!(self.home, Home::Folder(..)) {
@@ -177,13 +223,23 @@ impl Compiler<'_> {
             (Some(content), None) => return self.text(content),
             (None, Some(file)) => Arc::new(self.template_file(file)?),
             _ => {
-                let cause = "this needs either `content` or `template`";
-                let hint = "give the text in `content`, or the name of a file in `template`";
-                return Err(self.document.error(&subject.at, cause, hint));
+                return Err(self.needs_one_content(subject));
             }
         };
         self.digest.update(Sha256::digest(&file.text));
         self.templates.add(&file, 0..file.text.len(), &file.text)
+    }
+
+    fn needs_one_content(&self, subject: &Text) -> Error {
+        let hint = "give the text in `content`, or the name of a file in `template`";
+        self.document.error(&subject.at, "this needs either `content` or `template`", hint)
+    }
+
+    fn secret(&self, written: &SecretSyntax) -> Option<SecretRef> {
+        match self.home {
+            Home::Folder(_, folder) => written.resolve(folder),
+            Home::Builtin(_) => None,
+        }
     }
 
     fn template_file(&self, file: &Field<LocalPath>) -> Result<Document, Error> {

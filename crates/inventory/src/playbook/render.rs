@@ -38,6 +38,18 @@ impl Renderer<'_> {
                 let (path, attrs) = self.entry(entry, 0o644)?;
                 Resource::File { path, attrs, content: self.get(content)? }
             }
+            Pattern::Secret(entry, source) => {
+                let (path, attrs) = self.entry(entry, 0o600)?;
+                if attrs.mode & 0o004 != 0 {
+                    let hint = "give the file to the `owner` or `group` that needs it, with a mode such as 0640";
+                    return Err(entry.path.document.error(
+                        &entry.path.at,
+                        "everybody on the host could read this secret",
+                        hint,
+                    ));
+                }
+                Resource::Secret { path, attrs, source: source.clone() }
+            }
             Pattern::Binary(entry, source) => {
                 let (path, attrs) = self.entry(entry, 0o755)?;
                 Resource::Binary { path, attrs, source: source.clone() }
@@ -55,7 +67,8 @@ impl Renderer<'_> {
                 key: self.get::<SysctlKey>(key)?.0,
                 value: self.get::<OneLine>(value)?.0,
             },
-            Pattern::Command { run, undo } => Resource::Command {
+            Pattern::Command { run, undo, env } => Resource::Command {
+                env: env.clone(),
                 run: self.get::<Script>(run)?.0,
                 undo: self.optional::<Script>(undo)?.map(|undo| undo.0),
             },

@@ -1,11 +1,14 @@
 //! The keys of a playbook.
 
+use serde_saphyr::Spanned;
+use std::collections::BTreeMap;
+
 use provision_spec::Tool;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::Name;
-use crate::input::{Field, LocalPath, Optional, or_empty};
+use crate::input::{Field, LocalPath, Optional, SecretSyntax, TextOrSecret, or_empty};
 
 /// A string that is rendered for each member.
 pub(crate) type Text = Field<String>;
@@ -49,6 +52,13 @@ where
     or_empty(source).map(Some)
 }
 
+/// A key without a value is an error, as with [`Optional`].
+fn given<'de, D: serde::Deserializer<'de>, T: Deserialize<'de>>(
+    source: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(source).map(Some)
+}
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct User {
@@ -73,8 +83,9 @@ pub(crate) struct Directory {
 #[serde(deny_unknown_fields)]
 pub(crate) struct File {
     pub path: Text,
-    #[serde(default)]
-    pub content: Optional<String>,
+    #[serde(default, deserialize_with = "given")]
+    #[schemars(with = "Option<String>")]
+    pub content: Option<Spanned<TextOrSecret>>,
     #[serde(default)]
     pub template: Optional<LocalPath>,
     #[serde(default)]
@@ -135,6 +146,8 @@ pub(crate) struct Command {
     pub run: Text,
     #[serde(default)]
     pub undo: Optional<String>,
+    #[serde(default, deserialize_with = "or_empty")]
+    pub env: BTreeMap<String, SecretSyntax>,
 }
 
 #[derive(Deserialize, JsonSchema)]

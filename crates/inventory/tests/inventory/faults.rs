@@ -45,6 +45,7 @@ fn faults_of_value() {
         "wal_dir: /var/lib/etcd",
         "settings: {quota-backend-byte: 1}",
         "settings: {max-learners: 2}",
+        "settings: {peer-cert-allowed-cn: a, peer-cert-allowed-hostname: b}",
         "settings: {listen-metrics-urls: 'http://0.0.0.0:2381'}",
     ]
     .map(|line| format!("name: x\netcd:\n  version: 3.5.30\n  {line}\n{MEMBERS}"));
@@ -63,6 +64,9 @@ fn faults_of_value() {
         "ssh: {host_keys: 'no'}",
         "ssh: {host_key: abc}",
         "tls: {valid_for: 1y}",
+        "tls: {ca: {cert: ca.pem, sign: []}}",
+        "tls: {ca: {cert: ca.pem, sign: ./sign.sh --now}}",
+        "tls: {ca: {cert: ca.pem, sign: [./sign.sh], key: k.pem}}",
         "tls: {valid_for: 1d, renew_before: 24h}",
         "playbooks: [missing.yaml]",
     ]

@@ -53,6 +53,7 @@ fn every_example_inventory_is_valid() {
         let cluster = load(&file, Access::InventoryFolder).unwrap();
         let expected = usize::from(!cluster.tls.enabled);
         assert_eq!(cluster.warnings.len(), expected, "{file:?}: {:?}", cluster.warnings);
+        assert_eq!(Vec::from_iter(cluster.advisories()), [""; 0], "{file:?}");
     }
 }
 

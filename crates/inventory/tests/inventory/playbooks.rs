@@ -1,6 +1,6 @@
 //! Playbooks, built in and the user's.
 
-use provision_inventory::{Attrs, BinarySource, Resource};
+use provision_inventory::{Attrs, BinarySource, Resource, SecretRef};
 
 use super::*;
 
@@ -81,7 +81,11 @@ fn every_kind_of_resource_is_rendered() {
             started: false,
         },
         Resource::Sysctl { key: "vm.swappiness".into(), value: "1".into() },
-        Resource::Command { run: r"echo c 'it'\''s $x' ''".into(), undo: None },
+        Resource::Command {
+            run: r"echo c 'it'\''s $x' ''".into(),
+            undo: None,
+            env: Default::default(),
+        },
     ];
     let rendered = own_tasks(&folder, "c");
     assert_eq!(rendered[0].playbook, "site.yaml");
@@ -166,4 +170,67 @@ fn faults() {
         folder.fault(Access::Anywhere)
     };
     insta::assert_snapshot!(playbooks.map(fault).join("\n"));
+}
+
+#[test]
+fn content_that_looks_like_another_type_stays_as_typed() {
+    for typed in ["1.10", "0644", "yes", "True", "1e3", "0x1F", ".inf", "99999999999999999999999"] {
+        let folder = Folder::new(&format!(
+            "# Zoë\r\ntasks:
+  - {{id: a, file: {{path: /a, content: &same {typed} }}}}
+  - {{id: b, file: {{path: /b, content: *same}}}}
+  - id: c
+    file:
+      path: /c
+      content: {typed} # A comment.
+"
+        ));
+        let tasks = own_tasks(&folder, "a");
+        assert_eq!(["a", "b", "c"].map(|id| content(&tasks, id)), [typed; 3]);
+    }
+}
+
+#[test]
+fn secrets_stay_references() {
+    let folder = Folder::new(
+        "tasks:
+  - {id: f, file: {path: /etc/token, content: {file: absent/token}}}
+  - {id: c, command: {run: x, env: {TOKEN: {env: UNSET}}}}
+",
+    );
+    let wanted = [
+        Resource::Secret {
+            path: "/etc/token".parse().unwrap(),
+            attrs: Attrs { owner: "root".into(), group: "root".into(), mode: 0o600 },
+            source: SecretRef::File(folder.path("absent/token")),
+        },
+        Resource::Command {
+            run: "x".into(),
+            undo: None,
+            env: [("TOKEN".into(), SecretRef::Env("UNSET".into()))].into(),
+        },
+    ];
+    assert_eq!(Vec::from_iter(own_tasks(&folder, "a").into_iter().map(|t| t.resource)), wanted);
+}
+
+#[test]
+fn faults_of_secrets() {
+    let faults = [
+        "{id: a, file: {path: /a, content: }}",
+        "id: a\n    file:\n      path: /a\n      content: {{ member.name }}",
+        "{id: a, file: {path: /a, content: {value: hunter2}}}",
+        "{id: a, file: {path: /a, content: {env: A}, mode: 0644}}",
+        "{id: a, file: {path: /a, content: {env: A}, template: token}}",
+        "{id: a, file: {path: /a, template: token}}\n  - {id: b, file: {path: /b, content: {file: token}}}",
+        "{id: a, command: {run: x, env: {TOKEN: hunter2}}}",
+        "{id: a, command: {run: x, env: {'A=B': {env: A}}}}",
+    ]
+    .map(|task| {
+        let folder = Folder::new(&format!("tasks:\n  - {task}\n"));
+        folder.write("token", "hunter2");
+        folder.fault(Access::Anywhere)
+    })
+    .join("\n");
+    assert!(!faults.contains("hunter2"), "{faults}");
+    insta::assert_snapshot!(faults);
 }

@@ -70,7 +70,7 @@ fn members_inherit_and_values_are_normalised() {
     assert_eq!(cluster.etcd.sha256[&Arch::Arm64], "00112233445566778899aabbccddeeff".repeat(2));
     assert_eq!(cluster.tls.sans, ["192.0.2.9".parse().unwrap(), "z.example".parse().unwrap()]);
     assert_eq!(cluster.tls.renew_before, Duration::from_secs(10 * 86_400));
-    assert_eq!(cluster.tls.ca.unwrap().key, Some(SecretRef::File("/keys/ca-key.pem".into())));
+    assert_eq!(cluster.tls.ca_key(), Some(&SecretRef::File("/keys/ca-key.pem".into())));
 }
 
 #[test]
@@ -140,6 +140,7 @@ fn the_starter_is_valid() {
     for name in ["prod", "null", "3.10"] {
         let cluster = read(starter(name)).unwrap();
         assert_eq!((cluster.name.as_str(), cluster.warnings.len()), (name, 0));
+        assert_eq!(Vec::from_iter(cluster.advisories()), [""; 0]);
     }
 }
 

@@ -5,7 +5,7 @@ use std::{fs, thread};
 use provision_pki::{Authority, Error, Folder};
 use tempfile::TempDir;
 
-use crate::{NOW, request};
+use crate::{NOW, issue};
 
 fn ca() -> Authority {
     Authority::generate("prod", NOW).unwrap()
@@ -26,7 +26,7 @@ fn reading_creates_nothing_and_writing_keeps_keys_private() {
     assert_eq!(fs::read_dir(&temp).unwrap().count(), 0);
 
     let ca = ca();
-    let admin = ca.issue(&request(NOW)).unwrap();
+    let admin = issue(&ca, NOW).unwrap();
     folder.create_ca(&ca).unwrap();
     folder.write_pair("admin", &admin).unwrap();
     assert_eq!(stored(&folder), ca.fingerprint());
@@ -74,7 +74,7 @@ fn a_kill_before_the_key_leaves_no_ca_and_one_after_it_the_same_ca() {
 fn a_kill_during_a_renewal_never_mixes_two_pairs() {
     let dir = TempDir::new().unwrap();
     let (folder, ca) = (Folder::new(dir.path()), ca());
-    let [old, new] = [(); 2].map(|()| ca.issue(&request(NOW)).unwrap());
+    let [old, new] = [(); 2].map(|()| issue(&ca, NOW).unwrap());
     folder.write_pair("admin", &old).unwrap();
     fs::write(dir.path().join(".pending-admin"), &new.cert).unwrap();
     assert_eq!(folder.read_pair("admin").unwrap().unwrap().cert, old.cert);
@@ -111,7 +111,7 @@ fn a_newer_format_is_refused_untouched() {
 fn a_name_cannot_leave_the_folder_or_take_another_file() {
     let dir = TempDir::new().unwrap();
     let folder = Folder::new(&dir.path().join("pki"));
-    let pair = ca().issue(&request(NOW)).unwrap();
+    let pair = issue(&ca(), NOW).unwrap();
     for name in ["", "ca", "CA", "ca-key", "admin-key", "../x", "a/b", ".hidden"] {
         assert!(matches!(folder.write_pair(name, &pair), Err(Error::BadFileName(_))), "{name}");
     }

@@ -1,8 +1,8 @@
 use std::time::Duration;
 
-use provision_pki::{Authority, Error, Request, San, Usage, inspect, key_matches, signer};
+use provision_pki::{Authority, Error, San, Subject, Usage, inspect, key_matches, signer};
 
-use crate::{DAY, NOW, request};
+use crate::{DAY, NOW, TEN_DAYS, issue, member};
 
 fn ca() -> Authority {
     Authority::generate("prod", NOW).unwrap()
@@ -11,10 +11,10 @@ fn ca() -> Authority {
 #[test]
 fn a_leaf_has_what_was_asked_for() {
     let ca = ca();
-    let mut wanted = request(NOW);
+    let mut wanted = member();
     wanted.sans.extend([San::Ip("2001:db8::1".parse().unwrap()), San::Dns("*.a.example".into())]);
     wanted.sans.push(wanted.sans[0].clone());
-    let pair = ca.issue(&wanted).unwrap();
+    let pair = ca.issue(&wanted, NOW, TEN_DAYS).unwrap();
     let [leaf] = inspect(&pair.cert).unwrap().try_into().unwrap();
     let names: Vec<_> = leaf.sans.iter().map(San::to_string).collect();
     assert_eq!(names, ["192.0.2.11", "2001:db8::1", "*.a.example", "etcd1.example.com"]);
@@ -23,14 +23,17 @@ fn a_leaf_has_what_was_asked_for() {
     assert!(leaf.server_auth && leaf.client_auth && !leaf.is_ca);
     assert!(key_matches(&pair.cert, pair.key.expose()));
     assert!(!key_matches(&pair.cert, ca.key_pem().expose()));
-    assert_ne!(inspect(&ca.issue(&wanted).unwrap().cert).unwrap()[0].serial, leaf.serial);
+    assert_ne!(
+        inspect(&ca.issue(&wanted, NOW, TEN_DAYS).unwrap().cert).unwrap()[0].serial,
+        leaf.serial
+    );
 }
 
 #[test]
 fn a_client_may_have_no_name_and_cannot_serve() {
     let wanted =
-        Request { common_name: String::new(), sans: vec![], usage: Usage::Client, ..request(NOW) };
-    let leaf = inspect(&ca().issue(&wanted).unwrap().cert).unwrap().remove(0);
+        Subject { common_name: String::new(), sans: vec![], usage: Usage::Client, ..member() };
+    let leaf = inspect(&ca().issue(&wanted, NOW, TEN_DAYS).unwrap().cert).unwrap().remove(0);
     assert_eq!((leaf.common_name.as_str(), leaf.server_auth, leaf.client_auth), ("", false, true));
 }
 
@@ -39,12 +42,12 @@ fn nothing_outlives_the_ca() {
     let ca = ca();
     let end = inspect(ca.cert_pem()).unwrap()[0].not_after;
     assert_eq!((end - NOW) / (365 * DAY), 20);
-    let pair = ca.issue(&Request { valid_for: Duration::MAX, ..request(NOW) }).unwrap();
+    let pair = ca.issue(&member(), NOW, Duration::MAX).unwrap();
     assert_eq!(inspect(&pair.cert).unwrap()[0].not_after, end);
-    let expired = ca.issue(&request(end)).unwrap_err().to_string();
+    let expired = issue(&ca, end).unwrap_err().to_string();
     assert!(expired.ends_with("expired on 2047-01-15 at 08:00 UTC"), "{expired}");
-    assert!(ca.issue(&request(NOW - 365 * DAY)).is_ok(), "the clock that made it was a year fast");
-    assert!(matches!(ca.issue(&request(0)), Err(Error::CaNotYetValid { .. })));
+    assert!(issue(&ca, NOW - 365 * DAY).is_ok(), "the clock that made it was a year fast");
+    assert!(matches!(issue(&ca, 0), Err(Error::CaNotYetValid { .. })));
     assert!(matches!(Authority::generate("prod", i64::MAX), Err(Error::BadTime(_))));
 }
 
@@ -52,15 +55,15 @@ fn nothing_outlives_the_ca() {
 fn a_name_that_is_no_dns_name_is_refused() {
     let ca = ca();
     for name in ["", "a b", "a..b", "bücher.example", "a.*.b", "*"] {
-        let wanted = Request { sans: vec![San::Dns(name.to_owned())], ..request(NOW) };
-        assert!(matches!(ca.issue(&wanted), Err(Error::BadDnsName(_))), "{name}");
+        let wanted = Subject { sans: vec![San::Dns(name.to_owned())], ..member() };
+        assert!(matches!(ca.issue(&wanted, NOW, TEN_DAYS), Err(Error::BadDnsName(_))), "{name}");
     }
 }
 
 #[test]
 fn the_signer_is_found_in_a_bundle() {
     let (old, new) = (ca(), ca());
-    let leaf = new.issue(&request(NOW)).unwrap().cert;
+    let leaf = issue(&new, NOW).unwrap().cert;
     assert_eq!(signer(&leaf, &[old.cert_pem(), new.cert_pem()].concat()), Some(new.fingerprint()));
     assert_eq!(signer(&leaf, old.cert_pem()), None);
     assert_eq!(signer(&leaf, &leaf), None);
@@ -105,7 +108,7 @@ fn pem_that_go_would_skip_is_refused() {
 #[test]
 fn debug_output_holds_no_key() {
     let ca = ca();
-    let pair = ca.issue(&request(NOW)).unwrap();
+    let pair = issue(&ca, NOW).unwrap();
     let shown = format!("{ca:?} {pair:?}");
     for key in [ca.key_pem(), &pair.key] {
         assert!(key.expose().lines().take(3).all(|line| !shown.contains(line)), "{shown}");

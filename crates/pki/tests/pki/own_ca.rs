@@ -4,36 +4,36 @@ use std::fs;
 use std::process::Command;
 use std::time::UNIX_EPOCH;
 
-use provision_pki::{Authority, Error, Request, San, inspect, signer};
+use provision_pki::{Authority, Error, San, Subject, inspect, signer};
 use tempfile::TempDir;
 
-use crate::request;
+use crate::{TEN_DAYS, issue, member};
 
-const P256: &str = "ecparam -genkey -name prime256v1";
-const IS_CA: &str = "-addext basicConstraints=critical,CA:TRUE";
+pub const P256: &str = "ecparam -genkey -name prime256v1";
+pub const IS_CA: &str = "-addext basicConstraints=critical,CA:TRUE";
 
-struct Openssl(TempDir);
+pub struct Openssl(TempDir);
 
 impl Openssl {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let openssl = Self(TempDir::new().unwrap());
         openssl.write("config", "[req]\ndistinguished_name=dn\n[dn]\n");
         openssl
     }
 
-    fn run(&self, args: &str) -> String {
+    pub fn run(&self, args: &str) -> String {
         let mut command = Command::new("openssl");
         let output = command.args(args.split_whitespace()).current_dir(&self.0).output().unwrap();
         assert!(output.status.success(), "{args}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap()
     }
 
-    fn write(&self, name: &str, text: &str) {
+    pub fn write(&self, name: &str, text: impl AsRef<[u8]>) {
         fs::write(self.0.path().join(name), text).unwrap();
     }
 
     /// Makes `NAME.pem` and `NAME.key`, and returns them in that order.
-    fn make(&self, name: &str, keygen: &str, options: &str) -> (String, String) {
+    pub fn make(&self, name: &str, keygen: &str, options: &str) -> (String, String) {
         let key = self.run(keygen);
         self.write(&format!("{name}.key"), &key);
         let cert =
@@ -53,8 +53,8 @@ impl Openssl {
     }
 }
 
-fn request_now() -> Request {
-    request(UNIX_EPOCH.elapsed().unwrap().as_secs().try_into().unwrap())
+pub fn now() -> i64 {
+    UNIX_EPOCH.elapsed().unwrap().as_secs().try_into().unwrap()
 }
 
 #[test]
@@ -71,7 +71,7 @@ fn every_kind_of_key_and_name_signs_a_leaf_that_openssl_accepts() {
         let (cert, key) = openssl.make("root", keygen, &format!("{IS_CA} -subj {subject}"));
         assert!(key.contains(label), "{keygen}");
         let ca = Authority::load(&cert, &key.replace('\n', "\r\n")).unwrap();
-        let pair = ca.issue(&request_now()).unwrap();
+        let pair = issue(&ca, now()).unwrap();
         openssl.verify(&pair.cert);
         assert_eq!(inspect(&pair.cert).unwrap().len(), 1, "{keygen}");
         assert_eq!(signer(&pair.cert, &cert), Some(ca.fingerprint()));
@@ -81,9 +81,9 @@ fn every_kind_of_key_and_name_signs_a_leaf_that_openssl_accepts() {
 #[test]
 fn openssl_agrees_about_a_ca_of_ours() {
     let openssl = Openssl::new();
-    let ca = Authority::generate("prod", request_now().now).unwrap();
+    let ca = Authority::generate("prod", now()).unwrap();
     openssl.write("root.pem", ca.cert_pem());
-    openssl.verify(&ca.issue(&request_now()).unwrap().cert);
+    openssl.verify(&issue(&ca, now()).unwrap().cert);
     let shown = openssl.run("x509 -in root.pem -noout -fingerprint -sha256 -serial");
     let shown = shown.replace(':', "").to_lowercase();
     let serial = inspect(ca.cert_pem()).unwrap().remove(0).serial;
@@ -99,7 +99,7 @@ fn an_intermediate_travels_with_its_leaves() {
     for file in [format!("{middle}{root}"), format!("{root}{middle}{root}{key}")] {
         let ca = Authority::load(&file, &key).unwrap();
         assert_eq!(ca.cert_pem(), format!("{middle}{root}"));
-        let chain = ca.issue(&request_now()).unwrap().cert;
+        let chain = issue(&ca, now()).unwrap().cert;
         assert!(chain.ends_with(&middle));
         openssl.verify(&chain);
         assert_eq!(signer(&chain, &file), Some(ca.fingerprint()));
@@ -143,13 +143,13 @@ fn name_constraints_are_checked_before_signing() {
     let options = format!("{IS_CA} -subj /CN=ca -addext nameConstraints={limits}");
     let (cert, key) = openssl.make("root", P256, &options);
     let ca = Authority::load(&cert, &key).unwrap();
-    openssl.verify(&ca.issue(&request_now()).unwrap().cert);
+    openssl.verify(&issue(&ca, now()).unwrap().cert);
     for san in [
         San::Dns("notexample.com".into()),
         San::Dns("a.secret.example.com".into()),
         San::Ip([127, 0, 0, 1].into()),
     ] {
-        let refused = ca.issue(&Request { sans: vec![san.clone()], ..request_now() });
+        let refused = ca.issue(&Subject { sans: vec![san.clone()], ..member() }, now(), TEN_DAYS);
         assert!(matches!(refused, Err(Error::NameForbidden { .. })), "{san}");
     }
 }

@@ -40,9 +40,10 @@ pub(crate) fn append(plan: Plan, inputs: Inputs) -> Result<Plan, Refusal> {
             "authentication is turned on, and a client that is no user loses access",
         );
     }
-    for change in
-        additions.iter().chain(&removals).filter(|change| state.enabled && change.takes_away(state))
-    {
+    // With authentication off, the loss of a user or role takes nothing from anybody.
+    let matters = |change: &&AccessChange| declared.is_some() || **change == AccessChange::Disable;
+    let changes = additions.iter().chain(&removals).filter(matters);
+    for change in changes.filter(|change| state.enabled && change.takes_away(state)) {
         builder.consent(Consent::Cutoff, change.to_string());
     }
 

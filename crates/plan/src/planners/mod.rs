@@ -3,7 +3,8 @@
 pub mod access;
 pub mod adopt;
 pub mod apply;
-pub mod issue;
+pub mod certs;
+pub mod logins;
 pub mod maintenance;
 mod operation;
 pub mod purge;

@@ -1,11 +1,12 @@
 //! Everything that changes a cluster, and the planner of each.
 
+use super::certs::{ClientOptions, Revocation, Revoked};
 use super::rebuild::SnapshotFacts;
 use super::reset::Reset;
-use super::{adopt, apply, issue, maintenance, rebuild, reset, upkeep};
+use super::{adopt, apply, certs, logins, maintenance, rebuild, reset, upkeep};
 use crate::resources::trust::CertRequest;
-use crate::state::{Code, Inputs, inventory_digest, is_open};
-use crate::step::{ClientCertificate, ConfirmLevel, Plan, Refusal, Step};
+use crate::state::{Code, Inputs, is_open};
+use crate::step::{Answer, ConfirmLevel, Plan, Refusal};
 
 /// In one run: as many as it takes to stop all members, to bring a quorum back, and to do the rest.
 pub const MOST_PLANS: usize = 3;
@@ -17,7 +18,13 @@ pub enum Operation {
     RotateCa {
         finish: bool,
     },
-    Issue(ClientCertificate),
+    Issue(ClientOptions),
+    RenewClients,
+    Revoke(Revocation),
+    Request {
+        all: bool,
+    },
+    Import(Vec<Answer>),
     /// One member, or every one that is not held.
     Restart(Option<String>),
     Stop(String),
@@ -38,13 +45,17 @@ pub enum Operation {
 
 impl Operation {
     pub fn plan(&self, inputs: Inputs) -> Result<Plan, Refusal> {
-        match self {
+        let plan = match self {
             Self::Apply if inputs.overrides.adopt && is_open(inputs.seen) => adopt::plan(inputs),
             Self::Apply => apply::plan(inputs, CertRequest::Keep),
-            Self::Renew => renew(inputs),
+            Self::Renew => certs::renew(inputs),
             Self::RotateCa { finish: false } => apply::plan(inputs, CertRequest::RotateCa),
             Self::RotateCa { finish: true } => apply::plan(inputs, CertRequest::FinishRotation),
-            Self::Issue(wanted) => issue::plan(inputs, wanted.clone()),
+            Self::Issue(options) => certs::issue(inputs, options),
+            Self::RenewClients => certs::renew_clients(inputs),
+            Self::Revoke(revocation) => certs::revoke(inputs, revocation),
+            Self::Request { all } => certs::request(inputs, *all),
+            Self::Import(answers) => certs::import(inputs, answers),
             Self::Restart(member) => maintenance::restart(inputs, member.as_deref()),
             Self::Stop(member) => maintenance::stop(inputs, member),
             Self::Start(member) => maintenance::start(inputs, member),
@@ -55,7 +66,8 @@ impl Operation {
             Self::Recover { from } => rebuild::recover(inputs, from.as_deref()),
             Self::Abandon => rebuild::abandon(inputs),
             Self::Reset(options) => reset::plan(inputs, *options),
-        }
+        };
+        Ok(logins::ask(plan?, inputs))
     }
 
     /// The command line that asks for it, less any file and any option of a certificate.
@@ -66,6 +78,13 @@ impl Operation {
             Self::Renew => ("certs renew", None),
             Self::RotateCa { finish } => ("certs rotate-ca", flag(*finish, "--finish")),
             Self::Issue(wanted) => ("certs issue", Some(wanted.name.as_str())),
+            Self::RenewClients => ("certs renew --clients", None),
+            Self::Revoke(Revocation { which: Revoked::Name(name), .. }) => {
+                ("certs revoke", Some(name.as_str()))
+            }
+            Self::Revoke(_) => ("certs revoke", None),
+            Self::Request { all } => ("certs request", flag(*all, "--all")),
+            Self::Import(_) => ("certs import", None),
             Self::Restart(member) => ("restart", member.as_deref()),
             Self::Stop(member) => ("stop", Some(member.as_str())),
             Self::Start(member) => ("start", Some(member.as_str())),
@@ -100,31 +119,5 @@ impl Operation {
         let is_news = |code| [Code::StalePlan, Code::DataDamaged, Code::Corrupt].contains(&code);
         matches!(self, Self::Apply | Self::RotateCa { .. })
             && ending.map_or_else(is_news, |()| first.needs_second_plan())
-    }
-}
-
-/// Renewal must not be the way in for edits that wait in the inventory.
-fn renew(inputs: Inputs) -> Result<Plan, Refusal> {
-    let not_now = |obstacle| Refusal::NotNow {
-        what: "a renewal alone".into(),
-        obstacle,
-        hint: "run `apply` first, which renews what is due as well",
-    };
-    if inputs.seen.record().ok_or(Refusal::NoCluster)?.inventory
-        != inventory_digest(inputs.cluster)?
-    {
-        return Err(not_now("the inventory has edits that are not applied".into()));
-    }
-    let plan = apply::plan(inputs, CertRequest::Renew)?;
-    let does_more = |step: &&Step| {
-        let effects = step.action.effects();
-        effects.takes_vote || effects.arrives || effects.changes_users
-    };
-    match plan.steps.iter().find(does_more) {
-        None if plan.partial => {
-            Err(not_now("the cluster has lost its quorum and needs other repairs".into()))
-        }
-        None => Ok(plan),
-        Some(step) => Err(not_now(format!("the inventory also calls for {}", step.id))),
     }
 }

@@ -2,7 +2,7 @@
 
 use super::adopt;
 use crate::safety::{PlanContext, history};
-use crate::state::{Host, Inputs, Intent, MemberRecord, Record, layout, undo_order};
+use crate::state::{Host, Inputs, Intent, MemberRecord, OwnedResource, Record, layout, undo_order};
 use crate::step::{Action, Builder, Consent, Exemption, Plan, Reason, Refusal};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -35,6 +35,16 @@ pub fn plan(inputs: Inputs, reset: Reset) -> Result<Plan, Refusal> {
     let ours = context.seen.seen().filter_map(|(id, host)| Some((id, host, host.record.as_ref()?)));
     let ours: Vec<_> = ours.collect();
     let mut builder = context.builder();
+    let bare =
+        context.hosts.iter().filter(|host| host.observed.record.is_none() && !reset.data_only);
+    for host in
+        bare.filter(|host| host.observed.current.is_none() && !host.observed.requests.is_empty())
+    {
+        let config = inputs.cluster.config_dir();
+        let parent = config.parent().map(|path| OwnedResource::Directory { path, before: None });
+        let folders = [OwnedResource::Tree { path: config }].into_iter().chain(parent);
+        builder.on(&host.id, Action::Withdraw(folders.collect()), Reason::WaitingKeys);
+    }
     let resumed = matches!(context.intent(), Some(Intent::Reset { .. }));
     let emptied =
         |(_, host, record): &(_, &Host, &Record)| record.cluster_id.is_none() && !host.has_run();

@@ -9,8 +9,8 @@ use provision_spec::Tool;
 use super::{claims, drift};
 use crate::safety::MemberHost;
 use crate::state::{
-    Desired, Key, Owned, OwnedResource, PathKind, Process, in_generation, layout, recorded, sha256,
-    undo_order,
+    Desired, Key, Owned, OwnedResource, PathKind, Process, SecretState, in_generation, layout,
+    recorded, sha256, undo_order,
 };
 use crate::step::{Action, Change, Diff, Drift, Install, Reason, Refusal};
 
@@ -72,9 +72,12 @@ impl Work {
             if in_generation(cluster, &task.resource) {
                 continue;
             }
-            let Some(drift) = drift(cluster, member_host.observed, &task.id, &task.resource) else {
-                continue;
-            };
+            let drift = drift(cluster, member_host.observed, &task.id, &task.resource);
+            if let Some(SecretState::Unchecked(cause)) = member_host.observed.secrets.get(&task.id)
+            {
+                work.warnings.push(format!("unchecked: the secret of {} ({cause})", task.id));
+            }
+            let Some(drift) = drift else { continue };
             let place = layout::place(cluster, &task.resource);
             if let (Drift::Blocked, Some((path, _))) = (drift, &place) {
                 let (host, path, task) = (member_host.id.clone(), path.clone(), task.id.clone());
@@ -284,7 +287,7 @@ fn phases<'a>(tasks: &[&'a Task]) -> Vec<(&'a Task, Phase)> {
 
 /// The text of a file that not everyone on the host may read is taken to be a secret.
 fn is_private(resource: &Resource) -> bool {
-    matches!(resource, Resource::File { attrs, .. } if !is_public(attrs.mode))
+    matches!(resource, Resource::File { attrs, .. } | Resource::Secret { attrs, .. } if !is_public(attrs.mode))
 }
 
 fn is_public(mode: u32) -> bool {

@@ -2,7 +2,7 @@
 
 use provision_inventory::{Attrs, BinarySource, Cluster, Resource};
 
-use crate::state::{Host, PathKind, PathState, layout, sha256};
+use crate::state::{Host, PathKind, PathState, SecretState, layout, sha256};
 use crate::step::Drift;
 
 /// Certificates are judged elsewhere, as they depend on the CA and the time.
@@ -16,6 +16,7 @@ pub fn drift(cluster: &Cluster, host: &Host, id: &str, resource: &Resource) -> O
         (has.owner != attrs.owner || has.group != attrs.group || has.mode != attrs.mode)
             .then_some(Drift::Permissions)
     };
+    let is_outdated = host.secrets.get(id) == Some(&SecretState::Differs);
     match resource {
         Resource::Certificates { .. } => None,
         Resource::User { name, .. } => (!host.users.contains_key(name)).then_some(Drift::Missing),
@@ -25,6 +26,9 @@ pub fn drift(cluster: &Cluster, host: &Host, id: &str, resource: &Resource) -> O
             Some(_) => Some(Drift::Blocked),
         },
         Resource::File { attrs, .. } => text_file().or_else(|| permissions(attrs)),
+        Resource::Secret { attrs, .. } => {
+            file(state, |_, _| !is_outdated).or_else(|| permissions(attrs))
+        }
         Resource::Binary { attrs, source, .. } => {
             let intact = |sum: &str, installed: Option<&str>| match source {
                 BinarySource::Release(_) => installed == Some(sum),
@@ -53,7 +57,7 @@ pub fn drift(cluster: &Cluster, host: &Host, id: &str, resource: &Resource) -> O
         }),
         Resource::Command { run, .. } => match host.commands.get(&sha256(id)) {
             None => Some(Drift::Missing),
-            Some(ran) => (*ran != sha256(run)).then_some(Drift::Changed),
+            Some(ran) => (*ran != sha256(run) || is_outdated).then_some(Drift::Changed),
         },
     }
 }

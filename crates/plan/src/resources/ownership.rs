@@ -68,6 +68,7 @@ fn resource(
         }
         Resource::Directory { path, .. } => OwnedResource::Directory { path: path.clone(), before },
         Resource::File { path, .. }
+        | Resource::Secret { path, .. }
         | Resource::Binary { path, .. }
         | Resource::Link { path, .. } => {
             OwnedResource::File { path: path.clone(), replaced: state.is_some() }

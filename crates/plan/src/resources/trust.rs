@@ -1,14 +1,12 @@
-//! Which CAs the cluster should trust, which of them signs, and which certificates are due.
+//! Which CAs the cluster should trust, and which of them signs.
 
 use std::collections::BTreeSet;
 
-use provision_inventory::{Address, Cluster, Member, Resource};
-
-use crate::safety::{MemberHost, PlanContext};
-use crate::state::{Authority, Desired, Host, Intent, Leaf, MemberRecord, TlsState, Transport};
-use crate::step::{
-    Action, ClientCertificate, Drift, Due, MemberCertificates, Plan, Reason, Refusal,
+use crate::safety::PlanContext;
+use crate::state::{
+    Authority, Host, Intent, Leaf, Ledger, RESTRICTED_FORMAT, Restrictions, TlsState, Transport,
 };
+use crate::step::{Action, Plan, Reason, Refusal};
 
 /// What a command asks of the certificates, beyond what the inventory does.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -31,7 +29,11 @@ pub(crate) struct Trust {
     pub create: bool,
     /// Why this controller cannot sign.
     pub key_missing: Option<String>,
-    renew: bool,
+    pub ledger: Ledger,
+    pub restrictions: Restrictions,
+    /// Why the peer port goes on admitting clients, if it does.
+    pub peer_port_stays_open: Option<String>,
+    pub(super) renew: bool,
 }
 
 impl CertRequest {
@@ -99,112 +101,41 @@ impl Trust {
         };
         let bundle = union(authorities.iter().chain(&local.also_trusted));
         let renew = cert_request == CertRequest::Renew;
-        Ok(Some(Self { signer, authorities, bundle, create, key_missing, renew }))
+        let mut trust = Self {
+            signer,
+            authorities,
+            bundle,
+            create,
+            key_missing,
+            renew,
+            ledger: context.seen.ledger(context.run_inputs.now),
+            restrictions: Restrictions::default(),
+            peer_port_stays_open: None,
+        };
+        trust.restrict(context);
+        Ok(Some(trust))
     }
 
     /// Whether the member would turn away a certificate from the signer.
     pub fn is_news_to(&self, host: &Host) -> bool {
         let Some(current) = &host.current else { return false };
-        let in_use = host.certificates.as_ref().and_then(|all| all.peer.as_ref().ok());
-        let own_is_new = in_use.is_some_and(|leaf| self.signed(leaf));
+        let own_is_new = host.peer_leaf().is_some_and(|leaf| self.signed(leaf));
         is_plain(host)
             || !(current.trust.is_empty() || current.trust.contains(&self.signer) || own_is_new)
     }
 
-    fn signed(&self, leaf: &Leaf) -> bool {
+    pub(super) fn signed(&self, leaf: &Leaf) -> bool {
         leaf.signer.as_ref() == Some(&self.signer.fingerprint)
-    }
-
-    /// The step that gives a member new certificates, and why it needs them.
-    pub fn member_step(
-        &self,
-        cluster: &Cluster,
-        host: &MemberHost,
-        desired: &Desired,
-    ) -> Option<(Action, Reason)> {
-        let (path, group) = desired.tasks.iter().find_map(|task| match &task.resource {
-            Resource::Certificates { path, group } => Some((path.clone(), group.clone())),
-            _ => None,
-        })?;
-        let names = names(cluster, host.member);
-        let reason = match &host.observed.certificates {
-            None => Reason::Drift(Drift::Missing),
-            Some(has) if has.names != names.iter().map(ToString::to_string).collect() => {
-                Reason::NamesDiffer
-            }
-            Some(has) if has.are_copies() && self.key_missing.is_none() => Reason::CaKeyArrived,
-            // Nothing can be done about an early notice, and it must not block other changes.
-            Some(has)
-                if has.are_copies() && !self.renew && has_sound_certificates(host.observed) =>
-            {
-                return None;
-            }
-            Some(has) => has.leaves().into_iter().find_map(|(name, leaf)| {
-                let why = match leaf {
-                    Ok(leaf) => self.due(cluster, leaf, host.observed.clock)?,
-                    Err(fault) => Due::Unusable(fault.clone()),
-                };
-                Some(Reason::CertificateDue { name, why })
-            })?,
-        };
-        let was = host.observed.current.as_ref().and_then(|current| current.flags.peer_url());
-        let certificates = MemberCertificates {
-            path,
-            group,
-            member: host.member.name.clone(),
-            leaving: was.map(|url| url.host).filter(|address| *address != host.member.address),
-            sources: host.observed.addresses.iter().copied().map(Address::Ip).collect(),
-            names,
-        };
-        Some((Action::Certificates(certificates), reason))
-    }
-
-    /// New certificates, under their old names, for a member that the inventory has dropped.
-    pub fn former_step(
-        &self,
-        cluster: &Cluster,
-        listed: &MemberRecord,
-        host: &Host,
-    ) -> Option<(Action, Reason)> {
-        let expired = host
-            .certificates
-            .as_ref()
-            .filter(|certificates| certificates.expiry() <= Some(host.clock))?;
-        let certificates = MemberCertificates {
-            path: cluster.config_dir().join("tls"),
-            group: "etcd".into(),
-            member: listed.name.clone(),
-            names: expired.names.iter().filter_map(|name| name.parse().ok()).collect(),
-            leaving: host.current.as_ref().and_then(|current| Some(current.flags.peer_url()?.host)),
-            sources: host.addresses.iter().copied().map(Address::Ip).collect(),
-        };
-        let reason = Reason::ExpiredButNeeded;
-        Some((Action::Certificates(certificates), reason))
-    }
-
-    /// A controller without the key is somebody else's, and needs no admin certificate.
-    pub fn admin_step(&self, context: &PlanContext) -> Option<(Action, Reason)> {
-        let why = match &context.seen.controller.admin {
-            _ if self.key_missing.is_some() => return None,
-            None => Due::New,
-            Some(leaf) => self.due(context.cluster, leaf, context.run_inputs.now)?,
-        };
-        let admin = ClientCertificate {
-            name: "admin".into(),
-            common_name: "root".into(),
-            sans: Vec::new(),
-            server: false,
-            valid_for: context.cluster.tls.valid_for,
-        };
-        Some((Action::IssueClient(admin), Reason::CertificateDue { name: "admin", why }))
     }
 
     pub fn publish_step(&self, context: &PlanContext) -> Option<(Action, Reason)> {
         let published = &context.seen.controller.published;
         let written = union(self.create.then_some(&self.signer).into_iter().chain(published));
-        let tls = &context.cluster.tls;
-        let is_the_users = tls.ca.as_ref().is_some_and(|own| own.cert == tls.dir.join("ca.pem"));
-        if self.key_missing.is_some() || written == self.bundle || is_the_users {
+        // Whoever carries the tickets keeps `tls.dir`, and has the admin's certificate to show for it.
+        let has_tickets =
+            context.cluster.tls.is_by_ticket() && context.seen.controller.admin.is_some();
+        let is_kept_here = self.key_missing.is_none() || has_tickets;
+        if !is_kept_here || written == self.bundle || context.ca_pem_is_the_users() {
             return None;
         }
         let pem = self.bundle.iter().map(|ca| ca.pem.as_str()).collect();
@@ -213,26 +144,17 @@ impl Trust {
 
     /// Why this controller cannot run the plan, if it cannot.
     pub fn refusal_to_run(&self, context: &PlanContext, plan: &Plan) -> Option<Refusal> {
-        let dir = context.cluster.tls.dir.display().to_string();
-        match self.key_missing.clone() {
-            Some(cause) if plan.needs_ca_key() => Some(Refusal::CaKeyMissing { cause, dir }),
+        match &self.key_missing {
+            Some(cause) if plan.needs_ca_key() => {
+                Some(Refusal::cannot_sign(&context.cluster.tls, cause))
+            }
             _ => (self.create && context.run_inputs.ephemeral).then_some(Refusal::CaInCi),
         }
     }
 
-    /// Judged by the clock of the machine that will check it.
-    fn due(&self, cluster: &Cluster, leaf: &Leaf, now: i64) -> Option<Due> {
-        let margin = i64::try_from(cluster.tls.renew_before.as_secs()).unwrap_or(i64::MAX);
-        // A new one could not outlast its CA either.
-        let extendable = leaf.not_after < self.signer.not_after;
-        Some(match () {
-            () if !self.signed(leaf) => Due::OtherCa,
-            () if leaf.not_after <= now && extendable => Due::Expired,
-            () if leaf.not_before > now => Due::NotYetValid,
-            () if leaf.not_after.saturating_sub(now) < margin && extendable => Due::Expiring,
-            () if self.renew => Due::Requested,
-            () => return None,
-        })
+    /// The format that a record needs, where it has had `format` so far.
+    pub fn record_format(&self, format: u32) -> u32 {
+        if self.restrictions.revocation_list { format.max(RESTRICTED_FORMAT) } else { format }
     }
 }
 
@@ -263,13 +185,6 @@ fn objection(
     Some(Refusal::Unsupported { message: message.into(), hint })
 }
 
-/// Whether the host has all its certificates, and none has expired.
-pub(crate) fn has_sound_certificates(host: &Host) -> bool {
-    let valid =
-        |leaf: &Result<Leaf, String>| leaf.as_ref().is_ok_and(|leaf| host.clock < leaf.not_after);
-    host.certificates.as_ref().is_some_and(|all| all.leaves().iter().all(|(_, leaf)| valid(leaf)))
-}
-
 pub(crate) fn is_plain(host: &Host) -> bool {
     host.current.as_ref().is_some_and(|current| {
         current.flags.peer_url().is_some_and(|url| !url.tls)
@@ -283,21 +198,18 @@ pub fn union<'a>(all: impl IntoIterator<Item = &'a Authority>) -> Vec<Authority>
     all.into_iter().filter(|ca| seen.insert(&ca.fingerprint)).cloned().collect()
 }
 
-/// The names under which clients may reach a member.
-pub fn names(cluster: &Cluster, member: &Member) -> BTreeSet<Address> {
-    let loopback = [
-        Address::Dns("localhost".into()),
-        Address::Ip(std::net::Ipv4Addr::LOCALHOST.into()),
-        Address::Ip(std::net::Ipv6Addr::LOCALHOST.into()),
-    ];
-    let own = cluster.tls.sans.iter().chain([&member.address]).cloned();
-    own.chain(loopback).collect()
-}
-
 /// How the members talk, and whom they trust, when no change of trust is under way.
 pub(crate) fn settled(trust: Option<&Trust>) -> TlsState {
     match trust {
-        None => TlsState { transport: Transport::Plain, trust: Vec::new() },
-        Some(trust) => TlsState { transport: Transport::Tls, trust: trust.bundle.clone() },
+        None => TlsState {
+            transport: Transport::Plain,
+            trust: Vec::new(),
+            restrictions: Restrictions::default(),
+        },
+        Some(trust) => TlsState {
+            transport: Transport::Tls,
+            trust: trust.bundle.clone(),
+            restrictions: trust.restrictions.clone(),
+        },
     }
 }

@@ -254,9 +254,20 @@ impl<'a> PlanContext<'a> {
     }
 
     pub fn can_give_a_snapshot(&self, id: &HostId) -> bool {
-        let is_spoiled =
-            self.seen.seen().any(|(other, host)| other == id && host.spoiled().is_some());
+        let is_spoiled = self.seen.host(id).is_some_and(|host| host.spoiled().is_some());
         self.serves(id) && self.seen.agreement.vouches_for(id) && !is_spoiled
+    }
+
+    /// As a plan names it, which is the same in every clone.
+    pub fn tls_dir(&self) -> String {
+        let dir = &self.cluster.tls.dir;
+        dir.strip_prefix(&self.cluster.folder).unwrap_or(dir).display().to_string()
+    }
+
+    /// `ca.pem` in `tls.dir` is what `tls.ca` names, and so not ours to write.
+    pub fn ca_pem_is_the_users(&self) -> bool {
+        let tls = &self.cluster.tls;
+        tls.ca.as_ref().is_some_and(|own| own.cert == tls.dir.join("ca.pem"))
     }
 
     pub fn absence(&self, id: &HostId) -> Option<AbsentVoter> {

@@ -121,8 +121,8 @@ pub fn rewound(seen: &Observation, seconds: i64) -> Observation {
     for observed in seen.hosts.values_mut() {
         if let HostObservation::Seen(host) = observed {
             // Reading the clock is not exact, and must not make a new certificate premature.
-            let leaves = host.certificates.iter().flat_map(|all| all.leaves());
-            let issued = leaves.filter_map(|(_, leaf)| Some(leaf.as_ref().ok()?.not_before));
+            let leaves = host.certificates.iter().flat_map(|all| all.usable());
+            let issued = leaves.map(|(_, leaf)| leaf.not_before);
             let issued = issued.filter(|time| *time <= host.clock).max();
             host.clock = host.clock.saturating_sub(seconds).max(issued.unwrap_or(i64::MIN));
         }

@@ -63,6 +63,12 @@ impl PlanDocument {
         }
     }
 
+    #[must_use]
+    pub fn with_advisories(mut self, cluster: &Cluster) -> Self {
+        self.warnings.extend(cluster.advisories());
+        self
+    }
+
     /// Whether there is nothing to do, and nothing to say.
     pub fn is_blank(&self) -> bool {
         self.steps.is_empty() && self.warnings.is_empty()

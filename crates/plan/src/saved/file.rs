@@ -3,6 +3,7 @@
 //! Actions hold values that belong to one run, such as a new CA, so they are not stored. The file
 //! holds what was shown and what that relied on, and `apply --plan` plans again and compares.
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -10,7 +11,7 @@ use super::{Assumptions, Facts, PlanDocument, rewound};
 use crate::planners::Operation;
 use crate::state::stored::StoredError;
 use crate::state::{Code, Inputs, Overrides, RunInputs, sha256, stored};
-use crate::step::{Action, Consent, Plan, Refusal, Step};
+use crate::step::{Action, Consent, Plan, Reason, Refusal, Step};
 
 const FORMAT: u32 = 1;
 /// Parsed, a value takes up to a hundred times its length, so the size of the file is no bound.
@@ -26,6 +27,9 @@ pub struct SavedPlan {
     former: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     adopt: bool,
+    /// That depends on the CA's key, which the machine that plans may lack and the one that applies have.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    closes_peer_port: bool,
     plan: PlanDocument,
     assumptions: Assumptions,
     binaries: Facts,
@@ -47,7 +51,8 @@ impl From<Refusal> for Stale {
 
 impl SavedPlan {
     pub fn new(inputs: Inputs, plan: &Plan, binaries: Facts) -> Result<Self, Refusal> {
-        let Overrides { give_up, waive, adopt, former, thorough: _ } = inputs.overrides;
+        let Overrides { give_up, waive, adopt, former, thorough: _, keep_peer_port_open: _ } =
+            inputs.overrides;
         Ok(Self {
             format: FORMAT,
             planned_at: inputs.run_inputs.now,
@@ -55,6 +60,7 @@ impl SavedPlan {
             waive: waive.iter().map(ToString::to_string).collect(),
             former: former.as_ref().map(ToString::to_string),
             adopt: *adopt,
+            closes_peer_port: plan.closes_peer_port,
             plan: PlanDocument::new(inputs.cluster, plan),
             assumptions: Assumptions::new(inputs.cluster, inputs.seen)?,
             binaries,
@@ -84,6 +90,10 @@ impl SavedPlan {
         self.plan.verdict.partial
     }
 
+    pub fn takes_votes(&self) -> bool {
+        self.plan.steps.iter().any(|step| step.disruptive)
+    }
+
     pub fn consents(&self) -> &[Consent] {
         &self.plan.consents
     }
@@ -98,6 +108,7 @@ impl SavedPlan {
             former: self.former.as_ref().and_then(|address| address.parse().ok()),
             adopt: self.adopt,
             thorough: given.thorough,
+            keep_peer_port_open: !self.closes_peer_port,
         }
     }
 
@@ -127,17 +138,18 @@ impl SavedPlan {
     }
 
     /// Only a machine with the CA key keeps the files in `tls.dir` up to date. No host depends on
-    /// them, so a plan that was made without the key runs without these steps.
+    /// them, so a plan that was made without the key runs without these steps, and without their entries in the ledger.
     fn drop_unsaved_local_steps(&self, plan: &mut Plan) {
         let unsaved = |step: &Step| {
-            matches!(step.action, Action::IssueClient(_) | Action::PublishTrust { .. })
+            (matches!(step.action, Action::IssueClient(_) | Action::PublishTrust { .. })
+                || step.reason == Reason::CertificatesNoted)
                 && self.plan.steps.iter().all(|saved| saved.id != step.id.0)
         };
         while let Some(index) = plan.steps.iter().position(unsaved) {
             let dropped = plan.steps.remove(index);
             for step in plan.steps.iter_mut().filter(|step| step.needs.contains(&dropped.id)) {
                 step.needs.retain(|need| *need != dropped.id);
-                step.needs.splice(..0, dropped.needs.iter().cloned());
+                step.needs = dropped.needs.iter().chain(&step.needs).unique().cloned().collect();
             }
         }
     }

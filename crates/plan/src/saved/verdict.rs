@@ -36,6 +36,12 @@ pub struct Verdict {
     pub low_point: Option<LowPoint>,
     pub downtime: bool,
     pub cutoff: bool,
+    /// Authentication is turned off, which needs `cutoff` too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub opens_access: bool,
+    /// Nothing else needs that consent.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub only_opens_access: bool,
     pub deletes: bool,
     /// A restore or recovery, which keeps what it replaces.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -56,6 +62,7 @@ impl Verdict {
         let consents = plan.consents();
         let needs = |consent| consents.contains_key(&consent);
         let any = |has: fn(Effects) -> bool| plan.effects().any(has);
+        let opens_access = any(|effects| effects.opens_access);
         let replaces = any(|effects| effects.replaces);
         Self {
             starts: affected.count(MemberChange::Starts),
@@ -69,6 +76,9 @@ impl Verdict {
             low_point: plan.low_point,
             downtime: needs(Consent::Downtime) || any(|effects| effects.stops_all),
             cutoff: needs(Consent::Cutoff),
+            opens_access,
+            only_opens_access: opens_access
+                && consents.get(&Consent::Cutoff).is_some_and(|reasons| reasons.len() == 1),
             replaces,
             deletes: (needs(Consent::Delete) && !replaces) || any(|effects| effects.destructive),
             sets_aside: !replaces && any(|effects| effects.sets_aside),
@@ -89,6 +99,8 @@ impl Verdict {
             low_point: self.low_point.into_iter().chain(next.low_point).min(),
             downtime: self.downtime || next.downtime,
             cutoff: self.cutoff || next.cutoff,
+            opens_access: self.opens_access || next.opens_access,
+            only_opens_access: !self.cutoff && next.only_opens_access,
             deletes: self.deletes || next.deletes,
             replaces: self.replaces || next.replaces,
             sets_aside: self.sets_aside || next.sets_aside,
@@ -124,7 +136,8 @@ impl Verdict {
         }));
         let risks = [
             (self.downtime, "DOWNTIME", Some("no downtime")),
-            (self.cutoff, "SOME CLIENTS ARE CUT OFF", None),
+            (self.opens_access, "ANYBODY WITH A CERTIFICATE BECOMES ROOT", None),
+            (self.cutoff && !self.only_opens_access, "SOME CLIENTS ARE CUT OFF", None),
             (self.replaces, "DATA IS REPLACED", None),
             (self.deletes, "DATA IS DELETED", Some("no deletion")),
             // Nobody would call a deletion reversible.

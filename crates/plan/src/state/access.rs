@@ -10,6 +10,8 @@ pub struct AccessState {
     pub enabled: bool,
     pub roles: BTreeMap<String, BTreeMap<Keys, Permission>>,
     pub users: BTreeMap<String, Account>,
+    /// The names of the rest.
+    pub other_users: BTreeSet<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use provision_inventory::{Attrs, BinarySource, Cluster, Member, Rendered, Resource, Task};
 
-use super::{Authority, Flags, Host, InvalidInventory, Transport, layout, sha256};
+use super::{Authority, Flags, Host, InvalidInventory, Restrictions, Transport, layout, sha256};
 
 /// How the members talk to each other, and whom they trust.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct TlsState {
     pub transport: Transport,
     pub trust: Vec<Authority>,
+    pub restrictions: Restrictions,
 }
 
 #[derive(Debug, Clone)]
@@ -29,7 +30,13 @@ impl Desired {
         tls_state: &TlsState,
         defaults: u32,
     ) -> Result<Self, InvalidInventory> {
-        let flags = Flags::wanted(cluster, member, host, tls_state.transport, defaults)?;
+        let flags = Flags::wanted(
+            cluster,
+            member,
+            host,
+            (tls_state.transport, &tls_state.restrictions),
+            defaults,
+        )?;
         // Sorted, so that which CA signs makes no difference to what a member has read.
         let trust: BTreeMap<_, _> =
             tls_state.trust.iter().map(|ca| (&ca.fingerprint, ca.pem.as_str())).collect();
@@ -39,7 +46,7 @@ impl Desired {
             member,
             &Rendered { flags: flags.to_string(), trust, arch: host.arch, edition: defaults },
         )?;
-        Ok(Self { flags, generation: generation(cluster, &tasks), tasks })
+        Ok(Self { flags, generation: generation(cluster, &tasks, &tls_state.restrictions), tasks })
     }
 }
 
@@ -65,7 +72,7 @@ pub fn in_generation(cluster: &Cluster, resource: &Resource) -> bool {
 
 /// The launcher takes the same digest of the same files. What it cannot hash itself (links, and
 /// files outside the generation) is represented by a line in the file `inputs`.
-fn generation(cluster: &Cluster, tasks: &[Task]) -> Generation {
+fn generation(cluster: &Cluster, tasks: &[Task], restrictions: &Restrictions) -> Generation {
     let current = layout::current(cluster);
     let mut resources = Vec::new();
     let mut inputs = Vec::new();
@@ -79,11 +86,16 @@ fn generation(cluster: &Cluster, tasks: &[Task]) -> Generation {
         }
     }
     inputs.sort();
-    resources.push(Resource::File {
-        path: current.join("inputs"),
+    let file = |name: &str, content| Resource::File {
+        path: current.join(name),
         attrs: Attrs { owner: "root".into(), group: "root".into(), mode: 0o644 },
-        content: inputs.concat(),
-    });
+        content,
+    };
+    resources.push(file("inputs", inputs.concat()));
+    // etcd does not read it. It makes a restart that is owed to a revocation one that can be observed.
+    let serials: String =
+        restrictions.disconnected.iter().flat_map(|serial| [serial, "\n"]).collect();
+    resources.extend((!serials.is_empty()).then(|| file(layout::DISCONNECTED, serials)));
 
     let name = |path: &str| path.rsplit('/').next().unwrap_or_default().to_owned();
     let files = resources.iter().filter_map(|resource| match resource {
@@ -104,7 +116,7 @@ fn generation(cluster: &Cluster, tasks: &[Task]) -> Generation {
     generation
 }
 
-/// One line that changes when, and only when, the substance of a resource does.
+/// One line that changes when, and only when, the substance of a resource does, secrets aside.
 pub(crate) fn fingerprint(resource: &Resource) -> String {
     let (what, substance) = match resource {
         Resource::User { name, .. } => (format!("user {name}"), ""),
@@ -116,10 +128,14 @@ pub(crate) fn fingerprint(resource: &Resource) -> String {
             (format!("binary {path}"), sha256.as_str())
         }
         Resource::Binary { path, .. } => (format!("binary {path}"), ""),
+        Resource::Secret { path, .. } => (format!("secret {path}"), ""),
         Resource::Link { path, target } => (format!("link {path}"), target.as_str()),
         Resource::Unit { name, content, .. } => (format!("unit {name}"), content.as_str()),
         Resource::Sysctl { key, value } => (format!("sysctl {key}"), value.as_str()),
-        Resource::Command { run, .. } => ("command".to_owned(), run.as_str()),
+        Resource::Command { run, env, .. } => (
+            env.keys().fold("command".to_owned(), |what, name| format!("{what} {name}")),
+            run.as_str(),
+        ),
     };
     format!("{what} {}\n", sha256(substance))
 }
@@ -133,6 +149,15 @@ pub struct Generation {
 }
 
 impl Generation {
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.resources.iter().find_map(|resource| match resource {
+            Resource::File { path, content: text, .. } | Resource::Link { path, target: text } => {
+                (path.as_str().rsplit('/').next() == Some(name)).then_some(text.as_str())
+            }
+            _ => None,
+        })
+    }
+
     /// The name of its folder.
     pub fn name(&self) -> &str {
         self.digest.get(..16).unwrap_or(&self.digest)

@@ -45,7 +45,7 @@ pub fn inventory_digest(cluster: &Cluster) -> Result<String, InvalidInventory> {
     lines.extend(sans.iter().map(|san| format!("san {san}")));
     let file_name =
         |file: &std::path::Path| file.file_name().unwrap_or_default().display().to_string();
-    lines.extend(ca.iter().map(|OwnCa { cert, key: _ }| format!("ca {}", file_name(cert))));
+    lines.extend(ca.iter().map(|OwnCa { cert, signing: _ }| format!("ca {}", file_name(cert))));
     lines.extend(trust.iter().map(|file| format!("trust {}", file_name(file))));
     if let Some(Backup { schedule, keep, dir, after }) = backup {
         lines.push(format!(

@@ -1,13 +1,19 @@
 //! etcd's command line, as we keep it on a host: one `--name=value` a line.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use itertools::Itertools;
 use provision_inventory::{Address, Cluster, HostPath, Member, Url};
+use provision_spec::{Version, takes_lists_of_peers};
 
-use super::{Host, InvalidInventory};
+use super::{Host, InvalidInventory, Subject, layout, peer_name};
+
+pub const ALLOWED_HOSTNAME: &str = "peer-cert-allowed-hostname";
+/// etcd takes one of the two.
+pub const PEER_RULES: [&str; 2] = [ALLOWED_HOSTNAME, "peer-cert-allowed-cn"];
+pub const REVOCATION_LISTS: [&str; 2] = ["client-crl-file", "peer-crl-file"];
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Flags(pub BTreeMap<String, String>);
@@ -27,6 +33,16 @@ pub enum Transport {
     /// It can dial peers over TLS, and is itself still dialled in plain.
     Preparing,
     Tls,
+}
+
+/// Which certificates a member turns away although a trusted CA has signed them.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Restrictions {
+    /// On the peer port, all that lack the members' name.
+    pub members_only: bool,
+    pub revocation_list: bool,
+    /// The serial numbers that it has to have started after.
+    pub disconnected: BTreeSet<String>,
 }
 
 impl Storage {
@@ -86,7 +102,7 @@ impl Flags {
         cluster: &Cluster,
         member: &Member,
         host: &Host,
-        transport: Transport,
+        (transport, restrictions): (Transport, &Restrictions),
         defaults: u32,
     ) -> Result<Self, InvalidInventory> {
         let settings =
@@ -133,6 +149,13 @@ impl Flags {
                 flags.set(&format!("{prefix}trusted-ca-file"), format!("{config}/current/ca.pem"));
                 flags.set(&format!("{prefix}client-cert-auth"), true);
             }
+            // The user's own settings stand.
+            if restrictions.members_only && flags.peer_rule().is_none() {
+                flags.set(ALLOWED_HOSTNAME, peer_name(cluster));
+            }
+            for name in REVOCATION_LISTS.into_iter().filter(|_| restrictions.revocation_list) {
+                flags.0.entry(name.into()).or_insert(layout::revocation_list(cluster).to_string());
+            }
         }
         Ok(flags)
     }
@@ -151,6 +174,28 @@ impl Flags {
 
     pub fn peer_url(&self) -> Option<Url> {
         self.urls("initial-advertise-peer-urls").into_iter().next()
+    }
+
+    /// The flag that limits who counts as a peer, and its value.
+    pub fn peer_rule(&self) -> Option<(&'static str, &str)> {
+        PEER_RULES.into_iter().find_map(|name| Some((name, self.get(name)?)))
+    }
+
+    /// Whether a member with these flags takes the holder of such a certificate for a peer.
+    pub fn admits(&self, version: Version, subject: &Subject) -> bool {
+        let Some((rule, value)) = self.peer_rule() else { return true };
+        let mut allowed = value.split(|c| c == ',' && takes_lists_of_peers(version));
+        allowed.any(|allowed| match rule {
+            ALLOWED_HOSTNAME => {
+                let wildcard = allowed.split_once('.').map(|(_, domain)| format!("*.{domain}"));
+                let spellings = || wildcard.as_deref().into_iter().chain([allowed]);
+                subject
+                    .sans
+                    .iter()
+                    .any(|san| spellings().any(|name| name.eq_ignore_ascii_case(san)))
+            }
+            _ => allowed == subject.common_name,
+        })
     }
 
     pub fn storage(&self) -> Option<Storage> {

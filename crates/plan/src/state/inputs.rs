@@ -26,6 +26,8 @@ pub struct Overrides {
     pub former: Option<Address>,
     /// Keys are hashed and files are read, however long that takes.
     pub thorough: bool,
+    /// A peer port that admits clients is left so, by a plan that is to restart nothing for it.
+    pub keep_peer_port_open: bool,
 }
 
 /// What a pure function cannot come by. A plan shows none of it, so equal states give equal plans.

@@ -5,6 +5,9 @@ use provision_inventory::{Cluster, HostPath, Member, Resource};
 /// In a data directory: the snapshot taken before the last change of version.
 pub const UPGRADE_SNAPSHOT: &str = "before-upgrade.db";
 
+/// In a generation: the revoked certificates that no connection may have been opened with.
+pub const DISCONNECTED: &str = "disconnected";
+
 pub fn data_dirs(member: &Member) -> impl Iterator<Item = &HostPath> {
     std::iter::once(&member.data_dir).chain(&member.wal_dir)
 }
@@ -31,6 +34,23 @@ pub fn current(cluster: &Cluster) -> HostPath {
 
 pub fn generation(cluster: &Cluster, name: &str) -> HostPath {
     cluster.config_dir().join("generations").join(name)
+}
+
+pub fn certificates(cluster: &Cluster) -> HostPath {
+    cluster.config_dir().join("tls")
+}
+
+/// Where keys wait for their certificates.
+pub fn requests(cluster: &Cluster) -> HostPath {
+    cluster.config_dir().join("requests")
+}
+
+pub fn ledger(cluster: &Cluster) -> HostPath {
+    cluster.config_dir().join("certificates.json")
+}
+
+pub fn revocation_list(cluster: &Cluster) -> HostPath {
+    cluster.config_dir().join("revoked.crl")
 }
 
 /// Where an adoption keeps the old installation's files, each under its old path.
@@ -76,6 +96,7 @@ pub fn place(cluster: &Cluster, resource: &Resource) -> Option<(HostPath, Option
             (sysctl_file(cluster, key), Some(sysctl_line(key, value)))
         }
         Resource::Directory { path, .. }
+        | Resource::Secret { path, .. }
         | Resource::Binary { path, .. }
         | Resource::Link { path, .. }
         | Resource::Certificates { path, .. } => (path.clone(), None),

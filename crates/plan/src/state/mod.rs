@@ -2,6 +2,7 @@
 
 mod access;
 mod agreement;
+mod certificates;
 mod code;
 mod damage;
 mod desired;
@@ -14,6 +15,7 @@ mod ids;
 mod inputs;
 pub mod invocation;
 pub mod layout;
+mod ledger;
 mod log;
 mod observed;
 mod problem;
@@ -24,6 +26,7 @@ pub mod timestamp;
 mod words;
 
 pub use self::{
-    access::*, agreement::*, code::*, damage::*, desired::*, digest::*, existing::*, fact::*,
-    flags::*, ids::*, inputs::*, log::*, observed::*, problem::*, record::*, store::*, words::*,
+    access::*, agreement::*, certificates::*, code::*, damage::*, desired::*, digest::*,
+    existing::*, fact::*, flags::*, ids::*, inputs::*, ledger::*, log::*, observed::*, problem::*,
+    record::*, store::*, words::*,
 };

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
-use provision_inventory::{Address, HostPath, Url};
+use provision_inventory::{Address, Cluster, HostPath, Url};
 use provision_spec::{Arch, Version};
 
 use super::{
-    AccessState, Agreement, Authority, ClusterId, Damage, DamageKind, DatabaseFile, ExistingEtcd,
-    Fact, Flags, HostId, Inspection, LogTail, MemberId, MemberRecord, Owned, Ownership, Record,
-    Storage, Store, Unusable,
+    AccessState, Agreement, Authority, CertRole, Certificates, ClusterId, Controller, Damage,
+    DamageKind, DatabaseFile, ExistingEtcd, Fact, Flags, HostId, Inspection, Leaf, Ledger, LogTail,
+    MemberId, MemberRecord, Owned, Ownership, Record, Storage, Store, Unusable, Waiting, layout,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -110,11 +110,25 @@ pub struct Host {
     pub sysctls: BTreeMap<String, String>,
     /// For each command that has run, the SHA-256 of its task's id and of its text.
     pub commands: BTreeMap<String, String>,
+    /// By task, the secrets that the host is not known to have as they are now.
+    pub secrets: BTreeMap<String, SecretState>,
     pub certificates: Option<Certificates>,
+    pub requests: BTreeMap<CertRole, Waiting>,
+    /// Empty if the host has none, or a damaged one.
+    pub ledger: Ledger,
+    /// The serial numbers on the list that etcd reads. `None` if it has none that etcd could use.
+    pub revoked: Option<BTreeSet<String>>,
     /// Looked for only in an adoption. If it is a service, `status` is its status.
     pub existing_etcd: Option<ExistingEtcd>,
     pub status: MemberStatus,
     pub inspection: Inspection,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum SecretState {
+    Differs,
+    /// With why it is not at hand.
+    Unchecked(String),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -178,30 +192,6 @@ pub struct UnitState {
     pub fragment: String,
     pub enabled: bool,
     pub active: bool,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Certificates {
-    /// The names that the inventory asked for when they were issued.
-    pub names: BTreeSet<String>,
-    /// A leaf is `Err`, with the reason, if its file or its key's is missing, unreadable to etcd,
-    /// open to others, or does not match the other.
-    pub server: Result<Leaf, String>,
-    pub peer: Result<Leaf, String>,
-    pub root: Result<Leaf, String>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Leaf {
-    pub serial: String,
-    pub common_name: String,
-    pub sans: BTreeSet<String>,
-    pub not_before: i64,
-    pub not_after: i64,
-    pub server_auth: bool,
-    pub client_auth: bool,
-    /// The fingerprint of the CA that signed it, if that is one we know.
-    pub signer: Option<String>,
 }
 
 /// What can change from one second to the next.
@@ -282,22 +272,6 @@ pub enum Alarm {
     Corrupt,
 }
 
-/// The certificate files on the machine that runs us.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Controller {
-    /// The CA of `tls.ca`, else the one in `tls.dir`.
-    pub ca: Option<Authority>,
-    /// Why we cannot sign with `ca`, if we cannot.
-    pub key_missing: Option<String>,
-    /// Every account may read `ca-key.pem` in `tls.dir`.
-    pub key_exposed: bool,
-    /// The CAs of `tls.trust`.
-    pub also_trusted: Vec<Authority>,
-    /// What `ca.pem` in `tls.dir` holds.
-    pub published: Vec<Authority>,
-    pub admin: Option<Leaf>,
-}
-
 /// The latest word from each host that still answers.
 pub type Statuses = BTreeMap<HostId, MemberStatus>;
 
@@ -359,6 +333,10 @@ impl Observation {
         self.observed_hosts().filter_map(|(id, observed)| Some((id, observed.host()?)))
     }
 
+    pub fn host(&self, id: &HostId) -> Option<&Host> {
+        self.seen().find(|(other, _)| *other == id).map(|(_, host)| host)
+    }
+
     pub fn host_mut(&mut self, id: &HostId) -> Option<&mut Host> {
         let former = self.former.get_mut(id).and_then(|former| former.observed.as_mut());
         match self.hosts.get_mut(id).or(former)? {
@@ -417,7 +395,19 @@ impl Host {
 
     /// The fingerprint of the CA that has signed its peer certificate.
     pub fn peer_signer(&self) -> Option<&String> {
-        self.certificates.as_ref()?.peer.as_ref().ok()?.signer.as_ref()
+        self.peer_leaf()?.signer.as_ref()
+    }
+
+    pub fn peer_leaf(&self) -> Option<&Leaf> {
+        self.certificates.as_ref()?.peer.as_ref().ok()
+    }
+
+    /// Its member is set up to read our list of revoked certificates at each new connection.
+    pub fn reads_revocations(&self, cluster: &Cluster) -> bool {
+        let list = layout::revocation_list(cluster);
+        self.current
+            .iter()
+            .any(|current| current.flags.0.values().any(|value| value == list.as_str()))
     }
 
     pub fn holds_data_of(&self, cluster: Option<ClusterId>) -> bool {
@@ -438,22 +428,6 @@ impl Host {
     pub fn version(&self) -> Option<Version> {
         let running = self.status.report().and_then(|report| report.version);
         running.or_else(|| self.current.as_ref()?.version)
-    }
-}
-
-impl Certificates {
-    pub fn leaves(&self) -> [(&'static str, &Result<Leaf, String>); 3] {
-        [("server", &self.server), ("peer", &self.peer), ("root", &self.root)]
-    }
-
-    /// They are copies of an old installation's, made for want of the CA's key.
-    pub fn are_copies(&self) -> bool {
-        matches!((&self.root, &self.peer), (Ok(root), Ok(peer)) if root == peer)
-    }
-
-    /// When the first of the sound ones runs out.
-    pub fn expiry(&self) -> Option<i64> {
-        self.leaves().iter().filter_map(|(_, leaf)| Some(leaf.as_ref().ok()?.not_after)).min()
     }
 }
 

@@ -14,6 +14,8 @@ use super::{ClusterId, ExistingFiles, MemberId, stored};
 pub const RECORD_FORMAT: u32 = 1;
 /// Only an adopted cluster has it, so that older releases go on reading the others' records.
 pub const ADOPTED_FORMAT: u32 = 2;
+/// The members have [`Restrictions`](super::Restrictions), which older releases would take away.
+pub const RESTRICTED_FORMAT: u32 = 3;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
@@ -33,7 +35,7 @@ pub struct Record {
     pub authorities: Vec<Authority>,
     pub members: Vec<MemberRecord>,
     pub intent: Option<Intent>,
-    /// Client certificates from `certs issue`, by name.
+    /// By name, the client certificates that are older than the ledger.
     #[serde(default)]
     pub clients: BTreeMap<String, Client>,
     /// What we manage of etcd's authentication, if anything.
@@ -87,6 +89,9 @@ pub struct Authority {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Client {
+    /// Known only from the ledger.
+    #[serde(skip)]
+    pub not_before: i64,
     pub not_after: i64,
     /// The fingerprint of its CA.
     pub signer: String,
@@ -292,7 +297,7 @@ pub enum Key<'a> {
 
 impl Record {
     pub fn parse(text: &str) -> Result<Self, StoredError> {
-        let record: Self = stored::parse(text, ADOPTED_FORMAT)?;
+        let record: Self = stored::parse(text, RESTRICTED_FORMAT)?;
         // With the templates of an earlier edition, every member would be restarted on them.
         if record.defaults > DEFAULTS_EDITION {
             return Err(StoredError::Newer {

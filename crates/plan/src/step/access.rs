@@ -63,7 +63,7 @@ impl fmt::Display for AccessChange {
             Self::GrantRole { user, role } => write!(f, "give {user} the role {role}"),
             Self::Enable => f.write_str("turn authentication on"),
             Self::Disable => f.write_str(
-                "turn authentication off, so that any trusted certificate may do anything",
+                "turn authentication off, so that anybody with a certificate becomes root",
             ),
             Self::RevokeRole { user, role } => write!(f, "take the role {role} from {user}"),
             Self::Revoke { role, keys } => write!(f, "take {keys} from the role {role}"),

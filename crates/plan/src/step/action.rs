@@ -1,15 +1,17 @@
 //! Everything that a step can do. The executor knows how; nothing here is shell text.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
-use provision_inventory::{Address, Attrs, BinarySource, HostPath, Name, Resource, Url};
+use provision_inventory::{Attrs, BinarySource, HostPath, Name, Resource, Url};
 use provision_spec::{Arch, Line, Version};
 
-use super::{AccessChange, Exemption, Purge};
+use super::{
+    AccessChange, Answer, Exemption, ExistingCertificates, LedgerCopy, MemberCertificates, Purge,
+    ServerPair,
+};
 use crate::state::{
-    Alarm, ExistingFiles, Founding, Generation, HostId, MemberId, OwnedResource, PairFiles,
-    Rebuild, Record, Storage,
+    Alarm, CertRole, ClientCertificate, ExistingFiles, Founding, Generation, HostId, MemberId,
+    OwnedResource, Rebuild, Record, Storage, list,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -21,6 +23,17 @@ pub enum Action {
         pem: String,
     },
     IssueClient(ClientCertificate),
+    /// Writes a client's key and its CSR on the controller, unless such a request waits there.
+    RequestClient(ClientCertificate),
+    /// The same for a member, whose keys wait on its host.
+    Request {
+        wanted: MemberCertificates,
+        roles: Vec<CertRole>,
+    },
+    /// Puts a certificate beside the key that waits for it.
+    Import(Box<Answer>),
+    /// Writes a host's ledger, and the list of revoked certificates that its member reads.
+    Ledger(Box<LedgerCopy>),
 
     Record(Box<Record>),
     /// Changes that the running member does not notice.
@@ -148,40 +161,9 @@ pub struct Install {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct MemberCertificates {
-    pub path: HostPath,
-    pub group: String,
-    pub member: Name,
-    /// What the inventory asks for.
-    pub names: BTreeSet<Address>,
-    /// The address that the member is moving away from.
-    pub leaving: Option<Address>,
-    /// Addresses that its calls may come from, which peers look for in its certificate.
-    pub sources: BTreeSet<Address>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct ExistingCertificates {
-    pub wanted: MemberCertificates,
-    pub server: PairFiles,
-    /// It also stands in for the root pair.
-    pub peer: PairFiles,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Adopt {
     pub existing_files: ExistingFiles,
     pub switch: Switch,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct ClientCertificate {
-    /// Its files are `<name>.pem` and `<name>-key.pem`.
-    pub name: String,
-    pub common_name: String,
-    pub sans: Vec<Address>,
-    pub server: bool,
-    pub valid_for: Duration,
 }
 
 /// What happens while a member is stopped.
@@ -277,6 +259,10 @@ impl Action {
             Self::CreateCa => "create-ca",
             Self::PublishTrust { .. } => "publish-trust",
             Self::IssueClient(_) => "issue-client",
+            Self::RequestClient(_) | Self::Request { .. } => "request",
+            Self::Import(_) => "import",
+            Self::Ledger(copy) if copy.revokes.certificates.is_empty() => "ledger",
+            Self::Ledger(_) => "revoke",
             Self::Record(_) => "record",
             Self::Configure(_) => "configure",
             Self::Install(_) => "install",
@@ -314,6 +300,18 @@ impl Action {
             Self::Uninstall(_) | Self::Withdraw(_) => "uninstall",
             Self::Purge(_) => "purge",
         }
+    }
+
+    /// What it does to the playbooks' resources.
+    pub fn changes(&self) -> &[Change] {
+        let switch = match self {
+            Self::Configure(changes) => return changes,
+            Self::Start { switch, .. } | Self::Restart { switch, .. } => switch.as_ref(),
+            Self::Adopt(adopt) => Some(&adopt.switch),
+            Self::Swap(swap) => swap.switch.as_ref(),
+            _ => None,
+        };
+        switch.map_or(&[], |switch| &switch.changes)
     }
 
     /// What it touches, a line for each thing, where its name and reason do not say.
@@ -375,6 +373,21 @@ impl Action {
                 lines.collect()
             }
             Self::Purge(purge) => purge.details(),
+            Self::IssueClient(client) | Self::RequestClient(client) => {
+                let options = client.options();
+                Vec::from_iter((!options.is_empty()).then(|| format!("with {}", options.join(" "))))
+            }
+            Self::Certificates(wanted) if wanted.server == ServerPair::Kept => {
+                vec!["keep the one that clients see, which is from the older CA".into()]
+            }
+            Self::Request { roles, .. } => {
+                roles.iter().map(|role| format!("the {role} certificate")).collect()
+            }
+            Self::Ledger(copy) => {
+                let holders =
+                    copy.revokes.certificates.values().map(|issued| issued.holder.to_string());
+                BTreeSet::from_iter(holders).into_iter().collect()
+            }
             Self::Access(changes) => changes.iter().map(ToString::to_string).collect(),
             Self::Swap(swap) => swap.switch.iter().flat_map(switching).collect(),
             _ => Vec::new(),
@@ -392,12 +405,17 @@ impl Change {
         match resource {
             Resource::User { name, .. } => format!("user {name}"),
             Resource::Directory { path, attrs } => format!("directory {path} {}", with(attrs)),
-            Resource::File { path, attrs, .. } => format!("file {path} {}", with(attrs)),
+            Resource::File { path, attrs, .. } | Resource::Secret { path, attrs, .. } => {
+                format!("file {path} {}", with(attrs))
+            }
             Resource::Binary { path, attrs, .. } => format!("binary {path} {}", with(attrs)),
             Resource::Link { path, .. } => format!("link {path}"),
             Resource::Unit { name, .. } => format!("unit {name}"),
             Resource::Sysctl { key, value } => format!("sysctl {key} = {value}"),
-            Resource::Command { run, .. } => format!("run: {run}"),
+            Resource::Command { run, env, .. } => match list(env.keys()) {
+                Some(names) => format!("run, with {names} set: {run}"),
+                None => format!("run: {run}"),
+            },
             Resource::Certificates { path, .. } => format!("certificates in {path}"),
         }
     }

@@ -3,7 +3,7 @@
 
 use provision_inventory::HostPath;
 
-use super::{Action, Consent, Disruption, Purge, Switch};
+use super::{AccessChange, Action, Consent, Disruption, Purge, Recipient, ServerPair, Switch};
 use crate::state::{HostId, MemberId, OwnedResource};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -37,7 +37,11 @@ pub struct Effects {
     /// If its member does not come back, it stops it again and undoes itself.
     pub rolls_back: bool,
     pub signs: bool,
+    /// It puts a certificate to use that the ledger has yet to list.
+    pub issues: bool,
     pub changes_users: bool,
+    /// It turns authentication off.
+    pub opens_access: bool,
     pub adopts: bool,
     /// Its host has nothing of the cluster afterwards.
     pub uninstalls: bool,
@@ -49,7 +53,7 @@ pub struct Effects {
 pub enum Scope {
     /// It only looks, or writes on the controller.
     Controller,
-    /// It writes a host's record, and nothing else.
+    /// It writes what we keep on a host for ourselves, such as its record, and nothing else.
     Record,
     #[default]
     Cluster,
@@ -107,15 +111,24 @@ impl Action {
         match self {
             Self::CreateCa
             | Self::PublishTrust { .. }
+            | Self::RequestClient(_)
             | Self::Snapshot { keep: None, .. }
             | Self::LastSnapshot { .. }
             | Self::ConfirmLog { .. }
             | Self::Purge(Purge::Save(_)) => Effects { scope: Scope::Controller, ..none },
-            Self::IssueClient(_) => Effects { scope: Scope::Controller, signs: true, ..none },
+            Self::IssueClient(_) => {
+                Effects { scope: Scope::Controller, signs: true, issues: true, ..none }
+            }
             Self::Await(_) | Self::Verify { .. } => {
                 Effects { scope: Scope::Controller, awaits_health: true, ..none }
             }
-            Self::Record(_) => Effects { scope: Scope::Record, ..none },
+            Self::Record(_) | Self::Ledger(_) | Self::Request { .. } => {
+                Effects { scope: Scope::Record, ..none }
+            }
+            Self::Import(answer) => match answer.to {
+                Recipient::Member(..) => Effects { scope: Scope::Record, ..none },
+                Recipient::Client(_) => Effects { scope: Scope::Controller, ..none },
+            },
             Self::Configure(_)
             | Self::Install(_)
             | Self::CopyCertificates(_)
@@ -130,8 +143,17 @@ impl Action {
             | Self::BeginDowngrade(_)
             | Self::CancelDowngrade
             | Self::Purge(Purge::Disable(_)) => none,
-            Self::Certificates(_) => Effects { signs: true, ..none },
-            Self::Access(_) => Effects { changes_users: true, ..none },
+            Self::Certificates(wanted) => Effects {
+                signs: !wanted.answered,
+                issues: true,
+                cuts_off: wanted.server == ServerPair::MovesToNewCa,
+                ..none
+            },
+            Self::Access(changes) => Effects {
+                changes_users: true,
+                opens_access: changes.contains(&AccessChange::Disable),
+                ..none
+            },
             Self::AddLearner { .. } | Self::Promote { .. } => Effects { arrives: true, ..none },
             Self::Start { switch, first } => Effects {
                 member: Some(MemberChange::Starts),

@@ -2,6 +2,7 @@
 
 mod access;
 mod action;
+mod certificates;
 mod consent;
 mod disruption;
 mod effects;
@@ -11,6 +12,6 @@ mod reason;
 mod refusal;
 
 pub use self::{
-    access::*, action::*, consent::*, disruption::*, effects::*, plan::*, purge::*, reason::*,
-    refusal::*,
+    access::*, action::*, certificates::*, consent::*, disruption::*, effects::*, plan::*,
+    purge::*, reason::*, refusal::*,
 };

@@ -31,6 +31,8 @@ pub struct Plan {
     pub partial: bool,
     /// Users and roles could not be read, and are planned after this plan has run.
     pub users_unread: bool,
+    /// The members end up admitting only each other as peers.
+    pub closes_peer_port: bool,
     /// Why the operator may want to withhold a consent. Its figures move, so no saved plan has it.
     pub dilemma: Option<Dilemma>,
 }

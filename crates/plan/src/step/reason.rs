@@ -4,7 +4,7 @@ use itertools::Itertools;
 use provision_inventory::{HostPath, Url};
 use provision_spec::{Tool, Version};
 
-use crate::state::{DamageKind, Host, HostId, Problem, abridged};
+use crate::state::{DamageKind, Host, HostId, Problem, abridged, count};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Reason {
@@ -77,8 +77,28 @@ pub enum Reason {
     CertificateDue { name: &'static str, why: Due },
     #[error("{name}.pem and {name}-key.pem, in {dir}")]
     ClientFiles { name: String, dir: String },
-    #[error("so that `doctor` can warn before it expires")]
-    ExpiryNoted,
+    #[error("{dir}/requests/{name}.csr, for the CA")]
+    ClientRequest { name: String, dir: String },
+    #[error("the CA has answered")]
+    Answered,
+    #[error("it waits beside its key for the next `apply`")]
+    AnswerWaits,
+    #[error("the peer certificate lacks the name that tells a member from a client")]
+    PeerNameMissing,
+    #[error("its peer port admits any client's certificate, and is to admit members only")]
+    PeerPortCloses,
+    #[error("it is to turn away revoked certificates")]
+    ReadsRevocations,
+    #[error("to end the connections of revoked certificates")]
+    Disconnects,
+    #[error("the certificates that are out, so that each can be revoked")]
+    CertificatesNoted,
+    #[error("its list of revoked certificates is missing or damaged, which locks everybody out")]
+    RevocationsLost,
+    #[error("{}, refused on both ports from the next connection on", count(.0, "certificate"))]
+    Revoked(usize),
+    #[error("so that no older release undoes this")]
+    NewerFormat,
 
     // Starts, stops and waits.
     #[error("on request")]
@@ -219,6 +239,8 @@ pub enum Reason {
     ResetBegun,
     #[error("before any data goes, or survivors would hand it back")]
     StopBeforeDeleting,
+    #[error("the keys that wait for certificates")]
+    WaitingKeys,
     #[error("a former member")]
     FormerMember,
     #[error("the cluster is emptied")]
@@ -272,6 +294,8 @@ pub enum Due {
     New,
     #[error("is not from the CA that now signs")]
     OtherCa,
+    #[error("is revoked")]
+    Revoked,
     #[error("has expired")]
     Expired,
     #[error("is not valid yet")]

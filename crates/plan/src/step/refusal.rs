@@ -1,7 +1,7 @@
 //! Why a planner gives no plan. Nothing has been changed when one of these is returned.
 
 use itertools::Itertools;
-use provision_inventory::{HostPath, Name, Url};
+use provision_inventory::{HostPath, Name, Signing, Tls, Url};
 
 use super::QuorumRisk;
 use crate::state::{ClusterId, Code, DamageKind, HostId, InvalidInventory, Stage, Unreachable};
@@ -93,7 +93,9 @@ pub enum Refusal {
     #[error("{url} is wanted for {host} while another member still has it")]
     UrlTaken { host: HostId, url: Url },
     #[error("a certificate has to be issued, and {cause}")]
-    CaKeyMissing { cause: String, dir: String },
+    CaKeyMissing { cause: String, hint: String },
+    #[error("no certificate of {0} is known")]
+    UnknownCertificate(String),
     #[error(
         "there is no CA yet, and one made where CI is set would be thrown away with the runner"
     )]
@@ -115,9 +117,23 @@ impl From<InvalidInventory> for Refusal {
 }
 
 impl Refusal {
+    pub fn cannot_sign(tls: &Tls, cause: &str) -> Self {
+        let hint = match tls.signing() {
+Some(Signing::Ticket) => "run `certs request` (with --all for certificates that are not due), have the CA sign, \
+run `certs import`, and then this again".into(),
+Some(Signing::Key(key)) => format!("ask whoever holds the CA's key to run this, or put it in {key}"),
+Some(Signing::Program { .. }) => "run `apply` first, which moves the cluster to the CA of tls.ca".into(),
+None => format!("ask whoever holds the CA's key to run this, or to give you ca.pem and ca-key.pem for {}; \
+if nobody has it any more, the manual says what to do when a key is lost", tls.dir.display()),
+};
+        Self::CaKeyMissing { cause: cause.into(), hint }
+    }
+
     pub fn code(&self) -> Code {
         match self {
-            Self::BadInput(_) | Self::UnknownMember { .. } => Code::BadInput,
+            Self::BadInput(_) | Self::UnknownMember { .. } | Self::UnknownCertificate(_) => {
+                Code::BadInput
+            }
             Self::CannotSee { hosts, .. } => {
                 match hosts.iter().all(|unseen| unseen.1.stage == Stage::Inspection) {
                     true => Code::HostUnusable,
@@ -158,7 +174,7 @@ impl Refusal {
     }
 
     pub fn is_bad_input(&self) -> bool {
-        matches!(self, Self::BadInput(_) | Self::UnknownMember { .. })
+        self.code() == Code::BadInput
     }
 
     pub fn hint(&self) -> String {
@@ -285,16 +301,13 @@ format!("run `{command}` to finish it, or `{verb} --abandon` to take it back")
 }
 Self::Unfinished { command, .. } => format!("run `{command}` to finish it"),
             Self::Quorum { risk, .. } => risk.hint().into(),
-            Self::UnsafeVersion { hint, .. } | Self::CannotAdopt { hint, .. } => hint.clone(),
+            Self::UnsafeVersion { hint, .. } | Self::CannotAdopt { hint, .. } | Self::CaKeyMissing { hint, .. } => hint.clone(),
             Self::NotNow { hint, .. } | Self::Unsupported { hint, .. } => (*hint).into(),
             Self::UrlTaken { .. } => {
                 "make this change in two applies: first free the address, then use it".into()
             }
-            Self::CaKeyMissing { dir, .. } => format!(
-                "put the cluster's ca.pem and ca-key.pem back in {dir}; if the key is lost for \
-                 good, run `certs rotate-ca`"
-            ),
-            Self::CaInCi => {
+            Self::UnknownCertificate(_) => "`certs list` shows the names; to revoke another certificate, give its file".into(),
+Self::CaInCi => {
                 "run `certs init` on a machine that keeps the key, and give the job tls.dir".into()
             }
         }

@@ -41,6 +41,7 @@ fn is_noticed(step: &Step) -> bool {
             | Action::Stage(_)
             | Action::Certificates(_)
             | Action::IssueClient(_)
+            | Action::Ledger(_)
             | Action::PublishTrust { .. }
     );
     !quiet && !matches!(step.action, Action::Await(_) | Action::Verify { .. })

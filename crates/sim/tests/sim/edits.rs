@@ -1,6 +1,6 @@
 //! Edits to a simulation's inventory.
 
-use provision_inventory::{Address, Member, OwnCa};
+use provision_inventory::{Address, Member, OwnCa, SecretRef, Signing};
 
 use crate::simulation::Simulation;
 
@@ -44,7 +44,10 @@ impl Simulation {
     /// Points `tls.ca` at a new CA of the operator's.
     pub fn own_ca(&mut self, trusts_the_old: bool) {
         let ca = self.authority();
-        self.cluster.tls.ca = Some(OwnCa { cert: "ca.pem".into(), key: None });
+        self.cluster.tls.ca = Some(OwnCa {
+            cert: "ca.pem".into(),
+            signing: Signing::Key(SecretRef::Env("KEY".into())),
+        });
         let keys = &mut self.world.keys;
         let old = keys.own.replace(ca).or(keys.held.clone());
         keys.also_trusted = old.filter(|_| trusts_the_old).into_iter().collect();

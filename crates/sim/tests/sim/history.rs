@@ -84,18 +84,25 @@ impl Simulation {
 
     /// An undisturbed first `apply` always ends alike, so each kind of cluster is built only once.
     fn skip_the_first_apply(&mut self, version: &'static str) -> Result<(), Breach> {
-        type Kind = (usize, &'static str, bool);
+        type Kind = (usize, &'static str, bool, bool);
         static BUILT: Mutex<BTreeMap<Kind, (World, u32)>> = Mutex::new(BTreeMap::new());
-        let kind = (self.cluster.members.len(), version, self.cluster.tls.enabled);
+        let is_old = self.cluster.tls.enabled && self.dice.one_in(3);
+        let kind = (self.cluster.members.len(), version, self.cluster.tls.enabled, is_old);
         (self.world, self.serial) = match BUILT.lock().unwrap().entry(kind) {
             Entry::Occupied(built) => built.get().clone(),
             Entry::Vacant(place) => {
                 let mut sim = Self { dice: Dice::new(0), ..self.clone() };
-                sim.attempt(&APPLY, Mishap::None)?;
+                if is_old {
+                    sim.build_unrestricted();
+                } else {
+                    sim.attempt(&APPLY, Mishap::None)?;
+                }
                 place.insert((sim.world, sim.serial)).clone()
             }
         };
-        self.tell(|| "the cluster is built".into());
+        self.tell(|| {
+            format!("the cluster is built{}", if is_old { ", with its peer port open" } else { "" })
+        });
         Ok(())
     }
 
@@ -164,6 +171,7 @@ impl Simulation {
                     Operation::Apply
                         | Operation::Renew
                         | Operation::RotateCa { .. }
+                        | Operation::Revoke(_)
                         | Operation::Restore(_)
                         | Operation::Recover { .. }
                 ) && self.hides_nothing() =>
@@ -183,11 +191,19 @@ impl Simulation {
 
     pub fn require_nothing_left(&mut self, after: &Operation) -> Result<(), Breach> {
         let sequel = match after {
-            Operation::Apply | Operation::Renew | Operation::RotateCa { .. } => Some(&APPLY),
+            Operation::Apply
+            | Operation::Renew
+            | Operation::RotateCa { .. }
+            | Operation::Revoke(_) => Some(&APPLY),
             Operation::Stop(_) | Operation::Reset(_) => Some(after),
             _ => None,
         };
-        let left = match sequel.map(|sequel| self.plan(sequel)) {
+        // A renewal, and a revocation without restarts, leave an open peer port to the next `apply`.
+        self.overrides.keep_peer_port_open =
+            matches!(after, Operation::Renew | Operation::Revoke(_));
+        let next = sequel.map(|sequel| self.plan(sequel));
+        self.overrides.keep_peer_port_open = false;
+        let left = match next {
             None => return Ok(()),
             // A read that fails may not have mattered to the run, and matter to the next.
             Some(Err(refusal)) if refusal.code() == Code::HostUnusable => return Ok(()),

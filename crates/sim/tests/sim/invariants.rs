@@ -21,6 +21,10 @@ pub enum Breach {
     DeletedUnannounced,
     /// A voter that the inventory names, and that followed the leader, was removed without consent.
     HealthyVoterEvicted,
+    /// A member turns away the certificate of another.
+    LockedOut,
+    /// A member shows its clients a certificate from another CA, and nobody has agreed to that.
+    ClientsCutOff,
     /// A member was started with the ID, and without the log, of one that has voted.
     Amnesia,
     /// With nothing in its way, a run failed that should have worked or been refused.
@@ -80,6 +84,9 @@ pub struct Stakes {
     /// Forsaken clusters count here.
     with_any_quorum: usize,
     all_seen: bool,
+    locks_out: bool,
+    /// For each machine, the CA that a client needs, if its certificate for them is valid.
+    servers: Vec<Option<String>>,
     /// Some disk has every write that was acknowledged.
     whole: BTreeSet<ClusterId>,
     /// A voter's log is on a host that the operator has not written off.
@@ -99,6 +106,13 @@ impl Stakes {
             with_quorum: BTreeSet::new(),
             with_any_quorum: world.clusters.values().filter(|etcd| etcd.leader.is_some()).count(),
             all_seen: world.machines.iter().all(|machine| machine.answers()),
+            locks_out: world.locks_a_member_out(),
+            servers: Vec::from_iter(world.machines.iter().map(|machine| {
+                let leaf = machine.disk.installation.credentials.as_ref()?.server.as_ref().ok()?;
+                leaf.signer.clone().filter(|_| {
+                    leaf.is_valid_at(world.now) && machine.member_with_leader().is_some()
+                })
+            })),
             whole: BTreeSet::new(),
             findable: BTreeSet::new(),
         };
@@ -139,7 +153,16 @@ impl Stakes {
     pub fn kept_in(&self, next: &Self, plan: &Plan) -> Result<(), Breach> {
         let downtime = plan.consents().contains_key(&Consent::Downtime);
         let rebuilds = plan.steps.iter().any(|step| matches!(step.action, Action::Swap(_)));
+        let changes_ca = self
+            .servers
+            .iter()
+            .zip(&next.servers)
+            .any(|(old, new)| old.is_some() && new.is_some() && old != new);
         match () {
+            () if next.locks_out && !self.locks_out => Err(Breach::LockedOut),
+            () if changes_ca && !plan.consents().contains_key(&Consent::Cutoff) => {
+                Err(Breach::ClientsCutOff)
+            }
             () if rebuilds && next.copies < self.copies => Err(Breach::LastCopyDeleted),
             () if rebuilds
                 && next.with_any_quorum > 1

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod adoption;
+mod certificates;
 mod check;
 mod damage;
 mod dice;

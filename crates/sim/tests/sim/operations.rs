@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use provision_inventory::Cluster;
 use provision_plan::planners::Operation;
+use provision_plan::planners::certs::{Revocation, Revoked};
 use provision_plan::planners::reset::Reset;
 use provision_sim::{Machine, Read};
 
@@ -46,6 +47,10 @@ pub const COMMANDS: &[(usize, Choice)] = &[
     (1, |_| Operation::Renew),
     (3, |_| Operation::RotateCa { finish: false }),
     (2, |_| Operation::RotateCa { finish: true }),
+    (2, |sim| {
+        let name = if sim.dice.one_in(2) { someone(sim) } else { "admin".into() };
+        Operation::Revoke(Revocation { which: Revoked::Name(name), disconnect: sim.dice.one_in(2) })
+    }),
     (2, |_| RESTORE),
     (3, |_| RECOVER),
     (1, |_| Operation::Restart(None)),

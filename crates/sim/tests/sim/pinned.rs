@@ -17,8 +17,11 @@ fn a_newer_binary_alone_restarts_nothing() {
         let seen = Simulation::empty(1, 0).world.observe(&cluster);
         let ca =
             Authority { fingerprint: "ca".into(), not_after: 0, pem: "a certificate\n".into() };
-        let tls_state =
-            TlsState { transport, trust: cluster.tls.enabled.then_some(ca).into_iter().collect() };
+        let tls_state = TlsState {
+            transport,
+            trust: cluster.tls.enabled.then_some(ca).into_iter().collect(),
+            restrictions: Default::default(),
+        };
         let host = seen.seen().next().unwrap().1;
         Desired::new(&cluster, &cluster.members[0], host, &tls_state, edition)
             .unwrap()

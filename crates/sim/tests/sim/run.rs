@@ -147,6 +147,7 @@ impl Simulation {
         run_inputs: &RunInputs,
         mishap: Mishap,
     ) -> Result<Ending, Breach> {
+        self.world.begin_run();
         let mut gate = Gate::of(plan);
         let mut waiting: Vec<&Step> = plan.steps.iter().collect();
         let with_remedy = self.dice.below(waiting.len().max(1));

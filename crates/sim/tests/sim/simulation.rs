@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use provision_inventory::{Access, Cluster, Playbook};
 use provision_plan::state::{
     Authority, ClusterId, DamageKind, EtcdMember, MemberId, Overrides, Record, RunInputs,
+    is_peer_name,
 };
 use provision_sim::{Disk, Machine, World};
 
@@ -76,6 +77,22 @@ impl Simulation {
         let mut sim = Self::empty(members, 0);
         assert_eq!(sim.run(&APPLY, Mishap::None), Ok(Ending::Done));
         sim
+    }
+
+    /// A first `apply` as the last release made it: any certificate opens the peer port, and
+    /// nothing lists them.
+    pub fn build_unrestricted(&mut self) {
+        self.overrides.keep_peer_port_open = true;
+        assert_eq!(self.run(&APPLY, Mishap::None), Ok(Ending::Done));
+        self.overrides.keep_peer_port_open = false;
+        for installation in
+            self.world.machines.iter_mut().map(|machine| &mut machine.disk.installation)
+        {
+            (installation.ledger, installation.revoked) = Default::default();
+            for leaf in installation.credentials.iter_mut().flat_map(|all| &mut all.peer) {
+                leaf.sans.retain(|name| !is_peer_name(name));
+            }
+        }
     }
 
     pub fn tell(&mut self, line: impl FnOnce() -> String) {

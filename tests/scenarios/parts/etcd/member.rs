@@ -9,7 +9,7 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use provision_etcd::{Client, Credentials, Dial, Error, Stream};
 use provision_lab::Release;
-use provision_pki::{Authority, Pair, Request, San, Usage};
+use provision_pki::{Authority, Pair, San, Subject, Usage};
 use tempfile::TempDir;
 use tokio::net::TcpStream;
 
@@ -114,14 +114,12 @@ impl Etcd {
     }
 
     fn issue(&self, ca: &Authority, name: &str) -> Pair {
-        let request = Request {
+        let subject = Subject {
             common_name: name.to_owned(),
             sans: vec![San::Ip(self.address.ip())],
             usage: Usage::ServerAndClient,
-            now: now(),
-            valid_for: Duration::from_secs(3600),
         };
-        ca.issue(&request).unwrap()
+        ca.issue(&subject, now(), Duration::from_secs(3600)).unwrap()
     }
 
     fn client_url(&self) -> String {

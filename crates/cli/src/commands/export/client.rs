@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use provision_engine::controller::client::{ADMIN, Credentials};
+use provision_engine::controller::client::Credentials;
 use provision_engine::{Failure, clock};
 use provision_inventory::Cluster;
-use provision_plan::state::timestamp;
+
+use provision_plan::state::{ADMIN, renewal_margin, timestamp};
 
 use crate::context::Context;
 
@@ -95,7 +96,9 @@ pub fn credentials(
     if name == ADMIN && login != Login::Operator {
         warn("this is the admin certificate; `certs issue NAME` makes one for --client NAME");
     }
-    if leaf.not_after < clock::now().saturating_add_unsigned(cluster.tls.renew_before.as_secs()) {
+    if leaf.not_after
+        < clock::now().saturating_add(renewal_margin(&cluster.tls, leaf.not_before, leaf.not_after))
+    {
         warn(&format!("{name}.pem expires on {}", timestamp::date(leaf.not_after)));
     }
     let user = &leaf.common_name;

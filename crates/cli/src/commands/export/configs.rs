@@ -3,6 +3,7 @@
 use clap::Args;
 use provision_engine::Failure;
 use provision_inventory::{Cluster, Url};
+use provision_spec::OLDEST_SAFE_PATRONI;
 use serde_json::{Value, json};
 
 use super::Exported;
@@ -89,6 +90,9 @@ pub fn patroni(context: &Context, flags: &Patroni) -> Result<Exported, Failure> 
             Failure::bad_input(message, "declare it under auth.users, or name another with --user")
         })?;
     etcd3["username"] = user.into();
+    comment.get_or_insert_default().push_str(&format!(
+"\nUse Patroni {OLDEST_SAFE_PATRONI} or later. From etcd 3.4.42, 3.5.28 and 3.6.9 on, an older one\n\
+cannot start, or demotes its primary when a member restarts."));
     if flags.with_password {
         etcd3["password"] = password.read()?.into();
     } else {

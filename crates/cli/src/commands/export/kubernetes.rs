@@ -3,7 +3,8 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::Args;
 use provision_engine::Failure;
-use provision_engine::controller::client::{ADMIN, Credentials};
+use provision_engine::controller::client::Credentials;
+use provision_plan::state::ADMIN;
 use provision_plan::state::timestamp;
 use serde_json::{Value, json};
 

@@ -36,7 +36,7 @@ fn inventory(names: &str, more: &str) -> Cluster {
         .chars()
         .map(|name| format!("  - {{name: {name}, address: 192.0.2.{}}}\n", name as u8 - b'a' + 1));
     let text = format!(
-        "name: t\nmembers:\n{}etcd:\n  version: 3.5.30\n{more}",
+        "name: t\nmembers:\n{}etcd:\n  version: 3.5.33\n{more}",
         members.collect::<String>()
     );
     let folder = tempfile::tempdir().unwrap();

@@ -75,7 +75,8 @@ fn certificates_of_members() {
 #[test]
 fn certificates_of_clients_and_the_ca() {
     let client = |days| {
-        let client = Client { not_after: NOW + days * DAY, signer: "assumed".into() };
+        let client =
+            Client { not_before: 0, not_after: NOW + days * DAY, signer: "assumed".into() };
         in_records(|record| drop(record.clients.insert("app".into(), client.clone())))
     };
     client(60).check(&[]);

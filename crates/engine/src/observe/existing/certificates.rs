@@ -6,11 +6,11 @@ use std::time::Duration;
 use provision_etcd::Credentials;
 use provision_inventory::HostPath;
 use provision_plan::state::invocation::path;
-use provision_plan::state::{Flags, Leaf, PairFiles, Pki, Presented};
-use provision_plan::step::ClientCertificate;
+use provision_plan::state::{ADMIN, ClientCertificate, Flags, Leaf, PairFiles, Pki, Presented};
 
-use crate::controller::keys::{Keys, issue};
+use crate::controller::keys::Keys;
 use crate::controller::pem::{authorities, leaf};
+use crate::controller::signing::to_pki;
 use crate::observe::foreign;
 use crate::observe::foreign::key_files;
 use crate::session::{Facts, Script};
@@ -92,14 +92,8 @@ pub(super) fn login(
         .filter(|signer| is_trusted(&signer.fingerprint()));
     let (cert_pem, key_pem, is_root) = match signer {
         Some(signer) => {
-            let root = ClientCertificate {
-                name: "root".into(),
-                common_name: "root".into(),
-                sans: Vec::new(),
-                server: false,
-                valid_for: Duration::from_secs(86_400),
-            };
-            let pair = issue(signer, &root, clock::now())?;
+            let root = to_pki(&ClientCertificate::plain(ADMIN).subject);
+            let pair = signer.issue(&root, clock::now(), Duration::from_secs(86_400))?;
             (pair.cert, pair.key.expose().to_owned(), true)
         }
         None => {

@@ -11,7 +11,7 @@ use crate::safety::{PlanContext, precheck_stop};
 use crate::state::{ExistingEtcd, ExistingFiles, ExistingService, layout};
 use crate::step::{Action, Adopt, Change, ExistingCertificates, Reason, Refusal};
 
-fn existing_service<'a>(rollout: &Rollout<'a>) -> Option<&'a ExistingService> {
+pub(super) fn existing_service<'a>(rollout: &Rollout<'a>) -> Option<&'a ExistingService> {
     rollout.host.observed.existing_etcd.as_ref().and_then(ExistingEtcd::existing_service)
 }
 
@@ -73,7 +73,7 @@ impl Planner<'_> {
         for (rollout, _) in self.rollouts.iter_mut().zip(chosen).filter(|(_, chosen)| *chosen) {
             let id = &rollout.host.id;
             let Some(existing_files) = pending.get(id) else { continue };
-            let Some((switch, _)) = rollout.switch(Pass::Last, None) else { continue };
+            let Some((switch, _)) = rollout.switch(Pass::First, None) else { continue };
             if rollout.running {
                 precheck_stop(&mut self.builder, "adopt", id, votes.voters, &votes.absent)?;
             }

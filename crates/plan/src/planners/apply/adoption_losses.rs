@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use provision_inventory::{Cluster, Url};
 use provision_spec::is_reserved;
 
-use crate::resources::trust::{Trust, names};
+use crate::resources::renewal::names;
+use crate::resources::trust::Trust;
 use crate::safety::MemberHost;
 use crate::state::invocation::{Port, is_everywhere, is_loopback, is_on, url};
 use crate::state::{ExistingService, Flags, Leaf, Pki, layout, list};

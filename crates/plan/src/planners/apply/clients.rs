@@ -7,8 +7,10 @@ use provision_inventory::Url;
 
 use super::Planner;
 use super::adoption_losses::lost_names;
-use crate::state::{Data, abridged};
-use crate::step::Consent;
+use crate::resources::revocation;
+use crate::resources::trust::Trust;
+use crate::state::{Data, abridged, timestamp};
+use crate::step::{Consent, ServerPair};
 
 impl Planner<'_> {
     pub(super) fn warn_client_impact(&mut self) {
@@ -41,19 +43,18 @@ impl Planner<'_> {
         }
 
         let Some(trust) = &self.trust else { return };
-        for member_host in context.hosts.iter().filter(|_| trust.key_missing.is_none()) {
+        for member_host in context.hosts.iter().filter(|host| trust.can_issue(context, host)) {
             let inherited =
                 member_host.observed.certificates.as_ref().filter(|all| all.are_copies());
             if let Some(Ok(server)) = inherited.map(|all| &all.server) {
                 lost_names(&mut self.builder, cluster, member_host, server);
             }
         }
-        let signed = context.record.and_then(|record| record.authorities.first());
-        if self.founding.is_none() && signed.is_some_and(|old| *old != trust.signer) {
-            self.builder.warn(
-                "the members get certificates from a new CA, and a client that does not trust it \
-                 cannot verify them on its next connection; ca.pem has it from the start of this run",
-            );
+        self.warn_of_the_new_ca(trust);
+        revocation::ask_before_revoking(&mut self.builder, context);
+        revocation::warn_of_unknown_leavers(&mut self.builder, context, &trust.ledger);
+        if let Some(cause) = &trust.peer_port_stays_open {
+            self.builder.warn(format!("the peer port admits any client's certificate: {cause}"));
         }
         let mut listeners =
             currents.iter().flat_map(|current| current.flags.urls("listen-client-urls"));
@@ -64,15 +65,36 @@ impl Planner<'_> {
         }
         if currents.iter().flat_map(|current| &current.trust).any(|ca| !trust.bundle.contains(ca)) {
             let trusted = |signer: &String| trust.bundle.iter().any(|ca| ca.fingerprint == *signer);
-            let clients = context.record.iter().flat_map(|record| &record.clients);
-            let stranded = clients.filter(|(_, client)| !trusted(&client.signer));
+            let clients = context.seen.clients(context.run_inputs.now);
+            let stranded = clients.iter().filter(|(_, client)| !trusted(&client.signer));
             let stranded: Vec<_> = stranded.map(|(name, _)| name.as_str()).collect();
-            let mut why = "client certificates from the CA that is dropped stop working".to_owned();
+            let mut why = "clients that lack the new ca.pem cannot verify the members, and certificates from the CA that is dropped stop working".to_owned();
             if !stranded.is_empty() {
                 why = format!("{why}; still on it: {}", abridged(&stranded));
                 self.builder.warn(format!("still on the old CA: {}", stranded.join(", ")));
             }
             self.builder.consent(Consent::Cutoff, why);
+        }
+    }
+
+    fn warn_of_the_new_ca(&mut self, trust: &Trust) {
+        let Self { context, builder, .. } = self;
+        let signed = context.record.and_then(|record| record.authorities.first());
+        if trust.create && signed.is_some() && context.seen.controller.key_missing.is_some() {
+            builder.warn("the present CA's key is not here; if somebody holds it, it signs for this cluster no more");
+        }
+        for host in self.rollouts.iter().map(|rollout| rollout.host) {
+            let id = &host.id;
+            let expiring = trust
+                .older_server(host.observed)
+                .filter(|leaf| leaf.is_expiring(&context.cluster.tls, host.observed.clock));
+            match (trust.member_certificates(context, host).server, expiring) {
+(ServerPair::MovesToNewCa, _) => builder.consent(Consent::Cutoff, format!("clients that lack the new ca.pem cannot verify {id}")),
+(ServerPair::Kept, Some(leaf)) => builder.warn(format!(
+"clients see certificates from the older CA, which expire on {}; before then, give them ca.pem and drop that CA",
+timestamp::date(leaf.not_after))),
+_ => {}
+}
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::Planner;
 use crate::safety::problems;
 use crate::state::{Alarm, HostObservation, recorded, undo_order};
-use crate::step::{Action, Consent, Plan, Reason, Step};
+use crate::step::{Action, Consent, Plan, Reason, Scope, Step};
 
 impl Planner<'_> {
     pub(super) fn disarm(&mut self) {
@@ -19,8 +19,11 @@ impl Planner<'_> {
     pub(super) fn verify(&mut self) {
         let members: Vec<_> = self.rollouts.iter().map(|rollout| rollout.host.id.clone()).collect();
         let excused = self.context.cluster.members.len() - members.len();
-        let on_hosts =
-            |step: &Step| step.member.is_some() && !matches!(step.action, Action::Record(_));
+        let on_hosts = |step: &Step| {
+            let is_a_note = step.action.effects().scope == Scope::Record
+                && step.reason != Reason::RevocationsLost;
+            step.member.is_some() && !is_a_note
+        };
         let problem = problems(&members, excused, &self.context.statuses).into_iter().next();
         let has_leftovers = self
             .rollouts
@@ -84,6 +87,7 @@ impl Planner<'_> {
 
     pub(super) fn conclude(self) -> Plan {
         let mut plan = self.builder.plan;
+        plan.closes_peer_port = self.trust.iter().any(|trust| trust.restrictions.members_only);
         plan.blocked =
             self.trust.as_ref().and_then(|trust| trust.refusal_to_run(self.context, &plan));
         plan

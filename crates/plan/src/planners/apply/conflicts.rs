@@ -1,13 +1,14 @@
 //! Changes that are each safe, and that cannot be made together or while a member is away.
 
 use super::Planner;
+use super::adoption::existing_service;
 use super::membership::{RemovalOrder, Role};
 use super::rollout::{Pass, Rollout};
 use super::versions::Minor;
 use super::votes::Votes;
-use crate::resources::trust::has_sound_certificates;
-use crate::state::Host;
-use crate::step::Refusal;
+use crate::resources::restrictions::{Peer, require_admitted};
+use crate::state::{CertRole, Host, Leaf};
+use crate::step::{Action, Refusal};
 
 const MEMBERS_FIRST: &str = "apply the change of members first, and this one after it";
 
@@ -39,6 +40,26 @@ impl Planner<'_> {
         let mut hopeless =
             self.rollouts.iter().filter(|rollout| takes_votes || !has_tasks(rollout));
         hopeless.try_for_each(|rollout| rollout.host.require_an_open_port())
+    }
+
+    pub(super) fn require_peers_admitted(&self) -> Result<(), Refusal> {
+        let peers = self.rollouts.iter().map(|rollout| Peer {
+            id: &rollout.host.id,
+            flags: &rollout.last.flags,
+            renewed: self.certificates(rollout).and_then(|(action, _)| match action {
+                Action::Certificates(wanted) => Some(wanted.subject(CertRole::Peer)),
+                _ => existing_service(rollout)?
+                    .pki
+                    .as_ref()?
+                    .peer
+                    .leaf
+                    .as_ref()
+                    .ok()
+                    .map(Leaf::subject),
+            }),
+            joins: !rollout.role.votes(),
+        });
+        require_admitted(self.context, &Vec::from_iter(peers), true)
     }
 
     fn against_founding(&self) -> Option<Obstacle> {
@@ -130,7 +151,9 @@ impl Planner<'_> {
         let mut hosts = waiting()
             .map(|rollout| (&rollout.host.id, rollout.host.observed))
             .chain(needed.map(|former| (former.0, former.2)));
-        if let Some((id, _)) = hosts.find(|(_, host)| !has_sound_certificates(host)) {
+        if let Some((id, _)) =
+            hosts.find(|(_, host)| self.trust.iter().any(|trust| !trust.are_sound(host)))
+        {
             let hint = "renew them under the present CA first; if its key is lost, stop etcd on \
                         every member and run this again";
             return Some((format!("the certificates of {id} are not valid"), hint));

@@ -26,9 +26,7 @@ use std::collections::BTreeMap;
 use crate::resources::trust;
 use crate::resources::trust::{CertRequest, Trust};
 use crate::safety::{PlanContext, guards};
-use crate::state::{
-    ExistingFiles, Founding, HostId, HostObservation, Inputs, Intent, TlsState, Transport,
-};
+use crate::state::{ExistingFiles, Founding, HostId, HostObservation, Inputs, Intent, Transport};
 use crate::step::{Builder, Plan, Refusal};
 use membership::Membership;
 pub(crate) use membership::Role;
@@ -103,8 +101,11 @@ fn plan_for_seen_hosts(
         || context.seen.seen().map(|(_, host)| host).filter(|host| context.holds_data(host));
     let trust_first =
         trust.as_ref().is_some_and(|trust| voters().any(|host| trust.is_news_to(host)));
-    let can_sign = trust.as_ref().is_some_and(|trust| trust.key_missing.is_none());
-    if let Some(plan) = expiry::stop_for_new_trust(context).filter(|_| trust_first && can_sign) {
+    let can_issue = |trust: &Trust| context.hosts.iter().all(|host| trust.can_issue(context, host));
+    if trust_first
+        && trust.as_ref().is_some_and(can_issue)
+        && let Some(plan) = expiry::stop_for_new_trust(context)
+    {
         return Ok(plan);
     }
     let mut membership = match &founding {
@@ -113,17 +114,24 @@ fn plan_for_seen_hosts(
     };
 
     let last = trust::settled(trust.as_ref());
-    let interim = trust_first.then(|| {
-        let trusted = voters().flat_map(|host| &host.current).flat_map(|current| &current.trust);
-        let plain = voters().any(trust::is_plain);
-        TlsState {
-            transport: if plain { Transport::Preparing } else { Transport::Tls },
-            trust: trust::union(last.trust.iter().chain(trusted)),
+    let closes_late = trust.as_ref().is_some_and(|trust| trust.closes_late(context, trust_first));
+    let interim = (trust_first || closes_late).then(|| {
+        let mut interim = last.clone();
+        interim.restrictions.members_only &= !closes_late;
+        if trust_first {
+            let trusted =
+                voters().flat_map(|host| &host.current).flat_map(|current| &current.trust);
+            interim.trust = trust::union(last.trust.iter().chain(trusted));
+            interim.transport =
+                if voters().any(trust::is_plain) { Transport::Preparing } else { Transport::Tls };
         }
+        interim
     });
     let mut rollouts = Vec::new();
     for (member_host, role) in &membership.roles {
-        rollouts.extend(Rollout::new(context, member_host, role, interim.as_ref(), &last)?);
+        // After a change of trust, a member joins when the others have had their first round.
+        let interim = interim.as_ref().filter(|_| role.votes() || !trust_first);
+        rollouts.extend(Rollout::new(context, member_host, role, interim, &last)?);
     }
 
     let mut versions = VersionChange::new(context)?;

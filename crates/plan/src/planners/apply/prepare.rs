@@ -4,15 +4,16 @@ use super::Planner;
 use super::expiry::has_expired;
 use super::membership::Role;
 use super::rollout::Rollout;
-use crate::state::HostId;
+use crate::resources::revocation;
+use crate::safety::PlanContext;
+use crate::state::{HostId, Ledger};
 use crate::step::{Action, Reason};
 
 impl Planner<'_> {
     pub(super) fn prepare_controller(&mut self) {
         let Some(trust) = &self.trust else { return };
         if trust.create {
-            let dir = self.context.cluster.tls.dir.strip_prefix(&self.context.cluster.folder);
-            let dir = dir.unwrap_or(&self.context.cluster.tls.dir).display().to_string();
+            let dir = self.context.tls_dir();
             self.builder.alone(None, Action::CreateCa, Reason::NewCa { dir });
         }
         // Clients' files drop a CA only when no member uses it any more.
@@ -39,6 +40,16 @@ impl Planner<'_> {
             self.builder
                 .warn(format!("{id} is held and is left as it is; `start {id}` releases it"));
         }
+        self.distribute(|_, ledger| ledger.clone());
+    }
+
+    /// Gives the hosts the ledger as it is at this point of the plan. A member needs the list of
+    /// revoked certificates before it starts, and its own certificates until it is out.
+    pub(super) fn distribute(&mut self, at_this_point: fn(&PlanContext, &Ledger) -> Ledger) {
+        if let Some(trust) = self.trust {
+            let ledger = at_this_point(self.context, &trust.ledger);
+            revocation::distribute(&mut self.builder, self.context, &ledger);
+        }
         self.builder.barrier();
     }
 
@@ -55,12 +66,14 @@ impl Planner<'_> {
                 && context.seen.former.is_empty()
                 && context.given_up.is_empty()
                 && context.seen.seen().all(|(_, host)| !host.status.is_running() && !host.held);
-        self.trust_first && in_use && matches!(rollout.role, Role::Voter { .. }) && !all_at_once
+        let is_a_peer =
+            matches!(rollout.role, Role::Voter { .. }) || context.serves(&rollout.host.id);
+        self.trust_first && in_use && is_a_peer && !all_at_once
     }
 
-    fn certificates(&self, rollout: &Rollout) -> Option<(Action, Reason)> {
+    pub(super) fn certificates(&self, rollout: &Rollout) -> Option<(Action, Reason)> {
         let trust = self.trust.as_ref()?;
-        let step = trust.member_step(self.context.cluster, rollout.host, &rollout.last)?;
+        let step = trust.member_step(self.context, rollout.host)?;
         Some(self.or_inherited(rollout, step))
     }
 

@@ -18,8 +18,7 @@ impl Planner<'_> {
     pub(super) fn write_opening_records(&mut self) -> Result<Vec<(HostId, Record)>, Refusal> {
         let records = self.records(RecordPhase::Opening)?;
         for (id, record) in &records {
-            let mut hosts = self.context.seen.seen();
-            let host = hosts.find(|(other, _)| *other == id).map(|(_, host)| host);
+            let host = self.context.seen.host(id);
             if let Some(fault) = host.and_then(|host| host.record_fault.as_ref()) {
                 let reason = Reason::RecordRebuilt { fault: fault.clone() };
                 self.builder.on(id, Action::Record(Box::new(record.clone())), reason);
@@ -31,6 +30,11 @@ impl Planner<'_> {
                 _ if self.adopting.is_some() => Reason::AdoptionBegun,
                 Some(old) if old.members != record.members => Reason::MembersChange,
                 Some(old) if old.authorities != record.authorities => Reason::CasChange,
+                Some(old)
+                    if old.says_the_same(&Record { format: old.format, ..record.clone() }) =>
+                {
+                    Reason::NewerFormat
+                }
                 Some(old) if old.owned == record.owned => Reason::InventoryChanged,
                 _ => Reason::WillCreate,
             };
@@ -82,6 +86,7 @@ impl Planner<'_> {
 
         let old = context.record.cloned().map_or_else(|| context.blank_record(), Ok)?;
         let shared = Record {
+            format: self.trust.as_ref().map_or(old.format, |trust| trust.record_format(old.format)),
             serial: context.next_serial().saturating_add(u64::from(moment == RecordPhase::Closing)),
             cluster_id: self.builder.plan.cluster_id,
             inventory: inventory_digest(context.cluster)?,

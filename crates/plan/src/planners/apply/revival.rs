@@ -3,7 +3,8 @@
 use super::Planner;
 use super::membership::{RemovalOrder, Role};
 use super::rollout::{Pass, Rollout};
-use crate::safety::{nothing_to_lose, precheck_downtime};
+use super::votes::Votes;
+use crate::safety::{nothing_to_lose, precheck_downtime, precheck_stop};
 use crate::state::{Api, HostId, Storage};
 use crate::step::{Action, Admission, FirstStart, Reason, Refusal, majority};
 
@@ -28,8 +29,19 @@ impl Planner<'_> {
     }
 
     /// Where there is a quorum, restarts what is sick.
-    pub(super) fn repair_members(&mut self) -> Vec<HostId> {
-        if self.context.live().is_some() { self.restart_unhealthy() } else { Vec::new() }
+    pub(super) fn repair_members(&mut self, votes: &Votes) -> Result<Vec<HostId>, Refusal> {
+        if self.context.live().is_none() {
+            return Ok(Vec::new());
+        }
+        // One that new certificates have cured has a vote again by the time of its restart.
+        let cured = self
+            .rollouts
+            .iter()
+            .filter(|rollout| self.restarts_early(rollout) && self.heals_by_itself(rollout));
+        for id in Vec::from_iter(cured.map(|rollout| &rollout.host.id)) {
+            precheck_stop(&mut self.builder, "restart", id, votes.voters, &votes.absent)?;
+        }
+        Ok(self.restart_unhealthy())
     }
 
     /// As long as that holds, there is no quorum to lose.
@@ -128,11 +140,15 @@ impl Planner<'_> {
                     || self.rollouts.iter().any(|rollout| self.heals_by_itself(rollout))))
     }
 
-    /// What keeps it from serving, or us from asking it, may be the certificates that it is given.
+    /// What keeps it from serving, or us from asking it, may be the certificates or the list of revoked ones that it is given.
     pub(super) fn heals_by_itself(&self, rollout: &Rollout) -> bool {
         let host = rollout.host;
+        if host.observed.revoked.is_none() && host.observed.reads_revocations(self.context.cluster)
+        {
+            return true;
+        }
         let at_fault =
-            host.moves() || !crate::resources::trust::has_sound_certificates(host.observed);
+            host.moves() || self.trust.iter().any(|trust| !trust.are_sound(host.observed));
         let uses_them =
             host.observed.current.as_ref().is_some_and(|current| !current.trust.is_empty());
         at_fault && uses_them && self.early_certificates(rollout).is_some()

@@ -1,15 +1,16 @@
 //! One member's way through a plan: what is staged on its host, and what it runs at each point.
 
-use provision_inventory::{Cluster, Resource, Url};
+use provision_inventory::{Cluster, Url};
 use provision_spec::{DEFAULTS_EDITION, Line};
 
 use super::membership::Role;
-use crate::resources::{Item, Work, drift};
+use crate::resources::{Item, Work, drift, file};
 use crate::safety::{MemberHost, PlanContext};
-use crate::state::{Desired, Generation, Process, Storage, TlsState, layout};
+use crate::state::{Desired, Generation, Process, Storage, TlsState, layout, peer_name, sha256};
 use crate::step::{Action, Builder, Change, Diff, FinishMove, Readdress, Reason, Refusal, Switch};
 
-/// A change of trust takes two rounds of restarts; any other change has only the last.
+/// A change of trust takes two rounds of restarts, and so may the closing of the peer port. Any
+/// other change has only the last.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Pass {
     First,
@@ -44,7 +45,7 @@ impl<'a> Rollout<'a> {
         let defaults = context.record.map_or(DEFAULTS_EDITION, |record| record.defaults);
         let desired =
             |tls_state| Desired::new(cluster, host.member, host.observed, tls_state, defaults);
-        let interim = interim.filter(|_| role.votes()).map(desired).transpose()?;
+        let interim = interim.map(desired).transpose()?;
         let last = desired(last)?;
         let work = Work::new(cluster, host, &last)?;
         let running = host.observed.status.is_running()
@@ -215,22 +216,31 @@ impl<'a> Rollout<'a> {
         let to = self.cluster.etcd.version;
         let from = host.version().filter(|from| *from != to && earlier.is_none());
         reasons.extend(from.map(|from| Reason::VersionChanges { from, to }));
-        let flags =
+        let mut flags =
             earlier.map_or(&current.flags, |earlier| &earlier.flags).changes(&desired.flags);
+        let list = layout::revocation_list(self.cluster).to_string();
+        for (ours, reason) in
+            [(peer_name(self.cluster), Reason::PeerPortCloses), (list, Reason::ReadsRevocations)]
+        {
+            if flags.extract_if(.., |name| desired.flags.get(name) == Some(&ours)).count() > 0 {
+                reasons.push(reason);
+            }
+        }
         if !flags.is_empty() {
             reasons.push(Reason::FlagsChange(flags.into_iter().map(Into::into).collect()));
         }
-        let trusted = desired.generation.resources.iter().find_map(|resource| match resource {
-            Resource::File { path, content, .. } if path.as_str().ends_with("/ca.pem") => {
-                Some(content)
-            }
-            _ => None,
-        });
-        let same_trust = |pem: &String| {
-            earlier.is_none()
-                && *pem == current.trust.iter().map(|ca| ca.pem.as_str()).collect::<String>()
-        };
-        if !current.trust.is_empty() && !trusted.is_some_and(same_trust) {
+        let trusted: String = current.trust.iter().map(|ca| ca.pem.as_str()).collect();
+        let had_trust =
+            earlier.map_or(Some(trusted.as_str()), |earlier| earlier.generation.text("ca.pem"));
+        let noted =
+            layout::generation(self.cluster, &current.generation).join(layout::DISCONNECTED);
+        let is_noted =
+            |serials| file(host.paths.get(&noted), |sum, _| sum == sha256(serials)).is_none();
+        if earlier.is_none() && !desired.generation.text(layout::DISCONNECTED).is_none_or(is_noted)
+        {
+            reasons.push(Reason::Disconnects);
+        }
+        if !current.trust.is_empty() && had_trust != desired.generation.text("ca.pem") {
             reasons.push(Reason::TrustChanges);
         }
         let tasks = self.work.switch.iter().map(|change| match change {

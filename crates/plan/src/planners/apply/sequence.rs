@@ -3,6 +3,7 @@
 use super::Planner;
 use super::membership::RemovalOrder;
 use super::rollout::{Pass, Rollout};
+use crate::resources::revocation::{without_leavers, without_old_disks};
 use crate::step::{Action, Plan, Reason, Refusal};
 
 impl Planner<'_> {
@@ -13,6 +14,7 @@ impl Planner<'_> {
         let mut votes = self.count_votes();
         self.require_no_conflict(&votes)?;
         self.require_open_ports()?;
+        self.require_peers_admitted()?;
 
         self.open_adoption()?;
         self.prepare_controller();
@@ -33,7 +35,7 @@ impl Planner<'_> {
         // A member that the leader cannot dial may have no vote to give to the next step.
         self.correct_the_member_list(Some(RemovalOrder::Dead));
         self.evict(RemovalOrder::Dead, &mut votes)?;
-        returning.extend(self.repair_members());
+        returning.extend(self.repair_members(&votes)?);
         self.correct_the_member_list(None);
         self.await_the_returning(returning);
         self.evict(RemovalOrder::Outvoted, &mut votes)?;
@@ -48,8 +50,10 @@ impl Planner<'_> {
             self.roll(Pass::First, &votes, |rollout| rollout.role.votes())?;
             self.issue_certificates();
         }
+        self.distribute(without_old_disks);
         self.join(&mut votes)?;
         self.evict(RemovalOrder::Last, &mut votes)?;
+        self.distribute(without_leavers);
         self.roll(Pass::Last, &votes, |_| true)?;
         self.rollouts.iter_mut().for_each(|rollout| rollout.finish(&mut self.builder));
         self.close_version_change();

@@ -137,7 +137,7 @@ impl<'a> Planner<'a> {
                     Admission::Join { name: host.member.name.clone(), peer_url: peer_url.clone() };
                 let first = Some(FirstStart { storage: Storage::of(host.member), entry });
                 let first = first.filter(|_| rollout.role != Role::Learner);
-                let switch = rollout.switch(Pass::Last, None).map(|switch| switch.0);
+                let switch = rollout.switch(Pass::First, None).map(|switch| switch.0);
                 builder.alone(id, Action::Start { switch, first }, Reason::Joins);
             }
             builder.alone(id, Action::Promote { peer_url }, Reason::CaughtUp);

@@ -82,11 +82,15 @@ fn inventory_is_unchanged(context: &PlanContext) -> Result<bool, Refusal> {
 }
 
 /// Nothing that an expired CA signs would let the new members call each other, so it is replaced.
+/// So is one whose key a killed rotation has retired.
 fn rebuilt_trust(context: &PlanContext) -> Result<Option<Trust>, Refusal> {
     let signer = context.record.and_then(|record| record.authorities.first());
-    let has_expired = context.cluster.tls.ca.is_none()
-        && signer.is_some_and(|ca| ca.not_after <= context.run_inputs.now);
-    Trust::new(context, if has_expired { CertRequest::RotateCa } else { CertRequest::Keep })
+    let is_replaced = context.cluster.tls.ca.is_none()
+        && signer.is_some_and(|ca| {
+            ca.not_after <= context.run_inputs.now
+                || context.seen.controller.has_begun_to_replace(ca)
+        });
+    Trust::new(context, if is_replaced { CertRequest::RotateCa } else { CertRequest::Keep })
 }
 
 fn has_swapped_any(context: &PlanContext) -> bool {

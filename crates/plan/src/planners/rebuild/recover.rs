@@ -58,9 +58,7 @@ pub fn recover(inputs: Inputs, from: Option<&str>) -> Result<Plan, Refusal> {
     rebuild.origin = Origin::Survivor { member: id.to_string() };
     require_same_line(&context, id)?;
     if founders.is_empty() {
-        let (cause, dir) =
-            ("the CA's key is not here".into(), context.cluster.tls.dir.display().to_string());
-        return Err(Refusal::CaKeyMissing { cause, dir });
+        return Err(Refusal::cannot_sign(&context.cluster.tls, "the CA's key is not here"));
     }
     for member_host in &founders {
         require_room(

@@ -1,13 +1,17 @@
 //! The steps that `restore` and `recover` share.
 
+use std::collections::BTreeMap;
+
 use super::{has_old_data, has_swapped, is_supplied, rebuilt_trust, runs_on_new_data};
 use crate::planners::apply::{Pass, Role, Rollout};
+use crate::resources::restrictions::{Peer, require_admitted};
+use crate::resources::revocation;
 use crate::resources::trust;
 use crate::resources::trust::Trust;
 use crate::safety::{MemberHost, PlanContext};
 use crate::state::{
-    Alarm, HostId, HostObservation, Intent, LogPoint, MemberRecord, MemberState, Rebuild, Record,
-    Restored, Storage, inventory_digest,
+    Alarm, CertRole, HostId, HostObservation, Intent, LogPoint, MemberRecord, MemberState, Rebuild,
+    Record, Restored, Storage, inventory_digest,
 };
 use crate::step::{Action, Builder, Consent, Exemption, Plan, Reason, Refusal, Swap, Unpack};
 
@@ -26,17 +30,16 @@ pub(super) struct Sequence<'a> {
 /// Whether the host has certificates that will do, or can be given some.
 pub(super) fn can_be_set_up(context: &PlanContext, host: &MemberHost) -> bool {
     let trust = rebuilt_trust(context).ok().flatten();
-    trust.is_none_or(|trust| trust.key_missing.is_none() || has_working_certificates(&trust, host))
+    trust.is_none_or(|trust| {
+        trust.can_issue(context, host) || has_working_certificates(&trust, host)
+    })
 }
 
 fn has_working_certificates(trust: &Trust, host: &MemberHost) -> bool {
     let trusted = |signer: &String| trust.bundle.iter().any(|ca| ca.fingerprint == *signer);
     host.observed.certificates.as_ref().is_some_and(|all| {
-        let sound = all.leaves().into_iter().all(|(_, leaf)| {
-            leaf.as_ref().is_ok_and(|leaf| {
-                leaf.not_after > host.observed.clock && leaf.signer.iter().any(trusted)
-            })
-        });
+        let sound = trust.are_sound(host.observed)
+            && all.usable().all(|(_, leaf)| leaf.signer.iter().any(trusted));
         sound && all.names.contains(&host.member.address.to_string())
     })
 }
@@ -179,15 +182,17 @@ impl<'a> Sequence<'a> {
     }
 
     pub fn bring_up(mut self) -> Result<Plan, Refusal> {
-        let cluster = self.context.cluster;
+        let (context, mut renewed) = (self.context, BTreeMap::new());
         for rollout in &mut self.rollouts {
             let host = rollout.host;
             let trust = self.trust.as_ref().filter(|trust| {
-                trust.key_missing.is_none() || !has_working_certificates(trust, host)
+                trust.can_issue(context, host) || !has_working_certificates(trust, host)
             });
-            if let Some((action, reason)) =
-                trust.and_then(|trust| trust.member_step(cluster, host, &rollout.last))
+            if let Some((action, reason)) = trust.and_then(|trust| trust.member_step(context, host))
             {
+                if let Action::Certificates(wanted) = &action {
+                    renewed.insert(&host.id, wanted.subject(CertRole::Peer));
+                }
                 self.builder.on(&host.id, action, reason);
             }
             if runs_on_new_data(host.observed, &self.rebuild) {
@@ -206,6 +211,17 @@ impl<'a> Sequence<'a> {
                 switch: rollout.switch(Pass::Last, None).map(|(switch, _)| switch),
             };
             self.builder.on(&host.id, Action::Swap(Box::new(swap)), Reason::OldDataKept);
+        }
+        let peers = self.rollouts.iter().map(|Rollout { host, last, .. }| Peer {
+            id: &host.id,
+            flags: &last.flags,
+            renewed: renewed.remove(&host.id),
+            joins: false,
+        });
+        require_admitted(context, &Vec::from_iter(peers), false)?;
+        if let Some(trust) = &self.trust {
+            let ledger = revocation::without_old_disks(context, &trust.ledger);
+            revocation::distribute(&mut self.builder, context, &ledger);
         }
         self.builder.barrier();
         let members: Vec<HostId> =
@@ -306,6 +322,7 @@ impl<'a> Sequence<'a> {
         let first_revision =
             first_revision.map(|revision| (self.rebuild.founding.cluster_id(), revision));
         Ok(Record {
+            format: self.trust.as_ref().map_or(old.format, |trust| trust.record_format(old.format)),
             serial: old.serial.max(by_clock).saturating_add(writes_before),
             cluster_id: Some(self.rebuild.founding.cluster_id()),
             inventory: inventory_digest(context.cluster)?,

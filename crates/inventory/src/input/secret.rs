@@ -1,4 +1,4 @@
-//! How an inventory refers to a secret. No error here repeats what it found.
+//! How an inventory or playbook refers to a secret. No error here repeats what it found.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -7,17 +7,18 @@ use std::path::Path;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{self, Deserialize, Deserializer, MapAccess, Visitor};
 
+use super::yaml::NOT_A_REFERENCE;
+use super::{INLINE_SECRET, LocalPath, Scalar};
 use crate::SecretRef;
-use crate::input::{INLINE_SECRET, LocalPath, Scalar};
 use crate::name::is_made_of;
 
 /// `{env: NAME}` or `{file: PATH}`.
-pub(super) type SecretSyntax = Reference<false>;
+pub type SecretSyntax = Reference<false>;
 /// The same, or a plain path.
-pub(super) type KeySyntax = Reference<true>;
+pub type KeySyntax = Reference<true>;
 
 #[derive(Default)]
-pub(super) enum Reference<const PLAIN_PATH: bool> {
+pub enum Reference<const PLAIN_PATH: bool> {
     #[default]
     Absent,
     Env(String),
@@ -81,5 +82,60 @@ impl<const PLAIN_PATH: bool> JsonSchema for Reference<PLAIN_PATH> {
         let mut forms = vec![only("env"), only("file")];
         forms.extend(PLAIN_PATH.then(LocalPath::schema));
         json_schema!({"oneOf": forms})
+    }
+}
+
+/// Text, or where to find a secret.
+pub enum TextOrSecret {
+    Text(String),
+    /// A scalar that YAML takes for a number or the like. Its text is what stands in the file.
+    AsTyped,
+    Secret(SecretSyntax),
+}
+
+impl<'de> Deserialize<'de> for TextOrSecret {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        source.deserialize_any(Self::AsTyped)
+    }
+}
+
+impl<'de> Visitor<'de> for TextOrSecret {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("text, `{env: VARIABLE}` or `{file: PATH}`")
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Self, E> {
+        Ok(Self::Text(text.to_owned()))
+    }
+
+    fn visit_bool<E>(self, _: bool) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_i64<E>(self, _: i64) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_u64<E>(self, _: u64) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_i128<E>(self, _: i128) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_u128<E>(self, _: u128) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_f64<E>(self, _: f64) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self, A::Error> {
+        let secret = SecretSyntax::Absent.visit_map(map);
+        secret.map(Self::Secret).map_err(|_| de::Error::custom(NOT_A_REFERENCE))
     }
 }

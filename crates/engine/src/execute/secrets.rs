@@ -1,0 +1,49 @@
+//! The playbooks' secrets that a plan needs.
+
+use std::collections::BTreeMap;
+
+use provision_inventory::{Resource, SecretRef};
+use provision_plan::step::{Change, Plan};
+
+use crate::{Failure, clock};
+
+/// By task, and so without a `Debug`.
+pub(super) struct Secrets {
+    pub files: BTreeMap<String, String>,
+    pub environments: BTreeMap<String, Vec<(String, String)>>,
+    pub salt: String,
+}
+
+impl Secrets {
+    pub fn values(&self) -> impl Iterator<Item = &String> {
+        self.files.values().chain(self.environments.values().flatten().map(|(_, value)| value))
+    }
+
+    /// So that a missing one stops the run before its first step.
+    pub fn of(plan: &Plan) -> Result<Self, Failure> {
+        let mut secrets = Self {
+            files: BTreeMap::new(),
+            environments: BTreeMap::new(),
+            salt: clock::random_token()?,
+        };
+        for change in plan.steps.iter().flat_map(|step| step.action.changes()) {
+            let Change::Put { task, resource, .. } = change else { continue };
+            let for_task = |error| {
+                let failure = Failure::from(error);
+                Failure { message: format!("{task}: {failure}"), ..failure }
+            };
+            match resource {
+                Resource::Secret { source, .. } => {
+                    secrets.files.insert(task.clone(), source.read_whole().map_err(for_task)?);
+                }
+                Resource::Command { env, .. } if !env.is_empty() => {
+                    secrets
+                        .environments
+                        .insert(task.clone(), SecretRef::read_all(env).map_err(for_task)?);
+                }
+                _ => {}
+            }
+        }
+        Ok(secrets)
+    }
+}

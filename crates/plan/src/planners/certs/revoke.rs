@@ -1,0 +1,133 @@
+//! Plans `certs revoke`: an `apply` from a controller that knows of one more revocation.
+
+use super::apply_alone;
+use crate::resources::trust::CertRequest;
+use crate::safety::PlanContext;
+use crate::state::{
+    ADMIN, Holder, HostObservation, Inputs, Issued, Leaf, Ledger, Overrides, REVOCATION_LISTS,
+    Record, Standing,
+};
+use crate::step::{Builder, Effects, MemberChange, Plan, Refusal};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Revocation {
+    pub which: Revoked,
+    /// The members restart, which ends the connections that the holder has open.
+    pub disconnect: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Revoked {
+    /// Every certificate of a client or member.
+    Name(String),
+    File(Leaf),
+}
+
+pub fn revoke(inputs: Inputs, revocation: &Revocation) -> Result<Plan, Refusal> {
+    let record = inputs.seen.record().ok_or(Refusal::NoCluster)?;
+    let mut settings = inputs.cluster.members.iter().flat_map(|member| member.settings.keys());
+    if let Some(own) = settings.find(|name| REVOCATION_LISTS.contains(&name.as_str())) {
+        return Err(Refusal::Unsupported {
+            message: format!("the setting `{own}` has the members read a list of your own"),
+            hint: "add the certificate to that list, or remove the setting and apply",
+        });
+    }
+    let mut chosen = choose(inputs, record, &revocation.which)?;
+    require_a_way_back(inputs, &chosen)?;
+    let standing = if revocation.disconnect { Standing::Disconnected } else { Standing::Revoked };
+    chosen
+        .certificates
+        .values_mut()
+        .for_each(|issued| issued.standing = issued.standing.max(standing));
+    let mut seen = inputs.seen.clone();
+    seen.controller.revoked.merge(&chosen);
+
+    let overrides =
+        &Overrides { keep_peer_port_open: !revocation.disconnect, ..inputs.overrides.clone() };
+    let inputs = Inputs { seen: &seen, overrides, ..inputs };
+    let leaves = |effects: &Effects| effects.member == Some(MemberChange::Leaves);
+    let plan = apply_alone(inputs, CertRequest::Keep, "a revocation", leaves).map_err(|refusal| match refusal {
+        Refusal::Quorum { risk, .. } if revocation.disconnect => Refusal::NotNow {
+            what: "ending the holder's connections".into(),
+            obstacle: risk.to_string(),
+            hint: "pass --no-restart to refuse its new connections now, and run this again when all members are back",
+        },
+        refusal => refusal,
+    })?;
+
+    let restarts = plan.effects().any(|effects| effects.rolling);
+    let mut builder = Builder::continuing(plan);
+    if !revocation.disconnect {
+        builder.warn(match restarts {
+            true => {
+                "the members restart all the same, as they have yet to be told to read the list"
+            }
+            false => {
+                "connections that the holder has open go on; without --no-restart they are ended"
+            }
+        });
+    }
+    for (id, _) in seen.hosts.iter().filter(|(_, observed)| observed.host().is_none()) {
+        builder.warn(format!("{id} lets the holder in until an `apply` reaches it"));
+    }
+    let admin = seen.controller.admin.as_ref().filter(|leaf| chosen.is_revoked(leaf));
+    if admin.is_some() && seen.controller.key_missing.is_some() {
+        builder.warn(format!(
+            "{ADMIN}.pem on this machine stops working, and no new one can be issued here"
+        ));
+    }
+    Ok(builder.plan)
+}
+
+/// A member that stays gets new certificates before its old ones are refused.
+fn require_a_way_back(inputs: Inputs, chosen: &Ledger) -> Result<(), Refusal> {
+    let context = PlanContext::new(inputs)?;
+    let held =
+        context.hosts.iter().filter(|host| host.observed.held).map(|host| (&host.id, host.listed));
+    let mut away = context.given_up.iter().map(|(id, listed)| (id, *listed)).chain(held);
+    let is_chosen =
+        |slot: &str| chosen.certificates.values().any(|issued| issued.holder.slot() == Some(slot));
+    match away.find(|(_, listed)| listed.is_some_and(|listed| is_chosen(&listed.slot))) {
+        None => Ok(()),
+        Some((id, _)) => Err(Refusal::NotNow {
+            what: format!("revoking a certificate of {id}"),
+            obstacle: "it is away or held, and so can get no new one".into(),
+            hint: "bring it back first; or drop it from the inventory and apply, which revokes its certificates",
+        }),
+    }
+}
+
+fn choose(inputs: Inputs, record: &Record, which: &Revoked) -> Result<Ledger, Refusal> {
+    let mut ledger = inputs.seen.ledger(inputs.run_inputs.now);
+    ledger.merge(&inputs.seen.controller.clients);
+    let name = match which {
+        Revoked::Name(name) => name,
+        Revoked::File(leaf) => {
+            let unknown =
+                Issued::new(leaf, Holder::Other { common_name: leaf.common_name.clone() });
+            let issued = ledger.certificates.remove(&leaf.serial).unwrap_or(unknown);
+            return Ok(Ledger::from_iter([(leaf.serial.clone(), issued)]));
+        }
+    };
+    ledger.certificates.retain(|_, issued| match &issued.holder {
+        Holder::Member { slot, name: then, .. } => {
+            record.listed(slot).map_or(then, |listed| &listed.name).as_str() == name
+        }
+        Holder::Client(client) => client.name == *name,
+        Holder::Other { .. } => false,
+    });
+    // Answers that wait on a host are what its member goes on with.
+    let waiting = inputs
+        .seen
+        .hosts
+        .values()
+        .filter_map(HostObservation::host)
+        .flat_map(|host| host.requests.values());
+    for answer in waiting.flat_map(|waiting| &waiting.answer) {
+        ledger.certificates.remove(&answer.serial);
+    }
+    match ledger.certificates.is_empty() {
+        true => Err(Refusal::UnknownCertificate(name.clone())),
+        false => Ok(ledger),
+    }
+}
