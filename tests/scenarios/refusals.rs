@@ -80,7 +80,7 @@ fn on_a_running_cluster() -> Result<()> {
 
     // A colleague without the CA can look, and can make no second one.
     std::fs::rename(world.path("pki"), world.path("elsewhere"))?;
-    world.untouched_by(|| world.run("apply").exits(0).says("No changes"));
+    world.untouched_by(|| world.run("apply").exits(0).says("No changes").never_says("fixes it"));
     world.set_members(0..2);
     world.run("plan").exits(0).says("even");
     refused(&world, 4, |_| {}).says("ca-key.pem");
@@ -88,8 +88,8 @@ fn on_a_running_cluster() -> Result<()> {
     world.set_members(0..1);
 
     let record = "/etc/etcdctl-provision/etcd/record.json";
-    world.host(0).sh(&format!(r#"sed -i 's/"format": 1/"format": 3/' {record}"#))?;
-    refused(&world, 4, |_| {}).says("record.json has format 3");
+    world.host(0).sh(&format!(r#"sed -i 's/"format": 3/"format": 4/' {record}"#))?;
+    refused(&world, 4, |_| {}).says("record.json has format 4");
     Ok(())
 }
 

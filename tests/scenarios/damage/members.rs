@@ -115,7 +115,7 @@ fn authentication_that_was_turned_on_by_hand_takes_only_the_password() -> Result
         "apply",
         "status",
         "doctor",
-        "restart",
+        "restart --allow cutoff",
         "defrag",
         "backup --out a.db",
         "restore a.db --yes",

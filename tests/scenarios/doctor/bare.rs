@@ -15,7 +15,7 @@ fn broken_paths_are_told_apart_and_refuse_an_apply() -> Result<()> {
     };
     world.host(1).write("/etc/ufw/ufw.conf", "ENABLED=yes\n")?;
     world.untouched_by(|| -> Result<()> {
-        world.run("doctor").exits(0).says("Nothing is wrong");
+        world.run("doctor").exits(0).says("`apply` builds lab there");
 
         world.host(1).drop_inbound(2380, Some(first))?;
         let finding = cause(&world, "peer-unreachable", "etcd2");

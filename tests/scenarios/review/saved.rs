@@ -73,7 +73,10 @@ fn a_saved_plan_outlives_ordinary_life_and_nothing_else() -> Result<()> {
     let mut done = world.run("apply --plan saved.json").exits(0).done();
     done.sort_by_key(|id| shown.iter().position(|shown| shown == id));
     assert_eq!(done, shown);
-    assert_eq!(world.run("plan --format json").exits(0).steps(), ["issue-client"]);
+    assert_eq!(
+        world.run("plan --format json").exits(0).steps()[..2],
+        ["issue-client", "etcd1/ledger"]
+    );
     assert_stale(&world, "the inventory that was last applied changed");
     Ok(())
 }

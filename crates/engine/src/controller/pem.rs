@@ -1,7 +1,7 @@
 //! Turns PEM files into facts.
 
 use provision_pki::CertInfo;
-use provision_plan::state::{Authority, Code, Issued, Leaf, Ledger};
+use provision_plan::state::{Authority, Code, Leaf, Ledger};
 
 use crate::Failure;
 
@@ -46,15 +46,45 @@ pub(crate) fn lowest_first(mut chain: Vec<Authority>) -> Vec<Authority> {
     chain
 }
 
-/// etcd revokes by serial number alone, so two certificates with the same one could only go together.
-pub(crate) fn require_new_serial(ledger: &Ledger, leaf: &Leaf) -> Result<(), Failure> {
-    ledger.certificates.get(&leaf.serial).map_or(Ok(()), |Issued { holder, .. }| {
-        let message =
-            format!("the CA has given the serial number {} to {holder} already", leaf.serial);
-        Err(Failure::failed(
-            Code::Pki,
-            message,
-            "have it give each certificate a serial number of its own",
-        ))
-    })
+/// etcd revokes by serial number alone, and looks at every certificate that a caller presents. So
+/// two with the same number could only go together, and with a CA's go all that it has signed.
+pub(crate) fn require_new_serials(ledger: &Ledger, chain: &str) -> Result<(), Failure> {
+    let chain = provision_pki::inspect(chain)?;
+    for (place, cert) in chain.iter().enumerate() {
+        let known = ledger.certificates.get(&cert.serial).map(|issued| issued.holder.to_string());
+        let above = chain.iter().skip(place + 1).find(|ca| place == 0 && ca.serial == cert.serial);
+        if let Some(other) = known.or(above.map(|ca| format!("the CA {:?}", ca.common_name))) {
+            let message = format!(
+                "{:?} has the serial number {}, which {other} has already",
+                cert.common_name, cert.serial
+            );
+            let hint =
+                "etcd revokes by that number alone, so have the CA give each certificate its own";
+            return Err(Failure::failed(Code::Pki, message, hint));
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use provision_plan::state::{Holder, Issued};
+
+    use super::*;
+
+    #[test]
+    fn no_certificate_of_a_chain_shares_its_serial_number() {
+        let [leaf, ca] = ["leaf", "ca"]
+            .map(|name| provision_pki::Authority::generate(name, 0).unwrap().cert_pem().to_owned());
+        let listing = |pem: &str| {
+            let found = describe(&provision_pki::inspect(pem).unwrap()[0], pem, "");
+            let issued = Issued::new(&found, Holder::Other { common_name: "old".into() });
+            Ledger::from_iter([(found.serial, issued)])
+        };
+        let (none, chain) = (Ledger::default(), format!("{leaf}{ca}"));
+        assert_eq!(require_new_serials(&none, &chain), Ok(()));
+        assert!(require_new_serials(&none, &leaf.repeat(2)).is_err());
+        assert!(require_new_serials(&listing(&leaf), &chain).is_err());
+        assert!(require_new_serials(&listing(&ca), &chain).is_err());
+    }
 }

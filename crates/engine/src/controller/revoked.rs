@@ -15,7 +15,19 @@ fn path(cluster: &Cluster) -> PathBuf {
 pub(crate) fn read(cluster: &Cluster) -> Result<Ledger, Failure> {
     let hint = "restore it from version control; while the hosts are there, you can also delete it, and `apply` writes it again";
     let ledger: Option<Ledger> = local::read_json(&path(cluster), LEDGER_FORMAT, hint)?;
-    Ok(ledger.unwrap_or_default().at_least(Standing::Revoked))
+    let ledger = ledger.unwrap_or_default().at_least(Standing::Revoked);
+    let is_a_serial =
+        |text: &String| hex::decode(text).is_ok_and(|bytes| hex::encode(bytes) == *text);
+    match ledger.certificates.keys().find(|serial| !is_a_serial(serial)) {
+        None => Ok(ledger),
+        Some(serial) => {
+            let file = path(cluster);
+            Err(Failure::bad_input(
+                format!("{}: {serial:?} is no serial number", file.display()),
+                hint,
+            ))
+        }
+    }
 }
 
 /// The file may be in git, so it changes only when there is a new revocation.

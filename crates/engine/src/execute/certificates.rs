@@ -63,7 +63,7 @@ impl Task<'_> {
         let leaf = pem::leaf(&pair.cert, pair.key.expose(), &known).map_err(|fault| {
             Failure::failed(Code::Pki, format!("a new certificate {fault}"), "report this")
         })?;
-        pem::require_new_serial(&self.with_issued(session.seen.ledger(clock::now())), &leaf)?;
+        pem::require_new_serials(&self.with_issued(session.seen.ledger(clock::now())), &pair.cert)?;
         self.note_issued(leaf.clone(), holder);
         let wait = u64::try_from(leaf.not_before.saturating_sub(self.earliest_clock()));
         tokio::time::sleep(Duration::from_secs(wait.unwrap_or(0))).await;

@@ -152,7 +152,7 @@ fn pair_up(session: &Session, files: &[File]) -> Result<Vec<Answer>, Failure> {
         answers.iter().for_each(|answer| {
             taken.add(&answer.leaf, Holder::Other { common_name: answer.leaf.common_name.clone() })
         });
-        pem::require_new_serial(&taken, &leaf)
+        pem::require_new_serials(&taken, &pem)
             .map_err(|failure| refusal(path, failure.message, failure.hint))?;
         answers.push(Answer { to: to.clone(), leaf, pem });
     }

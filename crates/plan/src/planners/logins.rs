@@ -24,29 +24,31 @@ pub fn may_end_logins(plan: &Plan, inputs: Inputs) -> bool {
 }
 
 pub(super) fn ask(plan: Plan, inputs: Inputs) -> Plan {
-    let Fact::Present(access) = &inputs.seen.access else { return plan };
     let recorded = inputs.seen.record().and_then(|record| record.accounts.as_ref());
     let has_password =
         |user: &&String| recorded.is_none_or(|ours| ours.users.get(*user) != Some(&false));
-    let users: Vec<_> =
-        access.users.keys().chain(&access.other_users).filter(has_password).collect();
+    let named = |users: Vec<&String>| (!users.is_empty()).then(|| abridged(&users));
+    let users = match (&inputs.seen.access, recorded) {
+        (Fact::Present(access), _) if access.enabled => {
+            named(access.users.keys().chain(&access.other_users).filter(has_password).collect())
+        }
+        (Fact::Present(_) | Fact::Absent, _) => None,
+        (Fact::Unread(_), Some(ours)) => named(ours.users.keys().filter(has_password).collect()),
+        (Fact::Unread(_), None) => Some("etcd did not say whether it has any".into()),
+    };
+    let Some(users) = users else { return plan };
     let is_signed = |host: &Host| {
         host.current.iter().any(|current| {
             current.flags.get("auth-token").is_some_and(|kind| kind.starts_with("jwt"))
         })
     };
-    if !access.enabled
-        || users.is_empty()
-        || inputs.seen.seen().all(|(_, host)| is_signed(host))
-        || !may_end_logins(&plan, inputs)
-    {
+    if inputs.seen.seen().all(|(_, host)| is_signed(host)) || !may_end_logins(&plan, inputs) {
         return plan;
     }
     let mut builder = Builder::continuing(plan);
     let why = format!(
-        "a member that goes down ends password logins ({}); most clients log in again, but Patroni before \
-         {OLDEST_SAFE_PATRONI} demotes its primary",
-        abridged(&users)
+        "a member that goes down ends password logins ({users}); most clients log in again, but Patroni before \
+         {OLDEST_SAFE_PATRONI} demotes its primary"
     );
     builder.consent(Consent::Cutoff, why);
     builder.plan

@@ -52,7 +52,7 @@ impl Trust {
         host: &Host,
         wanted: &MemberCertificates,
     ) -> ServerPair {
-        let Some(has) = &host.certificates else {
+        let Some(has) = host.certificates.as_ref().filter(|has| has.server.is_ok()) else {
             let others = context.seen.seen().any(|(_, other)| self.older_server(other).is_some());
             return if others { ServerPair::MovesToNewCa } else { ServerPair::Renewed };
         };
@@ -148,6 +148,7 @@ impl Trust {
             () if !self.signed(leaf) => Due::OtherCa,
             () if leaf.not_after <= now && extendable => Due::Expired,
             () if leaf.not_before > now => Due::NotYetValid,
+            () if self.repair_only => return None,
             () if leaf.is_expiring(&cluster.tls, now) && extendable => Due::Expiring,
             () if self.renew => Due::Requested,
             () => return None,

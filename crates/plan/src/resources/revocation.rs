@@ -3,18 +3,16 @@
 use std::collections::BTreeSet;
 
 use crate::safety::PlanContext;
-use crate::state::{Holder, Ledger, Standing};
+use crate::state::{Holder, Ledger, REVOCATION_LISTS, Standing, layout, list};
 use crate::step::{Action, Builder, Consent, LedgerCopy, Reason};
 
 /// The ledger once the old members of reinstalled hosts are out of the cluster. Such a host is
 /// listed and has no configuration, and its old disk may be anywhere.
 pub(crate) fn without_old_disks(context: &PlanContext, ledger: &Ledger) -> Ledger {
     let bare = context.hosts.iter().filter(|host| host.observed.current.is_none());
-    revoking(
-        context,
-        ledger.clone(),
-        &bare.filter_map(|host| Some(host.listed?.slot.as_str())).collect(),
-    )
+    let dropped = context.seen.former.values().filter(|former| former.observed.is_none());
+    let listed = bare.filter_map(|host| host.listed).chain(dropped.map(|former| &former.listed));
+    revoking(context, ledger.clone(), &listed.map(|listed| listed.slot.as_str()).collect())
 }
 
 /// The same once the members that the inventory has dropped are out too.
@@ -55,6 +53,21 @@ pub(crate) fn ask_before_revoking(builder: &mut Builder, context: &PlanContext) 
             entries.map(|known| known.standing).chain(listed.then_some(Standing::Revoked)).max();
         if known < Some(issued.standing) {
             builder.consent(Consent::Cutoff, format!("{} stops working", issued.describe(serial)));
+        }
+    }
+}
+
+/// A list of the user's takes the place of ours, and with that of all that is revoked.
+pub(crate) fn warn_of_own_lists(builder: &mut Builder, context: &PlanContext, ledger: &Ledger) {
+    let (ours, revoked) =
+        (layout::revocation_list(context.cluster), ledger.serials(Standing::Revoked));
+    for setting in REVOCATION_LISTS {
+        let leaves_ours = context.hosts.iter().any(|host| {
+            let now = host.observed.current.as_ref().and_then(|current| current.flags.get(setting));
+            now == Some(ours.as_str()) && host.member.settings.contains_key(setting)
+        });
+        if let Some(serials) = list(&revoked).filter(|_| leaves_ours) {
+            builder.warn(format!("with your own `{setting}`, revoked certificates work again unless it lists them: {serials}"));
         }
     }
 }

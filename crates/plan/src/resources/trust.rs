@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use crate::safety::PlanContext;
 use crate::state::{
-    Authority, Host, Intent, Leaf, Ledger, RESTRICTED_FORMAT, Restrictions, TlsState, Transport,
+    ADMIN, Authority, Host, Intent, Leaf, Ledger, RESTRICTED_FORMAT, Restrictions, TlsState,
+    Transport,
 };
 use crate::step::{Action, Plan, Reason, Refusal};
 
@@ -14,6 +15,8 @@ pub enum CertRequest {
     #[default]
     Keep,
     Renew,
+    /// A revocation must not wait for a CA, so what still works is not renewed.
+    RepairOnly,
     RotateCa,
     FinishRotation,
 }
@@ -34,12 +37,13 @@ pub(crate) struct Trust {
     /// Why the peer port goes on admitting clients, if it does.
     pub peer_port_stays_open: Option<String>,
     pub(super) renew: bool,
+    pub(super) repair_only: bool,
 }
 
 impl CertRequest {
     pub fn intent(self) -> Option<Intent> {
         match self {
-            Self::Keep | Self::Renew => None,
+            Self::Keep | Self::Renew | Self::RepairOnly => None,
             Self::RotateCa => Some(Intent::RotateCa { finish: false }),
             Self::FinishRotation => Some(Intent::RotateCa { finish: true }),
         }
@@ -108,10 +112,15 @@ impl Trust {
             create,
             key_missing,
             renew,
+            repair_only: cert_request == CertRequest::RepairOnly,
             ledger: context.seen.ledger(context.run_inputs.now),
             restrictions: Restrictions::default(),
             peer_port_stays_open: None,
         };
+        if trust.admin_step(context).is_some() {
+            // Its file is about to be replaced, and may be all that knows of it.
+            trust.ledger.merge(&local.clients.of_clients(|name| name == ADMIN));
+        }
         trust.restrict(context);
         Ok(Some(trust))
     }

@@ -93,6 +93,14 @@ impl Ledger {
         entries.map(|(serial, issued)| (serial.clone(), issued.clone())).collect()
     }
 
+    pub fn of_clients(&self, is_wanted: impl Fn(&str) -> bool) -> Self {
+        let mut some = self.clone();
+        some.certificates.retain(|_, issued| {
+            issued.holder.client().is_some_and(|client| is_wanted(&client.name))
+        });
+        some
+    }
+
     pub fn serials(&self, standing: Standing) -> BTreeSet<String> {
         self.at_least(standing).certificates.into_keys().collect()
     }
@@ -141,9 +149,18 @@ impl fmt::Display for Holder {
 impl Observation {
     /// All copies as one, with what the hosts have that none lists yet, and less what has expired.
     pub fn ledger(&self, now: i64) -> Ledger {
+        self.ledger_with(&self.controller.revoked, now)
+    }
+
+    /// The same without the revocations that only this machine knows, which take a consent.
+    pub fn hosts_ledger(&self, now: i64) -> Ledger {
+        self.ledger_with(&Ledger::default(), now)
+    }
+
+    fn ledger_with(&self, local: &Ledger, now: i64) -> Ledger {
         let mut ledger = Ledger::default();
         self.seen().for_each(|(_, host)| ledger.merge(&host.ledger));
-        ledger.merge(&self.controller.revoked);
+        ledger.merge(local);
         for (_, host) in self.seen() {
             for (serial, found) in own_certificates(host) {
                 let known = ledger.certificates.entry(serial).or_insert_with(|| found.clone());

@@ -136,3 +136,21 @@ fn taking_a_member_down_asks_where_a_password_login_may_not_outlive_it() {
         }
     }
 }
+
+#[test]
+fn a_revocation_waits_for_no_renewal() {
+    let mut sim = Simulation::built(3);
+    sim.world.now += 600 * DAY;
+    sim.world.keys.held = None;
+    assert!(sim.plan(&APPLY).unwrap().blocked.is_some());
+    assert_eq!(sim.plan(&revoke("admin", false)).unwrap().blocked, None);
+}
+
+#[test]
+fn a_list_of_the_users_is_told_what_it_has_to_take_over() {
+    let mut sim = Simulation::built(3);
+    sim.run(&revoke("admin", false), Mishap::None).unwrap();
+    sim.set("client-crl-file", "/etc/own.crl");
+    let serial = sim.world.keys.revoked.serials(Standing::Revoked).pop_first().unwrap();
+    assert!(sim.plan(&APPLY).unwrap().warnings.concat().contains(&serial));
+}

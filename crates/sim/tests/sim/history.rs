@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use provision_plan::planners::Operation;
 use provision_plan::planners::reset::Reset;
 use provision_plan::state::{Code, HostObservation, Intent, Origin, Rebuild};
-use provision_plan::step::Refusal;
+use provision_plan::step::{Due, Reason, Refusal, Step};
 use provision_sim::{Machine, World};
 
 use crate::dice::Dice;
@@ -201,7 +201,16 @@ impl Simulation {
         // A renewal, and a revocation without restarts, leave an open peer port to the next `apply`.
         self.overrides.keep_peer_port_open =
             matches!(after, Operation::Renew | Operation::Revoke(_));
-        let next = sequel.map(|sequel| self.plan(sequel));
+        let mut next = sequel.map(|sequel| self.plan(sequel));
+        // A revocation also leaves what merely expires soon.
+        if let (Operation::Revoke(_), Some(Ok(plan))) = (after, &mut next) {
+            let is_early = |step: &Step| {
+                matches!(step.reason, Reason::CertificateDue { why: Due::Expiring, .. })
+            };
+            if plan.steps.iter().any(is_early) {
+                plan.steps.retain(|step| !is_early(step) && step.action.name() != "ledger");
+            }
+        }
         self.overrides.keep_peer_port_open = false;
         let left = match next {
             None => return Ok(()),

@@ -52,6 +52,7 @@ impl Planner<'_> {
         }
         self.warn_of_the_new_ca(trust);
         revocation::ask_before_revoking(&mut self.builder, context);
+        revocation::warn_of_own_lists(&mut self.builder, context, &trust.ledger);
         revocation::warn_of_unknown_leavers(&mut self.builder, context, &trust.ledger);
         if let Some(cause) = &trust.peer_port_stays_open {
             self.builder.warn(format!("the peer port admits any client's certificate: {cause}"));
@@ -89,12 +90,19 @@ impl Planner<'_> {
                 .older_server(host.observed)
                 .filter(|leaf| leaf.is_expiring(&context.cluster.tls, host.observed.clock));
             match (trust.member_certificates(context, host).server, expiring) {
-(ServerPair::MovesToNewCa, _) => builder.consent(Consent::Cutoff, format!("clients that lack the new ca.pem cannot verify {id}")),
-(ServerPair::Kept, Some(leaf)) => builder.warn(format!(
-"clients see certificates from the older CA, which expire on {}; before then, give them ca.pem and drop that CA",
-timestamp::date(leaf.not_after))),
-_ => {}
-}
+                (ServerPair::MovesToNewCa, _) => {
+                    let why = format!("clients that lack the new ca.pem cannot verify {id}");
+                    builder.consent(Consent::Cutoff, why);
+                }
+                (ServerPair::Kept, Some(leaf)) => {
+                    let end = timestamp::date(leaf.not_after);
+                    builder.warn(format!(
+                        "clients see certificates from the older CA, which expire on {end}; \
+                         before then, give them ca.pem and drop that CA"
+                    ));
+                }
+                _ => {}
+            }
         }
     }
 }

@@ -82,12 +82,8 @@ pub fn renew_clients(inputs: Inputs) -> Result<Plan, Refusal> {
 
 /// With the files that are about to be replaced, as nothing else may know of those certificates.
 fn ledger(context: &PlanContext, is_replaced: impl Fn(&str) -> bool) -> Ledger {
-    let mut ledger = context.seen.ledger(context.run_inputs.now);
-    let mut local = context.seen.controller.clients.clone();
-    local
-        .certificates
-        .retain(|_, issued| issued.holder.client().is_some_and(|client| is_replaced(&client.name)));
-    ledger.merge(&local);
+    let mut ledger = context.seen.hosts_ledger(context.run_inputs.now);
+    ledger.merge(&context.seen.controller.clients.of_clients(is_replaced));
     ledger
 }
 

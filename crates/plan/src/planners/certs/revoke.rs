@@ -46,7 +46,7 @@ pub fn revoke(inputs: Inputs, revocation: &Revocation) -> Result<Plan, Refusal> 
         &Overrides { keep_peer_port_open: !revocation.disconnect, ..inputs.overrides.clone() };
     let inputs = Inputs { seen: &seen, overrides, ..inputs };
     let leaves = |effects: &Effects| effects.member == Some(MemberChange::Leaves);
-    let plan = apply_alone(inputs, CertRequest::Keep, "a revocation", leaves).map_err(|refusal| match refusal {
+    let plan = apply_alone(inputs, CertRequest::RepairOnly, "a revocation", leaves).map_err(|refusal| match refusal {
         Refusal::Quorum { risk, .. } if revocation.disconnect => Refusal::NotNow {
             what: "ending the holder's connections".into(),
             obstacle: risk.to_string(),
@@ -69,6 +69,13 @@ pub fn revoke(inputs: Inputs, revocation: &Revocation) -> Result<Plan, Refusal> 
     }
     for (id, _) in seen.hosts.iter().filter(|(_, observed)| observed.host().is_none()) {
         builder.warn(format!("{id} lets the holder in until an `apply` reaches it"));
+    }
+    if let Revoked::Name(name) = &revocation.which
+        && let Some(old) = record.clients.get(name)
+        && old.not_after > inputs.run_inputs.now
+        && chosen.certificates.values().all(|issued| issued.not_after != old.not_after)
+    {
+        builder.warn(format!("an earlier certificate of {name} stays valid, as its serial number is not known; give its file"));
     }
     let admin = seen.controller.admin.as_ref().filter(|leaf| chosen.is_revoked(leaf));
     if admin.is_some() && seen.controller.key_missing.is_some() {

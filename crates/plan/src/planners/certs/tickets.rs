@@ -41,7 +41,7 @@ pub fn import(inputs: Inputs, answers: &[Answer]) -> Result<Plan, Refusal> {
     require_tickets(inputs)?;
     let context = &PlanContext::new(inputs)?;
     let (mut builder, local) = (context.builder(), &inputs.seen.controller);
-    let mut ledger = inputs.seen.ledger(inputs.run_inputs.now);
+    let mut ledger = inputs.seen.hosts_ledger(inputs.run_inputs.now);
     let is_for_a_client = |answer: &Answer| matches!(answer.to, Recipient::Client(_));
     if answers.iter().any(is_for_a_client) {
         let signer = context.record.and_then(|record| record.authorities.first());
@@ -74,9 +74,12 @@ pub fn import(inputs: Inputs, answers: &[Answer]) -> Result<Plan, Refusal> {
         };
         ledger.add(&answer.leaf, holder);
     }
-    if !answers.is_empty() {
-        revocation::distribute(&mut builder, context, &ledger);
-    }
+    // A run that was killed may have written a client's files and told no host.
+    let mut found = local.clients.clone();
+    found.certificates.retain(|serial, _| !ledger.certificates.contains_key(serial));
+    found.certificates.retain(|_, issued| issued.not_after > inputs.run_inputs.now);
+    ledger.merge(&found);
+    revocation::distribute(&mut builder, context, &ledger);
     Ok(builder.plan)
 }
 

@@ -79,6 +79,9 @@ impl<'a> Sequence<'a> {
         {
             builder.warn(format!("{id} is given up. If it comes back it has the old cluster's data: keep clients off it, and run `apply`"));
         }
+        if context.record.is_none() && trust.as_ref().is_some_and(|trust| !trust.create) {
+            builder.warn("the keys on the lost hosts stay valid; if their disks may be in other hands, change the CA");
+        }
         if rebuild.revision.is_none() {
             builder.warn(format!(
                 "etcd {} cannot move the revision forward, so restart whatever watches it, Kubernetes above all",
@@ -150,9 +153,18 @@ impl<'a> Sequence<'a> {
         self.builder.barrier();
     }
 
+    fn distribute(&mut self) {
+        if let Some(trust) = &self.trust {
+            let ledger = revocation::without_old_disks(self.context, &trust.ledger);
+            revocation::distribute(&mut self.builder, self.context, &ledger);
+        }
+        self.builder.barrier();
+    }
+
     /// From here on the records speak of the new cluster, and no old member runs or starts.
     pub fn commit_and_halt(&mut self) -> Result<(), Refusal> {
-        self.builder.barrier();
+        // The new records, and the swaps, leave no sign that a host was reinstalled.
+        self.distribute();
         let shared = self.rebuilt_record(Some(Intent::Rebuild(self.rebuild.clone())), 1)?;
         for rollout in self
             .rollouts
@@ -219,11 +231,7 @@ impl<'a> Sequence<'a> {
             joins: false,
         });
         require_admitted(context, &Vec::from_iter(peers), false)?;
-        if let Some(trust) = &self.trust {
-            let ledger = revocation::without_old_disks(context, &trust.ledger);
-            revocation::distribute(&mut self.builder, context, &ledger);
-        }
-        self.builder.barrier();
+        self.distribute();
         let members: Vec<HostId> =
             self.rollouts.iter().map(|rollout| rollout.host.id.clone()).collect();
         for rollout in &mut self.rollouts {
