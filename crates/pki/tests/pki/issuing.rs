@@ -31,8 +31,7 @@ fn a_leaf_has_what_was_asked_for() {
 
 #[test]
 fn a_client_may_have_no_name_and_cannot_serve() {
-    let wanted =
-        Subject { common_name: String::new(), sans: vec![], usage: Usage::Client, ..member() };
+    let wanted = Subject { common_name: String::new(), sans: vec![], usage: Usage::Client };
     let leaf = inspect(&ca().issue(&wanted, NOW, TEN_DAYS).unwrap().cert).unwrap().remove(0);
     assert_eq!((leaf.common_name.as_str(), leaf.server_auth, leaf.client_auth), ("", false, true));
 }

@@ -12,7 +12,7 @@ const BOTH: &str = "extendedKeyUsage=serverAuth,clientAuth";
 
 fn sign(openssl: &Openssl, csr: &Csr, ca: &str, extensions: &[&str], options: &str) -> String {
     openssl.write("asked.csr", &csr.pem);
-    openssl.write("extensions", &extensions.join("\n"));
+    openssl.write("extensions", extensions.join("\n"));
     openssl.run(&format!(
         "x509 -req -in asked.csr -CA {ca}.pem -CAkey {ca}.key -days 3 -extfile extensions {options}"
     ))
