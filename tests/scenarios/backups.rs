@@ -31,8 +31,8 @@ fn scheduled_snapshots_are_shipped_pruned_restored_and_kept_by_reset() -> Result
     for _ in 0..2 {
         host.try_sh("systemctl start etcd-backup")?;
     }
-    world.run("doctor").exits(0).says("backup-failed").says("backup.after");
-    world.run("status").exits(0).says("newest scheduled snapshot");
+    world.run("doctor").exits(3).says("backup-failed").says("backup.after");
+    world.run("status").exits(3).says("newest scheduled snapshot").says("`backup.after` failed");
     let kept = listing("/var/backups/etcd")?;
     assert_eq!(kept.len(), 2);
 

@@ -25,6 +25,7 @@ mod reset;
 mod review;
 mod security;
 mod ssh;
+mod store;
 mod tools;
 mod unread;
 mod watch;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use provision_inventory::Address;
-use provision_plan::state::{Code, Overrides};
+use provision_plan::state::{Code, Overrides, timestamp};
 use provision_plan::step::Consent;
 
 const CHANGES: &str = "Options for changes";
@@ -105,4 +105,41 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     let parse = provision_inventory::duration::parse;
     let duration = parse(text).or_else(|| parse(&format!("{text}s")));
     duration.ok_or_else(|| "write a whole number and a unit, such as 30s, 5m, 12h or 90d".into())
+}
+
+/// In milliseconds. A time without a zone would be another on each machine.
+pub fn moment(text: &str) -> Result<i64, &'static str> {
+    let text = text.trim();
+    let moment = match text.strip_suffix("ago") {
+        Some(age) => provision_inventory::duration::parse(&age.replace(' ', ""))
+            .map(|age| provision_engine::clock::milliseconds() - age.as_millis() as i64),
+        None => timestamp::parse(
+            &text.to_uppercase().replacen(' ', "T", 1).replace(' ', "").replace("UTC", "Z"),
+        ),
+    };
+    moment.ok_or("write a time with its zone, such as 2027-01-31T09:30:00Z or '2027-01-31 10:30 +01:00', or an age, such as '90m ago'")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_is_read_as_people_type_it_and_never_without_its_zone() {
+        let forms = [
+            "2027-01-31T09:30:00Z",
+            "2027-01-31 10:30 +01:00",
+            "2027-01-31 09:30:00 UTC",
+            "20270131T093000.000Z",
+            "2027-01-31t04:30:00-05:00 ",
+        ];
+        assert_eq!(forms.map(moment), [Ok(1_801_387_800_000); 5]);
+        assert_eq!(moment("2027-01-31T09:30:00.123Z"), Ok(1_801_387_800_123));
+        assert!(moment("1h ago").unwrap() < moment("59 m ago").unwrap());
+        assert!(
+            ["2027-01-31 09:30", "2027-01-31", "1h", "yesterday", "ago"]
+                .iter()
+                .all(|text| moment(text).is_err())
+        );
+    }
 }

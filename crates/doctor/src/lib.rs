@@ -6,5 +6,7 @@ pub mod diagnosis;
 mod finding;
 pub mod scheduled;
 pub mod status;
+pub mod stored;
+pub mod usage;
 
 pub use finding::*;

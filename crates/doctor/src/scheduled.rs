@@ -69,7 +69,7 @@ pub fn findings(cluster: &Cluster, all: &[Scheduled]) -> Vec<Finding> {
             ),
             (Outcome::Fine, None) => return None,
         };
-        let finding = Finding::new(code, Severity::Warning, Some(&host.member), message, fix);
+        let finding = Finding::new(code, Severity::Error, Some(&host.member), message, fix);
         Some(if host.timer_active == Some(false) {
             finding.cured_by(Operation::Apply)
         } else {

@@ -6,7 +6,9 @@ use provision_plan::state::{Condition, HostId, HostObservation, Observation, tim
 use provision_spec::Version;
 use serde::Serialize;
 
-use crate::scheduled::{Scheduled, newest_age};
+use crate::Finding;
+use crate::scheduled::{self, Scheduled, newest_age};
+use crate::stored::{self, Stored};
 
 #[derive(Debug, Serialize)]
 pub struct ClusterStatus {
@@ -18,14 +20,20 @@ pub struct ClusterStatus {
     pub compared_by: Option<&'static str>,
     /// What a killed run has left half done.
     pub unfinished: Option<String>,
-    /// Only where the inventory schedules snapshots.
+    /// Only where the inventory has a schedule or a store.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup: Option<BackupAge>,
 }
 
 #[derive(Debug, Serialize)]
 pub struct BackupAge {
+    /// Of the members' own snapshots.
     pub newest_age_seconds: Option<i64>,
+    /// Of the store's newest snapshot, and of the last moment up to which it has every change.
+    pub store_age_seconds: Option<i64>,
+    pub follower_age_seconds: Option<i64>,
+    /// Otherwise `problems` says what has stopped.
+    pub ok: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -38,8 +46,25 @@ pub struct MemberRow {
     /// `ok`, `unwell`, `stopped`, `held`, `absent` or `unreachable`.
     pub state: &'static str,
     pub db_size: Option<u64>,
+    pub quota: Option<u64>,
     pub raft_index: Option<u64>,
     pub certificate_expiry: Option<String>,
+}
+
+/// All that was seen of the backups.
+#[derive(Debug)]
+pub struct Backups {
+    pub scheduled: Vec<Scheduled>,
+    /// `None` without a store, or without a cluster to back up.
+    pub stored: Option<Result<Stored, (String, String)>>,
+}
+
+impl Backups {
+    pub fn findings(&self, cluster: &Cluster) -> Vec<Finding> {
+        let store = self.stored.as_ref().zip(cluster.store.as_ref());
+        let of_store = store.and_then(|(stored, store)| stored::finding(stored, store.retain));
+        scheduled::findings(cluster, &self.scheduled).into_iter().chain(of_store).collect()
+    }
 }
 
 /// `idle` has the pairs of serving members of which the first has no connection to the second.
@@ -47,11 +72,19 @@ pub fn describe(
     cluster: &Cluster,
     seen: &Observation,
     idle: &[(HostId, HostId)],
-    scheduled: &[Scheduled],
+    backups: &Backups,
 ) -> ClusterStatus {
     let (health, problems) = assess(seen);
-    let backup =
-        cluster.backup.as_ref().map(|_| BackupAge { newest_age_seconds: newest_age(scheduled) });
+    let (stopped, stored) = (
+        backups.findings(cluster),
+        backups.stored.as_ref().and_then(|stored| stored.as_ref().ok()),
+    );
+    let backup = (cluster.backup.is_some() || cluster.store.is_some()).then(|| BackupAge {
+        newest_age_seconds: newest_age(&backups.scheduled),
+        store_age_seconds: stored.and_then(|stored| stored.snapshot_age),
+        follower_age_seconds: stored.and_then(|stored| Some(stored.follower.as_ref()?.age)),
+        ok: stopped.is_empty(),
+    });
     // etcd works around a link that is down one way, until the next failure.
     let health = if idle.is_empty() { health } else { Health::Degraded };
     let members = seen.hosts.iter().map(|(id, observed)| {
@@ -77,6 +110,7 @@ pub fn describe(
                 Some(_) => "stopped",
             },
             db_size: report.map(|report| report.db_size),
+            quota: host.and_then(|host| Some(host.current.as_ref()?.flags.quota())),
             raft_index: report.map(|report| report.raft_index),
             certificate_expiry: host
                 .and_then(|host| host.certificates.as_ref()?.expiry())
@@ -112,7 +146,7 @@ pub fn describe(
         }
     });
     let idle = idle.iter().map(|(from, to)| format!("{from} has no connection to {to}"));
-    let problems = problems.chain(idle);
+    let problems = problems.chain(idle).chain(stopped.iter().map(Finding::sentence));
     let unfinished = seen.record().and_then(|record| record.intent.as_ref()).map(|intent| {
         let (what, command) = intent.describe();
         format!("{what} has not finished; unless it is still running, run `{command}`")

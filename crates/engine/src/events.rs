@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use provision_plan::step::Step;
+use provision_plan::step::{Step, Tally};
 use serde::Serialize;
 
 #[derive(Debug, Clone, Copy)]
@@ -52,6 +52,11 @@ pub enum Measurement {
         revision: i64,
         keys: u64,
         took_ms: u128,
+    },
+    /// `skipped` are those that somebody else wrote after the plan was made.
+    RestoredKeys {
+        written: u64,
+        skipped: Tally,
     },
     /// Where a member's old data is kept, and how far it had come if the member could be asked.
     SetAside {

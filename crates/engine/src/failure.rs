@@ -109,3 +109,25 @@ impl From<provision_etcd::Error> for Failure {
         Self::failed(Code::Etcd, error.to_string(), error.hint())
     }
 }
+
+impl From<provision_store::Error> for Failure {
+    fn from(error: provision_store::Error) -> Self {
+        use provision_store::Error;
+        let (kind, code) = match error {
+            Error::Unusable { .. } => (Kind::Failed, Code::Store),
+            Error::Scratch(_) => (Kind::Failed, Code::LocalFile),
+            Error::Damaged { .. } | Error::Newer { .. } | Error::Missed { .. } => {
+                (Kind::BadInput, Code::BadSnapshot)
+            }
+            Error::NoIdentity
+            | Error::BadIdentity(_)
+            | Error::WrongIdentity(_)
+            | Error::Secret(_) => (Kind::BadInput, Code::BadInput),
+        };
+        let failure = Self::new(kind, code, error.to_string(), error.hint());
+        match error {
+            Error::Missed { damage, .. } => failure.with_evidence(damage),
+            _ => failure,
+        }
+    }
+}

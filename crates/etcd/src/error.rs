@@ -32,6 +32,7 @@ pub enum ErrorKind {
     DowngradeInProgress,
     NoDowngrade,
     Compacted,
+    TooLarge,
     Denied,
     Other,
 }
@@ -57,6 +58,8 @@ const KINDS: &[(&str, ErrorKind)] = &[
     ("downgrade job in progress", ErrorKind::DowngradeInProgress),
     ("no inflight downgrade job", ErrorKind::NoDowngrade),
     ("has been compacted", ErrorKind::Compacted),
+    ("message length too large", ErrorKind::TooLarge),
+    ("request is too large", ErrorKind::TooLarge),
     ("revision of auth store is old", ErrorKind::Denied),
     ("permission denied", ErrorKind::Denied),
     ("user name is empty", ErrorKind::Denied),
@@ -118,6 +121,7 @@ impl Error {
             ErrorKind::DowngradeInProgress => "finish or cancel the downgrade first",
             ErrorKind::NoDowngrade => "no downgrade is under way; plan again",
             ErrorKind::Compacted => "run the command again",
+            ErrorKind::TooLarge => "check the setting max-request-bytes against the largest values",
             ErrorKind::Denied if self.needs_password => {
                 "authentication is on; say in `auth.root_password` where root's password is"
             }

@@ -57,6 +57,8 @@ pub struct RangeRequest {
     pub key: Vec<u8>,
     #[prost(bytes = "vec", tag = "2")]
     pub end: Vec<u8>,
+    #[prost(uint64, tag = "3")]
+    pub limit: u64,
     #[prost(int64, tag = "4")]
     pub revision: i64,
     #[prost(bool, tag = "7")]
@@ -66,9 +68,14 @@ pub struct RangeRequest {
 }
 
 #[derive(Clone, Message)]
+#[prost(skip_debug)]
 pub struct RangeResponse {
     #[prost(message, optional, tag = "1")]
     pub header: Option<Header>,
+    #[prost(message, repeated, tag = "2")]
+    pub entries: Vec<crate::KeyValue>,
+    #[prost(bool, tag = "3")]
+    pub more: bool,
     #[prost(uint64, tag = "4")]
     pub count: u64,
 }

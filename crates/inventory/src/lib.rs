@@ -19,6 +19,7 @@ mod task;
 pub use access::{Auth, Keys, Permission, User};
 pub use address::{Address, Url};
 pub use cluster::context::Rendered;
+pub use cluster::store::{Location, Provider, Recipient, Retention, Store};
 pub use cluster::{Backup, Cluster, Etcd, HostKeys, Member, OwnCa, Signing, Source, Ssh, Tls};
 pub use error::{Error, Excerpt};
 pub use host_path::HostPath;

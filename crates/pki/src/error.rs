@@ -90,7 +90,8 @@ impl Error {
                 "give the certificate and key of the CA itself, not a pair that it signed"
             }
             Self::NotInChain { .. } => {
-                "keep only the CA and those above it in this file, and list other CAs in `tls.trust`"
+                "keep only the CA and those above it in this file, and list other CAs in \
+                 `tls.trust`"
             }
             Self::UsageForbidden { .. } => {
                 "use a CA that has both serverAuth and clientAuth, or no extended key usage"
@@ -100,16 +101,21 @@ impl Error {
                 "check the clock; if it is right, set a new `tls.ca` or run `certs rotate-ca`"
             }
             Self::CaNotYetValid { .. } => "check the clocks here and where the CA was made",
-Self::Answer(_) => "have the CA sign the request with its names and usages as they are, and send its intermediates along",
-Self::AnswerExpired(_) | Self::AnswerNotYetValid(_) => "check the clocks here, on the hosts and at the CA",
+            Self::Answer(_) => {
+                "have the CA sign the request with its names and usages as they are, and send its \
+                 intermediates along"
+            }
+            Self::AnswerExpired(_) | Self::AnswerNotYetValid(_) => {
+                "check the clocks here, on the hosts and at the CA"
+            }
             Self::BadDnsName(_) => {
                 "use ASCII letters, digits and hyphens between dots, with `*.` only at the start"
             }
             Self::BadTime(_) => "check the clock",
             Self::Signing(_) => "report this as a bug, with the CA's certificate but not its key",
             Self::BadFileName(_) => {
-                "start with a letter or digit and go on with those or `._-@:`; `ca` and names \
-                 that end in `-key` are taken"
+                "start with a letter or digit and go on with those or `._-@:`; `ca` and names that \
+                 end in `-key` are taken"
             }
             Self::CaExists(_) => {
                 "run again to use that CA, restoring its ca.pem or ca-key.pem if one is missing; \

@@ -158,7 +158,11 @@ impl Task<'_> {
                 changes.iter().try_for_each(|change| crate::access::apply(access, change))?;
             }
 
-            Action::Compact | Action::Defragment | Action::KillLeader | Action::Rehearse { .. } => {
+            Action::Compact
+            | Action::RestoreKeys(_)
+            | Action::Defragment
+            | Action::KillLeader
+            | Action::Rehearse { .. } => {
                 return Err(Fault::failed("the model has no history, file sizes or time"));
             }
             Action::Salvage(survivors) => self.salvage(survivors)?,

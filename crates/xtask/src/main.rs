@@ -31,7 +31,7 @@ enum Task {
         #[arg(last = true)]
         args: Vec<OsString>,
     },
-    /// Run Kubernetes, Patroni and Prometheus on our exports, and Vault as a CA, after fetching them
+    /// Run Kubernetes, Patroni and Prometheus on our exports, Vault as a CA and MinIO as a store, after fetching them
     Consumers {
         /// Passed to the test binary, as for test
         #[arg(last = true)]

@@ -30,6 +30,8 @@ fn a_member_that_lacks_keys_is_named_passed_over_and_replaced() -> Result<()> {
     assert_eq!(counts(&world), [60; 3]);
     world.etcdctl("put writes again").exits(0);
     world.host(0).sh("ls /var/lib/etcd/member.aside-*/snap/db")?;
+    world.run("status").exits(3).says("the last scheduled snapshot failed");
+    world.host(0).sh("systemctl start etcd-backup")?;
     assert_eq!(world.run("status --format json").exits(0).json()["compared_by"], "hash");
     Ok(())
 }

@@ -1,19 +1,19 @@
 //! `apply`.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
 use provision_engine::workflow::change::Request;
+use provision_engine::workflow::metrics::Metrics;
 use provision_engine::workflow::watch::watch;
 use provision_plan::planners::Operation;
-use provision_plan::state::timestamp::rfc3339;
 
 use crate::Outcome;
 use crate::context::Context;
-use crate::flags::{Changing, Fleet, Format, duration};
+use crate::flags::{Changing, Fleet, duration};
 use crate::outcome::Answer;
-pub(crate) use crate::terminal::text::{Text, Tone};
 
 #[derive(Debug, Args)]
 pub struct Apply {
@@ -31,6 +31,9 @@ pub struct Apply {
     /// How often --watch looks
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = duration, requires = "watch")]
     pub interval: Duration,
+    /// Serve Prometheus metrics there while watching, such as 127.0.0.1:9379
+    #[arg(long, value_name = "ADDRESS", requires = "watch")]
+    metrics: Option<SocketAddr>,
     #[command(flatten)]
     pub fleet: Fleet,
 }
@@ -44,28 +47,18 @@ pub async fn run(context: &Context, flags: &Apply) -> Outcome {
             context.fulfil(Request::Saved(Box::new(saved)), options).await
         }
         None if flags.watch => {
-            context.load()?;
-            watch(context, &options, flags.interval, || context.load(), watch_log(context)).await;
+            let metrics = Metrics::serve(flags.metrics, &context.load()?.name).await?;
+            watch(
+                context,
+                &options,
+                flags.interval,
+                || context.load(),
+                context.event_log(|_| true),
+                &metrics,
+            )
+            .await;
             Ok(Answer::Yes)
         }
         None => context.fulfil(Request::Operation(Operation::Apply), options).await,
-    }
-}
-
-/// One line for each event; a state that lasts is one event.
-fn watch_log(context: &Context) -> impl FnMut(&str, &str) {
-    let mut last_line = String::new();
-    move |event, message| {
-        let line = format!("{event}: {}", message.replace('\n', "; "));
-        if std::mem::replace(&mut last_line, line.clone()) == line {
-            return;
-        }
-        let time = rfc3339(provision_engine::clock::now());
-        if context.format == Format::Json {
-            let entry =
-                serde_json::json!({"format": 1, "time": time, "event": event, "message": message});
-            return context.terminal.print_raw(&format!("{entry}\n"));
-        }
-        context.terminal.print(Text::new().line([(Tone::Faint, time + " "), (Tone::Plain, line)]));
     }
 }

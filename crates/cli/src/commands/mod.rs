@@ -19,6 +19,7 @@ pub mod recover;
 pub mod reset;
 pub mod restore;
 pub mod status;
+pub mod usage;
 
 use std::path::PathBuf;
 
@@ -39,6 +40,7 @@ pub async fn run(context: &Context, command: &Command) -> Outcome {
         Command::Apply(flags) => apply::run(context, flags).await,
         Command::Status(flags) => status::run(context, flags).await,
         Command::Doctor(flags) => doctor::run(context, flags).await,
+        Command::Usage(flags) => usage::run(context, flags).await,
         Command::Logs(flags) => logs::run(context, flags).await,
         Command::Restart(flags) => maintenance::restart(context, flags).await,
         Command::Stop(flags) => maintenance::stop(context, flags).await,
@@ -104,6 +106,8 @@ pub enum Command {
     Status(status::Status),
     /// Name the cause of what is wrong, with the fix
     Doctor(doctor::Doctor),
+    /// Show what fills the database, or a snapshot
+    Usage(usage::Usage),
     /// Show the members' journals, merged by time
     Logs(logs::Logs),
     /// Restart the members one at a time, or one of them
@@ -116,9 +120,9 @@ pub enum Command {
     Defrag(defrag::Defrag),
     /// Kill the leader and time the recovery, or prove that a snapshot restores
     Drill(drill::Drill),
-    /// Save a snapshot on this machine
+    /// Save a snapshot, or keep storing every change
     Backup(backup::Backup),
-    /// Rebuild the cluster from a snapshot
+    /// Rebuild the cluster from a backup, or bring back the keys under a prefix
     Restore(restore::Restore),
     /// Rebuild a cluster that has lost its quorum, from the best survivor
     Recover(recover::Recover),

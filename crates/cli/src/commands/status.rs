@@ -3,15 +3,15 @@
 use std::time::Duration;
 
 use clap::Args;
-use indicatif::HumanDuration;
+
 use provision_doctor::status::ClusterStatus;
 use provision_engine::workflow::health::status;
 use provision_plan::safety::Health;
-use provision_plan::state::count;
+use provision_plan::state::{count, span};
 
 use crate::context::Context;
 use crate::flags::{Fleet, duration};
-use crate::render::bytes;
+use crate::render::{bytes, share};
 use crate::terminal::{Text, Tone};
 use crate::{Answer, Outcome};
 
@@ -28,16 +28,19 @@ pub struct Status {
 }
 
 pub async fn run(context: &Context, flags: &Status) -> Outcome {
+    let cluster = context.load()?;
     let document =
-        status(context, &context.load()?, flags.wait.unwrap_or_default(), flags.thorough).await?;
+        status(context, &cluster, flags.wait.unwrap_or_default(), flags.thorough).await?;
     let healthy = document.members.iter().filter(|member| member.healthy).count();
     let members = count(document.members.len(), "member");
-    context.summarize(&format!("{}; {healthy} of {members} ok", document.health));
-    context.show(&document, || text(&document));
-    Ok(Answer::of(document.health == Health::Healthy))
+    let is_backed_up = document.backup.as_ref().is_none_or(|backup| backup.ok);
+    let stopped = if is_backed_up { "" } else { "; a backup has stopped" };
+    context.summarize(&format!("{}; {healthy} of {members} ok{stopped}", document.health));
+    context.show(&document, || text(&document, cluster.backup.is_some(), is_backed_up));
+    Ok(Answer::of(document.health == Health::Healthy && is_backed_up))
 }
 
-fn text(document: &ClusterStatus) -> Text {
+fn text(document: &ClusterStatus, has_schedule: bool, is_backed_up: bool) -> Text {
     let tone = match document.health {
         Health::Healthy => Tone::Good,
         Health::Down => Tone::Bad,
@@ -48,6 +51,7 @@ fn text(document: &ClusterStatus) -> Text {
             member.role.map(Into::into),
             member.version.map(|version| version.to_string()),
             member.db_size.map(bytes),
+            member.db_size.zip(member.quota).map(|(size, quota)| share(size, quota)),
             member.raft_index.map(|index| index.to_string()),
             member
                 .certificate_expiry
@@ -62,24 +66,36 @@ fn text(document: &ClusterStatus) -> Text {
     text.line([
         (Tone::Strong, format!("{} is ", document.cluster)),
         (tone, document.health.to_string()),
+        (Tone::Bad, if is_backed_up { "" } else { ", and a backup has stopped" }.into()),
     ])
     .blank();
     text.table(
-        &["MEMBER", "STATE", "ROLE", "VERSION", "DB SIZE", "RAFT INDEX", "CERT EXPIRY"],
+        &["MEMBER", "STATE", "ROLE", "VERSION", "DB SIZE", "QUOTA", "RAFT INDEX", "CERT EXPIRY"],
         rows.collect(),
     );
     let advice = match document.health {
-        Health::Healthy => None,
+        Health::Healthy if is_backed_up => None,
         Health::Absent => Some("`apply` builds it; `apply --adopt` manages one that runs already"),
         _ => Some("`doctor` names the cause"),
     };
-    let backup = document.backup.as_ref().map(|backup| match backup.newest_age_seconds {
-        Some(age) => format!(
-            "the newest scheduled snapshot is {} old",
-            HumanDuration(Duration::from_secs(age.unsigned_abs()))
-        ),
-        None => "there is no scheduled snapshot yet".to_owned(),
+    let backup = document.backup.iter().flat_map(|backup| {
+        let scheduled = has_schedule.then(|| match backup.newest_age_seconds {
+            Some(age) => format!("the newest scheduled snapshot is {} old", span(age)),
+            None => "there is no scheduled snapshot yet".to_owned(),
+        });
+        let stored = backup.store_age_seconds.filter(|_| backup.ok).map(|age| {
+            let changes = backup
+                .follower_age_seconds
+                .map(|age| format!(", and it has every change up to {} ago", span(age)));
+            format!(
+                "the newest snapshot in the store is {} old{}",
+                span(age),
+                changes.unwrap_or_default()
+            )
+        });
+        scheduled.into_iter().chain(stored)
     });
+    let backup = Vec::from_iter(backup);
     let depth =
         document.compared_by.filter(|depth| *depth != "hash" && document.health == Health::Healthy);
     let depth = depth.map(|_| "the members' keys were not hashed; `doctor` and --thorough do that");

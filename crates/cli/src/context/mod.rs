@@ -1,5 +1,6 @@
 //! What every command starts from: the inventory, the terminal, and a way to the hosts.
 
+mod events;
 mod operator;
 mod output;
 

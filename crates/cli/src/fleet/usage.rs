@@ -24,6 +24,7 @@ pub fn flags(command: &Command) -> Result<&Fleet, Failure> {
                 ("--out", backup.out.is_some()),
                 ("--from", backup.from.is_some()),
                 ("--verify", backup.verify.is_some()),
+                ("--follow", backup.follow),
             ],
         ),
         Command::Plan(plan) => {

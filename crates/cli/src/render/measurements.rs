@@ -24,6 +24,22 @@ pub fn text(measurements: &[Measurement]) -> Text {
                     newest = newest.max(Some((raft_index, format!("{member}:{path}"))));
                 }
             }
+            Measurement::RestoredKeys { written, skipped } => {
+                text.paragraph(
+                    0,
+                    Tone::Good,
+                    "Restored: ",
+                    &format!("{} written or deleted.", count(written, "key")),
+                );
+                if skipped.count > 0 {
+                    text.paragraph(
+                        0,
+                        Tone::Warning,
+                        "Left alone, ",
+                        &format!("as somebody wrote them meanwhile: {skipped}"),
+                    );
+                }
+            }
             Measurement::Rehearsal { member, revision, keys, took_ms } => {
                 let proof = format!(
                     "on {member}, etcd started on it with {} at revision {revision}, after {}.",

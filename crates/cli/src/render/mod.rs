@@ -13,6 +13,10 @@ pub fn bytes(size: u64) -> String {
     indicatif::HumanBytes(size).to_string()
 }
 
+pub fn share(part: u64, whole: u64) -> String {
+    format!("{:.0}%", 100.0 * part as f64 / whole.max(1) as f64)
+}
+
 /// One cluster's own output among that of others.
 pub fn section(cluster: &str, body: Text) -> Text {
     let mut text = Text::new();

@@ -13,6 +13,9 @@ pub struct Examination {
     pub hosts: BTreeMap<HostId, Readings>,
     /// One for each ordered pair of hosts that were seen.
     pub links: Vec<Link>,
+    /// Read only where the database is near its quota.
+    #[serde(skip)]
+    pub usage: Option<crate::usage::Usage>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]

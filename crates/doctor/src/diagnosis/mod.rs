@@ -34,6 +34,7 @@ pub use facts::{
 };
 pub use links::idle_links;
 pub use preflight::{Verdict, needs_preflight, preflight};
+pub use storage::needs_usage;
 
 /// All that a rule may know.
 #[derive(Debug)]

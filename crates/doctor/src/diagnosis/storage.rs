@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use provision_inventory::HostPath;
 use provision_plan::planners::Operation;
-use provision_plan::state::{Alarm, Code, DamageKind, OwnedResource, Volume, layout, recorded};
+use provision_plan::planners::upkeep::fits_when_defragmented;
+use provision_plan::state::{
+    Alarm, Code, DamageKind, OwnedResource, Volume, count, layout, recorded,
+};
 
 use super::words::{list, size};
 use super::{Found, MemberHost, RuleContext};
@@ -134,31 +137,60 @@ pub(super) fn has_alarm(context: &RuleContext, alarm: Alarm) -> bool {
     context.reports().any(|(_, report)| report.alarms.contains(&alarm))
 }
 
+fn is_near(total: u64, quota: u64) -> bool {
+    total > quota / 5 * 4
+}
+
+/// Whether the rules would like to know what fills the database.
+pub fn needs_usage(context: &RuleContext) -> bool {
+    has_alarm(context, Alarm::NoSpace)
+        || sizes(context).any(|(_, total, _, quota)| is_near(total, quota))
+}
+
 fn quota(context: &RuleContext) -> Option<Found> {
-    let (host, total, _, quota) = sizes(context)
+    let (host, total, used, quota) = sizes(context)
         .min_by_key(|(_, total, _, quota)| i128::from(*quota) - i128::from(*total))?;
     let (severity, message) = match () {
         () if has_alarm(context, Alarm::NoSpace) => {
             (Severity::Error, "the NOSPACE alarm is set, so the cluster refuses writes")
         }
-        () if total > quota / 5 * 4 => {
+        () if is_near(total, quota) => {
             (Severity::Warning, "the database is near its quota, at which writes stop")
         }
         () => return None,
     };
+    let usage = context.examined.usage.as_ref();
+    let crowded = usage.filter(|usage| usage.live_bytes() > quota / 3 * 2);
+    let (advice, cure) = match crowded {
+        _ if fits_when_defragmented(used, quota) => {
+            ("most of it is free pages, so run `defrag`", Some(false))
+        }
+        Some(_) => (
+            "the keys themselves fill it, so delete some (`usage` says more) and run `defrag --compact`",
+            None,
+        ),
+        None if usage.is_some() => ("much of it is history, so run `defrag --compact`", Some(true)),
+        None => ("delete keys and run `defrag --compact`", Some(true)),
+    };
+    let larger = quota.max(total).saturating_mul(2).next_multiple_of(1 << 20);
     let fix = format!(
-        "delete keys and run `defrag --compact`; or add to etcd.settings, and run `apply`:\n  \
-         quota-backend-bytes: {}",
-        quota.max(total).saturating_mul(2).next_multiple_of(1 << 20)
+        "{advice}; or add to etcd.settings, and run `apply`:\n  quota-backend-bytes: {larger}"
     );
     let figures = sizes(context).map(|(host, total, used, quota)| {
         format!("{}: {} of {}, with {} in use", host.id, size(total), size(quota), size(used))
     });
-    Some(
-        Found::new(Code::NoSpace, severity, Some(host.id), message, fix)
-            .with_evidence(figures)
-            .cured_by(Operation::Defrag { compact: true }),
-    )
+    let live = usage
+        .map(|usage| format!("the keys take {} without their history", size(usage.live_bytes())));
+    let groups = crowded.into_iter().flat_map(|usage| usage.groups()).take(3);
+    let groups = groups.map(|group| {
+        format!("{}: {} in {}", group.label(), size(group.bytes), count(group.keys, "key"))
+    });
+    let found = Found::new(Code::NoSpace, severity, Some(host.id), message, fix)
+        .with_evidence(figures.chain(live).chain(groups));
+    Some(match cure {
+        Some(compact) => found.cured_by(Operation::Defrag { compact }),
+        None => found,
+    })
 }
 
 fn fragmentation(context: &RuleContext) -> Option<Found> {

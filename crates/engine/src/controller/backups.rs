@@ -3,34 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use provision_inventory::Cluster;
-use provision_plan::state::{ClusterId, Code, timestamp};
-use serde::{Deserialize, Serialize};
+use provision_plan::state::{Code, sha256, timestamp};
+use provision_store::Store;
+
 use tempfile::NamedTempFile;
 
 use super::local;
 use crate::{Failure, clock};
 
-pub const MANIFEST_FORMAT: u32 = 1;
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Manifest {
-    pub format: u32,
-    pub cluster: String,
-    pub member: String,
-    /// These two are unknown where etcd was not there to ask.
-    pub cluster_id: Option<ClusterId>,
-    pub version: Option<String>,
-    /// The snapshot holds at least this revision.
-    pub revision: Option<i64>,
-    /// How many keys it holds. A manifest without this says nothing of the pages.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub keys: Option<u64>,
-    pub time: String,
-    pub size: u64,
-    pub sha256: String,
-    /// A copy of the database file, which lacks a snapshot's closing hash.
-    pub bare: bool,
-}
+pub use provision_store::{MANIFEST_FORMAT, Manifest};
 
 #[derive(Debug, Clone)]
 pub struct Saved {
@@ -40,6 +21,23 @@ pub struct Saved {
 
 pub fn default_folder(cluster: &Cluster) -> PathBuf {
     cluster.folder.join("backups").join(cluster.name.as_str())
+}
+
+pub(crate) fn store(cluster: &Cluster) -> Result<Store, Failure> {
+    let settings = cluster.store.as_ref().ok_or_else(|| {
+        Failure::bad_input(
+            "this takes a store, and the inventory has no `backup.store`",
+            "add one; `backup --list` shows the snapshots that are files",
+        )
+    })?;
+    Ok(Store::open(settings, &cluster.name)?)
+}
+
+/// Where changes wait on this machine until the store has them.
+pub(crate) fn outbox(store: &Store) -> Result<Store, Failure> {
+    let folder =
+        provision_etcd::release::default_cache().join("outbox").join(sha256(store.url("")));
+    Ok(store.in_cache(folder)?)
 }
 
 pub fn manifest_path(snapshot: &Path) -> PathBuf {

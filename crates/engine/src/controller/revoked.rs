@@ -30,10 +30,14 @@ pub(crate) fn read(cluster: &Cluster) -> Result<Ledger, Failure> {
     }
 }
 
-/// The file may be in git, so it changes only when there is a new revocation.
-pub(crate) fn keep(cluster: &Cluster, ledger: &Ledger) -> Result<(), Failure> {
+/// The file may be in git, so it changes only when there is a new revocation. Returns whether it has.
+pub(crate) fn keep(cluster: &Cluster, ledger: &Ledger) -> Result<bool, Failure> {
     let known = read(cluster)?;
     let mut all = known.clone();
     all.merge(&ledger.at_least(Standing::Revoked));
-    if all == known { Ok(()) } else { local::write_json(&path(cluster), &all, 0o644) }
+    if all == known {
+        Ok(false)
+    } else {
+        local::write_json(&path(cluster), &all, 0o644).map(|()| true)
+    }
 }

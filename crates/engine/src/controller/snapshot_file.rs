@@ -1,22 +1,51 @@
 //! The database that a restore starts from: where it comes from, and whether it is sound.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use provision_etcd::KeyValue;
 use provision_etcd::database;
-use provision_etcd::database::{Database, DatabaseError};
-use provision_plan::planners::rebuild::SnapshotFacts;
-use provision_plan::state::{Code, LogPoint};
+use provision_etcd::database::{Database, DatabaseError, Reader};
+use provision_inventory::Cluster;
+use provision_plan::planners::rebuild::{Age, SnapshotFacts};
+use provision_plan::state::{Code, LogPoint, timestamp};
+use provision_store::Fetched;
 use tempfile::NamedTempFile;
 
 use super::backups;
 use super::backups::Manifest;
-use crate::{Failure, Kind};
+use crate::{Event, Events, Failure, Kind, clock};
+
+pub use provision_store::Target;
+
+/// Where a command is to get its snapshot.
+#[derive(Debug, Clone)]
+pub enum Source {
+    /// A file, `-` for stdin, or MEMBER:PATH.
+    Named {
+        name: String,
+        bare: bool,
+    },
+    Store(Target),
+}
+
+impl Source {
+    /// A file that is called `latest` is that file.
+    pub fn named(name: &str, bare: bool) -> Self {
+        match name {
+            "latest" if !Path::new(name).is_file() => Self::Store(Target::Latest),
+            _ => Self::Named { name: name.into(), bare },
+        }
+    }
+}
 
 #[derive(Debug)]
 pub struct SnapshotFile {
     pub(crate) path: PathBuf,
     pub(crate) database: Database,
     manifest: Option<Manifest>,
+    pub(crate) age: Age,
+    newest_revision: Option<i64>,
     /// The copy of one that came from stdin or a host, which goes with this value.
     _spool: Option<NamedTempFile>,
 }
@@ -38,6 +67,42 @@ impl SnapshotFile {
         }
     }
 
+    pub async fn from_store(
+        cluster: &Cluster,
+        target: Target,
+        events: &Events,
+    ) -> Result<Self, Failure> {
+        let scratch = || spool().map_err(|failure| std::io::Error::other(failure.message));
+        let store = backups::store(cluster)?;
+        if let Err(error) = backups::outbox(&store)?.ship_to(&store).await {
+            events(Event::Warning(&format!(
+                "changes that a follower has left on this machine are not in the store: {error}"
+            )));
+        }
+        let Fetched { file, database, manifest, mark, newest_revision, mut warnings } =
+            store.fetch(target, &scratch).await?;
+        if mark.time / 1000 > clock::now() + 120 {
+            warnings.push(format!(
+                "{mark} is dated ahead, so others may be newer; `backup --list` shows them"
+            ));
+        }
+        warnings.iter().for_each(|warning| events(Event::Warning(warning)));
+        if let Target::Time(time) = target {
+            events(Event::Note(&format!(
+                "to repeat this with the same point, pass --at {}",
+                timestamp::precise(time)
+            )));
+        }
+        Ok(Self {
+            path: file.path().into(),
+            database,
+            manifest: Some(manifest),
+            age: Age::Taken(mark.time / 1000),
+            newest_revision: Some(newest_revision),
+            _spool: Some(file),
+        })
+    }
+
     async fn from_stdin(bare: bool) -> Result<Self, Failure> {
         let spool = spool()?;
         let copied = async {
@@ -55,14 +120,21 @@ impl SnapshotFile {
         bare: bool,
     ) -> Result<Self, Failure> {
         let file = Self::verify(spool.path().to_owned(), label, bare).await?;
-        Ok(Self { _spool: Some(spool), ..file })
+        Ok(Self { _spool: Some(spool), age: Age::Unknown, ..file })
     }
 
     async fn verify(path: PathBuf, label: &str, bare: bool) -> Result<Self, Failure> {
         let bad = |fault: String, hint: &str| {
             Failure::new(Kind::BadInput, Code::BadSnapshot, format!("{label} {fault}"), hint)
         };
-        let another = "check the path, and unpack a file that is compressed; `backup --list` shows other snapshots";
+        let another = match label.ends_with(".db.zst") || label.ends_with(".db.zst.age") {
+            true => {
+                "an object of the store is reached through the inventory: name `latest`, or give `restore` its --revision"
+            }
+            false => {
+                "check the path, and unpack a file that is compressed; `backup --list` shows other snapshots"
+            }
+        };
         let database = inspect(&path).await.map_err(|fault| bad(fault.to_string(), another))?;
         if !database.sealed && !bare {
             let hint =
@@ -73,11 +145,35 @@ impl SnapshotFile {
         if manifest.as_ref().is_some_and(|manifest| manifest.sha256 != database.file.sha256) {
             return Err(bad("is not the file that its manifest describes".into(), another));
         }
-        Ok(Self { path, database, manifest, _spool: None })
+        let taken = manifest
+            .as_ref()
+            .and_then(|manifest| timestamp::parse(&manifest.time))
+            .map(|time| time / 1000);
+        let written = || path.metadata().map_or(Age::Unknown, |file| Age::Written(file.mtime()));
+        let age = taken.map_or_else(written, Age::Taken);
+        Ok(Self { path, database, manifest, age, newest_revision: None, _spool: None })
     }
 
     pub fn database(&self) -> &Database {
         &self.database
+    }
+
+    /// The keys that exist in it.
+    pub(crate) fn each_key(
+        &self,
+        visit: impl FnMut(KeyValue) -> std::io::Result<()>,
+    ) -> Result<(), Failure> {
+        self.read(|reader| reader.each_key(visit))
+    }
+
+    pub(crate) fn read<T>(
+        &self,
+        work: impl FnOnce(Reader) -> Result<T, DatabaseError>,
+    ) -> Result<T, Failure> {
+        let result = tokio::task::block_in_place(|| work(Reader::open(&self.path)?));
+        result.map_err(|fault| {
+            Failure::local("go through", &self.path, &std::io::Error::other(fault))
+        })
     }
 
     pub fn facts(&self) -> SnapshotFacts {
@@ -91,6 +187,8 @@ impl SnapshotFile {
             line,
             auth_enabled,
             cluster,
+            age: self.age,
+            newest_revision: self.newest_revision,
             taken_at: origin.map(|cluster_id| LogPoint { cluster_id, index: applied }),
         }
     }

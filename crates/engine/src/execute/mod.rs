@@ -6,6 +6,7 @@ mod backlog;
 mod certificates;
 mod data;
 mod hosts;
+mod keys;
 mod membership;
 mod process;
 mod purge;
@@ -133,10 +134,13 @@ fn remember(session: &Session, record: Option<&Record>) {
 
 /// The hosts have them, so a folder that cannot be written fails no run either.
 fn keep_revocations(session: &Session, ledger: &Ledger) {
-    if let Err(failure) = revoked::keep(&session.cluster, ledger) {
-        session.warn(&format!(
+    match revoked::keep(&session.cluster, ledger) {
+        Ok(false) => {}
+        Ok(true) => session
+            .note("commit revoked.json, so that a restore onto new hosts knows what is revoked"),
+        Err(failure) => session.warn(&format!(
             "{failure}; a restore onto new hosts from here would not know what is revoked"
-        ));
+        )),
     }
 }
 
@@ -271,6 +275,7 @@ impl<'a> Task<'a> {
             Action::Disarm(alarms) => self.disarm(alarms).await,
             Action::Access(changes) => self.change_access(changes).await,
             Action::Compact => self.compact().await,
+            Action::RestoreKeys(_) => self.restore_keys().await,
             Action::Defragment => self.defragment().await,
             Action::KillLeader => self.kill_leader().await,
             Action::BeginDowngrade(line) => self.begin_downgrade(*line).await,

@@ -116,6 +116,6 @@ async fn probe(client: &Client, over: &AtomicBool) -> (Vec<Vec<u8>>, Duration) {
     (written, longest.max(last.elapsed()))
 }
 
-fn no_quorum() -> Failure {
+pub(super) fn no_quorum() -> Failure {
     Failure::refused(Code::QuorumLost, "the cluster has no quorum", "run `doctor`")
 }

@@ -13,9 +13,10 @@ pub mod files;
 pub mod foreign;
 pub mod host;
 
+pub mod backups;
 pub mod questions;
-pub mod scheduled;
 pub(crate) mod secrets;
 pub mod store;
 pub mod system;
+pub mod usage;
 pub mod wal;

@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use provision_etcd::Login;
+use provision_etcd::spool::Spool;
 use provision_inventory::Cluster;
 use provision_pki::Authority;
 use provision_plan::state::{
@@ -47,10 +48,19 @@ pub struct Session {
     /// The CA that `fresh` describes.
     pub(crate) fresh_ca: Authority,
     pub(crate) overrides: Overrides,
+    pub(crate) edits: Option<Edits>,
     dialer: Dialer,
     login: Option<Arc<Login>>,
     /// Made by `connect`, for the first `log_in` to take.
     logins: Logins,
+}
+
+/// The writes of a restore of one prefix, which are too many and too secret for its plan.
+pub(crate) struct Edits {
+    /// Each has the revision at which its key was seen.
+    pub events: Spool<provision_etcd::Event>,
+    /// In seconds, by the lease's ID.
+    pub lifetimes: BTreeMap<i64, i64>,
 }
 
 type Logins = BTreeMap<HostId, Result<provision_ssh::Host, ConnectError>>;
@@ -83,6 +93,7 @@ impl Session {
             run_inputs,
             fresh_ca,
             overrides,
+            edits: None,
             dialer,
             login: root_login(cluster, &access.events),
             logins,

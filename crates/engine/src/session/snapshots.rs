@@ -3,17 +3,19 @@
 use std::path::Path;
 use std::time::Duration;
 
-use provision_etcd::ErrorKind;
 use provision_etcd::database::{Database, DatabaseError};
+use provision_etcd::{Client, ErrorKind};
 use provision_inventory::{Cluster, HostPath};
-use provision_plan::state::{ClusterId, Code, timestamp};
+use provision_plan::planners::rebuild::Age;
+use provision_plan::state::{Api, ClusterId, Code, HostId, timestamp};
+use provision_plan::step::Refusal;
 use tempfile::NamedTempFile;
 use tokio::io::BufWriter;
 
 use super::{CHANGE_DEADLINE, Node, Script};
 use crate::controller::backups::{MANIFEST_FORMAT, Manifest, Saved, commit};
 use crate::controller::local;
-use crate::controller::snapshot_file::{SnapshotFile, inspect, spool};
+use crate::controller::snapshot_file::{SnapshotFile, Source, inspect, spool};
 use crate::{Failure, Kind, Session, clock};
 
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -110,6 +112,33 @@ pub(crate) fn sources(session: &Session) -> Vec<&Node> {
     sound.into_iter().filter_map(|(id, _)| session.nodes.get(id)).collect()
 }
 
+/// The first of those, with time enough for large answers.
+pub(crate) fn reader(session: &Session) -> Result<(&HostId, Client), Failure> {
+    match sources(session).first() {
+        Some(node) => Ok((&node.id, node.client()?.with_deadline(DEADLINE))),
+        None => Err(no_source(session)),
+    }
+}
+
+pub(crate) fn no_source(session: &Session) -> Failure {
+    let seen = &session.seen;
+    let denial = seen.statuses().into_iter().find_map(|(host, status)| match status.api {
+        Api::NeedsPassword(cause) => Some(Refusal::NeedsPassword { host, cause }),
+        _ => None,
+    });
+    match (seen.agreement.fault(), denial) {
+        (Some(fault), _) => Failure::refused(Code::Corrupt, fault, "run `doctor`")
+            .with_evidence(seen.agreement.figures()),
+        (None, Some(denial)) => denial.into(),
+        (None, None) if seen.record().is_none() && session.nodes.len() == seen.hosts.len() => {
+            Refusal::NoCluster.into()
+        }
+        (None, None) => {
+            Failure::refused(Code::QuorumLost, "no member has a quorum behind it", "run `status`")
+        }
+    }
+}
+
 /// Saves the database file that a script prints, if it is sound.
 pub(crate) async fn save_output(
     cluster: &Cluster,
@@ -175,12 +204,23 @@ fn manifest(cluster: &Cluster, node: &Node, database: Database) -> Manifest {
         size: database.file.size,
         sha256: database.file.sha256,
         bare: !database.sealed,
+        recipients: Vec::new(),
     }
 }
 
 fn writer(staged: &NamedTempFile) -> Result<tokio::fs::File, Failure> {
     let file = staged.reopen().map_err(|cause| Failure::local("write", staged.path(), &cause))?;
     Ok(file.into())
+}
+
+/// A snapshot that is not a local file.
+pub(crate) async fn obtain(session: &Session, source: &Source) -> Result<SnapshotFile, Failure> {
+    match source {
+        Source::Named { name, bare } => fetch_snapshot(session, name, *bare).await,
+        Source::Store(target) => {
+            SnapshotFile::from_store(&session.cluster, *target, &session.access.events).await
+        }
+    }
 }
 
 /// `source` is MEMBER:PATH.
@@ -206,5 +246,8 @@ pub async fn fetch_snapshot(
         ),
         _ => failure,
     })?;
-    SnapshotFile::spooled(spool, &format!("{member}:{path}"), bare).await
+    let mut file = SnapshotFile::spooled(spool, &format!("{member}:{path}"), bare).await?;
+    let written = node.change(Script::unbound(&[]).call("stat -c %Y --", &[path])).await?;
+    file.age = written.trim().parse().map_or(Age::Unknown, Age::Written);
+    Ok(file)
 }

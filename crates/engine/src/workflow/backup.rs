@@ -4,19 +4,20 @@ use std::path::Path;
 
 use provision_inventory::Cluster;
 use provision_plan::safety::history;
-use provision_plan::state::timestamp::rfc3339;
-use provision_plan::state::{Api, Code, Condition, Content};
-use provision_plan::step::Refusal;
+use provision_plan::state::timestamp::{precise, rfc3339};
+use provision_plan::state::{ClusterId, Code, Condition, Content, count};
+use provision_store::{Mark, Window};
+use tempfile::NamedTempFile;
 use tokio::io::BufReader;
 
 use super::operator::{Operator, look};
-use crate::controller::backups::{Manifest, commit, new_path, read_manifest};
-use crate::controller::snapshot_file::{SnapshotFile, spool_path};
+use crate::controller::backups::{self, Manifest, commit, new_path, read_manifest};
+use crate::controller::snapshot_file::{SnapshotFile, Source, spool_path};
 use crate::observe::agreement::is_large;
+use crate::observe::backups::scheduled_backups;
 use crate::observe::cluster::settle;
-use crate::observe::scheduled::scheduled_backups;
 use crate::session::{Node, snapshots};
-use crate::{Event, Failure, Session};
+use crate::{Event, Failure, Session, clock};
 
 #[derive(serde::Serialize)]
 pub struct SnapshotRow {
@@ -25,6 +26,16 @@ pub struct SnapshotRow {
     pub time: String,
     pub size: u64,
     pub revision: Option<i64>,
+}
+
+#[derive(serde::Serialize)]
+pub struct WindowRow {
+    pub from: String,
+    pub to: String,
+    pub first_revision: i64,
+    pub last_revision: i64,
+    /// In the store. Each rebuild of the cluster starts another.
+    pub folder: String,
 }
 
 #[derive(Clone, Copy)]
@@ -42,10 +53,7 @@ pub async fn take(
     from: Option<&str>,
     to: Destination<'_>,
 ) -> Result<(Option<std::path::PathBuf>, Manifest), Failure> {
-    let mut session = look(operator, cluster).await?;
-    // Where it costs little, pages are looked at before any is hashed.
-    session.overrides.thorough = from.is_none() && !is_large(&session.seen.statuses());
-    settle(&mut session).await;
+    let session = prepare(operator, cluster, from).await?;
     let path = match to {
         Destination::Folder(folder) => Some(new_path(cluster, folder, "manual")?),
         Destination::File(path) => Some(path.into()),
@@ -56,21 +64,81 @@ pub async fn take(
     Ok((path, manifest?))
 }
 
+async fn prepare(
+    operator: &impl Operator,
+    cluster: &Cluster,
+    from: Option<&str>,
+) -> Result<Session, Failure> {
+    let mut session = look(operator, cluster).await?;
+    // Where it costs little, pages are looked at before any is hashed.
+    session.overrides.thorough = from.is_none() && !is_large(&session.seen.statuses());
+    settle(&mut session).await;
+    Ok(session)
+}
+
+/// Returns the snapshot's URL. What has aged out is deleted afterwards.
+pub async fn take_to_store(
+    operator: &impl Operator,
+    cluster: &Cluster,
+    from: Option<&str>,
+) -> Result<(String, Manifest), Failure> {
+    let store = backups::store(cluster)?;
+    let session = prepare(operator, cluster, from).await?;
+    let taken = async {
+        let nodes = choose(&session, from)?;
+        let no_member = || snapshots::no_source(&session);
+        let client = nodes.first().ok_or_else(no_member)?.client()?;
+        let id = ClusterId(client.status().await?.cluster_id);
+        // In this order, a revision below any that is listed shows that the cluster has gone back.
+        let outline = store.outline(id, true).await?;
+        let revision =
+            client.revision().await.map(Some).or_else(|error| from.map(|_| None).ok_or(error))?;
+        let lineage = outline.lineage(id, revision);
+        let (staged, manifest) = receive(&session, &nodes, &spool_path()).await?;
+        Ok::<_, Failure>((lineage, staged, manifest, clock::milliseconds()))
+    };
+    let (taken, events) = (taken.await, session.access.events.clone());
+    session.close().await;
+    let (lineage, staged, manifest, time) = taken?;
+    let file = staged.reopen().map_err(|cause| Failure::local("read", staged.path(), &cause))?;
+    let at = Mark { revision: manifest.revision.unwrap_or_default(), time };
+    let url = store.put_snapshot(lineage, at, file, &manifest).await?;
+    // A store may be meant to refuse deletions.
+    match store.prune(lineage, clock::milliseconds()).await {
+        Ok(0) => {}
+        Ok(objects) => {
+            events(Event::Note(&format!("deleted {} that had aged out", count(objects, "object"))))
+        }
+        Err(error) => {
+            events(Event::Warning(&format!("the backups that have aged out stay: {error}")))
+        }
+    }
+    Ok((url, manifest))
+}
+
+fn choose<'a>(session: &'a Session, from: Option<&str>) -> Result<Vec<&'a Node>, Failure> {
+    from.map_or_else(|| agreed_sources(session), |name| Ok(vec![named_source(session, name)?]))
+}
+
+async fn receive(
+    session: &Session,
+    nodes: &[&Node],
+    path: &Path,
+) -> Result<(NamedTempFile, Manifest), Failure> {
+    let progress = |node: &Node, done, total| {
+        let what = &format!("a snapshot from {}", node.id);
+        (session.access.events)(Event::Download { what, done, total: Some(total) });
+    };
+    snapshots::take(session, nodes, path, progress).await
+}
+
 async fn take_from(
     session: &Session,
     from: Option<&str>,
     path: Option<&Path>,
 ) -> Result<Manifest, Failure> {
-    let nodes = match from {
-        Some(name) => vec![named_source(session, name)?],
-        None => agreed_sources(session)?,
-    };
-    let progress = |node: &Node, done, total| {
-        let what = &format!("a snapshot from {}", node.id);
-        (session.access.events)(Event::Download { what, done, total: Some(total) });
-    };
     let (staged, manifest) =
-        snapshots::take(session, &nodes, path.unwrap_or(&spool_path()), progress).await?;
+        receive(session, &choose(session, from)?, path.unwrap_or(&spool_path())).await?;
     if let Some(path) = path {
         return Ok(commit(staged, path, manifest)?.manifest);
     }
@@ -112,46 +180,57 @@ fn agreed_sources(session: &Session) -> Result<Vec<&Node>, Failure> {
         });
         return Ok(sources);
     }
-    let denial = seen.statuses().into_iter().find_map(|(host, status)| match status.api {
-        Api::NeedsPassword(cause) => Some(Refusal::NeedsPassword { host, cause }),
-        _ => None,
-    });
-    Err(match (agreement.fault(), denial) {
-        _ if !agreement.contents.is_empty()
-            && agreement
-                .contents
-                .values()
-                .all(|content| matches!(content, Content::Damaged(_))) =>
-        {
-            snapshots::no_sound_snapshot(agreement.figures())
-        }
-        (Some(fault), _) => {
-            Failure::refused(Code::Corrupt, fault, format!("run `doctor`; {by_hand}"))
-                .with_evidence(agreement.figures())
-        }
-        (None, Some(denial)) => denial.into(),
-        (None, None) if seen.record().is_none() && session.nodes.len() == seen.hosts.len() => {
-            Refusal::NoCluster.into()
-        }
-        (None, None) => Failure::refused(
-            Code::QuorumLost,
-            "no member has a quorum behind it",
-            format!("run `status`; {by_hand}, which may be stale"),
-        ),
-    })
+    let is_damaged = |content| matches!(content, &Content::Damaged(_));
+    if !agreement.contents.is_empty() && agreement.contents.values().all(is_damaged) {
+        return Err(snapshots::no_sound_snapshot(agreement.figures()));
+    }
+    let mut failure = snapshots::no_source(session);
+    match failure.code {
+        Code::Corrupt => failure.hint += &format!("; {by_hand}"),
+        Code::QuorumLost => failure.hint += &format!("; {by_hand}, which may be stale"),
+        _ => {}
+    }
+    Err(failure)
 }
 
-/// `source` is MEMBER:PATH.
+/// `load` reads the inventory, which a local file does not need.
 pub async fn fetch(
     operator: &impl Operator,
-    cluster: &Cluster,
-    source: &str,
-    bare: bool,
+    load: impl FnOnce() -> Result<Cluster, Failure>,
+    source: &Source,
 ) -> Result<SnapshotFile, Failure> {
-    let session = look(operator, cluster).await?;
-    let file = snapshots::fetch_snapshot(&session, source, bare).await;
+    let (name, bare) = match source {
+        Source::Named { name, bare } => (name, *bare),
+        Source::Store(target) => {
+            let cluster = load()?;
+            return SnapshotFile::from_store(
+                &cluster,
+                *target,
+                &operator.access(&cluster, None).events,
+            )
+            .await;
+        }
+    };
+    if let Some(file) = SnapshotFile::local(name, bare).await? {
+        return Ok(file);
+    }
+    let session = look(operator, &load()?).await?;
+    let file = snapshots::fetch_snapshot(&session, name, bare).await;
     session.close().await;
     file
+}
+
+/// What the store can restore, the newest last. It takes no host and no identity.
+pub async fn windows(cluster: &Cluster) -> Result<Vec<WindowRow>, Failure> {
+    let windows = backups::store(cluster)?.catalog().await?.windows().into_iter();
+    let rows = windows.map(|Window { lineage, first, last }| WindowRow {
+        from: precise(first.time),
+        to: precise(last.time),
+        first_revision: first.revision,
+        last_revision: last.revision,
+        folder: lineage.to_string(),
+    });
+    Ok(rows.collect())
 }
 
 /// Those in `folder` and those on the members, the oldest first. `shorten` names a local file.

@@ -9,21 +9,22 @@ use provision_plan::planners::rebuild::SnapshotFacts;
 use provision_plan::planners::reset::Reset;
 use provision_plan::planners::{MOST_PLANS, Operation, purge};
 use provision_plan::saved::{PlanDocument, SavedPlan};
-use provision_plan::state::{Code, HostObservation};
+use provision_plan::state::{Code, HostObservation, mention_the_store};
 use provision_plan::step::{Action, ConfirmLevel, Plan};
 use serde::Serialize;
 
+use super::keys::KeysRequest;
 use super::operator::{Operator, Options, open};
-use super::{consent, planning, preflight, run, saved};
+use super::{consent, keys, planning, preflight, run, saved};
 use crate::controller::backups;
 use crate::controller::releases::Binaries;
-use crate::controller::snapshot_file::SnapshotFile;
+use crate::controller::snapshot_file::{SnapshotFile, Source, Target};
 use crate::observe::accounts::read_others_access;
 use crate::observe::audit::audit_for;
 use crate::observe::cluster::{observe_again, settle};
 use crate::service::status::describe_state;
 use crate::session::Session;
-use crate::session::snapshots::fetch_snapshot;
+use crate::session::snapshots::obtain;
 use crate::{Executed, Failure, Measurement};
 
 type Derive = dyn FnOnce(&Session) -> Result<Operation, Failure> + Send;
@@ -32,10 +33,10 @@ pub enum Request {
     Operation(Operation),
     /// The operation is made from what the snapshot turns out to hold.
     WithSnapshot {
-        source: String,
-        bare: bool,
+        source: Source,
         operation: fn(SnapshotFacts) -> Operation,
     },
+    Keys(KeysRequest),
     /// The operation is made from files that only the hosts can make sense of.
     Observed(Box<Derive>),
     /// It brings its own consents. It gets no second plan, as nobody has reviewed one.
@@ -72,9 +73,21 @@ pub async fn change(
     let mut snapshot = None;
     match &request {
         Request::Operation(_) | Request::Observed(_) => {}
-        // A local file is verified before any host is asked for its lock.
-        Request::WithSnapshot { source, bare, .. } => {
-            snapshot = SnapshotFile::local(source, *bare).await?
+        // The cluster's own history is looked at first.
+        Request::Keys(KeysRequest { source: Source::Store(Target::Revision(_)), .. }) => {}
+        // What needs no host is verified before any is asked for its lock.
+        Request::WithSnapshot { source, .. } | Request::Keys(KeysRequest { source, .. }) => {
+            snapshot = match source {
+                Source::Named { name, bare } => SnapshotFile::local(name, *bare).await?,
+                Source::Store(target) => Some(
+                    SnapshotFile::from_store(
+                        cluster,
+                        *target,
+                        &operator.access(cluster, None).events,
+                    )
+                    .await?,
+                ),
+            }
         }
         Request::Saved(saved) => {
             (options.allow, options.overrides) =
@@ -92,7 +105,10 @@ pub async fn change(
         failure.state = Some(describe_state(&session).await);
     }
     session.close().await;
-    report
+    report.map_err(|mut failure| {
+        mention_the_store(cluster, &mut failure.hint);
+        failure
+    })
 }
 
 impl<O: Operator> Change<'_, O> {
@@ -100,13 +116,19 @@ impl<O: Operator> Change<'_, O> {
         match request {
             Request::Operation(Operation::Reset(reset)) => self.reset(reset).await,
             Request::Operation(operation) => self.converge(&operation).await,
-            Request::WithSnapshot { source, bare, operation } => {
+            Request::WithSnapshot { source, operation } => {
                 let file = match self.snapshot.take() {
                     Some(file) => file,
-                    None => fetch_snapshot(self.session, &source, bare).await?,
+                    None => obtain(self.session, &source).await?,
                 };
                 let operation = operation(self.snapshot.insert(file).facts());
                 self.converge(&operation).await
+            }
+            Request::Keys(request) => {
+                let (changes, edits) =
+                    keys::compare(self.session, &request, self.snapshot.take()).await?;
+                self.session.edits = Some(edits);
+                self.converge(&Operation::RestoreKeys(Box::new(changes))).await
             }
             Request::Observed(derive) => self.converge(&derive(self.session)?).await,
             Request::Saved(saved) => {

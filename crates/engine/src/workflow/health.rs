@@ -10,11 +10,11 @@ use provision_plan::safety::{Health, assess};
 
 use super::operator::{Operator, look};
 use crate::Failure;
+use crate::observe::backups::backups;
 use crate::observe::cluster::observe_again;
 use crate::observe::data::{compare_keys, inspect_members};
 use crate::observe::diagnose::bundle::write_bundle;
 use crate::observe::diagnose::{diagnose, find_idle_links};
-use crate::observe::scheduled::scheduled_backups;
 
 /// Looks again for as long as `wait` while the cluster is not healthy.
 pub async fn status(
@@ -27,13 +27,10 @@ pub async fn status(
     let mut session = look(operator, cluster).await?;
     session.overrides.thorough = thorough;
     loop {
-        let (agreement, idle, scheduled) = tokio::join!(
-            compare_keys(&session),
-            find_idle_links(&session),
-            scheduled_backups(&session)
-        );
+        let (agreement, idle, backups) =
+            tokio::join!(compare_keys(&session), find_idle_links(&session), backups(&session));
         inspect_members(&mut session, agreement).await;
-        let status = status::describe(cluster, &session.seen, &idle, &scheduled);
+        let status = status::describe(cluster, &session.seen, &idle, &backups);
         if status.health == Health::Healthy || Instant::now() >= deadline {
             session.close().await;
             return Ok(status);

@@ -9,13 +9,15 @@ use provision_plan::planners::watch::{Idle, Watcher, require_healing};
 use provision_plan::state::{count, inventory_digest};
 use provision_plan::step::{ConfirmLevel, Scope};
 
+use super::metrics::{Metric, Metrics};
 use super::operator::{Operator, Options, open};
 use super::preflight::Checked;
 use super::{consent, planning, preflight, run};
-use crate::Failure;
 use crate::controller::releases::Binaries;
+use crate::observe::backups::backups;
 use crate::observe::cluster::observe_again;
 use crate::session::Session;
+use crate::{Failure, clock};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(15 * 60);
 
@@ -23,6 +25,7 @@ struct Watch<'a, O, L> {
     operator: &'a O,
     options: &'a Options,
     log: L,
+    metrics: &'a Metrics,
     watcher: Watcher,
     /// Kept between looks, so that each is not a login.
     session: Option<Session>,
@@ -35,19 +38,25 @@ pub async fn watch(
     interval: Duration,
     load: impl Fn() -> Result<Cluster, Failure>,
     log: impl FnMut(&str, &str),
+    metrics: &Metrics,
 ) {
     let interval = interval.max(Duration::from_secs(1));
-    let mut watch = Watch { operator, options, log, watcher: Watcher::default(), session: None };
+    let mut watch =
+        Watch { operator, options, log, metrics, watcher: Watcher::default(), session: None };
     let mut pause = interval;
+    metrics.set(Metric::WatchFailures, 0);
     while !operator.is_interrupted() {
         pause = match watch.round(load()).await {
             Ok(()) => interval,
             Err(failure) => {
+                metrics.count(Metric::WatchFailures);
+                metrics.set(Metric::Converged, 0);
                 let pause = pause.saturating_mul(2).min(LONGEST_PAUSE.max(interval));
                 (watch.log)("failed", &format!("{failure}; next try in {} s", pause.as_secs()));
                 pause
             }
         };
+        metrics.set(Metric::Looked, clock::now());
         if !operator.is_interrupted() {
             tokio::time::sleep(pause).await;
         }
@@ -70,6 +79,7 @@ impl<O: Operator, L: FnMut(&str, &str)> Watch<'_, O, L> {
                     healed?.err()
                 }
             };
+        self.metrics.set(Metric::Converged, matches!(idle, None | Some(Idle::Converged)).into());
         idle.inspect(|idle| (self.log)(idle.event(), &idle.to_string()));
         Ok(())
     }
@@ -88,6 +98,15 @@ impl<O: Operator, L: FnMut(&str, &str)> Watch<'_, O, L> {
                 open(self.operator, &cluster, &self.options.overrides, None).await?
             }
         };
+        if self.metrics.are_served {
+            self.metrics.set(
+                Metric::BackupProblems,
+                backups(&session).await.findings(&cluster).len() as i64,
+            );
+            let ends =
+                session.seen.seen().filter_map(|(_, host)| host.certificates.as_ref()?.expiry());
+            ends.min().inspect(|end| self.metrics.set(Metric::CertificateExpiry, *end));
+        }
         let judged = self.judge(&mut session).await;
         self.session = Some(session);
         Ok(judged?.map(|_| cluster))

@@ -16,18 +16,6 @@ struct Range {
 }
 
 #[derive(Clone, Message)]
-struct Found {
-    #[prost(message, repeated, tag = "2")]
-    entries: Vec<KeyValue>,
-}
-
-#[derive(Clone, Message)]
-struct KeyValue {
-    #[prost(bytes = "vec", tag = "1")]
-    key: Vec<u8>,
-}
-
-#[derive(Clone, Message)]
 struct Compaction {
     #[prost(int64, tag = "1")]
     revision: i64,
@@ -43,10 +31,9 @@ impl Client {
     }
 
     pub async fn keys(&self, start: &[u8], end: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
-        let found: Found = self
-            .call(Rpc::Read("/etcdserverpb.KV/Range"), Range { key: start.into(), end: end.into() })
-            .await?;
-        Ok(found.entries.into_iter().map(|entry| entry.key).collect())
+        let mut keys = Vec::new();
+        self.scan(start, end, self.revision().await?, |entry| keys.push(entry.key)).await?;
+        Ok(keys)
     }
 
     /// How many keys this member has at a revision. It counts them in its index, and reads no page.
@@ -57,6 +44,7 @@ impl Client {
             revision,
             serializable: true,
             count_only: true,
+            limit: 0,
         };
         Ok(self.call::<_, RangeResponse>(Rpc::Local("/etcdserverpb.KV/Range"), all).await?.count)
     }

@@ -1,8 +1,11 @@
 //! The calls we make to one member.
 
 mod auth;
+mod edit;
 mod keys;
 mod login;
+mod scan;
+mod watch;
 
 use std::fmt;
 use std::pin::pin;
@@ -29,9 +32,11 @@ use crate::{
 
 pub use auth::{Access, AuthChange, Grant};
 pub use login::Login;
+pub use watch::Watch;
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(2);
 const LARGEST_PAGE: usize = 16 << 20;
+const LARGEST_MESSAGE: usize = 48 << 20;
 
 /// A method's path, and what it needs and does.
 #[derive(Clone, Copy)]
@@ -262,7 +267,8 @@ impl Client {
             Rpc::Local(path) | Rpc::Read(path) => (path, Effect::Reads),
             Rpc::Change(path) => (path, Effect::Changes),
         };
-        let response = self.as_root(effect, |mut grpc, metadata| {
+        let response = self.as_root(effect, |grpc, metadata| {
+            let mut grpc = grpc.max_decoding_message_size(LARGEST_MESSAGE);
             let mut request =
                 tonic::Request::from_parts(metadata, Default::default(), request.clone());
             if !matches!(rpc, Rpc::Local(_)) {

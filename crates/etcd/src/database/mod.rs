@@ -2,20 +2,27 @@
 //! and the few values that decide whether it can be restored.
 
 mod excerpt;
+mod live;
 mod pages;
+mod replay;
 mod walk;
+mod writer;
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use prost::Message;
 use provision_spec::{Line, Version};
 
-use crate::SnapshotInfo;
 use crate::hash::Hasher;
 use crate::snapshot::Verifier;
-use pages::{Pages, read_header};
+use crate::{KeyValue, Lease, SnapshotInfo};
+use live::{KEYS_IN_MEMORY, Visit, find_live};
+use pages::{Header, Pages, read_header};
+use walk::Item;
 
 pub use excerpt::Excerpt;
 
@@ -30,6 +37,8 @@ pub struct Database {
     pub revision: i64,
     /// How many keys exist at that revision.
     pub keys: u64,
+    /// The bytes of its pages that are not free.
+    pub in_use: u64,
     /// The last log entry that it has applied.
     pub applied: u64,
     /// The minor version that the cluster spoke.
@@ -59,29 +68,75 @@ pub enum DatabaseError {
 
 type Result<T> = std::result::Result<T, DatabaseError>;
 
-/// Checks the closing hash, if there is one, and then every page and every key.
-pub fn inspect(path: &Path) -> Result<Database> {
-    let file = provision_files::open_regular(path)?;
-    let size = file.metadata()?.len();
-    let header = read_header(&file, size)?;
-    let pages = Pages(&|id| {
-        if id >= header.pages {
+pub struct Reader {
+    file: File,
+    header: Header,
+}
+
+impl Reader {
+    pub fn open(path: &Path) -> Result<Self> {
+        let file = provision_files::open_regular(path)?;
+        Ok(Self { header: read_header(&file, file.metadata()?.len())?, file })
+    }
+
+    /// The keys that exist at its revision, in the order in which they were last written.
+    pub fn each_key(&self, mut visit: impl FnMut(KeyValue) -> io::Result<()>) -> Result<()> {
+        let mut live = find_live(KEYS_IN_MEMORY, |visit| self.writes(visit).map(drop))?.into_iter();
+        self.writes(&mut |write| match live.next() {
+            Some(true) => {
+                Ok(visit(KeyValue::decode(write.entry).map_err(|_| DatabaseError::BadPages)?)?)
+            }
+            _ => Ok(()),
+        })
+        .map(drop)
+    }
+
+    /// In seconds, by the lease's ID.
+    pub fn lifetimes(&self) -> Result<BTreeMap<i64, i64>> {
+        let stored = self.other_buckets()?.remove(&b"lease"[..]).unwrap_or_default();
+        let leases = stored
+            .values()
+            .map(|lease| Lease::decode(&lease[..]).map_err(|_| DatabaseError::BadPages));
+        leases.map(|lease| lease.map(|lease| (lease.id, lease.seconds))).collect()
+    }
+
+    fn page(&self, id: u64) -> Result<Vec<u8>> {
+        if id >= self.header.pages {
             return Err(DatabaseError::BadPages);
         }
-        let mut page = vec![0; usize::try_from(header.page_size).unwrap_or(0)];
-        file.read_exact_at(&mut page, id * header.page_size)?;
+        let mut page = vec![0; usize::try_from(self.header.page_size).unwrap_or(0)];
+        self.file.read_exact_at(&mut page, id * self.header.page_size)?;
         Ok(page)
-    });
+    }
+
+    fn walk(&self, on_item: &mut dyn FnMut(Item) -> Result<()>) -> Result<u64> {
+        walk::walk(&Pages(&|id| self.page(id)), &self.header, on_item)
+    }
+
+    /// Returns the bytes of the pages that are in use.
+    fn writes(&self, visit: Visit) -> Result<u64> {
+        self.walk(&mut |item| match item {
+            Item::Write(write) => visit(write),
+            Item::Bucket(_) | Item::Other(..) => Ok(()),
+        })
+    }
+}
+
+/// Checks the closing hash, if there is one, and then every page and every key.
+pub fn inspect(path: &Path) -> Result<Database> {
+    let reader = Reader::open(path)?;
+    let (size, pages) = (reader.file.metadata()?.len(), Pages(&|id| reader.page(id)));
     // A database is whole pages, so 32 bytes more can only be the hash.
     let sealed = match size % 512 {
         0 => false,
         32 => true,
         _ => return Err(DatabaseError::Truncated),
     };
-    let info = if sealed { verified(&file)? } else { checksum(&file)? };
-
-    let keys = walk::count_keys(&pages, &header, walk::KEYS_IN_MEMORY)?;
-    let root = pages.read(header.root)?;
+    let info = if sealed { verified(&reader.file)? } else { checksum(&reader.file)? };
+    let mut in_use = 0;
+    let live = find_live(KEYS_IN_MEMORY, |visit| reader.writes(visit).map(|bytes| in_use = bytes))?;
+    let keys = live.into_iter().filter(|live| *live).count() as u64;
+    let root = pages.read(reader.header.root)?;
     let (last_write, revision) = pages.revisions(&root)?;
     let version = pages.value(&root, "cluster", "clusterVersion")?;
     let version: Option<Version> =
@@ -92,6 +147,7 @@ pub fn inspect(path: &Path) -> Result<Database> {
         last_write,
         revision,
         keys,
+        in_use,
         applied: pages.applied(&root)?,
         // A cluster starts at 3.0 and learns its version a moment later.
         line: version.map(Version::minor_line).filter(|line| line.minor > 0),

@@ -5,9 +5,11 @@ use std::os::unix::fs::FileExt;
 
 use super::{DatabaseError, Result};
 
-const MAGIC: u32 = 0xED0C_DAED;
-const PAGE_HEADER: usize = 16;
-const ELEMENT: usize = 16;
+pub(super) const MAGIC: u32 = 0xED0C_DAED;
+pub(super) const PAGE_HEADER: usize = 16;
+pub(super) const ELEMENT: usize = 16;
+pub(super) const BRANCH: u64 = 1;
+pub(super) const LEAF: u64 = 2;
 /// Both are far beyond what etcd writes, and keep a damaged file from taking all memory or time.
 pub(super) const LARGEST_PAGE: u64 = 256 << 20;
 pub(super) const DEEPEST_TREE: usize = 64;
@@ -18,6 +20,7 @@ pub(super) struct Header {
     pub root: u64,
     /// How many pages have ever been used.
     pub pages: u64,
+    pub is_big_endian: bool,
 }
 
 /// Gives the page with an ID.
@@ -51,6 +54,12 @@ fn slice(bytes: &[u8], start: u64, length: u64) -> Result<&[u8]> {
     range.and_then(|(start, end)| bytes.get(start..end)).ok_or(DatabaseError::BadPages)
 }
 
+/// FNV-1a, which guards a header's fields.
+pub(super) fn checksum(fields: &[u8]) -> u64 {
+    let step = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
+    fields.iter().fold(0xcbf2_9ce4_8422_2325, step)
+}
+
 pub(super) fn read_header(file: &File, size: u64) -> Result<Header> {
     let header = |offset: u64| -> Result<[u8; 80]> {
         let mut header = [0; 80];
@@ -64,9 +73,7 @@ pub(super) fn read_header(file: &File, size: u64) -> Result<Header> {
     };
     let page_size = number::<4>(&first, 24)?;
     let is_sound = |header: &[u8; 80]| {
-        let fnv = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
-        let fields = header.iter().take(72).skip(PAGE_HEADER);
-        number::<8>(header, 72).is_ok_and(|sum| sum == fields.fold(0xcbf2_9ce4_8422_2325, fnv))
+        number::<8>(header, 72).is_ok_and(|sum| sum == checksum(&header[PAGE_HEADER..72]))
     };
     let headers = [first, header(page_size)?].into_iter().filter(is_sound);
     let newest =
@@ -78,7 +85,7 @@ pub(super) fn read_header(file: &File, size: u64) -> Result<Header> {
     if pages.saturating_mul(page_size) > size {
         return Err(DatabaseError::Truncated);
     }
-    Ok(Header { page_size, root: number::<8>(&newest, 32)?, pages })
+    Ok(Header { page_size, root: number::<8>(&newest, 32)?, pages, is_big_endian: newest[8] == 0 })
 }
 
 /// The keys of a page in their order, each with what it leads to.

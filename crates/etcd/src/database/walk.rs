@@ -1,56 +1,40 @@
 //! Visits every page and every key. bbolt has no checksums, and a snapshot's hash is taken of
 //! whatever was sent, so only this shows that the file was not damaged before that.
 
-use std::collections::HashSet;
-use std::hash::{BuildHasher, RandomState};
-
-use prost::Message;
-
-use super::pages::{Content, DEEPEST_TREE, Header, Pages, elements, number, number_in};
+use super::pages::{
+    BRANCH, Content, DEEPEST_TREE, Header, LEAF, Pages, elements, number, number_in,
+};
 use super::{DatabaseError, Result};
 
-/// About 30 MB. A database with more keys is walked several times, for a share of them each.
-pub(super) const KEYS_IN_MEMORY: usize = 1_500_000;
-const BRANCH: u64 = 1;
-const LEAF: u64 = 2;
 /// Two numbers of eight bytes with a separator. A deletion has a `t` after them.
 const REVISION: usize = 17;
 
-#[derive(Clone, Message)]
-struct KeyValue {
-    #[prost(bytes = "vec", tag = "1")]
-    key: Vec<u8>,
+pub(super) enum Item<'a> {
+    /// What follows is in this bucket.
+    Bucket(&'a [u8]),
+    /// A put or a deletion. They come the oldest first.
+    Write(Write<'a>),
+    Other(&'a [u8], &'a [u8]),
 }
 
-/// The keys that exist at the newest revision.
-pub(super) fn count_keys(pages: &Pages, header: &Header, in_memory: usize) -> Result<u64> {
-    count_in_shares(pages, header, in_memory, 1)
+#[derive(Clone, Copy)]
+pub(super) struct Write<'a> {
+    pub revision: &'a [u8],
+    /// A [`KeyValue`](crate::KeyValue).
+    pub entry: &'a [u8],
 }
 
-fn count_in_shares(pages: &Pages, header: &Header, in_memory: usize, shares: u64) -> Result<u64> {
-    let (hasher, mut total) = (RandomState::new(), 0);
-    for share in 0..shares {
-        let (mut alive, mut overflowed) = (HashSet::new(), false);
-        walk(pages, header, &mut |key, is_deleted| match hasher.hash_one(key) {
-            hash if hash % shares != share => {}
-            hash if is_deleted => _ = alive.remove(&hash),
-            _ if alive.len() >= in_memory => overflowed = true,
-            hash => _ = alive.insert(hash),
-        })?;
-        if overflowed {
-            return count_in_shares(pages, header, in_memory, shares * 4);
-        }
-        total += alive.len() as u64;
+impl Write<'_> {
+    pub fn deletes(self) -> bool {
+        self.revision.len() > REVISION
     }
-    Ok(total)
 }
 
 struct Walk<'a> {
     pages: &'a Pages<'a>,
     page_size: u64,
     visited: Vec<bool>,
-    /// Is told of each put and deletion, the oldest first.
-    on_write: &'a mut dyn FnMut(&[u8], bool),
+    on_item: &'a mut dyn FnMut(Item) -> Result<()>,
 }
 
 /// Where the walk is in one bucket.
@@ -60,10 +44,16 @@ struct Bucket {
     last_key: Vec<u8>,
 }
 
-fn walk(pages: &Pages, header: &Header, on_write: &mut dyn FnMut(&[u8], bool)) -> Result<()> {
+/// Returns the bytes of the pages that are in use.
+pub(super) fn walk(
+    pages: &Pages,
+    header: &Header,
+    on_item: &mut dyn FnMut(Item) -> Result<()>,
+) -> Result<u64> {
     let visited = vec![false; usize::try_from(header.pages).unwrap_or(0)];
-    let mut walk = Walk { pages, page_size: header.page_size, visited, on_write };
-    walk.tree(header.root, &mut Bucket::default(), 0)
+    let mut walk = Walk { pages, page_size: header.page_size, visited, on_item };
+    walk.tree(header.root, &mut Bucket::default(), 0)?;
+    Ok(walk.visited.iter().filter(|visited| **visited).count() as u64 * header.page_size)
 }
 
 impl Walk<'_> {
@@ -97,6 +87,7 @@ impl Walk<'_> {
             match content {
                 Content::Child(id) => self.tree(id, bucket, depth + 1)?,
                 Content::Bucket(entry) => {
+                    (self.on_item)(Item::Bucket(key))?;
                     let inner = &mut Bucket { holds_revisions: key == b"key", ..Bucket::default() };
                     match number_in::<8>(page, entry)? {
                         0 => self.page(entry.get(16..).unwrap_or_default(), inner, depth + 1)?,
@@ -104,7 +95,7 @@ impl Walk<'_> {
                     }
                 }
                 Content::Value(value) if bucket.holds_revisions => self.revision(key, value)?,
-                Content::Value(_) => {}
+                Content::Value(value) => (self.on_item)(Item::Other(key, value))?,
             }
         }
         Ok(())
@@ -113,12 +104,7 @@ impl Walk<'_> {
     fn revision(&mut self, revision: &[u8], value: &[u8]) -> Result<()> {
         let mark = revision.get(REVISION..);
         require(revision.get(8) == Some(&b'_') && matches!(mark, Some(b"" | b"t")))?;
-        let KeyValue { key } = KeyValue::decode(value).map_err(|_| DatabaseError::BadPages)?;
-        // A restore that moves the revision forward leaves an entry without a key.
-        if !key.is_empty() {
-            (self.on_write)(&key, mark == Some(b"t"));
-        }
-        Ok(())
+        (self.on_item)(Item::Write(Write { revision, entry: value }))
     }
 }
 
@@ -128,7 +114,11 @@ fn require(holds: bool) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
+    use prost::Message;
+
+    use super::super::live::find_live;
     use super::*;
+    use crate::KeyValue;
 
     const SIZE: usize = 4096;
 
@@ -153,7 +143,7 @@ mod tests {
         let writes = (1u64..).zip(writes.split(' ')).map(|(revision, word)| {
             let (key, mark) = word.strip_prefix('-').map_or((word, ""), |key| (key, "t"));
             let revision = [&revision.to_be_bytes()[..], b"_", &[0; 8], mark.as_bytes()].concat();
-            (0, revision, KeyValue { key: key.into() }.encode_to_vec())
+            (0, revision, KeyValue { key: key.into(), ..KeyValue::default() }.encode_to_vec())
         });
         let bucket = [3u64.to_le_bytes(), [0; 8]].concat();
         let root = leaf(2, &[(1, b"key".into(), bucket)]);
@@ -163,7 +153,15 @@ mod tests {
     fn count(file: &[u8], in_memory: usize) -> Result<u64> {
         let page = |id| file.chunks(SIZE).nth(id as usize).map(Vec::from);
         let pages = Pages(&|id| page(id).ok_or(DatabaseError::BadPages));
-        count_keys(&pages, &Header { page_size: SIZE as u64, root: 2, pages: 4 }, in_memory)
+        let header = Header { page_size: SIZE as u64, root: 2, pages: 4, is_big_endian: false };
+        let live = find_live(in_memory, |visit| {
+            walk(&pages, &header, &mut |item| match item {
+                Item::Write(write) => visit(write),
+                _ => Ok(()),
+            })
+            .map(drop)
+        });
+        Ok(live?.into_iter().filter(|live| *live).count() as u64)
     }
 
     #[test]

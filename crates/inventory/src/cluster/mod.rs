@@ -2,6 +2,7 @@
 
 pub mod claims;
 pub mod context;
+pub mod store;
 pub mod tasks;
 
 use std::collections::BTreeMap;
@@ -30,6 +31,7 @@ pub struct Cluster {
     /// Root's password on a cluster without TLS. It only lets us in, and no user is managed.
     pub root_login: Option<crate::SecretRef>,
     pub backup: Option<Backup>,
+    pub store: Option<store::Store>,
     /// The user's playbooks. The built-in ones always apply and are not listed.
     pub playbooks: Vec<Playbook>,
     pub warnings: Vec<String>,

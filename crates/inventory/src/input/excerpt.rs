@@ -32,9 +32,11 @@ pub(super) fn excerpt(text: &str, at: &Span) -> Excerpt {
     }
 }
 
-/// Whether text holds a private key, as PEM or as PEM encoded in Base64.
+/// Whether text holds a private key, as PEM, as PEM encoded in Base64, or in age's form.
 pub fn holds_private_key(text: &str) -> bool {
-    text.contains("PRIVATE KEY-----") || text.starts_with("LS0tLS1CRUdJTi")
+    text.contains("PRIVATE KEY-----")
+        || text.contains("AGE-SECRET-KEY-")
+        || text.starts_with("LS0tLS1CRUdJTi")
 }
 
 /// Whether text holds a URL with a user or password before its host.
@@ -57,7 +59,9 @@ fn secret_start(line: &str) -> Option<usize> {
             (!is_reference(value)).then_some(line.len() - value.len())
         });
     let in_url = line.find("://").filter(|_| has_url_credentials(line)).map(|start| start + 3);
-    let in_key = ["-----BEGIN", "LS0tLS1CRUdJTi"].iter().filter_map(|start| line.find(start));
+    let in_key = ["-----BEGIN", "LS0tLS1CRUdJTi", "AGE-SECRET-KEY-"]
+        .iter()
+        .filter_map(|start| line.find(start));
     after_key.chain(in_url).chain(in_key).min()
 }
 

@@ -7,15 +7,17 @@ use serde::Deserialize;
 
 use super::Reader;
 use super::data_dir::DataDir;
-use crate::input::{Field, Optional, Scalar};
+use super::store::{Place, Retain};
+use crate::input::{Field, KeySyntax, Optional, Scalar, Span};
 use crate::name::is_made_of;
-use crate::{Backup, Cluster, Error, HostPath};
+use crate::{Backup, Cluster, Error, HostPath, Recipient};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct BackupSyntax {
     /// When each member saves a snapshot: a systemd OnCalendar value, such as daily.
-    schedule: Field<Schedule>,
+    #[serde(default)]
+    schedule: Optional<Schedule>,
     /// How many snapshots each member keeps. Default: 7.
     #[serde(default)]
     keep: Optional<NonZeroU32>,
@@ -25,17 +27,53 @@ pub(super) struct BackupSyntax {
     /// A command to run on the host, as root, with each new snapshot's path as its last argument.
     #[serde(default)]
     after: Optional<String>,
+    /// Where `backup` puts snapshots and changes: a URL with s3://, gs:// or az://, or a folder on this machine.
+    #[serde(default)]
+    pub store: Optional<Place>,
+    /// The age or SSH public keys that what is in the store is encrypted to.
+    pub recipients: Option<Vec<Field<Recipient>>>,
+    /// Set it to false to use a remote store without `recipients`.
+    #[serde(default)]
+    pub encrypt: Optional<bool>,
+    /// The private key of one recipient. It is read only to open a backup.
+    #[serde(default)]
+    pub identity: KeySyntax,
+    /// How many hours, days and weeks keep a snapshot in the store.
+    pub retain: Option<Retain>,
 }
 
 struct Schedule(String);
 
 impl Reader<'_> {
+    /// `at` is the place of the section.
     pub(super) fn backup(
         &self,
         written: &BackupSyntax,
+        at: &Span,
         cluster: &Cluster,
-    ) -> Result<Backup, Error> {
+    ) -> Result<Option<Backup>, Error> {
         let document = self.document;
+        let Some(schedule) = &written.schedule.0 else {
+            let strays = [
+                ("keep", written.keep.0.is_some()),
+                ("dir", written.dir.0.is_some()),
+                ("after", written.after.0.is_some()),
+            ];
+            let (cause, hint) = match strays.into_iter().find(|(_, is_given)| *is_given) {
+                Some((key, _)) => (
+                    format!(
+                        "`{key}` is for the members' own snapshots, and there is no `schedule`"
+                    ),
+                    "add one, such as `schedule: daily`; a store has `retain`",
+                ),
+                None if written.store.0.is_some() => return Ok(None),
+                None => (
+                    "`backup` has neither `schedule` nor `store`".into(),
+                    "add one of them, or both",
+                ),
+            };
+            return Err(document.error(at, cause, hint));
+        };
         let default = || HostPath::root().join("var/backups").join(cluster.etcd.service.as_str());
         let dir = document.optional(&written.dir)?.map_or_else(default, |dir| dir.0);
         let data = cluster
@@ -45,19 +83,19 @@ impl Reader<'_> {
         if let Some(data) =
             data.into_iter().find(|data| dir.starts_with(data) || data.starts_with(&dir))
         {
-            let at = written.dir.0.as_ref().map_or(&written.schedule.at, |dir| &dir.at);
+            let at = written.dir.0.as_ref().map_or(&schedule.at, |dir| &dir.at);
             let cause = format!("snapshots in {dir} would share a folder with the data in {data}");
             return Err(document.error(at, cause, "set `backup.dir` to a folder apart from it"));
         }
-        Ok(Backup {
-            schedule: document.get(&written.schedule)?.0,
+        Ok(Some(Backup {
+            schedule: document.get(schedule)?.0,
             keep: document.optional(&written.keep)?.map_or(7, NonZeroU32::get),
             after: document
                 .optional(&written.after)?
                 .map(|command| command.trim().to_owned())
                 .filter(|command| !command.is_empty()),
             dir,
-        })
+        }))
     }
 }
 

@@ -6,6 +6,7 @@ mod data_dir;
 mod members;
 
 mod sections;
+mod store;
 mod syntax;
 mod values;
 mod warnings;
@@ -43,14 +44,18 @@ pub fn parse(text: impl AsRef<[u8]>, path: &Path, access: Access) -> Result<Clus
         auth: written.auth.as_ref().map(|auth| reader.auth(&auth.value)).transpose()?,
         root_login: None,
         backup: None,
+        store: None,
         playbooks: Vec::new(),
         warnings: Vec::new(),
         name,
         etcd,
         ssh,
     };
-    cluster.backup =
-        written.backup.as_ref().map(|backup| reader.backup(backup, &cluster)).transpose()?;
+    if let Some(backup) = &written.backup {
+        let at = span_of(&backup.referenced);
+        cluster.backup = reader.backup(&backup.value, &at, &cluster)?;
+        cluster.store = reader.store(&backup.value, &at)?;
+    }
     if let Some(auth) = written.auth.as_ref().filter(|_| !cluster.tls.enabled) {
         let login =
             cluster.auth.take().filter(|auth| auth.roles.is_empty() && auth.users.is_empty());
@@ -102,6 +107,7 @@ fn secret_files(cluster: &Cluster) -> Vec<PathBuf> {
         .flat_map(|ssh| [&ssh.password, &ssh.sudo_password])
         .chain(cluster.auth.iter().map(|auth| &auth.root_password))
         .chain([&cluster.root_login])
+        .chain(cluster.store.iter().map(|store| &store.identity))
         .chain(cluster.auth.iter().flat_map(|auth| auth.users.values()).map(|user| &user.password))
         .flatten()
         .chain(cluster.tls.ca_key())

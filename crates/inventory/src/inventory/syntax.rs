@@ -38,8 +38,9 @@ pub(super) struct Inventory {
     /// Turns etcd's authentication on, with these users and roles. It needs TLS.
     #[schemars(with = "Option<super::auth::AuthSyntax>")]
     pub auth: Option<serde_saphyr::Spanned<super::auth::AuthSyntax>>,
-    /// Snapshots that the members take on a schedule.
-    pub backup: Option<super::backup::BackupSyntax>,
+    /// Snapshots that the members take on a schedule, and a store that is apart from the hosts.
+    #[schemars(with = "Option<super::backup::BackupSyntax>")]
+    pub backup: Option<serde_saphyr::Spanned<super::backup::BackupSyntax>>,
     /// Files of further tasks for the hosts.
     #[serde(default, deserialize_with = "or_empty")]
     pub playbooks: Vec<Field<LocalPath>>,

@@ -166,3 +166,32 @@ fn another_encoding_is_refused_at_its_line() {
         "cluster.yaml:2:5: this is not UTF-8, nor UTF-16 with a byte order mark"
     );
 }
+
+#[test]
+fn faults_of_the_store() {
+    let key = "age13u5ep6jxkxe724rt6dyf5lqt4y790zamluhtakd47s3fak83750s06fz4z";
+    let sections = [
+        "{}".to_owned(),
+        "{store: b, keep: 3}".into(),
+        "{schedule: daily, retain: {daily: 3}}".into(),
+        "{store: s3://b/etcd}".into(),
+        "{store: b, identity: {file: k}}".into(),
+        format!("{{store: s3://b, encrypt: false, recipients: [{key}]}}"),
+        format!("{{store: s3://b, recipients: [{}]}}", &key[..40]),
+        "{store: s3://b, recipients: [AGE-SECRET-KEY-1HUNTER2]}".into(),
+        "{store: b, identity: AGE-SECRET-KEY-1HUNTER2}".into(),
+        "{store: 's3://id:HUNTER2@b'}".into(),
+        "{store: 'https://s3.example/b'}".into(),
+        "{store: 's3:/b'}".into(),
+        "{store: 's3//b'}".into(),
+        "{store: 's3://b/../c'}".into(),
+        "{store: b, retain: {hourly: -1}}".into(),
+    ];
+    let told = transcript(sections.map(|section| format!("{HEAD}{MEMBERS}backup: {section}\n")));
+    assert!(!told.contains("HUNTER2"), "{told}");
+    insta::assert_snapshot!(told);
+    let store = read(format!("{HEAD}{MEMBERS}backup: {{store: 'GS://b/c/', recipients: [{key}]}}"))
+        .unwrap()
+        .store;
+    assert_eq!(store.unwrap().location.to_string(), "gs://b/c");
+}

@@ -6,7 +6,7 @@ use super::reset::Reset;
 use super::{adopt, apply, certs, logins, maintenance, rebuild, reset, upkeep};
 use crate::resources::trust::CertRequest;
 use crate::state::{Code, Inputs, is_open};
-use crate::step::{Answer, ConfirmLevel, Plan, Refusal};
+use crate::step::{Answer, ConfirmLevel, KeyChanges, Plan, Refusal};
 
 /// In one run: as many as it takes to stop all members, to bring a quorum back, and to do the rest.
 pub const MOST_PLANS: usize = 3;
@@ -35,6 +35,7 @@ pub enum Operation {
     Drill,
     Rehearse(SnapshotFacts),
     Restore(SnapshotFacts),
+    RestoreKeys(Box<KeyChanges>),
     Recover {
         from: Option<String>,
     },
@@ -63,6 +64,7 @@ impl Operation {
             Self::Drill => upkeep::drill(inputs),
             Self::Rehearse(snapshot) => upkeep::rehearse(inputs, snapshot),
             Self::Restore(snapshot) => rebuild::restore(inputs, snapshot),
+            Self::RestoreKeys(keys) => upkeep::restore_keys(inputs, keys),
             Self::Recover { from } => rebuild::recover(inputs, from.as_deref()),
             Self::Abandon => rebuild::abandon(inputs),
             Self::Reset(options) => reset::plan(inputs, *options),
@@ -92,6 +94,7 @@ impl Operation {
             Self::Drill => ("drill", None),
             Self::Rehearse(_) => ("drill --restore", None),
             Self::Restore(_) => ("restore", None),
+            Self::RestoreKeys(keys) => ("restore --prefix", Some(keys.prefix.as_str())),
             Self::Recover { from: None } => ("recover", None),
             Self::Recover { from } => ("recover --from", from.as_deref()),
             Self::Abandon => ("recover --abandon", None),

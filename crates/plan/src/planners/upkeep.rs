@@ -1,9 +1,9 @@
-//! Plans `defrag` and `drill`.
+//! Plans `defrag`, `drill` and `restore --prefix`.
 
 use super::rebuild::{SnapshotFacts, require_room};
 use crate::safety::{PlanContext, precheck_stop, problems};
-use crate::state::{Alarm, HostId, Inputs, Report, Storage};
-use crate::step::{Action, Consent, Plan, Reason, Refusal};
+use crate::state::{Alarm, HostId, Inputs, Report, Storage, count, key_text};
+use crate::step::{Action, Consent, KeyChanges, Plan, Reason, Refusal};
 
 pub fn defrag(inputs: Inputs, compact: bool) -> Result<Plan, Refusal> {
     let context = PlanContext::new(inputs)?;
@@ -24,7 +24,13 @@ pub fn defrag(inputs: Inputs, compact: bool) -> Result<Plan, Refusal> {
         precheck_stop(&mut builder, "defragment", &host.id, live.voters().count(), &absent)?;
         builder.on(&host.id, Action::Defragment, Reason::Fragmented);
     }
-    match (live.alarms.contains(&Alarm::NoSpace), compact) {
+    let fits = context.hosts.iter().all(|host| {
+        let sizes = host.observed.status.serving().zip(host.observed.current.as_ref());
+        sizes.is_some_and(|(report, current)| {
+            fits_when_defragmented(report.db_size_in_use, current.flags.quota())
+        })
+    });
+    match (live.alarms.contains(&Alarm::NoSpace), compact || fits) {
         (true, true) => {
             builder.alone(None, Action::Disarm(vec![Alarm::NoSpace]), Reason::RoomAgain)
         }
@@ -78,6 +84,56 @@ pub fn rehearse(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusa
     let mut builder = context.builder();
     builder.on(&host.id, Action::Rehearse { dir: storage.data_dir }, Reason::Rehearsal);
     Ok(builder.plan)
+}
+
+pub fn restore_keys(inputs: Inputs, keys: &KeyChanges) -> Result<Plan, Refusal> {
+    let context = PlanContext::new(inputs)?;
+    if require_quorum(&context)?.alarms.contains(&Alarm::NoSpace) {
+        let obstacle = "the NOSPACE alarm is set".into();
+        return Err(Refusal::NotNow {
+            what: "restoring keys".into(),
+            obstacle,
+            hint: "run `doctor`",
+        });
+    }
+    let (mut builder, prefix, from) =
+        (context.builder(), key_text(keys.prefix.as_bytes()), keys.source.clone());
+    if keys.found == 0 {
+        builder.warn(format!("no key under {prefix} is in {from}"));
+    }
+    if keys.differing.count > 0 {
+        builder.warn(format!(
+            "only --overwrite puts back the values that have changed since, of {}",
+            keys.differing
+        ));
+    }
+    if keys.leased > 0 {
+        builder.warn(format!(
+            "a lease goes with {}, so that each expires unless its holder renews it",
+            count(keys.leased, "key")
+        ));
+    }
+    for (tally, what) in [(&keys.changed, "is overwritten"), (&keys.deleted, "is deleted")] {
+        if tally.count > 0 {
+            builder.consent(
+                Consent::Delete,
+                format!("the present content of {} {what}", count(tally.count, "key")),
+            );
+        }
+    }
+    if !keys.details().is_empty() {
+        builder.alone(
+            None,
+            Action::RestoreKeys(Box::new(keys.clone())),
+            Reason::KeysFrom { prefix, from },
+        );
+    }
+    Ok(builder.plan)
+}
+
+/// Whether the database is well within its quota once its free pages are given back.
+pub fn fits_when_defragmented(in_use: u64, quota: u64) -> bool {
+    in_use < quota / 2
 }
 
 fn require_quorum<'a>(context: &'a PlanContext) -> Result<&'a Report, Refusal> {

@@ -139,7 +139,7 @@ impl Verdict {
             (self.opens_access, "ANYBODY WITH A CERTIFICATE BECOMES ROOT", None),
             (self.cutoff && !self.only_opens_access, "SOME CLIENTS ARE CUT OFF", None),
             (self.replaces, "DATA IS REPLACED", None),
-            (self.deletes, "DATA IS DELETED", Some("no deletion")),
+            (self.deletes, "DATA IS DELETED", (!self.replaces).then_some("no deletion")),
             // Nobody would call a deletion reversible.
             (
                 self.irreversible,

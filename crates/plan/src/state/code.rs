@@ -67,6 +67,7 @@ codes! {
     OtherCluster "other-cluster",
     BackupOverdue "backup-overdue",
     BackupFailed "backup-failed",
+    Store "store",
     // Failures alone.
     BadInput "bad-input",
     BadBinary "bad-binary",

@@ -21,6 +21,7 @@ pub fn inventory_digest(cluster: &Cluster) -> Result<String, InvalidInventory> {
         root_login: _,
         folder: _,
         ssh: _,
+        store: _,
         warnings: _,
     } = cluster;
     // Another service is another installation, with records of its own.

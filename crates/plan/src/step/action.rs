@@ -6,8 +6,8 @@ use provision_inventory::{Attrs, BinarySource, HostPath, Name, Resource, Url};
 use provision_spec::{Arch, Line, Version};
 
 use super::{
-    AccessChange, Answer, Exemption, ExistingCertificates, LedgerCopy, MemberCertificates, Purge,
-    ServerPair,
+    AccessChange, Answer, Exemption, ExistingCertificates, KeyChanges, LedgerCopy,
+    MemberCertificates, Purge, ServerPair,
 };
 use crate::state::{
     Alarm, CertRole, ClientCertificate, ExistingFiles, Founding, Generation, HostId, MemberId,
@@ -87,6 +87,8 @@ pub enum Action {
     },
     Disarm(Vec<Alarm>),
     Access(Vec<AccessChange>),
+    /// Writes the keys that this run has set aside, each unless somebody else has written it since.
+    RestoreKeys(Box<KeyChanges>),
     /// Drops the history before the current revision.
     Compact,
     /// Hands over leadership first, and takes turns as a restart does.
@@ -283,6 +285,7 @@ impl Action {
             Self::Disarm(_) => "disarm",
             Self::Access(_) => "access",
             Self::Compact => "compact",
+            Self::RestoreKeys(_) => "restore-keys",
             Self::Defragment => "defragment",
             Self::KillLeader => "kill-leader",
             Self::Salvage(_) => "salvage",
@@ -373,6 +376,7 @@ impl Action {
                 lines.collect()
             }
             Self::Purge(purge) => purge.details(),
+            Self::RestoreKeys(keys) => keys.details(),
             Self::IssueClient(client) | Self::RequestClient(client) => {
                 let options = client.options();
                 Vec::from_iter((!options.is_empty()).then(|| format!("with {}", options.join(" "))))

@@ -222,6 +222,9 @@ impl Action {
                 ..none
             },
             Self::Compact => Effects { destructive: true, ..none },
+            Self::RestoreKeys(keys) => {
+                Effects { destructive: keys.changed.count + keys.deleted.count > 0, ..none }
+            }
             Self::Wipe(dirs) => Effects {
                 deletes: dirs.iter().cloned().map(Deletion::Data).collect(),
                 destructive: true,

@@ -6,12 +6,13 @@ mod certificates;
 mod consent;
 mod disruption;
 mod effects;
+mod keys;
 mod plan;
 mod purge;
 mod reason;
 mod refusal;
 
 pub use self::{
-    access::*, action::*, certificates::*, consent::*, disruption::*, effects::*, plan::*,
+    access::*, action::*, certificates::*, consent::*, disruption::*, effects::*, keys::*, plan::*,
     purge::*, reason::*, refusal::*,
 };

@@ -216,6 +216,9 @@ pub enum Reason {
     #[error("clears the alarms that came with the data")]
     OldAlarms,
 
+    #[error("under {prefix}, from {from}")]
+    KeysFrom { prefix: String, from: String },
+
     // Upkeep.
     #[error("to the current revision")]
     Compaction,

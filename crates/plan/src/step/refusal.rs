@@ -15,7 +15,8 @@ pub enum Refusal {
     #[error("{}", unseen(.hosts))]
     CannotSee { hosts: Vec<(HostId, Unreachable)>, can_give_up: bool },
     #[error(
-        "{host} listens, but calls from its own host do not get through ({cause}), so there is no telling whether it serves"
+        "{host} listens, but calls from its own host do not get through ({cause}), so there is no \
+         telling whether it serves"
     )]
     PortBlocked { host: HostId, cause: String },
     #[error("etcd's users and roles cannot be read: {0}")]
@@ -35,17 +36,20 @@ pub enum Refusal {
     #[error("{host} has {kind}, and cannot be started on it")]
     Damaged { host: HostId, kind: DamageKind },
     #[error(
-        "the voter {0} was added by hand and has never started, and without its vote there is no quorum"
+        "the voter {0} was added by hand and has never started, and without its vote there is no \
+         quorum"
     )]
     Stranger(String),
     #[error(
-        "{0} has been made a cluster of its own, as by --force-new-cluster, and would shut out the others, which may have newer writes"
+        "{0} has been made a cluster of its own, as by --force-new-cluster, and would shut out \
+         the others, which may have newer writes"
     )]
     ForcedAlone(HostId),
     #[error("no member is left at the address where the others look for it")]
     AllAddressesChanged,
     #[error(
-        "this snapshot has been restored already, and restoring it again would undo what was written since"
+        "the cluster has been restored already, and doing that again would undo what was written \
+         since"
     )]
     AlreadyRestored,
     #[error("{0} and {1} are the same machine")]
@@ -119,13 +123,22 @@ impl From<InvalidInventory> for Refusal {
 impl Refusal {
     pub fn cannot_sign(tls: &Tls, cause: &str) -> Self {
         let hint = match tls.signing() {
-Some(Signing::Ticket) => "run `certs request` (with --all for certificates that are not due), have the CA sign, \
-run `certs import`, and then this again".into(),
-Some(Signing::Key(key)) => format!("ask whoever holds the CA's key to run this, or put it in {key}"),
-Some(Signing::Program { .. }) => "run `apply` first, which moves the cluster to the CA of tls.ca".into(),
-None => format!("ask whoever holds the CA's key to run this, or to give you ca.pem and ca-key.pem for {}; \
-if nobody has it any more, the manual says what to do when a key is lost", tls.dir.display()),
-};
+            Some(Signing::Ticket) => "run `certs request` (with --all for certificates that are \
+                                      not due), have the CA sign, run `certs import`, and then \
+                                      this again"
+                .into(),
+            Some(Signing::Key(key)) => {
+                format!("ask whoever holds the CA's key to run this, or put it in {key}")
+            }
+            Some(Signing::Program { .. }) => {
+                "run `apply` first, which moves the cluster to the CA of tls.ca".into()
+            }
+            None => format!(
+                "ask whoever holds the CA's key to run this, or to give you ca.pem and ca-key.pem \
+                 for {}; if nobody has it any more, the manual says what to do when a key is lost",
+                tls.dir.display()
+            ),
+        };
         Self::CaKeyMissing { cause: cause.into(), hint }
     }
 
@@ -207,43 +220,44 @@ if nobody has it any more, the manual says what to do when a key is lost", tls.d
                 "check the disk of {host}, and run this again; to lose the writes that only it \
                  has, pass --give-up {host}, or --from with another member's name"
             ),
-            Self::NoWholeSurvivor { best, .. } => format!(
-"choose with --from; the one with the most is `recover --from {best}`"
-),
-Self::NoSurvivor(_) => "run `restore FILE`; `backup --list` shows the snapshots".into(),
-Self::NeedsPassword { .. } => {
-"say in the inventory where root's password is, such as:\n  \
-auth: {root_password: {env: ETCD_ROOT_PASSWORD}}".into()
-}
-Self::Disagreement { has_majority: true, .. } => {
-"run `apply`, which gives that member a copy of the majority's data".into()
-}
-Self::Disagreement { has_majority: false, .. } => {
-"if a member is down, `start MEMBER` may make a majority; otherwise choose: `recover --from MEMBER` \
-gives every member the keys of that one, and `restore FILE` those of a snapshot".into()
-}
-Self::Damaged { .. } => "run `doctor`, which says how it gets sound data".into(),
-Self::Stranger(_) => {
-"run `recover`, which rebuilds the cluster without it and keeps every write".into()
-}
-Self::ForcedAlone(host) => format!(
-"run `recover`, which compares the logs first; to go on with what {host} has, run `start {host}` and apply again"
-),
-Self::QuorumLost { left: 0, .. } => {
-"run `doctor`, which says whether `start`, `recover` or `restore FILE` brings it back".into()
-}
-Self::AllAddressesChanged => {
-"give one host its old address back beside the new one, or run `recover`".into()
-}
-Self::AlreadyRestored => {
-                "if you are repeating a run that was cut short, there is nothing left to do; to go \
-                 back to the snapshot on purpose, pass --waive already-restored"
+            Self::NoWholeSurvivor { best, .. } => {
+                format!("choose with --from; the one with the most is `recover --from {best}`")
+            }
+            Self::NoSurvivor(_) => "run `restore FILE`; `backup --list` shows the snapshots".into(),
+            Self::NeedsPassword { .. } => "say in the inventory where root's password is, such \
+                                           as:\n  auth: {root_password: {env: ETCD_ROOT_PASSWORD}}"
+                .into(),
+            Self::Disagreement { has_majority: true, .. } => {
+                "run `apply`, which gives that member a copy of the majority's data".into()
+            }
+            Self::Disagreement { has_majority: false, .. } => {
+                "if a member is down, `start MEMBER` may make a majority; otherwise choose: \
+                 `recover --from MEMBER` gives every member the keys of that one, and `restore \
+                 FILE` those of a snapshot"
                     .into()
             }
+            Self::Damaged { .. } => "run `doctor`, which says how it gets sound data".into(),
+            Self::Stranger(_) => {
+                "run `recover`, which rebuilds the cluster without it and keeps every write".into()
+            }
+            Self::ForcedAlone(host) => format!(
+                "run `recover`, which compares the logs first; to go on with what {host} has, run \
+                 `start {host}` and apply again"
+            ),
+            Self::QuorumLost { left: 0, .. } => "run `doctor`, which says whether `start`, \
+                                                 `recover` or `restore FILE` brings it back"
+                .into(),
+            Self::AllAddressesChanged => {
+                "give one host its old address back beside the new one, or run `recover`".into()
+            }
+            Self::AlreadyRestored => "if you are repeating a run that was cut short, there is \
+                                      nothing left to do; to go back to the snapshot on purpose, \
+                                      pass --waive already-restored"
+                .into(),
             Self::RecordContradicted { host, recorded_on, .. } => format!(
                 "if that record is wrong, move record.json on {recorded_on} away, and `apply` \
-                 rebuilds it; if the data on {host} is from before a reset, run that reset again, and \
-                 if it is from before a restore, run `doctor`"
+                 rebuilds it; if the data on {host} is from before a reset, run that reset again, \
+                 and if it is from before a restore, run `doctor`"
             ),
             Self::DuplicateHost(..) => "give each member a host of its own".into(),
             Self::DuplicateData(..) => {
@@ -253,36 +267,33 @@ Self::AlreadyRestored => {
                 "set `name: {recorded}`; a second cluster on the same hosts takes its own \
                  etcd.service and ports"
             ),
-            Self::TwoClusters(..) => {
-                "run `reset` with an inventory that lists only the hosts of the one that should go"
-                    .into()
-            }
+            Self::TwoClusters(..) => "run `reset` with an inventory that lists only the hosts of \
+                                      the one that should go"
+                .into(),
             Self::Foreign { beside_ours: true, .. } => {
                 "move that away, or name another data_dir or wal_dir".into()
             }
-            Self::Foreign { .. } => {
-                "to adopt it, run `apply --adopt`; to remove it, `reset --purge`; to run beside \
-                 it, set another etcd.service, data_dir and ports"
-                    .into()
-            }
+            Self::Foreign { .. } => "to adopt it, run `apply --adopt`; to remove it, `reset \
+                                     --purge`; to run beside it, set another etcd.service, \
+                                     data_dir and ports"
+                .into(),
             Self::DirectoryInUse { dir, .. } => {
                 format!(
-                    "name a directory of etcd's own, such as {dir}/etcd, or move that away if no member uses it"
+                    "name a directory of etcd's own, such as {dir}/etcd, or move that away if no \
+                     member uses it"
                 )
             }
             Self::Unmounted { mount, .. } => format!(
-                "mount {mount} and run this again; if the volume is gone for good, pass \
-                 --waive data-unmounted"
+                "mount {mount} and run this again; if the volume is gone for good, pass --waive \
+                 data-unmounted"
             ),
             Self::NoRoom { dir, .. } => {
                 format!("make room; {dir}/member.aside-* holds older data, if there is any")
             }
             Self::InTheWay { .. } => "move it away, or give the task another path".into(),
-            Self::ProtectedAndEmpty => {
-                "check the addresses; to bring the data back run `restore FILE`, and to start \
-                 empty set `protect: false`"
-                    .into()
-            }
+            Self::ProtectedAndEmpty => "check the addresses; to bring the data back run `restore \
+                                        FILE`, and to start empty set `protect: false`"
+                .into(),
             Self::Protected => "if this cluster really should go, set `protect: false`".into(),
             Self::NoCluster => {
                 "run `apply` to build one, or `apply --adopt` to take one over".into()
@@ -290,24 +301,27 @@ Self::AlreadyRestored => {
             Self::AllDataLost => {
                 "run `restore FILE` with a snapshot, or `reset` to start again empty".into()
             }
-            Self::QuorumLost { .. } => {
-                "bring the other members back with their data (`start` releases a held one), or \
-                 run `recover` to rebuild from the best survivor"
-                    .into()
-            }
+            Self::QuorumLost { .. } => "bring the other members back with their data (`start` \
+                                        releases a held one), or run `recover` to rebuild from \
+                                        the best survivor"
+                .into(),
             Self::Unfinished { command: command @ ("recover" | "restore FILE"), .. } => {
-let verb = command.trim_end_matches(" FILE");
-format!("run `{command}` to finish it, or `{verb} --abandon` to take it back")
-}
-Self::Unfinished { command, .. } => format!("run `{command}` to finish it"),
+                let verb = command.trim_end_matches(" FILE");
+                format!("run `{command}` to finish it, or `{verb} --abandon` to take it back")
+            }
+            Self::Unfinished { command, .. } => format!("run `{command}` to finish it"),
             Self::Quorum { risk, .. } => risk.hint().into(),
-            Self::UnsafeVersion { hint, .. } | Self::CannotAdopt { hint, .. } | Self::CaKeyMissing { hint, .. } => hint.clone(),
+            Self::UnsafeVersion { hint, .. }
+            | Self::CannotAdopt { hint, .. }
+            | Self::CaKeyMissing { hint, .. } => hint.clone(),
             Self::NotNow { hint, .. } | Self::Unsupported { hint, .. } => (*hint).into(),
             Self::UrlTaken { .. } => {
                 "make this change in two applies: first free the address, then use it".into()
             }
-            Self::UnknownCertificate(_) => "`certs list` shows the names; to revoke another certificate, give its file".into(),
-Self::CaInCi => {
+            Self::UnknownCertificate(_) => {
+                "`certs list` shows the names; to revoke another certificate, give its file".into()
+            }
+            Self::CaInCi => {
                 "run `certs init` on a machine that keeps the key, and give the job tls.dir".into()
             }
         }

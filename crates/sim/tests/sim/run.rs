@@ -3,7 +3,7 @@
 use std::fmt;
 
 use provision_inventory::Cluster;
-use provision_plan::planners::rebuild::SnapshotFacts;
+use provision_plan::planners::rebuild::{Age, SnapshotFacts};
 use provision_plan::planners::{MOST_PLANS, Operation};
 use provision_plan::safety::{Gate, next_to_roll};
 use provision_plan::state::{Code, Inputs, Intent, RunInputs};
@@ -24,6 +24,8 @@ pub const RESTORE: Operation = Operation::Restore(SnapshotFacts {
     auth_enabled: false,
     cluster: None,
     taken_at: None,
+    age: Age::Unknown,
+    newest_revision: None,
 });
 
 /// What gets in the way of a run. Each strikes at a place that the dice choose.

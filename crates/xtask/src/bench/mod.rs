@@ -55,6 +55,8 @@ pub fn start(xtask: &Path, flags: &Flags) -> Result<()> {
             Measure::Memory => measures::memory::measure(&bench),
             Measure::Checks => measures::checks::measure(&bench),
             Measure::Fleet => measures::fleet::measure(&bench),
+            Measure::Follow => measures::store::following(&bench),
+            Measure::Store => measures::store::by_size(&bench),
         }?;
     }
     Ok(())

@@ -57,6 +57,10 @@ pub(super) enum Measure {
     Fleet,
     /// What comparing the members and proving a snapshot cost, at 120 MB and at 1 GB
     Checks,
+    /// What following costs clients, what dies with the hosts, and how fast changes are replayed
+    Follow,
+    /// A backup to the store against the stock tools, and memory, with a million keys
+    Store,
 }
 
 /// What every measure goes by.

@@ -41,10 +41,15 @@ impl Writer {
         self.call("put", format!(r#"{{"key": "YmVuY2g=", "value": "{value}"}}"#))
     }
 
-    /// In one transaction. Eight digits are Base64 too.
     pub fn put_many(&self, keys: std::ops::Range<usize>, value: &str) -> Result<()> {
-        let puts = keys
-            .map(|key| format!(r#"{{"request_put": {{"key": "{key:08}", "value": "{value}"}}}}"#));
+        self.put_each(keys.map(|key| (key, value.to_owned())))
+    }
+
+    /// In one transaction, under `key/`. Digits are Base64 too.
+    pub fn put_each(&self, pairs: impl Iterator<Item = (usize, String)>) -> Result<()> {
+        let puts = pairs.map(|(key, value)| {
+            format!(r#"{{"request_put": {{"key": "a2V5L2tr{key:08}", "value": "{value}"}}}}"#)
+        });
         self.call("txn", format!(r#"{{"success": [{}]}}"#, Vec::from_iter(puts).join(",")))
     }
 

@@ -24,6 +24,7 @@ from_conda_forge() {
 
 from_conda_forge kubernetes kube-apiserver kubernetes-server kubernetes-client
 from_conda_forge vault vault vault
+from_conda_forge minio minio minio-server age zstd
 
 if [ ! -d "$out/debian" ]; then
     echo "consumers: fetching Patroni, PostgreSQL and Prometheus from Debian" >&2

@@ -88,6 +88,15 @@ fn kubernetes_runs_on_the_export_through_an_upgrade_and_a_restore() -> Result<()
     assert!(answers.len() > 1);
     answers.into_iter().for_each(|answer| drop(answer.exits(0)));
 
+    run("create namespace shop").exits(0);
+    run("create configmap prices -n shop --from-literal=tea=3").exits(0);
+    world.run("backup --out shop.db").exits(0);
+    run("delete configmap --all -n shop").exits(0);
+    world.as_planned("restore shop.db --prefix /registry/configmaps/shop/");
+    await_output("the ConfigMap is back", "tea", || run("get configmap -n shop -o yaml"))?;
+    run("label configmap prices -n shop restored=yes").exits(0);
+    world.run("usage").exits(0).says("/registry/namespaces/");
+
     world.run("backup --out before.db").exits(0);
     run("delete configmap kept").exits(0);
     run("create configmap later").exits(0);

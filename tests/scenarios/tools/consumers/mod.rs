@@ -1,5 +1,7 @@
 //! The real programs that our exports and recipes are for. `cargo xtask consumers` fetches them and runs these.
 
+mod alerts;
+mod bucket;
 mod kubernetes;
 mod patroni;
 mod vault;

@@ -1,5 +1,6 @@
 //! `export`: what other programs need to use the cluster. It contacts no host.
 
+mod alerts;
 mod client;
 mod configs;
 mod helm;
@@ -40,6 +41,8 @@ pub enum Export {
     Patroni(configs::Patroni),
     /// A scrape job
     Prometheus(Client),
+    /// Prometheus's alerting rules, for etcd and its backups
+    Alerts,
 }
 
 enum Exported {
@@ -62,6 +65,7 @@ pub fn run(context: &Context, export: &Export) -> Outcome {
         Export::Helm(flags) => helm::release(context, flags)?,
         Export::Patroni(flags) => configs::patroni(context, flags)?,
         Export::Prometheus(client) => configs::prometheus(context, client)?,
+        Export::Alerts => alerts::rules(context)?,
     };
     if context.format != Format::Json {
         return deliver(exported.text()?.as_bytes());

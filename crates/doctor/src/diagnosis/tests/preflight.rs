@@ -1,5 +1,5 @@
 use provision_plan::planners::Operation;
-use provision_plan::planners::rebuild::SnapshotFacts;
+use provision_plan::planners::rebuild::{Age, SnapshotFacts};
 use provision_plan::state::Inputs;
 
 use super::*;
@@ -65,6 +65,8 @@ fn a_broken_link_refuses_whatever_takes_a_member_down() {
         auth_enabled: false,
         cluster: None,
         taken_at: None,
+        age: Age::Unknown,
+        newest_revision: None,
     });
     for operation in [restore, Operation::Drill, Operation::Defrag { compact: false }] {
         let verdict = verdict_on(&operation, &facts, &[]);

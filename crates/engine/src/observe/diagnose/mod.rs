@@ -10,15 +10,15 @@ use std::collections::BTreeMap;
 
 use futures::future::join_all;
 use provision_doctor::diagnosis::{Examination, RuleContext, Verdict};
-use provision_doctor::{Finding, diagnosis, scheduled};
-use provision_plan::state::{Host, HostId, live};
+use provision_doctor::{Finding, diagnosis};
+use provision_plan::state::{Host, HostId, live, mention_the_store};
 use provision_plan::step::Plan;
 
 use super::audit::audit;
+use super::backups::backups;
 use super::cluster::settle;
 use super::data::read_files;
-use super::scheduled::scheduled_backups;
-use super::store;
+use super::{store, usage};
 use crate::session::{Facts, Node, Script};
 use crate::{Session, clock};
 
@@ -78,7 +78,15 @@ pub async fn diagnose(session: &mut Session) -> Diagnosis {
             Err(failure) => readings.failure = Some(failure.message),
         }
     }
-    let backups = scheduled::findings(&session.cluster, &scheduled_backups(session).await);
+    let backups = backups(session).await.findings(&session.cluster);
+    if diagnosis::needs_usage(&RuleContext::new(
+        &session.cluster,
+        &session.seen,
+        &examined,
+        clock::now(),
+    )) {
+        examined.usage = usage::read(session, b"").await.ok().map(|(_, usage)| usage);
+    }
     for (id, readings) in &mut examined.hosts {
         readings.metrics = metrics.remove(id);
     }
@@ -87,6 +95,7 @@ pub async fn diagnose(session: &mut Session) -> Diagnosis {
     let others = [audit.clone(), backups, diagnosis::former::findings(&session.seen)].concat();
     let mut findings = diagnosis::diagnose(&context, others);
     diagnosis::prescribe(&context, &mut findings, &audit, &session.run_inputs);
+    findings.iter_mut().for_each(|finding| mention_the_store(&session.cluster, &mut finding.fix));
     Diagnosis { findings, examined }
 }
 
@@ -136,12 +145,12 @@ async fn ask_all<'a>(
     let asking = examined_hosts.iter().map(|&examined_host| {
         let mut script = script(examined_host);
         async move {
-            let asked = milliseconds();
+            let asked = clock::milliseconds();
             // What cannot be read is left out of the answer, and is no failure.
             let facts = examined_host.node.read(script.call("true", &[])).await;
             (
                 examined_host.node.id.clone(),
-                facts.map(|facts| Answer { facts, asked, heard: milliseconds() }),
+                facts.map(|facts| Answer { facts, asked, heard: clock::milliseconds() }),
             )
         }
     });
@@ -154,9 +163,4 @@ async fn ask_all<'a>(
         }
     }
     answers
-}
-
-fn milliseconds() -> i64 {
-    let nanoseconds = time::OffsetDateTime::now_utc().unix_timestamp_nanos();
-    i64::try_from(nanoseconds / 1_000_000).unwrap_or(i64::MAX)
 }

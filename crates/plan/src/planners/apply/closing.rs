@@ -61,16 +61,20 @@ impl Planner<'_> {
                     self.builder.consent(Consent::Delete, format!("the data on {id} is deleted"));
                     if let Some(dir) = &host.snapshot_dir {
                         self.builder.warn(format!(
-                            "the scheduled snapshots of {id} stay in {dir} on its host, and hold the cluster's data"
+                            "the scheduled snapshots of {id} stay in {dir} on its host, and hold \
+                             the cluster's data"
                         ));
                     }
                     let resources = undo_order(recorded(host).iter());
                     self.builder.on(id, Action::Uninstall(resources), Reason::NotInInventory);
                 }
-                Some(HostObservation::Unseen(why)) if !self.context.overrides.gives_up(id) => self.builder.warn(format!(
-                    "{id} is cleaned when it can be reached again ({}); --give-up {id} forgets it",
-                    why.message
-                )),
+                Some(HostObservation::Unseen(why)) if !self.context.overrides.gives_up(id) => {
+                    self.builder.warn(format!(
+                        "{id} is cleaned when it can be reached again ({}); --give-up {id} \
+                         forgets it",
+                        why.message
+                    ))
+                }
                 Some(HostObservation::Unseen(_)) | None => {}
             }
         }

@@ -46,14 +46,17 @@ pub fn revoke(inputs: Inputs, revocation: &Revocation) -> Result<Plan, Refusal> 
         &Overrides { keep_peer_port_open: !revocation.disconnect, ..inputs.overrides.clone() };
     let inputs = Inputs { seen: &seen, overrides, ..inputs };
     let leaves = |effects: &Effects| effects.member == Some(MemberChange::Leaves);
-    let plan = apply_alone(inputs, CertRequest::RepairOnly, "a revocation", leaves).map_err(|refusal| match refusal {
-        Refusal::Quorum { risk, .. } if revocation.disconnect => Refusal::NotNow {
-            what: "ending the holder's connections".into(),
-            obstacle: risk.to_string(),
-            hint: "pass --no-restart to refuse its new connections now, and run this again when all members are back",
+    let plan = apply_alone(inputs, CertRequest::RepairOnly, "a revocation", leaves).map_err(
+        |refusal| match refusal {
+            Refusal::Quorum { risk, .. } if revocation.disconnect => Refusal::NotNow {
+                what: "ending the holder's connections".into(),
+                obstacle: risk.to_string(),
+                hint: "pass --no-restart to refuse its new connections now, and run this again \
+                       when all members are back",
+            },
+            refusal => refusal,
         },
-        refusal => refusal,
-    })?;
+    )?;
 
     let restarts = plan.effects().any(|effects| effects.rolling);
     let mut builder = Builder::continuing(plan);
@@ -75,7 +78,10 @@ pub fn revoke(inputs: Inputs, revocation: &Revocation) -> Result<Plan, Refusal> 
         && old.not_after > inputs.run_inputs.now
         && chosen.certificates.values().all(|issued| issued.not_after != old.not_after)
     {
-        builder.warn(format!("an earlier certificate of {name} stays valid, as its serial number is not known; give its file"));
+        builder.warn(format!(
+            "an earlier certificate of {name} stays valid, as its serial number is not known; \
+             give its file"
+        ));
     }
     let admin = seen.controller.admin.as_ref().filter(|leaf| chosen.is_revoked(leaf));
     if admin.is_some() && seen.controller.key_missing.is_some() {
@@ -99,7 +105,8 @@ fn require_a_way_back(inputs: Inputs, chosen: &Ledger) -> Result<(), Refusal> {
         Some((id, _)) => Err(Refusal::NotNow {
             what: format!("revoking a certificate of {id}"),
             obstacle: "it is away or held, and so can get no new one".into(),
-            hint: "bring it back first; or drop it from the inventory and apply, which revokes its certificates",
+            hint: "bring it back first; or drop it from the inventory and apply, which revokes \
+                   its certificates",
         }),
     }
 }

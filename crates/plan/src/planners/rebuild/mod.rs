@@ -18,7 +18,7 @@ use crate::state::{ClusterId, Founding, Host, Inputs, Intent, Origin, Rebuild, i
 use crate::step::Refusal;
 pub use abandon::abandon;
 pub use recover::recover;
-pub use restore::{SnapshotFacts, restore};
+pub use restore::{Age, SnapshotFacts, restore};
 
 /// What etcd sets aside for its log at its first start.
 const LOG_BYTES: u64 = 128 << 20;

@@ -152,7 +152,7 @@ fn can_salvage_again(context: &PlanContext, rebuild: &Rebuild) -> bool {
 fn require_no_old_quorum(context: &PlanContext, from: Option<&str>) -> Result<(), Refusal> {
     let has_begun = context.intent().is_some() && context.live().is_none();
     let is_repeated = matches!(context.intent(), Some(Intent::Rebuild(Rebuild { origin: Origin::Survivor { member }, before: Some(before), .. }))
-if before.had_quorum && Some(member.as_str()) == from);
+        if before.had_quorum && Some(member.as_str()) == from);
     if has_begun && !is_repeated && another_serves(context, context.cluster_id()) {
         return Err(Refusal::NotNow {
             what: "a recovery".into(),

@@ -4,11 +4,13 @@ use provision_spec::{Line, Version};
 
 use super::sequence::Sequence;
 use super::{
-    LOG_BYTES, begin, context, gives_way, has_old_data, initial_cluster, inventory_is_unchanged,
-    is_supplied, require_room, under_way,
+    LOG_BYTES, REVISIONS_PER_SECOND, begin, context, gives_way, has_old_data, initial_cluster,
+    inventory_is_unchanged, is_supplied, require_room, under_way,
 };
 use crate::safety::PlanContext;
-use crate::state::{Code, Inputs, Intent, LogPoint, MemberStatus, Origin, Rebuild, Restored};
+use crate::state::{
+    Code, Inputs, Intent, LogPoint, MemberStatus, Origin, Rebuild, Restored, count, span, timestamp,
+};
 use crate::step::{Consent, Plan, Refusal};
 
 /// A snapshot that has been verified.
@@ -23,6 +25,32 @@ pub struct SnapshotFacts {
     pub cluster: Option<String>,
     /// How far into that cluster's log it goes.
     pub taken_at: Option<LogPoint>,
+    pub age: Age,
+    /// The newest revision of its cluster that the store knows of.
+    pub newest_revision: Option<i64>,
+}
+
+/// The times are in Unix seconds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Age {
+    Taken(i64),
+    /// Only the time of its file is known, which a copy or a download sets anew.
+    Written(i64),
+    Unknown,
+}
+
+impl Age {
+    pub fn describe(self, now: i64) -> String {
+        match self {
+            Self::Taken(time) => {
+                format!("from {}, {} ago", timestamp::rfc3339(time), span(now - time))
+            }
+            Self::Written(time) => {
+                format!("at least as old as its file, which was written {} ago", span(now - time))
+            }
+            Self::Unknown => "of unknown age".into(),
+        }
+    }
 }
 
 impl SnapshotFacts {
@@ -68,6 +96,7 @@ pub fn restore(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusal
     }
     let founders: Vec<_> = context.hosts.iter().collect();
     let origin = Origin::Snapshot { sha256: snapshot.sha256.clone() };
+    let supersedes = under_way(&context).is_some_and(|begun| begun.origin != origin);
     let unchanged = inventory_is_unchanged(&context)?;
     let rebuild = match under_way(&context).filter(|_| unchanged) {
         Some(begun)
@@ -105,6 +134,10 @@ pub fn restore(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusal
     if let Some(other) = snapshot.cluster.as_ref().filter(|other| *other != cluster.name.as_str()) {
         builder.warn(format!("the snapshot is of the cluster {other}, not of {}", cluster.name));
     }
+    builder.warn(what_is_given_up(&context, snapshot));
+    if supersedes {
+        builder.warn("a rebuild from other data has not finished, and this takes its place");
+    }
     if replaces_data {
         let why = format!(
             "the cluster goes back to revision {}; its present data is set aside",
@@ -123,12 +156,49 @@ pub fn restore(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusal
     sequence.bring_up()
 }
 
+fn what_is_given_up(context: &PlanContext, snapshot: &SnapshotFacts) -> String {
+    let age = snapshot.age.describe(context.run_inputs.now);
+    let reports = context.seen.seen().filter_map(|(_, host)| host.status.report());
+    let now = reports
+        .filter(|report| Some(report.cluster_id) == context.cluster_id())
+        .map(|report| report.revision)
+        .max();
+    let began = context.record.and_then(|record| record.first_revision);
+    let began =
+        began.filter(|(id, _)| Some(*id) == context.cluster_id()).map(|(_, revision)| revision);
+    let is_of_another =
+        snapshot.taken_at.is_some_and(|point| Some(point.cluster_id) != context.cluster_id());
+    let later = |now: i64| count((now - snapshot.revision).max(0), "later revision");
+    let loss = match (now, began, snapshot.newest_revision) {
+        (Some(now), Some(began), _) if snapshot.revision < began || is_of_another => {
+            format!(
+                "{} since the cluster was last rebuilt, and any from the backup up to then",
+                count(now - began, "revision")
+            )
+        }
+        (Some(now), None, _) if is_of_another => {
+            format!("all {} of the present cluster", count(now, "revision"))
+        }
+        (Some(now), _, stored) => later(now.max(stored.unwrap_or(now))),
+        (None, _, Some(stored)) => {
+            format!("{} in the store, and any that never reached it", later(stored))
+        }
+        (None, _, None) => "any later revisions, which no member is there to count".into(),
+    };
+    format!("the backup is {age}, at revision {}; this gives up {loss}", snapshot.revision)
+}
+
 /// A run that is killed at its very end leaves nothing to finish, and its rerun must not take the
 /// cluster back a second time. Returns the empty plan if nothing has been written since.
 fn done_already(context: &PlanContext, snapshot: &SnapshotFacts) -> Result<Option<Plan>, Refusal> {
     let restored = context.record.and_then(|record| record.restored.as_ref());
     let is_this = |restored: &&Restored| {
-        restored.sha256 == snapshot.sha256 && Some(restored.cluster_id) == context.cluster_id()
+        // With a follower at work, `latest` is by now the state of the restored cluster itself.
+        let is_its_own = snapshot.newest_revision == Some(snapshot.revision)
+            && snapshot.taken_at.is_some_and(|point| point.cluster_id == restored.cluster_id)
+            && context.run_inputs.now - restored.revision / REVISIONS_PER_SECOND < 3600;
+        (restored.sha256 == snapshot.sha256 || is_its_own)
+            && Some(restored.cluster_id) == context.cluster_id()
     };
     let Some(restored) = restored.filter(is_this) else { return Ok(None) };
     let may_serve = context.statuses.values().any(MemberStatus::may_be_in_a_quorum);

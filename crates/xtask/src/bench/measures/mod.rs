@@ -7,3 +7,4 @@ pub mod idle;
 pub mod install;
 pub mod memory;
 pub mod stall;
+pub mod store;

@@ -1,0 +1,128 @@
+//! `backup --follow`, and the restores that it makes possible.
+
+use super::*;
+
+#[test]
+fn every_host_is_lost_and_a_fresh_clone_brings_all_back() -> Result<()> {
+    let world = World::new(4, 3)?;
+    use_store(&world, "store");
+    world.apply("");
+    world.run("status").exits(3).says("the store has no snapshot");
+    let mut command = world.command("backup --follow --interval 1s --metrics 127.0.0.1:9378");
+    let follower = Follower::of(&mut command, world.path("follower.log"))?;
+    await_stored(&world)?;
+    world.run("status").exits(0).says("it has every change up to");
+
+    Writer::during(&world, || Ok(world.as_planned("restart")))?;
+    world.set_members(1..4);
+    world.apply("--yes");
+    put(&world, "/secret", "hunter2");
+    let lease = grant(&world, 900);
+    put(&world, "/leased", &format!("v --lease {lease}"));
+    let window = await_stored(&world)?;
+    assert_eq!(windows(&world).len(), 1, "a restart or a new member has cost a revision");
+    let page = world.lab.in_hub(|| {
+        ureq::get("http://127.0.0.1:9378/metrics")
+            .config()
+            .proxy(None)
+            .build()
+            .call()?
+            .body_mut()
+            .read_to_string()
+    })??;
+    assert!(
+        page.contains("etcdctl_provision_backup_gaps_total{etcd_cluster=\"lab\"} 0\n"),
+        "{page}"
+    );
+    for object in objects(&world, ".zst") {
+        assert!(fs::read(object)?.starts_with(b"age-encryption.org/v1"));
+    }
+
+    let (_, before) = content(&world);
+    (0..4).try_for_each(|index| world.host(index).reinstall())?;
+    for folder in ["pki", ".etcdctl-provision"] {
+        fs::remove_dir_all(world.path(folder))?;
+    }
+    world.as_planned("restore latest --yes").says("this gives up 0 later revisions in the store");
+    assert_eq!(content(&world).1, before);
+    world.etcdctl(&format!("lease timetolive {lease}")).exits(0).says("TTL(900s)");
+    world.etcdctl(&format!("lease revoke {lease}")).exits(0);
+    assert_eq!(world.get("/leased"), "");
+
+    // The follower has gone on with the new cluster, and the old one's windows stay.
+    await_stored(&world)?;
+    world.as_planned("drill --restore latest");
+    world.run("restore latest --yes").exits(4).says("restored already");
+    let at = window["to"].as_str().unwrap();
+    let plan = world.run(&format!("restore --at {at} --waive already-restored --dry-run")).exits(0);
+    plan.says("DATA IS REPLACED")
+        .never_says("no deletion")
+        .says("gives up 1 revision since the cluster was last rebuilt");
+    drop(follower);
+    Ok(())
+}
+
+#[test]
+fn a_store_that_is_down_loses_nothing_and_a_gap_is_told() -> Result<()> {
+    let world = World::new(1, 1)?;
+    use_store(&world, "store");
+    world.apply("");
+    let compact = || world.etcdctl(&format!("compact {}", content(&world).0)).exits(0);
+    let follower = Follower::start(&world, "first.log")?;
+    await_stored(&world)?;
+
+    let (store, aside) = (world.path("store"), world.path("aside"));
+    fs::create_dir(&aside)?;
+    fs::rename(&store, aside.join("store"))?;
+    // A write that was under way may make the folder once more.
+    wait_until("the follower has noticed", DEADLINE, || {
+        let _ = fs::remove_dir_all(&store);
+        Ok(fs::read_to_string(&follower.log)?.contains("its folder has gone").then_some(()))
+    })?;
+    // A file in its place stops the next follower, even as root.
+    fs::write(&store, "")?;
+    assert_eq!(world.first_error().unwrap()["code"], "store");
+    world.run("status").exits(3);
+    put(&world, "/a", "1");
+    drop(follower);
+    let follower = Follower::start(&world, "blocked.log")?;
+    follower.await_line("following")?;
+    put(&world, "/a", "2");
+    let outbox = world.lab.home().join(".cache/etcdctl-provision/outbox");
+    wait_until("the outbox has both", DEADLINE, || {
+        Ok(Run::of(Command::new("find").arg(&outbox))
+            .stdout
+            .contains("-r3.pb.zst.age\n")
+            .then_some(()))
+    })?;
+    compact();
+    drop(follower);
+    fs::remove_file(&store)?;
+    fs::rename(aside.join("store"), &store)?;
+    world.run("backup --verify latest").exits(0).says("at revision 3");
+    let follower = Follower::start(&world, "second.log")?;
+    assert_eq!(await_stored(&world)?["first_revision"], 1);
+
+    drop(follower);
+    put(&world, "/a", "3");
+    put(&world, "/a", "4");
+    compact();
+    let follower = Follower::start(&world, "third.log")?;
+    follower.await_line(
+        "gap: etcd has compacted its history, so the changes of revisions 4 to 5 are not stored",
+    )?;
+    assert_eq!(await_stored(&world)?["first_revision"], 5);
+    world
+        .run("restore --revision 4")
+        .exits(2)
+        .says("nearest point that can be restored is revision 3");
+
+    world.edit(|inventory| inventory["backup"]["retain"] = json!({"daily": 1}));
+    follower.await_line("store settings have changed")?;
+    let heartbeat = &objects(&world, "follower.json")[0];
+    fs::write(heartbeat, r#"{"format": 1, "revision": 5, "time": 1700000000000}"#)?;
+    world.run("doctor").exits(3).says("no change has reached the store for");
+    fs::remove_file(heartbeat)?;
+    world.run("status").exits(0);
+    Ok(())
+}
