@@ -31,7 +31,7 @@ fn a_cluster_of_the_last_release_goes_through_status_apply_restore_and_reset() -
     world.run("apply --plan released.plan").exits(0);
     assert_eq!(world.member_ids(), members);
     assert!(world.pids(0..3).iter().all(|pid| !pids.contains(pid)));
-    Writer::during(&world, || Ok(world.kill_after_each_step("apply", || {})))?;
+    world.kill_after_each_step("apply", || drop(world.etcdctl("put key later").exits(0)));
     assert!((0..3).all(|host| !opens(&world, "pki/lab/app", host, 2380)));
     Run::of(world.lab.command(&binary).arg("apply")).exits(4).says("has format 3");
     world.run("certs renew --clients").exits(0).says("with --empty-cn");
