@@ -1,5 +1,6 @@
 //! etcd 3.6 and 3.7, which the lab cannot fetch. docs/lab.md says how to bring them.
 
+use crate::security::revocation::assert_restricts;
 use crate::support::*;
 
 /// A cluster that a downgrade job holds back never gets there. 3.5 has no storage version.
@@ -133,4 +134,10 @@ fn a_cluster_that_grew_on_an_early_3_5_reaches_3_6() -> Result<()> {
     })?;
     world.assert_healthy();
     Ok(())
+}
+
+#[test]
+#[ignore = "needs etcd 3.6 and 3.7, and is in `cargo xtask test --full`"]
+fn both_turn_away_clients_as_peers_and_what_is_revoked() -> Result<()> {
+    [Release::v3_6()?, Release::v3_7()?].iter().try_for_each(assert_restricts)
 }

@@ -34,8 +34,26 @@ pub struct Heartbeat {
     pub(crate) format: u32,
     #[serde(flatten)]
     pub mark: Mark,
+    /// The least that [`Progress::lead`] has been.
+    pub lead: Option<i64>,
     /// Why its last snapshot has failed.
     pub fault: Option<String>,
+}
+
+/// How far a cluster says that it has got.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Progress {
+    pub revision: i64,
+    /// The raft index less the revision. Each revision takes an entry of the log, so this never
+    /// falls in one history. A restore starts the log anew, which shows here even after the
+    /// cluster has passed its old revision.
+    pub lead: i64,
+}
+
+impl Progress {
+    pub fn new(revision: i64, raft_index: u64) -> Self {
+        Self { revision, lead: 0_i64.saturating_add_unsigned(raft_index).saturating_sub(revision) }
+    }
 }
 
 /// Every revision from `first` to `last` can be restored.
@@ -55,14 +73,17 @@ impl Catalog {
         all
     }
 
-    /// Where the backups of a cluster go on. `revision` is what it has said since this was listed.
-    pub fn lineage(&self, cluster_id: ClusterId, revision: Option<i64>) -> Lineage {
+    /// Where the backups of a cluster go on. `now` is what it has said since this was listed.
+    pub fn lineage(&self, cluster_id: ClusterId, now: Option<Progress>) -> Lineage {
         let Some((lineage, history)) =
             self.0.iter().rfind(|(lineage, _)| lineage.cluster_id == cluster_id)
         else {
             return Lineage { cluster_id, epoch: 0 };
         };
-        let went_back = revision.is_some_and(|now| history.marks().any(|mark| mark.revision > now));
+        let lead = history.heartbeat.as_ref().and_then(|beat| beat.lead);
+        let went_back = now.is_some_and(|now| {
+            lead > Some(now.lead) || history.marks().any(|mark| mark.revision > now.revision)
+        });
         Lineage { cluster_id, epoch: lineage.epoch + u32::from(went_back) }
     }
 }
@@ -138,14 +159,13 @@ impl History {
         windows
     }
 
-    /// Where a follower goes on.
+    /// Where a follower goes on. Snapshots alone do not show that the cluster has the same history still.
     pub fn position(&self) -> Option<Mark> {
         let ends = self.changes.iter().map(|changes| changes.end);
         // An outbox that has been shipped has only its heartbeat.
-        let end = ends
-            .max()
-            .or(self.newest_snapshot())
-            .or(self.heartbeat.as_ref().map(|beat| beat.mark))?;
+        let last_beat =
+            || self.heartbeat.as_ref().map(|beat| self.newest_snapshot().unwrap_or(beat.mark));
+        let end = ends.max().or_else(last_beat)?;
         self.marks().filter(|mark| mark.revision == end.revision).max()
     }
 
@@ -186,12 +206,15 @@ mod tests {
 
     #[test]
     fn a_cluster_that_has_gone_back_starts_another_lineage() {
-        let catalog = Catalog([(LINEAGE, history(1))].into());
-        assert_eq!(
-            [None, Some(9), Some(8)].map(|now| catalog.lineage(ClusterId(1), now).epoch),
-            [0, 0, 1]
-        );
-        assert_eq!(catalog.lineage(ClusterId(2), Some(1)).epoch, 0);
+        let mark = Mark { revision: 9, time: 9 };
+        let heartbeat = Some(Heartbeat { format: 1, mark, lead: Some(3), fault: None });
+        let catalog = Catalog([(LINEAGE, History { heartbeat, ..history(1) })].into());
+        let epoch = |id, revision, raft_index| {
+            catalog.lineage(ClusterId(id), Some(Progress::new(revision, raft_index))).epoch
+        };
+        assert_eq!(catalog.lineage(ClusterId(1), None).epoch, 0);
+        assert_eq!([epoch(1, 9, 12), epoch(1, 20, 23), epoch(2, 1, 1)], [0; 3]);
+        assert_eq!([epoch(1, 8, 12), epoch(1, 20, 22)], [1; 2]);
     }
 
     #[test]

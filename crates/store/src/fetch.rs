@@ -26,7 +26,7 @@ const SMALL: u64 = 1 << 20;
 pub struct Fetched {
     pub file: NamedTempFile,
     pub database: Database,
-    /// Of the snapshot that it starts from.
+    /// Of the snapshot that it starts from, with the certificates that later ones list.
     pub manifest: Manifest,
     /// The revision, and the last time at which the cluster is known to have been at it.
     pub mark: Mark,
@@ -85,7 +85,7 @@ impl Fetch<'_> {
         let lineage = route.window.lineage;
         // They are the smaller part, so a fault in them shows sooner.
         let (events, lifetimes, mark) = self.changes(route).await?;
-        let (mut file, mut database, manifest) = self.snapshot(route).await?;
+        let (mut file, mut database, mut manifest) = self.snapshot(route).await?;
         if mark.revision > database.revision {
             let (snapshot, out) = (file, (self.scratch)()?);
             let replaying = spawn_blocking(move || {
@@ -104,6 +104,19 @@ impl Fetch<'_> {
         }
 
         let mut warnings = Vec::new();
+        // A revocation holds also for a point before it, and for a cluster that was rebuilt since.
+        for (own, history) in &catalog.0 {
+            let Some(newest) = history.newest_snapshot() else { continue };
+            match self.store.document(&own.manifest(newest), MANIFEST_FORMAT).await {
+                Ok(Manifest { certificates: Some(serials), .. }) => {
+                    manifest.certificates.get_or_insert_default().merge(serials)
+                }
+                Ok(_) => {}
+                Err(error) => {
+                    warnings.push(format!("{error}, so what it lists as revoked is not known"))
+                }
+            }
+        }
         if matches!(self.target, Target::Time(time) if time > mark.time) {
             warnings.push(format!("no follower was running at that time, so this is {mark}; --revision reaches the later ones"));
         }

@@ -13,7 +13,7 @@ mod route;
 mod seal;
 mod store;
 
-pub use catalog::{Catalog, Heartbeat, History, Window};
+pub use catalog::{Catalog, Heartbeat, History, Progress, Window};
 pub use changes::Batch;
 pub use error::Error;
 pub use fetch::Fetched;

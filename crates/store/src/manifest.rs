@@ -1,6 +1,6 @@
 //! What is known of a snapshot that has been proven, kept beside it.
 
-use provision_plan::state::ClusterId;
+use provision_plan::state::{ClusterId, Serials};
 use serde::{Deserialize, Serialize};
 
 pub const MANIFEST_FORMAT: u32 = 1;
@@ -26,4 +26,6 @@ pub struct Manifest {
     /// In a store, the public keys that it is encrypted to.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub recipients: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub certificates: Option<Serials>,
 }

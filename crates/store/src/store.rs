@@ -207,9 +207,14 @@ impl Store {
         &self,
         lineage: Lineage,
         mark: Mark,
+        lead: i64,
         fault: Option<String>,
     ) -> Result<(), Error> {
-        self.put_document(&lineage.heartbeat(), &Heartbeat { format: FORMAT, mark, fault }).await
+        self.put_document(
+            &lineage.heartbeat(),
+            &Heartbeat { format: FORMAT, mark, lead: Some(lead), fault },
+        )
+        .await
     }
 
     async fn put_document(

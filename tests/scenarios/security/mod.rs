@@ -1,7 +1,7 @@
 //! What each certificate and secret opens, and what it does not. `docs/security.md` names these tests.
 
 mod peers;
-mod revocation;
+pub mod revocation;
 mod secrets;
 mod signers;
 mod tickets;

@@ -85,6 +85,64 @@ fn a_revoked_client_is_refused_everywhere_and_for_good() -> Result<()> {
 }
 
 #[test]
+fn a_backup_revokes_what_no_host_or_clone_knows_of() -> Result<()> {
+    let world = World::new(1, 1)?;
+    crate::store::use_store(&world, "store");
+    world.apply("");
+    world.run("certs issue app").exits(0);
+    world.run("certs issue other").exits(0);
+    world.run("backup").exits(0);
+    world.run("certs revoke app --no-restart --yes").exits(0);
+    world.etcdctl("put later yes").exits(0);
+    world.run("backup").exits(0);
+    world.run("backup --out copy.db").exits(0);
+    steal(&world, 0, "root", "lost")?;
+    assert!(opens(&world, "lost", 0, 2379));
+
+    for source in ["--revision 1", "copy.db"] {
+        world.host(0).reinstall()?;
+        shell(&world, "rm pki/lab/revoked.json");
+        world
+            .as_planned(&format!("restore {source} --yes"))
+            .says("that members had at the backup are revoked");
+        assert!(!opens(&world, "lost", 0, 2379) && !opens(&world, "pki/lab/app", 0, 2379));
+        assert!(opens(&world, "pki/lab/other", 0, 2379));
+        assert_eq!(world.apply("").done(), [""; 0]);
+        // The first cluster may be alive, and would act on this file.
+        let kept: Value =
+            serde_json::from_slice(&std::fs::read(world.path("pki/lab/revoked.json"))?)?;
+        assert_eq!(kept["certificates"].as_object().unwrap().len(), 1, "{kept}");
+    }
+    Ok(())
+}
+
+/// etcd's releases read the list, and apply the rule for peers, each in their own way.
+pub fn assert_restricts(release: &Release) -> Result<()> {
+    let world = World::new(3, 2)?;
+    world.set_release(release);
+    let_peers_call_from_the_hub(&world);
+    world.apply("");
+    world.run("certs issue app --empty-cn").exits(0);
+    steal(&world, 0, "peer", "leaked")?;
+    assert!(opens(&world, "pki/lab/app", 1, 2379) && !opens(&world, "pki/lab/app", 1, 2380));
+    assert!(opens(&world, "leaked", 1, 2379) && opens(&world, "leaked", 1, 2380));
+    world.as_planned("certs revoke app --no-restart --yes");
+    world.as_planned("certs revoke leaked.pem --no-restart --yes");
+    world.set_members(0..3);
+    world.apply("");
+    for host in 1..3 {
+        assert!(!opens(&world, "pki/lab/app", host, 2379) && !opens(&world, "leaked", host, 2380));
+    }
+    world.assert_healthy();
+    Ok(())
+}
+
+#[test]
+fn etcd_3_4_turns_away_the_same() -> Result<()> {
+    assert_restricts(&Release::v3_4()?)
+}
+
+#[test]
 fn what_leaves_with_a_host_is_revoked() -> Result<()> {
     let world = World::new(4, 4)?;
     let_peers_call_from_the_hub(&world);

@@ -117,12 +117,48 @@ fn a_store_that_is_down_loses_nothing_and_a_gap_is_told() -> Result<()> {
         .exits(2)
         .says("nearest point that can be restored is revision 3");
 
+    let heartbeat = &await_heartbeat(&world)?;
     world.edit(|inventory| inventory["backup"]["retain"] = json!({"daily": 1}));
     follower.await_line("store settings have changed")?;
-    let heartbeat = &objects(&world, "follower.json")[0];
     fs::write(heartbeat, r#"{"format": 1, "revision": 5, "time": 1700000000000}"#)?;
     world.run("doctor").exits(3).says("no change has reached the store for");
     fs::remove_file(heartbeat)?;
     world.run("status").exits(0);
+    Ok(())
+}
+
+/// With the same token the cluster has its old ID, and by the time that it is seen, its old revision.
+#[test]
+fn a_restore_by_hand_is_not_joined_to_the_history_that_it_gave_up() -> Result<()> {
+    let world = World::new(1, 1)?;
+    use_store(&world, "store");
+    world.apply("");
+    (0..10).for_each(|round| put(&world, "/kept", &round.to_string()));
+    world.run("backup --out early.db").exits(0);
+    let follower = Follower::start(&world, "first.log")?;
+    put(&world, "/given-up", "yes");
+    let before = await_stored(&world)?;
+    await_heartbeat(&world)?;
+    drop(follower);
+
+    let host = world.host(0);
+    host.copy_in(world.path("early.db"), "/root/early.db")?;
+    host.sh(r#"
+        flags=$(tr '\0' '\n' <"/proc/$(systemctl show -p MainPID --value etcd)/cmdline" |
+            grep -E '^--(name|initial-(cluster|cluster-token|advertise-peer-urls))=')
+        systemctl stop etcd
+        etcdutl snapshot restore /root/early.db --data-dir /root/new $flags
+        rm -r /var/lib/etcd/member; mv /root/new/member /var/lib/etcd; chown -R etcd: /var/lib/etcd
+        systemctl start etcd"#)?;
+    world.await_healthy()?;
+    put(&world, "/new", "1");
+    put(&world, "/newer", "2");
+
+    let follower = Follower::start(&world, "second.log")?;
+    follower.await_line("gap: the cluster has been taken back")?;
+    let folder = |window: &Value| window["folder"].as_str().unwrap().to_owned();
+    assert_eq!(folder(&await_stored(&world)?), folder(&before).replace("-0", "-1"));
+    assert_eq!(world.as_planned("restore latest --prefix / --exact").done(), [""; 0]);
+    assert!(!fs::read_to_string(&follower.log)?.contains("downloading"));
     Ok(())
 }

@@ -14,6 +14,7 @@ fn live(world: &World, mut seed: u64) -> Result<BTreeMap<i64, Content>> {
     let (mut past, mut leases) = (BTreeMap::from([content(world)]), Vec::new());
     let mut followers = [Some(Follower::start(world, "0.log")?), None];
     await_stored(world)?;
+    await_heartbeat(world)?;
     for turn in 0..70 {
         let key = format!("/{}/{}", below(3), below(4));
         match below(16) {

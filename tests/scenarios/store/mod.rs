@@ -105,6 +105,13 @@ fn await_stored(world: &World) -> Result<Value> {
     })
 }
 
+/// It comes one interval after the follower's start, which may be after its snapshot.
+fn await_heartbeat(world: &World) -> Result<PathBuf> {
+    wait_until("the follower has said where it is", DEADLINE, || {
+        Ok(objects(world, "follower.json").pop())
+    })
+}
+
 /// The files of the store whose paths have this in them, the oldest first.
 fn objects(world: &World, part: &str) -> Vec<PathBuf> {
     let found = Run::of(Command::new("find").arg(world.path("store")).args(["-type", "f"])).stdout;

@@ -90,7 +90,7 @@ pub async fn run(context: &Context, flags: &Backup) -> Outcome {
         Some(out) if out == "-" => Destination::Stdout,
         Some(out) => Destination::File(out),
         None if cluster.store.is_some() && flags.backup_dir.is_none() => {
-            let (url, manifest) = backup::take_to_store(context, &cluster, from).await?;
+            let (url, manifest) = backup::take_to_store(context, &cluster, from, true).await?;
             return tell_of(context, Some(Path::new(&url)), &manifest);
         }
         None => Destination::Folder(&folder),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use provision_inventory::Cluster;
-use provision_plan::state::{LEDGER_FORMAT, Ledger, Standing};
+use provision_plan::state::{Holder, LEDGER_FORMAT, Ledger, Standing, is_a_serial};
 
 use super::local;
 use crate::Failure;
@@ -16,8 +16,6 @@ pub(crate) fn read(cluster: &Cluster) -> Result<Ledger, Failure> {
     let hint = "restore it from version control; while the hosts are there, you can also delete it, and `apply` writes it again";
     let ledger: Option<Ledger> = local::read_json(&path(cluster), LEDGER_FORMAT, hint)?;
     let ledger = ledger.unwrap_or_default().at_least(Standing::Revoked);
-    let is_a_serial =
-        |text: &String| hex::decode(text).is_ok_and(|bytes| hex::encode(bytes) == *text);
     match ledger.certificates.keys().find(|serial| !is_a_serial(serial)) {
         None => Ok(ledger),
         Some(serial) => {
@@ -35,6 +33,7 @@ pub(crate) fn keep(cluster: &Cluster, ledger: &Ledger) -> Result<bool, Failure> 
     let known = read(cluster)?;
     let mut all = known.clone();
     all.merge(&ledger.at_least(Standing::Revoked));
+    all.certificates.retain(|_, issued| issued.holder != Holder::Lost);
     if all == known {
         Ok(false)
     } else {

@@ -189,6 +189,7 @@ impl SnapshotFile {
             cluster,
             age: self.age,
             newest_revision: self.newest_revision,
+            certificates: self.manifest.as_ref().and_then(|manifest| manifest.certificates.clone()),
             taken_at: origin.map(|cluster_id| LogPoint { cluster_id, index: applied }),
         }
     }

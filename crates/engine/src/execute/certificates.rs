@@ -55,7 +55,7 @@ impl Task<'_> {
         let valid_for = holder.client().and_then(|client| client.valid_for);
         let kind = match &holder {
             Holder::Member { role, .. } => role.name(),
-            Holder::Client(_) | Holder::Other { .. } => "client",
+            Holder::Client(_) | Holder::Other { .. } | Holder::Lost => "client",
         };
         let pair =
             self.sign(kind, subject, valid_for.unwrap_or(self.cluster().tls.valid_for)).await?;

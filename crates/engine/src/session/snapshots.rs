@@ -7,7 +7,7 @@ use provision_etcd::database::{Database, DatabaseError};
 use provision_etcd::{Client, ErrorKind};
 use provision_inventory::{Cluster, HostPath};
 use provision_plan::planners::rebuild::Age;
-use provision_plan::state::{Api, ClusterId, Code, HostId, timestamp};
+use provision_plan::state::{Api, ClusterId, Code, HostId, Serials, timestamp};
 use provision_plan::step::Refusal;
 use tempfile::NamedTempFile;
 use tokio::io::BufWriter;
@@ -81,7 +81,9 @@ pub(crate) async fn take(
         let witness = nodes.iter().find(|other| other.id != node.id).unwrap_or(node);
         match fetch(node, witness, &staged, |done, total| progress(node, done, total)).await? {
             Ok(database) => {
+                let ledger = session.seen.hosts_ledger(clock::now());
                 let manifest = Manifest {
+                    certificates: session.cluster.tls.enabled.then(|| Serials::of(&ledger)),
                     cluster_id: Some(ClusterId(status.cluster_id)),
                     version: Some(status.version),
                     ..manifest(&session.cluster, node, database)
@@ -205,6 +207,7 @@ fn manifest(cluster: &Cluster, node: &Node, database: Database) -> Manifest {
         sha256: database.file.sha256,
         bare: !database.sealed,
         recipients: Vec::new(),
+        certificates: None,
     }
 }
 

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use provision_etcd::Client;
 use provision_inventory::Cluster;
 use provision_plan::safety::history;
 use provision_plan::state::timestamp::{precise, rfc3339};
 use provision_plan::state::{ClusterId, Code, Condition, Content, count};
-use provision_store::{Mark, Window};
+use provision_store::{Mark, Progress, Window};
 use tempfile::NamedTempFile;
 use tokio::io::BufReader;
 
@@ -81,6 +82,7 @@ pub async fn take_to_store(
     operator: &impl Operator,
     cluster: &Cluster,
     from: Option<&str>,
+    shows_progress: bool,
 ) -> Result<(String, Manifest), Failure> {
     let store = backups::store(cluster)?;
     let session = prepare(operator, cluster, from).await?;
@@ -89,12 +91,12 @@ pub async fn take_to_store(
         let no_member = || snapshots::no_source(&session);
         let client = nodes.first().ok_or_else(no_member)?.client()?;
         let id = ClusterId(client.status().await?.cluster_id);
-        // In this order, a revision below any that is listed shows that the cluster has gone back.
+        // In this order, less progress than is listed shows that the cluster has gone back.
         let outline = store.outline(id, true).await?;
-        let revision =
-            client.revision().await.map(Some).or_else(|error| from.map(|_| None).ok_or(error))?;
-        let lineage = outline.lineage(id, revision);
-        let (staged, manifest) = receive(&session, &nodes, &spool_path()).await?;
+        let now =
+            progress(&client).await.map(Some).or_else(|error| from.map(|_| None).ok_or(error))?;
+        let lineage = outline.lineage(id, now);
+        let (staged, manifest) = receive(&session, &nodes, &spool_path(), shows_progress).await?;
         Ok::<_, Failure>((lineage, staged, manifest, clock::milliseconds()))
     };
     let (taken, events) = (taken.await, session.access.events.clone());
@@ -116,6 +118,12 @@ pub async fn take_to_store(
     Ok((url, manifest))
 }
 
+/// The log may grow between the two calls, so the lead is never too small.
+pub(super) async fn progress(client: &Client) -> Result<Progress, Failure> {
+    let revision = client.revision().await?;
+    Ok(Progress::new(revision, client.status().await?.raft_index))
+}
+
 fn choose<'a>(session: &'a Session, from: Option<&str>) -> Result<Vec<&'a Node>, Failure> {
     from.map_or_else(|| agreed_sources(session), |name| Ok(vec![named_source(session, name)?]))
 }
@@ -124,12 +132,15 @@ async fn receive(
     session: &Session,
     nodes: &[&Node],
     path: &Path,
+    shows_progress: bool,
 ) -> Result<(NamedTempFile, Manifest), Failure> {
-    let progress = |node: &Node, done, total| {
-        let what = &format!("a snapshot from {}", node.id);
-        (session.access.events)(Event::Download { what, done, total: Some(total) });
+    let show = |node: &Node, done, total| {
+        if shows_progress {
+            let what = &format!("a snapshot from {}", node.id);
+            (session.access.events)(Event::Download { what, done, total: Some(total) });
+        }
     };
-    snapshots::take(session, nodes, path, progress).await
+    snapshots::take(session, nodes, path, show).await
 }
 
 async fn take_from(
@@ -138,7 +149,7 @@ async fn take_from(
     path: Option<&Path>,
 ) -> Result<Manifest, Failure> {
     let (staged, manifest) =
-        receive(session, &choose(session, from)?, path.unwrap_or(&spool_path())).await?;
+        receive(session, &choose(session, from)?, path.unwrap_or(&spool_path()), true).await?;
     if let Some(path) = path {
         return Ok(commit(staged, path, manifest)?.manifest);
     }

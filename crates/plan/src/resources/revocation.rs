@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use provision_inventory::Cluster;
+
 use crate::safety::PlanContext;
 use crate::state::{Holder, Ledger, REVOCATION_LISTS, Standing, layout, list};
 use crate::step::{Action, Builder, Consent, LedgerCopy, Reason};
@@ -55,6 +57,13 @@ pub(crate) fn ask_before_revoking(builder: &mut Builder, context: &PlanContext) 
             builder.consent(Consent::Cutoff, format!("{} stops working", issued.describe(serial)));
         }
     }
+}
+
+/// The setting by which some member reads a list of the user's.
+pub(crate) fn own_list(cluster: &Cluster) -> Option<&'static str> {
+    let is_set =
+        |name: &&str| cluster.members.iter().any(|member| member.settings.contains_key(*name));
+    REVOCATION_LISTS.into_iter().find(is_set)
 }
 
 /// A list of the user's takes the place of ours, and with that of all that is revoked.

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::state::{HostId, count};
-use crate::step::{Consent, Effects, LowPoint, MemberChange, Plan};
+use crate::step::{Check, Consent, Effects, LowPoint, MemberChange, Plan};
 
 /// What happens to which members.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -35,6 +35,9 @@ pub struct Verdict {
     pub removals: usize,
     pub low_point: Option<LowPoint>,
     pub downtime: bool,
+    /// The members that it stops have no quorum, so that takes no consent.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub down_already: bool,
     pub cutoff: bool,
     /// Authentication is turned off, which needs `cutoff` too.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -75,6 +78,8 @@ impl Verdict {
                 .count(),
             low_point: plan.low_point,
             downtime: needs(Consent::Downtime) || any(|effects| effects.stops_all),
+            down_already: !needs(Consent::Downtime)
+                && any(|effects| effects.check == Some(Check::StopAll)),
             cutoff: needs(Consent::Cutoff),
             opens_access,
             only_opens_access: opens_access
@@ -98,6 +103,7 @@ impl Verdict {
             users_unread: next.users_unread,
             low_point: self.low_point.into_iter().chain(next.low_point).min(),
             downtime: self.downtime || next.downtime,
+            down_already: self.down_already && (next.down_already || !next.downtime),
             cutoff: self.cutoff || next.cutoff,
             opens_access: self.opens_access || next.opens_access,
             only_opens_access: !self.cutoff && next.only_opens_access,
@@ -134,8 +140,10 @@ impl Verdict {
         parts.extend(self.low_point.map(|LowPoint { up, voters }| {
             format!("at worst {up} of {} up", count(voters, "voter"))
         }));
+        let downtime =
+            if self.down_already { "those that stop have no quorum" } else { "DOWNTIME" };
         let risks = [
-            (self.downtime, "DOWNTIME", Some("no downtime")),
+            (self.downtime, downtime, Some("no downtime")),
             (self.opens_access, "ANYBODY WITH A CERTIFICATE BECOMES ROOT", None),
             (self.cutoff && !self.only_opens_access, "SOME CLIENTS ARE CUT OFF", None),
             (self.replaces, "DATA IS REPLACED", None),

@@ -45,6 +45,9 @@ pub enum Holder {
     Other {
         common_name: String,
     },
+    /// A member's, known from a backup alone. The cluster of that backup may live on elsewhere,
+    /// so this revocation stays on the hosts that were restored.
+    Lost,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -73,7 +76,8 @@ impl Ledger {
         for (serial, issued) in &other.certificates {
             let known = self.certificates.entry(serial.clone()).or_insert_with(|| issued.clone());
             let standing = known.standing.max(issued.standing);
-            if issued.number > known.number || matches!(known.holder, Holder::Other { .. }) {
+            let says_more = matches!(known.holder, Holder::Other { .. }) && issued.not_before != 0;
+            if issued.number > known.number || says_more {
                 *known = issued.clone();
             }
             known.standing = standing;
@@ -128,6 +132,19 @@ impl Issued {
         Self { holder, number: 0, not_before, not_after, signer, standing: Standing::Valid }
     }
 
+    /// One of which only the serial number is known, and perhaps the end.
+    pub(super) fn revoked(not_after: i64) -> Self {
+        let holder = Holder::Other { common_name: String::new() };
+        Self {
+            holder,
+            number: 0,
+            not_before: 0,
+            not_after,
+            signer: None,
+            standing: Standing::Revoked,
+        }
+    }
+
     /// A line of a plan.
     pub fn describe(&self, serial: &str) -> String {
         let until = timestamp::date(self.not_after);
@@ -142,6 +159,7 @@ impl fmt::Display for Holder {
             Self::Client(client) => write!(f, "the certificate of {}", client.name),
             Self::Other { common_name } if common_name.is_empty() => f.write_str("a certificate"),
             Self::Other { common_name } => write!(f, "a certificate for {common_name:?}"),
+            Self::Lost => f.write_str("a certificate of a lost host"),
         }
     }
 }
@@ -171,14 +189,7 @@ impl Observation {
             }
             // A damaged ledger must not take back what etcd's own list still says.
             for serial in host.revoked.iter().flatten() {
-                let known = ledger.certificates.entry(serial.clone()).or_insert(Issued {
-                    holder: Holder::Other { common_name: String::new() },
-                    number: 0,
-                    not_before: 0,
-                    not_after: 0,
-                    signer: None,
-                    standing: Standing::Revoked,
-                });
+                let known = ledger.certificates.entry(serial.clone()).or_insert(Issued::revoked(0));
                 known.standing = known.standing.max(Standing::Revoked);
             }
         }
@@ -216,14 +227,14 @@ impl Holder {
     pub fn client(&self) -> Option<&ClientCertificate> {
         match self {
             Self::Client(client) => Some(client),
-            Self::Member { .. } | Self::Other { .. } => None,
+            Self::Member { .. } | Self::Other { .. } | Self::Lost => None,
         }
     }
 
     pub fn slot(&self) -> Option<&str> {
         match self {
             Self::Member { slot, .. } => Some(slot),
-            Self::Client(_) | Self::Other { .. } => None,
+            Self::Client(_) | Self::Other { .. } | Self::Lost => None,
         }
     }
 }

@@ -20,6 +20,7 @@ mod log;
 mod observed;
 mod problem;
 mod record;
+mod serials;
 mod store;
 pub mod stored;
 pub mod timestamp;
@@ -28,5 +29,5 @@ mod words;
 pub use self::{
     access::*, agreement::*, certificates::*, code::*, damage::*, desired::*, digest::*,
     existing::*, fact::*, flags::*, ids::*, inputs::*, ledger::*, log::*, observed::*, problem::*,
-    record::*, store::*, words::*,
+    record::*, serials::*, store::*, words::*,
 };

@@ -3,6 +3,7 @@
 use provision_plan::planners::Operation;
 use provision_plan::planners::reset::Reset;
 use provision_plan::safety::assess;
+use provision_plan::saved::{Affected, Verdict};
 use provision_plan::step::Consent;
 use provision_sim::{Machine, Read};
 
@@ -423,6 +424,18 @@ fn a_restore_whose_members_all_run_is_finished_without_consent() {
     let mut sim = Simulation::built(3);
     interrupt(&mut sim, &RESTORE, "verify");
     check(&mut sim, &RESTORE, &["disarm"]);
+}
+
+#[test]
+fn a_restore_is_headed_downtime_only_where_it_asks_for_that() {
+    let mut sim = Simulation::built(3);
+    for (member, asks, says) in [("m1", true, "DOWNTIME, "), ("m2", false, "have no quorum, ")] {
+        sim.on(member, Machine::stop);
+        let plan = sim.plan(&RESTORE).unwrap();
+        let headline = Verdict::of(&plan, &Affected::by(&plan)).sentence();
+        assert!(headline.contains(says), "{headline}");
+        assert_eq!(plan.consents().contains_key(&Consent::Downtime), asks);
+    }
 }
 
 /// One member of three is restored, and the hosts of the other two keep the old cluster's data.

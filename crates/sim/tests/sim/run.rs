@@ -26,6 +26,7 @@ pub const RESTORE: Operation = Operation::Restore(SnapshotFacts {
     taken_at: None,
     age: Age::Unknown,
     newest_revision: None,
+    certificates: None,
 });
 
 /// What gets in the way of a run. Each strikes at a place that the dice choose.

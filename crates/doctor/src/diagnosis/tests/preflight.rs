@@ -67,6 +67,7 @@ fn a_broken_link_refuses_whatever_takes_a_member_down() {
         taken_at: None,
         age: Age::Unknown,
         newest_revision: None,
+        certificates: None,
     });
     for operation in [restore, Operation::Drill, Operation::Defrag { compact: false }] {
         let verdict = verdict_on(&operation, &facts, &[]);

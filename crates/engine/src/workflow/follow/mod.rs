@@ -50,6 +50,8 @@ struct Position {
     mark: Mark,
     /// The last time at which that was all that the cluster had.
     caught_up: Option<Mark>,
+    /// The least that the cluster's [`provision_store::Progress::lead`] can be from here on.
+    lead: i64,
 }
 
 /// `load` reads the inventory, and `log` is given each event's name and message.
@@ -115,13 +117,16 @@ impl<O: Operator> Follower<'_, O> {
         loop {
             let _ = timeout(self.interval, self.recorded.notified()).await;
             let state = self.position.get().and_then(|position| {
-                Some((position.lineage, position.caught_up?, self.snapshot_fault.borrow().clone()))
+                let fault = self.snapshot_fault.borrow().clone();
+                Some((position.lineage, position.caught_up?, position.lead, fault))
             });
             let shipped = async {
                 self.outbox.ship_to(&self.store).await?;
                 // One that has lost its member must not write over the news of another follower.
-                if let Some((lineage, mark, fault)) = state.clone().filter(|_| state != last_told) {
-                    self.store.put_heartbeat(lineage, mark, fault).await?;
+                if let Some((lineage, mark, lead, fault)) =
+                    state.clone().filter(|_| state != last_told)
+                {
+                    self.store.put_heartbeat(lineage, mark, lead, fault).await?;
                     self.metrics.set(Metric::Stored, mark.time / 1000);
                 }
                 Ok::<_, Failure>(())
@@ -172,7 +177,7 @@ impl<O: Operator> Follower<'_, O> {
         let mut history = self.store.history(lineage).await?;
         let is_due = history.needs_snapshot(since, clock::milliseconds());
         if is_due || !self.store.is_for_the_recipients(lineage, history.newest_snapshot()).await? {
-            let (url, _) = take_to_store(self.operator, &(self.load)()?, None).await?;
+            let (url, _) = take_to_store(self.operator, &(self.load)()?, None, false).await?;
             (self.log)("snapshot", &url);
             history = self.store.history(lineage).await?;
         }

@@ -6,11 +6,12 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use provision_etcd::{Client, ErrorKind, Watch};
 use provision_plan::state::{ClusterId, Code};
-use provision_store::{Batch, Lineage, Mark};
+use provision_store::{Batch, Lineage, Mark, Progress};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::{Follower, Position};
 use crate::session::snapshots::reader;
+use crate::workflow::backup::progress;
 use crate::workflow::metrics::Metric;
 use crate::workflow::operator::{Operator, look};
 use crate::{Failure, Session, clock};
@@ -32,10 +33,15 @@ struct Recording {
     found: i64,
     /// Where the cluster was when it was last asked, until the watch has got there.
     goal: Option<Mark>,
+    /// As of that time.
+    lead: i64,
 }
 
-async fn ask(client: &Client) -> Result<Mark, Failure> {
-    Ok(Mark { time: clock::milliseconds(), revision: client.revision().await? })
+/// With the cluster's lead. The index is read before the revision, so that is never too large.
+async fn ask(client: &Client) -> Result<(Mark, i64), Failure> {
+    let raft_index = client.status().await?.raft_index;
+    let mark = Mark { time: clock::milliseconds(), revision: client.revision().await? };
+    Ok((mark, Progress::new(mark.revision, raft_index).lead))
 }
 
 impl<O: Operator> Follower<'_, O> {
@@ -75,9 +81,10 @@ impl<O: Operator> Follower<'_, O> {
             let filled = self.fill(&mut batch, &mut recording).await;
             // Whatever has ended the watch, what came before is stored.
             position.mark = batch.end;
+            position.lead = position.lead.max(recording.lead);
             position.caught_up = filled.clone().ok().flatten().or(position.caught_up);
             self.outbox.put_changes(batch).await?;
-            self.outbox.put_heartbeat(position.lineage, position.mark, None).await?;
+            self.outbox.put_heartbeat(position.lineage, position.mark, position.lead, None).await?;
             if self.position.get().is_none() {
                 return Err(Failure::failed(
                     Code::Store,
@@ -108,8 +115,15 @@ impl<O: Operator> Follower<'_, O> {
                 self.outbox.outline(id, true).await?
             }
         };
-        let lineage = outline.lineage(id, Some(client.revision().await?));
+        let lineage = outline.lineage(id, Some(progress(client).await?));
+        if lineage != outline.lineage(id, None) {
+            self.tell_of_new_history();
+        }
         Ok((lineage, outline.0.get(&lineage).and_then(|history| history.position())))
+    }
+
+    fn tell_of_new_history(&self) {
+        (self.log)("gap", "the cluster has been taken back, so a new snapshot starts a new folder");
     }
 
     /// Goes on where this run or an earlier one has got to, if the cluster still has what came after.
@@ -121,11 +135,17 @@ impl<O: Operator> Follower<'_, O> {
         {
             own = None;
         }
-        let (mut lineage, mark) = match own {
-            Some(position) => (position.lineage, Some(position.mark)),
-            None => self.recall(id, &client).await?,
+        let (lineage, mark) = match (own, progress(&client).await?) {
+            (Some(Position { lineage, mark, lead, .. }), now)
+                if mark.revision > now.revision || lead > now.lead =>
+            {
+                self.tell_of_new_history();
+                (Lineage { epoch: lineage.epoch + 1, ..lineage }, None)
+            }
+            (Some(position), _) => (position.lineage, Some(position.mark)),
+            (None, _) => self.recall(id, &client).await?,
         };
-        let (now, fragments) = (ask(&client).await?, self.needs_fragments.take());
+        let ((now, lead), fragments) = (ask(&client).await?, self.needs_fragments.take());
         let gap = |why: &str, mark: Mark| {
             self.metrics.count(Metric::Gaps);
             let lost = format!(
@@ -137,16 +157,6 @@ impl<O: Operator> Follower<'_, O> {
         };
         let mut resumed = None;
         match mark {
-            Some(mark) if mark.revision > now.revision => {
-                lineage.epoch += 1;
-                (self.log)(
-                    "gap",
-                    &format!(
-                        "the cluster has gone back from revision {} to {}",
-                        mark.revision, now.revision
-                    ),
-                );
-            }
             Some(mark) if now.revision - mark.revision > LONGEST_CATCH_UP => {
                 gap("to catch up would hold up the cluster's writes", mark)
             }
@@ -165,12 +175,12 @@ impl<O: Operator> Follower<'_, O> {
             None => (now, client.watch(id.0, now.revision, false).await?),
         };
         let position =
-            own.unwrap_or(Position { lineage, since: mark.revision, mark, caught_up: None });
+            own.unwrap_or(Position { lineage, since: mark.revision, mark, caught_up: None, lead });
         self.position.set(Some(position));
         if own.is_none() {
             self.begun.notify_one();
         }
-        Ok((position, Recording { client, watch, found: now.revision, goal: None }))
+        Ok((position, Recording { client, watch, found: now.revision, goal: None, lead }))
     }
 
     /// Until the batch is full, or has all that the cluster had at the end of the interval. Returns
@@ -191,7 +201,11 @@ impl<O: Operator> Follower<'_, O> {
         }
         let goal = match recording.goal {
             Some(goal) => goal,
-            None => *recording.goal.insert(ask(&recording.client).await?),
+            None => {
+                let (goal, lead) = ask(&recording.client).await?;
+                recording.lead = lead;
+                *recording.goal.insert(goal)
+            }
         };
         while batch.end.revision < goal.revision && batch.bytes < LARGEST_BATCH {
             if !self.listen(batch, recording, Instant::now() + SILENCE).await? {

@@ -1,11 +1,11 @@
 //! Plans `certs revoke`: an `apply` from a controller that knows of one more revocation.
 
 use super::apply_alone;
+use crate::resources::revocation::own_list;
 use crate::resources::trust::CertRequest;
 use crate::safety::PlanContext;
 use crate::state::{
-    ADMIN, Holder, HostObservation, Inputs, Issued, Leaf, Ledger, Overrides, REVOCATION_LISTS,
-    Record, Standing,
+    ADMIN, Holder, HostObservation, Inputs, Issued, Leaf, Ledger, Overrides, Record, Standing,
 };
 use crate::step::{Builder, Effects, MemberChange, Plan, Refusal};
 
@@ -25,8 +25,7 @@ pub enum Revoked {
 
 pub fn revoke(inputs: Inputs, revocation: &Revocation) -> Result<Plan, Refusal> {
     let record = inputs.seen.record().ok_or(Refusal::NoCluster)?;
-    let mut settings = inputs.cluster.members.iter().flat_map(|member| member.settings.keys());
-    if let Some(own) = settings.find(|name| REVOCATION_LISTS.contains(&name.as_str())) {
+    if let Some(own) = own_list(inputs.cluster) {
         return Err(Refusal::Unsupported {
             message: format!("the setting `{own}` has the members read a list of your own"),
             hint: "add the certificate to that list, or remove the setting and apply",
@@ -128,7 +127,7 @@ fn choose(inputs: Inputs, record: &Record, which: &Revoked) -> Result<Ledger, Re
             record.listed(slot).map_or(then, |listed| &listed.name).as_str() == name
         }
         Holder::Client(client) => client.name == *name,
-        Holder::Other { .. } => false,
+        Holder::Other { .. } | Holder::Lost => false,
     });
     // Answers that wait on a host are what its member goes on with.
     let waiting = inputs

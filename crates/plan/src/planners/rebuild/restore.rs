@@ -7,11 +7,13 @@ use super::{
     LOG_BYTES, REVISIONS_PER_SECOND, begin, context, gives_way, has_old_data, initial_cluster,
     inventory_is_unchanged, is_supplied, require_room, under_way,
 };
+use crate::resources::revocation::own_list;
 use crate::safety::PlanContext;
 use crate::state::{
-    Code, Inputs, Intent, LogPoint, MemberStatus, Origin, Rebuild, Restored, count, span, timestamp,
+    Code, Holder, Inputs, Intent, Ledger, LogPoint, MemberStatus, Origin, Rebuild, Restored,
+    Serials, count, span, timestamp,
 };
-use crate::step::{Consent, Plan, Refusal};
+use crate::step::{Builder, Consent, Plan, Refusal};
 
 /// A snapshot that has been verified.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -28,6 +30,7 @@ pub struct SnapshotFacts {
     pub age: Age,
     /// The newest revision of its cluster that the store knows of.
     pub newest_revision: Option<i64>,
+    pub certificates: Option<Serials>,
 }
 
 /// The times are in Unix seconds.
@@ -77,7 +80,9 @@ impl SnapshotFacts {
 }
 
 pub fn restore(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusal> {
-    let context = context(inputs)?;
+    let (mut seen, learned) = (inputs.seen.clone(), revocations_of(snapshot, inputs));
+    seen.controller.revoked.merge(&learned);
+    let context = context(Inputs { seen: &seen, ..inputs })?;
     context.require_settled(|intent| {
         gives_way(intent) || matches!(intent, Intent::Rebuild(Rebuild { abandoned: false, .. }))
     })?;
@@ -135,6 +140,9 @@ pub fn restore(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusal
         builder.warn(format!("the snapshot is of the cluster {other}, not of {}", cluster.name));
     }
     builder.warn(what_is_given_up(&context, snapshot));
+    if context.record.is_none() && cluster.tls.enabled && seen.controller.ca.is_some() {
+        warn_of_lost_ledger(builder, &seen.controller.revoked);
+    }
     if supersedes {
         builder.warn("a rebuild from other data has not finished, and this takes its place");
     }
@@ -154,6 +162,32 @@ pub fn restore(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusal
     sequence.unpack();
     sequence.commit_and_halt()?;
     sequence.bring_up()
+}
+
+/// What the backup knows to revoke. Under a new CA nothing of it opens anything, and a list of
+/// the user's own is not ours to write.
+fn revocations_of(snapshot: &SnapshotFacts, inputs: Inputs) -> Ledger {
+    let Inputs { cluster, seen, .. } = inputs;
+    let applies = snapshot.cluster.as_deref() == Some(cluster.name.as_str())
+        && (seen.controller.ca.is_some() || seen.record().is_some())
+        && own_list(cluster).is_none();
+    let serials = snapshot.certificates.as_ref().filter(|_| applies);
+    serials.map(|serials| serials.to_revoke(seen, inputs.run_inputs.now)).unwrap_or_default()
+}
+
+fn warn_of_lost_ledger(builder: &mut Builder, revoked: &Ledger) {
+    let all = revoked.certificates.values();
+    let lost = all.clone().filter(|issued| issued.holder == Holder::Lost).count();
+    let known = count(all.len() - lost, "revoked certificate");
+    builder.warn(format!("no host knows what was revoked; the backup and revoked.json here have {known}, so check that the file is current"));
+    let keys = match lost {
+        0 => "the keys on the lost hosts stay valid".into(),
+        _ => format!(
+            "the {} that members had at the backup are revoked, and any later ones stay valid",
+            count(lost, "certificate")
+        ),
+    };
+    builder.warn(format!("{keys}; if their disks may be in other hands, change the CA"));
 }
 
 fn what_is_given_up(context: &PlanContext, snapshot: &SnapshotFacts) -> String {

@@ -11,7 +11,7 @@ use crate::resources::trust::Trust;
 use crate::safety::{MemberHost, PlanContext};
 use crate::state::{
     Alarm, CertRole, HostId, HostObservation, Intent, LogPoint, MemberRecord, MemberState, Rebuild,
-    Record, Restored, Standing, Storage, count, inventory_digest,
+    Record, Restored, Storage, inventory_digest,
 };
 use crate::step::{Action, Builder, Consent, Exemption, Plan, Reason, Refusal, Swap, Unpack};
 
@@ -78,13 +78,6 @@ impl<'a> Sequence<'a> {
             .filter(|(_, observed)| matches!(observed, HostObservation::Unseen(_)))
         {
             builder.warn(format!("{id} is given up. If it comes back it has the old cluster's data: keep clients off it, and run `apply`"));
-        }
-        if let Some(trust) =
-            trust.as_ref().filter(|trust| context.record.is_none() && !trust.create)
-        {
-            let known = count(trust.ledger.serials(Standing::Revoked).len(), "revoked certificate");
-            builder.warn(format!("no host knows what was revoked, and revoked.json here has {known}; check that it is current"));
-            builder.warn("the keys on the lost hosts stay valid; if their disks may be in other hands, change the CA");
         }
         if rebuild.revision.is_none() {
             builder.warn(format!(
