@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use prost::Message;
+use prost::bytes::Bytes;
 use provision_etcd::{Event, Lease};
 
 use crate::names::Object;
@@ -15,10 +16,10 @@ pub struct Batch {
     pub lineage: Lineage,
     pub start: Mark,
     pub end: Mark,
-    pub bytes: usize,
     /// The seconds that each lease was granted for, unless it had ended.
     pub leases: BTreeMap<i64, Option<i64>>,
-    writes: Vec<Timed>,
+    /// Encoded as [`Changes`], which protobuf lets us append to.
+    writes: Vec<u8>,
 }
 
 #[derive(Clone, Message)]
@@ -42,8 +43,9 @@ pub(crate) struct Changes {
     /// The cluster's name and the object's own, so that one that was copied here is found out.
     #[prost(string, tag = "2")]
     name: String,
-    #[prost(message, repeated, tag = "3")]
-    pub writes: Vec<Timed>,
+    /// Each is a [`Timed`]. They stay encoded, as one revision may delete a million keys.
+    #[prost(bytes = "bytes", repeated, tag = "3")]
+    writes: Vec<Bytes>,
     #[prost(message, repeated, tag = "4")]
     pub leases: Vec<Lease>,
 }
@@ -56,49 +58,53 @@ struct Head {
 
 impl Batch {
     pub fn new(lineage: Lineage, start: Mark) -> Self {
-        Self { lineage, start, end: start, bytes: 0, leases: BTreeMap::new(), writes: Vec::new() }
+        Self { lineage, start, end: start, leases: BTreeMap::new(), writes: Vec::new() }
     }
 
     /// `events` are whole revisions. With none, the cluster is known to be unchanged at `time`.
     /// Those up to the revision `found` were there before the follower was.
-    pub fn add(&mut self, events: Vec<Event>, time: i64, found: i64) {
+    pub fn add(&mut self, events: impl IntoIterator<Item = Event>, time: i64, found: i64) {
         // Times keep the order of revisions, unless a clock that was far ahead has been put right.
         if !(0..LARGEST_SLIP).contains(&(self.end.time - time)) {
             self.end.time = time;
         }
         for event in events {
             self.end.revision = event.entry.mod_revision;
-            self.bytes += event.encoded_len() + size_of::<Timed>();
-            self.writes.push(Timed {
-                time: self.end.time,
-                is_late: self.end.revision <= found,
-                event,
-            });
+            let write = Timed { time: self.end.time, is_late: self.end.revision <= found, event };
+            let writes = vec![write.encode_to_vec().into()];
+            self.writes.extend(Changes { writes, ..Changes::default() }.encode_to_vec());
         }
         if self.writes.is_empty() {
             self.start = self.end;
         }
     }
 
+    pub fn size(&self) -> usize {
+        self.writes.len()
+    }
+
     /// The object's name and content, unless nothing has changed.
-    pub(crate) fn encode(self, cluster: &str) -> Option<(String, Vec<u8>)> {
+    pub(crate) fn encode(mut self, cluster: &str) -> Option<(String, Vec<u8>)> {
         let name = self.lineage.changes(self.start, self.end);
         let leases =
             self.leases.iter().filter_map(|(&id, &seconds)| Some(Lease { id, seconds: seconds? }));
         let changes = Changes {
             format: FORMAT,
             name: format!("{cluster}/{name}"),
-            writes: self.writes,
+            writes: Vec::new(),
             leases: leases.collect(),
         };
-        (!changes.writes.is_empty()).then(|| (name, changes.encode_to_vec()))
+        (!self.writes.is_empty()).then(|| {
+            self.writes.extend(changes.encode_to_vec());
+            (name, self.writes)
+        })
     }
 }
 
 impl Changes {
     /// Checks that they are what the object's name says, and leave no revision out.
     pub fn decode_as(
-        bytes: &[u8],
+        bytes: Bytes,
         cluster: &str,
         lineage: Lineage,
         object: &Object,
@@ -106,7 +112,7 @@ impl Changes {
         let damaged =
             |fault: &str| Error::Damaged { object: object.path.clone(), fault: fault.into() };
         let unreadable = |_| damaged("holds no changes");
-        let Head { format } = Head::decode(bytes).map_err(unreadable)?;
+        let Head { format } = Head::decode(&bytes[..]).map_err(unreadable)?;
         if format > FORMAT {
             return Err(Error::Newer { object: object.path.clone(), found: format, known: FORMAT });
         }
@@ -117,13 +123,20 @@ impl Changes {
                 changes.name
             )));
         }
-        let mut revisions =
-            Vec::from_iter(changes.writes.iter().map(|write| write.event.entry.mod_revision));
-        revisions.dedup();
+        let mut revisions = Vec::new();
+        for write in &changes.writes {
+            let revision = Timed::decode(&write[..]).map_err(unreadable)?.event.entry.mod_revision;
+            revisions.extend((revisions.last() != Some(&revision)).then_some(revision));
+        }
         match revisions.into_iter().eq(object.start.revision + 1..=object.end.revision) {
             true => Ok(changes),
             false => Err(damaged("leaves revisions out")),
         }
+    }
+
+    /// [`Self::decode_as`] has shown that each can be read.
+    pub fn writes(&self) -> impl Iterator<Item = Timed> {
+        self.writes.iter().flat_map(|write| Timed::decode(&write[..]))
     }
 }
 
@@ -142,10 +155,10 @@ mod tests {
             deletes: false,
             entry: KeyValue { mod_revision, ..KeyValue::default() },
         };
-        batch.add(revisions.iter().map(event).collect(), 5, 0);
+        batch.add(revisions.iter().map(event), 5, 0);
         let (name, bytes) = batch.encode("prod").unwrap();
         let object = Object::parse(&name, 0, ".pb.zst").unwrap();
-        Changes::decode_as(&[&bytes, then].concat(), read_as, LINEAGE, &object)
+        Changes::decode_as([&bytes, then].concat().into(), read_as, LINEAGE, &object)
             .err()
             .map(|error| error.to_string())
     }

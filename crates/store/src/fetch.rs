@@ -182,18 +182,16 @@ impl Fetch<'_> {
             let mut bytes = Vec::new();
             unseal(&object.path, sealed, &mut bytes, self.identities(object)?.as_deref())?;
             let changes = Changes::decode_as(
-                &bytes,
+                bytes.into(),
                 self.store.cluster.as_str(),
                 route.window.lineage,
                 object,
             )?;
-            drop(bytes);
             let had = mark.revision;
             if object.start.revision == had && !is_behind {
                 mark.time = mark.time.max(object.start.time);
             }
-            for write in changes.writes.iter().filter(|write| write.event.entry.mod_revision > had)
-            {
+            for write in changes.writes().filter(|write| write.event.entry.mod_revision > had) {
                 let entry = &write.event.entry;
                 let is_beyond = match self.target {
                     Target::Latest => false,

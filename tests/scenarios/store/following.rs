@@ -162,3 +162,28 @@ fn a_restore_by_hand_is_not_joined_to_the_history_that_it_gave_up() -> Result<()
     assert!(!fs::read_to_string(&follower.log)?.contains("downloading"));
     Ok(())
 }
+
+/// etcd then sends the changes in fragments, which end in the middle of transactions.
+#[test]
+fn a_backlog_larger_than_any_message_is_stored_whole() -> Result<()> {
+    let world = World::new(1, 1)?;
+    use_store(&world, "store");
+    world.apply("");
+    let follower = Follower::start(&world, "first.log")?;
+    await_stored(&world)?;
+    await_heartbeat(&world)?;
+    drop(follower);
+    for batch in 0..56 {
+        put_all(
+            &world,
+            (0..90).map(|number| (format!("bulk/{batch}/{number}"), "b".repeat(10_000))),
+        )?;
+    }
+    let follower = Follower::start(&world, "second.log")?;
+    follower.await_line("too large")?;
+    assert_eq!(await_stored(&world)?["first_revision"], 1);
+    world.run("backup --verify latest").exits(0).says("5040 keys at revision 57");
+    let plan = world.run("restore latest --prefix bulk/ --exact --dry-run --format json").exits(0);
+    assert_eq!(plan.steps(), [""; 0]);
+    Ok(())
+}

@@ -3,6 +3,7 @@
 use futures::{StreamExt, stream};
 use http::uri::PathAndQuery;
 use prost::Message;
+use prost::bytes::Bytes;
 use tonic::metadata::MetadataValue;
 use tonic_prost::ProstCodec;
 
@@ -42,8 +43,9 @@ struct Response {
     cancel_reason: String,
     #[prost(bool, tag = "7")]
     fragment: bool,
-    #[prost(message, repeated, tag = "11")]
-    events: Vec<Event>,
+    /// They stay encoded, as one revision may delete a million keys.
+    #[prost(bytes = "bytes", repeated, tag = "11")]
+    events: Vec<Bytes>,
 }
 
 pub struct Watch {
@@ -52,7 +54,7 @@ pub struct Watch {
     /// The revision of the last event that has come.
     reached: i64,
     /// The start of a revision whose rest has yet to come.
-    held: Vec<Event>,
+    held: Vec<Bytes>,
 }
 
 impl Client {
@@ -84,7 +86,7 @@ impl Client {
 
 impl Watch {
     /// Whole revisions, with none left out, or none at all. A call that is dropped loses nothing.
-    pub async fn next(&mut self) -> Result<Vec<Event>, Error> {
+    pub async fn next(&mut self) -> Result<impl Iterator<Item = Event> + use<>, Error> {
         let ended =
             |why: &str| Error::new(ErrorKind::Unreachable, format!("the watch has ended: {why}"));
         let response =
@@ -98,17 +100,25 @@ impl Watch {
             }
             () => {}
         }
-        for event in &response.events {
+        let (mut whole, mut events) = (0, std::mem::take(&mut self.held));
+        for (index, event) in (events.len()..).zip(&response.events) {
+            let event = Event::decode(&event[..]).map_err(|cause| ended(&cause.to_string()))?;
             // Every revision has an event. Some releases drop those at the edge of a compaction.
-            if !(0..=1).contains(&(event.entry.mod_revision - self.reached)) {
-                return Err(lost());
+            match event.entry.mod_revision - self.reached {
+                0 => {}
+                1 => (whole, self.reached) = (index, event.entry.mod_revision),
+                _ => return Err(lost()),
             }
-            self.reached = event.entry.mod_revision;
         }
-        self.held.extend(response.events);
-        let is_whole =
-            |event: &Event| !response.fragment || event.entry.mod_revision < self.reached;
-        let whole = self.held.partition_point(is_whole);
-        Ok(self.held.drain(..whole).collect())
+        if events.is_empty() {
+            events = response.events;
+        } else {
+            events.extend(response.events);
+        }
+        if response.fragment {
+            self.held = events;
+            events = self.held.drain(..whole).collect();
+        }
+        Ok(events.into_iter().flat_map(Event::decode))
     }
 }

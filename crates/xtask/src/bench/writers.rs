@@ -53,6 +53,11 @@ impl Writer {
         self.call("txn", format!(r#"{{"success": [{}]}}"#, Vec::from_iter(puts).join(",")))
     }
 
+    /// All under `key/`, in one revision.
+    pub fn delete_many(&self) -> Result<()> {
+        self.call("deleterange", r#"{"key": "a2V5Lw==", "range_end": "a2V5MA=="}"#.into())
+    }
+
     /// The longest that any write takes until `stop`.
     pub fn slowest(&self, stop: &AtomicBool) -> Result<Duration> {
         let mut slowest = Duration::ZERO;

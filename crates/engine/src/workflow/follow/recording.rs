@@ -1,5 +1,6 @@
 //! Watches one member after another, and puts what it hears in the outbox.
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -191,10 +192,10 @@ impl<O: Operator> Follower<'_, O> {
         recording: &mut Recording,
     ) -> Result<Option<Mark>, Failure> {
         let end = Instant::now() + self.interval;
-        while Instant::now() < end && batch.bytes < LARGEST_BATCH {
+        while Instant::now() < end && batch.size() < LARGEST_BATCH {
             let pause = end.min(Instant::now() + LEASE_PACE);
             while Instant::now() < pause
-                && batch.bytes < LARGEST_BATCH
+                && batch.size() < LARGEST_BATCH
                 && self.listen(batch, recording, pause).await?
             {}
             self.ask_lifetimes(batch, &recording.client).await;
@@ -207,7 +208,7 @@ impl<O: Operator> Follower<'_, O> {
                 *recording.goal.insert(goal)
             }
         };
-        while batch.end.revision < goal.revision && batch.bytes < LARGEST_BATCH {
+        while batch.end.revision < goal.revision && batch.size() < LARGEST_BATCH {
             if !self.listen(batch, recording, Instant::now() + SILENCE).await? {
                 return Err(Failure::failed(
                     Code::Etcd,
@@ -218,7 +219,7 @@ impl<O: Operator> Follower<'_, O> {
         }
         self.ask_lifetimes(batch, &recording.client).await;
         if batch.end.revision == goal.revision {
-            batch.add(Vec::new(), goal.time, recording.found);
+            batch.add([], goal.time, recording.found);
         }
         let reached = recording.goal.take_if(|goal| goal.revision <= batch.end.revision);
         Ok(reached.map(|goal| Mark { revision: batch.end.revision, time: goal.time }))
@@ -234,13 +235,14 @@ impl<O: Operator> Follower<'_, O> {
         let Ok(heard) = timeout_at(until, recording.watch.next()).await else { return Ok(false) };
         let events = heard
             .inspect_err(|error| self.needs_fragments.set(error.kind == ErrorKind::TooLarge))?;
-        let leases = events.iter().map(|event| event.entry.lease);
-        self.unasked
-            .borrow_mut()
-            .extend(leases.filter(|id| *id != 0 && !batch.leases.contains_key(id)));
-        if !events.is_empty() {
-            batch.add(events, clock::milliseconds(), recording.found);
+        let mut leases = BTreeSet::new();
+        let mut events = events.inspect(|event| _ = leases.insert(event.entry.lease)).peekable();
+        if events.peek().is_some() {
+            batch.add(&mut events, clock::milliseconds(), recording.found);
         }
+        drop(events);
+        leases.retain(|id| *id != 0 && !batch.leases.contains_key(id));
+        self.unasked.borrow_mut().extend(leases);
         Ok(true)
     }
 

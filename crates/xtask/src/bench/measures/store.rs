@@ -20,6 +20,17 @@ const CLIENTS: u32 = 4;
 
 struct Follower(Child);
 
+impl Follower {
+    fn show_peak(self, name: &str) -> Result<()> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.0.id()))?;
+        let peak = status.lines().find_map(|line| {
+            line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<f64>().ok()
+        });
+        row(name, &Samples::from_iter(peak.map(|peak| peak * 1024.0 / 1e6)), Target::Under(150.0));
+        Ok(())
+    }
+}
+
 impl Drop for Follower {
     fn drop(&mut self) {
         // It fails only if it has ended already.
@@ -170,26 +181,28 @@ pub fn by_size(bench: &Bench) -> Result<()> {
         wait_until("the changes are stored", PATIENCE, || {
             Ok((stored_revision(&bed)? > 8800).then_some(()))
         })?;
-        let status = fs::read_to_string(format!("/proc/{}/status", follower.0.id()))?;
-        let peak = status.lines().find_map(|line| {
-            line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<f64>().ok()
-        });
-        drop(follower);
         heading("Its peak memory", "MB");
-        row(
-            "backup --follow",
-            &Samples::from_iter(peak.map(|peak| peak * 1024.0 / 1e6)),
-            Target::Under(150.0),
-        );
+        follower.show_peak("backup --follow")?;
         let all_keys = "restore latest --prefix key/ --dry-run";
-        for command in ["backup --verify latest", "usage", "usage latest", all_keys, "backup"] {
+        let weigh = |command: &str| {
             let cost = bed.weigh(command)?;
-            row(
-                &format!("{command:.20}, {:.0} s", cost.seconds),
-                &Samples::from_iter([cost.megabytes]),
-                Target::Under(150.0),
-            );
-        }
+            let name = format!("{command:.20}, {:.0} s", cost.seconds);
+            row(&name, &Samples::from_iter([cost.megabytes]), Target::Under(150.0));
+            anyhow::Ok(())
+        };
+        ["backup --verify latest", "usage", "usage latest", all_keys]
+            .into_iter()
+            .try_for_each(weigh)?;
+
+        heading("The same when one revision deletes every key", "MB");
+        let (before, follower) = (stored_revision(&bed)?, follow(&bed)?);
+        bed.lab.in_hub(|| writer.delete_many())??;
+        wait_until("the deletion is stored", PATIENCE, || {
+            Ok((stored_revision(&bed)? > before).then_some(()))
+        })?;
+        follower.show_peak("backup --follow")?;
+        let go_back = format!("restore --yes --revision {before}");
+        ["backup --verify latest", &go_back, "backup"].into_iter().try_for_each(weigh)?;
     }
     Ok(())
 }
