@@ -103,7 +103,7 @@ pub async fn list(
             Holder::Client(client) => {
                 (client.name, all_names(&client.subject.common_name, client.subject.sans))
             }
-            Holder::Lost => ("a lost host".into(), Vec::new()),
+            Holder::Lost => (format!("lost host ({serial:.12})"), Vec::new()),
             Holder::Other { common_name } => {
                 (format!("serial {serial:.12}"), all_names(&common_name, None))
             }
