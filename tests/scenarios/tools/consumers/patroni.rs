@@ -52,6 +52,15 @@ fn start_patroni(world: &World, home: &std::path::Path, package: &str) -> Result
     Server::start(&mut command, world.path("patroni.log"))
 }
 
+/// How many renewals reached etcd in the moment in which it shut down. Its gateway then answers
+/// with an error that Patroni does not try again, whatever the tokens are.
+fn met_a_closing_gateway(log: &str) -> usize {
+    let signs = ["malformed header", "without sending trailers", "code: 14>"];
+    let renewals = log.lines().zip(log.lines().skip(1));
+    let failed = renewals.filter(|(_, next)| next.ends_with("failed to update leader lock"));
+    failed.filter(|(cause, _)| signs.iter().any(|sign| cause.contains(sign))).count()
+}
+
 /// Lets Patroni lead through a rolling restart and a new role, and then beyond its token's lifetime.
 fn leads_throughout(release: &Release, package: &str, asks: bool) -> Result<World> {
     let world = World::new(3, 3)?;
@@ -88,7 +97,7 @@ fn leads_throughout(release: &Release, package: &str, asks: bool) -> Result<Worl
     world.run("restart --allow cutoff").exits(0);
     world.etcdctl("role add unrelated").exits(0);
     await_rounds(8)?;
-    assert!(!log().to_lowercase().contains("demot"));
+    assert_eq!(log().matches("Demoting self").count(), met_a_closing_gateway(&log()), "{}", log());
     Ok(world)
 }
 
