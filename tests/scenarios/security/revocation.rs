@@ -81,6 +81,12 @@ fn a_revoked_client_is_refused_everywhere_and_for_good() -> Result<()> {
     }
     world.run("restore before.db --yes").exits(0);
     assert_refused(&[0]);
+
+    // Of a name that was issued again, only the revoked certificates outlive the hosts' ledgers.
+    world.run("certs issue app").exits(0);
+    world.host(0).reinstall()?;
+    world.run("restore before.db --yes").exits(0);
+    world.as_planned("certs renew --clients").says("app.pem");
     Ok(())
 }
 

@@ -14,7 +14,7 @@ tasks:
       run: |
         printf %s "$PASSWORD" | wc -c >>/var/enrolments
         cat /proc/[0-9]*/cmdline >>/var/arguments 2>/dev/null || true
-        [ ! -e /var/closed ] || { echo "cannot log in with $PASSWORD" >&2; exit 1; }
+        [ ! -e /var/closed ] || { echo "cannot log in with $PASSWORD or $(cat /var/closed)" >&2; exit 1; }
 "#;
 
 #[test]
@@ -44,13 +44,19 @@ fn a_playbooks_secret_reaches_its_file_or_command_and_nothing_else() -> Result<(
     world.run("plan --check").exits(0).says("unchecked: the secret of enrol");
 
     let pid = world.pids([0]);
+    world.host(0).sh("ln -s /etc/agent.token /var/closed")?;
+    // This run does not write the token.
+    with(second, "apply").exits(1).says("with <secret> or <secret>");
+    world.host(0).sh("rm /var/closed; touch /var/closed")?;
     world.write("secrets/token", "tuna-two\n");
-    world.host(0).sh("touch /var/closed")?;
     with(second, "apply --allow downtime").exits(1).says("cannot log in with <secret>");
     world.host(0).sh("rm /var/closed")?;
     with(second, "plan --out second.plan --format markdown").exits(0);
     with(second, "apply --plan second.plan --format json").exits(0);
-    assert_eq!(world.host(0).sh("cat /etc/agent.token /var/enrolments")?, "tuna-two\n16\n11\n11\n");
+    assert_eq!(
+        world.host(0).sh("cat /etc/agent.token /var/enrolments")?,
+        "tuna-two\n16\n11\n11\n11\n"
+    );
     assert_ne!(world.pids([0]), pid);
     with(second, "doctor --bundle bundle.json").exits(0);
 

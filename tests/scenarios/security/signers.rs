@@ -87,6 +87,22 @@ fn no_host_gets_what_a_program_has_signed_wrongly() -> Result<()> {
     }
     world.edit(|inventory| inventory["tls"]["ca"]["sign"] = json!(["./missing.sh"]));
     world.run("certs issue app").exits(1).says("missing.sh cannot be run");
+
+    // A CA that is down holds up no revocation, whether or not this clone has the admin's key.
+    world.edit(|inventory| {
+        inventory["tls"]["ca"]["sign"] =
+            json!(["sh", "-ec", format!("[ ! -e down ]; {}", with("corp", ""))])
+    });
+    world.apply("");
+    world.run("certs issue app").exits(0);
+    shell(&world, "touch down; mv pki/lab/admin-key.pem .");
+    world.as_planned("certs revoke app --no-restart --yes");
+    shell(&world, "mv admin-key.pem pki/lab");
+    assert!(opens(&world, "pki/lab/admin", 0, 2379) && !opens(&world, "pki/lab/app", 0, 2379));
+    world.run("certs revoke admin --no-restart --yes").exits(1);
+    assert!(!opens(&world, "pki/lab/admin", 0, 2379));
+    shell(&world, "rm down");
+    world.apply("");
     world.assert_healthy();
     Ok(())
 }

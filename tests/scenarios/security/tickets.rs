@@ -71,6 +71,9 @@ fn tickets_serve_a_clusters_whole_life_and_members_keys_stay_on_their_hosts() ->
             "--cacert=old/ca.pem --cert=old/app.pem --key=old/app-key.pem endpoint health",
         )
         .exits(0);
+    world.run("certs request --all").exits(0);
+    answer(&world, "next");
+    world.as_planned("certs revoke etcd2 --no-restart --yes");
     world.edit(|inventory| inventory["tls"]["trust"] = json!([]));
     world.run("certs request").exits(0);
     world.run("certs renew --clients").exits(0);

@@ -101,9 +101,11 @@ pub(crate) async fn execute(
         executed: Mutex::default(),
         issued: Mutex::default(),
         signing: ().into(),
-        secrets: Secrets::of(plan)?,
+        secrets: Secrets::of(&session.cluster, plan)?,
     };
-    keep_revocations(session, &session.seen.ledger(clock::now()));
+    let mut ledger = session.seen.ledger(clock::now());
+    ledger.merge(&plan.revokes);
+    keep_revocations(session, &ledger);
     // Before any host hears of it, or a killed run could leave a cluster that nothing leads to.
     if let Some(first) = records(plan).next() {
         remember(session, Some(first));
@@ -315,7 +317,7 @@ impl<'a> Task<'a> {
             include_str!("data.sh"),
         ];
         let mut script = Script::new(self.cluster(), &libraries);
-        self.run.secrets.values().for_each(|secret| script.conceal(secret));
+        self.run.secrets.all.iter().for_each(|secret| script.conceal(secret));
         script
     }
 

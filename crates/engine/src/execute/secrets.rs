@@ -1,8 +1,9 @@
 //! The playbooks' secrets that a plan needs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use provision_inventory::{Resource, SecretRef};
+use provision_inventory::{Cluster, Resource, SecretRef};
+use provision_plan::state::InvalidInventory;
 use provision_plan::step::{Change, Plan};
 
 use crate::{Failure, clock};
@@ -12,19 +13,18 @@ pub(super) struct Secrets {
     pub files: BTreeMap<String, String>,
     pub environments: BTreeMap<String, Vec<(String, String)>>,
     pub salt: String,
+    /// Every one that is at hand, as a command may print what an earlier run has written.
+    pub all: BTreeSet<String>,
 }
 
 impl Secrets {
-    pub fn values(&self) -> impl Iterator<Item = &String> {
-        self.files.values().chain(self.environments.values().flatten().map(|(_, value)| value))
-    }
-
     /// So that a missing one stops the run before its first step.
-    pub fn of(plan: &Plan) -> Result<Self, Failure> {
+    pub fn of(cluster: &Cluster, plan: &Plan) -> Result<Self, Failure> {
         let mut secrets = Self {
             files: BTreeMap::new(),
             environments: BTreeMap::new(),
             salt: clock::random_token()?,
+            all: BTreeSet::new(),
         };
         for change in plan.steps.iter().flat_map(|step| step.action.changes()) {
             let Change::Put { task, resource, .. } = change else { continue };
@@ -44,6 +44,9 @@ impl Secrets {
                 _ => {}
             }
         }
+        let named =
+            cluster.playbook_secrets().map_err(|error| InvalidInventory(error.message()))?;
+        secrets.all.extend(named.iter().flat_map(SecretRef::read));
         Ok(secrets)
     }
 }

@@ -8,7 +8,7 @@ use crate::input::suggest;
 use crate::playbook::order::Placed;
 use crate::playbook::render::Renderer;
 use crate::playbook::{Playbook, builtin, order};
-use crate::{Cluster, Error, Member, Task};
+use crate::{Cluster, Error, Member, Resource, SecretRef, Task};
 
 /// Finds now whatever would go wrong when the cluster's tasks are rendered for a plan.
 pub(crate) fn check(cluster: &Cluster) -> Result<(), Error> {
@@ -27,6 +27,21 @@ pub(crate) fn check(cluster: &Cluster) -> Result<(), Error> {
 }
 
 impl Cluster {
+    /// Those of the user's tasks, for any member.
+    pub fn playbook_secrets(&self) -> Result<Vec<SecretRef>, Error> {
+        let mut secrets = Vec::new();
+        for member in self.members.iter().filter(|_| !self.playbooks.is_empty()) {
+            for task in self.tasks(member, &Rendered::default())? {
+                match task.resource {
+                    Resource::Secret { source, .. } => secrets.push(source),
+                    Resource::Command { env, .. } => secrets.extend(env.into_values()),
+                    _ => {}
+                }
+            }
+        }
+        Ok(secrets)
+    }
+
     /// What the member's host should have: the built-in tasks and then the user's, each after
     /// those that it needs.
     pub fn tasks(&self, member: &Member, rendered: &Rendered) -> Result<Vec<Task>, Error> {

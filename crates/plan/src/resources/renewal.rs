@@ -8,9 +8,10 @@ use provision_inventory::{Address, Cluster, Member, Name};
 use super::trust::Trust;
 use crate::safety::{MemberHost, PlanContext};
 use crate::state::{
-    ADMIN, CertRole, ClientCertificate, Host, Leaf, MemberRecord, MemberState, layout, peer_name,
+    ADMIN, CertRole, ClientCertificate, Host, HostId, Leaf, MemberRecord, MemberState, layout,
+    peer_name,
 };
-use crate::step::{Action, Drift, Due, MemberCertificates, Reason, ServerPair};
+use crate::step::{Action, Builder, Consent, Drift, Due, MemberCertificates, Reason, ServerPair};
 
 impl Trust {
     /// What a member's new certificates would be.
@@ -125,6 +126,7 @@ impl Trust {
     pub fn admin_step(&self, context: &PlanContext) -> Option<(Action, Reason)> {
         let why = match &context.seen.controller.admin {
             _ if self.key_missing.is_some() => return None,
+            None if self.repair_only => return None,
             None => Due::New,
             Some(leaf) => self.due(context.cluster, leaf, context.run_inputs.now)?,
         };
@@ -154,6 +156,12 @@ impl Trust {
             () => return None,
         })
     }
+}
+
+/// For a member that is about to show its clients a certificate from the new CA.
+pub(crate) fn ask_before_moving(builder: &mut Builder, id: &HostId) {
+    builder
+        .consent(Consent::Cutoff, format!("clients that lack the new ca.pem cannot verify {id}"));
 }
 
 fn certificates(

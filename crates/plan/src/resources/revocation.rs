@@ -4,17 +4,27 @@ use std::collections::BTreeSet;
 
 use provision_inventory::Cluster;
 
-use crate::safety::PlanContext;
+use crate::safety::{MemberHost, PlanContext};
 use crate::state::{Holder, Ledger, REVOCATION_LISTS, Standing, layout, list};
 use crate::step::{Action, Builder, Consent, LedgerCopy, Reason};
 
-/// The ledger once the old members of reinstalled hosts are out of the cluster. Such a host is
-/// listed and has no configuration, and its old disk may be anywhere.
+/// The ledger without what those of `hosts` had that were reinstalled. Such a host is listed and
+/// has no configuration, and its old disk may be anywhere.
+pub(crate) fn without_old_keys<'h>(
+    context: &PlanContext,
+    ledger: &Ledger,
+    hosts: impl IntoIterator<Item = &'h MemberHost<'h>>,
+) -> Ledger {
+    let bare = hosts.into_iter().filter(|host| host.observed.current.is_none());
+    let slots = bare.filter_map(|host| Some(host.listed?.slot.as_str()));
+    revoking(context, ledger.clone(), &slots.collect())
+}
+
+/// The ledger once the old members of all reinstalled hosts are out of the cluster.
 pub(crate) fn without_old_disks(context: &PlanContext, ledger: &Ledger) -> Ledger {
-    let bare = context.hosts.iter().filter(|host| host.observed.current.is_none());
     let dropped = context.seen.former.values().filter(|former| former.observed.is_none());
-    let listed = bare.filter_map(|host| host.listed).chain(dropped.map(|former| &former.listed));
-    revoking(context, ledger.clone(), &listed.map(|listed| listed.slot.as_str()).collect())
+    let slots = dropped.map(|former| former.listed.slot.as_str()).collect();
+    revoking(context, without_old_keys(context, ledger, &context.hosts), &slots)
 }
 
 /// The same once the members that the inventory has dropped are out too.

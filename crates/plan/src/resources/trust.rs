@@ -37,7 +37,7 @@ pub(crate) struct Trust {
     /// Why the peer port goes on admitting clients, if it does.
     pub peer_port_stays_open: Option<String>,
     pub(super) renew: bool,
-    pub(super) repair_only: bool,
+    pub repair_only: bool,
 }
 
 impl CertRequest {

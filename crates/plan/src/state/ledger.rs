@@ -3,6 +3,7 @@
 //! Each host keeps a copy. Entries are only added and a revocation is never taken back, so any
 //! copies merge, and one that is stale or lost does no harm while another is left.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
@@ -116,12 +117,18 @@ impl Ledger {
     /// The newest certificate of each client, the admin among them.
     pub fn clients(&self) -> BTreeMap<&str, (&ClientCertificate, &Issued)> {
         let mut all = Vec::from_iter(self.certificates.values());
-        all.sort_by_key(|issued| (issued.number, issued.not_before));
-        let clients = all.into_iter().filter_map(|issued| {
-            let client = issued.holder.client()?;
-            Some((client.name.as_str(), (client, issued)))
-        });
-        clients.collect()
+        all.sort_by_key(|issued| Reverse(issued.number));
+        // Clocks differ, so dates decide only for one that was found and has no number.
+        let rank = |issued: &Issued| (issued.not_before, Reverse(issued.standing));
+        let mut clients = BTreeMap::new();
+        for issued in all {
+            let Some(client) = issued.holder.client() else { continue };
+            let newest = clients.entry(client.name.as_str()).or_insert((client, issued));
+            if issued.number == 0 && rank(issued) > rank(newest.1) {
+                *newest = (client, issued);
+            }
+        }
+        clients
     }
 }
 

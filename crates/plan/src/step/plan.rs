@@ -7,7 +7,7 @@ use provision_inventory::Url;
 use serde::{Deserialize, Serialize};
 
 use super::{Action, Consent, Disruption, Effects, Reason, Refusal};
-use crate::state::{ClusterId, HostId, Observation, Record, Statuses};
+use crate::state::{ClusterId, HostId, Ledger, Observation, Record, Statuses};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Plan {
@@ -33,6 +33,9 @@ pub struct Plan {
     pub users_unread: bool,
     /// The members end up admitting only each other as peers.
     pub closes_peer_port: bool,
+    /// What the operator has asked to revoke. A step may replace the only file that knows of it,
+    /// so this machine notes it before the first.
+    pub revokes: Ledger,
     /// Why the operator may want to withhold a consent. Its figures move, so no saved plan has it.
     pub dilemma: Option<Dilemma>,
 }

@@ -4,10 +4,11 @@ use provision_inventory::{Auth, SecretRef};
 use provision_plan::planners::Operation;
 use provision_plan::planners::certs::{Revocation, Revoked};
 use provision_plan::state::Standing;
+use provision_plan::step::Consent;
 
 use crate::check::{check, interrupt};
-use crate::run::{APPLY, Mishap};
-use crate::simulation::{DAY, Simulation, power_off};
+use crate::run::{APPLY, Mishap, RESTORE};
+use crate::simulation::{DAY, Simulation, power_off, reinstall};
 
 const ROLL: [&str; 3] = ["m1/restart", "m2/restart", "m3/restart"];
 
@@ -88,6 +89,45 @@ fn the_restarts_of_a_killed_revocation_are_owed_until_they_are_done() {
     interrupt(&mut sim, &revoke("m2", true), "m1/revoke");
     check(&mut sim, &APPLY, &ROLL);
     assert_eq!(sim.world.keys.revoked.serials(Standing::Revoked).len(), 4);
+}
+
+#[test]
+fn a_revocation_that_is_killed_before_any_host_has_it_is_not_forgotten() {
+    let mut sim = Simulation::built(3);
+    interrupt(&mut sim, &revoke("m2", false), "m2/certificates");
+    check(&mut sim, &APPLY, &cutoff(&[]));
+    assert_eq!(sim.world.keys.revoked.serials(Standing::Revoked).len(), 3);
+}
+
+#[test]
+fn a_host_that_is_reinstalled_around_its_data_loses_its_old_keys_before_it_starts() {
+    let mut sim = Simulation::built(3);
+    sim.on("m2", |machine| {
+        let logs = std::mem::take(&mut machine.disk.logs);
+        reinstall(machine);
+        machine.disk.logs = logs;
+    });
+    interrupt(&mut sim, &APPLY, "m2/start");
+    assert_eq!(sim.world.keys.revoked.serials(Standing::Revoked).len(), 3);
+    check(&mut sim, &APPLY, &[]);
+}
+
+#[test]
+fn a_restore_onto_empty_hosts_between_the_halves_of_a_rotation_takes_a_consent() {
+    let asks = |sim: &mut Simulation| {
+        sim.plan(&RESTORE).unwrap().consents().contains_key(&Consent::Cutoff)
+    };
+    for rotates in [false, true] {
+        let mut sim = Simulation::built(3);
+        if rotates {
+            sim.run(&Operation::RotateCa { finish: false }, Mishap::None).unwrap();
+        }
+        assert!(!asks(&mut sim));
+        for member in ["m1", "m2", "m3"] {
+            sim.on(member, reinstall);
+            assert_eq!(asks(&mut sim), rotates);
+        }
+    }
 }
 
 #[test]

@@ -151,6 +151,7 @@ impl Simulation {
         mishap: Mishap,
     ) -> Result<Ending, Breach> {
         self.world.begin_run();
+        self.world.keys.revoked.merge(&plan.revokes);
         let mut gate = Gate::of(plan);
         let mut waiting: Vec<&Step> = plan.steps.iter().collect();
         let with_remedy = self.dice.below(waiting.len().max(1));

@@ -7,6 +7,7 @@ use provision_inventory::Url;
 
 use super::Planner;
 use super::adoption_losses::lost_names;
+use crate::resources::renewal::ask_before_moving;
 use crate::resources::revocation;
 use crate::resources::trust::Trust;
 use crate::state::{Data, abridged, timestamp};
@@ -85,15 +86,11 @@ impl Planner<'_> {
             builder.warn("the present CA's key is not here; if somebody holds it, it signs for this cluster no more");
         }
         for host in self.rollouts.iter().map(|rollout| rollout.host) {
-            let id = &host.id;
             let expiring = trust
                 .older_server(host.observed)
                 .filter(|leaf| leaf.is_expiring(&context.cluster.tls, host.observed.clock));
             match (trust.member_certificates(context, host).server, expiring) {
-                (ServerPair::MovesToNewCa, _) => {
-                    let why = format!("clients that lack the new ca.pem cannot verify {id}");
-                    builder.consent(Consent::Cutoff, why);
-                }
+                (ServerPair::MovesToNewCa, _) => ask_before_moving(builder, &host.id),
                 (ServerPair::Kept, Some(leaf)) => {
                     let end = timestamp::date(leaf.not_after);
                     builder.warn(format!(

@@ -20,10 +20,15 @@ impl Planner<'_> {
         let only_adds =
             self.context.seen.controller.published.iter().all(|ca| trust.bundle.contains(ca));
         let publish = trust.publish_step(self.context).filter(|_| only_adds);
-        let admin = trust.admin_step(self.context).filter(|_| !self.trust_first);
+        let admin = trust.admin_step(self.context).filter(|_| !self.admin_waits());
         for (action, reason) in publish.into_iter().chain(admin) {
             self.builder.alone(None, action, reason);
         }
+    }
+
+    /// For the members to trust its CA, or so that a CA which is down holds up no revocation.
+    fn admin_waits(&self) -> bool {
+        self.trust_first || self.trust.as_ref().is_some_and(|trust| trust.repair_only)
     }
 
     pub(super) fn prepare_hosts(&mut self) {
@@ -40,12 +45,18 @@ impl Planner<'_> {
             self.builder
                 .warn(format!("{id} is held and is left as it is; `start {id}` releases it"));
         }
-        self.distribute(|_, ledger| ledger.clone());
+        // Once a member has started on the data that a reinstall has spared, nothing shows that.
+        let starting = self.rollouts.iter().filter(|rollout| rollout.role.votes());
+        let starting = Vec::from_iter(starting.map(|rollout| rollout.host));
+        self.distribute(|context, ledger| revocation::without_old_keys(context, ledger, starting));
     }
 
     /// Gives the hosts the ledger as it is at this point of the plan. A member needs the list of
     /// revoked certificates before it starts, and its own certificates until it is out.
-    pub(super) fn distribute(&mut self, at_this_point: fn(&PlanContext, &Ledger) -> Ledger) {
+    pub(super) fn distribute(
+        &mut self,
+        at_this_point: impl FnOnce(&PlanContext, &Ledger) -> Ledger,
+    ) {
         if let Some(trust) = self.trust {
             let ledger = at_this_point(self.context, &trust.ledger);
             revocation::distribute(&mut self.builder, self.context, &ledger);
@@ -90,7 +101,7 @@ impl Planner<'_> {
         steps.collect()
     }
 
-    /// Those that had to wait for the first round of restarts.
+    /// Those that had to wait.
     pub(super) fn issue_certificates(&mut self) {
         let waiting = self.rollouts.iter().filter(|rollout| self.keeps_its_certificates(rollout));
         let steps: Vec<_> = waiting
@@ -99,9 +110,8 @@ impl Planner<'_> {
         for (host, (action, reason)) in steps {
             self.builder.on(&host.id, action, reason);
         }
-        if let Some((action, reason)) =
-            self.trust.as_ref().and_then(|trust| trust.admin_step(self.context))
-        {
+        let admin = self.trust.as_ref().and_then(|trust| trust.admin_step(self.context));
+        if let Some((action, reason)) = admin.filter(|_| self.admin_waits()) {
             self.builder.alone(None, action, reason);
         }
         self.builder.barrier();

@@ -48,8 +48,8 @@ impl Planner<'_> {
         self.evict(RemovalOrder::Replaced, &mut votes)?;
         if self.trust_first {
             self.roll(Pass::First, &votes, |rollout| rollout.role.votes())?;
-            self.issue_certificates();
         }
+        self.issue_certificates();
         self.distribute(without_old_disks);
         self.join(&mut votes)?;
         self.evict(RemovalOrder::Last, &mut votes)?;

@@ -88,6 +88,7 @@ pub fn revoke(inputs: Inputs, revocation: &Revocation) -> Result<Plan, Refusal> 
             "{ADMIN}.pem on this machine stops working, and no new one can be issued here"
         ));
     }
+    builder.plan.revokes = chosen;
     Ok(builder.plan)
 }
 

@@ -3,7 +3,7 @@
 use crate::resources::revocation;
 use crate::resources::trust::{CertRequest, Trust, union};
 use crate::safety::PlanContext;
-use crate::state::{Holder, Inputs, MemberState};
+use crate::state::{CertRole, Holder, Inputs, MemberState};
 use crate::step::{Action, Answer, Plan, Reason, Recipient, Refusal};
 
 /// Asks for what `apply` would issue if it could, or with `all` for what `certs renew` would.
@@ -19,19 +19,17 @@ pub fn request(inputs: Inputs, all: bool) -> Result<Plan, Refusal> {
         builder.alone(None, Action::RequestClient(admin), reason);
     }
     for host in &context.hosts {
-        match trust.member_step(context, host) {
-            Some((Action::Certificates(wanted), _)) if wanted.answered => {
-                builder.warn(format!(
-                    "the certificates of {} have come; `apply` puts them to use",
-                    host.id
-                ));
-            }
-            Some((Action::Certificates(wanted), reason)) => {
-                let open =
-                    wanted.roles().filter(|role| !trust.is_answered(host.observed, &wanted, *role));
-                builder.on(&host.id, Action::Request { roles: open.collect(), wanted }, reason);
-            }
-            _ => {}
+        let Some((Action::Certificates(wanted), reason)) = trust.member_step(context, host) else {
+            continue;
+        };
+        // To revoke a member takes a server certificate also while a renewal keeps the older CA's.
+        let mut roles = if all { CertRole::ALL.into() } else { Vec::from_iter(wanted.roles()) };
+        roles.retain(|role| !trust.is_answered(host.observed, &wanted, *role));
+        let id = &host.id;
+        match roles.is_empty() {
+            true => builder
+                .warn(format!("the certificates of {id} have come; `apply` puts them to use")),
+            false => builder.on(id, Action::Request { roles, wanted }, reason),
         }
     }
     Ok(builder.plan)

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{has_old_data, has_swapped, is_supplied, rebuilt_trust, runs_on_new_data};
 use crate::planners::apply::{Pass, Role, Rollout};
+use crate::resources::renewal::ask_before_moving;
 use crate::resources::restrictions::{Peer, require_admitted};
 use crate::resources::revocation;
 use crate::resources::trust;
@@ -13,7 +14,10 @@ use crate::state::{
     Alarm, CertRole, HostId, HostObservation, Intent, LogPoint, MemberRecord, MemberState, Rebuild,
     Record, Restored, Storage, inventory_digest,
 };
-use crate::step::{Action, Builder, Consent, Exemption, Plan, Reason, Refusal, Swap, Unpack};
+use crate::step::{
+    Action, Builder, Consent, Exemption, MemberCertificates, Plan, Reason, Refusal, ServerPair,
+    Swap, Unpack,
+};
 
 pub(super) struct Sequence<'a> {
     context: &'a PlanContext<'a>,
@@ -42,6 +46,14 @@ fn has_working_certificates(trust: &Trust, host: &MemberHost) -> bool {
             && all.usable().all(|(_, leaf)| leaf.signer.iter().any(trusted));
         sound && all.names.contains(&host.member.address.to_string())
     })
+}
+
+/// Where every host is lost, only the list of CAs shows that a rotation was under way.
+fn leaves_the_older_ca(trust: &Trust, host: &MemberHost, wanted: &MemberCertificates) -> bool {
+    let mut older = trust.authorities.iter().skip(1);
+    wanted.server == ServerPair::MovesToNewCa
+        || (host.observed.certificates.is_none()
+            && older.any(|ca| host.observed.clock < ca.not_after))
 }
 
 /// Writes one host's copy of what all are to say.
@@ -201,6 +213,9 @@ impl<'a> Sequence<'a> {
             {
                 if let Action::Certificates(wanted) = &action {
                     renewed.insert(&host.id, wanted.subject(CertRole::Peer));
+                    if trust.is_some_and(|trust| leaves_the_older_ca(trust, host, wanted)) {
+                        ask_before_moving(&mut self.builder, &host.id);
+                    }
                 }
                 self.builder.on(&host.id, action, reason);
             }
