@@ -2,7 +2,7 @@
 
 use provision_inventory::Cluster;
 use provision_plan::safety::{Health, assess};
-use provision_plan::state::{Condition, HostId, HostObservation, Observation, timestamp};
+use provision_plan::state::{Condition, Host, HostId, HostObservation, Observation, timestamp};
 use provision_spec::Version;
 use serde::Serialize;
 
@@ -110,7 +110,7 @@ pub fn describe(
                 Some(_) => "stopped",
             },
             db_size: report.map(|report| report.db_size),
-            quota: host.and_then(|host| Some(host.current.as_ref()?.flags.quota())),
+            quota: host.and_then(Host::quota),
             raft_index: report.map(|report| report.raft_index),
             certificate_expiry: host
                 .and_then(|host| host.certificates.as_ref()?.expiry())

@@ -163,8 +163,10 @@ impl History {
     pub fn position(&self) -> Option<Mark> {
         let ends = self.changes.iter().map(|changes| changes.end);
         // An outbox that has been shipped has only its heartbeat.
-        let last_beat =
-            || self.heartbeat.as_ref().map(|beat| self.newest_snapshot().unwrap_or(beat.mark));
+        let last_beat = || {
+            let marks = self.newest_snapshot().into_iter().chain([self.heartbeat.as_ref()?.mark]);
+            marks.min_by_key(|mark| mark.revision)
+        };
         let end = ends.max().or_else(last_beat)?;
         self.marks().filter(|mark| mark.revision == end.revision).max()
     }
@@ -215,6 +217,16 @@ mod tests {
         assert_eq!(catalog.lineage(ClusterId(1), None).epoch, 0);
         assert_eq!([epoch(1, 9, 12), epoch(1, 20, 23), epoch(2, 1, 1)], [0; 3]);
         assert_eq!([epoch(1, 8, 12), epoch(1, 20, 22)], [1; 2]);
+    }
+
+    #[test]
+    fn without_changes_a_follower_goes_on_from_the_earlier_of_its_heartbeat_and_the_snapshot() {
+        let position = |revision| {
+            let mark = Mark { revision, time: 1 };
+            let heartbeat = Some(Heartbeat { format: 1, mark, lead: None, fault: None });
+            History { heartbeat, changes: Vec::new(), ..history(1) }.position().unwrap().revision
+        };
+        assert_eq!([position(3), position(7)], [3, 5]);
     }
 
     #[test]

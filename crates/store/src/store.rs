@@ -109,6 +109,18 @@ impl Store {
             .collect())
     }
 
+    /// Of any cluster that has had this name.
+    pub async fn last_heartbeat(&self) -> Result<Option<(Lineage, Heartbeat)>, Error> {
+        let mut all: Vec<(_, Heartbeat)> = Vec::new();
+        for lineage in self.lineages().await? {
+            match self.document(&lineage.heartbeat(), FORMAT).await {
+                Err(Error::Damaged { .. }) => {}
+                read => all.push((lineage, read?)),
+            }
+        }
+        Ok(all.into_iter().max_by_key(|(_, beat)| beat.mark.time))
+    }
+
     pub async fn history(&self, lineage: Lineage) -> Result<History, Error> {
         self.list(lineage, "").await
     }
@@ -222,7 +234,7 @@ impl Store {
         object: &str,
         document: &impl serde::Serialize,
     ) -> Result<(), Error> {
-        self.make_folder()?;
+        self.make_folder(object)?;
         let text = serde_json::to_string_pretty(document).map_err(self.cannot("write to"))? + "\n";
         self.objects
             .put(&object.into(), text.into())
@@ -236,7 +248,7 @@ impl Store {
         mut object: String,
         plain: impl Read + Send + 'static,
     ) -> Result<String, Error> {
-        self.make_folder()?;
+        self.make_folder(&object)?;
         let recipients = self.settings.recipients.clone();
         object += if recipients.is_empty() { "" } else { ENCRYPTED };
         let upload = BufWriter::with_capacity(self.objects.clone(), object.as_str().into(), PART);
@@ -254,13 +266,15 @@ impl Store {
         Ok(object)
     }
 
-    /// A snapshot holds every secret in etcd, so the folder is private and kept out of git.
-    fn make_folder(&self) -> Result<(), Error> {
+    /// A snapshot holds every secret in etcd, so its lineage's folder is private and kept out of
+    /// git. The one above may be older than the store, and neither.
+    fn make_folder(&self, object: &str) -> Result<(), Error> {
         let Location::Folder(folder) = &self.settings.location else { return Ok(()) };
         let own = folder.join(self.cluster.as_str());
+        let lineage = own.join(object.split('/').next().unwrap_or(object));
         let make = || {
-            DirBuilder::new().recursive(true).mode(0o700).create(&own)?;
-            std::fs::write(own.join(".gitignore"), "*\n")
+            DirBuilder::new().recursive(true).mode(0o700).create(&lineage)?;
+            std::fs::write(lineage.join(".gitignore"), "*\n")
         };
         let has_existed = self.has_existed.clone().unwrap_or_default();
         match (own.exists(), has_existed.load(Relaxed)) {
@@ -268,7 +282,7 @@ impl Store {
             (false, true) => {
                 Err(io::Error::other("its folder has gone, as when a volume is unmounted"))
             }
-            _ if own.join(".gitignore").exists() => Ok(()),
+            _ if lineage.join(".gitignore").exists() => Ok(()),
             _ => make(),
         }
         .map(|()| has_existed.store(true, Relaxed))
@@ -287,7 +301,7 @@ impl Store {
                 Err(Error::Damaged { .. }) => continue,
                 found => found?.bytes().await.map_err(self.cannot("read from"))?,
             };
-            other.make_folder()?;
+            other.make_folder(path.as_ref())?;
             other.objects.put(&path, bytes.into()).await.map_err(other.cannot("write to"))?;
             self.delete(vec![path.to_string()]).await?;
         }

@@ -37,6 +37,17 @@ fn a_member_that_lacks_keys_is_named_passed_over_and_replaced() -> Result<()> {
 }
 
 #[test]
+fn a_member_that_lacks_keys_is_no_source_for_the_store_or_a_prefix() -> Result<()> {
+    let world = World::running(3, 3)?;
+    lose_writes(&world, 0)?;
+    crate::store::use_store(&world, "store");
+    world.run("restore --prefix /k/ --revision 30").exits(4).says("etcd1 differ");
+    world.run("backup --from etcd1").exits(4).says("--out FILE");
+    world.run("backup --from etcd1 --out odd.db").exits(0);
+    crate::store::Follower::start(&world, "follower.log")?.await_line("after revision 61")
+}
+
+#[test]
 fn without_a_majority_nothing_is_chosen_until_the_operator_does() -> Result<()> {
     let world = World::running(2, 2)?;
     world.etcdctl("put fruit pomegranate").exits(0);

@@ -2,14 +2,30 @@
 
 use super::*;
 
+fn follow_with_metrics(world: &World, log: &str) -> Result<Follower> {
+    let mut command = world.command("backup --follow --interval 1s --metrics 127.0.0.1:9378");
+    Follower::of(&mut command, world.path(log))
+}
+
+/// What the alert for gaps goes by.
+fn last_gap(world: &World) -> Result<u64> {
+    let request = ureq::get("http://127.0.0.1:9378/metrics").config().proxy(None).build();
+    let page = world.lab.in_hub(|| request.call()?.body_mut().read_to_string())??;
+    let series = r#"etcdctl_provision_backup_gap_timestamp_seconds{etcd_cluster="lab"} "#;
+    Ok(page.lines().find_map(|line| line.strip_prefix(series)).expect(&page).parse()?)
+}
+
+fn now() -> Result<u64> {
+    Ok(std::time::UNIX_EPOCH.elapsed()?.as_secs())
+}
+
 #[test]
 fn every_host_is_lost_and_a_fresh_clone_brings_all_back() -> Result<()> {
     let world = World::new(4, 3)?;
     use_store(&world, "store");
     world.apply("");
     world.run("status").exits(3).says("the store has no snapshot");
-    let mut command = world.command("backup --follow --interval 1s --metrics 127.0.0.1:9378");
-    let follower = Follower::of(&mut command, world.path("follower.log"))?;
+    let follower = follow_with_metrics(&world, "follower.log")?;
     await_stored(&world)?;
     world.run("status").exits(0).says("it has every change up to");
 
@@ -21,19 +37,7 @@ fn every_host_is_lost_and_a_fresh_clone_brings_all_back() -> Result<()> {
     put(&world, "/leased", &format!("v --lease {lease}"));
     let window = await_stored(&world)?;
     assert_eq!(windows(&world).len(), 1, "a restart or a new member has cost a revision");
-    let page = world.lab.in_hub(|| {
-        ureq::get("http://127.0.0.1:9378/metrics")
-            .config()
-            .proxy(None)
-            .build()
-            .call()?
-            .body_mut()
-            .read_to_string()
-    })??;
-    assert!(
-        page.contains("etcdctl_provision_backup_gaps_total{etcd_cluster=\"lab\"} 0\n"),
-        "{page}"
-    );
+    assert_eq!(last_gap(&world)?, 0);
     for object in objects(&world, ".zst") {
         assert!(fs::read(object)?.starts_with(b"age-encryption.org/v1"));
     }
@@ -107,10 +111,11 @@ fn a_store_that_is_down_loses_nothing_and_a_gap_is_told() -> Result<()> {
     put(&world, "/a", "3");
     put(&world, "/a", "4");
     compact();
-    let follower = Follower::start(&world, "third.log")?;
+    let (began, follower) = (now()?, follow_with_metrics(&world, "third.log")?);
     follower.await_line(
         "gap: etcd has compacted its history, so the changes of revisions 4 to 5 are not stored",
     )?;
+    assert!((began..=now()?).contains(&last_gap(&world)?));
     assert_eq!(await_stored(&world)?["first_revision"], 5);
     world
         .run("restore --revision 4")
@@ -154,8 +159,9 @@ fn a_restore_by_hand_is_not_joined_to_the_history_that_it_gave_up() -> Result<()
     put(&world, "/new", "1");
     put(&world, "/newer", "2");
 
-    let follower = Follower::start(&world, "second.log")?;
+    let (began, follower) = (now()?, follow_with_metrics(&world, "second.log")?);
     follower.await_line("gap: the cluster has been taken back")?;
+    assert!((began..=now()?).contains(&last_gap(&world)?));
     let folder = |window: &Value| window["folder"].as_str().unwrap().to_owned();
     assert_eq!(folder(&await_stored(&world)?), folder(&before).replace("-0", "-1"));
     assert_eq!(world.as_planned("restore latest --prefix / --exact").done(), [""; 0]);
@@ -186,4 +192,30 @@ fn a_backlog_larger_than_any_message_is_stored_whole() -> Result<()> {
     let plan = world.run("restore latest --prefix bulk/ --exact --dry-run --format json").exits(0);
     assert_eq!(plan.steps(), [""; 0]);
     Ok(())
+}
+
+#[test]
+fn a_follower_that_was_away_goes_on_where_another_has_got_to() -> Result<()> {
+    let world = World::new(1, 1)?;
+    use_store(&world, "store");
+    world.apply("");
+    // It reads its inventory whenever it reconnects, and so stays away while that is gone.
+    let (ours, its) = (world.path("cluster.yaml"), world.path("second.yaml"));
+    fs::copy(&ours, &its)?;
+    let mut command = world.command("backup --follow --interval 1s -f second.yaml");
+    let second = Follower::of(&mut command, world.path("second.log"))?;
+    await_stored(&world)?;
+    await_heartbeat(&world)?;
+    fs::remove_file(&its)?;
+    world.host(0).sh("systemctl restart etcd")?;
+    second.await_line("interrupted")?;
+
+    let _first = Follower::start(&world, "first.log")?;
+    put(&world, "/a", "1");
+    wait_until("the first has said where it is", DEADLINE, || {
+        let heartbeat: Value = serde_json::from_slice(&fs::read(await_heartbeat(&world)?)?)?;
+        Ok((heartbeat["revision"] == 2).then_some(()))
+    })?;
+    fs::copy(&ours, &its)?;
+    second.await_line("after revision 2")
 }

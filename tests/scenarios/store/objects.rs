@@ -88,7 +88,11 @@ fn retention_keeps_the_newest_and_all_that_is_not_this_clusters() -> Result<()> 
     world.edit(|inventory| inventory["backup"] = backup);
     world.apply("");
     put(&world, "/a", "old");
+    // The folder is first one for files, with a `.gitignore` for those.
+    world.run("backup --backup-dir store/lab").exits(0);
     world.run("backup").exits(0);
+    let exposed = "git init -q; git add -n store; find store/lab/* -maxdepth 0 -perm /077";
+    Run::of(world.lab.command("sh").args(["-ec", exposed])).exits(0).never_says("-0");
     let strangers = objects(&world, ".db.zst")[0].with_file_name("mine.db.zst");
     fs::write(&strangers, "")?;
     put(&world, "/a", "new");
@@ -101,11 +105,19 @@ fn retention_keeps_the_newest_and_all_that_is_not_this_clusters() -> Result<()> 
     world.run("backup").exits(0);
     world.run("backup").exits(0).says("deleted 2 objects");
     assert!(kept.iter().all(|file| file.exists()));
+    let heartbeat = strangers.parent().unwrap().with_file_name("follower.json");
+    fs::write(&heartbeat, r#"{"format": 1, "revision": 3, "time": 1700000000000}"#)?;
+    world.run("doctor").exits(3).says("no change has reached the store for");
+    fs::remove_file(heartbeat)?;
     world
         .run("restore latest --dry-run")
         .exits(0)
         .says("the backups from before that end at revision 3");
+    (0..3).for_each(|_| put(&world, "/b", "later"));
+    world.etcdctl("compact 4").exits(0);
+    world.run("restore --prefix / --revision 3").exits(2).says("of an earlier cluster");
     world.as_planned(&format!("restore --at {} --yes", windows(&world)[0]["to"].as_str().unwrap()));
     assert_eq!(world.get("/a"), "new");
+    world.run("restore --prefix / --revision 3").exits(0).says("No changes");
     Ok(())
 }

@@ -128,8 +128,8 @@ fn sizes<'a>(
     context: &RuleContext<'a>,
 ) -> impl Iterator<Item = (MemberHost<'a>, u64, u64, u64)> + use<'a> {
     context.hosts().filter_map(|host| {
-        let (report, current) = (host.observed.status.report()?, host.observed.current.as_ref()?);
-        Some((host, report.db_size, report.db_size_in_use, current.flags.quota()))
+        let report = host.observed.status.report()?;
+        Some((host, report.db_size, report.db_size_in_use, host.observed.quota()?))
     })
 }
 

@@ -207,6 +207,10 @@ pub(crate) fn spool_path() -> PathBuf {
     provision_etcd::release::default_cache().join("snapshot")
 }
 
+pub(crate) fn spool_fault(cause: std::io::Error) -> Failure {
+    Failure::local("use a file beside", &spool_path(), &cause)
+}
+
 pub(crate) fn spool() -> Result<NamedTempFile, Failure> {
     crate::controller::local::stage(&spool_path())
 }

@@ -12,7 +12,7 @@ use provision_plan::step::Tally;
 use super::Task;
 use super::schedule::Worker;
 use super::upkeep::no_quorum;
-use crate::controller::snapshot_file::spool_path;
+use crate::controller::snapshot_file::spool_fault;
 use crate::{Failure, Measurement};
 
 /// Each key is a transaction of its own, so that one which is busy holds up no other.
@@ -24,16 +24,15 @@ impl Task<'_> {
         let Some(edits) = &self.run.session.edits else { return Ok(()) };
         let client = self.voter(&self.run.statuses().await?, None).ok_or_else(no_quorum)?;
         let client = client.with_deadline(Duration::from_secs(30));
-        let unread = |cause| Failure::local("use a file beside", &spool_path(), &cause);
         let (mut events, mut written, mut skipped) =
-            (edits.events.read().map_err(unread)?, 0, Tally::default());
+            (edits.events.read().map_err(spool_fault)?, 0, Tally::default());
         loop {
             let mut bytes = 0;
             let fitting = events.by_ref().take(AT_ONCE).take_while_inclusive(|event| {
                 bytes += event.as_ref().map_or(0, |event| event.entry.value.len());
                 bytes < BYTES_AT_ONCE
             });
-            let round: Vec<Event> = fitting.try_collect().map_err(unread)?;
+            let round: Vec<Event> = fitting.try_collect().map_err(spool_fault)?;
             if round.is_empty() {
                 break;
             }

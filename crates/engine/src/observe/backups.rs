@@ -40,9 +40,8 @@ pub async fn backups(session: &Session) -> Backups {
 async fn read_store(store: &Store, id: ClusterId) -> Result<Stored, Failure> {
     let mut catalog = store.outline(id, true).await?;
     let broken = catalog.fault_of_latest();
-    let Some((lineage, history)) = catalog.0.pop_last() else {
-        return Ok(Stored::default());
-    };
+    let (lineage, history) = catalog.0.pop_last().unzip();
+    let history = history.unwrap_or_default();
     if let Some(fault) = history.heartbeat_fault {
         return Err(Failure::failed(
             Code::Store,
@@ -51,15 +50,18 @@ async fn read_store(store: &Store, id: ClusterId) -> Result<Stored, Failure> {
         ));
     }
     let age = |time: i64| (clock::milliseconds() - time) / 1000;
-    Ok(Stored {
-        broken,
-        snapshot_age: history.newest_snapshot().map(|mark| age(mark.time)),
-        follower: history.heartbeat.map(|beat| Follower {
-            age: age(beat.mark.time),
-            fault: beat.fault,
-            url: store.url(&lineage.heartbeat()),
-        }),
-    })
+    let snapshot_age = history.newest_snapshot().map(|mark| age(mark.time));
+    // A follower that has ended with the cluster before this one is missed all the same.
+    let heartbeat = match lineage.zip(history.heartbeat) {
+        None => store.last_heartbeat().await?,
+        own => own,
+    };
+    let follower = heartbeat.map(|(lineage, beat)| Follower {
+        age: age(beat.mark.time),
+        fault: beat.fault,
+        url: store.url(&lineage.heartbeat()),
+    });
+    Ok(Stored { broken, snapshot_age, follower })
 }
 
 /// One entry for each host that answers.

@@ -70,6 +70,12 @@ pub(crate) async fn inspect_members(session: &mut Session, agreement: Agreement)
     }
 }
 
+/// Both halves, for one who is about to believe a single member.
+pub(crate) async fn compare_members(session: &mut Session) {
+    let agreement = compare_keys(session).await;
+    inspect_members(session, agreement).await;
+}
+
 /// The logs and databases of the hosts that `is_wanted`, and the damage that shows in them.
 pub(crate) async fn read_files(session: &mut Session, is_wanted: impl Fn(&Host) -> bool) {
     let hosts = session.seen.seen().filter(|(id, host)| {

@@ -89,7 +89,15 @@ pub async fn take_to_store(
     let taken = async {
         let nodes = choose(&session, from)?;
         let no_member = || snapshots::no_source(&session);
-        let client = nodes.first().ok_or_else(no_member)?.client()?;
+        let first = nodes.first().ok_or_else(no_member)?;
+        if !session.seen.agreement.vouches_for(&first.id) {
+            let message = format!(
+                "no majority has the keys of {}, so a restore from the store must not start from them",
+                first.id
+            );
+            return Err(Failure::refused(Code::Corrupt, message, "add --out FILE to save them"));
+        }
+        let client = first.client()?;
         let id = ClusterId(client.status().await?.cluster_id);
         // In this order, less progress than is listed shows that the cluster has gone back.
         let outline = store.outline(id, true).await?;

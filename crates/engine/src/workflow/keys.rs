@@ -1,16 +1,15 @@
 //! `restore --prefix`: finds what would have to be written for the keys under a prefix to be as they were.
 
 use std::collections::BTreeMap;
-use std::io;
 
 use provision_etcd::spool::Spool;
 use provision_etcd::{Client, ErrorKind, Event, Fingerprint, KeyValue, fingerprint};
 use provision_inventory::Keys;
-use provision_plan::state::Code;
+use provision_plan::state::{ClusterId, Code};
 use provision_plan::step::KeyChanges;
 use provision_store::Target;
 
-use crate::controller::snapshot_file::{SnapshotFile, Source, spool, spool_path};
+use crate::controller::snapshot_file::{SnapshotFile, Source, spool, spool_fault};
 use crate::session::Edits;
 use crate::session::snapshots::{obtain, reader};
 use crate::{Failure, Kind, Session, clock};
@@ -49,10 +48,6 @@ fn find<'a>(standings: &'a mut [(Fingerprint, Standing)], key: &[u8]) -> Option<
     standings.get_mut(place).map(|(_, standing)| standing)
 }
 
-fn scratch(cause: io::Error) -> Failure {
-    Failure::local("use a file beside", &spool_path(), &cause)
-}
-
 /// `fetched` is the snapshot, if it could be had without the hosts.
 pub(super) async fn compare(
     session: &Session,
@@ -63,8 +58,8 @@ pub(super) async fn compare(
     let Past { entries, lifetimes, words } = past(session, &client, request, fetched).await?;
     // A sorted list takes a third of the memory of a table.
     let mut standings = Vec::with_capacity(entries.count());
-    for entry in entries.read().map_err(scratch)? {
-        let entry = entry.map_err(scratch)?;
+    for entry in entries.read().map_err(spool_fault)? {
+        let entry = entry.map_err(spool_fault)?;
         standings.push((fingerprint(&entry.key), Standing::Missing(fingerprint(&entry.value))));
     }
     standings.sort_unstable_by_key(|(key, _)| *key);
@@ -99,10 +94,10 @@ pub(super) async fn compare(
         None => {}
     });
     scanning.await?;
-    written.map_err(scratch)?;
+    written.map_err(spool_fault)?;
 
-    for entry in entries.read().map_err(scratch)? {
-        let mut entry = entry.map_err(scratch)?;
+    for entry in entries.read().map_err(spool_fault)? {
+        let mut entry = entry.map_err(spool_fault)?;
         let (tally, expected) = match find(&mut standings, &entry.key) {
             Some(Standing::Missing(_)) => (&mut changes.created, 0),
             Some(Standing::Differs(_)) if request.mode == Mode::Missing => {
@@ -117,9 +112,9 @@ pub(super) async fn compare(
         tally.add(&entry.key);
         changes.leased += u64::from(entry.lease != 0);
         entry.mod_revision = expected;
-        edits.push(&Event { deletes: false, entry }).map_err(scratch)?;
+        edits.push(&Event { deletes: false, entry }).map_err(spool_fault)?;
     }
-    Ok((changes, Edits { events: edits.finished().map_err(scratch)?, lifetimes }))
+    Ok((changes, Edits { events: edits.finished().map_err(spool_fault)?, lifetimes }))
 }
 
 async fn past(
@@ -140,6 +135,11 @@ async fn past(
         None => obtain(session, &request.source).await?,
     };
     let facts = file.facts();
+    if let (Source::Store(Target::Revision(revision)), Some(origin)) =
+        (&request.source, facts.taken_at)
+    {
+        require_no_namesake(session, client, *revision, origin.cluster_id).await?;
+    }
     if let Some(other) = facts.cluster.filter(|other| other != session.cluster.name.as_str()) {
         session.warn(&format!(
             "the snapshot is of the cluster {other}, not of {}",
@@ -153,7 +153,7 @@ async fn past(
     })?;
     let age = facts.age.describe(clock::now());
     Ok(Past {
-        entries: entries.finished().map_err(scratch)?,
+        entries: entries.finished().map_err(spool_fault)?,
         lifetimes: if has_leases {
             file.read(|reader| reader.lifetimes())?
         } else {
@@ -161,6 +161,29 @@ async fn past(
         },
         words: format!("the backup at revision {}, {age}", facts.revision),
     })
+}
+
+/// A cluster that was built anew counts from 1 again, so a predecessor may have had that revision too.
+async fn require_no_namesake(
+    session: &Session,
+    client: &Client,
+    revision: i64,
+    origin: ClusterId,
+) -> Result<(), Failure> {
+    let id = ClusterId(client.status().await?.cluster_id);
+    let restored = session.seen.record().and_then(|record| record.first_revision);
+    let first = restored.filter(|(of, _)| *of == id).map_or(1, |(_, first)| first);
+    if origin == id || !(first..=client.revision().await?).contains(&revision) {
+        return Ok(());
+    }
+    Err(Failure::new(
+        Kind::BadInput,
+        Code::BadSnapshot,
+        format!(
+            "this cluster's revision {revision} is gone, and the one in the store is of an earlier cluster"
+        ),
+        "for that cluster's keys, give a time with --at; `backup --list` shows the windows",
+    ))
 }
 
 async fn from_history(client: &Client, prefix: &str, revision: i64) -> Result<Past, Failure> {
@@ -189,7 +212,7 @@ async fn from_history(client: &Client, prefix: &str, revision: i64) -> Result<Pa
         }
         _ => error.into(),
     })?;
-    let entries = written.and_then(|()| entries.finished()).map_err(scratch)?;
+    let entries = written.and_then(|()| entries.finished()).map_err(spool_fault)?;
     Ok(Past {
         entries,
         lifetimes: BTreeMap::new(),

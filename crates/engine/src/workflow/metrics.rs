@@ -15,7 +15,7 @@ use crate::Failure;
 pub enum Metric {
     Stored,
     Snapshot,
-    Gaps,
+    Gap,
     BackupFailures,
     Looked,
     Converged,
@@ -35,9 +35,10 @@ impl Metric {
                 "backup_snapshot_timestamp_seconds",
                 "When the newest snapshot in the store was taken.",
             ),
-            Self::Gaps => {
-                ("backup_gaps_total", "How often changes were compacted before they were read.")
-            }
+            Self::Gap => (
+                "backup_gap_timestamp_seconds",
+                "When this follower last had to start a new window, or 0.",
+            ),
             Self::BackupFailures => {
                 ("backup_failures_total", "Failed attempts to read or store something.")
             }

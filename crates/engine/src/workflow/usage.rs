@@ -2,6 +2,7 @@
 
 use provision_doctor::usage::Usage;
 use provision_inventory::Cluster;
+use provision_plan::state::Host;
 
 use super::operator::{Operator, look};
 use crate::Failure;
@@ -28,7 +29,7 @@ pub async fn live(
         let report = host.and_then(|host| host.status.report());
         let (size, in_use) =
             report.map_or((0, 0), |report| (report.db_size, report.db_size_in_use));
-        let quota = host.and_then(|host| Some(host.current.as_ref()?.flags.quota()));
+        let quota = host.and_then(Host::quota);
         Measured { member: Some(id.0), usage, size, in_use, quota }
     });
     session.close().await;

@@ -388,6 +388,11 @@ impl Host {
         self.had_wal && self.data.is_absent() && volume.is_some_and(|volume| volume.has_database)
     }
 
+    /// The quota that its member is set up with.
+    pub fn quota(&self) -> Option<u64> {
+        Some(self.current.as_ref()?.flags.quota())
+    }
+
     /// Where its member would listen for peers if it started now.
     pub fn configured_peer_url(&self) -> Option<Url> {
         self.current.as_ref()?.flags.peer_url()

@@ -45,7 +45,16 @@ fn each_alert_fires_on_its_fault_and_on_nothing_else() -> Result<()> {
             vec![("0x200", "EtcdChangesNotStored"), ("0+60x100", "EtcdChangesNotStored")],
         ),
         (ours("backup_snapshot_timestamp_seconds"), clock, vec![("0x200", "EtcdSnapshotOverdue")]),
-        (ours("backup_gaps_total"), "0x200", vec![("0x170 1x30", "EtcdBackupGap")]),
+        (
+            ours("backup_gap_timestamp_seconds"),
+            "0x99 6000x100",
+            // The second is a follower that was away for hours, and the third one that restarts.
+            vec![
+                ("0x169 10200x30", "EtcdBackupGap"),
+                ("_x170 10200x30", "EtcdBackupGap"),
+                ("0x169 10200x5 0x25", "EtcdBackupGap"),
+            ],
+        ),
         (ours("backup_problems"), "0x200", vec![("1x200", "EtcdBackupStopped")]),
         (ours("watch_timestamp_seconds"), clock, vec![("0+60x100", "EtcdWatchStopped")]),
         (ours("watch_converged"), "1x200", vec![("0x200", "EtcdNotConverged")]),
@@ -63,6 +72,12 @@ fn each_alert_fires_on_its_fault_and_on_nothing_else() -> Result<()> {
             "promql_expr_test": [{"expr": expr, "eval_time": "190m", "exp_samples": Value::from_iter(firing)}],
         })
     });
+    let after_a_weekend = json!({
+        "interval": "1m",
+        "input_series": [{"series": ours("backup_stored_timestamp_seconds"), "values": clock}],
+        "promql_expr_test": [{"expr": "count(ALERTS)", "eval_time": "3d", "exp_samples": [{"value": 1}]}],
+    });
+    let tests = tests.chain([after_a_weekend]);
     world.write(
         "tests.yaml",
         &json!({"rule_files": ["alerts.yaml"], "tests": Value::from_iter(tests)}).to_string(),
@@ -85,7 +100,7 @@ fn each_alert_fires_on_its_fault_and_on_nothing_else() -> Result<()> {
     world.apply("--allow downtime");
     let exported = watched + &page(&format!("http://{}:2381/metrics", world.host(0).address()))??;
     for (name, ..) in series.iter().filter(|(name, ..)| {
-        !name.starts_with("up") && !name.contains("backup_s") && !name.contains("gaps")
+        !name.starts_with("up") && !name.contains("backup_s") && !name.contains("backup_gap")
     }) {
         assert!(exported.contains(&format!("\n{}", name.split('{').next().unwrap())), "{name}");
     }

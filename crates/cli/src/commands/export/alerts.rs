@@ -14,8 +14,9 @@ pub fn rules(context: &Context) -> Result<Exported, Failure> {
     let ours = |metric: Metric| format!(r#"{}{{etcd_cluster="{name}"}}"#, metric.name());
     let older = |metric, seconds: u32| format!("time() - {} > {seconds}", ours(metric));
     // A program that has ended exports nothing, and one that was never started is not missed.
+    // The range is as long as Prometheus keeps samples by default.
     let gone =
-        |metric| format!("max_over_time({0}[1d]) unless on (etcd_cluster) {0}", ours(metric));
+        |metric| format!("max_over_time({0}[15d]) unless on (etcd_cluster) {0}", ours(metric));
     let slow = |histogram, seconds: f32| {
         format!("histogram_quantile(0.99, rate({}[5m])) > {seconds}", etcd(histogram))
     };
@@ -91,10 +92,10 @@ pub fn rules(context: &Context) -> Result<Exported, Failure> {
         ),
         (
             "EtcdBackupGap",
-            format!("increase({}[1h]) > 0", ours(Metric::Gaps)),
+            format!("time() - max_over_time({}[1h]) < 3600", ours(Metric::Gap)),
             "0m",
             warning,
-            "some revisions were compacted before they were stored",
+            "the stored changes have a gap, or the cluster was taken back; see the follower's log",
         ),
         (
             "EtcdBackupStopped",

@@ -79,7 +79,7 @@ pub async fn follow(
         recorded: Notify::new(),
         begun: Notify::new(),
     };
-    for metric in [Metric::Stored, Metric::Snapshot, Metric::Gaps, Metric::BackupFailures] {
+    for metric in [Metric::Stored, Metric::Snapshot, Metric::Gap, Metric::BackupFailures] {
         metrics.set(metric, 0);
     }
     tokio::select! {
@@ -146,12 +146,6 @@ impl<O: Operator> Follower<'_, O> {
         }
     }
 
-    /// Whether another run has found that the cluster has gone back.
-    async fn is_superseded(&self, lineage: Lineage) -> Result<bool, Failure> {
-        let outline = self.store.outline(lineage.cluster_id, false).await?;
-        Ok(outline.lineage(lineage.cluster_id, None) > lineage)
-    }
-
     async fn keep_taking_snapshots(&self) -> Infallible {
         let usual = self.interval.saturating_mul(REVIEW).min(Duration::from_secs(300));
         let mut pause = usual;
@@ -170,7 +164,9 @@ impl<O: Operator> Follower<'_, O> {
 
     async fn take_snapshot_if_due(&self) -> Result<(), Failure> {
         let Some(Position { lineage, since, .. }) = self.position.get() else { return Ok(()) };
-        if self.is_superseded(lineage).await? {
+        let outline = self.store.outline(lineage.cluster_id, false).await?;
+        // Another run has found that the cluster has gone back.
+        if outline.lineage(lineage.cluster_id, None) > lineage {
             self.position.set(None);
             return Ok(());
         }

@@ -11,6 +11,7 @@ use provision_store::{Batch, Lineage, Mark, Progress};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::{Follower, Position};
+use crate::observe::data::compare_members;
 use crate::session::snapshots::reader;
 use crate::workflow::backup::progress;
 use crate::workflow::metrics::Metric;
@@ -51,7 +52,8 @@ impl<O: Operator> Follower<'_, O> {
         loop {
             let began = Instant::now();
             let recorded = async {
-                let session = look(self.operator, &(self.load)()?).await?;
+                let mut session = look(self.operator, &(self.load)()?).await?;
+                compare_members(&mut session).await;
                 let ended = self.record(&session).await;
                 session.close().await;
                 ended
@@ -123,8 +125,26 @@ impl<O: Operator> Follower<'_, O> {
         Ok((lineage, outline.0.get(&lineage).and_then(|history| history.position())))
     }
 
+    /// Whether another follower has got further. What this one caught up on would lack its times.
+    async fn is_overtaken(
+        &self,
+        Position { lineage, mark, .. }: Position,
+    ) -> Result<bool, Failure> {
+        let mut outline = self.store.outline(lineage.cluster_id, false).await?;
+        Ok(outline.0.pop_last().is_some_and(|(newest, history)| {
+            let reached = history.heartbeat.map(|beat| beat.mark.revision);
+            (newest, reached) > (lineage, Some(mark.revision))
+        }))
+    }
+
+    /// Most gaps are found at the start. A counter would be 1 in its first sample, and never rise.
+    fn tell_of_gap(&self, message: &str) {
+        self.metrics.set(Metric::Gap, clock::milliseconds() / 1000);
+        (self.log)("gap", message);
+    }
+
     fn tell_of_new_history(&self) {
-        (self.log)("gap", "the cluster has been taken back, so a new snapshot starts a new folder");
+        self.tell_of_gap("the cluster has been taken back, so a new snapshot starts a new folder");
     }
 
     /// Goes on where this run or an earlier one has got to, if the cluster still has what came after.
@@ -132,7 +152,7 @@ impl<O: Operator> Follower<'_, O> {
         let id = ClusterId(client.status().await?.cluster_id);
         let mut own = self.position.get().filter(|position| position.lineage.cluster_id == id);
         if let Some(position) = own
-            && timeout(PATIENCE, self.is_superseded(position.lineage)).await == Ok(Ok(true))
+            && timeout(PATIENCE, self.is_overtaken(position)).await == Ok(Ok(true))
         {
             own = None;
         }
@@ -148,13 +168,12 @@ impl<O: Operator> Follower<'_, O> {
         };
         let ((now, lead), fragments) = (ask(&client).await?, self.needs_fragments.take());
         let gap = |why: &str, mark: Mark| {
-            self.metrics.count(Metric::Gaps);
             let lost = format!(
                 "the changes of revisions {} to {} are not stored",
                 mark.revision + 1,
                 now.revision
             );
-            (self.log)("gap", &format!("{why}, so {lost}; a new snapshot starts a new window"));
+            self.tell_of_gap(&format!("{why}, so {lost}; a new snapshot starts a new window"));
         };
         let mut resumed = None;
         match mark {
