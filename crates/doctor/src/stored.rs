@@ -7,7 +7,7 @@ use crate::{Finding, Severity};
 
 const HOUR: i64 = 3600;
 /// A follower stores something every few seconds, and a restart of it takes less than this.
-const LONGEST_SILENCE: i64 = 120;
+pub const LONGEST_SILENCE: i64 = 120;
 
 /// What the store has of the present cluster. The ages are in seconds.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

@@ -91,6 +91,10 @@ impl Catalog {
 impl History {
     pub(crate) fn add(&mut self, path: &str, size: u64) {
         let read = |ending| Object::parse(path, size, ending);
+        // That is what a power cut leaves in a folder, and it shows without the identity.
+        if size == 0 {
+            self.damaged.push(path.into());
+        }
         match path.split('/').nth(1) {
             Some(SNAPSHOTS) => {
                 self.snapshots.extend(read(".db.zst"));
@@ -122,6 +126,18 @@ impl History {
             let manifest = self.manifests.iter().find(|manifest| manifest.end == snapshot.end);
             manifest.is_some_and(|manifest| self.is_sound(manifest)) && self.is_sound(snapshot)
         })
+    }
+
+    /// What the listing alone shows to be of no use, and why.
+    pub(crate) fn flaws(&self) -> impl Iterator<Item = (&Object, &'static str)> {
+        let empty = self.objects().filter(|object| object.size == 0);
+        let bare = self
+            .snapshots
+            .iter()
+            .filter(|snapshot| self.manifests.iter().all(|manifest| manifest.end != snapshot.end));
+        let bare =
+            bare.map(|snapshot| (snapshot, "has no manifest, so only the stock tools open it"));
+        empty.map(|object| (object, "is empty")).chain(bare)
     }
 
     fn is_sound(&self, object: &Object) -> bool {

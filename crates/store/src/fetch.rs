@@ -52,9 +52,12 @@ impl Store {
         let fetch = Fetch { store: self, target, scratch, identities: OnceLock::new() };
         let (mut catalog, mut damage) = (self.catalog().await?, Vec::new());
         loop {
-            let route = catalog
-                .route(target)
-                .map_err(|miss| Error::Missed { miss, damage: damage.clone() })?;
+            let route = catalog.route(target).map_err(|miss| {
+                let flaws = catalog.0.values().flat_map(History::flaws);
+                let flaws =
+                    flaws.map(|(object, flaw)| format!("{} {flaw}", self.url(&object.path)));
+                Error::Missed { miss, damage: damage.iter().cloned().chain(flaws).collect() }
+            })?;
             let fetched = match fetch.follow(&route, &catalog).await {
                 Err(Error::WrongIdentity(object)) => {
                     Err(fetch.blame(object, catalog.0.get(&route.window.lineage)).await)
@@ -118,7 +121,7 @@ impl Fetch<'_> {
             }
         }
         if matches!(self.target, Target::Time(time) if time > mark.time) {
-            warnings.push(format!("no follower was running at that time, so this is {mark}; --revision reaches the later ones"));
+            warnings.push(format!("no follower was connected at that time, so this is {mark}; --revision reaches the later ones"));
         }
         let fault = catalog.0.get(&lineage).and_then(|history| history.heartbeat_fault.as_ref());
         warnings.extend(fault.map(|fault| {
@@ -128,8 +131,10 @@ impl Fetch<'_> {
             .windows()
             .into_iter()
             .rfind(|window| window.lineage != lineage && window.last.time < mark.time);
+        // A cluster that was restored has gone on from a later revision, and one built anew has not.
+        let older = older.filter(|older| older.last.revision >= route.window.first.revision);
         if let Some(older) = older.filter(|_| self.target == Target::Latest) {
-            warnings.push(format!("the cluster was rebuilt; the backups from before that end at {}, which --at reaches", older.last));
+            warnings.push(format!("the cluster was built anew; the backups from before that end at {}, which --at reaches", older.last));
         }
         let marks = catalog.0.get(&lineage).into_iter().flat_map(|history| history.marks());
         let newest_revision = marks.map(|mark| mark.revision).fold(mark.revision, i64::max);

@@ -50,7 +50,7 @@ fn a_revoked_client_is_refused_everywhere_and_for_good() -> Result<()> {
     };
 
     world.untouched_by(|| {
-        world.run("certs revoke app").exits(4).says("--allow cutoff");
+        world.run("certs revoke app").exits(4).says("--allow cutoff").never_says("stays valid");
         world.run("certs revoke nobody --yes").exits(2).says("no certificate of nobody");
         world.run("certs revoke pki/lab/ca.pem --yes").exits(2).says("a CA's certificate");
     });
@@ -87,6 +87,7 @@ fn a_revoked_client_is_refused_everywhere_and_for_good() -> Result<()> {
     world.host(0).reinstall()?;
     world.run("restore before.db --yes").exits(0);
     world.as_planned("certs renew --clients").says("app.pem");
+    world.run("certs revoke other --dry-run").exits(0).says("an earlier one stays valid");
     Ok(())
 }
 

@@ -32,13 +32,15 @@ fn a_bad_object_is_named_with_the_nearest_point_before_anything_stops() -> Resul
     for (bytes, fault) in [
         (&whole[..whole.len() - 9], "is cut short or altered"),
         (&altered, "is cut short or altered"),
-        (&[], "is cut short or altered"),
+        (&[], "is empty"),
         (&for_another_key, "was written for another key"),
         (&fs::read(&changes[0])?, "belongs elsewhere"),
     ] {
         fs::write(&changes[1], bytes)?;
         refused("latest").says(fault).says("is revision 2, with --at");
     }
+    fs::write(&changes[1], "")?;
+    world.run("status").exits(3).says("what follows revision 2 is missing");
     fs::remove_file(&changes[1])?;
     refused("latest").says("knows of revision 4").says("is revision 2, with --at");
     world.run("status").exits(3).says("what follows revision 2 is missing");
@@ -47,6 +49,10 @@ fn a_bad_object_is_named_with_the_nearest_point_before_anything_stops() -> Resul
     fs::rename(&changes[2], world.path("last"))?;
     refused("latest").says("is revision 3, with --at");
     fs::rename(world.path("last"), &changes[2])?;
+    let manifest = &objects(&world, ".db.json")[0];
+    fs::rename(manifest, world.path("manifest"))?;
+    refused("latest").says(".db.zst.age has no manifest");
+    fs::rename(world.path("manifest"), manifest)?;
     refused("--at 2020-01-01T00:00:00Z")
         .says("no backup in the store covers")
         .says("is revision 1, with --at");
@@ -119,5 +125,10 @@ fn retention_keeps_the_newest_and_all_that_is_not_this_clusters() -> Result<()> 
     world.as_planned(&format!("restore --at {} --yes", windows(&world)[0]["to"].as_str().unwrap()));
     assert_eq!(world.get("/a"), "new");
     world.run("restore --prefix / --revision 3").exits(0).says("No changes");
+
+    put(&world, "/a", "last");
+    world.run("reset --yes").exits(0);
+    world.as_planned("restore latest --yes").never_says("built anew");
+    assert_eq!(world.get("/a"), "last");
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use provision_inventory::Cluster;
 use provision_plan::state::{Code, sha256, timestamp};
-use provision_store::Store;
+use provision_store::{Lineage, Mark, Store};
 
 use tempfile::NamedTempFile;
 
@@ -31,6 +31,19 @@ pub(crate) fn store(cluster: &Cluster) -> Result<Store, Failure> {
         )
     })?;
     Ok(Store::open(settings, &cluster.name)?)
+}
+
+/// Sends a proven snapshot to the store, and returns its URL.
+pub(crate) async fn put(
+    store: &Store,
+    lineage: Lineage,
+    path: &Path,
+    manifest: &Manifest,
+    time: i64,
+) -> Result<String, Failure> {
+    let file = std::fs::File::open(path).map_err(|cause| Failure::local("read", path, &cause))?;
+    let at = Mark { revision: manifest.revision.unwrap_or_default(), time };
+    Ok(store.put_snapshot(lineage, at, file, manifest).await?)
 }
 
 /// Where changes wait on this machine until the store has them.

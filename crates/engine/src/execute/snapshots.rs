@@ -4,11 +4,10 @@ use provision_inventory::HostPath;
 use provision_plan::state::Code;
 
 use super::Task;
-use crate::Failure;
 use crate::controller::backups;
 use crate::controller::backups::Saved;
-
-use crate::session::snapshots::{copy_database, sources, take};
+use crate::session::snapshots::{copy_database, progress, sources, take};
+use crate::{Failure, clock};
 
 impl Task<'_> {
     /// From the step's host or, if its snapshot is not sound, from a member with the same keys.
@@ -19,10 +18,10 @@ impl Task<'_> {
         let is_source = others.extract_if(.., |node| node.id == own.id).count() > 0;
         let nodes: Vec<_> =
             [own].into_iter().chain(others.into_iter().filter(|_| is_source)).collect();
-        let progress = |_: &_, done: u64, total: u64| {
+        let show = |_: &_, done: u64, total: u64| {
             self.progress(&format!("{} of {} MiB", done >> 20, total >> 20))
         };
-        let (staged, manifest) = take(session, &nodes, &path, progress).await?;
+        let (staged, manifest) = take(session, &nodes, &path, show).await?;
         backups::commit(staged, &path, manifest)
     }
 
@@ -48,7 +47,17 @@ impl Task<'_> {
 
     pub(super) async fn last_snapshot(self, database: &HostPath) -> Result<(), Failure> {
         let saved = match self.save("before-reset").await {
-            Ok(saved) => Ok(format!("a last snapshot is in {}", saved.path.display())),
+            Ok(saved) => {
+                let stored = self.copy_to_the_store(&saved).await.unwrap_or_else(|failure| {
+                    let file = saved.path.display();
+                    self.run
+                        .session
+                        .warn(&format!("{failure}, so `restore latest` may lack what {file} has"));
+                    None
+                });
+                let stored = stored.map(|url| format!(", and in {url}")).unwrap_or_default();
+                Ok(format!("a last snapshot is in {}{stored}", saved.path.display()))
+            }
             Err(failure) if [Code::Etcd, Code::MemberDown].contains(&failure.code) => {
                 tracing::info!("no snapshot, so the database file is copied: {failure}");
                 self.copy_database(database).await
@@ -61,6 +70,26 @@ impl Task<'_> {
         })?;
         self.note(&note);
         Ok(())
+    }
+
+    /// Or `restore latest` would leave out all that came after the last backup. Returns its URL.
+    async fn copy_to_the_store(self, saved: &Saved) -> Result<Option<String>, Failure> {
+        let (session, node) = (self.run.session, self.node()?);
+        if self.cluster().store.is_none() {
+            return Ok(None);
+        }
+        let is_agreed = sources(session).iter().any(|source| source.id == node.id);
+        let own = session.seen.record().and_then(|record| record.cluster_id);
+        let Some(id) = saved.manifest.cluster_id.filter(|id| is_agreed && own == Some(*id)) else {
+            let message = format!("no majority stands behind the keys of {}", node.id);
+            return Err(Failure::failed(Code::QuorumLost, message, "restore from the file"));
+        };
+        let store = backups::store(self.cluster())?;
+        let outline = store.outline(id, true).await?;
+        let lineage = outline.lineage(id, Some(progress(&node.client()?).await?));
+        backups::put(&store, lineage, &saved.path, &saved.manifest, clock::milliseconds())
+            .await
+            .map(Some)
     }
 
     async fn copy_database(self, database: &HostPath) -> Result<String, Failure> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use provision_doctor::scheduled::{Outcome, Scheduled, Snapshot};
 use provision_doctor::status::Backups;
-use provision_doctor::stored::{Follower, Stored};
+use provision_doctor::stored::{Follower, LONGEST_SILENCE, Stored};
 use provision_plan::state::{ClusterId, Code, Intent};
 use provision_store::Store;
 
@@ -53,7 +53,9 @@ async fn read_store(store: &Store, id: ClusterId) -> Result<Stored, Failure> {
     let snapshot_age = history.newest_snapshot().map(|mark| age(mark.time));
     // A follower that has ended with the cluster before this one is missed all the same.
     let heartbeat = match lineage.zip(history.heartbeat) {
-        None => store.last_heartbeat().await?,
+        None => {
+            store.last_heartbeat().await?.filter(|(_, beat)| age(beat.mark.time) > LONGEST_SILENCE)
+        }
         own => own,
     };
     let follower = heartbeat.map(|(lineage, beat)| Follower {

@@ -9,6 +9,7 @@ use provision_inventory::{Cluster, HostPath};
 use provision_plan::planners::rebuild::Age;
 use provision_plan::state::{Api, ClusterId, Code, HostId, Serials, timestamp};
 use provision_plan::step::Refusal;
+use provision_store::Progress;
 use tempfile::NamedTempFile;
 use tokio::io::BufWriter;
 
@@ -120,6 +121,12 @@ pub(crate) fn reader(session: &Session) -> Result<(&HostId, Client), Failure> {
         Some(node) => Ok((&node.id, node.client()?.with_deadline(DEADLINE))),
         None => Err(no_source(session)),
     }
+}
+
+/// The log may grow between the two calls, so the lead is never too small.
+pub(crate) async fn progress(client: &Client) -> Result<Progress, Failure> {
+    let revision = client.revision().await?;
+    Ok(Progress::new(revision, client.status().await?.raft_index))
 }
 
 pub(crate) fn no_source(session: &Session) -> Failure {

@@ -2,12 +2,11 @@
 
 use std::path::Path;
 
-use provision_etcd::Client;
 use provision_inventory::Cluster;
 use provision_plan::safety::history;
 use provision_plan::state::timestamp::{precise, rfc3339};
 use provision_plan::state::{ClusterId, Code, Condition, Content, count};
-use provision_store::{Mark, Progress, Window};
+use provision_store::Window;
 use tempfile::NamedTempFile;
 use tokio::io::BufReader;
 
@@ -101,8 +100,10 @@ pub async fn take_to_store(
         let id = ClusterId(client.status().await?.cluster_id);
         // In this order, less progress than is listed shows that the cluster has gone back.
         let outline = store.outline(id, true).await?;
-        let now =
-            progress(&client).await.map(Some).or_else(|error| from.map(|_| None).ok_or(error))?;
+        let now = snapshots::progress(&client)
+            .await
+            .map(Some)
+            .or_else(|error| from.map(|_| None).ok_or(error))?;
         let lineage = outline.lineage(id, now);
         let (staged, manifest) = receive(&session, &nodes, &spool_path(), shows_progress).await?;
         Ok::<_, Failure>((lineage, staged, manifest, clock::milliseconds()))
@@ -110,9 +111,7 @@ pub async fn take_to_store(
     let (taken, events) = (taken.await, session.access.events.clone());
     session.close().await;
     let (lineage, staged, manifest, time) = taken?;
-    let file = staged.reopen().map_err(|cause| Failure::local("read", staged.path(), &cause))?;
-    let at = Mark { revision: manifest.revision.unwrap_or_default(), time };
-    let url = store.put_snapshot(lineage, at, file, &manifest).await?;
+    let url = backups::put(&store, lineage, staged.path(), &manifest, time).await?;
     // A store may be meant to refuse deletions.
     match store.prune(lineage, clock::milliseconds()).await {
         Ok(0) => {}
@@ -124,12 +123,6 @@ pub async fn take_to_store(
         }
     }
     Ok((url, manifest))
-}
-
-/// The log may grow between the two calls, so the lead is never too small.
-pub(super) async fn progress(client: &Client) -> Result<Progress, Failure> {
-    let revision = client.revision().await?;
-    Ok(Progress::new(revision, client.status().await?.raft_index))
 }
 
 fn choose<'a>(session: &'a Session, from: Option<&str>) -> Result<Vec<&'a Node>, Failure> {

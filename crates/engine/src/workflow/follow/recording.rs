@@ -12,8 +12,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::{Follower, Position};
 use crate::observe::data::compare_members;
-use crate::session::snapshots::reader;
-use crate::workflow::backup::progress;
+use crate::session::snapshots::{progress, reader};
 use crate::workflow::metrics::Metric;
 use crate::workflow::operator::{Operator, look};
 use crate::{Failure, Session, clock};

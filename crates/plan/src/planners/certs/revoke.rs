@@ -72,15 +72,19 @@ pub fn revoke(inputs: Inputs, revocation: &Revocation) -> Result<Plan, Refusal> 
     for (id, _) in seen.hosts.iter().filter(|(_, observed)| observed.host().is_none()) {
         builder.warn(format!("{id} lets the holder in until an `apply` reaches it"));
     }
-    if let Revoked::Name(name) = &revocation.which
-        && let Some(old) = record.clients.get(name)
-        && old.not_after > inputs.run_inputs.now
-        && chosen.certificates.values().all(|issued| issued.not_after != old.not_after)
-    {
-        builder.warn(format!(
-            "an earlier certificate of {name} stays valid, as its serial number is not known; \
-             give its file"
-        ));
+    if let Revoked::Name(name) = &revocation.which {
+        let all = || chosen.certificates.values();
+        let is_missed = record.clients.get(name).is_some_and(|old| {
+            old.not_after > inputs.run_inputs.now
+                && all().all(|issued| issued.not_after != old.not_after)
+        });
+        // One that was found as a file is older than the ledger, and others may be too.
+        if is_missed || all().any(|issued| issued.number == 0 && issued.holder.client().is_some()) {
+            builder.warn(format!(
+                "the ledger has not seen every certificate of {name} issued; an earlier one stays \
+                 valid until you give its file, or rotate the CA"
+            ));
+        }
     }
     let admin = seen.controller.admin.as_ref().filter(|leaf| chosen.is_revoked(leaf));
     if admin.is_some() && seen.controller.key_missing.is_some() {
