@@ -91,10 +91,6 @@ impl Catalog {
 impl History {
     pub(crate) fn add(&mut self, path: &str, size: u64) {
         let read = |ending| Object::parse(path, size, ending);
-        // That is what a power cut leaves in a folder, and it shows without the identity.
-        if size == 0 {
-            self.damaged.push(path.into());
-        }
         match path.split('/').nth(1) {
             Some(SNAPSHOTS) => {
                 self.snapshots.extend(read(".db.zst"));
@@ -123,7 +119,7 @@ impl History {
     /// A snapshot counts once its manifest has followed it.
     pub(crate) fn proven(&self) -> impl DoubleEndedIterator<Item = &Object> {
         self.snapshots.iter().filter(|snapshot| {
-            let manifest = self.manifests.iter().find(|manifest| manifest.end == snapshot.end);
+            let manifest = self.manifest_of(snapshot);
             manifest.is_some_and(|manifest| self.is_sound(manifest)) && self.is_sound(snapshot)
         })
     }
@@ -131,17 +127,19 @@ impl History {
     /// What the listing alone shows to be of no use, and why.
     pub(crate) fn flaws(&self) -> impl Iterator<Item = (&Object, &'static str)> {
         let empty = self.objects().filter(|object| object.size == 0);
-        let bare = self
-            .snapshots
-            .iter()
-            .filter(|snapshot| self.manifests.iter().all(|manifest| manifest.end != snapshot.end));
+        let bare = self.snapshots.iter().filter(|snapshot| self.manifest_of(snapshot).is_none());
         let bare =
             bare.map(|snapshot| (snapshot, "has no manifest, so only the stock tools open it"));
         empty.map(|object| (object, "is empty")).chain(bare)
     }
 
+    fn manifest_of(&self, snapshot: &Object) -> Option<&Object> {
+        self.manifests.iter().find(|manifest| manifest.end == snapshot.end)
+    }
+
+    /// An empty one is what a power cut leaves in a folder, and it shows without the identity.
     fn is_sound(&self, object: &Object) -> bool {
-        !self.damaged.contains(&object.path)
+        object.size > 0 && !self.damaged.contains(&object.path)
     }
 
     pub fn newest_snapshot(&self) -> Option<Mark> {

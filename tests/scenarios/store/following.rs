@@ -8,15 +8,10 @@ fn follow_with_metrics(world: &World, log: &str) -> Result<Follower> {
 }
 
 /// What the alert for gaps goes by.
-fn last_gap(world: &World) -> Result<u64> {
-    let request = ureq::get("http://127.0.0.1:9378/metrics").config().proxy(None).build();
-    let page = world.lab.in_hub(|| request.call()?.body_mut().read_to_string())??;
+fn last_gap(world: &World) -> Result<i64> {
+    let page = world.page("http://127.0.0.1:9378/metrics")??;
     let series = r#"etcdctl_provision_backup_gap_timestamp_seconds{etcd_cluster="lab"} "#;
     Ok(page.lines().find_map(|line| line.strip_prefix(series)).expect(&page).parse()?)
-}
-
-fn now() -> Result<u64> {
-    Ok(std::time::UNIX_EPOCH.elapsed()?.as_secs())
 }
 
 #[test]
@@ -111,11 +106,11 @@ fn a_store_that_is_down_loses_nothing_and_a_gap_is_told() -> Result<()> {
     put(&world, "/a", "3");
     put(&world, "/a", "4");
     compact();
-    let (began, follower) = (now()?, follow_with_metrics(&world, "third.log")?);
+    let (began, follower) = (now(), follow_with_metrics(&world, "third.log")?);
     follower.await_line(
         "gap: etcd has compacted its history, so the changes of revisions 4 to 5 are not stored",
     )?;
-    assert!((began..=now()?).contains(&last_gap(&world)?));
+    assert!((began..=now()).contains(&last_gap(&world)?));
     assert_eq!(await_stored(&world)?["first_revision"], 5);
     world
         .run("restore --revision 4")
@@ -159,9 +154,9 @@ fn a_restore_by_hand_is_not_joined_to_the_history_that_it_gave_up() -> Result<()
     put(&world, "/new", "1");
     put(&world, "/newer", "2");
 
-    let (began, follower) = (now()?, follow_with_metrics(&world, "second.log")?);
+    let (began, follower) = (now(), follow_with_metrics(&world, "second.log")?);
     follower.await_line("gap: the cluster has been taken back")?;
-    assert!((began..=now()?).contains(&last_gap(&world)?));
+    assert!((began..=now()).contains(&last_gap(&world)?));
     let folder = |window: &Value| window["folder"].as_str().unwrap().to_owned();
     assert_eq!(folder(&await_stored(&world)?), folder(&before).replace("-0", "-1"));
     assert_eq!(world.as_planned("restore latest --prefix / --exact").done(), [""; 0]);

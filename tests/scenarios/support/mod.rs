@@ -23,6 +23,11 @@ pub use writer::Writer;
 /// For anything that is bound to happen. It is generous, as only a failing test waits this long.
 pub const DEADLINE: std::time::Duration = std::time::Duration::from_secs(60);
 
+/// In seconds since 1970.
+pub fn now() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap().as_secs().try_into().unwrap()
+}
+
 /// Whether this is `cargo xtask test --full`, which repeats for every step and every run what the
 /// quick tier does for one of each kind.
 fn is_full_tier() -> bool {

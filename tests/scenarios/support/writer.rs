@@ -102,6 +102,12 @@ impl World {
         anyhow::ensure!(answer.is_some(), "{method} was refused");
         Ok(())
     }
+
+    /// Fetches a page over plain HTTP. The inner error is the server's absence or refusal.
+    pub fn page(&self, url: &str) -> Result<Result<String, ureq::Error>> {
+        let request = ureq::get(url).config().proxy(None).build();
+        self.lab.in_hub(|| request.call()?.body_mut().read_to_string())
+    }
 }
 
 struct Gateway {

@@ -55,11 +55,10 @@ pub(crate) async fn compare(session: &Session, statuses: &Statuses, thorough: bo
         .collect();
     let mut agreement = Agreement { voters: live.voters().count(), ..Agreement::default() };
     // The log of a rebuilt cluster lacks the keys that it began with, so etcd notices no loss of them.
-    let first = session.seen.record().and_then(|record| record.first_revision);
+    let record = session.seen.record();
     for (node, report) in &reports {
-        if first
-            .is_some_and(|(cluster, first)| cluster == report.cluster_id && report.revision < first)
-        {
+        let first = record.and_then(|record| record.rebuilt_at(report.cluster_id));
+        if first.is_some_and(|first| report.revision < first) {
             let fault = format!(
                 "is at revision {}, before the one that the cluster was rebuilt at",
                 report.revision

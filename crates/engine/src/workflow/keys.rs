@@ -171,8 +171,7 @@ async fn require_no_namesake(
     origin: ClusterId,
 ) -> Result<(), Failure> {
     let id = ClusterId(client.status().await?.cluster_id);
-    let restored = session.seen.record().and_then(|record| record.first_revision);
-    let first = restored.filter(|(of, _)| *of == id).map_or(1, |(_, first)| first);
+    let first = session.seen.record().and_then(|record| record.rebuilt_at(id)).unwrap_or(1);
     if origin == id || !(first..=client.revision().await?).contains(&revision) {
         return Ok(());
     }

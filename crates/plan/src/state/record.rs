@@ -296,6 +296,11 @@ pub enum Key<'a> {
 }
 
 impl Record {
+    /// The revision that this cluster was rebuilt at, if it is the one that was.
+    pub fn rebuilt_at(&self, cluster_id: ClusterId) -> Option<i64> {
+        self.first_revision.filter(|(id, _)| *id == cluster_id).map(|(_, revision)| revision)
+    }
+
     pub fn parse(text: &str) -> Result<Self, StoredError> {
         let record: Self = stored::parse(text, RESTRICTED_FORMAT)?;
         // With the templates of an earlier edition, every member would be restarted on them.

@@ -5,13 +5,15 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::process::{self, Child, Command};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
 use provision_etcd::{Client, Credentials, Dial, Error, Stream};
 use provision_lab::Release;
 use provision_pki::{Authority, Pair, San, Subject, Usage};
 use tempfile::TempDir;
 use tokio::net::TcpStream;
+
+use crate::support::now;
 
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -147,10 +149,6 @@ impl Drop for Etcd {
 
 pub fn new_ca() -> Authority {
     Authority::generate("test", now()).unwrap()
-}
-
-fn now() -> i64 {
-    UNIX_EPOCH.elapsed().unwrap().as_secs().try_into().unwrap()
 }
 
 pub fn dial(address: SocketAddr) -> Dial {

@@ -86,19 +86,16 @@ fn each_alert_fires_on_its_fault_and_on_nothing_else() -> Result<()> {
 
     // The names are those that etcd and the watcher really export.
     let _watcher = Background(world.spawn("apply --watch --metrics 127.0.0.1:9379"));
-    let page = |url: &str| {
-        world.lab.in_hub(|| {
-            ureq::get(url).config().proxy(None).build().call()?.body_mut().read_to_string()
-        })
-    };
     let watched = wait_until("a round has ended", DEADLINE, || {
-        Ok(page("http://127.0.0.1:9379/metrics")?
+        Ok(world
+            .page("http://127.0.0.1:9379/metrics")?
             .ok()
             .filter(|page| page.contains("watch_timestamp")))
     })?;
     world.edit(|inventory| inventory["etcd"]["metrics_port"] = json!(2381));
     world.apply("--allow downtime");
-    let exported = watched + &page(&format!("http://{}:2381/metrics", world.host(0).address()))??;
+    let exported =
+        watched + &world.page(&format!("http://{}:2381/metrics", world.host(0).address()))??;
     for (name, ..) in series.iter().filter(|(name, ..)| {
         !name.starts_with("up") && !name.contains("backup_s") && !name.contains("backup_gap")
     }) {

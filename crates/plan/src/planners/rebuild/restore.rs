@@ -197,9 +197,7 @@ fn what_is_given_up(context: &PlanContext, snapshot: &SnapshotFacts) -> String {
         .filter(|report| Some(report.cluster_id) == context.cluster_id())
         .map(|report| report.revision)
         .max();
-    let began = context.record.and_then(|record| record.first_revision);
-    let began =
-        began.filter(|(id, _)| Some(*id) == context.cluster_id()).map(|(_, revision)| revision);
+    let began = context.record.and_then(|record| record.rebuilt_at(context.cluster_id()?));
     let is_of_another =
         snapshot.taken_at.is_some_and(|point| Some(point.cluster_id) != context.cluster_id());
     let later = |now: i64| count((now - snapshot.revision).max(0), "later revision");
