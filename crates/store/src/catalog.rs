@@ -176,12 +176,12 @@ impl History {
     /// Where a follower goes on. Snapshots alone do not show that the cluster has the same history still.
     pub fn position(&self) -> Option<Mark> {
         let ends = self.changes.iter().map(|changes| changes.end);
-        // An outbox that has been shipped has only its heartbeat.
+        // An outbox that has been shipped has only its heartbeat, and no changes may follow a gap.
         let last_beat = || {
             let marks = self.newest_snapshot().into_iter().chain([self.heartbeat.as_ref()?.mark]);
             marks.min_by_key(|mark| mark.revision)
         };
-        let end = ends.max().or_else(last_beat)?;
+        let end = ends.chain(last_beat()).max()?;
         self.marks().filter(|mark| mark.revision == end.revision).max()
     }
 
@@ -241,6 +241,17 @@ mod tests {
             History { heartbeat, changes: Vec::new(), ..history(1) }.position().unwrap().revision
         };
         assert_eq!([position(3), position(7)], [3, 5]);
+    }
+
+    #[test]
+    fn a_gap_that_a_snapshot_has_closed_is_not_met_again() {
+        let (mut history, mark) = (history(1), Mark { revision: 20, time: 20 });
+        [LINEAGE.snapshot(mark), LINEAGE.manifest(mark)]
+            .iter()
+            .for_each(|path| history.add(path, 1));
+        assert_eq!(history.position().unwrap().revision, 9);
+        history.heartbeat = Some(Heartbeat { format: 1, mark, lead: None, fault: None });
+        assert_eq!(history.position(), Some(mark));
     }
 
     #[test]

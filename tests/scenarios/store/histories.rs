@@ -5,17 +5,28 @@ use provision_store::{Store, Target};
 
 use super::*;
 
+/// Waits until a follower has stored all, and returns that revision. A snapshot alone is not enough.
+fn await_followed(world: &World) -> Result<i64> {
+    let _follower = Follower::start(world, "waited-for.log")?;
+    let revision = await_stored(world)?["last_revision"].as_i64().unwrap();
+    let heartbeat = await_heartbeat(world)?;
+    wait_until("the follower has got there", DEADLINE, || {
+        let told: Value = serde_json::from_slice(&fs::read(&heartbeat)?)?;
+        Ok((told["revision"] == revision).then_some(revision))
+    })
+}
+
 /// Puts, deletions, transactions, leases, compactions, snapshots and kills, as the seed has them.
-fn live(world: &World, mut seed: u64) -> Result<BTreeMap<i64, Content>> {
+/// Also returns the revisions that the store has to have, however soon a follower was killed.
+fn live(world: &World, mut seed: u64) -> Result<(BTreeMap<i64, Content>, Vec<i64>)> {
     let mut below = move |bound: u64| {
         seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         (seed >> 33) % bound
     };
     let (mut past, mut leases) = (BTreeMap::from([content(world)]), Vec::new());
     let mut followers = [Some(Follower::start(world, "0.log")?), None];
-    await_stored(world)?;
-    await_heartbeat(world)?;
-    for turn in 0..70 {
+    let (mut owed, mut uncompacted_since) = (Vec::new(), Some(await_followed(world)?));
+    for turn in 1..=72 {
         let key = format!("/{}/{}", below(3), below(4));
         match below(16) {
             0..=3 => put(world, &key, &"v".repeat(1 + below(3) as usize * 5000)),
@@ -37,9 +48,11 @@ fn live(world: &World, mut seed: u64) -> Result<BTreeMap<i64, Content>> {
                 .pop()
                 .into_iter()
                 .for_each(|lease| drop(world.etcdctl(&format!("lease revoke {lease}")).exits(0))),
-            11 => drop(world.etcdctl(&format!("compact {}", content(world).0))),
+            11 => {
+                world.etcdctl(&format!("compact {}", content(world).0));
+                uncompacted_since = None;
+            }
             12 => drop(world.run("backup").exits(0)),
-            13 if followers.iter().any(Option::is_some) => drop(await_stored(world)?),
             _ => {
                 let follower = &mut followers[below(2) as usize];
                 *follower = follower.take().map_or_else(
@@ -49,10 +62,12 @@ fn live(world: &World, mut seed: u64) -> Result<BTreeMap<i64, Content>> {
             }
         }
         past.extend([content(world)]);
+        if turn % 9 == 0 {
+            let reached = await_followed(world)?;
+            owed.extend(uncompacted_since.replace(reached).unwrap_or(reached) + 1..=reached);
+        }
     }
-    let _last = Follower::start(world, "last.log")?;
-    await_stored(world)?;
-    Ok(past)
+    Ok((past, owed))
 }
 
 fn every_covered_revision_is_what_it_was(seed: u64, release: &Release) -> Result<()> {
@@ -67,7 +82,7 @@ fn every_covered_revision_is_what_it_was(seed: u64, release: &Release) -> Result
             (0..100).map(|number| (format!("bulk/{batch}/{number}"), "b".repeat(3000))),
         )?;
     }
-    let past = live(&world, seed)?;
+    let (past, owed) = live(&world, seed)?;
 
     let cluster = provision_inventory::load(
         &world.path("cluster.yaml"),
@@ -79,7 +94,8 @@ fn every_covered_revision_is_what_it_was(seed: u64, release: &Release) -> Result
     let covered = Vec::from_iter(
         windows.iter().flat_map(|window| window.first.revision..=window.last.revision),
     );
-    assert!(covered.len() >= 15, "{windows:?}");
+    assert!(owed.len() >= 10, "seed {seed} compacts too often");
+    assert!(owed.iter().all(|revision| covered.contains(revision)), "{owed:?} {windows:?}");
     for &revision in &covered {
         let fetched = runtime
             .block_on(store.fetch(Target::Revision(revision), &tempfile::NamedTempFile::new))?;
