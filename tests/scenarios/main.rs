@@ -23,6 +23,7 @@ mod refusals;
 mod released;
 mod reset;
 mod review;
+mod routine;
 mod security;
 mod ssh;
 mod store;

@@ -6,13 +6,13 @@ use std::sync::mpsc::{Receiver, channel};
 
 use crate::support::*;
 
-struct Watcher {
+pub struct Watcher {
     lines: Receiver<String>,
     _process: Background,
 }
 
 impl Watcher {
-    fn start(world: &World) -> Result<Self> {
+    pub fn start(world: &World) -> Result<Self> {
         let mut command = world.command("apply --watch --interval 1s");
         let mut child = Background(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?);
         let (lines, stdout) = (channel(), BufReader::new(child.0.stdout.take().unwrap()));
@@ -23,7 +23,7 @@ impl Watcher {
     }
 
     #[track_caller]
-    fn logs(&self, text: &str) {
+    pub fn logs(&self, text: &str) {
         let deadline = std::time::Instant::now() + DEADLINE;
         let lines = std::iter::from_fn(|| {
             self.lines.recv_timeout(deadline - std::time::Instant::now()).ok()
@@ -68,5 +68,37 @@ fn it_heals_and_knows_what_is_not_its_business() -> Result<()> {
     world.host(0).sh("systemctl daemon-reload; systemctl stop etcd")?;
     watcher.logs("next try in 2 s");
     watcher.logs("next try in 4 s");
+    Ok(())
+}
+
+#[test]
+fn it_defragments_in_its_window_and_compacts_nothing() -> Result<()> {
+    let world = World::new(3, 3)?;
+    world.set_setting("quota-backend-bytes", json!(8 << 20));
+    let set_window = |hours_ahead: i64| {
+        let hour = |later| (now() / 3600 + hours_ahead + later) % 24;
+        let window = format!("{:02}:00-{:02}:00", hour(0), hour(2));
+        world.edit(|inventory| inventory["maintenance"]["window"] = json!(window));
+    };
+    set_window(12);
+    world.run("apply").exits(0);
+    world.fill_database("filler", 100_000)?;
+    let revision = world.etcdctl("get filler --keys-only -w json").json()["header"]["revision"]
+        .as_i64()
+        .unwrap();
+    let sizes = || {
+        let members = world.run("status --format json").json()["members"].take();
+        Vec::from_iter((0..3).map(|index| members[index]["db_size"].as_u64().unwrap() >> 20))
+    };
+    world.etcdctl(&format!("compact --physical {}", revision - 1)).exits(0);
+
+    let watcher = Watcher::start(&world)?;
+    watcher.logs("is defragmented in the window");
+    assert!(sizes().iter().all(|size| *size >= 6), "{:?}", sizes());
+    set_window(0);
+    watcher.logs("converged");
+    assert!(sizes().iter().all(|size| *size <= 2), "{:?}", sizes());
+    world.etcdctl(&format!("get filler --keys-only --rev {}", revision - 1)).exits(0);
+    world.etcdctl("put key value").exits(0);
     Ok(())
 }

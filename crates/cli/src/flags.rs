@@ -73,6 +73,13 @@ pub struct Fleet {
     pub keep_going: bool,
 }
 
+#[derive(Debug, Clone, Args)]
+pub struct Booting {
+    /// How long to wait for a host that is booting
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = duration)]
+    pub boot_timeout: Duration,
+}
+
 impl Planning {
     pub fn overrides(&self) -> Overrides {
         Overrides {

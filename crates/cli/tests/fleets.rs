@@ -94,7 +94,10 @@ fn what_is_for_one_cluster_says_so() {
     desk.write("empty/site.yaml", "tasks: []");
     let refusals = [
         "reset --yes -f fleet",
-        "restart -f fleet/a.yaml -f cluster.yaml",
+        "restart -f fleet/a.yaml -f cluster.yaml etcd1",
+        "drill -f fleet",
+        "history -f fleet 3",
+        "maintain -f fleet --reboot etcd7",
         "apply -f fleet --watch",
         "apply -f fleet --give-up etcd1",
         "apply -f fleet --plan cluster.yaml",
@@ -157,4 +160,46 @@ fn one_comment_has_room_for_every_clusters_verdict() {
     }
     let (page, _) = desk.streams("plan -f fleet --offline --format markdown", 2);
     assert!(page.len() <= 60_000 && page.contains(" more clusters\n"), "{}", page.len());
+}
+
+#[test]
+fn a_base_is_no_cluster_and_its_change_is_a_plan_for_each_that_it_touches() {
+    let desk = Desk::new(&inventory([9]));
+    for (folder, count) in [("old", 1000), ("new", 2000)] {
+        let base = format!("etcd:\n  version: 3.5.33\n  settings: {{snapshot-count: {count}}}\n");
+        desk.write(&format!("{folder}/base.yaml"), base);
+        desk.write(&format!("{folder}/unused.yaml"), "ssh: {user: ops}");
+        desk.write(&format!("{folder}/hosts.yaml"), json!({"members": named("a", 1)["members"]}));
+        desk.write(&format!("{folder}/a.yaml"), "extends: [base.yaml, hosts.yaml]\nname: a\n");
+        let members = "members:\n  - {name: m, address: 192.0.2.2, ssh: {}}\n";
+        desk.write(
+            &format!("{folder}/b/cluster.yaml"),
+            format!("extends: ../base.yaml\nname: b\n{members}"),
+        );
+        desk.write(&format!("{folder}/c.yaml"), named("c", 3));
+    }
+    let comment = desk.run("plan -f new --offline --base old --format markdown", 0);
+    let sections = comment.lines().filter(|line| line.starts_with("### "));
+    assert_eq!(Vec::from_iter(sections), ["### a", "### b"]);
+    assert_snapshot!(desk.run("validate -f new/b/cluster.yaml --show", 0), @r"
+    etcd:
+      version: 3.5.33         # new/b/../base.yaml:2
+      settings:
+        snapshot-count: 2000  # new/b/../base.yaml:3
+    name: b                   # new/b/cluster.yaml:2
+    members:
+      - name: m               # new/b/cluster.yaml:4
+        address: 192.0.2.2    # new/b/cluster.yaml:4
+        ssh: {}               # new/b/cluster.yaml:4
+    ");
+    let shown: Value =
+        serde_json::from_str(&desk.run("validate -f new/a.yaml --show --format json", 0)).unwrap();
+    assert_eq!(
+        shown["values"][0],
+        json!({"key": "etcd.version", "value": "3.5.33", "file": "new/base.yaml", "line": 2})
+    );
+
+    // One that nothing extends, and that has members, is a cluster that has lost its name.
+    desk.write("new/a.yaml", named("a", 5));
+    assert_eq!(column(&desk, "validate -f new", 2, "cluster"), json!(["a", "b", "c", null]));
 }

@@ -2,7 +2,10 @@
 
 use provision_inventory::Cluster;
 use provision_plan::safety::{Health, assess};
-use provision_plan::state::{Condition, Host, HostId, HostObservation, Observation, timestamp};
+use provision_plan::state::{
+    Condition, Host, HostId, HostObservation, Observation, live, timestamp,
+};
+use provision_plan::step::majority;
 use provision_spec::Version;
 use serde::Serialize;
 
@@ -15,6 +18,8 @@ pub struct ClusterStatus {
     pub cluster: String,
     pub health: Health,
     pub members: Vec<MemberRow>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub zones: Vec<ZoneRow>,
     pub problems: Vec<String>,
     /// `hash`, `count` or `revision`, where the keys of several members were compared.
     pub compared_by: Option<&'static str>,
@@ -37,8 +42,16 @@ pub struct BackupAge {
 }
 
 #[derive(Debug, Serialize)]
+pub struct ZoneRow {
+    pub name: String,
+    /// The healthy voters outside it are a quorum.
+    pub can_lose: bool,
+}
+
+#[derive(Debug, Serialize)]
 pub struct MemberRow {
     pub name: String,
+    pub zone: Option<String>,
     pub healthy: bool,
     /// `leader`, `follower` or `learner`, of a member that answers.
     pub role: Option<&'static str>,
@@ -94,6 +107,7 @@ pub fn describe(
             report.is_some() && problems.iter().all(|problem| problem.member.as_ref() != Some(id));
         MemberRow {
             name: id.to_string(),
+            zone: cluster.member(&id.0).and_then(|member| Some(member.zone.as_ref()?.to_string())),
             healthy,
             role: report.map(|report| match () {
                 () if report.learner => "learner",
@@ -151,10 +165,20 @@ pub fn describe(
         let (what, command) = intent.describe();
         format!("{what} has not finished; unless it is still running, run `{command}`")
     });
-    let (members, problems) = (members.collect(), problems.collect());
+    let (members, problems): (Vec<MemberRow>, _) = (members.collect(), problems.collect());
+    let voters = live(seen.statuses().values()).map(|report| report.voters().count());
+    let zones = cluster.zones().into_iter().map(|zone| {
+        let is_healthy = |name: &str| members.iter().any(|row| row.name == name && row.healthy);
+        let left = cluster.outside(zone).filter(|member| is_healthy(member.name.as_str())).count();
+        ZoneRow {
+            name: zone.to_string(),
+            can_lose: voters.is_some_and(|voters| left >= majority(voters)),
+        }
+    });
     ClusterStatus {
         cluster: cluster.name.to_string(),
         health,
+        zones: zones.collect(),
         members,
         problems,
         compared_by: seen.agreement.compared_by(),

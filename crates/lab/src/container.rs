@@ -1,4 +1,4 @@
-//! One boot of a host.
+//! A host from one power-on to the next, with any reboots that it asks for.
 
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
@@ -20,12 +20,12 @@ pub(crate) const BOOT_DEADLINE: Duration = Duration::from_secs(120);
 
 pub(crate) struct Container {
     nspawn: Child,
-    init: u32,
+    cgroup: Cgroup,
 }
 
 impl Container {
     /// Returns once systemd runs. What `systemd-nspawn` prints goes to `log`.
-    pub fn start(hub: &Hub, name: &str, root: &Path, cgroup: &Cgroup, log: &Path) -> Result<Self> {
+    pub fn start(hub: &Hub, name: &str, root: &Path, cgroup: Cgroup, log: &Path) -> Result<Self> {
         // The groups of an earlier boot would look like running units to the new systemd.
         cgroup.remove()?;
         cgroup.create()?;
@@ -40,7 +40,7 @@ impl Container {
             .stderr(File::create(log)?)
             .process_group(0)
             .spawn()?;
-        let init = wait_until("systemd to start", BOOT_DEADLINE, || {
+        wait_until("systemd to start", BOOT_DEADLINE, || {
             ensure!(
                 nspawn.try_wait()?.is_none(),
                 "the container ended: {}",
@@ -48,7 +48,7 @@ impl Container {
             );
             Ok(cgroup.init())
         })?;
-        Ok(Self { nspawn, init })
+        Ok(Self { nspawn, cgroup })
     }
 
     /// False once the host has shut itself down.
@@ -56,27 +56,24 @@ impl Container {
         matches!(self.nspawn.try_wait(), Ok(None))
     }
 
-    /// Runs the arguments that follow as root inside the container.
-    pub fn enter(&self) -> Command {
+    /// Runs the arguments that follow as root inside the container, unless that is between two boots.
+    pub fn enter(&self) -> Option<Command> {
         let mut command = nsenter();
-        command.env("HOME", "/root").arg(format!("--target={}", self.init));
+        command.env("HOME", "/root").arg(format!("--target={}", self.cgroup.init()?));
         command.args([
             "--mount", "--uts", "--ipc", "--net", "--pid", "--cgroup", "--root", "--wd", "--",
         ]);
-        command
+        Some(command)
     }
 
     /// Kills every process at once, and returns when they are gone.
     pub fn kill(mut self) -> Result<()> {
-        if self.is_running() {
-            let init =
-                Pid::from_raw(self.init.try_into()?).context("init has no process number")?;
-            match kill_process(init, Signal::KILL) {
-                Ok(()) | Err(Errno::SRCH) => {}
-                Err(error) => return Err(error).context("cannot kill init"),
+        wait_until("the container to end", BOOT_DEADLINE, || {
+            let init = self.cgroup.init().and_then(|init| Pid::from_raw(init.try_into().ok()?));
+            match init.map(|init| kill_process(init, Signal::KILL)) {
+                None | Some(Ok(()) | Err(Errno::SRCH)) => Ok((!self.is_running()).then_some(())),
+                Some(Err(error)) => Err(error).context("cannot kill init"),
             }
-        }
-        self.nspawn.wait()?;
-        Ok(())
+        })
     }
 }

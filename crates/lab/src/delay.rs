@@ -1,4 +1,4 @@
-//! Distance between the hub and the hosts.
+//! Distance between the hub and the hosts, or between two groups of hosts.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 
 use crate::network::{HUB_ADDRESS, with_prefix};
 use crate::process::{Run, script};
-use crate::{Lab, install_packages, wait_until};
+use crate::{Host, Lab, install_packages, wait_until};
 
 impl Lab {
     /// Lengthens every round trip between the hub and a host, for the rest of the lab's life. The
@@ -25,9 +25,28 @@ impl Lab {
             self.connect_taps(round_trip / 2)?;
         }
 
-        // This also has every address resolved, which would cost the first caller a round trip.
+        self.await_delay(self.hosts(), round_trip)?;
+        Ok(if has_netem { "netem" } else { "a relay" })
+    }
+
+    /// In place of that, puts these hosts so far from the others and from the hub.
+    pub fn add_delay_to(&self, hosts: &[&Host], round_trip: Duration) -> Result<()> {
+        let mut zone = self.shared.hub.enter();
+        zone.args(script(include_str!("scripts/zone.sh")))
+            .args(hosts.iter().map(|host| host.name()));
+        zone.run().context("cannot make a zone")?;
+        self.connect_taps(round_trip / 2)?;
+        self.await_delay(hosts.iter().copied(), round_trip)
+    }
+
+    /// This also has every address resolved, which would cost the first caller a round trip.
+    fn await_delay<'a>(
+        &self,
+        hosts: impl IntoIterator<Item = &'a Host>,
+        round_trip: Duration,
+    ) -> Result<()> {
         let expected = round_trip * 9 / 10..round_trip * 3 / 2;
-        for host in self.hosts() {
+        for host in hosts {
             let what = format!("a round trip of {round_trip:?} to {}", host.name());
             wait_until(&what, Duration::from_secs(30), || {
                 self.in_hub(|| {
@@ -37,7 +56,7 @@ impl Lab {
                 })
             })?;
         }
-        Ok(if has_netem { "netem" } else { "a relay" })
+        Ok(())
     }
 
     /// vde's own wirefilter writes with one thread both ways, and so locks up under an upload.

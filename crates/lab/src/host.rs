@@ -174,13 +174,16 @@ impl Host {
             let log = self.key_file().with_extension("log");
             let root = self.disk().join("root");
             *container = Some(
-                Container::start(&self.shared.hub, &self.name, &root, &cgroup, &log)
+                Container::start(&self.shared.hub, &self.name, &root, cgroup, &log)
                     .with_context(|| format!("cannot boot {}", self.name))?,
             );
         }
         drop(container);
         wait_until(&format!("sshd on {}", self.name), BOOT_DEADLINE, || {
-            ensure!(self.enter().is_some(), "the host went off");
+            ensure!(
+                self.container().as_mut().is_some_and(Container::is_running),
+                "the host went off"
+            );
             Ok(self.sshd_answers()?.then_some(()))
         })
     }
@@ -212,7 +215,7 @@ impl Host {
     fn enter(&self) -> Option<Command> {
         let mut guard = self.container();
         let container = guard.as_mut()?;
-        container.is_running().then(|| container.enter())
+        container.is_running().then(|| container.enter())?
     }
 
     /// A script about the file `$1`, run in the container or, if that is off, in its root folder.

@@ -11,6 +11,7 @@ mod data;
 mod files;
 mod keys;
 mod machine;
+mod maintain;
 mod observe;
 mod perform;
 mod process;

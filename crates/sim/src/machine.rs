@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use provision_inventory::{Address, HostPath, Url};
 use provision_plan::state::{
-    Authority, Certificates, ClusterId, DamageKind, Flags, Founding, Leaf, Ledger, MemberId,
-    REVOCATION_LISTS, Record, Storage,
+    Authority, Certificates, ClusterId, DamageKind, Flags, Founding, Leaf, Ledger,
+    MaintenanceState, MemberId, REVOCATION_LISTS, Record, Storage,
 };
 use provision_spec::Version;
 
@@ -31,6 +31,8 @@ pub struct Machine {
     pub(crate) starts: u32,
     /// How often a process that ran has been told to stop.
     pub stops: u32,
+    /// How often `maintain` has run a command on it.
+    pub jobs: u32,
 }
 
 /// The two kinds of fact that a failed read can leave unknown.
@@ -65,6 +67,7 @@ pub struct Installation {
     pub record_is_damaged: bool,
     pub had_wal: bool,
     pub held: bool,
+    pub maintenance: MaintenanceState,
     pub(crate) generations: BTreeMap<String, Arc<Staged>>,
     pub(crate) current: Option<String>,
     pub credentials: Option<Certificates>,
@@ -128,6 +131,7 @@ impl Machine {
             supervised: false,
             starts: 0,
             stops: 0,
+            jobs: 0,
         }
     }
 

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use provision_inventory::{Address, Cluster, Member};
 use provision_plan::resources::record_repair;
 use provision_plan::state::{
-    Api, ClusterId, Current, Data, Fact, Host, HostId, HostObservation, Inspection, MemberStatus,
-    Observation, Process, Report, Stage, Statuses, Storage, Store, StoredMembers, Unreachable,
-    Volume, former, layout, sha256, timestamp,
+    Api, ClusterId, Current, Data, Fact, Host, HostId, HostObservation, Inspection,
+    MaintenanceState, MemberStatus, Observation, Process, Report, Stage, Statuses, Storage, Store,
+    StoredMembers, Unreachable, Volume, former, layout, sha256, timestamp,
 };
 use provision_spec::{Arch, Line};
 
@@ -53,6 +53,15 @@ impl World {
                     ))
                 });
                 seen.stores = stores.collect();
+                let states = nodes.iter().filter_map(|(id, node)| {
+                    let installation = &self.machines.get(*node)?.disk.installation;
+                    let holds = installation.held && installation.maintenance.holds;
+                    Some((
+                        id.clone(),
+                        MaintenanceState { holds, ..installation.maintenance.clone() },
+                    ))
+                });
+                seen.maintenance = states.collect();
                 let mut session = Session { cluster, seen, nodes, adopt };
                 self.observe_existing(&mut session);
                 self.examine(&mut session);

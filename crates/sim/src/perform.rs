@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use provision_inventory::{Cluster, HostPath, Resource};
+use provision_plan::planners::leadership;
 use provision_plan::safety::{problems, unhealthy_reason};
 use provision_plan::state::{
     ADMIN, Authority, CertRole, Certificates, Flags, Generation, Holder, HostId, MemberId,
@@ -108,10 +109,25 @@ impl Task<'_> {
                 self.restart(switch.as_ref(), readdress.as_ref())?;
             }
             Action::Hold => {
-                self.machine()?.disk.installation.held = true;
+                let installation = &mut self.machine()?.disk.installation;
+                (installation.held, installation.maintenance.holds) = (true, false);
                 self.machine()?.stop();
             }
             Action::Release => self.machine()?.disk.installation.held = false,
+            Action::Maintain(visit) => self.maintain(visit)?,
+            Action::MoveLeader => {
+                if let Some(transfer) = leadership::due(cluster, &self.statuses()?) {
+                    self.api()?.etcd.leader = Some(transfer.heir);
+                }
+            }
+            // To the quorum, a member that is at it is down.
+            Action::Defragment => {
+                let connected = std::mem::take(&mut self.machine()?.connected);
+                let passed = self.pass();
+                self.machine()?.connected = connected;
+                self.world.settle();
+                passed.and_then(|()| self.await_own())?;
+            }
             Action::Halt(_) => self.halt()?,
             Action::FinishMove(finish) => self.machine()?.disk.finish_move(finish),
             Action::CopyCertificates(_) => {
@@ -160,7 +176,6 @@ impl Task<'_> {
 
             Action::Compact
             | Action::RestoreKeys(_)
-            | Action::Defragment
             | Action::KillLeader
             | Action::Rehearse { .. } => {
                 return Err(Fault::failed("the model has no history, file sizes or time"));

@@ -30,7 +30,7 @@ pub(crate) fn path_variable(name: &str) -> Option<PathBuf> {
 }
 
 /// The local user as the password database has it, which is all that `ssh` looks at.
-pub(crate) struct Account {
+pub struct Account {
     pub name: String,
     pub uid: u32,
     pub home: Option<PathBuf>,

@@ -22,7 +22,7 @@ mod transport;
 mod tunnel;
 
 pub use dialer::Dialer;
-pub use environment::Environment;
+pub use environment::{Account, Environment};
 pub use error::{ConnectError, RunError, Stage, TunnelError};
 pub use frame::{InputPace, Output, quote};
 pub use host::{Host, LockBusy, LockRequest};

@@ -16,7 +16,7 @@ use provision_plan::state::{count, is_peer_name};
 use serde_json::json;
 
 use crate::context::Context;
-use crate::flags::{Changing, duration};
+use crate::flags::{Changing, Fleet, duration};
 use crate::terminal::{Text, Tone};
 use crate::{Answer, Outcome};
 
@@ -25,7 +25,7 @@ pub enum Certs {
     /// Make the cluster's CA, without the network
     Init,
     /// Show every certificate, with its names and expiry
-    List,
+    List(Fleet),
     /// Give the members and the admin new certificates now, with no restart
     Renew {
         /// Issue every client's again, with the options that it has, and not the members'
@@ -33,6 +33,8 @@ pub enum Certs {
         clients: bool,
         #[command(flatten)]
         changing: Changing,
+        #[command(flatten)]
+        fleet: Fleet,
     },
     /// Move to a new CA while the old one stays trusted, and later drop the old one
     RotateCa {
@@ -98,6 +100,10 @@ pub struct Issue {
 
 pub async fn run(context: &Context, command: &Certs) -> Outcome {
     let cluster = context.load()?;
+    if !cluster.tls.enabled && context.fleet_name().is_some() {
+        context.summarize("it has no TLS, and so no certificates");
+        return Ok(Answer::Yes);
+    }
     if !cluster.tls.enabled {
         return Err(Failure::bad_input(
             "this cluster has no certificates",
@@ -106,16 +112,17 @@ pub async fn run(context: &Context, command: &Certs) -> Outcome {
     }
     match command {
         Certs::Init => init(context, &cluster),
-        Certs::List => {
+        Certs::List(_) => {
             let rows = provision_engine::workflow::certificates::list(context, &cluster).await?;
+            context.summarize(&crate::render::certificates::summary(&rows));
             context
                 .show(&json!({"certificates": rows}), || crate::render::certificates::text(&rows));
             Ok(Answer::Yes)
         }
-        Certs::Renew { clients: false, changing } => {
+        Certs::Renew { clients: false, changing, .. } => {
             context.change(Operation::Renew, changing).await
         }
-        Certs::Renew { clients: true, changing } => {
+        Certs::Renew { clients: true, changing, .. } => {
             change(context, &cluster, Operation::RenewClients, changing).await
         }
         Certs::Revoke { which, no_restart, changing } => {

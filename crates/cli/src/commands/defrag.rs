@@ -5,7 +5,7 @@ use provision_plan::planners::Operation;
 
 use crate::Outcome;
 use crate::context::Context;
-use crate::flags::Changing;
+use crate::flags::{Changing, Fleet};
 
 #[derive(Debug, Args)]
 pub struct Defrag {
@@ -13,7 +13,9 @@ pub struct Defrag {
     #[arg(long)]
     compact: bool,
     #[command(flatten)]
-    changing: Changing,
+    pub changing: Changing,
+    #[command(flatten)]
+    pub fleet: Fleet,
 }
 
 pub async fn run(context: &Context, flags: &Defrag) -> Outcome {

@@ -3,19 +3,29 @@
 use clap::Args;
 use provision_engine::Failure;
 use provision_engine::controller::local;
-use provision_inventory::Name;
+use provision_inventory::{Access, Name};
 use provision_plan::state::count;
 use serde_json::json;
 
 use crate::context::Context;
+use crate::flags::Fleet;
 use crate::terminal::{Text, Tone};
-use crate::{Answer, Outcome};
+use crate::{Answer, Outcome, render};
 
 #[derive(Debug, Args)]
 pub struct Init {
     /// The cluster's name
     #[arg(long, default_value = "main")]
     name: Name,
+}
+
+#[derive(Debug, Args)]
+pub struct Validate {
+    /// Print the inventory over its bases, with where each value is from
+    #[arg(long)]
+    show: bool,
+    #[command(flatten)]
+    pub fleet: Fleet,
 }
 
 pub fn init(context: &Context, init: &Init) -> Outcome {
@@ -38,7 +48,7 @@ pub fn init(context: &Context, init: &Init) -> Outcome {
     Ok(Answer::Yes)
 }
 
-pub fn validate(context: &Context) -> Outcome {
+pub fn validate(context: &Context, flags: &Validate) -> Outcome {
     let cluster = context.load()?;
     let warnings: Vec<_> = cluster.warnings.iter().cloned().chain(cluster.advisories()).collect();
     warnings.iter().for_each(|warning| context.terminal.warn(warning));
@@ -47,18 +57,24 @@ pub fn validate(context: &Context) -> Outcome {
         .iter()
         .map(|member| json!({"name": member.name, "address": member.address}))
         .collect();
-    let document = json!({
+    let mut document = json!({
         "cluster": cluster.name,
         "version": cluster.etcd.version,
         "tls": cluster.tls.enabled,
         "members": members,
         "warnings": warnings,
     });
-    context.show(&document, Text::new);
+    let merged = flags.show.then(|| provision_inventory::merged(&context.file, Access::Anywhere));
+    let merged = merged.transpose().map_err(render::failure::of_inventory)?;
+    let lines = merged.as_ref().map(|(tree, _)| render::inventory::lines(tree));
+    lines.iter().for_each(|lines| document["values"] = json!(lines));
+    context.show(&document, || render::inventory::text(lines.as_deref().unwrap_or_default()));
     let transport = if cluster.tls.enabled { "TLS" } else { "plain HTTP" };
     let (name, members) = (&cluster.name, count(members.len(), "member"));
     let summary = format!("{members} on etcd {}, with {transport}.", cluster.etcd.version);
-    context.print_unless_in_fleet("Valid: ", &format!("{name} has {summary}"));
+    if !flags.show {
+        context.print_unless_in_fleet("Valid: ", &format!("{name} has {summary}"));
+    }
     context.summarize(&summary);
     Ok(Answer::Yes)
 }

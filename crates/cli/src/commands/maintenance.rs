@@ -1,18 +1,22 @@
 //! `restart`, `stop` and `start`.
 
 use clap::Args;
+use provision_engine::workflow::change::Request;
+use provision_engine::workflow::operator::Options;
 use provision_plan::planners::Operation;
 
 use crate::Outcome;
 use crate::context::Context;
-use crate::flags::Changing;
+use crate::flags::{Booting, Changing, Fleet};
 
 #[derive(Debug, Args)]
 pub struct Restart {
     /// Only this member
-    member: Option<String>,
+    pub member: Option<String>,
     #[command(flatten)]
-    changing: Changing,
+    pub changing: Changing,
+    #[command(flatten)]
+    pub fleet: Fleet,
 }
 
 #[derive(Debug, Args)]
@@ -23,6 +27,14 @@ pub struct OneMember {
     changing: Changing,
 }
 
+#[derive(Debug, Args)]
+pub struct Start {
+    #[command(flatten)]
+    one: OneMember,
+    #[command(flatten)]
+    booting: Booting,
+}
+
 pub async fn restart(context: &Context, flags: &Restart) -> Outcome {
     context.change(Operation::Restart(flags.member.clone()), &flags.changing).await
 }
@@ -31,6 +43,7 @@ pub async fn stop(context: &Context, flags: &OneMember) -> Outcome {
     context.change(Operation::Stop(flags.member.clone()), &flags.changing).await
 }
 
-pub async fn start(context: &Context, flags: &OneMember) -> Outcome {
-    context.change(Operation::Start(flags.member.clone()), &flags.changing).await
+pub async fn start(context: &Context, Start { one, booting }: &Start) -> Outcome {
+    let options = Options { boot_timeout: booting.boot_timeout, ..context.options(&one.changing) };
+    context.fulfil(Request::Operation(Operation::Start(one.member.clone())), options).await
 }

@@ -9,9 +9,11 @@ pub mod download;
 pub mod drill;
 pub mod etcdctl;
 pub mod export;
+pub mod history;
 pub mod import;
 pub mod inventory;
 pub mod logs;
+pub mod maintain;
 pub mod maintenance;
 pub mod manual;
 pub mod plan;
@@ -29,12 +31,12 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::Outcome;
 use crate::context::Context;
-use crate::flags::{Fleet, Format};
+use crate::flags::Format;
 
 pub async fn run(context: &Context, command: &Command) -> Outcome {
     match command {
         Command::Init(init) => inventory::init(context, init),
-        Command::Validate(_) => inventory::validate(context),
+        Command::Validate(flags) => inventory::validate(context, flags),
         Command::Schema => inventory::schema(context),
         Command::Plan(flags) => plan::run(context, flags).await,
         Command::Apply(flags) => apply::run(context, flags).await,
@@ -42,6 +44,8 @@ pub async fn run(context: &Context, command: &Command) -> Outcome {
         Command::Doctor(flags) => doctor::run(context, flags).await,
         Command::Usage(flags) => usage::run(context, flags).await,
         Command::Logs(flags) => logs::run(context, flags).await,
+        Command::History(flags) => history::run(context, flags).await,
+        Command::Maintain(flags) => maintain::run(context, flags).await,
         Command::Restart(flags) => maintenance::restart(context, flags).await,
         Command::Stop(flags) => maintenance::stop(context, flags).await,
         Command::Start(flags) => maintenance::start(context, flags).await,
@@ -95,7 +99,7 @@ pub enum Command {
     /// Write a starter inventory
     Init(inventory::Init),
     /// Check the inventory and its playbooks, without the network
-    Validate(Fleet),
+    Validate(inventory::Validate),
     /// Print the inventory's JSON Schema
     Schema,
     /// Show what apply would do, and change nothing
@@ -110,12 +114,16 @@ pub enum Command {
     Usage(usage::Usage),
     /// Show the members' journals, merged by time
     Logs(logs::Logs),
+    /// Show who has changed the cluster, when and how
+    History(history::History),
+    /// Run a command or reboot on one host after another, keeping the quorum
+    Maintain(maintain::Maintain),
     /// Restart the members one at a time, or one of them
     Restart(maintenance::Restart),
     /// Take a member out for maintenance, until start
     Stop(maintenance::OneMember),
     /// Bring a member back, and wait until it has caught up
-    Start(maintenance::OneMember),
+    Start(maintenance::Start),
     /// Defragment the members one at a time
     Defrag(defrag::Defrag),
     /// Kill the leader and time the recovery, or prove that a snapshot restores

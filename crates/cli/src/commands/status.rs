@@ -7,7 +7,7 @@ use clap::Args;
 use provision_doctor::status::ClusterStatus;
 use provision_engine::workflow::health::status;
 use provision_plan::safety::Health;
-use provision_plan::state::{count, span};
+use provision_plan::state::{count, list, span};
 
 use crate::context::Context;
 use crate::flags::{Fleet, duration};
@@ -58,8 +58,12 @@ fn text(document: &ClusterStatus, has_schedule: bool, is_backed_up: bool) -> Tex
                 .as_ref()
                 .and_then(|time| Some(time.split_once('T')?.0.to_owned())),
         ];
+        let zone = (!document.zones.is_empty()).then(|| member.zone.clone());
         let state = (if member.healthy { Tone::Good } else { Tone::Bad }, member.state.to_owned());
-        let cells = cells.map(|cell| (Tone::Plain, cell.unwrap_or_else(|| "-".into())));
+        let cells = cells
+            .into_iter()
+            .chain(zone)
+            .map(|cell| (Tone::Plain, cell.unwrap_or_else(|| "-".into())));
         [(Tone::Strong, member.name.clone()), state].into_iter().chain(cells).collect()
     });
     let mut text = Text::new();
@@ -69,10 +73,10 @@ fn text(document: &ClusterStatus, has_schedule: bool, is_backed_up: bool) -> Tex
         (Tone::Bad, if is_backed_up { "" } else { ", and a backup has stopped" }.into()),
     ])
     .blank();
-    text.table(
-        &["MEMBER", "STATE", "ROLE", "VERSION", "DB SIZE", "QUOTA", "RAFT INDEX", "CERT EXPIRY"],
-        rows.collect(),
-    );
+    let mut headings =
+        vec!["MEMBER", "STATE", "ROLE", "VERSION", "DB SIZE", "QUOTA", "RAFT INDEX", "CERT EXPIRY"];
+    headings.extend(document.zones.first().map(|_| "ZONE"));
+    text.table(&headings, rows.collect());
     let advice = match document.health {
         Health::Healthy if is_backed_up => None,
         Health::Absent => Some("`apply` builds it; `apply --adopt` manages one that runs already"),
@@ -95,7 +99,18 @@ fn text(document: &ClusterStatus, has_schedule: bool, is_backed_up: bool) -> Tex
         });
         scheduled.into_iter().chain(stored)
     });
-    let backup = Vec::from_iter(backup);
+    let zones = |spare| {
+        list(document.zones.iter().filter(|zone| zone.can_lose == spare).map(|zone| &zone.name))
+    };
+    let zones = match (zones(true), zones(false)) {
+        _ if !matches!(document.health, Health::Healthy | Health::Degraded) => None,
+        (Some(spare), None) => Some(format!("right now it can lose any one zone: {spare}")),
+        (Some(spare), Some(vital)) => Some(format!(
+            "right now it can lose one zone of these: {spare}; it cannot lose {vital}"
+        )),
+        (None, vital) => vital.map(|_| "right now it cannot lose any zone".into()),
+    };
+    let backup = Vec::from_iter(zones.into_iter().chain(backup));
     let depth =
         document.compared_by.filter(|depth| *depth != "hash" && document.health == Health::Healthy);
     let depth = depth.map(|_| "the members' keys were not hashed; `doctor` and --thorough do that");

@@ -29,14 +29,21 @@ pub struct FleetSlot {
     cluster: Cluster,
     /// Its inventory in the `--base` of an offline plan.
     base: Option<Cluster>,
+    /// All of the run, itself among them.
+    fleet: Arc<[Cluster]>,
     /// Its text is printed as it comes, and not kept.
     at_once: bool,
     results: Mutex<Results>,
 }
 
 impl FleetSlot {
-    pub fn new(cluster: Cluster, base: Option<Cluster>, at_once: bool) -> Self {
-        Self { cluster, base, at_once, results: Mutex::default() }
+    pub fn new(
+        cluster: Cluster,
+        base: Option<Cluster>,
+        fleet: Arc<[Cluster]>,
+        at_once: bool,
+    ) -> Self {
+        Self { cluster, base, fleet, at_once, results: Mutex::default() }
     }
 }
 
@@ -68,6 +75,10 @@ impl Context {
     /// The cluster's name, if it is one of a fleet.
     pub fn fleet_name(&self) -> Option<&str> {
         self.slot.as_ref().map(|slot| slot.cluster.name.as_str())
+    }
+
+    pub fn fleet(&self) -> &[Cluster] {
+        self.slot.as_ref().map_or(&[], |slot| &slot.fleet)
     }
 
     pub fn load(&self) -> Result<Cluster, Failure> {

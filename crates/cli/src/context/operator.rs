@@ -4,15 +4,17 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use itertools::Itertools;
 use provision_doctor::Finding;
+use provision_engine::controller::author::author;
 use provision_engine::workflow::change::{Report, Request, change};
 use provision_engine::workflow::consent::Question;
 use provision_engine::workflow::operator::{Operator, Options};
-use provision_engine::{Access, Executed, Lock, clock};
+use provision_engine::{Access, Executed, Lock, clock, shell_word};
 use provision_inventory::Cluster;
 use provision_plan::planners::Operation;
 use provision_plan::saved::PlanDocument;
-use provision_plan::state::{count, timestamp};
+use provision_plan::state::{Author, count, timestamp};
 use provision_plan::step::{ConfirmLevel, Plan};
 
 use super::Context;
@@ -24,6 +26,10 @@ pub(crate) use crate::terminal::text::{Text, Tone};
 impl Context {
     pub fn options(&self, flags: &Changing) -> Options {
         Options {
+            command: command_line(
+                std::env::args_os().skip(1).map(|word| word.to_string_lossy().into()),
+            ),
+            boot_timeout: Duration::ZERO,
             dry_run: flags.dry_run,
             yes: flags.yes,
             allow: flags.allow.clone(),
@@ -46,12 +52,34 @@ impl Context {
     }
 }
 
+/// For the history. What `--run` is given may hold a secret anywhere, so only its program is kept.
+fn command_line(arguments: impl Iterator<Item = String>) -> String {
+    let is_plain =
+        |word: &str, others: &str| word.chars().all(|c| c.is_alphanumeric() || others.contains(c));
+    let program = |command: &str| {
+        let mut words = command.split_whitespace();
+        match (words.next().filter(|first| is_plain(first, "_./+-")), words.next()) {
+            (Some(first), None) => first.to_owned(),
+            (Some(first), Some(_)) => format!("{first} …"),
+            (None, _) => "…".to_owned(),
+        }
+    };
+    let mut follows_run = false;
+    let words = arguments.map(|word| match std::mem::replace(&mut follows_run, word == "--run") {
+        true => program(&word),
+        false => word
+            .strip_prefix("--run=")
+            .map(|rest| format!("--run={}", program(rest)))
+            .unwrap_or(word),
+    });
+    words.map(|word| if is_plain(&word, "_./+-=:,@") { word } else { shell_word(&word) }).join(" ")
+}
+
 impl Operator for Context {
     fn access(&self, cluster: &Cluster, lock_timeout: Option<Duration>) -> Access {
         self.log.start(if self.slot.is_some() { "fleet" } else { cluster.name.as_str() });
         let lock = lock_timeout.map(|timeout| {
-            let user = std::env::var("USER").unwrap_or_else(|_| "someone".into());
-            let machine = gethostname::gethostname().to_string_lossy().into_owned();
+            let Author { user, machine, .. } = author(String::new());
             let (pid, since) = (std::process::id(), timestamp::rfc3339(clock::now()));
             // Two clusters of a fleet may reach one host by two addresses, and are then two holders.
             let which = self.fleet_name().map(|name| format!(" for {name}")).unwrap_or_default();
@@ -130,4 +158,13 @@ impl Operator for Context {
     fn is_interrupted(&self) -> bool {
         self.interrupt.was_requested()
     }
+}
+
+#[test]
+fn the_history_gets_only_the_program_of_a_command_that_is_run_on_hosts() {
+    let line = |words: &[&str]| command_line(words.iter().map(ToString::to_string));
+    assert_eq!(line(&["restore", "--at", "1h ago"]), "restore --at '1h ago'");
+    assert_eq!(line(&["--run", "curl -u a:b", "etcd1"]), "--run 'curl …' etcd1");
+    assert_eq!(line(&["--run=KEY=b ./patch"]), "'--run=…'");
+    assert_eq!(line(&["--run", "/opt/patch"]), "--run /opt/patch");
 }

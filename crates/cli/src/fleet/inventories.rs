@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use provision_engine::Failure;
 use provision_engine::controller::clashes;
 use provision_inventory::{Access, Cluster};
@@ -15,7 +16,10 @@ pub struct Inventory {
     pub file: PathBuf,
     pub name: Option<String>,
     pub cluster: Result<Cluster, Failure>,
+    access: Access,
 }
+
+const NO_INVENTORY: &str = "a folder stands for its *.yaml, *.yml and */cluster.yaml, less bases";
 
 /// In the order in which they are named, and by path within a folder. A file counts once.
 pub fn read(paths: &[PathBuf], access: Access) -> Result<Vec<Inventory>, Failure> {
@@ -27,9 +31,17 @@ pub fn read(paths: &[PathBuf], access: Access) -> Result<Vec<Inventory>, Failure
         }
     }
     let mut seen = BTreeSet::new();
-    all.retain(|inventory| {
-        seen.insert(inventory.file.canonicalize().unwrap_or_else(|_| inventory.file.clone()))
-    });
+    all.retain(|inventory| seen.insert(real(&inventory.file)));
+    drop_bases(&mut all);
+    if all.is_empty() {
+        return Err(Failure::bad_input(
+            format!(
+                "there is no inventory in {}",
+                paths.iter().map(|path| path.display()).join(", ")
+            ),
+            NO_INVENTORY,
+        ));
+    }
 
     let sound = all.iter().enumerate();
     let sound = sound.filter_map(|(at, inventory)| {
@@ -43,10 +55,35 @@ pub fn read(paths: &[PathBuf], access: Access) -> Result<Vec<Inventory>, Failure
     Ok(all)
 }
 
+fn real(file: &Path) -> PathBuf {
+    file.canonicalize().unwrap_or_else(|_| file.to_owned())
+}
+
+/// A base is a file that lacks the name or the members of a cluster and that another extends, or
+/// that has only settings. One that is a whole inventory is a cluster too.
+fn drop_bases(all: &mut Vec<Inventory>) {
+    let (mut extended, mut partial, mut bare) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+    for Inventory { file, cluster, access, .. } in &*all {
+        if let Ok(cluster) = cluster {
+            extended.extend(cluster.sources.bases.iter().map(|base| real(base)));
+        } else if let Ok((tree, bases)) = provision_inventory::merged(file, *access) {
+            extended.extend(bases.iter().map(|base| real(base)));
+            let has = ["name", "members"].map(|key| tree.keys().any(|own| own == key));
+            let known = provision_inventory::schema();
+            let is_known = |key: &str| known["properties"].get(key).is_some();
+            partial.extend(has.contains(&false).then(|| real(file)));
+            let has_only_settings = !has.contains(&true) && tree.keys().all(is_known);
+            bare.extend((has_only_settings && tree.keys().next().is_some()).then(|| real(file)));
+        }
+    }
+    bare.extend(partial.intersection(&extended).cloned());
+    all.retain(|inventory| !bare.contains(&real(&inventory.file)));
+}
+
 fn load(file: &Path, access: Access) -> Inventory {
     let cluster = provision_inventory::load(file, access).map_err(of_inventory);
     let name = cluster.as_ref().ok().map(|cluster| cluster.name.to_string());
-    Inventory { file: file.to_owned(), name, cluster }
+    Inventory { file: file.to_owned(), name, cluster, access }
 }
 
 /// A YAML file is taken for an inventory unless it is plainly something else, so that a broken
@@ -69,7 +106,8 @@ fn in_folder(folder: &Path, access: Access) -> Result<Vec<Inventory>, Failure> {
 
     let mut found = Vec::new();
     for file in files.collect::<BTreeSet<_>>() {
-        let mut inventory = load(&file, access);
+        let is_below = access == Access::InventoryFolder && file.parent() != Some(folder);
+        let mut inventory = load(&file, if is_below { Access::Subfolder } else { access });
         if let Err(failure) = &mut inventory.cluster {
             let keys = top_keys(&file).unwrap_or_default();
             let has = |key: &str| keys.contains_key(key);
@@ -85,7 +123,7 @@ fn in_folder(folder: &Path, access: Access) -> Result<Vec<Inventory>, Failure> {
     if found.is_empty() {
         return Err(Failure::bad_input(
             format!("there is no inventory in {}", folder.display()),
-            "a folder stands for its *.yaml, *.yml and */cluster.yaml",
+            NO_INVENTORY,
         ));
     }
     Ok(found)

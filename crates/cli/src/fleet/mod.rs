@@ -10,7 +10,9 @@ pub mod summary;
 mod usage;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use itertools::Itertools;
 use provision_engine::Failure;
 use provision_inventory::{Access, Cluster};
 
@@ -61,15 +63,26 @@ pub fn run(context: &Context, files: &[PathBuf], command: &Command) -> Result<Ex
     let inventories = inventories::read(files, access)?;
     let bases = base.map(|base| bases(context, base, &inventories)).transpose()?;
 
+    let all =
+        Arc::from_iter(inventories.iter().filter_map(|inventory| inventory.cluster.clone().ok()));
+    let maintain = if let Command::Maintain(flags) = command { Some(flags) } else { None };
+    let is_whole = all.len() == inventories.len();
+    if let Some(name) = maintain.and_then(|flags| flags.unknown_member(&all)).filter(|_| is_whole) {
+        return Err(Failure::bad_input(
+            format!("no inventory has a member {name}"),
+            "check the name",
+        ));
+    }
+
     let mut entries = Vec::new();
     let mut seats = Vec::new();
     // A plan has to be seen before it runs. Everything else waits, and comes in order.
     let at_once = context.format == Format::Text
-        && matches!(command, Command::Apply(apply) if !apply.changing.dry_run);
-    for Inventory { file, name, cluster } in inventories {
+        && usage::changing(command).is_some_and(|flags| !flags.dry_run);
+    for Inventory { file, name, cluster, .. } in inventories {
         let slot = cluster.and_then(|cluster| {
             let base = bases.iter().flatten().find(|base| base.name == cluster.name).cloned();
-            let slot = context.slot(&file, FleetSlot::new(cluster, base, at_once));
+            let slot = context.slot(&file, FleetSlot::new(cluster, base, all.clone(), at_once));
             usage::require_inputs(&slot, command).map(|()| slot)
         });
         let entry = ClusterRun { file, cluster: name, outcome: None, results: Results::default() };
@@ -88,7 +101,10 @@ pub fn run(context: &Context, files: &[PathBuf], command: &Command) -> Result<Ex
     context.interrupt.adopt();
     let keep_going = flags.keep_going || matches!(command, Command::Validate(_));
     if keep_going || seats.len() == entries.len() {
-        let runner = Runner { command, parallel: flags.parallel.get(), keep_going };
+        // Each of two such clusters takes the lock of the other.
+        let takes_turns = maintain.is_some() && share_an_address(&all);
+        let parallel = if takes_turns { 1 } else { flags.parallel.get() };
+        let runner = Runner { command, parallel, keep_going };
         for (index, outcome, results) in runner.run(context, &seats) {
             if let Some(entry) = entries.get_mut(index) {
                 (entry.outcome, entry.results) = (Some(outcome), results);
@@ -100,8 +116,20 @@ pub fn run(context: &Context, files: &[PathBuf], command: &Command) -> Result<Ex
     let unstarted = if interrupted { Exit::Failed } else { Exit::Done };
     let exit =
         entries.iter().map(|run| run.exit().unwrap_or(unstarted)).min().unwrap_or(Exit::Done);
+    if let Some(flags) = maintain.filter(|_| exit == Exit::Done) {
+        let concluded = flags.conclude(seats.iter().map(|(_, context)| context));
+        tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(concluded));
+    }
     summary::show(context, &entries, exit);
     Ok(exit)
+}
+
+fn share_an_address(clusters: &[Cluster]) -> bool {
+    !clusters
+        .iter()
+        .flat_map(|cluster| &cluster.members)
+        .map(|member| member.address.to_string())
+        .all_unique()
 }
 
 /// What an offline plan takes the clusters to be now.

@@ -3,10 +3,12 @@
 use std::path::Path;
 
 use provision_engine::Failure;
+use provision_engine::controller::snapshot_file::Source;
 
 use crate::commands::Command;
+use crate::commands::certs::Certs;
 use crate::context::Context;
-use crate::flags::{Fleet, Planning};
+use crate::flags::{Changing, Fleet, Planning};
 
 const ONE: &str = "name one inventory with -f";
 
@@ -15,7 +17,22 @@ pub fn flags(command: &Command) -> Result<&Fleet, Failure> {
         vec![("--give-up", !planning.give_up.is_empty()), ("--former", planning.former.is_some())]
     };
     let (fleet, for_one) = match command {
-        Command::Validate(fleet) => (fleet, Vec::new()),
+        Command::Validate(validate) => (&validate.fleet, Vec::new()),
+        Command::Certs(Certs::List(fleet)) => (fleet, Vec::new()),
+        Command::Certs(Certs::Renew { fleet, .. }) => (fleet, Vec::new()),
+        Command::Defrag(defrag) => (&defrag.fleet, Vec::new()),
+        Command::Maintain(maintain) => (&maintain.fleet, Vec::new()),
+        Command::Restart(restart) => {
+            (&restart.fleet, vec![("a member's name", restart.member.is_some())])
+        }
+        Command::History(history) => {
+            (&history.fleet, vec![("a run's number", history.number.is_some())])
+        }
+        Command::Drill(drill) => {
+            let is_latest = |name: &String| matches!(Source::named(name, false), Source::Store(_));
+            let is_for_one = !drill.restore.as_ref().is_some_and(is_latest);
+            (&drill.fleet, vec![("any drill but `--restore latest`", is_for_one)])
+        }
         Command::Status(status) => (&status.fleet, Vec::new()),
         Command::Doctor(doctor) => (&doctor.fleet, vec![("--bundle", doctor.bundle.is_some())]),
         Command::Backup(backup) => (
@@ -33,20 +50,33 @@ pub fn flags(command: &Command) -> Result<&Fleet, Failure> {
         }
         Command::Apply(apply) => {
             require_folder("--plan", apply.plan.as_deref())?;
-            let watch = vec![("--watch", apply.watch)];
-            (&apply.fleet, [of_members(&apply.changing.planning), watch].concat())
+            (&apply.fleet, vec![("--watch", apply.watch)])
         }
         _ => {
             return Err(Failure::bad_input(
                 "this command takes one inventory, and not several or a folder",
-                format!("{ONE}; only validate, plan, apply, status, doctor and backup take more"),
+                format!("{ONE}; the commands that have --parallel take more"),
             ));
         }
     };
-    match for_one.into_iter().find(|(_, given)| *given) {
+    let planning = changing(command).into_iter().flat_map(|flags| of_members(&flags.planning));
+    match planning.chain(for_one).find(|(_, given)| *given) {
         Some((flag, _)) => Err(Failure::bad_input(format!("{flag} is for one cluster"), ONE)),
         None => Ok(fleet),
     }
+}
+
+/// Of a command that changes several clusters.
+pub fn changing(command: &Command) -> Option<&Changing> {
+    Some(match command {
+        Command::Apply(apply) => &apply.changing,
+        Command::Certs(Certs::Renew { changing, .. }) => changing,
+        Command::Defrag(defrag) => &defrag.changing,
+        Command::Drill(drill) => &drill.changing,
+        Command::Maintain(maintain) => &maintain.changing,
+        Command::Restart(restart) => &restart.changing,
+        _ => return None,
+    })
 }
 
 fn require_folder(flag: &str, path: Option<&Path>) -> Result<(), Failure> {

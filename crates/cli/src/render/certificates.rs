@@ -6,6 +6,14 @@ use provision_plan::state::is_peer_name;
 
 pub(crate) use crate::terminal::text::{Text, Tone};
 
+pub fn summary(rows: &[CertificateRow]) -> String {
+    let states = rows.iter().map(|row| &row.state).sorted().dedup_with_count();
+    let states = states.map(|(number, state)| format!("{number} {state}")).join(", ");
+    let in_use = rows.iter().filter(|row| row.state != "revoked");
+    let first = in_use.filter_map(|row| Some(row.expires.as_ref()?.split_once('T')?.0)).min();
+    first.map_or("no certificates".into(), |date| format!("{states}; the first ends on {date}"))
+}
+
 pub fn text(rows: &[CertificateRow]) -> Text {
     let cells = rows.iter().map(|row| {
         let date = row

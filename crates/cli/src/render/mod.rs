@@ -3,6 +3,7 @@
 pub mod certificates;
 pub mod failure;
 pub mod findings;
+pub mod inventory;
 pub mod markdown;
 pub mod measurements;
 pub mod plan;

@@ -1,7 +1,9 @@
 //! Keys, downloads, snapshots and notes on the machine that runs us.
 
+pub mod author;
 pub mod backups;
 pub mod chart;
+pub(crate) mod checkout;
 pub mod clashes;
 pub mod client;
 pub mod download;
@@ -11,5 +13,6 @@ pub mod local;
 pub mod pem;
 pub mod releases;
 pub(crate) mod revoked;
+pub(crate) mod saved_history;
 pub(crate) mod signing;
 pub mod snapshot_file;

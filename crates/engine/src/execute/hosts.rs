@@ -19,6 +19,12 @@ impl Task<'_> {
         let mut script = self.script();
         let path = self.cluster().config_dir().join("record.json");
         script.put_text(&path, "root:root", "600", &local::json(record)?);
+        let (session, id) = (self.run.session, &self.node()?.id);
+        if self.seen().is_some_and(|host| host.record.is_none())
+            && self.run.is_first_record(self.step)
+        {
+            super::history::catch_up(session, id, &mut script);
+        }
         self.change(&script).await
     }
 
@@ -75,8 +81,9 @@ impl Task<'_> {
         size: u64,
     ) -> Result<(), Failure> {
         let node = self.node()?;
-        let fed = node.ssh.run_with_input(script.text(), pace, input, size, CHANGE_DEADLINE);
-        node.succeeded(fed.await).map(drop)
+        let fed =
+            node.ssh().run_with_input(script.text(), pace, input, size, CHANGE_DEADLINE).await;
+        node.succeeded(fed).map(drop)
     }
 
     pub(super) async fn stage(self, generations: &[Generation]) -> Result<(), Failure> {

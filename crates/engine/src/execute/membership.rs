@@ -155,7 +155,7 @@ impl Task<'_> {
         }
     }
 
-    /// If the member that `want` strikes leads, has another take over: one that stays, and has had its turn.
+    /// If the member that `want` strikes leads, has another take over: one that stays, has had its turn, and is preferred.
     /// A failure costs only an election, and etcd tries again itself when it is told to stop.
     /// Returns whether it has tried.
     pub(super) async fn hand_over(self, want: &Disruption, now: &Statuses) -> bool {
@@ -167,8 +167,13 @@ impl Task<'_> {
         let restarted = self.run.restarted.lock().await.clone();
         let stays = |id: &HostId| self.run.session.seen.hosts.contains_key(id);
         let heirs = serving(now).filter(|(id, _)| *id != leader);
-        let Some((name, heir)) = heirs.max_by_key(|(id, _)| (stays(id), restarted.contains(*id)))
-        else {
+        let Some((name, heir)) = heirs.max_by_key(|(id, _)| {
+            (
+                stays(id),
+                restarted.contains(*id),
+                std::cmp::Reverse(self.cluster().preference(&id.0)),
+            )
+        }) else {
             return false;
         };
         self.progress(&format!("handing leadership to {name}"));

@@ -5,8 +5,10 @@ mod adopt;
 mod backlog;
 mod certificates;
 mod data;
+mod history;
 mod hosts;
 mod keys;
+pub(crate) mod maintain;
 mod membership;
 mod process;
 mod purge;
@@ -47,6 +49,7 @@ use secrets::Secrets;
 pub struct Settings {
     /// How long a member may take to serve. It is extended for a large database.
     pub health_timeout: Duration,
+    pub boot_timeout: Duration,
     pub backup_dir: PathBuf,
     /// Once set, no further step starts.
     pub interrupted: Arc<AtomicBool>,
@@ -71,6 +74,7 @@ pub(crate) struct Run<'a> {
     issued: Mutex<Vec<(Leaf, Holder)>>,
     signing: tokio::sync::Mutex<()>,
     secrets: Secrets,
+    companions: Vec<Run<'a>>,
 }
 
 /// A step, with all that running it may use.
@@ -87,21 +91,9 @@ pub(crate) async fn execute(
     settings: &Settings,
 ) -> Result<Executed, Failure> {
     access::require_passwords(&session.cluster, plan)?;
-    let gate = Gate::of(plan);
     let run = Run {
-        session,
-        plan,
-        binaries,
-        settings,
-        gate: gate.into(),
-        restarted: BTreeSet::new().into(),
-        started: Mutex::default(),
-        changed: false.into(),
         snapshot: snapshot.map(Into::into).unwrap_or_default(),
-        executed: Mutex::default(),
-        issued: Mutex::default(),
-        signing: ().into(),
-        secrets: Secrets::of(&session.cluster, plan)?,
+        ..Run::new(session, plan, binaries, settings)?
     };
     let mut ledger = session.seen.ledger(clock::now());
     ledger.merge(&plan.revokes);
@@ -110,10 +102,17 @@ pub(crate) async fn execute(
     if let Some(first) = records(plan).next() {
         remember(session, Some(first));
     }
+    for run in run.and_companions() {
+        history::begin(run.session).await?;
+    }
     let mut result = schedule::run(&plan.steps, &run).await;
     let verifies = plan.steps.iter().any(|step| matches!(step.action, Action::Verify { .. }));
     if result.is_ok() && !verifies && plan.effects().any(|effects| effects.rolling) {
         result = run.compare_keys(&live_statuses(session).await).await.map(drop);
+    }
+    for each in run.and_companions() {
+        let ran = each.executed.lock().unwrap_or_else(PoisonError::into_inner).ran.clone();
+        history::end(each.session, &ran, result.as_ref().err()).await;
     }
     result.map_err(
         |failure| if run.changed.into_inner() { failure.after_changes() } else { failure },
@@ -146,6 +145,17 @@ fn keep_revocations(session: &Session, ledger: &Ledger) {
     }
 }
 
+/// It ends at the first command that fails, and does not know the member's unit.
+fn script(cluster: &provision_inventory::Cluster) -> Script {
+    let libraries = [
+        include_str!("files.sh"),
+        include_str!("resources.sh"),
+        include_str!("member.sh"),
+        include_str!("data.sh"),
+    ];
+    Script::new(cluster, &libraries)
+}
+
 fn records(plan: &Plan) -> impl DoubleEndedIterator<Item = &Record> {
     plan.steps.iter().filter_map(|step| match &step.action {
         Action::Record(record) => Some(&**record),
@@ -167,7 +177,7 @@ impl<'a> Worker<'a> for Run<'_> {
                 "run the same command to finish",
             ));
         }
-        match self.session.nodes.values().find(|node| !node.ssh.is_alive()) {
+        match self.session.nodes.values().find(|node| !node.ssh().is_alive()) {
             Some(node) => node.succeeded(Err(provision_ssh::RunError::Lost)).map(drop),
             None => Ok(()),
         }
@@ -179,7 +189,43 @@ impl<'a> Worker<'a> for Run<'_> {
     }
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
+    fn new(
+        session: &'a Session,
+        plan: &'a Plan,
+        binaries: &'a Binaries,
+        settings: &'a Settings,
+    ) -> Result<Self, Failure> {
+        let companions = session.companions.iter();
+        let companions = companions.map(|(other, plan)| Self::new(other, plan, binaries, settings));
+        Ok(Self {
+            session,
+            plan,
+            binaries,
+            settings,
+            gate: Gate::of(plan).into(),
+            restarted: BTreeSet::new().into(),
+            started: Mutex::default(),
+            changed: false.into(),
+            snapshot: std::sync::OnceLock::new(),
+            executed: Mutex::default(),
+            issued: Mutex::default(),
+            signing: ().into(),
+            secrets: Secrets::of(&session.cluster, plan)?,
+            companions: companions.collect::<Result<_, _>>()?,
+        })
+    }
+
+    fn and_companions(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(&self.companions)
+    }
+
+    fn is_first_record(&self, step: &Step) -> bool {
+        let mut own = self.plan.steps.iter().filter(|other| other.member == step.member);
+        own.find(|other| matches!(other.action, Action::Record(_)))
+            .is_some_and(|first| first.id == step.id)
+    }
+
     /// With the members of other clusters, such as the one that a rebuild replaces.
     async fn raw_statuses(&self) -> Result<Statuses, Failure> {
         statuses(self.session).await.into_iter().map(|(id, status)| Ok((id, status?))).collect()
@@ -224,8 +270,9 @@ impl<'a> Task<'a> {
         if self.step.action.effects().scope != Scope::Controller && !refused {
             self.run.changed.store(true, Ordering::Relaxed);
         }
-        let ran = result.is_ok().then(|| self.step.id.0.clone());
-        self.run.executed.lock().unwrap_or_else(PoisonError::into_inner).ran.extend(ran);
+        if result.is_ok() {
+            self.note_done();
+        }
         events(match result {
             Ok(()) => Event::Finished(self.step, began.elapsed()),
             Err(_) => Event::Failed(self.step, began.elapsed()),
@@ -265,6 +312,8 @@ impl<'a> Task<'a> {
             Action::Adopt(cert_request) => self.adopt(cert_request).await,
             Action::Hold => self.hold().await,
             Action::Release => self.change(self.script().call("unmark hold", &[])).await,
+            Action::Maintain(visit) => self.maintain(visit).await,
+            Action::MoveLeader => self.move_leader().await,
             Action::Halt(_) => self.halt().await,
             Action::SetAside(places) => self.set_aside(places).await,
             Action::Await(members) => self.await_serving(members).await,
@@ -308,21 +357,23 @@ impl<'a> Task<'a> {
         self.run.session.seen.host(self.step.member.as_ref()?)
     }
 
-    /// It ends at the first command that fails, and does not know the member's unit.
     fn script(self) -> Script {
-        let libraries = [
-            include_str!("files.sh"),
-            include_str!("resources.sh"),
-            include_str!("member.sh"),
-            include_str!("data.sh"),
-        ];
-        let mut script = Script::new(self.cluster(), &libraries);
+        let mut script = script(self.cluster());
         self.run.secrets.all.iter().for_each(|secret| script.conceal(secret));
         script
     }
 
     async fn change(self, script: &Script) -> Result<(), Failure> {
         self.node()?.change(script).await.map(drop)
+    }
+
+    fn note_done(self) {
+        self.run
+            .executed
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .ran
+            .push(self.step.id.0.clone());
     }
 
     fn note_start(self) {

@@ -68,7 +68,7 @@ impl Task<'_> {
         }
     }
 
-    fn start_on_data(self, service: &mut Service, switch: Option<&Switch>) {
+    pub(super) fn start_on_data(self, service: &mut Service, switch: Option<&Switch>) {
         let moved = switch.and_then(|switch| Some(&switch.relocate.as_ref()?.1));
         let storage = moved.or(self.seen().and_then(|host| Some(&host.data.present()?.storage)));
         let folders = storage.into_iter().flat_map(Storage::folders);

@@ -1,4 +1,4 @@
-//! Steps that compact and defragment, and the drill.
+//! Steps that compact, defragment and move the leader, and the drill.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use provision_etcd::Client;
 use provision_inventory::Keys;
+use provision_plan::planners::leadership::{self, Transfer};
 use provision_plan::state::{Code, live};
 
 use super::Task;
@@ -40,6 +41,31 @@ impl Task<'_> {
         let after = client.status().await?.db_size;
         self.run.measure(Measurement::Defragmented { member: node.id.to_string(), before, after });
         Ok(())
+    }
+
+    pub(super) async fn move_leader(self) -> Result<(), Failure> {
+        self.wait(&[], async |now| {
+            let Some(Transfer { from, to, heir }) = leadership::due(self.cluster(), now) else {
+                return Ok(Poll::Done(()));
+            };
+            // A leader hands its keys on to others, so it must have the right ones.
+            let obstacle = match self.run.compare_keys(now).await? {
+                Some(cause) => Some(cause),
+                None => self
+                    .run
+                    .node(from)?
+                    .client()?
+                    .move_leader(heir.0)
+                    .await
+                    .err()
+                    .map(|error| error.message),
+            };
+            // One transfer is all: if the heir cannot keep the lead, pressing it would only flap.
+            Ok(obstacle.map_or(Poll::Done(()), |why| {
+                Poll::Waiting(format!("{to} has not taken the lead: {why}"), vec![to.clone()])
+            }))
+        })
+        .await
     }
 
     pub(super) async fn kill_leader(self) -> Result<(), Failure> {

@@ -44,7 +44,7 @@ pub async fn open(
 pub async fn observe_again(session: &mut Session) -> Result<(), Failure> {
     session.keys = Keys::load(&session.cluster)?;
     session.run_inputs.now = clock::now();
-    session.nodes.retain(|_, node| node.ssh.is_alive());
+    session.nodes.retain(|_, node| node.ssh().is_alive());
     let hosts = visit(session, targets(&session.cluster)?).await?;
     session.seen = Observation { hosts, ..Observation::new(session.keys.facts.clone()) };
 
@@ -106,14 +106,11 @@ pub(crate) async fn visit(
     let asked =
         nodes.map(|node| Ok((node, questions::script(cluster, cluster.member(&node.id.0))?)));
     let asked = asked.collect::<Result<Vec<_>, Failure>>()?;
-    let answers = match &session.access.lock {
-        Some(lock) => lock.take_and_ask(cluster, &asked, &session.access.events).await?,
-        None => join_all(asked.iter().map(|(node, script)| node.read_partly(script))).await,
-    };
+    let answers = session.ask(&asked).await?;
     tracing::debug!("the hosts have answered");
     let looks = asked.iter().zip(answers).map(|((node, _), answer)| async move {
         let unseen = |failure: Failure| {
-            let stage = if node.ssh.is_alive() { Stage::Inspection } else { Stage::Route };
+            let stage = if node.ssh().is_alive() { Stage::Inspection } else { Stage::Route };
             Unreachable::new(stage, failure.message, failure.hint)
         };
         let facts = answer.map_err(unseen)?;

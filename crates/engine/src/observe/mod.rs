@@ -14,6 +14,8 @@ pub mod foreign;
 pub mod host;
 
 pub mod backups;
+pub(crate) mod history;
+pub(crate) mod maintenance;
 pub mod questions;
 pub(crate) mod secrets;
 pub mod store;

@@ -82,7 +82,7 @@ pub(crate) async fn look_up<T>(
     let mut script = Script::unbound(&[STORE]);
     script.call("read_root_page", &[&database]);
     for _ in 0..ATTEMPTS {
-        let root = node.succeeded(node.ssh.run(script.text(), READ_DEADLINE).await)?.stdout;
+        let root = node.succeeded(node.ssh().run(script.text(), READ_DEADLINE).await)?.stdout;
         let Ok(mut excerpt) = Excerpt::new(root) else { continue };
         for _ in 0..MOST_PAGES {
             match find(&excerpt) {

@@ -54,5 +54,5 @@ pub(crate) async fn read_piece(
 ) -> Result<Vec<u8>, Failure> {
     let mut script = Script::unbound(&[LOGS]);
     script.call("read_piece", &[&file, &size, &piece]);
-    Ok(node.succeeded(node.ssh.run(script.text(), READ_DEADLINE).await)?.stdout)
+    Ok(node.succeeded(node.ssh().run(script.text(), READ_DEADLINE).await)?.stdout)
 }

@@ -20,6 +20,8 @@ pub(crate) enum Stop {
     Plain,
     /// It stays down until `start`.
     Hold,
+    /// The same, by a hold that a rerun of `maintain` knows for its own.
+    Maintain,
     /// No reboot starts it.
     Halt,
     /// The same for a unit that may be another installation's, in an adoption's script.
@@ -52,6 +54,7 @@ impl<'a> Service<'a> {
         let call = match how {
             Stop::Plain => "stop_member",
             Stop::Hold => "hold_member",
+            Stop::Maintain => "hold_for_maintenance",
             Stop::Halt => "halt_member",
             Stop::Retire => "retire_member",
             Stop::Kill => "kill_member",

@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154 # The caller sets unit and kept, and files.sh sets staged.
+# shellcheck shell=sh disable=SC2154 # The caller sets config, unit and kept, and files.sh sets staged.
 # Starts and stops the member's unit.
 
 # A unit of our name that was loaded from elsewhere is not ours to stop, unless it still runs a
@@ -21,6 +21,13 @@ stop_member() {
 
 hold_member() {
     mark hold
+    stop_member
+}
+
+hold_for_maintenance() {
+    stage "$config/hold"
+    echo maintain >"$staged"
+    commit "$config/hold" root:root 644
     stop_member
 }
 

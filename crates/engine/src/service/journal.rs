@@ -104,7 +104,7 @@ pub(crate) async fn decisive_lines(cluster: &Cluster, node: &Node, since: i64) -
         "journalctl --quiet --no-pager --all -o cat -n 400",
         &[&format!("--since=@{since}"), &identifier],
     );
-    let Ok(output) = node.ssh.run(script.text(), READ_DEADLINE).await else { return Vec::new() };
+    let Ok(output) = node.ssh().run(script.text(), READ_DEADLINE).await else { return Vec::new() };
     let journal = String::from_utf8_lossy(&output.stdout);
     tracing::info!("the journal of {}:\n{journal}", node.id);
     select(&journal).into_iter().map(|line| format!("{}: {line}", node.id)).collect()

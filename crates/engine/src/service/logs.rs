@@ -157,7 +157,8 @@ async fn follow(session: &Session, node: &Node, start: String, sender: mpsc::Sen
             }
         }
     };
-    let (result, ()) = tokio::join!(node.ssh.run_streaming(script.text(), sink, None), forward);
+    let ssh = node.ssh();
+    let (result, ()) = tokio::join!(ssh.run_streaming(script.text(), sink, None), forward);
     let why = node.succeeded(result).err().map(|failure| format!(" ({})", failure.message));
     session.note(&format!("{} is no longer followed{}", node.id, why.unwrap_or_default()));
 }
@@ -197,8 +198,8 @@ async fn journals<'a>(
     let script = &journal_script(session, vec![range]);
     let reads = nodes.into_iter().map(|node| async move {
         let mut json = Vec::new();
-        let result = node.ssh.run_streaming(script.text(), &mut json, Some(READ_DEADLINE));
-        node.succeeded(result.await)?;
+        let result = node.ssh().run_streaming(script.text(), &mut json, Some(READ_DEADLINE)).await;
+        node.succeeded(result)?;
         let json = String::from_utf8_lossy(&json);
         Ok((node, json.lines().filter_map(|line| LogLine::parse(&node.id, line)).collect()))
     });

@@ -131,7 +131,7 @@ fn connect(node: &Node, pid: u32, command_line: &str, facts: &Facts) -> Result<C
     let server_name = facts.named_file("tls", "server-name").unwrap_or("localhost").into();
     let credentials = Credentials { trust_pem, cert_pem, key_pem, server_name };
     let client =
-        Client::new(node.dialler.dial(&node.ssh, url.port), url.tls.then_some(&credentials))
+        Client::new(node.dialler.dial(&node.ssh(), url.port), url.tls.then_some(&credentials))
             .map_err(|error| error.message)?
             .with_login(node.login.clone().filter(|_| !url.tls));
     let presented = provision_pki::inspect(&credentials.cert_pem).unwrap_or_default();

@@ -18,7 +18,7 @@ pub struct Lock {
     pub timeout: Duration,
 }
 
-type Answer = Result<Facts, Failure>;
+pub(super) type Answer = Result<Facts, Failure>;
 
 impl Lock {
     /// All at once while nobody is in the way. Otherwise one by one, in an order that every run
@@ -34,7 +34,7 @@ impl Lock {
         if let Ok(answers) = join_all(at_once).await.into_iter().collect() {
             return Ok(answers);
         }
-        join_all(asked.iter().map(|(node, _)| node.ssh.unlock())).await;
+        join_all(asked.iter().map(async |(node, _)| node.ssh().unlock().await)).await;
 
         let deadline = Instant::now() + self.timeout;
         let nothing = Script::reading(cluster, &[]);
@@ -69,7 +69,7 @@ impl Lock {
     ) -> Result<Answer, LockBusy> {
         let path = lock_file(cluster);
         let request = LockRequest { path, holder: self.holder.clone(), wait };
-        match node.ssh.run_locked(&request, script.text(), READ_DEADLINE).await {
+        match node.ssh().run_locked(&request, script.text(), READ_DEADLINE).await {
             // We have reached one machine twice, which is for the planner to judge.
             Ok(Err(busy)) if busy.holder.trim() == self.holder => {
                 Ok(node.read_partly(script).await)

@@ -1,6 +1,7 @@
 //! The connections of one command, and what was seen through them.
 
 mod dialler;
+pub(crate) mod history;
 mod lock;
 mod node;
 mod script;
@@ -19,7 +20,7 @@ use provision_pki::Authority;
 use provision_plan::state::{
     Code, HostId, HostObservation, Inputs, Observation, Overrides, RunInputs, Unreachable,
 };
-use provision_plan::step::Refusal;
+use provision_plan::step::{Plan, Refusal};
 use provision_ssh::{ConnectError, Dialer, Prompter, Target};
 
 use crate::controller::keys::Keys;
@@ -49,6 +50,10 @@ pub struct Session {
     pub(crate) fresh_ca: Authority,
     pub(crate) overrides: Overrides,
     pub(crate) edits: Option<Edits>,
+    /// Of the plan that is running.
+    pub(crate) history: Option<history::History>,
+    /// The other clusters that have a member on a host that `maintain` visits, each with its plan.
+    pub(crate) companions: Vec<(Session, Plan)>,
     dialer: Dialer,
     login: Option<Arc<Login>>,
     /// Made by `connect`, for the first `log_in` to take.
@@ -94,6 +99,8 @@ impl Session {
             fresh_ca,
             overrides,
             edits: None,
+            history: None,
+            companions: Vec::new(),
             dialer,
             login: root_login(cluster, &access.events),
             logins,
@@ -124,6 +131,34 @@ impl Session {
         }
         tracing::debug!("connected to {} hosts", self.nodes.len());
         unreachable
+    }
+
+    /// For a member's host that has rebooted.
+    pub(crate) async fn log_in_again(
+        &self,
+        node: &Node,
+    ) -> Result<Result<(), Unreachable>, Failure> {
+        let target = targets(&self.cluster)?.remove(&node.id);
+        let target = target.ok_or_else(|| {
+            Failure::bad_input(format!("{} is no member", node.id), "report this")
+        })?;
+        Ok(self
+            .dialer
+            .connect(&target)
+            .await
+            .map(|ssh| node.set_ssh(ssh))
+            .map_err(target::unreachable))
+    }
+
+    /// Runs reading scripts, under the lock if this session takes it.
+    pub(crate) async fn ask(
+        &self,
+        asked: &[(&Node, Script)],
+    ) -> Result<Vec<lock::Answer>, Failure> {
+        match &self.access.lock {
+            Some(lock) => lock.take_and_ask(&self.cluster, asked, &self.access.events).await,
+            None => Ok(join_all(asked.iter().map(|(node, script)| node.read_partly(script))).await),
+        }
     }
 
     pub(crate) fn warn(&self, warning: &str) {
@@ -165,13 +200,15 @@ impl Session {
 
     pub(crate) async fn hang_up(&mut self, id: &HostId) {
         if let Some(node) = self.nodes.remove(id) {
-            node.ssh.close().await;
+            node.ssh().close().await;
         }
     }
 
     /// Releases the lock.
     pub async fn close(self) {
-        join_all(self.nodes.values().map(|node| node.ssh.close())).await;
+        let sessions = [&self].into_iter().chain(self.companions.iter().map(|(other, _)| other));
+        let nodes = sessions.flat_map(|session| session.nodes.values());
+        join_all(nodes.map(async |node| node.ssh().close().await)).await;
     }
 }
 

@@ -14,9 +14,12 @@ pub(crate) const READ_DEADLINE: Duration = Duration::from_secs(60);
 /// A script may run a user's command or move a database. A dead host is noticed long before.
 pub(crate) const CHANGE_DEADLINE: Duration = Duration::from_secs(30 * 60);
 
+pub(crate) const BOOT_POLL: Duration = Duration::from_secs(1);
+
 pub(crate) struct Node {
     pub id: HostId,
-    pub ssh: provision_ssh::Host,
+    /// Another takes its place when the host has rebooted.
+    ssh: Mutex<provision_ssh::Host>,
     api: Mutex<Option<Connection>>,
     /// The member as an old installation runs it.
     existing_service: Mutex<Option<Result<Connection, String>>>,
@@ -49,7 +52,7 @@ impl Node {
     pub fn new(id: HostId, ssh: provision_ssh::Host) -> Self {
         Self {
             id,
-            ssh,
+            ssh: ssh.into(),
             api: Mutex::new(None),
             existing_service: Mutex::new(None),
             dialler: Dialler::default(),
@@ -57,9 +60,18 @@ impl Node {
         }
     }
 
+    pub fn ssh(&self) -> provision_ssh::Host {
+        self.ssh.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(super) fn set_ssh(&self, ssh: provision_ssh::Host) {
+        *self.ssh.lock().unwrap_or_else(PoisonError::into_inner) = ssh;
+        self.set_connection(None);
+    }
+
     /// Runs a script that has to succeed, and returns what it printed.
     pub async fn change(&self, script: &Script) -> Result<String, Failure> {
-        let output = self.ssh.run(script.text(), CHANGE_DEADLINE).await;
+        let output = self.ssh().run(script.text(), CHANGE_DEADLINE).await;
         let output = self.succeeded(
             output.map(|output| Output { stderr: script.without_secrets(output.stderr), ..output }),
         )?;
@@ -79,7 +91,7 @@ impl Node {
 
     /// The caller has to mind [`Facts::unread`].
     pub async fn read_partly(&self, script: &Script) -> Result<Facts, Failure> {
-        self.facts(self.ssh.run(script.text(), READ_DEADLINE).await)
+        self.facts(self.ssh().run(script.text(), READ_DEADLINE).await)
     }
 
     pub fn facts(&self, result: Result<Output, RunError>) -> Result<Facts, Failure> {
@@ -127,7 +139,7 @@ impl Node {
     pub fn observe_existing_service(&self, endpoint: Endpoint) -> Option<Client> {
         let Endpoint { host, port, credentials, root } = endpoint;
         self.dialler.aim_at(&host);
-        let client = Client::new(self.dialler.dial(&self.ssh, port), credentials.as_ref());
+        let client = Client::new(self.dialler.dial(&self.ssh(), port), credentials.as_ref());
         let addresses = vec![host];
         let connection =
             |client| Connection { pid: 0, credentials: Vec::new(), root, client, addresses, port };

@@ -196,7 +196,9 @@ pub(crate) async fn receive(
     file: &NamedTempFile,
 ) -> Result<(), Failure> {
     let mut sink = writer(file)?;
-    node.succeeded(node.ssh.run_streaming(script.text(), &mut sink, Some(CHANGE_DEADLINE)).await)?;
+    node.succeeded(
+        node.ssh().run_streaming(script.text(), &mut sink, Some(CHANGE_DEADLINE)).await,
+    )?;
     sink.sync_all().await.map_err(|cause| Failure::local("write", file.path(), &cause))
 }
 

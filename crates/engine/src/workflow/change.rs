@@ -1,10 +1,11 @@
 //! The one way to change a cluster.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use provision_doctor::Finding;
 use provision_doctor::audit::Purpose;
 use provision_inventory::Cluster;
+use provision_plan::planners::maintain::Maintain;
 use provision_plan::planners::rebuild::SnapshotFacts;
 use provision_plan::planners::reset::Reset;
 use provision_plan::planners::{MOST_PLANS, Operation, purge};
@@ -15,7 +16,7 @@ use serde::Serialize;
 
 use super::keys::KeysRequest;
 use super::operator::{Operator, Options, open};
-use super::{consent, keys, planning, preflight, run, saved};
+use super::{consent, keys, maintain, planning, preflight, run, saved};
 use crate::controller::backups;
 use crate::controller::releases::Binaries;
 use crate::controller::snapshot_file::{SnapshotFile, Source, Target};
@@ -37,6 +38,8 @@ pub enum Request {
         operation: fn(SnapshotFacts) -> Operation,
     },
     Keys(KeysRequest),
+    /// With the other clusters of the run, which may share its hosts.
+    Maintain(Maintain, Vec<Cluster>),
     /// The operation is made from files that only the hosts can make sense of.
     Observed(Box<Derive>),
     /// It brings its own consents. It gets no second plan, as nobody has reviewed one.
@@ -72,7 +75,7 @@ pub async fn change(
 ) -> Result<Report, Failure> {
     let mut snapshot = None;
     match &request {
-        Request::Operation(_) | Request::Observed(_) => {}
+        Request::Operation(_) | Request::Observed(_) | Request::Maintain(..) => {}
         // The cluster's own history is looked at first.
         Request::Keys(KeysRequest { source: Source::Store(Target::Revision(_)), .. }) => {}
         // What needs no host is verified before any is asked for its lock.
@@ -115,7 +118,19 @@ impl<O: Operator> Change<'_, O> {
     async fn fulfil(mut self, request: Request) -> Result<Report, Failure> {
         match request {
             Request::Operation(Operation::Reset(reset)) => self.reset(reset).await,
-            Request::Operation(operation) => self.converge(&operation).await,
+            Request::Operation(operation) => {
+                if let Operation::Start(member) = &operation {
+                    self.await_hosts(std::slice::from_ref(member)).await?;
+                }
+                self.converge(&operation).await
+            }
+            Request::Maintain(wish, others) => {
+                self.await_hosts(&wish.members).await?;
+                let plan = planning::plan(self.session, &Operation::Maintain(wish)).await?;
+                let rest = (others.as_slice(), self.options);
+                let plan = maintain::take_along(self.operator, self.session, plan, rest).await?;
+                self.carry_out(plan, ConfirmLevel::Yes).await
+            }
             Request::WithSnapshot { source, operation } => {
                 let file = match self.snapshot.take() {
                     Some(file) => file,
@@ -146,6 +161,12 @@ impl<O: Operator> Change<'_, O> {
                 Ok(report)
             }
         }
+    }
+
+    async fn await_hosts(&mut self, members: &[String]) -> Result<(), Failure> {
+        let patience =
+            if self.options.dry_run { Duration::ZERO } else { self.options.boot_timeout };
+        maintain::await_hosts(self.session, members, patience).await
     }
 
     /// One plan, and further ones where the operation calls for that.

@@ -62,7 +62,7 @@ impl<'a> Remote<'a> {
         let root_password = root_password(cluster, events);
         let login = root_password.clone().map(|password| Arc::new(Login::new(password)));
         let found = choose(cluster, members, &dialer, login.as_ref()).await?;
-        found.node.ssh.notes().iter().for_each(|note| events(Event::Note(note)));
+        found.node.ssh().notes().iter().for_each(|note| events(Event::Note(note)));
         if let Some(unhealthy_reason) = &found.unhealthy_reason {
             events(Event::Note(&format!(
                 "etcdctl runs on {}, which {unhealthy_reason}",
@@ -108,9 +108,10 @@ impl<'a> Remote<'a> {
             self.root_password.as_deref().filter(|_| !names_a_user).unwrap_or_default(),
         );
         script.call_with("run_etcdctl", self.flags(arguments).iter().chain(arguments));
+        let ssh = node.ssh();
         let output = tokio::select! {
             biased;
-            output = node.ssh.run_streaming(script.text(), stdout, None) => output,
+            output = ssh.run_streaming(script.text(), stdout, None) => output,
             Err(error) = self.feed(&library, stdin) => Err(error),
         };
         let output = output.map_err(|error| {
@@ -122,7 +123,8 @@ impl<'a> Remote<'a> {
 
     /// Ends an etcdctl that is still running.
     pub async fn close(self) {
-        tokio::join!(self.found.node.ssh.close(), self.feeder.close());
+        let ssh = self.found.node.ssh();
+        tokio::join!(ssh.close(), self.feeder.close());
     }
 
     /// These come first, so that the user's own certificate flags win.

@@ -40,7 +40,7 @@ pub async fn import(cert_request: Import<'_>) -> Result<Draft, Failure> {
     })?;
     let node = Node::new(id, ssh);
     let draft = sample(&node, &target, cert_request).await;
-    node.ssh.close().await;
+    node.ssh().close().await;
     draft
 }
 

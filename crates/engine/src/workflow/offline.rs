@@ -45,7 +45,9 @@ fn bundle(cluster: &Cluster, key: &str, path: &Path) -> Result<Vec<Authority>, F
     let shown = path.strip_prefix(&cluster.folder).unwrap_or(path).display();
     let refuse = |cause: &str, hint| Failure::bad_input(format!("{key}: {shown} {cause}"), hint);
     // One answer for missing and forbidden files, so that it tells nothing about the machine.
-    let real = provision_files::resolve_visible(&cluster.folder, path)
+    let of_bases = cluster.sources.bases.iter().filter_map(|base| base.parent());
+    let real = ([cluster.folder.as_path()].into_iter().chain(of_bases))
+        .find_map(|folder| provision_files::resolve_visible(folder, path))
         .filter(|real| real.is_file())
         .ok_or_else(|| {
             let hint =

@@ -20,12 +20,16 @@ use crate::{Executed, Failure};
 /// The flags of a changing command.
 #[derive(Clone)]
 pub struct Options {
+    /// The command line, as the history is to have it.
+    pub command: String,
     pub dry_run: bool,
     pub yes: bool,
     pub allow: Vec<Consent>,
     pub overrides: Overrides,
     pub lock_timeout: Duration,
     pub health_timeout: Duration,
+    /// How long `maintain` and `start` wait for a host.
+    pub boot_timeout: Duration,
     /// In place of the default folder.
     pub backup_dir: Option<PathBuf>,
 }

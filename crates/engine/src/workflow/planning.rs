@@ -16,6 +16,7 @@ use crate::controller::releases::Binaries;
 use crate::observe::accounts::read_others_access;
 use crate::observe::cluster::settle;
 use crate::observe::data::read_files;
+use crate::observe::maintenance::read_maintenance;
 use crate::session::Session;
 
 /// `plan`, which with `out` saves its result.
@@ -45,6 +46,9 @@ pub(super) async fn plan(session: &mut Session, operation: &Operation) -> Result
     settle(session).await;
     if matches!(operation, Operation::Recover { .. }) {
         read_files(session, |_| true).await;
+    }
+    if matches!(operation, Operation::Maintain(_) | Operation::Accompany(_)) {
+        read_maintenance(session).await?;
     }
     let plan = operation.plan(session.inputs())?;
     match may_end_logins(&plan, session.inputs()) && read_others_access(session).await {

@@ -18,6 +18,7 @@ impl Checked {
 
 /// Warnings join the plan's, and an error refuses it.
 pub(super) async fn check(session: &Session, mut plan: Plan) -> Result<Checked, Failure> {
+    super::provenance::check(session, &mut plan)?;
     if !needs_preflight(&plan) {
         return Ok(Checked(plan));
     }

@@ -4,8 +4,8 @@ use provision_doctor::diagnosis::cause_of_ill_health;
 use provision_plan::state::Code;
 
 use super::consent::Approved;
+use super::history;
 use super::operator::{Operator, Options};
-
 use crate::controller::releases::Binaries;
 use crate::controller::snapshot_file::SnapshotFile;
 use crate::execute::{Settings, execute};
@@ -23,9 +23,13 @@ pub(super) async fn run(
     options: &Options,
 ) -> Result<Executed, Failure> {
     let backup_dir = options.backup_folder(&session.cluster);
-    let health_timeout = options.health_timeout;
+    let Options { health_timeout, boot_timeout, .. } = *options;
+    session.history = history::prepare(session, approved.plan(), options).await?;
+    for (other, plan) in &mut session.companions {
+        other.history = history::prepare(other, plan, options).await?;
+    }
     let executed = operator.follow(approved.plan(), async |interrupted| {
-        let settings = Settings { health_timeout, backup_dir, interrupted };
+        let settings = Settings { health_timeout, boot_timeout, backup_dir, interrupted };
         execute(session, approved.plan(), (&binaries, snapshot), &settings).await
     });
     match executed.await {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use provision_inventory::Cluster;
 use provision_plan::planners::Operation;
-use provision_plan::planners::watch::{Idle, Watcher, require_healing};
+use provision_plan::planners::watch::{Idle, Watcher};
 use provision_plan::state::{count, inventory_digest};
 use provision_plan::step::{ConfirmLevel, Scope};
 
@@ -79,7 +79,10 @@ impl<O: Operator, L: FnMut(&str, &str)> Watch<'_, O, L> {
                     healed?.err()
                 }
             };
-        self.metrics.set(Metric::Converged, matches!(idle, None | Some(Idle::Converged)).into());
+        self.metrics.set(
+            Metric::Converged,
+            matches!(idle, None | Some(Idle::Converged | Idle::Waiting(_))).into(),
+        );
         idle.inspect(|idle| (self.log)(idle.event(), &idle.to_string()));
         Ok(())
     }
@@ -120,6 +123,7 @@ impl<O: Operator, L: FnMut(&str, &str)> Watch<'_, O, L> {
         };
         let Self { operator, options, .. } = *self;
         let plan = checked.plan();
+        self.watcher.note_plan(plan);
         let work = plan.steps.iter().filter(|step| step.action.effects().scope != Scope::Record);
         (self.log)(
             "healing",
@@ -139,8 +143,16 @@ impl<O: Operator, L: FnMut(&str, &str)> Watch<'_, O, L> {
         if let Err(idle) = self.watcher.require_own_cluster(&session.seen, &digest) {
             return Ok(Err(idle));
         }
-        let plan = planning::plan(session, &Operation::Apply).await?;
+        let healing = planning::plan(session, &Operation::Apply).await?;
+        if session.access.lock.is_none() {
+            self.watcher.note_leader(session.inputs());
+        }
+        let plan = match self.watcher.choose(session.inputs(), healing) {
+            Ok(plan) => plan,
+            Err(idle) => return Ok(Err(idle)),
+        };
         let checked = preflight::check(session, plan).await?;
-        Ok(require_healing(checked.plan()).map(|()| checked))
+        let blocked = checked.plan().blocked.as_ref().map(ToString::to_string);
+        Ok(blocked.map_or(Ok(checked), |refusal| Err(Idle::CannotHeal(refusal))))
     }
 }

@@ -4,8 +4,9 @@ pub mod claims;
 pub mod context;
 pub mod store;
 pub mod tasks;
+mod zones;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -13,7 +14,7 @@ use std::time::Duration;
 use provision_spec::{Arch, Defect, Exposure, Version};
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, HostPath, Name, Playbook, SecretRef, Url};
+use crate::{Address, HostPath, Name, Playbook, SecretRef, Url, Window};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Cluster {
@@ -34,7 +35,28 @@ pub struct Cluster {
     pub store: Option<store::Store>,
     /// The user's playbooks. The built-in ones always apply and are not listed.
     pub playbooks: Vec<Playbook>,
+    /// Zones and members, the best first.
+    pub preferred_leaders: Vec<Name>,
+    /// For upkeep that nobody has asked for.
+    pub window: Option<Window>,
+    pub sources: Sources,
     pub warnings: Vec<String>,
+}
+
+/// The files that a cluster was read from.
+#[derive(Debug, Clone, Default, Eq)]
+pub struct Sources {
+    pub inventory: PathBuf,
+    pub bases: Vec<PathBuf>,
+    /// Playbooks and their templates.
+    pub texts: BTreeSet<PathBuf>,
+}
+
+/// Two clusters are equal if they ask for the same, wherever that is written.
+impl PartialEq for Sources {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -134,6 +156,7 @@ impl Tls {
 pub struct Member {
     pub name: Name,
     pub address: Address,
+    pub zone: Option<Name>,
     pub listen: Option<IpAddr>,
     pub ssh: Ssh,
     pub data_dir: HostPath,
@@ -176,7 +199,9 @@ impl Cluster {
     /// For `validate` and `plan`. Other commands do not repeat these.
     pub fn advisories(&self) -> impl Iterator<Item = String> + use<> {
         let version = self.etcd.version;
-        self.defects(version).map(move |defect| defect.describe(version))
+        self.defects(version)
+            .map(move |defect| defect.describe(version))
+            .chain(self.zone_advisories())
     }
 
     pub fn config_dir(&self) -> HostPath {

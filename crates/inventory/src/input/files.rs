@@ -1,5 +1,7 @@
 //! Which files on the controller an inventory can make us read.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::io::Read;
@@ -18,6 +20,8 @@ pub enum Access {
     Anywhere,
     /// For a stranger's inventory: only files in its folder, and no hidden ones, such as `.git`.
     InventoryFolder,
+    /// The same for one that a fleet has found in a subfolder, and whose bases may be in the fleet's.
+    Subfolder,
 }
 
 /// A path on the controller, as written.
@@ -45,6 +49,12 @@ impl LocalPath {
     }
 }
 
+impl Document {
+    pub fn path(&self, field: &Field<LocalPath>) -> Result<PathBuf, Error> {
+        Ok(self.get(field)?.starting_at(self.folder(&field.at)))
+    }
+}
+
 pub struct Files {
     /// The inventory's folder, absolute.
     pub folder: PathBuf,
@@ -53,6 +63,9 @@ pub struct Files {
     access: Access,
     /// Files that the inventory names as keys or secrets. What a playbook reads ends up in plans.
     pub secrets: Vec<PathBuf>,
+    pub bases: Vec<PathBuf>,
+    /// Every playbook and template so far.
+    pub texts: RefCell<BTreeSet<PathBuf>>,
 }
 
 /// Why a file was not read, and what to do about it.
@@ -77,14 +90,21 @@ impl Files {
             let cause = format!("cannot tell which folder it is in: {error}");
             Error::in_file(&inventory.to_string_lossy(), cause, "give its absolute path")
         })?;
-        Ok(Self { folder, written, access, secrets: Vec::new() })
+        Ok(Self {
+            folder,
+            written,
+            access,
+            secrets: Vec::new(),
+            bases: Vec::new(),
+            texts: RefCell::default(),
+        })
     }
 
     pub fn read_inventory(&self, path: &Path) -> Result<Vec<u8>, Error> {
         let bytes = || match self.access {
             // A user's own inventory may come through a pipe.
             Access::Anywhere => Ok(read(path, SMALL)?),
-            Access::InventoryFolder => Ok(read(&self.admit(path)?, SMALL)?),
+            Access::InventoryFolder | Access::Subfolder => Ok(read(&self.admit(path)?, SMALL)?),
         };
         bytes().map_err(|Unread(cause, hint)| {
             let hint = match hint {
@@ -95,32 +115,64 @@ impl Files {
         })
     }
 
-    /// Reads the text file that `field` of `parent` names, starting from `folder`.
+    /// Reads the file that `extends` names. That may lie higher up than any other.
+    pub fn base(
+        &self,
+        parent: &Document,
+        field: &Field<LocalPath>,
+    ) -> Result<(PathBuf, Document), Error> {
+        let path = parent.path(field)?;
+        let real = self.folder.canonicalize().unwrap_or_default();
+        let fleet = real.parent().filter(|_| self.access == Access::Subfolder);
+        let repository = real.ancestors().find(|folder| folder.join(".git").exists());
+        let folders = [real.as_path()].into_iter().chain(fleet).chain(repository);
+        let outside = Unread(
+            "it is missing, hidden, or outside the folder of -f and its git repository".to_owned(),
+            "an offline plan reads only visible files; give -f a folder that holds the base too",
+        );
+        // More may be read in the folder of a base, so no link may lead that out of bounds.
+        let holds = |folder: &&Path| {
+            path.parent().and_then(|own| provision_files::resolve_visible(folder, own)).is_some()
+        };
+        let admitted = self.admit_within(folders.filter(holds), &path, outside);
+        self.open(parent, field, admitted)
+    }
+
+    /// Reads the text file that `field` of `parent` names.
     pub fn text(
         &self,
         parent: &Document,
         field: &Field<LocalPath>,
-        folder: &Path,
     ) -> Result<(PathBuf, Document), Error> {
-        let path = parent.get(field)?.starting_at(folder);
-        let refuse = |unread| refusal(parent, field, unread);
-        let bytes = self.admit(&path).and_then(|real| Ok(read(&real, SMALL)?)).map_err(refuse)?;
+        let (path, document) = self.open(parent, field, self.admit(&parent.path(field)?))?;
+        self.texts.borrow_mut().insert(path.clone());
+        Ok((path, document))
+    }
+
+    fn open(
+        &self,
+        parent: &Document,
+        field: &Field<LocalPath>,
+        admitted: Result<PathBuf, Unread>,
+    ) -> Result<(PathBuf, Document), Error> {
+        let (path, refuse) = (parent.path(field)?, |unread| refusal(parent, field, unread));
+        let bytes = admitted.and_then(|real| Ok(read(&real, SMALL)?)).map_err(refuse)?;
         let shown = self.written.join(path.strip_prefix(&self.folder).unwrap_or(&path));
-        let document = Document::decode(&shown.to_string_lossy(), &bytes)?;
+        let document = Document::decode(&shown.to_string_lossy(), &bytes)?
+            .in_folder(path.parent().unwrap_or(&self.folder));
         if holds_private_key(&document.text) {
             return Err(refuse(Unread("it holds a private key".to_owned(), NO_SECRETS)));
         }
         Ok((path, document))
     }
 
-    /// Measures the file that `field` of `parent` names, starting from `folder`.
+    /// Measures the file that `field` of `parent` names.
     pub fn binary(
         &self,
         parent: &Document,
         field: &Field<LocalPath>,
-        folder: &Path,
     ) -> Result<BinarySource, Error> {
-        let file = parent.get(field)?.starting_at(folder);
+        let file = parent.path(field)?;
         let measured = activity::during(
             Subject::Binary,
             || parent.place(&field.at),
@@ -132,16 +184,27 @@ impl Files {
 
     /// The path with its links resolved, if that is a file we may read.
     fn admit(&self, path: &Path) -> Result<PathBuf, Unread> {
+        let outside = Unread(
+            "it is missing, hidden, or outside the inventory's folder".to_owned(),
+            "an offline plan reads only visible files in that folder; move the file there",
+        );
+        let of_bases = self.bases.iter().filter_map(|base| base.parent());
+        self.admit_within([self.folder.as_path()].into_iter().chain(of_bases), path, outside)
+    }
+
+    fn admit_within<'a>(
+        &self,
+        mut folders: impl Iterator<Item = &'a Path>,
+        path: &Path,
+        outside: Unread,
+    ) -> Result<PathBuf, Unread> {
         let real = match self.access {
             Access::Anywhere => path.canonicalize()?,
             // One answer for missing and forbidden files, so that it tells nothing about the rest
             // of the machine.
-            Access::InventoryFolder => {
-                provision_files::resolve_visible(&self.folder, path).ok_or(Unread(
-                    "it is missing, hidden, or outside the inventory's folder".to_owned(),
-                    "an offline plan reads only visible files in that folder; move the file there",
-                ))?
-            }
+            Access::InventoryFolder | Access::Subfolder => folders
+                .find_map(|folder| provision_files::resolve_visible(folder, path))
+                .ok_or(outside)?,
         };
         if self.secrets.iter().any(|secret| secret.canonicalize().is_ok_and(|path| path == real)) {
             return Err(Unread(

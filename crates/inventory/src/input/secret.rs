@@ -2,13 +2,13 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::path::Path;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{self, Deserialize, Deserializer, MapAccess, Visitor};
+use serde_saphyr::Spanned;
 
 use super::yaml::NOT_A_REFERENCE;
-use super::{INLINE_SECRET, LocalPath, Scalar};
+use super::{Document, INLINE_SECRET, LocalPath, Scalar, Span, span_of};
 use crate::SecretRef;
 use crate::name::is_made_of;
 
@@ -22,15 +22,18 @@ pub enum Reference<const PLAIN_PATH: bool> {
     #[default]
     Absent,
     Env(String),
-    File(LocalPath),
+    File(LocalPath, Span),
 }
 
+/// One that does not know its place yet.
+struct Unplaced<const PLAIN_PATH: bool>(Reference<PLAIN_PATH>);
+
 impl<const PLAIN_PATH: bool> Reference<PLAIN_PATH> {
-    pub fn resolve(&self, folder: &Path) -> Option<SecretRef> {
+    pub fn resolve(&self, document: &Document) -> Option<SecretRef> {
         match self {
             Self::Absent => None,
             Self::Env(name) => Some(SecretRef::Env(name.clone())),
-            Self::File(path) => Some(SecretRef::File(path.starting_at(folder))),
+            Self::File(path, at) => Some(SecretRef::File(path.starting_at(document.folder(at)))),
         }
     }
 }
@@ -38,7 +41,17 @@ impl<const PLAIN_PATH: bool> Reference<PLAIN_PATH> {
 impl<'de, const PLAIN_PATH: bool> Deserialize<'de> for Reference<PLAIN_PATH> {
     fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
         // The parser's own errors quote the value.
-        source.deserialize_any(Self::Absent).map_err(|_| de::Error::custom(INLINE_SECRET))
+        let found = Spanned::deserialize(source).map_err(|_| de::Error::custom(INLINE_SECRET))?;
+        Ok(match found.value {
+            Unplaced(Self::File(path, _)) => Self::File(path, span_of(&found.referenced)),
+            Unplaced(other) => other,
+        })
+    }
+}
+
+impl<'de, const PLAIN_PATH: bool> Deserialize<'de> for Unplaced<PLAIN_PATH> {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        source.deserialize_any(Reference::Absent).map(Self)
     }
 }
 
@@ -51,13 +64,15 @@ impl<'de, const PLAIN_PATH: bool> Visitor<'de> for Reference<PLAIN_PATH> {
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Self, E> {
         let path = LocalPath::read(text).filter(|_| PLAIN_PATH);
-        path.map(Self::File).ok_or_else(|| E::custom(INLINE_SECRET))
+        path.map(|path| Self::File(path, 0..0)).ok_or_else(|| E::custom(INLINE_SECRET))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self, A::Error> {
         let reference = match map.next_entry::<String, String>()? {
             Some((key, name)) if key == "env" && is_made_of(&name, "_") => Some(Self::Env(name)),
-            Some((key, path)) if key == "file" => LocalPath::read(&path).map(Self::File),
+            Some((key, path)) if key == "file" => {
+                LocalPath::read(&path).map(|path| Self::File(path, 0..0))
+            }
             _ => None,
         };
         let is_alone = map.next_key::<String>()?.is_none();
@@ -110,29 +125,7 @@ impl<'de> Visitor<'de> for TextOrSecret {
         Ok(Self::Text(text.to_owned()))
     }
 
-    fn visit_bool<E>(self, _: bool) -> Result<Self, E> {
-        Ok(self)
-    }
-
-    fn visit_i64<E>(self, _: i64) -> Result<Self, E> {
-        Ok(self)
-    }
-
-    fn visit_u64<E>(self, _: u64) -> Result<Self, E> {
-        Ok(self)
-    }
-
-    fn visit_i128<E>(self, _: i128) -> Result<Self, E> {
-        Ok(self)
-    }
-
-    fn visit_u128<E>(self, _: u128) -> Result<Self, E> {
-        Ok(self)
-    }
-
-    fn visit_f64<E>(self, _: f64) -> Result<Self, E> {
-        Ok(self)
-    }
+    visit_as_typed!();
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self, A::Error> {
         let secret = SecretSyntax::Absent.visit_map(map);

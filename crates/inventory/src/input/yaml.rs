@@ -17,6 +17,11 @@ pub const NOT_A_REFERENCE: &str = "this is neither text nor a reference to a sec
 
 impl Document {
     pub fn parse<T: DeserializeOwned + JsonSchema>(&self) -> Result<T, Error> {
+        self.read(Self::schema::<T>)
+    }
+
+    /// `schema` says where a misplaced key belongs.
+    pub(super) fn read<T: DeserializeOwned>(&self, schema: fn() -> Value) -> Result<T, Error> {
         let is_blank = |line: &str| matches!(line.trim().chars().next(), None | Some('#'));
         if self.text.lines().all(|line| is_blank(line) || line.trim() == "---") {
             let hint = "check that this is the right file, and that it was saved";
@@ -30,7 +35,9 @@ impl Document {
             {
                 return Ok(only);
             }
-            Err(self.explain(&error, Self::schema::<T>))
+            let at = error.location().map_or(0..0, |location| self.find(&location));
+            let (file, at) = self.origin(&at);
+            Err(file.explain(&error, at.clone(), schema))
         })
     }
 
@@ -41,8 +48,7 @@ impl Document {
         settings.into_generator().into_root_schema_for::<T>().to_value()
     }
 
-    fn explain(&self, error: &YamlError, schema: fn() -> Value) -> Error {
-        let at = error.location().map_or(0..0, |location| self.find(&location));
+    fn explain(&self, error: &YamlError, at: Span, schema: fn() -> Value) -> Error {
         let subject = self.key_before(&at).map_or("this".to_owned(), |key| format!("`{key}`"));
         let empty = (format!("{subject} has no value"), "give it one, or remove it".into());
         let (cause, hint): (String, String) = match error.original_error() {
@@ -119,7 +125,9 @@ impl Document {
     /// An error whose excerpt cannot show what follows `end`.
     fn error_up_to(&self, end: usize, at: &Span, cause: &str, hint: &str) -> Error {
         let (shown, hidden) = self.text.split_at_checked(end).unwrap_or_default();
-        let mut error = Self { name: self.name.clone(), text: shown.into() }.error(at, cause, hint);
+        let mut cut = Self::empty(&self.name);
+        cut.text = shown.into();
+        let mut error = cut.error(at, cause, hint);
         let is_cut = !matches!(hidden.lines().next().map(str::trim), None | Some("" | ":"));
         if let Some(excerpt) =
             error.excerpt.as_mut().filter(|excerpt| is_cut && !excerpt.text.ends_with('…'))

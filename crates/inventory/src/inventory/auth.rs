@@ -61,7 +61,7 @@ impl Reader<'_> {
     pub(super) fn auth(&self, written: &AuthSyntax) -> Result<Auth, Error> {
         let document = self.document;
         let mut auth =
-            Auth { root_password: written.root_password.resolve(self.folder), ..Auth::default() };
+            Auth { root_password: written.root_password.resolve(document), ..Auth::default() };
         let declared = |name: &Field<Account>| match document.get(name)?.0 {
             root if root == "root" => {
                 let hint = "choose another name; `auth.root_password` sets root's password";
@@ -85,10 +85,8 @@ impl Reader<'_> {
                 }
             };
             let roles = user.roles.iter().map(role).collect::<Result<_, _>>()?;
-            auth.users.insert(
-                declared(name)?,
-                User { roles, password: user.password.resolve(self.folder) },
-            );
+            auth.users
+                .insert(declared(name)?, User { roles, password: user.password.resolve(document) });
         }
         Ok(auth)
     }

@@ -7,8 +7,8 @@ use provision_spec::{DEFAULTS_EDITION, Version, effective_settings, overlay_sett
 use super::data_dir::DataDir;
 use super::values::SettingValue;
 use super::{Reader, syntax};
-use crate::input::{Pairs, span_of};
-use crate::{Error, Etcd, HostPath, Member, Ssh};
+use crate::input::{Pairs, span_of, suggest};
+use crate::{Cluster, Error, Etcd, HostPath, Member, Name, Ssh};
 
 /// Far more than etcd works well with. It bounds the work that a file can ask of us.
 const MAX_MEMBERS: usize = 25;
@@ -36,6 +36,7 @@ impl Reader<'_> {
             let member = Member {
                 name: self.document.get(&written.name)?,
                 address: self.document.get(&written.address)?,
+                zone: self.document.optional(&written.zone)?,
                 listen: self.document.optional(&written.listen)?,
                 ssh: self.ssh(&written.ssh, ssh)?,
                 data_dir,
@@ -57,6 +58,25 @@ impl Reader<'_> {
         }
         members.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(members)
+    }
+
+    pub(super) fn preferred_leaders(
+        &self,
+        written: &syntax::Leader,
+        cluster: &Cluster,
+    ) -> Result<Vec<Name>, Error> {
+        let names = cluster.members.iter().map(|member| &member.name);
+        let known = Vec::from_iter(cluster.zones().into_iter().chain(names).map(Name::as_str));
+        let entries =
+            written.prefer.iter().map(|field| match known.contains(&field.text.as_str()) {
+                true => self.document.get(field),
+                false => Err(self.document.error(
+                    &field.at,
+                    format!("there is no zone or member `{}`", self.document.get(field)?),
+                    suggest(&field.text, &known, "there are"),
+                )),
+            });
+        entries.collect()
     }
 
     fn check_distinct(

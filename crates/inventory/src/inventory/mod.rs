@@ -2,9 +2,9 @@
 
 mod auth;
 mod backup;
+mod bases;
 mod data_dir;
 mod members;
-
 mod sections;
 mod store;
 mod syntax;
@@ -12,10 +12,11 @@ mod values;
 mod warnings;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::activity::{self, Subject};
-use crate::input::{Document, Files, span_of};
-use crate::{Access, Cluster, Error, SecretRef, playbook};
+use crate::input::{Document, Files, Tree, span_of};
+use crate::{Access, Cluster, Error, SecretRef, Sources, playbook};
 
 /// Reads and checks an inventory and its playbooks. It reads no secret, key or etcd binary.
 pub fn load(path: &Path, access: Access) -> Result<Cluster, Error> {
@@ -26,10 +27,28 @@ pub fn load(path: &Path, access: Access) -> Result<Cluster, Error> {
     )
 }
 
+/// The inventory over its bases, unchecked, and those files.
+pub fn merged(path: &Path, access: Access) -> Result<(Tree, Vec<PathBuf>), Error> {
+    let read = || {
+        let mut files = Files::beside(path, access)?;
+        let own = decode(&files.read_inventory(path)?, path, &files)?;
+        Ok((bases::merge(&own, path, &mut files)?, files.bases))
+    };
+    activity::during(Subject::Document, || path.display().to_string(), read)
+}
+
+fn decode(text: &[u8], path: &Path, files: &Files) -> Result<Arc<Document>, Error> {
+    Ok(Document::decode(&path.to_string_lossy(), text)?.in_folder(&files.folder).into())
+}
+
 /// Like [`load`], for an inventory that is taken to be at `path`, whether it is there or not.
 pub fn parse(text: impl AsRef<[u8]>, path: &Path, access: Access) -> Result<Cluster, Error> {
     let mut files = Files::beside(path, access)?;
-    let document = Document::decode(&path.to_string_lossy(), text.as_ref())?;
+    let mut document = decode(text.as_ref(), path, &files)?;
+    let tree = bases::merge(&document, path, &mut files)?;
+    if !files.bases.is_empty() {
+        document = tree.to_document().into();
+    }
     let written: syntax::Inventory = document.parse()?;
 
     let reader = Reader { document: &document, folder: &files.folder };
@@ -46,11 +65,15 @@ pub fn parse(text: impl AsRef<[u8]>, path: &Path, access: Access) -> Result<Clus
         backup: None,
         store: None,
         playbooks: Vec::new(),
+        preferred_leaders: Vec::new(),
+        window: document.optional(&written.maintenance.window)?,
+        sources: Sources::default(),
         warnings: Vec::new(),
         name,
         etcd,
         ssh,
     };
+    cluster.preferred_leaders = reader.preferred_leaders(&written.leader, &cluster)?;
     if let Some(backup) = &written.backup {
         let at = span_of(&backup.referenced);
         cluster.backup = reader.backup(&backup.value, &at, &cluster)?;
@@ -77,12 +100,30 @@ pub fn parse(text: impl AsRef<[u8]>, path: &Path, access: Access) -> Result<Clus
         cluster.playbooks = playbook::load_all(&document, &written.playbooks, &files)?;
     }
     crate::cluster::tasks::check(&cluster)?;
+    let inventory = files.folder.join(path.file_name().unwrap_or_default());
+    cluster.sources = Sources { inventory, bases: files.bases, texts: files.texts.into_inner() };
     Ok(cluster)
 }
 
 /// The JSON Schema of an inventory.
 pub fn schema() -> serde_json::Value {
-    Document::schema::<syntax::Inventory>()
+    let mut schema = Document::schema::<syntax::Inventory>();
+    // A file that has a base, or is one, may leave any of these to the others.
+    let mut required = |place: &str| {
+        schema.pointer_mut(place).and_then(|rules| rules.as_object_mut()?.remove("required"))
+    };
+    let whole = serde_json::json!({
+        "required": required(""),
+        "properties": {
+            "etcd": {"required": required("/properties/etcd")},
+            "tls": {"properties": {"ca": {"required": required("/properties/tls/properties/ca")}}},
+        },
+    });
+    let stands_alone = serde_json::json!({"required": ["name"], "not": {"required": ["extends"]}});
+    if let Some(rules) = schema.as_object_mut() {
+        rules.extend([("if".into(), stands_alone), ("then".into(), whole)]);
+    }
+    schema
 }
 
 /// An inventory to start from. It is valid if `name` is a valid [`Name`](crate::Name).

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::values::Origin;
 use super::{Reader, syntax};
-use crate::input::{Field, LocalPath, Optional};
+use crate::input::{LocalPath, Optional};
 use crate::{Error, Etcd, Name, OwnCa, Signing, Source, Ssh, Tls};
 
 const VALID_FOR: Duration = Duration::from_secs(730 * 24 * 60 * 60);
@@ -17,11 +17,12 @@ impl Reader<'_> {
         let document = self.document;
         let etcd = Etcd {
             version: document.get(&written.version)?,
-            source: match document.optional(&written.source)? {
+            source: match document.optional(&written.source)?.zip(written.source.0.as_ref()) {
                 None => Source::Upstream,
-                Some(Origin::Url(url)) => Source::Url(url),
-                Some(Origin::Path(path)) => {
-                    Source::Path(path.starting_at(self.folder).to_string_lossy().into_owned())
+                Some((Origin::Url(url), _)) => Source::Url(url),
+                Some((Origin::Path(path), field)) => {
+                    let path = path.starting_at(document.folder(&field.at));
+                    Source::Path(path.to_string_lossy().into_owned())
                 }
             },
             sha256: (written.sha256.0.iter())
@@ -68,8 +69,8 @@ impl Reader<'_> {
             host_keys: document.optional(&written.host_keys)?.or(base.host_keys),
             host_key: document.optional(&written.host_key)?.map(|key| key.0).or(base.host_key),
             jump: document.optional(&written.jump)?.map(|jump| jump.0).or(base.jump),
-            password: written.password.resolve(self.folder).or(base.password),
-            sudo_password: written.sudo_password.resolve(self.folder).or(base.sudo_password),
+            password: written.password.resolve(document).or(base.password),
+            sudo_password: written.sudo_password.resolve(document).or(base.sudo_password),
         })
     }
 
@@ -90,7 +91,11 @@ impl Reader<'_> {
             allow_plain_clients: document.optional(&written.allow_plain_clients)?.unwrap_or(false),
             dir: self.optional_path(&written.dir)?.unwrap_or_else(default_dir),
             ca: written.ca.as_ref().map(|ca| self.own_ca(ca)).transpose()?,
-            trust: written.trust.iter().map(|file| self.path(file)).collect::<Result<_, _>>()?,
+            trust: written
+                .trust
+                .iter()
+                .map(|file| document.path(file))
+                .collect::<Result<_, _>>()?,
             sans: sans.into_iter().collect(),
             valid_for,
             renew_before,
@@ -99,7 +104,7 @@ impl Reader<'_> {
 
     fn own_ca(&self, written: &syntax::Ca) -> Result<OwnCa, Error> {
         let document = self.document;
-        let signing = match (written.key.resolve(self.folder), written.sign.as_deref()) {
+        let signing = match (written.key.resolve(document), written.sign.as_deref()) {
             (None, None) => Signing::Ticket,
             (Some(key), None) => Signing::Key(key),
             (None, Some([program, arguments @ ..])) => {
@@ -107,7 +112,7 @@ impl Reader<'_> {
                 Signing::Program {
                     // As in a shell, a bare name is looked for in PATH.
                     program: match program.text.contains('/') {
-                        true => path.starting_at(self.folder),
+                        true => path.starting_at(document.folder(&program.at)),
                         false => program.text.clone().into(),
                     },
                     arguments: arguments
@@ -129,18 +134,14 @@ impl Reader<'_> {
                 return Err(document.error(&written.cert.at, cause, "keep one of them"));
             }
         };
-        Ok(OwnCa { cert: self.path(&written.cert)?, signing })
+        Ok(OwnCa { cert: document.path(&written.cert)?, signing })
     }
 
     fn port(&self, field: &Optional<NonZeroU16>) -> Result<Option<u16>, Error> {
         Ok(self.document.optional(field)?.map(NonZeroU16::get))
     }
 
-    fn path(&self, field: &Field<LocalPath>) -> Result<PathBuf, Error> {
-        Ok(self.document.get(field)?.starting_at(self.folder))
-    }
-
     fn optional_path(&self, field: &Optional<LocalPath>) -> Result<Option<PathBuf>, Error> {
-        field.0.as_ref().map(|field| self.path(field)).transpose()
+        field.0.as_ref().map(|field| self.document.path(field)).transpose()
     }
 }

@@ -33,7 +33,7 @@ pub(super) enum Place {
 impl Reader<'_> {
     /// `at` is the place of the section.
     pub(super) fn store(&self, written: &BackupSyntax, at: &Span) -> Result<Option<Store>, Error> {
-        let (document, identity) = (self.document, written.identity.resolve(self.folder));
+        let (document, identity) = (self.document, written.identity.resolve(self.document));
         let Some(place) = &written.store.0 else {
             let strays = [
                 ("recipients", written.recipients.is_some()),
@@ -54,7 +54,7 @@ impl Reader<'_> {
             );
         };
         let location = match document.get(place)? {
-            Place::Folder(path) => Location::Folder(path.starting_at(self.folder)),
+            Place::Folder(path) => Location::Folder(path.starting_at(document.folder(&place.at))),
             Place::Remote(location) => location,
         };
         let recipients = written.recipients.iter().flatten().map(|key| document.get(key));

@@ -12,13 +12,17 @@ use super::data_dir::DataDir;
 use super::values::{Checksum, HostKey, Jump, Login, Origin, SettingValue, SshHost};
 use crate::input::{Field, LocalPath, Optional, Pairs, or_empty};
 use crate::input::{KeySyntax, SecretSyntax};
-use crate::{Address, HostKeys, Name};
+use crate::{Address, HostKeys, Name, Window};
 
 /// An etcd cluster, as etcdctl-provision should make it.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(title = "etcdctl-provision inventory")]
 pub(super) struct Inventory {
+    /// A file of defaults, or a list of them. Mappings are merged key by key, and lists are replaced.
+    #[serde(default, rename = "extends")]
+    #[schemars(with = "Option<Bases>")]
+    _extends: serde::de::IgnoredAny,
     /// The cluster's name. It cannot change once the cluster exists.
     pub name: Field<Name>,
     /// Set to true once the cluster exists and matters: it is then never bootstrapped or reset.
@@ -35,6 +39,12 @@ pub(super) struct Inventory {
     /// One entry for each host. Their order means nothing.
     #[schemars(with = "Vec<Member>", length(min = 1))]
     pub members: serde_saphyr::Spanned<Vec<Member>>,
+    /// Which members should lead.
+    #[serde(default, deserialize_with = "or_empty")]
+    pub leader: Leader,
+    /// When upkeep may be done unasked.
+    #[serde(default, deserialize_with = "or_empty")]
+    pub maintenance: Maintenance,
     /// Turns etcd's authentication on, with these users and roles. It needs TLS.
     #[schemars(with = "Option<super::auth::AuthSyntax>")]
     pub auth: Option<serde_saphyr::Spanned<super::auth::AuthSyntax>>,
@@ -44,6 +54,29 @@ pub(super) struct Inventory {
     /// Files of further tasks for the hosts.
     #[serde(default, deserialize_with = "or_empty")]
     pub playbooks: Vec<Field<LocalPath>>,
+}
+
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "only the schema knows it, as bases are merged before this is read")]
+enum Bases {
+    One(String),
+    Several(Vec<String>),
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Leader {
+    /// Zones or members, the best first. Runs leave leadership with the first that has a member serving.
+    #[serde(deserialize_with = "or_empty")]
+    pub prefer: Vec<Field<Name>>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Maintenance {
+    /// When `apply --watch` may defragment, such as `Sat,Sun 02:00-05:00`, in UTC. Default: at any time.
+    pub window: Optional<Window>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -147,6 +180,9 @@ pub(super) struct Member {
     pub name: Field<Name>,
     /// The IP address or DNS name that peers and clients dial.
     pub address: Field<Address>,
+    /// What fails together with it, such as a data centre or a rack.
+    #[serde(default)]
+    pub zone: Optional<Name>,
     /// The IP address to listen on. Default: the address, if the host has it.
     #[serde(default)]
     pub listen: Optional<IpAddr>,

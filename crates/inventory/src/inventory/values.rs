@@ -248,3 +248,13 @@ impl Scalar for HostKey {
         }
     }
 }
+
+impl Scalar for crate::Window {
+    const WHAT: &str = "a window of time";
+    const HINT: &str = "write `02:00-05:00` or `Mon-Fri 22:00-01:00`; times are in UTC, unless an \
+                        offset such as `+01:00` follows";
+
+    fn read(text: &str) -> Option<Self> {
+        Self::parse(text)
+    }
+}

@@ -1,7 +1,7 @@
 //! Checks a playbook's tasks and compiles their templates, once for all members.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
@@ -19,7 +19,7 @@ use crate::{BinarySource, Error, Name, SecretRef};
 pub(crate) enum Home<'a> {
     /// Embedded templates, by name.
     Builtin(&'a [(&'a str, &'a str)]),
-    Folder(&'a Files, &'a Path),
+    Folder(&'a Files),
 }
 
 pub(crate) struct Compiled {
@@ -237,14 +237,14 @@ impl Compiler<'_> {
 
     fn secret(&self, written: &SecretSyntax) -> Option<SecretRef> {
         match self.home {
-            Home::Folder(_, folder) => written.resolve(folder),
+            Home::Folder(_) => written.resolve(&self.document),
             Home::Builtin(_) => None,
         }
     }
 
     fn template_file(&self, file: &Field<LocalPath>) -> Result<Document, Error> {
         match self.home {
-            Home::Folder(files, folder) => Ok(files.text(&self.document, file, folder)?.1),
+            Home::Folder(files) => Ok(files.text(&self.document, file)?.1),
             Home::Builtin(embedded) => match embedded.iter().find(|(name, _)| *name == file.text) {
                 Some((name, text)) => Document::decode(name, text.as_bytes()),
                 None => {
@@ -260,8 +260,8 @@ impl Compiler<'_> {
             (Home::Builtin(_), None, Some(tool)) => {
                 self.document.get(tool).map(BinarySource::Release)
             }
-            (Home::Folder(files, folder), Some(file), None) => {
-                let source = files.binary(&self.document, file, folder)?;
+            (Home::Folder(files), Some(file), None) => {
+                let source = files.binary(&self.document, file)?;
                 if let BinarySource::Local { sha256, .. } = &source {
                     self.digest.update(sha256);
                 }

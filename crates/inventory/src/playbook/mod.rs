@@ -48,12 +48,12 @@ pub(crate) fn load_all(
 ) -> Result<Vec<Playbook>, Error> {
     let mut playbooks: Vec<Playbook> = Vec::new();
     for field in listed {
-        let (file, document) = files.text(inventory, field, &files.folder)?;
+        let (file, document) = files.text(inventory, field)?;
         if playbooks.iter().any(|earlier| earlier.file == file) {
             return Err(inventory.error(&field.at, "this playbook is listed twice", "keep one"));
         }
         let name = file.file_name().unwrap_or_default().to_string_lossy();
-        let home = Home::Folder(files, file.parent().unwrap_or(&files.folder));
+        let home = Home::Folder(files);
         let place = document.name.clone();
         let compiled =
             activity::during(Subject::Document, || place, || compile(&name, document, home));

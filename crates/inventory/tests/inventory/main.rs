@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod access;
+mod bases;
 mod faults;
 mod manual;
 mod playbooks;

@@ -1,15 +1,28 @@
 #!/bin/sh
-# Becomes the container of host $1, whose file system is $2, in the cgroups named after those two.
+# Runs the container of host $1, whose file system is $2, in the cgroups named after those two.
 set -eu
 name=$1
 root=$2
 shift 2
 
-for cgroup; do
-    echo 0 >"$cgroup/cgroup.procs"
+boot() (
+    for cgroup; do
+        echo 0 >"$cgroup/cgroup.procs"
+    done
+    # /tmp stays on the host's disk, where the lab sees what is left in it.
+    export SYSTEMD_NSPAWN_TMPFS_TMP=0
+    exec systemd-nspawn --quiet --boot --register=no --keep-unit --console=passive --resolv-conf=off \
+        --timezone=off --link-journal=no --settings=no --machine="$name" --directory="$root" \
+        --network-namespace-path="/run/netns/$name"
+)
+
+until boot "$@"; do
+    # With this status the host has asked for a reboot.
+    [ "$?" = 133 ] || exit 1
+    # The groups of an earlier boot would look like running units to the new systemd.
+    until find "$@" -depth -type d -delete; do
+        sleep 0.05
+        mkdir -p "$@"
+    done
+    mkdir "$@"
 done
-# /tmp stays on the host's disk, where the lab sees what is left in it.
-export SYSTEMD_NSPAWN_TMPFS_TMP=0
-exec systemd-nspawn --quiet --boot --register=no --keep-unit --console=passive --resolv-conf=off \
-    --timezone=off --link-journal=no --settings=no --machine="$name" --directory="$root" \
-    --network-namespace-path="/run/netns/$name"

@@ -98,7 +98,7 @@ pub fn start(inputs: Inputs, member: &str) -> Result<Plan, Refusal> {
 }
 
 /// These commands need no other host but for its vote, and the quorum check asks for that.
-fn with_context(
+pub(super) fn with_context(
     inputs: Inputs,
     plan: impl FnOnce(&PlanContext, &mut Builder) -> Result<(), Refusal>,
 ) -> Result<Plan, Refusal> {
@@ -118,7 +118,7 @@ fn with_context(
     Ok(builder.plan)
 }
 
-fn require_member(context: &PlanContext, host: &MemberHost) -> Result<(), Refusal> {
+pub(super) fn require_member(context: &PlanContext, host: &MemberHost) -> Result<(), Refusal> {
     if context.record.is_none() {
         return Err(Refusal::NoCluster);
     }
@@ -136,7 +136,7 @@ fn require_member(context: &PlanContext, host: &MemberHost) -> Result<(), Refusa
 }
 
 /// The members in `returning` have their turn before this one if they do not serve.
-fn precheck(
+pub(super) fn precheck(
     context: &PlanContext,
     builder: &mut Builder,
     verb: &str,

@@ -3,8 +3,11 @@
 pub mod access;
 pub mod adopt;
 pub mod apply;
+mod backups;
 pub mod certs;
+pub mod leadership;
 pub mod logins;
+pub mod maintain;
 pub mod maintenance;
 mod operation;
 pub mod purge;

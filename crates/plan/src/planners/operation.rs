@@ -1,9 +1,12 @@
 //! Everything that changes a cluster, and the planner of each.
 
 use super::certs::{ClientOptions, Revocation, Revoked};
+use super::maintain::Maintain;
 use super::rebuild::SnapshotFacts;
 use super::reset::Reset;
-use super::{adopt, apply, certs, logins, maintenance, rebuild, reset, upkeep};
+use super::{
+    adopt, apply, backups, certs, leadership, logins, maintain, maintenance, rebuild, reset, upkeep,
+};
 use crate::resources::trust::CertRequest;
 use crate::state::{Code, Inputs, is_open};
 use crate::step::{Answer, ConfirmLevel, KeyChanges, Plan, Refusal};
@@ -29,6 +32,9 @@ pub enum Operation {
     Restart(Option<String>),
     Stop(String),
     Start(String),
+    Maintain(Maintain),
+    /// These members go down with the hosts that another cluster's `maintain` visits.
+    Accompany(Vec<String>),
     Defrag {
         compact: bool,
     },
@@ -60,6 +66,8 @@ impl Operation {
             Self::Restart(member) => maintenance::restart(inputs, member.as_deref()),
             Self::Stop(member) => maintenance::stop(inputs, member),
             Self::Start(member) => maintenance::start(inputs, member),
+            Self::Maintain(wish) => maintain::plan(inputs, wish),
+            Self::Accompany(members) => maintain::accompany(inputs, members),
             Self::Defrag { compact } => upkeep::defrag(inputs, *compact),
             Self::Drill => upkeep::drill(inputs),
             Self::Rehearse(snapshot) => upkeep::rehearse(inputs, snapshot),
@@ -69,7 +77,18 @@ impl Operation {
             Self::Abandon => rebuild::abandon(inputs),
             Self::Reset(options) => reset::plan(inputs, *options),
         };
-        Ok(logins::ask(plan?, inputs))
+        let plan = backups::ask(logins::ask(plan?, inputs), inputs);
+        let places_the_leader = match self {
+            Self::Apply
+            | Self::Renew
+            | Self::RotateCa { .. }
+            | Self::Revoke(_)
+            | Self::Maintain(_) => true,
+            // `stop` hands over by itself, and a cluster that accompanies has its own turn.
+            Self::Stop(_) | Self::Abandon | Self::Reset(_) | Self::Accompany(_) => false,
+            _ => plan.effects().any(|effects| effects.awaits_health),
+        };
+        Ok(if places_the_leader { leadership::append(plan, inputs) } else { plan })
     }
 
     /// The command line that asks for it, less any file and any option of a certificate.
@@ -90,6 +109,7 @@ impl Operation {
             Self::Restart(member) => ("restart", member.as_deref()),
             Self::Stop(member) => ("stop", Some(member.as_str())),
             Self::Start(member) => ("start", Some(member.as_str())),
+            Self::Maintain(_) | Self::Accompany(_) => ("maintain", None),
             Self::Defrag { compact } => ("defrag", flag(*compact, "--compact")),
             Self::Drill => ("drill", None),
             Self::Rehearse(_) => ("drill --restore", None),

@@ -69,6 +69,7 @@ pub fn plan(inputs: Inputs, reset: Reset) -> Result<Plan, Refusal> {
         builder.warn(format!("what the adoption set aside in {folder} is deleted too"));
     }
 
+    builder.plan.saves_history = !reset.no_backup;
     // The intent is written only after the snapshot, so a resumed run has one already, unless the
     // cluster has gone on taking writes.
     if !reset.no_backup && (!resumed || context.live().is_some()) {

@@ -1,11 +1,40 @@
 //! Plans `defrag`, `drill` and `restore --prefix`.
 
+use itertools::Itertools;
+
 use super::rebuild::{SnapshotFacts, require_room};
 use crate::safety::{PlanContext, precheck_stop, problems};
-use crate::state::{Alarm, HostId, Inputs, Report, Storage, count, key_text};
+use crate::state::{Alarm, HostId, Inputs, Observation, Report, Storage, count, key_text};
 use crate::step::{Action, Consent, KeyChanges, Plan, Reason, Refusal};
 
 pub fn defrag(inputs: Inputs, compact: bool) -> Result<Plan, Refusal> {
+    defrag_among(inputs, compact, |_| true)
+}
+
+/// The members whose database has reached 70% of its quota and is a third free space, the leader last.
+pub fn crowded(seen: &Observation) -> Vec<&HostId> {
+    let crowded = seen.hosts.iter().filter_map(|(id, observed)| {
+        let (report, quota) = (observed.host()?.status.serving()?, observed.host()?.quota()?);
+        let is_near = report.db_size >= quota / 10 * 7;
+        (is_near && report.db_size_in_use <= report.db_size / 3 * 2)
+            .then_some((report.is_leader(), id))
+    });
+    crowded.sorted().map(|(_, id)| id).collect()
+}
+
+/// Defragments the first of those, and clears the alarm with the last. It never compacts.
+pub fn relieve(inputs: Inputs) -> Result<Plan, Refusal> {
+    let crowded = crowded(inputs.seen);
+    let mut plan = defrag_among(inputs, false, |id| crowded.first() == Some(&id))?;
+    plan.steps.retain(|step| crowded.len() == 1 || step.action == Action::Defragment);
+    Ok(plan)
+}
+
+fn defrag_among(
+    inputs: Inputs,
+    compact: bool,
+    is_chosen: impl Fn(&HostId) -> bool,
+) -> Result<Plan, Refusal> {
     let context = PlanContext::new(inputs)?;
     let live = require_quorum(&context)?;
     let mut builder = context.builder();
@@ -17,7 +46,7 @@ pub fn defrag(inputs: Inputs, compact: bool) -> Result<Plan, Refusal> {
         builder.alone(None, Action::Compact, Reason::Compaction);
     }
     let absent: Vec<_> = context.seen.hosts.keys().filter_map(|id| context.absence(id)).collect();
-    for host in &context.hosts {
+    for host in context.hosts.iter().filter(|host| is_chosen(&host.id)) {
         let Some(report) = host.observed.status.serving() else { continue };
         require_room(host, report.db_size_in_use)?;
         // A member serves nothing while it is at it, which to the quorum is the same as being down.

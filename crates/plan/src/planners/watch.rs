@@ -1,12 +1,20 @@
 //! What `apply --watch` may do with nobody there to ask.
 
-use crate::state::{Intent, Observation, Record};
-use crate::step::Plan;
+use super::{leadership, upkeep};
+use crate::state::{Inputs, Intent, Observation, Record};
+use crate::step::{Action, Plan};
+
+/// After so many looks in a row with the leader in its place, earlier moves are forgotten.
+const SETTLED: u32 = 120;
 
 #[derive(Debug, Default)]
 pub struct Watcher {
     /// The digest of the last inventory of ours that the hosts were seen to have.
     applied: Option<String>,
+    /// How many looks in a row have found the leader in the wrong place, or in the right one.
+    misplaced: u32,
+    placed: u32,
+    moves: u32,
 }
 
 /// Why the watcher does nothing.
@@ -18,8 +26,10 @@ pub enum Idle {
     NoCluster,
     #[error("a different inventory has been applied")]
     OtherInventory,
-    #[error("{0}; run `apply`")]
-    NeedsConsent(String),
+    #[error("{0}")]
+    Waiting(String),
+    #[error("{why}; run `{command}`")]
+    NeedsConsent { why: String, command: &'static str },
     #[error("{0}")]
     CannotHeal(String),
 }
@@ -36,12 +46,66 @@ impl Watcher {
         self.applied = is_ours.then(|| recorded.clone());
         if is_ours { Ok(()) } else { Err(Idle::OtherInventory) }
     }
+
+    /// Once for each look.
+    pub fn note_leader(&mut self, inputs: Inputs) {
+        (self.misplaced, self.placed) =
+            match leadership::due(inputs.cluster, &inputs.seen.statuses()) {
+                Some(_) => (self.misplaced.saturating_add(1), 0),
+                None => (0, self.placed.saturating_add(1)),
+            };
+        if self.placed >= SETTLED {
+            self.moves = 0;
+        }
+    }
+
+    /// Before a plan runs, as a move that fails has disturbed the cluster too.
+    pub fn note_plan(&mut self, plan: &Plan) {
+        if plan.steps.iter().any(|step| step.action == Action::MoveLeader) {
+            (self.moves, self.misplaced) = (self.moves.saturating_add(1), 0);
+        }
+    }
+
+    /// What to run, given the plan of `apply`: healing, else upkeep, else a move of the leader.
+    pub fn choose(&self, inputs: Inputs, mut healing: Plan) -> Result<Plan, Idle> {
+        // A member that keeps failing must not be made the leader each time that it is started.
+        healing.steps.retain(|step| step.action != Action::MoveLeader);
+        let verdict = require_leave(&healing, "apply");
+        let mends = healing.steps.iter().any(|step| !matches!(step.action, Action::Verify { .. }));
+        if mends && verdict.is_ok() {
+            return Ok(healing);
+        }
+        let is_crowded = !upkeep::crowded(inputs.seen).is_empty();
+        let closed =
+            inputs.cluster.window.as_ref().filter(|open| !open.contains(inputs.run_inputs.now));
+        if is_crowded && closed.is_none() {
+            let plan = upkeep::relieve(inputs).map_err(|why| Idle::CannotHeal(why.to_string()))?;
+            return require_leave(&plan, "defrag").map(|()| plan);
+        }
+        // Each recent move makes it wait four times as long, so that a weak leader is not forced on the cluster.
+        let patience = 2 << (2 * self.moves.min(5));
+        match (verdict, closed.filter(|_| is_crowded)) {
+            (Err(Idle::Converged), _) if self.misplaced >= patience => {
+                let plan = leadership::append(healing, inputs);
+                require_leave(&plan, "apply").map(|()| plan)
+            }
+            // With the alarm set, the plan is a wait for health that cannot end before the window.
+            (Ok(()) | Err(Idle::Converged), Some(window)) => Err(Idle::Waiting(format!(
+                "the database nears its quota, and is defragmented in the window {window}; \
+                 `defrag` does it now"
+            ))),
+            (Err(Idle::Converged), None) if self.misplaced > 0 => Err(Idle::Waiting(format!(
+                "the leader is not a preferred one, and is moved if that lasts for {patience} looks"
+            ))),
+            (verdict, _) => verdict.map(|()| healing),
+        }
+    }
 }
 
-pub fn require_healing(plan: &Plan) -> Result<(), Idle> {
+fn require_leave(plan: &Plan, command: &'static str) -> Result<(), Idle> {
     match (plan.consents().into_values().flatten().next(), &plan.blocked) {
         _ if plan.steps.is_empty() => Err(Idle::Converged),
-        (Some(why), _) => Err(Idle::NeedsConsent(why)),
+        (Some(why), _) => Err(Idle::NeedsConsent { why, command }),
         (None, Some(refusal)) => Err(Idle::CannotHeal(refusal.to_string())),
         (None, None) => Ok(()),
     }
@@ -54,7 +118,8 @@ impl Idle {
             Self::Converged => "converged",
             Self::NoCluster => "no-cluster",
             Self::OtherInventory => "standing-down",
-            Self::NeedsConsent(_) => "needs-consent",
+            Self::Waiting(_) => "waiting",
+            Self::NeedsConsent { .. } => "needs-consent",
             Self::CannotHeal(_) => "cannot-heal",
         }
     }

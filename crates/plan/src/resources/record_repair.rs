@@ -171,6 +171,7 @@ fn rebuilt(
 
 fn entry(cluster: &Cluster, member: &Member, host: &Host) -> MemberRecord {
     MemberRecord {
+        zone: member.zone.clone(),
         slot: format!("{}@{}/0", member.name, member.address),
         name: member.name.clone(),
         peer_url: host.configured_peer_url().unwrap_or_else(|| cluster.peer_url(member)),
@@ -197,6 +198,8 @@ fn from_scratch(cluster: &Cluster, seen: &Observation, host: &Host) -> Option<Re
     let signer = host.peer_signer();
     authorities.sort_by_key(|ca| Some(&ca.fingerprint) != signer);
     Some(Record {
+        applied: None,
+        has_store: cluster.store.is_some(),
         format: RECORD_FORMAT,
         cluster: cluster.name.clone(),
         // Equal from one run to the next, or a saved plan would be for another cluster.

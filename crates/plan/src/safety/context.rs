@@ -301,6 +301,7 @@ impl<'a> PlanContext<'a> {
             slot: host.listed.map_or_else(unused, |listed| listed.slot.clone()),
             name: member.name.clone(),
             peer_url: self.cluster.peer_url(member),
+            zone: member.zone.clone(),
             state,
             route: Route::of(self.cluster, member),
         }
@@ -316,6 +317,8 @@ impl<'a> PlanContext<'a> {
             cluster_id: None,
             defaults: DEFAULTS_EDITION,
             inventory: inventory_digest(self.cluster)?,
+            applied: None,
+            has_store: self.cluster.store.is_some(),
             authorities: Vec::new(),
             members: Vec::new(),
             intent: None,

@@ -3,7 +3,7 @@
 use provision_inventory::HostPath;
 
 use super::{MemberHost, PlanContext};
-use crate::state::{Data, MemberStatus, Storage, layout, recorded};
+use crate::state::{Data, Intent, MemberStatus, Record, Storage, layout, recorded};
 use crate::step::Refusal;
 
 pub(crate) fn check(context: &PlanContext) -> Result<(), Refusal> {
@@ -25,6 +25,7 @@ pub(crate) fn check(context: &PlanContext) -> Result<(), Refusal> {
                 member_host.observed.record.is_some() && context.holds_data(member_host.observed);
             return Err(Refusal::Foreign { host: member_host.id.clone(), evidence, beside_ours });
         }
+        require_adopted(context, member_host)?;
         context.require_own_directories(member_host)?;
         context.require_mounted(&member_host.id, member_host.observed)?;
         if let Some((new, old)) = overlap(member_host) {
@@ -49,6 +50,23 @@ pub(crate) fn check(context: &PlanContext) -> Result<(), Refusal> {
         });
     }
     Ok(())
+}
+
+/// A host that was dropped in mid-adoption has our record, and still runs the old installation's unit.
+fn require_adopted(context: &PlanContext, host: &MemberHost) -> Result<(), Refusal> {
+    let adopts = |record: &Record| matches!(record.intent, Some(Intent::Adopt { .. }));
+    let was_left_out =
+        host.observed.record.as_ref().is_some_and(adopts) && !context.record.is_some_and(adopts);
+    match was_left_out && host.observed.current.is_none() {
+        false => Ok(()),
+        true => Err(Refusal::Unsupported {
+            message: format!(
+                "{} was away when the others were adopted, and still has the old installation",
+                host.id
+            ),
+            hint: "drop it from the inventory and apply, which cleans its host; then add it again",
+        }),
+    }
 }
 
 /// A move ends by deleting the old copy, so the new one must not be that under another name,

@@ -139,10 +139,13 @@ impl SavedPlan {
 
     /// Only a machine with the CA key keeps the files in `tls.dir` up to date. No host depends on
     /// them, so a plan that was made without the key runs without these steps, and without their entries in the ledger.
+    /// Nor does a leader that has moved since make an empty plan stale.
     fn drop_unsaved_local_steps(&self, plan: &mut Plan) {
         let unsaved = |step: &Step| {
-            (matches!(step.action, Action::IssueClient(_) | Action::PublishTrust { .. })
-                || step.reason == Reason::CertificatesNoted)
+            (matches!(
+                step.action,
+                Action::IssueClient(_) | Action::PublishTrust { .. } | Action::MoveLeader
+            ) || step.reason == Reason::CertificatesNoted)
                 && self.plan.steps.iter().all(|saved| saved.id != step.id.0)
         };
         while let Some(index) = plan.steps.iter().position(unsaved) {

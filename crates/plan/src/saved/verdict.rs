@@ -52,6 +52,8 @@ pub struct Verdict {
     /// A member's data goes out of use and is kept, in any other plan.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub sets_aside: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ends_backups: bool,
     pub irreversible: bool,
     /// Another plan has to follow.
     pub partial: bool,
@@ -67,6 +69,7 @@ impl Verdict {
         let any = |has: fn(Effects) -> bool| plan.effects().any(has);
         let opens_access = any(|effects| effects.opens_access);
         let replaces = any(|effects| effects.replaces);
+        let deletes = consents.get(&Consent::Delete).map_or(0, Vec::len) > plan.ended_backups.len();
         Self {
             starts: affected.count(MemberChange::Starts),
             restarts: affected.count(MemberChange::Restarts),
@@ -85,8 +88,9 @@ impl Verdict {
             only_opens_access: opens_access
                 && consents.get(&Consent::Cutoff).is_some_and(|reasons| reasons.len() == 1),
             replaces,
-            deletes: (needs(Consent::Delete) && !replaces) || any(|effects| effects.destructive),
+            deletes: (deletes && !replaces) || any(|effects| effects.destructive),
             sets_aside: !replaces && any(|effects| effects.sets_aside),
+            ends_backups: !plan.ended_backups.is_empty(),
             irreversible: needs(Consent::Irreversible),
             partial: plan.needs_second_plan(),
             users_unread: plan.users_unread,
@@ -110,13 +114,19 @@ impl Verdict {
             deletes: self.deletes || next.deletes,
             replaces: self.replaces || next.replaces,
             sets_aside: self.sets_aside || next.sets_aside,
+            ends_backups: self.ends_backups || next.ends_backups,
             irreversible: self.irreversible || next.irreversible,
             partial: next.partial,
         }
     }
 
     pub fn is_grave(&self) -> bool {
-        self.downtime || self.cutoff || self.deletes || self.replaces || self.irreversible
+        self.downtime
+            || self.cutoff
+            || self.deletes
+            || self.replaces
+            || self.irreversible
+            || self.ends_backups
     }
 
     pub fn sentence(&self) -> String {
@@ -146,6 +156,7 @@ impl Verdict {
             (self.downtime, downtime, Some("no downtime")),
             (self.opens_access, "ANYBODY WITH A CERTIFICATE BECOMES ROOT", None),
             (self.cutoff && !self.only_opens_access, "SOME CLIENTS ARE CUT OFF", None),
+            (self.ends_backups, "BACKUPS END", None),
             (self.replaces, "DATA IS REPLACED", None),
             (self.deletes, "DATA IS DELETED", (!self.replaces).then_some("no deletion")),
             // Nobody would call a deletion reversible.

@@ -76,6 +76,7 @@ codes! {
     Locked "locked",
     ConsentMissing "consent-missing",
     StalePlan "stale-plan",
+    InventoryBehind "inventory-behind",
     QuorumRisk "quorum-risk",
     AlreadyRestored "already-restored",
     UnsafeVersion "unsafe-version",
@@ -101,7 +102,7 @@ codes! {
 
 impl Code {
     /// The checks that `--waive` can turn off.
-    pub const WAIVABLE: [Self; 14] = [
+    pub const WAIVABLE: [Self; 16] = [
         Self::AddressMissing,
         Self::PeerUnreachable,
         Self::PortInUse,
@@ -115,7 +116,9 @@ impl Code {
         Self::Leftover,
         Self::ShellRc,
         Self::AuditFailed,
+        Self::OtherCluster,
         Self::AlreadyRestored,
+        Self::InventoryBehind,
     ];
 
     pub fn waivable(name: &str) -> Option<Self> {

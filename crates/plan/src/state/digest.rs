@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use provision_inventory::{Auth, Backup, Cluster, Etcd, Member, OwnCa, Tls, User};
 
-use super::{InvalidInventory, fingerprint, outline, sha256};
+use super::{InvalidInventory, fingerprint, list, outline, sha256};
 
 /// How the inventory is written, how the hosts are reached and where the binaries come from have no
 /// part in it. No pattern here has `..`, so a new key does not compile until it is hashed or passed
@@ -16,12 +16,15 @@ pub fn inventory_digest(cluster: &Cluster) -> Result<String, InvalidInventory> {
         auth,
         backup,
         playbooks,
+        preferred_leaders,
+        store,
         name: _,
         protect: _,
         root_login: _,
         folder: _,
         ssh: _,
-        store: _,
+        window: _,
+        sources: _,
         warnings: _,
     } = cluster;
     // Another service is another installation, with records of its own.
@@ -54,6 +57,9 @@ pub fn inventory_digest(cluster: &Cluster) -> Result<String, InvalidInventory> {
             after.as_deref().unwrap_or_default()
         ));
     }
+    // A folder's path differs from clone to clone.
+    lines.extend(store.iter().map(|_| "store".into()));
+    lines.extend(list(preferred_leaders).map(|all| format!("prefer {all}")));
     if let Some(auth @ Auth { roles, users: _, root_password: _ }) = auth {
         for (name, User { roles, password }) in auth.accounts() {
             lines.push(format!("user {name} {}", password.is_some()));
@@ -68,13 +74,16 @@ pub fn inventory_digest(cluster: &Cluster) -> Result<String, InvalidInventory> {
             );
         }
     }
-    for member @ Member { name, address, listen, data_dir, wal_dir, settings, ssh: _ } in members {
+    for member @ Member { name, address, zone, listen, data_dir, wal_dir, settings, ssh: _ } in
+        members
+    {
         let optional =
             wal_dir.iter().map(ToString::to_string).chain(listen.map(|ip| ip.to_string()));
         let words = [name.to_string(), address.to_string(), data_dir.to_string()]
             .into_iter()
             .chain(optional);
         lines.push(format!("member {}", words.format(" ")));
+        lines.extend(zone.iter().map(|zone| format!("{name} is in {zone}")));
         lines.extend(settings.iter().map(|(setting, value)| format!("{name} {setting}={value}")));
         if !playbooks.is_empty() {
             let tasks = outline(cluster, member)?.into_iter().filter(|task| !task.builtin);

@@ -49,6 +49,10 @@ pub fn ledger(cluster: &Cluster) -> HostPath {
     cluster.config_dir().join("certificates.json")
 }
 
+pub fn history(cluster: &Cluster) -> HostPath {
+    cluster.config_dir().join("history")
+}
+
 pub fn revocation_list(cluster: &Cluster) -> HostPath {
     cluster.config_dir().join("revoked.crl")
 }

@@ -11,12 +11,14 @@ mod existing;
 mod fact;
 mod flags;
 pub mod former;
+mod history;
 mod ids;
 mod inputs;
 pub mod invocation;
 pub mod layout;
 mod ledger;
 mod log;
+mod maintenance;
 mod observed;
 mod problem;
 mod record;
@@ -28,6 +30,6 @@ mod words;
 
 pub use self::{
     access::*, agreement::*, certificates::*, code::*, damage::*, desired::*, digest::*,
-    existing::*, fact::*, flags::*, ids::*, inputs::*, ledger::*, log::*, observed::*, problem::*,
-    record::*, serials::*, store::*, words::*,
+    existing::*, fact::*, flags::*, history::*, ids::*, inputs::*, ledger::*, log::*,
+    maintenance::*, observed::*, problem::*, record::*, serials::*, store::*, words::*,
 };

@@ -9,7 +9,8 @@ use provision_spec::{Arch, Version};
 use super::{
     AccessState, Agreement, Authority, CertRole, Certificates, ClusterId, Controller, Damage,
     DamageKind, DatabaseFile, ExistingEtcd, Fact, Flags, HostId, Inspection, Leaf, Ledger, LogTail,
-    MemberId, MemberRecord, Owned, Ownership, Record, Storage, Store, Unusable, Waiting, layout,
+    MaintenanceState, MemberId, MemberRecord, Owned, Ownership, Record, Storage, Store, Unusable,
+    Waiting, layout,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -30,6 +31,8 @@ pub struct Observation {
     pub logs: BTreeMap<HostId, Result<LogTail, Unusable>>,
     /// Read only for a recovery, and with `--thorough`.
     pub databases: BTreeMap<HostId, Result<DatabaseFile, Unusable>>,
+    /// Read only for `maintain`.
+    pub maintenance: BTreeMap<HostId, MaintenanceState>,
 }
 
 /// A host that could not be seen is never an empty one.
@@ -320,6 +323,7 @@ impl Observation {
             agreement: Agreement::default(),
             logs: BTreeMap::new(),
             databases: BTreeMap::new(),
+            maintenance: BTreeMap::new(),
         }
     }
     /// The inventory's hosts, then the former ones.

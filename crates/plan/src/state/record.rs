@@ -9,7 +9,7 @@ use provision_spec::DEFAULTS_EDITION;
 use serde::{Deserialize, Serialize};
 
 use super::stored::StoredError;
-use super::{ClusterId, ExistingFiles, MemberId, stored};
+use super::{Applied, ClusterId, ExistingFiles, MemberId, stored};
 
 pub const RECORD_FORMAT: u32 = 1;
 /// Only an adopted cluster has it, so that older releases go on reading the others' records.
@@ -31,6 +31,12 @@ pub struct Record {
     pub defaults: u32,
     /// A digest of the inventory that was last applied.
     pub inventory: String,
+    /// Unknown if that was not from a git checkout.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub applied: Option<Box<Applied>>,
+    /// That inventory has a `backup.store`, of which nothing else on a host knows.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_store: bool,
     /// The cluster's CAs, the one that signs first. Those of `tls.trust` are not among them.
     pub authorities: Vec<Authority>,
     pub members: Vec<MemberRecord>,
@@ -111,6 +117,8 @@ pub struct MemberRecord {
     pub slot: String,
     pub name: Name,
     pub peer_url: Url,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub zone: Option<Name>,
     #[serde(rename = "standing")]
     pub state: MemberState,
     pub route: Route,
@@ -319,7 +327,7 @@ impl Record {
     /// the far end counts, as two operators may get there in different ways.
     pub fn says_the_same(&self, other: &Self) -> bool {
         let plain = |record: &Self| {
-            let mut record = Self { serial: 0, ..record.clone() };
+            let mut record = Self { serial: 0, applied: None, ..record.clone() };
             for MemberRecord { route, .. } in &mut record.members {
                 *route = Route { host: route.host.take(), port: route.port, ..Route::default() };
             }

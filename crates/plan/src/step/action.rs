@@ -10,7 +10,7 @@ use super::{
     MemberCertificates, Purge, ServerPair,
 };
 use crate::state::{
-    Alarm, CertRole, ClientCertificate, ExistingFiles, Founding, Generation, HostId, MemberId,
+    Alarm, CertRole, ClientCertificate, ExistingFiles, Founding, Generation, HostId, Job, MemberId,
     OwnedResource, Rebuild, Record, Storage, list,
 };
 
@@ -62,6 +62,11 @@ pub enum Action {
     /// Stops a member and keeps it down, across reboots.
     Hold,
     Release,
+    /// Holds a member, does a job on its host, starts it and waits until it serves. It takes turns
+    /// as a restart does.
+    Maintain(Box<Visit>),
+    /// Hands leadership to a member that the inventory prefers to the leader, if one serves.
+    MoveLeader,
     /// Waits until these members serve, or with none named, until any does.
     Await(Vec<HostId>),
     /// Waits until the cluster is healthy, with so many further members excused.
@@ -166,6 +171,16 @@ pub struct Install {
 pub struct Adopt {
     pub existing_files: ExistingFiles,
     pub switch: Switch,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Visit {
+    /// What earlier runs have left of the job.
+    pub left: Job,
+    /// Of the whole job, by which a rerun knows the host's progress.
+    pub digest: String,
+    /// The other clusters whose member on this host is held with ours.
+    pub also: Vec<String>,
 }
 
 /// What happens while a member is stopped.
@@ -275,6 +290,8 @@ impl Action {
             Self::Adopt(_) => "take-over",
             Self::Hold => "stop",
             Self::Release => "release",
+            Self::Maintain(_) => "maintain",
+            Self::MoveLeader => "move-leader",
             Self::Await(_) => "await",
             Self::Verify { .. } => "verify",
             Self::Readdress(_) => "readdress",
@@ -374,6 +391,12 @@ impl Action {
                     )
                 });
                 lines.collect()
+            }
+            Self::Maintain(visit) => {
+                let also = visit.also.iter().map(|other| {
+                    format!("hold the member of {other} too, if that cluster can spare it")
+                });
+                also.chain(visit.left.details()).collect()
             }
             Self::Purge(purge) => purge.details(),
             Self::RestoreKeys(keys) => keys.details(),

@@ -181,6 +181,8 @@ impl Action {
                 ..takes_a_turn
             },
             Self::Defragment => takes_a_turn,
+            Self::Maintain(_) => Effects { member: Some(MemberChange::Restarts), ..takes_a_turn },
+            Self::MoveLeader => Effects { awaits_health: true, ..none },
             Self::Hold => {
                 Effects { member: Some(MemberChange::Stops), rolling: false, ..takes_a_turn }
             }

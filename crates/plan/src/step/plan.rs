@@ -15,6 +15,10 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// The planner's reasons for consents, also for those that no step shows by itself.
     reasons: BTreeMap<Consent, Vec<String>>,
+    /// What ends of the backups. That takes `delete`, although nothing is deleted.
+    pub ended_backups: Vec<String>,
+    /// The history of runs is saved on the controller, as the hosts are about to lose it.
+    pub saves_history: bool,
     pub warnings: Vec<String>,
     pub diffs: Vec<Diff>,
     /// The worst moment of the run, for a cluster that has a quorum at its start.
@@ -108,6 +112,9 @@ impl Plan {
                     consents.entry(consent).or_default().push(format!("{} {what}", step.id));
                 }
             }
+        }
+        for ending in &self.ended_backups {
+            consents.entry(Consent::Delete).or_default().push(ending.clone());
         }
         consents
     }

@@ -105,6 +105,12 @@ pub enum Reason {
     Requested,
     #[error("on request; it stays down until `start`")]
     HoldRequested,
+    #[error("its member is held meanwhile, and has to serve again before the next")]
+    Maintenance,
+    #[error("an earlier run was cut short here")]
+    MaintenanceResumed,
+    #[error("to {0}, unless it is there")]
+    Preferred(String),
     #[error("it is not running")]
     NotRunning,
     #[error("it founds the cluster")]

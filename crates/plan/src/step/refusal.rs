@@ -52,6 +52,10 @@ pub enum Refusal {
          since"
     )]
     AlreadyRestored,
+    #[error("this checkout lacks the hosts' last change, and would undo it: {0}")]
+    InventoryBehind(String),
+    #[error("the host of {host} also carries {others}, whose quorum this run cannot check")]
+    SharedHost { host: HostId, others: String },
     #[error("{0} and {1} are the same machine")]
     DuplicateHost(HostId, HostId),
     #[error("{0} and {1} hold the data of the same member")]
@@ -156,6 +160,8 @@ impl Refusal {
             Self::PortBlocked { .. } => Code::ClientPortBlocked,
             Self::UsersUnread(_) => Code::Etcd,
             Self::AlreadyRestored => Code::AlreadyRestored,
+            Self::InventoryBehind(_) => Code::InventoryBehind,
+            Self::SharedHost { .. } => Code::OtherCluster,
             Self::LogUnread { .. } => Code::HostUnusable,
             Self::SurvivorUnread { .. }
             | Self::NoWholeSurvivor { .. }
@@ -259,6 +265,12 @@ impl Refusal {
                  rebuilds it; if the data on {host} is from before a reset, run that reset again, \
                  and if it is from before a restore, run `doctor`"
             ),
+            Self::InventoryBehind(_) => "run `git pull` once that change is pushed and merged; to \
+                                         undo it on purpose, pass --waive inventory-behind"
+                .into(),
+            Self::SharedHost { .. } => "give that cluster's inventory with another -f; if it can \
+                                        do without the host, pass --waive other-cluster"
+                .into(),
             Self::DuplicateHost(..) => "give each member a host of its own".into(),
             Self::DuplicateData(..) => {
                 "stop etcd on the copy and move its `member` folder away, then apply again".into()

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use provision_plan::planners::Operation;
 use provision_plan::planners::reset::Reset;
 use provision_plan::state::{Code, HostObservation, Intent, Origin, Rebuild};
-use provision_plan::step::{Due, Reason, Refusal, Step};
+use provision_plan::step::{Action, Due, Reason, Refusal, Step};
 use provision_sim::{Machine, World};
 
 use crate::dice::Dice;
@@ -186,7 +186,13 @@ impl Simulation {
     /// No fault is about that a planner cannot see.
     fn hides_nothing(&self) -> bool {
         let is_open = |machine: &Machine| machine.reachable && machine.connected && !machine.silent;
+        // One that was dropped after it had changed its address may lead, with nothing to show that.
+        let reached = self.world.open(&self.cluster).nodes;
+        let votes_unseen = |(node, machine): (usize, &Machine)| {
+            machine.member_with_leader().is_some() && !reached.values().any(|known| *known == node)
+        };
         self.world.machines.iter().all(|machine| !machine.powered || is_open(machine))
+            && !self.world.machines.iter().enumerate().any(votes_unseen)
     }
 
     pub fn require_nothing_left(&mut self, after: &Operation) -> Result<(), Breach> {
@@ -208,7 +214,12 @@ impl Simulation {
                 matches!(step.reason, Reason::CertificateDue { why: Due::Expiring, .. })
             };
             if plan.steps.iter().any(is_early) {
-                plan.steps.retain(|step| !is_early(step) && step.action.name() != "ledger");
+                let follows = |step: &Step| {
+                    step.action.name() == "ledger" || step.reason == Reason::MustBeHealthy
+                };
+                plan.steps.retain(|step| {
+                    !is_early(step) && !follows(step) && step.action != Action::MoveLeader
+                });
             }
         }
         self.overrides.keep_peer_port_open = false;

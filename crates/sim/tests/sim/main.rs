@@ -17,6 +17,7 @@ mod offline;
 mod operations;
 mod pinned;
 mod refusals;
+mod routine;
 mod run;
 mod simulation;
 mod watch;

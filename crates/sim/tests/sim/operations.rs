@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 use provision_inventory::Cluster;
 use provision_plan::planners::Operation;
 use provision_plan::planners::certs::{Revocation, Revoked};
+use provision_plan::planners::maintain::Maintain;
 use provision_plan::planners::reset::Reset;
+use provision_plan::state::{Job, Reboot};
 use provision_sim::{Machine, Read};
 
 use crate::run::{APPLY, RECOVER, RESTORE};
@@ -40,6 +42,7 @@ pub const CHANGES: &[(usize, Change)] = &[
     (1, accident_everywhere),
     (3, repair),
     (1, age),
+    (2, zones),
 ];
 
 pub const COMMANDS: &[(usize, Choice)] = &[
@@ -55,6 +58,11 @@ pub const COMMANDS: &[(usize, Choice)] = &[
     (3, |_| RECOVER),
     (1, |_| Operation::Restart(None)),
     (1, |sim| Operation::Restart(Some(someone(sim)))),
+    (1, |_| Operation::Defrag { compact: false }),
+    (2, |sim| {
+        let members = Vec::from_iter(sim.dice.one_in(3).then(|| someone(sim)));
+        maintain(members, *sim.dice.pick(&[Reboot::Never, Reboot::Always]))
+    }),
     (2, |sim| Operation::Stop(someone(sim))),
     (1, |sim| Operation::Start(someone(sim))),
     (1, |sim| Operation::Reset(Reset { data_only: sim.dice.one_in(2), ..Reset::default() })),
@@ -77,6 +85,11 @@ pub const ACCIDENTS: &[Accident] = &[
 
 /// The accidents that a run can sit through, or that end it.
 pub const IN_MID_RUN: std::ops::Range<usize> = 0..5;
+
+pub fn maintain(members: Vec<String>, reboot: Reboot) -> Operation {
+    let job = Job { command: Some("patch".into()), reboot };
+    Operation::Maintain(Maintain { job, members, companions: [].into() })
+}
 
 fn someone(sim: &mut Simulation) -> String {
     sim.dice.pick(&sim.cluster.members).name.to_string()
@@ -241,6 +254,13 @@ pub fn repair(sim: &mut Simulation, _: &[Cluster]) -> String {
     sim.world.machines.iter_mut().for_each(simulation::mend);
     sim.world.settle();
     "power, network and disks are back everywhere".into()
+}
+
+fn zones(sim: &mut Simulation, _: &[Cluster]) -> String {
+    let mut zone = || sim.dice.pick(&["a", "b", "c"]).parse().unwrap();
+    sim.cluster.members.iter_mut().for_each(|member| member.zone = Some(zone()));
+    sim.cluster.preferred_leaders = vec![zone(), zone()];
+    "the members get zones, of which some are to lead".into()
 }
 
 fn age(sim: &mut Simulation, _: &[Cluster]) -> String {

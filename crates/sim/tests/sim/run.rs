@@ -139,6 +139,12 @@ impl Simulation {
         {
             self.world.remembered = None;
         }
+        if ending == Ending::Done && matches!(command, Operation::Maintain(_)) {
+            self.world
+                .machines
+                .iter_mut()
+                .for_each(|host| host.disk.installation.maintenance.mark = None);
+        }
         self.tell(|| format!("  => {ending}"));
         Ok(ending)
     }

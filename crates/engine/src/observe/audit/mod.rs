@@ -55,7 +55,7 @@ async fn search_host(
     let ports: Vec<_> = ports.map(|port| format!("{port:04X}")).collect();
     script.call("see_processes", &[]).call("see_listeners", &[&ports.join("|")]);
     script.call("see_units; see_pods; see_cron", &[]);
-    script.call("see_shells", &[&node.ssh.login_user()]);
+    script.call("see_shells", &[&node.ssh().login_user()]);
     foreign::ask_for_kubernetes_cas(&mut script);
     // A missing file is a fact, and not a failure.
     script.call("see_wanted; true", &[]);

@@ -71,7 +71,7 @@ pub(super) async fn link(
 /// sshd gives no reason for a failure, so a missing route passes for a refusal.
 async fn through_sshd(from: ExaminedHost<'_>, to: ExaminedHost<'_>, port: u16) -> Reach {
     let address = to.member.address.to_string();
-    match tokio::time::timeout(TUNNEL_PATIENCE, from.node.ssh.tunnel(&address, port)).await {
+    match tokio::time::timeout(TUNNEL_PATIENCE, from.node.ssh().tunnel(&address, port)).await {
         Ok(Ok(_)) => Reach::Open,
         Ok(Err(TunnelError::Refused { .. })) => Reach::Closed,
         Ok(Err(_)) => Reach::Untested,

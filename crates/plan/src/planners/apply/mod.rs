@@ -20,6 +20,7 @@ mod rollout;
 mod sequence;
 mod versions;
 mod votes;
+mod zones;
 
 use std::collections::BTreeMap;
 

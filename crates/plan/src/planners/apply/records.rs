@@ -90,6 +90,7 @@ impl Planner<'_> {
             serial: context.next_serial().saturating_add(u64::from(moment == RecordPhase::Closing)),
             cluster_id: self.builder.plan.cluster_id,
             inventory: inventory_digest(context.cluster)?,
+            has_store: context.cluster.store.is_some(),
             authorities: self.trust.iter().flat_map(|trust| trust.authorities.clone()).collect(),
             members,
             intent: self.intent().filter(|_| moment == RecordPhase::Opening),

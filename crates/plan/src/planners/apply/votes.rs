@@ -51,7 +51,7 @@ impl<'a> Planner<'a> {
     }
 
     pub(super) fn evict(&mut self, turn: RemovalOrder, votes: &mut Votes) -> Result<(), Refusal> {
-        for eviction in self.membership.evictions.iter().filter(|eviction| eviction.turn == turn) {
+        for eviction in self.order_leavers(&self.membership.evictions, turn) {
             let label = &eviction.label;
             if turn != RemovalOrder::Learner {
                 votes.voters = votes.voters.saturating_sub(1);
@@ -104,9 +104,10 @@ impl<'a> Planner<'a> {
     /// A voter counts toward the quorum once added, even if it never starts. A learner does not,
     /// so a join that fails is harmless.
     pub(super) fn join(&mut self, votes: &mut Votes) -> Result<(), Refusal> {
+        let order = self.order_joiners();
         let mut joiners: Vec<_> =
             self.rollouts.iter_mut().filter(|rollout| !rollout.role.votes()).collect();
-        joiners.sort_by_key(|rollout| matches!(rollout.role, Role::Outsider { .. }));
+        joiners.sort_by_key(|rollout| order.iter().position(|id| *id == rollout.host.id));
         for rollout in joiners {
             let (host, builder) = (rollout.host, &mut self.builder);
             let (id, peer_url) = (Some(&host.id), self.context.cluster.peer_url(host.member));

@@ -1,0 +1,124 @@
+//! Where an inventory stands in git, and whether that includes what the hosts were last given.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use provision_inventory::Sources;
+use provision_plan::state::{Checkout, sha256};
+
+/// How many later commits are searched for the content of one that was squashed or rebased.
+const MOST_CANDIDATES: &str = "--max-count=100";
+
+pub(crate) struct Repository {
+    top: PathBuf,
+    pub checkout: Checkout,
+    /// Otherwise git says nothing of the inventory's past, as of one that is generated.
+    tracks_the_inventory: bool,
+}
+
+/// An error is git's own complaint.
+type Answer<T> = Result<T, String>;
+
+impl Repository {
+    /// `None` outside a repository, and in one without a commit.
+    pub fn of(sources: &Sources) -> Answer<Option<Self>> {
+        let Ok(inventory) = sources.inventory.canonicalize() else { return Ok(None) };
+        let Some(top) = inventory.ancestors().find(|folder| folder.join(".git").exists()) else {
+            return Ok(None);
+        };
+        let head = git(top, ["rev-list", "--timestamp", "--ignore-missing", "-1", "HEAD", "--"])?;
+        let Some((committed_at, commit)) = commits(&head).next() else { return Ok(None) };
+
+        let within = |path: &PathBuf| {
+            let real = path.canonicalize().ok()?;
+            Some(real.strip_prefix(top).ok()?.to_str()?.to_owned())
+        };
+        let all = [&sources.inventory].into_iter().chain(&sources.bases).chain(&sources.texts);
+        let paths = Vec::from_iter(all.filter_map(within));
+        let hashes =
+            git(top, ["hash-object", "--"].into_iter().chain(paths.iter().map(AsRef::as_ref)))?;
+        let files = BTreeMap::from_iter(paths.iter().cloned().zip(hashes.lines().map(Into::into)));
+        let committed = files_in(top, commit, &files)?;
+        let checkout = Checkout {
+            commit: commit.into(),
+            committed_at,
+            dirty: committed != files,
+            files,
+            copy: sha256(format!("{:?} {top:?}", gethostname::gethostname())),
+        };
+        let tracks_the_inventory = paths.first().is_some_and(|own| committed.contains_key(own));
+        Ok(Some(Self { top: top.into(), checkout, tracks_the_inventory }))
+    }
+
+    /// Whether the hosts' inventory, which came from `applied`, is seen to be news to this checkout.
+    pub fn lacks(&self, applied: &Checkout) -> Answer<bool> {
+        if !self.tracks_the_inventory || self.has_had(applied)? {
+            return Ok(false);
+        }
+        if self.checkout.commit == applied.commit {
+            // Edits that were never committed are known only where they were made.
+            return Ok(applied.dirty && applied.copy != self.checkout.copy);
+        }
+        // Git is not asked for the commit by name, as a partial clone would go and fetch it.
+        let all = git(&self.top, ["rev-list", "--timestamp", "HEAD", "--"])?;
+        let is_shallow = git(&self.top, ["rev-parse", "--is-shallow-repository"])?.trim() == "true";
+        let may_be_cut_off = is_shallow && commits(&all).all(|(at, _)| at >= applied.committed_at);
+        Ok(!may_be_cut_off && commits(&all).all(|(_, commit)| commit != applied.commit))
+    }
+
+    /// Whether its files were ever just so here, as after a squash. An older commit does not count,
+    /// as the hosts may have been given a revert.
+    fn has_had(&self, applied: &Checkout) -> Answer<bool> {
+        let since = format!("--max-age={}", applied.committed_at);
+        let search = ["rev-list", "--parents", MOST_CANDIDATES, &since, "HEAD", "--"];
+        let found = git(&self.top, search.into_iter().chain(paths(&applied.files)))?;
+        for commit in [self.checkout.commit.as_str()].into_iter().chain(found.split_whitespace()) {
+            if files_in(&self.top, commit, &applied.files)? == applied.files {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+fn paths(files: &BTreeMap<String, String>) -> impl Iterator<Item = &str> {
+    files.keys().map(String::as_str)
+}
+
+/// Each with its time, from the output of `rev-list --timestamp`.
+fn commits(listed: &str) -> impl Iterator<Item = (i64, &str)> {
+    let pairs = listed.lines().filter_map(|line| line.split_once(' '));
+    pairs.filter_map(|(at, commit)| Some((at.parse().ok()?, commit)))
+}
+
+/// What a commit has at the paths of these files.
+fn files_in(
+    top: &Path,
+    commit: &str,
+    files: &BTreeMap<String, String>,
+) -> Answer<BTreeMap<String, String>> {
+    let listed = git(top, ["ls-tree", "-z", commit, "--"].into_iter().chain(paths(files)))?;
+    let entries = listed.split('\0').filter_map(|entry| entry.split_once('\t'));
+    Ok(entries
+        .filter_map(|(head, path)| Some((path.into(), head.rsplit(' ').next()?.into())))
+        .collect())
+}
+
+fn git<'a>(top: &Path, arguments: impl IntoIterator<Item = &'a str>) -> Answer<String> {
+    let mut git = Command::new("git");
+    // A hook has these set for its own repository.
+    git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env("GIT_NO_LAZY_FETCH", "1");
+    git.current_dir(top).arg("--literal-pathspecs").args(arguments).stdin(Stdio::null());
+    let output = git.output().map_err(|cause| format!("git cannot be run: {cause}"))?;
+    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    match output.status.success() {
+        true => Ok(text(&output.stdout)),
+        false => {
+            Err(format!("git says {:?}", text(&output.stderr).lines().next().unwrap_or_default()))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;
