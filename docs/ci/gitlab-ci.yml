@@ -24,7 +24,7 @@ offline-plan:
   timeout: 20m
   variables: {GIT_DEPTH: "0"}
   script:
-    - base=$(mktemp -d) && git archive "$CI_MERGE_REQUEST_DIFF_BASE_SHA" | tar -xC "$base"
+    - base=$(mktemp -d) && git init -q "$base" && git archive "$CI_MERGE_REQUEST_DIFF_BASE_SHA" | tar -xC "$base"
     - .tool/bin/etcdctl-provision plan --offline --base "$base/cluster.yaml"
 
 plan:

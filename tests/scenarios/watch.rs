@@ -90,7 +90,10 @@ fn it_defragments_in_its_window_and_compacts_nothing() -> Result<()> {
         let members = world.run("status --format json").json()["members"].take();
         Vec::from_iter((0..3).map(|index| members[index]["db_size"].as_u64().unwrap() >> 20))
     };
-    world.etcdctl(&format!("compact --physical {}", revision - 1)).exits(0);
+    // Pages count as free only at the next write to the file, and the alarm allows no other.
+    for kept in [3, 2, 1] {
+        world.etcdctl(&format!("compact --physical {}", revision - kept)).exits(0);
+    }
 
     let watcher = Watcher::start(&world)?;
     watcher.logs("is defragmented in the window");

@@ -202,4 +202,6 @@ fn a_base_is_no_cluster_and_its_change_is_a_plan_for_each_that_it_touches() {
     // One that nothing extends, and that has members, is a cluster that has lost its name.
     desk.write("new/a.yaml", named("a", 5));
     assert_eq!(column(&desk, "validate -f new", 2, "cluster"), json!(["a", "b", "c", null]));
+    desk.write("old/b/cluster.yaml", "extends: ../base.yaml");
+    assert_eq!(column(&desk, "validate -f old", 2, "cluster"), json!(["a", null, "c"]));
 }

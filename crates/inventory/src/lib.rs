@@ -27,7 +27,7 @@ pub use cluster::{
 pub use error::{Error, Excerpt};
 pub use host_path::HostPath;
 pub use input::Access;
-pub use inventory::{load, merged, parse, schema, starter};
+pub use inventory::{load, load_with_origins, merged, parse, schema, starter};
 pub use name::Name;
 pub use playbook::Playbook;
 pub use secret::{SecretError, SecretRef};

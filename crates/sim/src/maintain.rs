@@ -27,7 +27,8 @@ impl Task<'_> {
     }
 
     fn mark(&mut self, visit: &Visit, progress: JobProgress) -> Result<(), Fault> {
-        let mark = JobMark { digest: visit.digest.clone(), at: self.world.now, progress };
+        let (digest, for_all) = (visit.digest.clone(), visit.for_all);
+        let mark = JobMark { digest, for_all, at: self.world.now, progress };
         self.machine()?.disk.installation.maintenance.mark = Some(mark);
         self.pass()
     }

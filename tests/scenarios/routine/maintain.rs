@@ -57,7 +57,7 @@ fn patch_night_loses_no_write_and_repeats_no_host() -> Result<()> {
     failed.says("ended with 7; its member serves again").says("3 of 3 members serve");
     assert!(!rebooted(&world, &before)[0]);
 
-    // Killed in the middle of a command, in the middle of a reboot, and after each host.
+    // Killed in the middle of a command, in the middle of a reboot, and after a host.
     on_each(&world, "rm -f /broken; : >/patched; touch /stall");
     let (before, command) = (boots(&world), "maintain --run /patch --reboot");
     let running = Background(world.spawn(command));
@@ -72,14 +72,20 @@ fn patch_night_loses_no_write_and_repeats_no_host() -> Result<()> {
         Ok((boot.trim() != before[first]).then_some(()))
     })?;
     drop(running);
-    let hosts = std::cell::Cell::new(0);
-    while hosts.get() < 2 {
-        world.kill_after(command, |_| hosts.replace(hosts.get() + 1) < 2).unwrap();
-    }
+    world.kill_after(command, |_| true).unwrap();
+    world.run(&format!("{command} etcd{}", first + 1)).exits(0).says("No changes");
     world.run(command).exits(0).says("is left out: its host was done");
     assert_eq!((patches(&world), rebooted(&world, &before)), (vec!["1".into(); 3], vec![true; 3]));
     world.assert_healthy();
 
+    // It is slow to go down, so that it still lets us in.
+    world.run("stop etcd3").exits(0);
+    let before = boots(&world);
+    world.host(2).sh(
+        "systemd-run -q -r -p After=ssh.service -p 'ExecStop=/bin/sleep 2' true; systemctl reboot",
+    )?;
+    world.run("start etcd3").exits(0);
+    assert!(rebooted(&world, &before)[2]);
     world.run("stop etcd3").exits(0);
     world.host(2).power_off()?;
     let mut start = Background(world.spawn("start etcd3"));

@@ -49,7 +49,8 @@ pub fn init(context: &Context, init: &Init) -> Outcome {
 }
 
 pub fn validate(context: &Context, flags: &Validate) -> Outcome {
-    let cluster = context.load()?;
+    let (cluster, tree) = provision_inventory::load_with_origins(&context.file, Access::Anywhere)
+        .map_err(render::failure::of_inventory)?;
     let warnings: Vec<_> = cluster.warnings.iter().cloned().chain(cluster.advisories()).collect();
     warnings.iter().for_each(|warning| context.terminal.warn(warning));
     let members: Vec<_> = cluster
@@ -64,9 +65,7 @@ pub fn validate(context: &Context, flags: &Validate) -> Outcome {
         "members": members,
         "warnings": warnings,
     });
-    let merged = flags.show.then(|| provision_inventory::merged(&context.file, Access::Anywhere));
-    let merged = merged.transpose().map_err(render::failure::of_inventory)?;
-    let lines = merged.as_ref().map(|(tree, _)| render::inventory::lines(tree));
+    let lines = flags.show.then(|| render::inventory::lines(&tree));
     lines.iter().for_each(|lines| document["values"] = json!(lines));
     context.show(&document, || render::inventory::text(lines.as_deref().unwrap_or_default()));
     let transport = if cluster.tls.enabled { "TLS" } else { "plain HTTP" };

@@ -58,8 +58,11 @@ impl Maintain {
 
     /// After every cluster of the run has got through.
     pub async fn conclude(&self, contexts: impl Iterator<Item = &Context>) {
-        let clusters = contexts.filter_map(|context| Some((context, context.load().ok()?)));
-        conclude(&Vec::from_iter(clusters.filter(|_| !self.changing.dry_run)), &self.job()).await;
+        let clusters =
+            Vec::from_iter(contexts.filter_map(|context| Some((context, context.load().ok()?))));
+        if let Some((first, _)) = clusters.first().filter(|_| !self.changing.dry_run) {
+            conclude(&clusters, &self.job(), &self.members, &first.options(&self.changing)).await;
+        }
     }
 }
 

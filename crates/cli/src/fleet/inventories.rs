@@ -32,7 +32,7 @@ pub fn read(paths: &[PathBuf], access: Access) -> Result<Vec<Inventory>, Failure
     }
     let mut seen = BTreeSet::new();
     all.retain(|inventory| seen.insert(real(&inventory.file)));
-    drop_bases(&mut all);
+    drop_bases(&mut all, paths);
     if all.is_empty() {
         return Err(Failure::bad_input(
             format!(
@@ -60,8 +60,8 @@ fn real(file: &Path) -> PathBuf {
 }
 
 /// A base is a file that lacks the name or the members of a cluster and that another extends, or
-/// that has only settings. One that is a whole inventory is a cluster too.
-fn drop_bases(all: &mut Vec<Inventory>) {
+/// that has only settings and was merely found. One that is a whole inventory is a cluster too.
+fn drop_bases(all: &mut Vec<Inventory>, named: &[PathBuf]) {
     let (mut extended, mut partial, mut bare) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
     for Inventory { file, cluster, access, .. } in &*all {
         if let Ok(cluster) = cluster {
@@ -72,7 +72,8 @@ fn drop_bases(all: &mut Vec<Inventory>) {
             let known = provision_inventory::schema();
             let is_known = |key: &str| known["properties"].get(key).is_some();
             partial.extend(has.contains(&false).then(|| real(file)));
-            let has_only_settings = !has.contains(&true) && tree.keys().all(is_known);
+            let is_meant = named.contains(file) || file.ends_with("cluster.yaml");
+            let has_only_settings = !is_meant && !has.contains(&true) && tree.keys().all(is_known);
             bare.extend((has_only_settings && tree.keys().next().is_some()).then(|| real(file)));
         }
     }
@@ -106,7 +107,9 @@ fn in_folder(folder: &Path, access: Access) -> Result<Vec<Inventory>, Failure> {
 
     let mut found = Vec::new();
     for file in files.collect::<BTreeSet<_>>() {
-        let is_below = access == Access::InventoryFolder && file.parent() != Some(folder);
+        // A subfolder that is a link may lead anywhere.
+        let above = file.parent().map(real).and_then(|own| Some(own.parent()?.to_owned()));
+        let is_below = access == Access::InventoryFolder && above == Some(real(folder));
         let mut inventory = load(&file, if is_below { Access::Subfolder } else { access });
         if let Err(failure) = &mut inventory.cluster {
             let keys = top_keys(&file).unwrap_or_default();

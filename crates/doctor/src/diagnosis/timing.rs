@@ -76,7 +76,8 @@ pub(super) fn check_latency(context: &RuleContext) -> Vec<Found> {
         [id] => (Some(*id), format!("round trips to {id} are too long for raft's timeouts")),
         _ => (None, "round trips between members are too long for raft's timeouts".to_owned()),
     };
-    let heartbeat = longest.next_multiple_of(50).min(5000);
+    // With room to spare, or the next slow reading would ask for another round of restarts.
+    let heartbeat = (longest * 3 / 2).next_multiple_of(50).min(5000);
     let fix = format!(
         "add to etcd.settings, and run `apply`:\n  heartbeat-interval: {heartbeat}\n  \
          election-timeout: {}",

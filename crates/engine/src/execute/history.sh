@@ -5,7 +5,7 @@
 keep_run() {
     [ -f "$config/record.json" ] || return 0
     [ -d "$history" ] || mkdir -m 700 -- "$history"
-    printf '%s\n' "$2" >"$history/.part"
+    printf '%s\n' "$2" >"$history/.part" || return
     mv -f -- "$history/.part" "$history/$1"
 }
 

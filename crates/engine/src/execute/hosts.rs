@@ -23,7 +23,9 @@ impl Task<'_> {
         if self.seen().is_some_and(|host| host.record.is_none())
             && self.run.is_first_record(self.step)
         {
-            super::history::catch_up(session, id, &mut script);
+            // Along with the record, to save a round trip. The run's end warns of a host where it fails.
+            super::history::catch_up(session, id, script.call("set +e", &[]));
+            script.call("true", &[]);
         }
         self.change(&script).await
     }

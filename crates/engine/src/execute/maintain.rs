@@ -81,6 +81,7 @@ impl<'a> Task<'a> {
 
     fn job_script(self, visit: &Visit, tasks: &[Self]) -> Script {
         let mut script = script(self.run.session, &visit.digest);
+        script.set("scope", if visit.for_all { "all" } else { "named" });
         script.set("configs", tasks.iter().map(|task| task.cluster().config_dir()).join(" "));
         script
     }

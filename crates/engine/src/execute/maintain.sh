@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154 # The caller sets config, digest and configs, and files.sh sets staged.
+# shellcheck shell=sh disable=SC2154 # The caller sets config, digest, scope and configs, and files.sh sets staged.
 # The job of `maintain`, and the marks by which a rerun knows how far it has got.
 
 # Every cluster of the run that has a member here is told.
@@ -7,7 +7,7 @@ note_progress() {
     # shellcheck disable=SC2086 # Our paths hold no spaces.
     for folder in $configs; do
         stage "$folder/maintained"
-        printf '1 %s %s %s %s\n' "$digest" "$(date +%s)" "$boot" "$1" >"$staged"
+        printf '1 %s %s %s %s %s\n' "$digest" "$scope" "$(date +%s)" "$boot" "$1" >"$staged"
         commit "$folder/maintained" root:root 644
     done
 }

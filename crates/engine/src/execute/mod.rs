@@ -30,6 +30,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use futures::future::try_join_all;
 use provision_plan::safety::{Gate, disagreement};
 use provision_plan::state::{Code, Holder, Host, HostId, Leaf, Ledger, Record, Statuses};
 use provision_plan::step::{Action, Plan, Scope, Step};
@@ -67,6 +68,8 @@ pub(crate) struct Run<'a> {
     /// Members whose present process this run has started.
     started: Mutex<BTreeSet<HostId>>,
     changed: AtomicBool,
+    /// Not before the first step on a host, so that a run which ends sooner has written on none.
+    in_history: tokio::sync::OnceCell<()>,
     /// The database that a restore or a recovery unpacks.
     snapshot: std::sync::OnceLock<SnapshotFile>,
     executed: Mutex<Executed>,
@@ -102,15 +105,20 @@ pub(crate) async fn execute(
     if let Some(first) = records(plan).next() {
         remember(session, Some(first));
     }
-    for run in run.and_companions() {
-        history::begin(run.session).await?;
-    }
     let mut result = schedule::run(&plan.steps, &run).await;
     let verifies = plan.steps.iter().any(|step| matches!(step.action, Action::Verify { .. }));
     if result.is_ok() && !verifies && plan.effects().any(|effects| effects.rolling) {
         result = run.compare_keys(&live_statuses(session).await).await.map(drop);
     }
-    for each in run.and_companions() {
+    for other in run.companions.iter().filter(|_| result.is_ok()) {
+        for step in other.plan.steps.iter().filter(|step| step.action == Action::MoveLeader) {
+            let task = Task { run: other, step };
+            task.move_leader()
+                .await
+                .map_or_else(|failure| other.session.warn(&failure.message), |()| task.note_done());
+        }
+    }
+    for each in run.and_companions().filter(|_| run.in_history.initialized()) {
         let ran = each.executed.lock().unwrap_or_else(PoisonError::into_inner).ran.clone();
         history::end(each.session, &ran, result.as_ref().err()).await;
     }
@@ -165,6 +173,14 @@ fn records(plan: &Plan) -> impl DoubleEndedIterator<Item = &Record> {
 
 impl<'a> Worker<'a> for Run<'_> {
     async fn perform(&self, step: &'a Step) -> Result<(), Failure> {
+        if step.action.effects().scope != Scope::Controller {
+            let begin = async || {
+                try_join_all(self.and_companions().map(|run| history::begin(run.session)))
+                    .await
+                    .map(drop)
+            };
+            self.in_history.get_or_try_init(begin).await?;
+        }
         Task { run: self, step }.perform_and_tell().await
     }
 
@@ -207,6 +223,7 @@ impl<'a> Run<'a> {
             restarted: BTreeSet::new().into(),
             started: Mutex::default(),
             changed: false.into(),
+            in_history: tokio::sync::OnceCell::new(),
             snapshot: std::sync::OnceLock::new(),
             executed: Mutex::default(),
             issued: Mutex::default(),

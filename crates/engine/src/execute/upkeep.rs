@@ -44,26 +44,24 @@ impl Task<'_> {
     }
 
     pub(super) async fn move_leader(self) -> Result<(), Failure> {
+        // Writes wait while a transfer is tried. One may fail for an election, and a second for a weak heir.
+        let mut has_failed = false;
         self.wait(&[], async |now| {
             let Some(Transfer { from, to, heir }) = leadership::due(self.cluster(), now) else {
                 return Ok(Poll::Done(()));
             };
+            let wanting = |why: &str| format!("{to} has not taken the lead: {why}");
             // A leader hands its keys on to others, so it must have the right ones.
-            let obstacle = match self.run.compare_keys(now).await? {
-                Some(cause) => Some(cause),
-                None => self
-                    .run
-                    .node(from)?
-                    .client()?
-                    .move_leader(heir.0)
-                    .await
-                    .err()
-                    .map(|error| error.message),
-            };
-            // One transfer is all: if the heir cannot keep the lead, pressing it would only flap.
-            Ok(obstacle.map_or(Poll::Done(()), |why| {
-                Poll::Waiting(format!("{to} has not taken the lead: {why}"), vec![to.clone()])
-            }))
+            if let Some(cause) = self.run.compare_keys(now).await? {
+                return Ok(Poll::Waiting(wanting(&cause), vec![to.clone()]));
+            }
+            match self.run.node(from)?.client()?.move_leader(heir.0).await {
+                Ok(()) => Ok(Poll::Done(())),
+                Err(error) if std::mem::replace(&mut has_failed, true) => Err(self
+                    .member_failure(wanting(&error.message), std::slice::from_ref(to))
+                    .await),
+                Err(error) => Ok(Poll::Waiting(wanting(&error.message), vec![to.clone()])),
+            }
         })
         .await
     }

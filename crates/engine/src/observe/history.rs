@@ -12,7 +12,14 @@ use crate::session::{Script, Session};
 /// Why an entry was not read from a host.
 pub(crate) struct Fault {
     pub message: String,
-    pub is_newer: bool,
+    pub kind: FaultKind,
+}
+
+#[derive(PartialEq, Eq)]
+pub(crate) enum FaultKind {
+    Unread,
+    Damaged,
+    Newer,
 }
 
 fn script(session: &Session) -> Script {
@@ -57,19 +64,22 @@ pub(crate) async fn read(
             let text =
                 facts.as_ref().ok().and_then(|all| all.named_file("entry", &name.to_string()));
             let entry = text.map(|text| stored::parse::<RunEntry>(text, HISTORY_FORMAT));
-            let (fault, is_newer) = match entry {
+            let (fault, kind) = match entry {
                 Some(Ok(entry)) if entry.name() == *name => {
                     wanted.remove(name);
                     faults.remove(name);
                     entries.insert(name.clone(), entry);
                     continue;
                 }
-                Some(Ok(_)) => ("is of another run".into(), false),
-                Some(Err(fault)) => (fault.to_string(), matches!(fault, StoredError::Newer { .. })),
-                None => ("cannot be read".into(), false),
+                Some(Ok(_)) => ("is of another run".into(), FaultKind::Damaged),
+                Some(Err(fault @ StoredError::Damaged(_))) => {
+                    (fault.to_string(), FaultKind::Damaged)
+                }
+                Some(Err(fault)) => (fault.to_string(), FaultKind::Newer),
+                None => ("cannot be read".into(), FaultKind::Unread),
             };
             let path = layout::history(&session.cluster).join(&name.to_string());
-            faults.insert(name, Fault { message: format!("{path} on {id} {fault}"), is_newer });
+            faults.insert(name, Fault { message: format!("{path} on {id} {fault}"), kind });
         }
     }
     (entries, faults.into_values().collect())

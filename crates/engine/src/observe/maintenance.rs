@@ -35,7 +35,8 @@ fn state(facts: &Facts) -> MaintenanceState {
 
 /// A mark that makes no sense is none, so the job is done again.
 fn mark(text: &str, boot: &str) -> Option<JobMark> {
-    let ["1", digest, at, then, progress] = Vec::from_iter(text.split_whitespace())[..] else {
+    let ["1", digest, scope, at, then, progress] = Vec::from_iter(text.split_whitespace())[..]
+    else {
         return None;
     };
     let progress = match progress {
@@ -44,5 +45,5 @@ fn mark(text: &str, boot: &str) -> Option<JobMark> {
         "finished" => JobProgress::Finished,
         _ => return None,
     };
-    Some(JobMark { digest: digest.into(), at: at.parse().ok()?, progress })
+    Some(JobMark { digest: digest.into(), for_all: scope == "all", at: at.parse().ok()?, progress })
 }

@@ -5,6 +5,10 @@ see_boot() {
     read -r boot </proc/sys/kernel/random/boot_id && emit boot "$boot"
 }
 
+see_shutdown() {
+    [ "$(systemctl is-system-running)" != stopping ] || emit shutdown
+}
+
 see_maintenance() {
     promise_file hold "$config/hold"
     promise_file mark "$config/maintained"

@@ -20,7 +20,9 @@ stop_member() {
 }
 
 hold_member() {
-    mark hold
+    # A hold with something in it is one that `maintain` would release.
+    : >"$config/hold"
+    flush "$config/hold" "$config"
     stop_member
 }
 

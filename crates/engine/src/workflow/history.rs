@@ -14,7 +14,7 @@ use super::operator::{Operator, Options, look};
 use super::provenance;
 use crate::controller::checkout::Repository;
 use crate::controller::saved_history;
-use crate::observe::history::{Fault, keepers, list, read};
+use crate::observe::history::{Fault, FaultKind, keepers, list, read};
 use crate::session::Session;
 use crate::session::history::History;
 use crate::{Failure, clock};
@@ -75,9 +75,9 @@ async fn gather(
 }
 
 fn tell_of(session: &Session, faults: Vec<Fault>) -> Result<(), Failure> {
-    faults.into_iter().try_for_each(|Fault { message, is_newer }| {
+    faults.into_iter().try_for_each(|Fault { message, kind }| {
         let hint = "use the release of etcdctl-provision that wrote it, or a later one";
-        match is_newer {
+        match kind == FaultKind::Newer {
             true => return Err(Failure::refused(Code::HostUnusable, message, hint)),
             false => session.warn(&format!("{message}, so that run is left out")),
         }
@@ -103,13 +103,29 @@ pub(super) async fn prepare(
         BTreeSet::from_iter(names.filter(|name| plan.saves_history || !is_listed_everywhere(name)));
     let (mut earlier, faults) = read(session, &listings, wanted).await;
     if plan.saves_history {
+        let is_unread = faults.iter().any(|fault| fault.kind == FaultKind::Unread);
+        if is_unread || (listings.is_empty() && keepers(session).next().is_some()) {
+            let message = "the history of runs cannot be read whole, and so cannot be saved";
+            let refusal = Failure::refused(
+                Code::HostUnusable,
+                message,
+                "put that right, or pass --no-backup",
+            );
+            return Err(refusal.with_evidence(faults.into_iter().map(|fault| fault.message)));
+        }
         tell_of(session, faults)?;
     }
     let restores = plan.steps.iter().any(|step| matches!(step.action, Action::Unpack(_)));
     if restores && listings.values().all(BTreeSet::is_empty) {
         let saved = saved_history::newest(&session.cluster, &folder)
             .inspect_err(|failure| session.warn(&format!("{failure}, so the history starts anew")));
-        let entries = saved.into_iter().flatten().flat_map(|(_, entries)| entries);
+        let entries = saved.into_iter().flatten().flat_map(|(path, entries)| {
+            let path = path.display();
+            session.note(&format!(
+                "the history goes on from {path}, which lacks any run since that reset"
+            ));
+            entries
+        });
         // A token becomes part of a file's name.
         earlier.extend(
             entries.filter_map(|entry| Some((RunName::parse(&entry.name().to_string())?, entry))),
@@ -130,7 +146,7 @@ fn new_entry(
     let short = |text: &str| text.chars().take(LONGEST_TEXT).collect::<String>();
     let shown = PlanDocument::new(&session.cluster, plan);
     // Where it matters that git cannot be asked, the plan has said so.
-    let checkout = Repository::of(&session.cluster.sources).ok().flatten().map(|git| git.checkout);
+    let repositories = Repository::all_of(&session.cluster.sources).unwrap_or_default();
     let steps = shown.steps.iter().take(MOST_STEPS);
     let steps =
         steps.map(|step| RunStep { id: step.id.clone(), reason: short(&step.reason), done: None });
@@ -145,8 +161,8 @@ fn new_entry(
         ended: None,
         author: provenance::author(session),
         command: command.chars().take(5 * LONGEST_TEXT).collect(),
-        dirty: checkout.as_ref().map(|checkout| checkout.dirty),
-        commit: checkout.map(|checkout| checkout.commit),
+        dirty: repositories.iter().map(|git| git.checkout.dirty).max(),
+        commit: repositories.first().map(|git| git.checkout.commit.clone()),
         summary: shown.summary(),
         steps: steps.collect(),
         consents: consents.collect(),

@@ -7,15 +7,16 @@ use std::time::{Duration, Instant};
 use futures::future::join_all;
 use provision_inventory::Cluster;
 use provision_plan::planners::Operation;
-use provision_plan::state::{Code, HostId, HostObservation, Job, Overrides, Stage, list};
+use provision_plan::state::{Code, HostId, HostObservation, Job, Stage, list};
 use provision_plan::step::{Action, Builder, Plan};
 
 use super::operator::{Operator, Options, open};
 use super::{planning, preflight};
 use crate::execute::maintain::forget_progress;
 use crate::observe::cluster::observe_again;
-use crate::session::{BOOT_POLL, Session, targets};
-use crate::{Event, Failure};
+use crate::observe::maintenance::{MAINTENANCE_SCRIPT, read_maintenance};
+use crate::session::{BOOT_POLL, Script, Session, targets};
+use crate::{Event, Events, Failure};
 
 /// Waits for those of these members' hosts that may be booting. With no names, that is any.
 pub(super) async fn await_hosts(
@@ -23,22 +24,26 @@ pub(super) async fn await_hosts(
     members: &[String],
     patience: Duration,
 ) -> Result<(), Failure> {
+    let (began, overrides) = (Instant::now(), session.overrides.clone());
+    let is_chosen =
+        |id: &HostId| (members.is_empty() || members.contains(&id.0)) && !overrides.gives_up(id);
+    while began.elapsed() < patience && is_any_going_down(session, is_chosen).await {
+        tokio::time::sleep(BOOT_POLL).await;
+        observe_again(session).await?;
+    }
     // Until it has booted, a host lets only root in. Elsewhere, our login is seen to be a good one.
     let login_works = session.seen.seen().next().is_some();
     let mut awaited = targets(&session.cluster)?;
     awaited.retain(|id, _| {
         let may_be_booting = matches!(session.seen.hosts.get(id), Some(HostObservation::Unseen(why))
             if why.stage == Stage::Route || (why.stage == Stage::Login && login_works));
-        may_be_booting
-            && (members.is_empty() || members.contains(&id.0))
-            && !session.overrides.gives_up(id)
+        may_be_booting && is_chosen(id)
     });
     let Some(names) = list(awaited.keys()).filter(|_| !patience.is_zero()) else { return Ok(()) };
     let limit = provision_inventory::duration::show(patience);
     session.note(&format!(
         "waiting up to {limit} for {names}, in case it is booting (--boot-timeout)"
     ));
-    let began = Instant::now();
     while began.elapsed() < patience {
         tokio::time::sleep(BOOT_POLL).await;
         if session.log_in(&awaited).await.iter().all(|(_, why)| why.stage == Stage::HostKey) {
@@ -46,6 +51,18 @@ pub(super) async fn await_hosts(
         }
     }
     observe_again(session).await
+}
+
+/// It still lets us in then, and would start nothing.
+async fn is_any_going_down(session: &Session, is_chosen: impl Fn(&HostId) -> bool) -> bool {
+    let mut script = Script::reading(&session.cluster, &[MAINTENANCE_SCRIPT]);
+    script.call("see_shutdown", &[]);
+    let asked = session.nodes.values().filter(|node| is_chosen(&node.id)).map(async |node| {
+        node.read(&script)
+            .await
+            .map_or_else(|_| !node.ssh().is_alive(), |facts| facts.one::<0>("shutdown").is_some())
+    });
+    join_all(asked).await.contains(&true)
 }
 
 /// Opens and plans for each other cluster that `plan` holds a member of, and adds its consents.
@@ -85,6 +102,15 @@ pub(super) async fn take_along(
         session.companions.push((companion, theirs));
         planned.map_err(named)?;
     }
+    // A job that a killed run has left running holds only the lock of the cluster that began it.
+    if !session.companions.is_empty() {
+        let before = session.seen.maintenance.clone();
+        read_maintenance(session).await?;
+        if session.seen.maintenance != before {
+            let message = "another run has gone on while this one waited for a lock";
+            return Err(Failure::refused(Code::StalePlan, message, "run the same command again"));
+        }
+    }
     Ok(builder.plan)
 }
 
@@ -107,27 +133,54 @@ async fn plan_for(session: &mut Session, machines: &BTreeSet<String>) -> Result<
     Ok(preflight::check(session, plan).await?.plan().clone())
 }
 
-/// Once every cluster is through, has the hosts forget the job. All are connected to first, so that
-/// a kill leaves no moment in which only some have.
-pub async fn conclude<O: Operator>(clusters: &[(&O, Cluster)], job: &Job) {
+/// Once every cluster is through, has the hosts forget the job. All are locked first, so that
+/// neither a kill nor another run finds that only some have.
+pub async fn conclude<O: Operator>(
+    clusters: &[(&O, Cluster)],
+    job: &Job,
+    members: &[String],
+    options: &Options,
+) {
+    let warn = |events: &Events, cause: &str| {
+        events(Event::Warning(&format!(
+            "{cause}; for a day, the same job may leave out hosts as done"
+        )));
+    };
     let sessions = join_all(clusters.iter().map(async |(operator, cluster)| {
-        let access = operator.access(cluster, None);
-        let events = access.events.clone();
-        let warn = move |failure: &Failure| {
-            events(Event::Warning(&format!(
-                "{failure}; for a day, the same job may leave out this host"
-            )))
+        let opened = async {
+            let mut session =
+                open(*operator, cluster, &options.overrides, Some(options.lock_timeout)).await?;
+            read_maintenance(&mut session).await.map(|()| session)
         };
-        let connected = async {
-            let mut session = Session::connect(cluster, access, Overrides::default()).await?;
-            // One that was given up has nothing to forget.
-            session.log_in(&targets(cluster)?).await;
-            Ok(session)
-        };
-        Some((connected.await.inspect_err(&warn).ok()?, warn))
+        opened
+            .await
+            .inspect_err(|failure| warn(&operator.access(cluster, None).events, &failure.message))
+            .ok()
     }));
-    join_all(sessions.await.into_iter().flatten().map(async |(session, warn)| {
-        forget_progress(&session, job).await.iter().for_each(warn);
+    let sessions = Vec::from_iter(sessions.await.into_iter().flatten());
+    let is_chosen = |id: &HostId| members.is_empty() || members.contains(&id.0);
+    // Then this run was a part of a larger one, which has yet to be finished.
+    let is_part = !members.is_empty()
+        && sessions.iter().any(|Session { seen, .. }| {
+            seen.seen().any(|(id, host)| {
+                let mark =
+                    seen.maintenance.get(id).and_then(|state| state.mark_of(job, host.clock));
+                mark.is_some_and(|mark| mark.for_all || !is_chosen(id))
+            })
+        });
+    join_all(sessions.into_iter().map(async |session| {
+        let events = &session.access.events;
+        for (id, observed) in &session.seen.hosts {
+            if observed.host().is_none() && is_chosen(id) && !session.overrides.gives_up(id) {
+                warn(events, &format!("{id} cannot be told that the run has ended"));
+            }
+        }
+        if !is_part {
+            forget_progress(&session, job)
+                .await
+                .iter()
+                .for_each(|failure| warn(events, &failure.message));
+        }
         session.close().await;
     }))
     .await;

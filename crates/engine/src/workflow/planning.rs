@@ -47,7 +47,9 @@ pub(super) async fn plan(session: &mut Session, operation: &Operation) -> Result
     if matches!(operation, Operation::Recover { .. }) {
         read_files(session, |_| true).await;
     }
-    if matches!(operation, Operation::Maintain(_) | Operation::Accompany(_)) {
+    let stops_again =
+        matches!(operation, Operation::Stop(_)) && session.seen.seen().any(|(_, host)| host.held);
+    if stops_again || matches!(operation, Operation::Maintain(_) | Operation::Accompany(_)) {
         read_maintenance(session).await?;
     }
     let plan = operation.plan(session.inputs())?;

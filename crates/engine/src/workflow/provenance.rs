@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use provision_plan::state::{Applied, Author, Code, Record, inventory_digest};
-use provision_plan::step::{Action, Plan, Refusal};
+use provision_plan::step::{Action, Plan, Reason, Refusal};
 
 use crate::Failure;
 use crate::controller::checkout::Repository;
@@ -27,39 +27,37 @@ pub(super) fn check(session: &Session, plan: &mut Plan) -> Result<(), Failure> {
     if records.peek().is_none() {
         return Ok(());
     }
-    let (own, repository) =
-        (inventory_digest(&session.cluster)?, Repository::of(&session.cluster.sources));
-    let stamp = repository.iter().flatten().next().map(|git| {
-        Box::new(Applied {
-            at: session.run_inputs.now,
-            by: author(session),
-            from: git.checkout.clone(),
-        })
-    });
-    let mut is_ours = false;
-    for record in records {
-        // The way back from a rebuild returns to an earlier one.
-        is_ours |= record.inventory == own;
-        record.applied = stamp.clone().filter(|_| record.inventory == own);
-    }
+    let (own, repositories) =
+        (inventory_digest(&session.cluster)?, Repository::all_of(&session.cluster.sources));
+    let last = present.and_then(|present| present.applied.as_ref());
+    let stamp = match &repositories {
+        Ok(all) if all.is_empty() => None,
+        Ok(all) => {
+            let from = all.iter().map(|git| git.checkout.clone()).collect();
+            Some(Box::new(Applied { at: session.run_inputs.now, by: author(session), from }))
+        }
+        // A clone that lacks the change before this one is behind all the same.
+        Err(_) => last.cloned(),
+    };
+    records.for_each(|record| record.applied = stamp.clone().filter(|_| record.inventory == own));
 
-    let last = present.and_then(|present| present.applied.as_ref()).filter(|_| is_ours);
-    let lacks = repository
-        .and_then(|git| git.zip(last).map(|(git, last)| git.lacks(&last.from)).transpose());
-    match (lacks, last) {
-        (Ok(Some(true)), Some(last))
-            if session.overrides.waive.contains(&Code::InventoryBehind) =>
-        {
-            plan.warnings.push(format!("this undoes a change that this checkout lacks: {last}"));
+    // The way back from a rebuild returns to the inventory before it, whatever this checkout has.
+    let abandons = plan.steps.iter().any(|step| step.reason == Reason::Abandoned);
+    let last = last.filter(|_| !abandons);
+    let lacking = repositories.and_then(|all| {
+        let Some(last) = last else { return Ok(None) };
+        Ok(Repository::first_lacking(&all, &last.from)?.map(|from| last.describe(from)))
+    });
+    match lacking {
+        Ok(None) => {}
+        Ok(Some(change)) if session.overrides.waive.contains(&Code::InventoryBehind) => {
+            plan.warnings.push(format!("this undoes a change that this checkout lacks: {change}"));
         }
-        (Ok(Some(true)), Some(last)) => {
-            plan.blocked = Some(Refusal::InventoryBehind(last.to_string()))
-        }
-        (Err(cause), _) => {
+        Ok(Some(change)) => plan.blocked = Some(Refusal::InventoryBehind(change)),
+        Err(cause) => {
             plan.warnings
                 .push(format!("there is no telling which commit this inventory is from: {cause}"));
         }
-        _ => {}
     }
     Ok(())
 }

@@ -116,16 +116,27 @@ impl Tree {
                         continue;
                     };
                     let old = merged.remove(index);
-                    if !matches!(entry.value.shape, Shape::Null { typed: true }) {
-                        entry.value = entry.value.over(old.value);
-                        merged.insert(index, entry);
-                    }
+                    entry.value = entry.value.over(old.value);
+                    merged.insert(index, entry);
                 }
                 Self { shape: Shape::Mapping(merged), ..self }
             }
-            // A section whose every line is commented out is an empty one.
-            (Shape::Null { .. }, shape @ Shape::Mapping(_)) => Self { shape, ..base },
+            // Commenting out every line of a section takes back only what those lines said.
+            (Shape::Null { typed: false }, shape @ (Shape::Mapping(_) | Shape::List(_))) => {
+                Self { shape, ..base }
+            }
+            (Shape::Null { typed: false }, Shape::Null { typed }) => {
+                Self { shape: Shape::Null { typed }, ..self }
+            }
             (shape, _) => Self { shape, ..self },
+        }
+    }
+
+    /// Once all are merged, a key that says `null` is as good as left out.
+    pub(crate) fn drop_nulls(&mut self) {
+        if let Shape::Mapping(entries) = &mut self.shape {
+            entries.retain(|entry| !matches!(entry.value.shape, Shape::Null { typed: true }));
+            entries.iter_mut().for_each(|entry| entry.value.drop_nulls());
         }
     }
 

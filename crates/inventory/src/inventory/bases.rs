@@ -26,7 +26,10 @@ pub(super) fn merge(
     let mut layers = Layers::default();
     let own = layers.read(document, path, files)?;
     let bases = layers.trees.into_iter().reduce(|lower, upper| upper.over(lower));
-    Ok(bases.into_iter().fold(own, Tree::over))
+    let Some(bases) = bases else { return Ok(own) };
+    let mut merged = own.over(bases);
+    merged.drop_nulls();
+    Ok(merged)
 }
 
 fn real(path: &Path) -> PathBuf {

@@ -20,10 +20,15 @@ use crate::{Access, Cluster, Error, SecretRef, Sources, playbook};
 
 /// Reads and checks an inventory and its playbooks. It reads no secret, key or etcd binary.
 pub fn load(path: &Path, access: Access) -> Result<Cluster, Error> {
+    Ok(load_with_origins(path, access)?.0)
+}
+
+/// The same, with each value as it is written.
+pub fn load_with_origins(path: &Path, access: Access) -> Result<(Cluster, Tree), Error> {
     activity::during(
         Subject::Document,
         || path.display().to_string(),
-        || parse(Files::beside(path, access)?.read_inventory(path)?, path, access),
+        || check(&Files::beside(path, access)?.read_inventory(path)?, path, access),
     )
 }
 
@@ -43,8 +48,12 @@ fn decode(text: &[u8], path: &Path, files: &Files) -> Result<Arc<Document>, Erro
 
 /// Like [`load`], for an inventory that is taken to be at `path`, whether it is there or not.
 pub fn parse(text: impl AsRef<[u8]>, path: &Path, access: Access) -> Result<Cluster, Error> {
+    Ok(check(text.as_ref(), path, access)?.0)
+}
+
+fn check(text: &[u8], path: &Path, access: Access) -> Result<(Cluster, Tree), Error> {
     let mut files = Files::beside(path, access)?;
-    let mut document = decode(text.as_ref(), path, &files)?;
+    let mut document = decode(text, path, &files)?;
     let tree = bases::merge(&document, path, &mut files)?;
     if !files.bases.is_empty() {
         document = tree.to_document().into();
@@ -102,7 +111,7 @@ pub fn parse(text: impl AsRef<[u8]>, path: &Path, access: Access) -> Result<Clus
     crate::cluster::tasks::check(&cluster)?;
     let inventory = files.folder.join(path.file_name().unwrap_or_default());
     cluster.sources = Sources { inventory, bases: files.bases, texts: files.texts.into_inner() };
-    Ok(cluster)
+    Ok((cluster, tree))
 }
 
 /// The JSON Schema of an inventory.

@@ -43,8 +43,12 @@ fn mappings_merge_and_all_else_is_replaced() {
     .unwrap();
     assert_eq!(prod(&folder, Access::Anywhere).unwrap(), expected);
 
-    let cluster = prod(&two("backup: null\nssh: {user: ~}\n", BASE), Access::Anywhere).unwrap();
-    assert_eq!((cluster.backup, cluster.ssh.user), (None, None));
+    let cluster = prod(
+        &two("backup: null\nssh: {user: ~, port: null}\ntls: {sans: }\n", BASE),
+        Access::Anywhere,
+    )
+    .unwrap();
+    assert_eq!((cluster.backup, cluster.ssh.user, cluster.tls.sans.len()), (None, None, 2));
 }
 
 #[test]

@@ -4,13 +4,8 @@ use std::collections::BTreeSet;
 
 use super::maintenance::{precheck, require_member, with_context};
 use crate::safety::{MemberHost, PlanContext, precheck_downtime};
-use crate::state::{
-    Code, HostId, Inputs, Job, JobMark, JobProgress, MaintenanceState, Reboot, list, span,
-};
+use crate::state::{Code, HostId, Inputs, Job, JobProgress, MaintenanceState, Reboot, list, span};
 use crate::step::{Action, Builder, Plan, Reason, Refusal, Visit};
-
-/// For how long, in seconds, a rerun goes on with an unfinished one. Next month's is a new one.
-const RESUMABLE: i64 = 24 * 60 * 60;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Maintain {
@@ -26,11 +21,7 @@ pub fn plan(inputs: Inputs, wish: &Maintain) -> Result<Plan, Refusal> {
         let mut visits = Vec::new();
         for host in chosen(context, &wish.members)? {
             let state = state(context, host)?;
-            let is_of_this_run = |mark: &&JobMark| {
-                mark.digest == wish.job.digest()
-                    && (host.observed.clock - mark.at).abs() < RESUMABLE
-            };
-            let mark = state.mark.as_ref().filter(is_of_this_run);
+            let mark = state.mark_of(&wish.job, host.observed.clock);
             let left = match mark.map(|mark| (mark.progress, mark.at)) {
                 None => wish.job.clone(),
                 Some((JobProgress::RebootDue, _)) => Job { command: None, reboot: Reboot::Always },
@@ -43,7 +34,8 @@ pub fn plan(inputs: Inputs, wish: &Maintain) -> Result<Plan, Refusal> {
             };
             let also = neighbours(context, builder, host, wish)?;
             let resumes = state.holds || mark.is_some();
-            visits.push((host, Visit { left, digest: wish.job.digest(), also }, resumes));
+            let for_all = wish.members.is_empty() || mark.is_some_and(|mark| mark.for_all);
+            visits.push((host, Visit { left, digest: wish.job.digest(), for_all, also }, resumes));
         }
         take_turns(context, builder, visits)
     })
@@ -53,7 +45,7 @@ pub fn plan(inputs: Inputs, wish: &Maintain) -> Result<Plan, Refusal> {
 pub fn accompany(inputs: Inputs, members: &[String]) -> Result<Plan, Refusal> {
     with_context(inputs, |context, builder| {
         let left = Job { command: None, reboot: Reboot::Never };
-        let visit = Visit { left, digest: String::new(), also: Vec::new() };
+        let visit = Visit { left, digest: String::new(), for_all: false, also: Vec::new() };
         let visits = chosen(context, members)?
             .into_iter()
             .map(|host| Ok((host, visit.clone(), state(context, host)?.holds)));
@@ -114,7 +106,7 @@ fn take_turns(
     mut visits: Vec<(&MemberHost, Visit, bool)>,
 ) -> Result<(), Refusal> {
     context.require_agreement()?;
-    visits.sort_by_key(|(.., resumes)| !resumes);
+    visits.sort_by_key(|(host, _, resumes)| (context.serves(&host.id), !resumes));
     let turns: Vec<&HostId> = visits.iter().map(|(host, ..)| &host.id).collect();
     let was_cut_short = visits.iter().any(|(.., resumes)| *resumes);
     for (host, visit, resumes) in visits {
@@ -134,7 +126,7 @@ fn take_turns(
         precheck(context, builder, "stop", host, &turns)?;
         let reason = if resumes { Reason::MaintenanceResumed } else { Reason::Maintenance };
         builder.on(&host.id, Action::Maintain(Box::new(visit)), reason);
-        if resumes {
+        if resumes || !context.serves(&host.id) {
             builder.barrier();
         }
     }

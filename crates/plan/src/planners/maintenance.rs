@@ -59,7 +59,9 @@ pub fn stop(inputs: Inputs, member: &str) -> Result<Plan, Refusal> {
         {
             context.require_recorded_cluster(&host.id, report.cluster_id)?;
         }
-        if !host.observed.held || host.observed.status.is_running() {
+        let would_be_released =
+            context.seen.maintenance.get(&host.id).is_some_and(|state| state.holds);
+        if !host.observed.held || would_be_released || host.observed.status.is_running() {
             precheck(context, builder, "stop", host, &[])?;
             builder.on(&host.id, Action::Hold, Reason::HoldRequested);
         }

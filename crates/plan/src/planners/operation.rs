@@ -84,8 +84,8 @@ impl Operation {
             | Self::RotateCa { .. }
             | Self::Revoke(_)
             | Self::Maintain(_) => true,
-            // `stop` hands over by itself, and a cluster that accompanies has its own turn.
-            Self::Stop(_) | Self::Abandon | Self::Reset(_) | Self::Accompany(_) => false,
+            // `stop` hands over by itself.
+            Self::Stop(_) | Self::Abandon | Self::Reset(_) => false,
             _ => plan.effects().any(|effects| effects.awaits_health),
         };
         Ok(if places_the_leader { leadership::append(plan, inputs) } else { plan })

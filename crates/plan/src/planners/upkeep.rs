@@ -13,13 +13,19 @@ pub fn defrag(inputs: Inputs, compact: bool) -> Result<Plan, Refusal> {
 
 /// The members whose database has reached 70% of its quota and is a third free space, the leader last.
 pub fn crowded(seen: &Observation) -> Vec<&HostId> {
+    let in_use = least_in_use(seen);
     let crowded = seen.hosts.iter().filter_map(|(id, observed)| {
         let (report, quota) = (observed.host()?.status.serving()?, observed.host()?.quota()?);
         let is_near = report.db_size >= quota / 10 * 7;
-        (is_near && report.db_size_in_use <= report.db_size / 3 * 2)
-            .then_some((report.is_leader(), id))
+        (is_near && in_use <= report.db_size / 3 * 2).then_some((report.is_leader(), id))
     });
     crowded.sorted().map(|(_, id)| id).collect()
+}
+
+/// All members hold the same, and an idle one counts the pages that a compaction has freed only at its next write.
+fn least_in_use(seen: &Observation) -> u64 {
+    let reports = seen.seen().filter_map(|(_, host)| host.status.serving());
+    reports.map(|report| report.db_size_in_use).min().unwrap_or(u64::MAX)
 }
 
 /// Defragments the first of those, and clears the alarm with the last. It never compacts.
@@ -55,8 +61,8 @@ fn defrag_among(
     }
     let fits = context.hosts.iter().all(|host| {
         let sizes = host.observed.status.serving().zip(host.observed.current.as_ref());
-        sizes.is_some_and(|(report, current)| {
-            fits_when_defragmented(report.db_size_in_use, current.flags.quota())
+        sizes.is_some_and(|(_, current)| {
+            fits_when_defragmented(least_in_use(context.seen), current.flags.quota())
         })
     });
     match (live.alarms.contains(&Alarm::NoSpace), compact || fits) {

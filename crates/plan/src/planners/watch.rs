@@ -1,5 +1,7 @@
 //! What `apply --watch` may do with nobody there to ask.
 
+use itertools::Itertools;
+
 use super::{leadership, upkeep};
 use crate::state::{Inputs, Intent, Observation, Record};
 use crate::step::{Action, Plan};
@@ -75,31 +77,44 @@ impl Watcher {
         if mends && verdict.is_ok() {
             return Ok(healing);
         }
-        let is_crowded = !upkeep::crowded(inputs.seen).is_empty();
-        let closed =
-            inputs.cluster.window.as_ref().filter(|open| !open.contains(inputs.run_inputs.now));
-        if is_crowded && closed.is_none() {
-            let plan = upkeep::relieve(inputs).map_err(|why| Idle::CannotHeal(why.to_string()))?;
-            return require_leave(&plan, "defrag").map(|()| plan);
-        }
+        let defrag = defragmentation(inputs);
         // Each recent move makes it wait four times as long, so that a weak leader is not forced on the cluster.
         let patience = 2 << (2 * self.moves.min(5));
-        match (verdict, closed.filter(|_| is_crowded)) {
+        match (verdict, defrag) {
+            (_, Ok(plan)) => Ok(plan),
+            (Ok(()), Err(Idle::Converged)) => Ok(healing),
+            // The plan only waits for health, which the alarm of a full database rules out.
+            (Ok(()), Err(obstacle)) => {
+                let faults = healing.steps.iter().map(|step| &step.reason).join("; ");
+                Err(Idle::CannotHeal(format!("{faults}; {obstacle}")))
+            }
             (Err(Idle::Converged), _) if self.misplaced >= patience => {
                 let plan = leadership::append(healing, inputs);
                 require_leave(&plan, "apply").map(|()| plan)
             }
-            // With the alarm set, the plan is a wait for health that cannot end before the window.
-            (Ok(()) | Err(Idle::Converged), Some(window)) => Err(Idle::Waiting(format!(
-                "the database nears its quota, and is defragmented in the window {window}; \
-                 `defrag` does it now"
-            ))),
-            (Err(Idle::Converged), None) if self.misplaced > 0 => Err(Idle::Waiting(format!(
-                "the leader is not a preferred one, and is moved if that lasts for {patience} looks"
-            ))),
-            (verdict, _) => verdict.map(|()| healing),
+            (Err(Idle::Converged), Err(Idle::Converged)) if self.misplaced > 0 => {
+                Err(Idle::Waiting(format!(
+                    "the leader is not a preferred one, and is moved if that lasts for {patience} looks"
+                )))
+            }
+            (Err(Idle::Converged), Err(idle)) | (Err(idle), Err(_)) => Err(idle),
         }
     }
+}
+
+fn defragmentation(inputs: Inputs) -> Result<Plan, Idle> {
+    if upkeep::crowded(inputs.seen).is_empty() {
+        return Err(Idle::Converged);
+    }
+    if let Some(window) =
+        inputs.cluster.window.as_ref().filter(|open| !open.contains(inputs.run_inputs.now))
+    {
+        return Err(Idle::Waiting(format!(
+            "the database nears its quota, and is defragmented in the window {window}; `defrag` does it now"
+        )));
+    }
+    let plan = upkeep::relieve(inputs).map_err(|why| Idle::CannotHeal(why.to_string()))?;
+    require_leave(&plan, "defrag").map(|()| plan)
 }
 
 fn require_leave(plan: &Plan, command: &'static str) -> Result<(), Idle> {

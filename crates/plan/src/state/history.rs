@@ -73,7 +73,8 @@ pub struct Applied {
     /// In Unix seconds.
     pub at: i64,
     pub by: Author,
-    pub from: Checkout,
+    /// The inventory's repository, and any others that its bases or playbooks are in.
+    pub from: Vec<Checkout>,
 }
 
 /// Where an inventory stands in git.
@@ -173,12 +174,15 @@ impl fmt::Display for Author {
     }
 }
 
-impl fmt::Display for Applied {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let edits = if self.from.dirty { "uncommitted edits to " } else { "" };
-        let (commit, at) = (short_commit(&self.from.commit, false), timestamp::rfc3339(self.at));
-        write!(f, "{} applied {edits}commit {commit} at {at}", self.by)?;
-        self.by.ci_url.iter().try_for_each(|url| write!(f, ", in {url}"))
+impl Applied {
+    pub fn describe(&self, from: &Checkout) -> String {
+        let edits = if from.dirty { "uncommitted edits to " } else { "" };
+        let (commit, at) = (short_commit(&from.commit, false), timestamp::rfc3339(self.at));
+        let is_apart = self.from.first() != Some(from);
+        let apart = from.files.keys().next().filter(|_| is_apart);
+        let apart = apart.map(|file| format!(" of the repository with {file}")).unwrap_or_default();
+        let job = self.by.ci_url.as_ref().map(|url| format!(", in {url}")).unwrap_or_default();
+        format!("{} applied {edits}commit {commit}{apart} at {at}{job}", self.by)
     }
 }
 

@@ -2,6 +2,9 @@
 
 use super::sha256;
 
+/// For how long, in seconds, a rerun goes on with an unfinished one. Next month's is a new one.
+const RESUMABLE: u64 = 24 * 60 * 60;
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Job {
     pub command: Option<String>,
@@ -29,6 +32,8 @@ pub struct MaintenanceState {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct JobMark {
     pub digest: String,
+    /// The run named no members, so only another such run ends it.
+    pub for_all: bool,
     /// By the host's clock.
     pub at: i64,
     pub progress: JobProgress,
@@ -40,6 +45,14 @@ pub enum JobProgress {
     RebootDue,
     StartDue,
     Finished,
+}
+
+impl MaintenanceState {
+    /// How far an unfinished run of this job has got, if the host's clock says `now`.
+    pub fn mark_of(&self, job: &Job, now: i64) -> Option<&JobMark> {
+        let is_recent = |mark: &JobMark| now.abs_diff(mark.at) < RESUMABLE;
+        self.mark.as_ref().filter(|mark| mark.digest == job.digest() && is_recent(mark))
+    }
 }
 
 impl Job {

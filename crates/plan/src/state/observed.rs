@@ -31,7 +31,7 @@ pub struct Observation {
     pub logs: BTreeMap<HostId, Result<LogTail, Unusable>>,
     /// Read only for a recovery, and with `--thorough`.
     pub databases: BTreeMap<HostId, Result<DatabaseFile, Unusable>>,
-    /// Read only for `maintain`.
+    /// Read only for `maintain`, and for `stop` where a member is held.
     pub maintenance: BTreeMap<HostId, MaintenanceState>,
 }
 

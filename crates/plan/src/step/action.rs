@@ -179,6 +179,8 @@ pub struct Visit {
     pub left: Job,
     /// Of the whole job, by which a rerun knows the host's progress.
     pub digest: String,
+    /// Whether this run, or the one that it goes on with, is for every host.
+    pub for_all: bool,
     /// The other clusters whose member on this host is held with ours.
     pub also: Vec<String>,
 }

@@ -2,7 +2,7 @@
 
 use provision_plan::planners::{Operation, leadership};
 use provision_plan::saved::PlanDocument;
-use provision_plan::state::{Code, Reboot};
+use provision_plan::state::{Code, JobProgress, Reboot};
 
 use crate::check::{check, interrupt, outline};
 use crate::dice::Dice;
@@ -59,6 +59,25 @@ fn maintenance_takes_no_vote_that_is_needed_and_no_hold_that_is_not_its_own() {
         [refusal(sim, "m1"), refusal(sim, "m3")],
         [Some(Code::QuorumRisk), Some(Code::UnsafeChange)]
     );
+}
+
+#[test]
+fn the_member_that_is_down_has_its_turn_first_unless_stop_has_taken_over_its_hold() {
+    let sim = &mut Simulation::built(3);
+    interrupt(sim, &maintain(vec!["m1".into()], Reboot::Always), "m1/maintain");
+    sim.on("m1", |host| {
+        host.disk
+            .installation
+            .maintenance
+            .mark
+            .iter_mut()
+            .for_each(|mark| mark.progress = JobProgress::StartDue);
+    });
+    check(sim, &Operation::Stop("m2".into()), &["m2/stop"]);
+    sim.on("m2", |host| host.disk.installation.maintenance.holds = true);
+    check(&mut sim.clone(), &patch(), &["m2/maintain", "m1/maintain", "m3/maintain"]);
+    check(sim, &Operation::Stop("m2".into()), &["m2/stop"]);
+    assert!(sim.plan(&patch()).is_err());
 }
 
 fn place(sim: &mut Simulation, zones: &str) {

@@ -86,7 +86,8 @@ fn it_defragments_one_member_at_a_time_where_that_helps_and_only_in_the_window()
 
     let alarmed = |full: &'static [&str]| {
         move |id: &str, own: &mut Report| {
-            filled(if full.contains(&id) { 100 } else { 10 }, 10)(id, own);
+            let size = if full.contains(&id) { 100 } else { 10 };
+            filled(size, if id == "m3" { 10 } else { size })(id, own);
             own.alarms.insert(Alarm::NoSpace);
         }
     };
@@ -95,6 +96,7 @@ fn it_defragments_one_member_at_a_time_where_that_helps_and_only_in_the_window()
 
     sim.cluster.window = Window::parse("02:00-03:00");
     assert_eq!(choice(watcher, sim, filled(75, 40)), "waiting");
+    assert_eq!(choice(watcher, sim, alarmed(&["m2"])), "cannot-heal");
     sim.world.now += 2 * 3600;
     assert_eq!(choice(watcher, sim, filled(75, 40)), first);
     assert_eq!(choice(watcher, &mut Simulation::built(1), filled(75, 40)), "needs-consent");

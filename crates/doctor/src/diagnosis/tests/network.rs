@@ -106,7 +106,7 @@ fn long_round_trips_get_timeouts_that_fit() {
     };
     taking(90, "").check(&[]);
     let fix = &taking(140, "").check(&["peer-latency? c"])[0].fix;
-    assert!(fix.ends_with("heartbeat-interval: 150\n  election-timeout: 1500"), "{fix}");
+    assert!(fix.ends_with("heartbeat-interval: 250\n  election-timeout: 2500"), "{fix}");
     taking(140, "  settings: {heartbeat-interval: 150, election-timeout: 1500}").check(&[]);
     taking(600, "").check(&["peer-latency c"]);
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use itertools::Itertools;
 use provision_inventory::Sources;
 use provision_plan::state::{Checkout, sha256};
 
@@ -13,29 +14,34 @@ const MOST_CANDIDATES: &str = "--max-count=100";
 pub(crate) struct Repository {
     top: PathBuf,
     pub checkout: Checkout,
-    /// Otherwise git says nothing of the inventory's past, as of one that is generated.
-    tracks_the_inventory: bool,
+    /// Otherwise git says nothing of the files' past, as of an inventory that is generated.
+    is_tracked: bool,
 }
 
 /// An error is git's own complaint.
 type Answer<T> = Result<T, String>;
 
 impl Repository {
-    /// `None` outside a repository, and in one without a commit.
-    pub fn of(sources: &Sources) -> Answer<Option<Self>> {
-        let Ok(inventory) = sources.inventory.canonicalize() else { return Ok(None) };
-        let Some(top) = inventory.ancestors().find(|folder| folder.join(".git").exists()) else {
-            return Ok(None);
-        };
+    /// The inventory's first, if it is in one, and then those of bases or playbooks that are in others.
+    pub fn all_of(sources: &Sources) -> Answer<Vec<Self>> {
+        let all = [&sources.inventory].into_iter().chain(&sources.bases).chain(&sources.texts);
+        let placed = all.filter_map(|path| {
+            let real = path.canonicalize().ok()?;
+            let top = real.ancestors().find(|folder| folder.join(".git").exists())?;
+            Some((top.to_owned(), real.strip_prefix(top).ok()?.to_str()?.to_owned()))
+        });
+        let placed = Vec::from_iter(placed);
+        let repositories = placed.iter().map(|(top, _)| top).unique().map(|top| {
+            let own = placed.iter().filter(|(other, _)| other == top);
+            Self::open(top, &Vec::from_iter(own.map(|(_, path)| path.clone())))
+        });
+        repositories.flatten_ok().collect()
+    }
+
+    /// `None` if it has no commit yet.
+    fn open(top: &Path, paths: &[String]) -> Answer<Option<Self>> {
         let head = git(top, ["rev-list", "--timestamp", "--ignore-missing", "-1", "HEAD", "--"])?;
         let Some((committed_at, commit)) = commits(&head).next() else { return Ok(None) };
-
-        let within = |path: &PathBuf| {
-            let real = path.canonicalize().ok()?;
-            Some(real.strip_prefix(top).ok()?.to_str()?.to_owned())
-        };
-        let all = [&sources.inventory].into_iter().chain(&sources.bases).chain(&sources.texts);
-        let paths = Vec::from_iter(all.filter_map(within));
         let hashes =
             git(top, ["hash-object", "--"].into_iter().chain(paths.iter().map(AsRef::as_ref)))?;
         let files = BTreeMap::from_iter(paths.iter().cloned().zip(hashes.lines().map(Into::into)));
@@ -47,13 +53,31 @@ impl Repository {
             files,
             copy: sha256(format!("{:?} {top:?}", gethostname::gethostname())),
         };
-        let tracks_the_inventory = paths.first().is_some_and(|own| committed.contains_key(own));
-        Ok(Some(Self { top: top.into(), checkout, tracks_the_inventory }))
+        let is_tracked = paths.first().is_some_and(|own| committed.contains_key(own));
+        Ok(Some(Self { top: top.into(), checkout, is_tracked }))
     }
 
-    /// Whether the hosts' inventory, which came from `applied`, is seen to be news to this checkout.
-    pub fn lacks(&self, applied: &Checkout) -> Answer<bool> {
-        if !self.tracks_the_inventory || self.has_had(applied)? {
+    /// The first of the checkouts that the hosts' inventory came from that is news to its counterpart here.
+    pub fn first_lacking<'a>(
+        all: &[Self],
+        applied: &'a [Checkout],
+    ) -> Answer<Option<&'a Checkout>> {
+        for (place, theirs) in applied.iter().enumerate() {
+            // The inventory may have been renamed. Any other repository is known by its files.
+            let shares_a_file = |ours: &&Self| {
+                paths(&theirs.files).any(|path| ours.checkout.files.contains_key(path))
+            };
+            let ours =
+                if place == 0 { all.first() } else { all.iter().skip(1).find(shares_a_file) };
+            if ours.map_or(Ok(false), |ours| ours.lacks(theirs))? {
+                return Ok(Some(theirs));
+            }
+        }
+        Ok(None)
+    }
+
+    fn lacks(&self, applied: &Checkout) -> Answer<bool> {
+        if !self.is_tracked || self.has_had(applied)? {
             return Ok(false);
         }
         if self.checkout.commit == applied.commit {
@@ -67,18 +91,23 @@ impl Repository {
         Ok(!may_be_cut_off && commits(&all).all(|(_, commit)| commit != applied.commit))
     }
 
-    /// Whether its files were ever just so here, as after a squash. An older commit does not count,
+    /// Whether each of its files was ever just so here, as after a squash. An older commit does not count,
     /// as the hosts may have been given a revert.
     fn has_had(&self, applied: &Checkout) -> Answer<bool> {
         let since = format!("--max-age={}", applied.committed_at);
         let search = ["rev-list", "--parents", MOST_CANDIDATES, &since, "HEAD", "--"];
         let found = git(&self.top, search.into_iter().chain(paths(&applied.files)))?;
-        for commit in [self.checkout.commit.as_str()].into_iter().chain(found.split_whitespace()) {
-            if files_in(&self.top, commit, &applied.files)? == applied.files {
-                return Ok(true);
+        let mut missing = applied.files.clone();
+        for commit in
+            [self.checkout.commit.as_str()].into_iter().chain(found.split_whitespace()).unique()
+        {
+            let had = files_in(&self.top, commit, &missing)?;
+            missing.retain(|path, hash| had.get(path) != Some(hash));
+            if missing.is_empty() {
+                break;
             }
         }
-        Ok(false)
+        Ok(missing.is_empty())
     }
 }
 

@@ -30,20 +30,21 @@ impl Team {
         );
     }
 
-    fn open(&self, clone: &str) -> Answer<Option<Repository>> {
+    fn open(&self, clone: &str) -> Answer<Vec<Repository>> {
         let path = |name| self.0.path().join(clone).join("etcd").join(name);
-        let (inventory, bases) = (path("cluster.yaml"), vec![path("base.yaml")]);
-        Repository::of(&Sources { inventory, bases, ..Sources::default() })
+        let (inventory, bases) =
+            (path("cluster.yaml"), vec![path("base.yaml"), path("common/all.yaml")]);
+        Repository::all_of(&Sources { inventory, bases, ..Sources::default() })
     }
 
     /// Runs `script` in `ci`, and applies from there.
-    fn apply(&self, script: &str) -> Checkout {
+    fn apply(&self, script: &str) -> Vec<Checkout> {
         self.sh(&format!("cd ci; {script}"));
-        self.open("ci").unwrap().unwrap().checkout
+        self.open("ci").unwrap().into_iter().map(|git| git.checkout).collect()
     }
 
-    fn lacks(&self, clone: &str, applied: &Checkout) -> bool {
-        self.open(clone).unwrap().unwrap().lacks(applied).unwrap()
+    fn lacks(&self, clone: &str, applied: &[Checkout]) -> bool {
+        Repository::first_lacking(&self.open(clone).unwrap(), applied).unwrap().is_some()
     }
 }
 
@@ -51,7 +52,7 @@ impl Team {
 fn a_clone_is_behind_until_it_has_pulled_whatever_else_it_does() {
     let team = Team::new();
     let applied = team.apply("echo 2 >etcd/base.yaml; git commit -qam base");
-    assert!(!applied.dirty && team.lacks("old", &applied));
+    assert!(!applied[0].dirty && team.lacks("old", &applied));
     for script in ["git fetch -q", "edit 3"] {
         team.sh(&format!("cd old; {script}"));
         assert!(team.lacks("old", &applied), "{script}");
@@ -74,9 +75,9 @@ fn a_revert_is_no_obstacle_and_is_itself_news_to_a_clone_that_lacks_it() {
 fn a_squashed_branch_counts_by_its_content() {
     let team = Team::new();
     let applied = team.apply("git checkout -qb topic; edit 2; edit 3");
-    team.sh("cd ci; git checkout -q main");
+    team.sh("cd ci; git checkout -q main; echo 2 >etcd/base.yaml; git commit -qam meanwhile");
     assert!(team.lacks("ci", &applied));
-    team.sh("cd ci; git merge -q --squash topic >/dev/null; git commit -qm squash; git branch -qD topic");
+    team.sh("cd ci; git merge -q --squash topic >/dev/null 2>&1; git commit -qm squash; git branch -qD topic");
     team.sh("cd ci; edit 4; edit 5; cd ../old; git pull -q");
     assert!(!team.lacks("old", &applied));
 }
@@ -95,7 +96,7 @@ fn uncommitted_edits_are_news_to_every_other_copy_until_they_are_pulled() {
     let team = Team::new();
     let applied = team.apply("echo 2 >etcd/cluster.yaml");
     team.sh("cd ci; echo 3 >etcd/cluster.yaml");
-    assert!(applied.dirty);
+    assert!(applied[0].dirty);
     assert_eq!(["ci", "old"].map(|clone| team.lacks(clone, &applied)), [false, true]);
     team.sh("cd ci; edit 3; cd ../old; git pull -q");
     assert!(!team.lacks("old", &applied));
@@ -109,8 +110,19 @@ fn no_history_is_no_obstacle_and_a_broken_one_is_not_taken_for_none() {
     assert!(!team.lacks("old", &applied));
     for script in ["mv .git ../gone", "git init -q -b main"] {
         team.sh(&format!("cd old; {script}"));
-        assert!(team.open("old").unwrap().is_none(), "{script}");
+        assert!(team.open("old").unwrap().is_empty(), "{script}");
     }
     team.sh("cd old; echo '[' >.git/config");
     assert!(team.open("old").is_err());
+}
+
+#[test]
+fn a_base_in_another_repository_has_to_be_pulled_too() {
+    let team = Team::new();
+    team.sh("git init -q ci/etcd/common; cd ci/etcd/common; echo 1 >all.yaml; git add .; git commit -qm 1");
+    team.sh("git clone -q ci/etcd/common old/etcd/common");
+    let applied = team.apply("cd etcd/common; echo 2 >all.yaml; git commit -qam 2");
+    assert!(applied.iter().all(|checkout| !checkout.dirty) && team.lacks("old", &applied));
+    team.sh("cd old/etcd/common; git pull -q");
+    assert!(!team.lacks("old", &applied));
 }
