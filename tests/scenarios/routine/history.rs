@@ -35,7 +35,7 @@ fn every_run_is_told_to_every_clone_for_the_clusters_whole_life() -> Result<()> 
     let mut failing = world.command("maintain --allow downtime --run");
     failing.arg("false --token=hunter2").env("GITLAB_USER_LOGIN", "deployer");
     Run::of(failing.env("CI_JOB_URL", "https://ci.example/jobs/7")).exits(1);
-    let whole = world.run("history 3").exits(0).never_says("hunter2").says("Run 3 is failed");
+    let whole = world.run("history 3").exits(0).never_says("hunter2").says("Run 3: failed");
     whole
         .says("deployer, https://ci.example/jobs/7")
         .says("over SSH as ops")

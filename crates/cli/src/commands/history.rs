@@ -75,7 +75,7 @@ fn table(text: &mut Text, entries: &[RunEntry]) {
 
 fn whole(text: &mut Text, entry: &RunEntry) {
     let RunEntry { number, command, started, author, .. } = entry;
-    text.line([(Tone::Strong, format!("Run {number} is ")), result(entry)]).blank();
+    text.line([(Tone::Strong, format!("Run {number}: ")), result(entry)]).blank();
     let edits = if entry.dirty == Some(true) { ", with uncommitted edits" } else { "" };
     let job = author.ci_actor.iter().chain(&author.ci_url).cloned();
     let facts = [

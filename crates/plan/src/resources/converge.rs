@@ -187,7 +187,7 @@ impl Work {
             changes.push(Change::Undo(resource));
         }
         if !early.is_empty() {
-            let (name, reason) = ("undo".to_owned(), Reason::NotInPlaybooks);
+            let (name, reason) = ("undo".to_owned(), Reason::NoLongerWanted);
             self.before.push(Item { name, action: Action::Configure(early), reason });
         }
 

@@ -17,8 +17,8 @@ pub enum Reason {
     Binary { path: HostPath, drift: Drift },
     #[error("{id} in {playbook}: {drift}{}", if *.private { "; private, so its text is not shown" } else { "" })]
     Task { id: String, playbook: String, drift: Drift, private: bool },
-    #[error("no longer in the playbooks")]
-    NotInPlaybooks,
+    #[error("no longer in the inventory or its playbooks")]
+    NoLongerWanted,
     #[error("no longer used")]
     Unused,
     #[error("its configuration was edited by hand")]

@@ -3,6 +3,7 @@
 use provision_plan::planners::{Operation, leadership};
 use provision_plan::saved::PlanDocument;
 use provision_plan::state::{Code, JobProgress, Reboot};
+use provision_plan::step::Reason;
 
 use crate::check::{check, interrupt, outline};
 use crate::dice::Dice;
@@ -84,6 +85,14 @@ fn place(sim: &mut Simulation, zones: &str) {
     for (member, zone) in sim.cluster.members.iter_mut().zip(zones.split(' ')) {
         member.zone = zone.parse().ok();
     }
+}
+
+#[test]
+fn giving_zones_is_not_shown_as_a_change_of_members() {
+    let sim = &mut Simulation::built(3);
+    place(sim, "a b c");
+    let plan = sim.plan(&APPLY).unwrap();
+    assert_eq!(plan.steps[0].reason, Reason::InventoryChanged);
 }
 
 #[test]

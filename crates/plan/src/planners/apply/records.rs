@@ -14,6 +14,11 @@ enum RecordPhase {
     Closing,
 }
 
+/// A new zone is a label, and no change of who the members are.
+fn without_zones(record: &Record) -> impl Iterator<Item = MemberRecord> {
+    record.members.iter().map(|member| MemberRecord { zone: None, ..member.clone() })
+}
+
 impl Planner<'_> {
     pub(super) fn write_opening_records(&mut self) -> Result<Vec<(HostId, Record)>, Refusal> {
         let records = self.records(RecordPhase::Opening)?;
@@ -28,7 +33,7 @@ impl Planner<'_> {
             let reason = match old {
                 Some(old) if old.says_the_same(record) => continue,
                 _ if self.adopting.is_some() => Reason::AdoptionBegun,
-                Some(old) if old.members != record.members => Reason::MembersChange,
+                Some(old) if without_zones(old).ne(without_zones(record)) => Reason::MembersChange,
                 Some(old) if old.authorities != record.authorities => Reason::CasChange,
                 Some(old)
                     if old.says_the_same(&Record { format: old.format, ..record.clone() }) =>
