@@ -43,6 +43,7 @@ jobs:
     permissions: {contents: read, pull-requests: write}
     steps:
       - uses: actions/checkout@v4
+        with: {fetch-depth: 0}
       - uses: actions/cache@v4
         with: {path: .tool, key: "etcdctl-provision-${{ env.TOOL_REV }}"}
       - run: ci/prepare.sh
@@ -79,6 +80,7 @@ jobs:
     permissions: {contents: read, pull-requests: read, actions: read}
     steps:
       - uses: actions/checkout@v4
+        with: {fetch-depth: 0}
       - name: Fetch the plan that was reviewed
         env:
           GH_TOKEN: ${{ github.token }}

@@ -5,7 +5,7 @@ use provision_plan::state::{Applied, Author, Code, Record, inventory_digest};
 use provision_plan::step::{Action, Plan, Reason, Refusal};
 
 use crate::Failure;
-use crate::controller::checkout::Repository;
+use crate::controller::checkout::{Has, Repository};
 use crate::session::Session;
 
 pub(super) fn author(session: &Session) -> Author {
@@ -44,16 +44,20 @@ pub(super) fn check(session: &Session, plan: &mut Plan) -> Result<(), Failure> {
     // The way back from a rebuild returns to the inventory before it, whatever this checkout has.
     let abandons = plan.steps.iter().any(|step| step.reason == Reason::Abandoned);
     let last = last.filter(|_| !abandons);
-    let lacking = repositories.and_then(|all| {
+    let compared = repositories.and_then(|all| {
         let Some(last) = last else { return Ok(None) };
-        Ok(Repository::first_lacking(&all, &last.from)?.map(|from| last.describe(from)))
+        Ok(Repository::compare(&all, &last.from)?.map(|(has, from)| (has, last.describe(from))))
     });
-    match lacking {
-        Ok(None) => {}
-        Ok(Some(change)) if session.overrides.waive.contains(&Code::InventoryBehind) => {
+    match compared {
+        Ok(None | Some((Has::Yes, _))) => {}
+        Ok(Some((Has::Perhaps, change))) => plan.warnings.push(format!(
+            "this clone is shallow, so there is no telling whether it has the hosts' last change: \
+             {change}; `git fetch --unshallow` settles it"
+        )),
+        Ok(Some((Has::No, change))) if session.overrides.waive.contains(&Code::InventoryBehind) => {
             plan.warnings.push(format!("this undoes a change that this checkout lacks: {change}"));
         }
-        Ok(Some(change)) => plan.blocked = Some(Refusal::InventoryBehind(change)),
+        Ok(Some((Has::No, change))) => plan.blocked = Some(Refusal::InventoryBehind(change)),
         Err(cause) => {
             plan.warnings
                 .push(format!("there is no telling which commit this inventory is from: {cause}"));

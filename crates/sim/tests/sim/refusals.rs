@@ -126,7 +126,7 @@ fn a_renewal_is_no_way_in_for_edits() {
     let mut sim = Simulation::built(3);
     sim.set("snapshot-count", "5");
     let refusal = sim.plan(&provision_plan::planners::Operation::Renew).unwrap_err();
-    assert!(refusal.to_string().contains("edits that are not applied"), "{refusal}");
+    assert!(refusal.to_string().contains("not the one that was last applied"), "{refusal}");
 }
 
 #[test]

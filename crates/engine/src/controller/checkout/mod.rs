@@ -18,6 +18,15 @@ pub(crate) struct Repository {
     is_tracked: bool,
 }
 
+/// Whether a checkout has what the hosts were last given. The worst comes last.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Has {
+    Yes,
+    /// The clone is shallow, and that commit may be in the part that is cut off.
+    Perhaps,
+    No,
+}
+
 /// An error is git's own complaint.
 type Answer<T> = Result<T, String>;
 
@@ -57,11 +66,13 @@ impl Repository {
         Ok(Some(Self { top: top.into(), checkout, is_tracked }))
     }
 
-    /// The first of the checkouts that the hosts' inventory came from that is news to its counterpart here.
-    pub fn first_lacking<'a>(
+    /// Of the checkouts that the hosts' inventory came from, the one that its counterpart here is
+    /// least sure to have.
+    pub fn compare<'a>(
         all: &[Self],
         applied: &'a [Checkout],
-    ) -> Answer<Option<&'a Checkout>> {
+    ) -> Answer<Option<(Has, &'a Checkout)>> {
+        let mut answers = Vec::new();
         for (place, theirs) in applied.iter().enumerate() {
             // The inventory may have been renamed. Any other repository is known by its files.
             let shares_a_file = |ours: &&Self| {
@@ -69,26 +80,33 @@ impl Repository {
             };
             let ours =
                 if place == 0 { all.first() } else { all.iter().skip(1).find(shares_a_file) };
-            if ours.map_or(Ok(false), |ours| ours.lacks(theirs))? {
-                return Ok(Some(theirs));
-            }
+            answers.push((ours.map_or(Ok(Has::Yes), |ours| ours.has(theirs))?, theirs));
         }
-        Ok(None)
+        Ok(answers.into_iter().rev().max_by_key(|(has, _)| *has))
     }
 
-    fn lacks(&self, applied: &Checkout) -> Answer<bool> {
-        if !self.is_tracked || self.has_had(applied)? {
-            return Ok(false);
-        }
-        if self.checkout.commit == applied.commit {
-            // Edits that were never committed are known only where they were made.
-            return Ok(applied.dirty && applied.copy != self.checkout.copy);
+    fn has(&self, applied: &Checkout) -> Answer<Has> {
+        // An inventory that is not committed may be a copy of one that is.
+        let committed = files_in(&self.top, &self.checkout.commit, &applied.files)?;
+        let has_a_past = self.is_tracked || committed.len() == applied.files.len();
+        if !has_a_past || self.has_had(applied)? {
+            return Ok(Has::Yes);
         }
         // Git is not asked for the commit by name, as a partial clone would go and fetch it.
         let all = git(&self.top, ["rev-list", "--timestamp", "HEAD", "--"])?;
+        if commits(&all).any(|(_, commit)| commit == applied.commit) {
+            // Edits that were not committed are known only where they were made, until a commit
+            // brings them.
+            if !applied.dirty || applied.copy == self.checkout.copy {
+                return Ok(Has::Yes);
+            }
+            let since = format!("{}..HEAD", applied.commit);
+            let search = ["rev-list", "-1", &since, "--"].into_iter().chain(paths(&applied.files));
+            return Ok(if git(&self.top, search)?.is_empty() { Has::No } else { Has::Yes });
+        }
         let is_shallow = git(&self.top, ["rev-parse", "--is-shallow-repository"])?.trim() == "true";
         let may_be_cut_off = is_shallow && commits(&all).all(|(at, _)| at >= applied.committed_at);
-        Ok(!may_be_cut_off && commits(&all).all(|(_, commit)| commit != applied.commit))
+        Ok(if may_be_cut_off { Has::Perhaps } else { Has::No })
     }
 
     /// Whether each of its files was ever just so here, as after a squash. An older commit does not count,

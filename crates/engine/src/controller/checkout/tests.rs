@@ -43,8 +43,14 @@ impl Team {
         self.open("ci").unwrap().into_iter().map(|git| git.checkout).collect()
     }
 
+    fn has(&self, clone: &str, applied: &[Checkout]) -> Has {
+        Repository::compare(&self.open(clone).unwrap(), applied).unwrap().unwrap().0
+    }
+
     fn lacks(&self, clone: &str, applied: &[Checkout]) -> bool {
-        Repository::first_lacking(&self.open(clone).unwrap(), applied).unwrap().is_some()
+        let has = self.has(clone, applied);
+        assert_ne!(has, Has::Perhaps);
+        has == Has::No
     }
 }
 
@@ -88,7 +94,7 @@ fn a_shallow_clone_is_behind_only_if_it_is_older() {
     team.sh("git clone -q --depth 1 file://$PWD/ci rerun");
     let applied = team.apply("edit 2");
     team.sh("(cd ci; edit 3; edit 4); git clone -q --depth 1 file://$PWD/ci job");
-    assert_eq!(["rerun", "job"].map(|clone| team.lacks(clone, &applied)), [true, false]);
+    assert_eq!(["rerun", "job"].map(|clone| team.has(clone, &applied)), [Has::No, Has::Perhaps]);
 }
 
 #[test]
@@ -98,7 +104,9 @@ fn uncommitted_edits_are_news_to_every_other_copy_until_they_are_pulled() {
     team.sh("cd ci; echo 3 >etcd/cluster.yaml");
     assert!(applied[0].dirty);
     assert_eq!(["ci", "old"].map(|clone| team.lacks(clone, &applied)), [false, true]);
-    team.sh("cd ci; edit 3; cd ../old; git pull -q");
+    team.sh("cd old; touch other; git add .; git commit -qm other");
+    assert!(team.lacks("old", &applied));
+    team.sh("cd ci; edit 3; cd ../old; git pull -q --rebase");
     assert!(!team.lacks("old", &applied));
 }
 
@@ -114,6 +122,16 @@ fn no_history_is_no_obstacle_and_a_broken_one_is_not_taken_for_none() {
     }
     team.sh("cd old; echo '[' >.git/config");
     assert!(team.open("old").is_err());
+}
+
+#[test]
+fn a_copy_of_the_inventory_is_as_far_behind_as_the_original() {
+    let team = Team::new();
+    let applied = team.apply("edit 2");
+    team.sh("cp old/etcd/cluster.yaml old/etcd/copy.yaml");
+    let inventory = team.0.path().join("old/etcd/copy.yaml");
+    let all = Repository::all_of(&Sources { inventory, ..Sources::default() }).unwrap();
+    assert_eq!(Repository::compare(&all, &applied), Ok(Some((Has::No, &applied[0]))));
 }
 
 #[test]

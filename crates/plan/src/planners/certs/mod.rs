@@ -37,7 +37,12 @@ fn apply_alone(
     if inputs.seen.record().ok_or(Refusal::NoCluster)?.inventory
         != inventory_digest(inputs.cluster)?
     {
-        return Err(not_now("the inventory has edits that are not applied".into()));
+        return Err(Refusal::NotNow {
+            what: what.into(),
+            obstacle: "the inventory is not the one that was last applied".into(),
+            hint: "run `apply` first, which renews what is due as well; if somebody else has \
+                   applied a newer one, run `git pull`",
+        });
     }
     let plan = apply::plan(inputs, cert_request)?;
     let does_more = plan.steps.iter().find(|step| {
