@@ -36,7 +36,7 @@ fn collect<'a>(
     lines: &mut Vec<Line<'a>>,
 ) {
     let (children, value): (Vec<_>, _) = match &tree.shape {
-        Shape::Null { .. } => (Vec::new(), Value::Null),
+        Shape::Null(_) => (Vec::new(), Value::Null),
         Shape::Scalar(text) => (Vec::new(), text.as_str().into()),
         Shape::List(items) => {
             let items = items.iter().enumerate();

@@ -20,13 +20,19 @@ pub struct Tree {
 
 #[derive(Clone)]
 pub enum Shape {
-    /// `null`, or with `typed` false, nothing at all.
-    Null {
-        typed: bool,
-    },
+    Null(Null),
     Scalar(String),
     List(Vec<Tree>),
     Mapping(Vec<Entry>),
+}
+
+#[derive(Clone, Copy)]
+pub enum Null {
+    /// Nothing follows the key.
+    Blank,
+    Typed,
+    /// It is typed, and takes away what a base has set.
+    Withdrawal,
 }
 
 #[derive(Clone)]
@@ -54,9 +60,10 @@ impl Tree {
         let origin = |at: Span| Origin { document: document.clone(), at };
         let typed = document.text.get(span_of(&parsed.defined)).unwrap_or_default();
         let shape = match parsed.value {
-            Parsed::Null => {
-                Shape::Null { typed: typed == "~" || typed.eq_ignore_ascii_case("null") }
+            Parsed::Null if typed == "~" || typed.eq_ignore_ascii_case("null") => {
+                Shape::Null(Null::Typed)
             }
+            Parsed::Null => Shape::Null(Null::Blank),
             Parsed::Text(text) => Shape::Scalar(text),
             Parsed::AsTyped => Shape::Scalar(typed.into()),
             Parsed::List(items) => {
@@ -122,21 +129,20 @@ impl Tree {
                 Self { shape: Shape::Mapping(merged), ..self }
             }
             // Commenting out every line of a section takes back only what those lines said.
-            (Shape::Null { typed: false }, shape @ (Shape::Mapping(_) | Shape::List(_))) => {
+            (Shape::Null(Null::Blank), shape @ (Shape::Mapping(_) | Shape::List(_))) => {
                 Self { shape, ..base }
             }
-            (Shape::Null { typed: false }, Shape::Null { typed }) => {
-                Self { shape: Shape::Null { typed }, ..self }
-            }
+            (Shape::Null(Null::Blank), shape @ Shape::Null(_)) => Self { shape, ..self },
+            (Shape::Null(Null::Typed), _) => Self { shape: Shape::Null(Null::Withdrawal), ..self },
             (shape, _) => Self { shape, ..self },
         }
     }
 
-    /// Once all are merged, a key that says `null` is as good as left out.
-    pub(crate) fn drop_nulls(&mut self) {
+    /// A `null` that takes nothing away stays, so that a misspelt key is found out.
+    pub(crate) fn drop_withdrawn(&mut self) {
         if let Shape::Mapping(entries) = &mut self.shape {
-            entries.retain(|entry| !matches!(entry.value.shape, Shape::Null { typed: true }));
-            entries.iter_mut().for_each(|entry| entry.value.drop_nulls());
+            entries.retain(|entry| !matches!(entry.value.shape, Shape::Null(Null::Withdrawal)));
+            entries.iter_mut().for_each(|entry| entry.value.drop_withdrawn());
         }
     }
 
@@ -156,7 +162,7 @@ impl Tree {
             format!("\"{}\"", text.chars().map(escape).collect::<String>())
         };
         match &self.shape {
-            Shape::Null { .. } => out.append("null", &self.origin),
+            Shape::Null(_) => out.append("null", &self.origin),
             Shape::Scalar(text) => out.append(&quoted(text), &self.origin),
             Shape::List(items) => {
                 out.append("[", &self.origin);

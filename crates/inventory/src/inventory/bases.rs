@@ -28,7 +28,7 @@ pub(super) fn merge(
     let bases = layers.trees.into_iter().reduce(|lower, upper| upper.over(lower));
     let Some(bases) = bases else { return Ok(own) };
     let mut merged = own.over(bases);
-    merged.drop_nulls();
+    merged.drop_withdrawn();
     Ok(merged)
 }
 

@@ -43,12 +43,20 @@ fn mappings_merge_and_all_else_is_replaced() {
     .unwrap();
     assert_eq!(prod(&folder, Access::Anywhere).unwrap(), expected);
 
-    let cluster = prod(
-        &two("backup: null\nssh: {user: ~, port: null}\ntls: {sans: }\n", BASE),
-        Access::Anywhere,
-    )
-    .unwrap();
+    let cluster =
+        prod(&two("backup: null\nssh: {user: ~}\ntls: {sans: }\n", BASE), Access::Anywhere)
+            .unwrap();
     assert_eq!((cluster.backup, cluster.ssh.user, cluster.tls.sans.len()), (None, None, 2));
+}
+
+#[test]
+fn a_null_that_misses_its_key_is_an_error() {
+    for (own, key) in
+        [("bakup: null\n", "bakup"), ("etcd: {settings: {snapshot-cout: ~}}\n", "snapshot-cout")]
+    {
+        let fault = prod(&two(own, BASE), Access::Anywhere).unwrap_err();
+        assert!(fault.contains("cluster.yaml:3:") && fault.contains(key), "{fault}");
+    }
 }
 
 #[test]
