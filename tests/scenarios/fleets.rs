@@ -93,6 +93,49 @@ fn two_clusters_share_hosts_and_leave_them_clean() -> Result<()> {
 }
 
 #[test]
+fn a_cluster_neither_shuts_another_out_nor_takes_its_snapshots() -> Result<()> {
+    let world = World::new(1, 1)?;
+    let host = world.host(0);
+    world.edit(|inventory| inventory["backup"] = json!({"schedule": "yearly", "dir": "/srv/safe"}));
+    enlist(&world, "main", |_| {});
+    let second = |data_dir: &str| {
+        enlist(&world, "main-events", |inventory| {
+            let etcd = &mut inventory["etcd"];
+            (etcd["service"], etcd["data_dir"]) = (json!("events"), json!(data_dir));
+            (etcd["client_port"], etcd["peer_port"]) = (json!(2381), json!(2382));
+        });
+    };
+    let apply = "apply -f fleet/main-events.yaml";
+    world.run("apply -f fleet/main.yaml").exits(0);
+    for inside in ["/var/lib/etcd/further/down", "/var/lib/etcd/events"] {
+        second(inside);
+        world.untouched_by(|| world.run(apply).exits(4).says("is inside /var/lib/etcd,"));
+    }
+
+    // A release that did not refuse may have built that.
+    host.sh("systemctl stop etcd; mv /var/lib/etcd/member /srv")?;
+    world.run(apply).exits(0);
+    host.sh("mv /srv/member /var/lib/etcd; systemctl start etcd")?;
+    world.run(apply).exits(0);
+
+    turn_to(&world, "main");
+    world.await_healthy()?;
+    host.sh("systemctl start etcd-backup; systemctl start events-backup")?;
+    world.run("backup -f fleet/main-events.yaml --out backups/main/stray.db").exits(0);
+    world.run("backup --list").exits(0).says("main-etcd1").never_says("events").never_says("stray");
+
+    world.run("reset --yes --no-backup").exits(0);
+    host.sh("systemctl restart events")?;
+    turn_to(&world, "main-events");
+    world.await_healthy()?;
+
+    world.write("closed.yaml", "tasks: [{id: a, directory: {path: /var/lib/etcd, mode: '0700'}}]");
+    world.edit(|inventory| inventory["playbooks"] = json!(["closed.yaml"]));
+    world.run("apply").exits(1).says("would shut a member out");
+    Ok(())
+}
+
+#[test]
 fn a_failure_or_an_interrupt_starts_no_further_cluster() -> Result<()> {
     let world = World::new(2, 1)?;
     let task = |run: &str| json!({"tasks": [{"id": "site", "command": {"run": run}}]}).to_string();

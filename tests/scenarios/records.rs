@@ -52,3 +52,29 @@ fn a_record_is_rebuilt_and_a_reset_still_leaves_bare_hosts() -> Result<()> {
     assert_eq!(world.pids(0..3), pids);
     Ok(())
 }
+
+#[test]
+fn a_host_that_has_lost_our_folder_is_known_by_its_unit() -> Result<()> {
+    let world = World::new(3, 3)?;
+    let bare = world.files();
+    world.apply("");
+    world.etcdctl("put kept yes").exits(0);
+    for (also, keeps_its_id) in [("", true), ("/var/lib/etcd/member", false)] {
+        let ids = world.member_ids();
+        world.host(1).sh(&format!("systemctl stop etcd; rm -r /etc/etcdctl-provision {also}"))?;
+        world.apply("--yes");
+        world.assert_healthy();
+        assert_eq!((world.member_ids() == ids, world.get("kept").as_str()), (keeps_its_id, "yes"));
+    }
+
+    let unit = "/etc/systemd/system/etcd.service";
+    let ours = world.host(1).read(unit)?;
+    world.host(1).sh("systemctl stop etcd; mv /etc/etcdctl-provision /srv")?;
+    world.host(1).write(unit, "[Service]\nExecStart=/usr/bin/etcd\n")?;
+    world.run("apply --yes").exits(4).says("not ours").never_says("--purge");
+    world.host(1).write(unit, ours)?;
+    world.host(1).sh("rm -r /srv/etcdctl-provision")?;
+    world.run("reset --yes --no-backup").exits(0);
+    assert_eq!(world.files(), bare);
+    Ok(())
+}

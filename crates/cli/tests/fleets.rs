@@ -72,7 +72,8 @@ fn what_two_clusters_cannot_share_is_refused_in_both() {
         ("/tls", "dir", json!("b/../pki/a"), "the tls.dir"),
         ("/etcd", "service", json!("etcd"), "the service etcd on 192.0.2.1"),
         ("/etcd", "metrics_port", json!(2380), "port 2380 on 192.0.2.1"),
-        ("/etcd", "data_dir", json!("/var/lib/etcd"), "/var/lib/etcd on 192.0.2.1"),
+        ("/etcd", "data_dir", json!("/var/lib/etcd"), "data under /var/lib/etcd on 192.0.2.1"),
+        ("/etcd", "wal_dir", json!("/var/lib/etcd/c/log"), "data under /var/lib/etcd on 192.0.2.1"),
     ] {
         let mut clashing = second.clone();
         clashing.pointer_mut(section).unwrap()[key] = value;

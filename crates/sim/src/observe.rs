@@ -161,6 +161,7 @@ impl World {
                 has_database: holds,
                 has_log: disk.logs.values().any(|log| log.storage.wal_dir() == dir),
                 nested_data: BTreeSet::new(),
+                enclosing_data: BTreeSet::new(),
                 free_bytes: u64::MAX,
             };
             (dir, volume)

@@ -3,19 +3,19 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
-use provision_inventory::{Address, Cluster, Member, Resource};
+use provision_inventory::{Address, Cluster, HostPath, Member, Resource};
 use provision_plan::state;
 use provision_plan::state::layout;
 
 use crate::Failure;
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Claim {
     Name(String),
     TlsDir(PathBuf),
     Service(Machine, String),
     Port(Machine, u16),
-    Data(Machine, String),
+    Data(Machine, HostPath),
     File(Machine, String),
 }
 
@@ -34,6 +34,13 @@ pub fn among<'a>(
     for (index, file, cluster) in clusters {
         for claim in claims(cluster) {
             owners.entry(claim).or_default().insert(index, file);
+        }
+    }
+    // Data inside another's directory lays claim to that too.
+    for (claim, inner) in owners.clone() {
+        let Claim::Data(host, dir) = claim else { continue };
+        for above in layout::ancestors(&dir) {
+            owners.entry(Claim::Data(host.clone(), above)).and_modify(|outer| outer.extend(&inner));
         }
     }
     let mut failures = BTreeMap::new();
@@ -62,7 +69,7 @@ fn on_host(cluster: &Cluster, member: &Member) -> Vec<Claim> {
     let mut claims = vec![Claim::Service(host(), etcd.service.to_string())];
     let ports = [etcd.client_port, etcd.peer_port].into_iter().chain(etcd.metrics_port);
     claims.extend(ports.map(|port| Claim::Port(host(), port)));
-    claims.extend(layout::data_dirs(member).map(|dir| Claim::Data(host(), dir.to_string())));
+    claims.extend(layout::data_dirs(member).map(|dir| Claim::Data(host(), dir.clone())));
     // Loading has rendered these tasks once, so this does not fail. A folder can be shared, as it
     // is removed only when empty.
     let tasks = state::outline(cluster, member).unwrap_or_default();
@@ -103,8 +110,8 @@ impl Claim {
                 "give one of them another `etcd.client_port`, `peer_port` or `metrics_port`",
             ),
             Self::Data(host, dir) => (
-                format!("{dir} on {}", host.address),
-                "give one of them another `data_dir` or `wal_dir`",
+                format!("data under {dir} on {}", host.address),
+                "give each a `data_dir` and `wal_dir` outside the other's",
             ),
             Self::File(host, path) => (
                 format!("{path} on {}", host.address),

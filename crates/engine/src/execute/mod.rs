@@ -146,7 +146,7 @@ fn keep_revocations(session: &Session, ledger: &Ledger) {
     match revoked::keep(&session.cluster, ledger) {
         Ok(false) => {}
         Ok(true) => session
-            .note("commit revoked.json, so that a restore onto new hosts knows what is revoked"),
+            .note("commit revoked.json, which is beside the CA, so that a restore onto new hosts knows what is revoked"),
         Err(failure) => session.warn(&format!(
             "{failure}; a restore onto new hosts from here would not know what is revoked"
         )),

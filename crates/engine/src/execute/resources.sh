@@ -68,7 +68,15 @@ remove_user_alone() {
     usermod --gid 0 -- "$1" && userdel -- "$1" 2>/dev/null
 }
 
+# Whether a member of any of our clusters keeps its data further down.
+leads_to_data() {
+    grep -qsF -e "--data-dir=$1/" -e "--wal-dir=$1/" -- "${config%/*}"/*/current/flags
+}
+
 put_directory() {
+    if [ "$2 $3" = 'root:root 00700' ] && leads_to_data "$1"; then
+        fail "closing $1 would shut a member out of its data in there; choose another folder"
+    fi
     mkdir -p -- "$1"
     chown -- "$2" "$1"
     chmod "$3" "$1"
@@ -78,9 +86,12 @@ put_directory() {
 # Without an owner and mode to restore, the directory is ours, and goes if it is empty.
 remove_directory() {
     [ -d "$1" ] || return 0
+    # Whoever owns it next, a member keeps the way to its data.
+    passable=0
+    if leads_to_data "$1"; then passable=1 && chmod o+x -- "$1"; fi
     if [ $# -gt 1 ]; then
         chown -- "$2" "$1"
-        chmod "$3" "$1"
+        chmod "$(printf %05o $(($3 | passable)))" "$1"
     elif [ -L "$1" ] || ! rmdir -- "$1" 2>/dev/null; then
         # Another cluster may have been the last in it just now.
         chown 0:0 -- "$1" || ! exists "$1"

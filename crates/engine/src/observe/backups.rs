@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures::future::join_all;
+use itertools::Itertools;
 use provision_doctor::scheduled::{Outcome, Scheduled, Snapshot};
 use provision_doctor::status::Backups;
 use provision_doctor::stored::{Follower, LONGEST_SILENCE, Stored};
@@ -71,6 +72,8 @@ pub async fn scheduled_backups(session: &Session) -> Vec<Scheduled> {
     let Some(backup) = &session.cluster.backup else { return Vec::new() };
     let mut script = Script::reading(&session.cluster, &[include_str!("scheduled.sh")]);
     let timer = format!("{}-backup.timer", session.cluster.etcd.service);
+    script.set("cluster", &session.cluster.name);
+    script.set("members", session.cluster.members.iter().map(|member| &member.name).join(" "));
     script.call("see_scheduled", &[&backup.dir, &timer, &backup.schedule]);
     let script = &script;
     let hosts = session

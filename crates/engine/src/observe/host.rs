@@ -215,6 +215,11 @@ fn volumes(facts: &Facts) -> Option<BTreeMap<HostPath, Volume>> {
                 .filter(|[.., nested]| *nested == "yes")
                 .map(|[_, name, _]| name.into())
                 .collect(),
+            enclosing_data: facts
+                .all("enclosed")
+                .filter(|[inner, _]| *inner == dir)
+                .map(|[_, outer]| outer.parse().ok())
+                .collect::<Option<_>>()?,
             has_database: holds.contains("database"),
             has_log: holds.contains("log"),
             free_bytes: count.parse::<u64>().ok()?.saturating_mul(size.parse().ok()?),

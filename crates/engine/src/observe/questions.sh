@@ -137,6 +137,12 @@ see_volume() {
         if [ -d "$entry/member/wal" ]; then nested=yes; else nested=no; fi
         emit entry "$1" "${entry##*/}" "$nested"
     done
+    above=$1
+    while above=${above%/*} && [ -n "$above" ]; do
+        for found in "$above/member/snap" "$above"/wal/*-*.wal; do
+            if [ -e "$found" ]; then emit enclosed "$1" "$above" && break; fi
+        done
+    done
 }
 
 # A member without its log is evicted, so ls has to agree that the folder $2 has no name like $3.

@@ -1,10 +1,22 @@
-# shellcheck shell=sh disable=SC2154 # The caller sets config.
-# What the timer has saved on a host. Arguments: the folder, the timer, and its schedule.
+# shellcheck shell=sh disable=SC2154 # The caller sets config, cluster and members.
+# What the timer has saved on a host.
 
+# Clusters may share the folder, and one's name may begin with another's. So a name that no member
+# has any more counts only if it has no hyphen.
+is_own_snapshot() {
+    name=${1##*/}
+    member=${name#"$cluster"-}
+    [ "$member" != "$name" ] || return 1
+    member=${member%-*}
+    case " $members " in *" $member "*) return 0 ;; esac
+    case $member in *-*) return 1 ;; esac
+}
+
+# Arguments: the folder, the timer, and its schedule.
 see_scheduled() {
     newest=$(stat -c %Y -- "$config/backup.env") || newest=''
     for snapshot in "$1"/*.db; do
-        [ -f "$snapshot" ] || continue
+        if [ ! -f "$snapshot" ] || ! is_own_snapshot "$snapshot"; then continue; fi
         facts=$(stat -c '%s %Y' -- "$snapshot")
         emit snapshot "$snapshot" "${facts% *}" "${facts#* }"
         [ -n "${found:-}" ] && [ "${facts#* }" -le "$newest" ] || newest=${facts#* }

@@ -245,7 +245,7 @@ pub async fn windows(cluster: &Cluster) -> Result<Vec<WindowRow>, Failure> {
     Ok(rows.collect())
 }
 
-/// Those in `folder` and those on the members, the oldest first. `shorten` names a local file.
+/// The cluster's own, in `folder` and on the members, the oldest first. `shorten` names a local file.
 pub async fn list(
     operator: &impl Operator,
     cluster: &Cluster,
@@ -262,6 +262,9 @@ pub async fn list(
         let file = path.metadata().map_err(|cause| warn(Failure::local("read", &path, &cause)));
         let Ok(file) = file else { continue };
         let manifest = read_manifest(&path).map_err(warn).unwrap_or_default();
+        if manifest.as_ref().is_some_and(|manifest| manifest.cluster != cluster.name.as_str()) {
+            continue;
+        }
         let modified = rfc3339(std::os::unix::fs::MetadataExt::mtime(&file));
         let (time, revision) =
             manifest.map_or((modified, None), |manifest| (manifest.time, manifest.revision));

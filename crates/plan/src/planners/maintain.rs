@@ -114,7 +114,7 @@ fn take_turns(
         let not_now =
             |obstacle, hint| Refusal::NotNow { what: "maintenance".into(), obstacle, hint };
         if host.observed.held && !state(context, host)?.holds {
-            let hint = "run `start` with its name, or name only the other members";
+            let hint = "run `start` with its name first";
             return Err(not_now(format!("{} is held", host.id), hint));
         }
         match (context.live(), context.cluster.members.len()) {

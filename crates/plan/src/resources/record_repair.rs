@@ -12,7 +12,7 @@ use super::{claims, drift};
 use crate::safety::MemberHost;
 use crate::state::{
     ClusterId, Fact, Host, HostId, HostObservation, Intent, MemberRecord, MemberState, Observation,
-    Owned, OwnedResource, RECORD_FORMAT, Record, Route, Storage, former, layout, outline, sha256,
+    Owned, OwnedResource, PathKind, RECORD_FORMAT, Record, Route, former, layout, outline, sha256,
 };
 use crate::step::Refusal;
 
@@ -136,7 +136,10 @@ fn rebuilt(
 ) -> Result<Option<Repair>, Refusal> {
     let id = HostId::from(&member.name);
     let lacks_one = |host: &&Host| {
-        host.record.is_none() && (host.record_fault.is_some() || host.current.is_some())
+        host.record.is_none()
+            && (host.record_fault.is_some()
+                || host.current.is_some()
+                || has_our_unit(cluster, member, host))
     };
     let Some(host) = seen.hosts.get(&id).and_then(HostObservation::host).filter(lacks_one) else {
         return Ok(None);
@@ -167,6 +170,20 @@ fn rebuilt(
     let owned = owned(cluster, &member_host, &shared.owned)?;
     let fault = host.record_fault.clone().unwrap_or_else(|| "is missing".into());
     Ok(Some(Repair { record: Some(Record { slot, owned, ..shared }), fault }))
+}
+
+/// It outlives the loss of our configuration folder. Its text is known only if it is not the wanted one.
+fn has_our_unit(cluster: &Cluster, member: &Member, host: &Host) -> bool {
+    let path = layout::unit_file(cluster, &layout::unit_name(cluster));
+    let Some(PathKind::File { sha256: sum, content, .. }) =
+        host.paths.get(&path).map(|at| &at.kind)
+    else {
+        return false;
+    };
+    let is_wanted = |task: &Task| matches!(layout::place(cluster, &task.resource), Some((at, Some(text))) if at == path && sha256(&text) == *sum);
+    let start = layout::current(cluster).join("start.sh");
+    content.as_ref().is_some_and(|text| text.contains(start.as_str()))
+        || outline(cluster, member).is_ok_and(|tasks| tasks.iter().any(is_wanted))
 }
 
 fn entry(cluster: &Cluster, member: &Member, host: &Host) -> MemberRecord {
@@ -247,8 +264,16 @@ fn owned(
         claims(cluster, member_host, &tasks.iter().filter(|task| task.builtin).collect::<Vec<_>>());
 
     // The inventory may name other directories by now, and those may hold anything.
-    let in_use = host.current.iter().filter_map(|current| current.flags.storage());
-    let in_use: Vec<_> = in_use.flat_map(|storage| Storage::dirs(&storage)).collect();
+    let configured = host.current.as_ref().and_then(|current| current.flags.storage());
+    let in_use = match configured.or_else(|| host.storage()) {
+        Some(storage) => Vec::from_iter(storage.dirs()),
+        // With its configuration and its data both gone, an emptied directory is all that is left.
+        None => layout::data_dirs(member_host.member)
+            .filter(|dir| sibling.iter().any(|owned| owned.resource.data_dir() == Some(dir)))
+            .filter(|dir| host.volumes.get(dir).is_some_and(|at| !at.has_database && !at.has_log))
+            .cloned()
+            .collect(),
+    };
     owned.retain(|owned| owned.resource.data_dir().is_none_or(|dir| in_use.contains(dir)));
     let directories = in_use.into_iter().map(|path| {
         let mount = host.volumes.get(&path).map(|volume| volume.mount.clone());

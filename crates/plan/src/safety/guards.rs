@@ -3,7 +3,7 @@
 use provision_inventory::HostPath;
 
 use super::{MemberHost, PlanContext};
-use crate::state::{Data, Intent, MemberStatus, Record, Storage, layout, recorded};
+use crate::state::{Data, Host, Intent, MemberStatus, Record, Storage, layout, recorded};
 use crate::step::Refusal;
 
 pub(crate) fn check(context: &PlanContext) -> Result<(), Refusal> {
@@ -21,12 +21,15 @@ pub(crate) fn check(context: &PlanContext) -> Result<(), Refusal> {
         if let Some(evidence) =
             foreign(context, member_host).filter(|_| overlap(member_host).is_none())
         {
-            let beside_ours =
-                member_host.observed.record.is_some() && context.holds_data(member_host.observed);
+            let beside_ours = context
+                .seen
+                .seen()
+                .any(|(_, host)| host.record.is_some() && context.holds_data(host));
             return Err(Refusal::Foreign { host: member_host.id.clone(), evidence, beside_ours });
         }
         require_adopted(context, member_host)?;
         context.require_own_directories(member_host)?;
+        require_apart(member_host)?;
         context.require_mounted(&member_host.id, member_host.observed)?;
         if let Some((new, old)) = overlap(member_host) {
             return Err(Refusal::Unsupported {
@@ -67,6 +70,27 @@ fn require_adopted(context: &PlanContext, host: &MemberHost) -> Result<(), Refus
             hint: "drop it from the inventory and apply, which cleans its host; then add it again",
         }),
     }
+}
+
+/// Whoever owns the outer directory may close or delete it. A member that is in there already has
+/// to be served, or it could never move out.
+fn require_apart(member_host: &MemberHost) -> Result<(), Refusal> {
+    let host = member_host.observed;
+    for dir in layout::data_dirs(member_host.member).filter(|dir| !is_ours(host, dir)) {
+        let mut above = host.volumes.get(dir).into_iter().flat_map(|volume| &volume.enclosing_data);
+        if let Some(outer) =
+            above.find(|outer| !host.volumes.contains_key(outer) && !is_ours(host, outer))
+        {
+            let (host, dir, outer) = (member_host.id.clone(), dir.clone(), outer.clone());
+            return Err(Refusal::InsideOtherData { host, dir, outer });
+        }
+    }
+    Ok(())
+}
+
+fn is_ours(host: &Host, dir: &HostPath) -> bool {
+    host.storage().iter().flat_map(Storage::dirs).any(|in_use| in_use == *dir)
+        || recorded(host).iter().any(|owned| owned.resource.data_dir() == Some(dir))
 }
 
 /// A move ends by deleting the old copy, so the new one must not be that under another name,
@@ -121,12 +145,7 @@ fn foreign(context: &PlanContext, member_host: &MemberHost) -> Option<String> {
         }
     }
     // A database or a log alone says nothing of whose it is, so only a directory of ours may hold one.
-    let in_use = host.storage().iter().flat_map(Storage::dirs).collect::<Vec<_>>();
-    let is_ours = |dir: &HostPath| {
-        in_use.contains(dir)
-            || recorded(host).iter().any(|owned| owned.resource.data_dir() == Some(dir))
-    };
-    layout::data_dirs(member_host.member).filter(|dir| !is_ours(dir)).find_map(|dir| {
+    layout::data_dirs(member_host.member).filter(|dir| !is_ours(host, dir)).find_map(|dir| {
         let volume = host.volumes.get(dir)?;
         match (volume.has_database, volume.has_log) {
             (true, _) => Some(format!("the database {dir}/member/snap/db")),

@@ -74,6 +74,8 @@ pub enum Refusal {
     CannotAdopt { cause: String, hint: String },
     #[error("{dir} on {host} holds something other than etcd's data: {entries}")]
     DirectoryInUse { host: HostId, dir: HostPath, entries: String },
+    #[error("{dir} on {host} is inside {outer}, where another etcd keeps its data")]
+    InsideOtherData { host: HostId, dir: HostPath, outer: HostPath },
     #[error("{mount} is not mounted on {host}, and {dir} belongs on it")]
     Unmounted { host: HostId, dir: HostPath, mount: String },
     #[error("{dir} on {host} has {} MiB free, and this takes {} MiB", .free >> 20, .needed >> 20)]
@@ -175,7 +177,9 @@ impl Refusal {
             Self::TwoClusters(..) | Self::RecordContradicted { .. } => Code::ClusterIdMismatch,
             Self::Foreign { .. } => Code::ForeignCluster,
             Self::CannotAdopt { .. } => Code::CannotAdopt,
-            Self::DirectoryInUse { .. } | Self::InTheWay { .. } => Code::PathInUse,
+            Self::DirectoryInUse { .. } | Self::InsideOtherData { .. } | Self::InTheWay { .. } => {
+                Code::PathInUse
+            }
             Self::Unmounted { .. } => Code::DataUnmounted,
             Self::ProtectedAndEmpty | Self::Protected => Code::Protected,
             Self::NoRoom { .. } => Code::DiskFull,
@@ -282,9 +286,11 @@ impl Refusal {
             Self::TwoClusters(..) => "run `reset` with an inventory that lists only the hosts of \
                                       the one that should go"
                 .into(),
+            // A purge would take our cluster too, and nothing can be adopted into one.
             Self::Foreign { beside_ours: true, .. } => {
-                "move that away, or name another data_dir or wal_dir".into()
+                "move that away by hand, or name another data_dir, wal_dir or host".into()
             }
+            Self::InsideOtherData { outer, .. } => format!("name a directory outside {outer}"),
             Self::Foreign { .. } => "to adopt it, run `apply --adopt`; to remove it, `reset \
                                      --purge`; to run beside it, set another etcd.service, \
                                      data_dir and ports"
