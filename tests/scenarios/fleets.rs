@@ -121,6 +121,7 @@ fn a_cluster_neither_shuts_another_out_nor_takes_its_snapshots() -> Result<()> {
     turn_to(&world, "main");
     world.await_healthy()?;
     host.sh("systemctl start etcd-backup; systemctl start events-backup")?;
+    host.sh("touch /srv/safe/main-stray.db")?;
     world.run("backup -f fleet/main-events.yaml --out backups/main/stray.db").exits(0);
     world.run("backup --list").exits(0).says("main-etcd1").never_says("events").never_says("stray");
 

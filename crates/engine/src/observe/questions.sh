@@ -139,9 +139,11 @@ see_volume() {
     done
     above=$1
     while above=${above%/*} && [ -n "$above" ]; do
-        for found in "$above/member/snap" "$above"/wal/*-*.wal; do
-            if [ -e "$found" ]; then emit enclosed "$1" "$above" && break; fi
-        done
+        # Only for our own members is the folder around a log theirs too.
+        if [ -d "$above/member/snap" ] ||
+            { [ -d "$above/wal" ] && grep -qsxF -- "--wal-dir=$above/wal" "${config%/*}"/*/current/flags; }; then
+            emit enclosed "$1" "$above"
+        fi
     done
 }
 

@@ -5,8 +5,8 @@
 # has any more counts only if it has no hyphen.
 is_own_snapshot() {
     name=${1##*/}
+    case $name in "$cluster"-*-????????T??????Z.db) ;; *) return 1 ;; esac
     member=${name#"$cluster"-}
-    [ "$member" != "$name" ] || return 1
     member=${member%-*}
     case " $members " in *" $member "*) return 0 ;; esac
     case $member in *-*) return 1 ;; esac

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use provision_inventory::{Cluster, Member, Resource, Task};
+use provision_inventory::{Cluster, HostPath, Member, Resource, Task};
 use provision_spec::edition_of;
 
 use super::{claims, drift};
@@ -239,6 +239,15 @@ fn from_scratch(cluster: &Cluster, seen: &Observation, host: &Host) -> Option<Re
     })
 }
 
+/// With the configuration gone, only the log shows whose a directory is. One without it has to be
+/// where the `sibling` has its own, and go with that log or hold no data.
+fn was_its_directory(host: &Host, dir: &HostPath, sibling: &[Owned]) -> bool {
+    let log = host.data.present().map(|data| &data.storage.wal);
+    let is_bare = host.volumes.get(dir).is_some_and(|at| !at.has_database && !at.has_log);
+    let is_usual = sibling.iter().any(|owned| owned.resource.data_dir() == Some(dir));
+    log.is_some_and(|log| log.starts_with(dir)) || (is_usual && (log.is_some() || is_bare))
+}
+
 /// What the host has that is ours. How it was before us is known from the originals that it keeps,
 /// and else taken to be as on the `sibling`'s host.
 fn owned(
@@ -265,12 +274,10 @@ fn owned(
 
     // The inventory may name other directories by now, and those may hold anything.
     let configured = host.current.as_ref().and_then(|current| current.flags.storage());
-    let in_use = match configured.or_else(|| host.storage()) {
+    let in_use = match configured {
         Some(storage) => Vec::from_iter(storage.dirs()),
-        // With its configuration and its data both gone, an emptied directory is all that is left.
         None => layout::data_dirs(member_host.member)
-            .filter(|dir| sibling.iter().any(|owned| owned.resource.data_dir() == Some(dir)))
-            .filter(|dir| host.volumes.get(dir).is_some_and(|at| !at.has_database && !at.has_log))
+            .filter(|dir| was_its_directory(host, dir, sibling))
             .cloned()
             .collect(),
     };
@@ -292,8 +299,7 @@ fn owned(
         }
     }
 
-    let has_original =
-        |path: &provision_inventory::HostPath| host.originals.contains(&sha256(path.as_str()));
+    let has_original = |path: &HostPath| host.originals.contains(&sha256(path.as_str()));
     for Owned { resource, .. } in &mut owned {
         // A playbook's file may have been there as it is now, and then no original was kept.
         let may_be_older = built_in.iter().all(|owned| owned.resource.key() != resource.key())

@@ -18,8 +18,8 @@ pub(crate) struct Repository {
     is_tracked: bool,
 }
 
-/// Whether a checkout has what the hosts were last given. The worst comes last.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// Whether a checkout has what the hosts were last given.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Has {
     Yes,
     /// The clone is shallow, and that commit may be in the part that is cut off.
@@ -66,13 +66,13 @@ impl Repository {
         Ok(Some(Self { top: top.into(), checkout, is_tracked }))
     }
 
-    /// Of the checkouts that the hosts' inventory came from, the one that its counterpart here is
-    /// least sure to have.
+    /// Of the checkouts that the hosts' inventory came from, one that its counterpart here
+    /// lacks, or else one that it may lack.
     pub fn compare<'a>(
         all: &[Self],
         applied: &'a [Checkout],
     ) -> Answer<Option<(Has, &'a Checkout)>> {
-        let mut answers = Vec::new();
+        let mut doubt = None;
         for (place, theirs) in applied.iter().enumerate() {
             // The inventory may have been renamed. Any other repository is known by its files.
             let shares_a_file = |ours: &&Self| {
@@ -80,9 +80,13 @@ impl Repository {
             };
             let ours =
                 if place == 0 { all.first() } else { all.iter().skip(1).find(shares_a_file) };
-            answers.push((ours.map_or(Ok(Has::Yes), |ours| ours.has(theirs))?, theirs));
+            match ours.map_or(Ok(Has::Yes), |ours| ours.has(theirs))? {
+                Has::Yes => {}
+                Has::Perhaps => doubt = Some((Has::Perhaps, theirs)),
+                Has::No => return Ok(Some((Has::No, theirs))),
+            }
         }
-        Ok(answers.into_iter().rev().max_by_key(|(has, _)| *has))
+        Ok(doubt)
     }
 
     fn has(&self, applied: &Checkout) -> Answer<Has> {
@@ -101,7 +105,8 @@ impl Repository {
                 return Ok(Has::Yes);
             }
             let since = format!("{}..HEAD", applied.commit);
-            let search = ["rev-list", "-1", &since, "--"].into_iter().chain(paths(&applied.files));
+            let files = paths(&applied.files).chain(paths(&self.checkout.files));
+            let search = ["rev-list", "-1", &since, "--"].into_iter().chain(files);
             return Ok(if git(&self.top, search)?.is_empty() { Has::No } else { Has::Yes });
         }
         let is_shallow = git(&self.top, ["rev-parse", "--is-shallow-repository"])?.trim() == "true";

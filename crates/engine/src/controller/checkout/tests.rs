@@ -44,7 +44,9 @@ impl Team {
     }
 
     fn has(&self, clone: &str, applied: &[Checkout]) -> Has {
-        Repository::compare(&self.open(clone).unwrap(), applied).unwrap().unwrap().0
+        Repository::compare(&self.open(clone).unwrap(), applied)
+            .unwrap()
+            .map_or(Has::Yes, |(has, _)| has)
     }
 
     fn lacks(&self, clone: &str, applied: &[Checkout]) -> bool {
@@ -132,6 +134,10 @@ fn a_copy_of_the_inventory_is_as_far_behind_as_the_original() {
     let inventory = team.0.path().join("old/etcd/copy.yaml");
     let all = Repository::all_of(&Sources { inventory, ..Sources::default() }).unwrap();
     assert_eq!(Repository::compare(&all, &applied), Ok(Some((Has::No, &applied[0]))));
+
+    // What was applied from the copy reaches the others through the original.
+    let from_the_copy = [all[0].checkout.clone()];
+    assert!(!team.lacks("ci", &from_the_copy));
 }
 
 #[test]
