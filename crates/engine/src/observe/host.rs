@@ -201,6 +201,7 @@ fn paths(facts: &Facts) -> Option<BTreeMap<HostPath, PathState>> {
 fn volumes(facts: &Facts) -> Option<BTreeMap<HostPath, Volume>> {
     let [mounted] = facts.one("mounts").filter(|[mounted]| !mounted.is_empty())?;
     let fstab = &facts.file("fstab").map(system::planned_mounts).unwrap_or_default();
+    let is_a_volume = |inode: &str| facts.all("volume").any(|[_, _, _, own, _]| own == inode);
     let volumes = facts.all("volume").map(|[dir, real, blocks, inode, holds]| {
         let entries = || facts.all("entry").filter(|[parent, _, _]| *parent == dir);
         let mount = system::mount_of(real, mounted).unwrap_or("/");
@@ -217,8 +218,8 @@ fn volumes(facts: &Facts) -> Option<BTreeMap<HostPath, Volume>> {
                 .collect(),
             enclosing_data: facts
                 .all("enclosed")
-                .filter(|[inner, _]| *inner == dir)
-                .map(|[_, outer]| outer.parse().ok())
+                .filter(|[inner, _, inode]| *inner == dir && !is_a_volume(inode))
+                .map(|[_, outer, _]| outer.parse().ok())
                 .collect::<Option<_>>()?,
             has_database: holds.contains("database"),
             has_log: holds.contains("log"),

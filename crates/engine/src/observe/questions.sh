@@ -142,7 +142,7 @@ see_volume() {
         # Only for our own members is the folder around a log theirs too.
         if [ -d "$above/member/snap" ] ||
             { [ -d "$above/wal" ] && grep -qsxF -- "--wal-dir=$above/wal" "${config%/*}"/*/current/flags; }; then
-            emit enclosed "$1" "$above"
+            look "$above" stat -L -c %d:%i -- "$above" && emit enclosed "$1" "$above" "$seen"
         fi
     done
 }

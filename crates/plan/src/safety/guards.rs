@@ -78,9 +78,7 @@ fn require_apart(member_host: &MemberHost) -> Result<(), Refusal> {
     let host = member_host.observed;
     for dir in layout::data_dirs(member_host.member).filter(|dir| !is_ours(host, dir)) {
         let mut above = host.volumes.get(dir).into_iter().flat_map(|volume| &volume.enclosing_data);
-        if let Some(outer) =
-            above.find(|outer| !host.volumes.contains_key(outer) && !is_ours(host, outer))
-        {
+        if let Some(outer) = above.find(|outer| !is_ours(host, outer)) {
             let (host, dir, outer) = (member_host.id.clone(), dir.clone(), outer.clone());
             return Err(Refusal::InsideOtherData { host, dir, outer });
         }

@@ -162,7 +162,7 @@ pub struct Volume {
     pub entries: BTreeSet<String>,
     /// Those of the entries that are etcd data directories themselves.
     pub nested_data: BTreeSet<String>,
-    /// The folders above it that are.
+    /// The folders above it that are, less the member's own under any name.
     pub enclosing_data: BTreeSet<HostPath>,
     /// It holds a database, or the segments of a log, where a member would keep them.
     pub has_database: bool,
