@@ -49,8 +49,13 @@ pub fn init(context: &Context, init: &Init) -> Outcome {
 }
 
 pub fn validate(context: &Context, flags: &Validate) -> Outcome {
-    let (cluster, tree) = provision_inventory::load_with_origins(&context.file, Access::Anywhere)
-        .map_err(render::failure::of_inventory)?;
+    // A fleet has read its inventories already, and keeps no origins.
+    let (cluster, tree) = match flags.show {
+        true => provision_inventory::load_with_origins(&context.file, Access::Anywhere)
+            .map(|(cluster, tree)| (cluster, Some(tree)))
+            .map_err(render::failure::of_inventory)?,
+        false => (context.load()?, None),
+    };
     let warnings: Vec<_> = cluster.warnings.iter().cloned().chain(cluster.advisories()).collect();
     warnings.iter().for_each(|warning| context.terminal.warn(warning));
     let members: Vec<_> = cluster
@@ -65,7 +70,7 @@ pub fn validate(context: &Context, flags: &Validate) -> Outcome {
         "members": members,
         "warnings": warnings,
     });
-    let lines = flags.show.then(|| render::inventory::lines(&tree));
+    let lines = tree.as_ref().map(render::inventory::lines);
     lines.iter().for_each(|lines| document["values"] = json!(lines));
     context.show(&document, || render::inventory::text(lines.as_deref().unwrap_or_default()));
     let transport = if cluster.tls.enabled { "TLS" } else { "plain HTTP" };

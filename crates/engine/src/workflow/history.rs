@@ -77,9 +77,11 @@ async fn gather(
 fn tell_of(session: &Session, faults: Vec<Fault>) -> Result<(), Failure> {
     faults.into_iter().try_for_each(|Fault { message, kind }| {
         let hint = "use the release of etcdctl-provision that wrote it, or a later one";
-        match kind == FaultKind::Newer {
-            true => return Err(Failure::refused(Code::HostUnusable, message, hint)),
-            false => session.warn(&format!("{message}, so that run is left out")),
+        match kind {
+            FaultKind::Newer => return Err(Failure::refused(Code::HostUnusable, message, hint)),
+            FaultKind::Unread | FaultKind::Damaged => {
+                session.warn(&format!("{message}, so that run is left out"))
+            }
         }
         Ok(())
     })

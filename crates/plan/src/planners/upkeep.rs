@@ -59,11 +59,10 @@ fn defrag_among(
         precheck_stop(&mut builder, "defragment", &host.id, live.voters().count(), &absent)?;
         builder.on(&host.id, Action::Defragment, Reason::Fragmented);
     }
+    let in_use = least_in_use(context.seen);
     let fits = context.hosts.iter().all(|host| {
-        let sizes = host.observed.status.serving().zip(host.observed.current.as_ref());
-        sizes.is_some_and(|(_, current)| {
-            fits_when_defragmented(least_in_use(context.seen), current.flags.quota())
-        })
+        host.observed.status.serving().is_some()
+            && host.observed.quota().is_some_and(|quota| fits_when_defragmented(in_use, quota))
     });
     match (live.alarms.contains(&Alarm::NoSpace), compact || fits) {
         (true, true) => {

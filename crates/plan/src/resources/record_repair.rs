@@ -273,8 +273,7 @@ fn owned(
         claims(cluster, member_host, &tasks.iter().filter(|task| task.builtin).collect::<Vec<_>>());
 
     // The inventory may name other directories by now, and those may hold anything.
-    let configured = host.current.as_ref().and_then(|current| current.flags.storage());
-    let in_use = match configured {
+    let in_use = match host.configured_storage() {
         Some(storage) => Vec::from_iter(storage.dirs()),
         None => layout::data_dirs(member_host.member)
             .filter(|dir| was_its_directory(host, dir, sibling))

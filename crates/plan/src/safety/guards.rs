@@ -95,7 +95,7 @@ fn is_ours(host: &Host, dir: &HostPath) -> bool {
 /// through a link or a bind mount, nor lie inside what is deleted, nor around it.
 fn overlap<'a>(host: &MemberHost<'a>) -> Option<(&'a HostPath, HostPath)> {
     let volumes = &host.observed.volumes;
-    let storage = host.observed.current.as_ref().and_then(|current| current.flags.storage());
+    let storage = host.observed.configured_storage();
     layout::data_dirs(host.member).find_map(|new| {
         let inode = volumes.get(new).and_then(|volume| volume.inode.as_ref());
         let aliases = volumes.iter().filter(|(old, volume)| {
@@ -131,7 +131,7 @@ fn foreign(context: &PlanContext, member_host: &MemberHost) -> Option<String> {
     let describe = |data: &Data| {
         format!("data of the cluster {} in {}", data.cluster_id, data.storage.data_dir)
     };
-    let configured = host.current.as_ref().and_then(|current| current.flags.storage());
+    let configured = host.configured_storage();
     if let Some(data) = host.data.present() {
         let in_our_care = configured.as_ref() == Some(&data.storage) && host.record.is_some();
         if !context.holds_data(host) && !in_our_care {

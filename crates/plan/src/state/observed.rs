@@ -429,10 +429,14 @@ impl Host {
         self.had_wal || self.data.may_exist()
     }
 
+    /// Where its member would look for its data if it started now.
+    pub fn configured_storage(&self) -> Option<Storage> {
+        self.current.as_ref()?.flags.storage()
+    }
+
     /// Where its data is, or would be if its log could be read.
     pub fn storage(&self) -> Option<Storage> {
-        let configured = || self.current.as_ref()?.flags.storage();
-        self.data.present().map(|data| data.storage.clone()).or_else(configured)
+        self.data.present().map(|data| data.storage.clone()).or_else(|| self.configured_storage())
     }
 
     /// The version that runs, or else would start.

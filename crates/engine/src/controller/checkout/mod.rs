@@ -91,8 +91,9 @@ impl Repository {
 
     fn has(&self, applied: &Checkout) -> Answer<Has> {
         // An inventory that is not committed may be a copy of one that is.
-        let committed = files_in(&self.top, &self.checkout.commit, &applied.files)?;
-        let has_a_past = self.is_tracked || committed.len() == applied.files.len();
+        let has_a_past = self.is_tracked
+            || files_in(&self.top, &self.checkout.commit, &applied.files)?.len()
+                == applied.files.len();
         if !has_a_past || self.has_had(applied)? {
             return Ok(Has::Yes);
         }

@@ -121,9 +121,7 @@ impl<'a> Planner<'a> {
                 }
                 if let Some(reason) = stale_data {
                     let mut places = vec![Storage::of(host.member)];
-                    places.extend(
-                        host.observed.current.iter().filter_map(|current| current.flags.storage()),
-                    );
+                    places.extend(host.observed.configured_storage());
                     places.dedup();
                     builder.alone(id, Action::SetAside(places), reason);
                 }

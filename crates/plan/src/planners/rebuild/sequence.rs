@@ -226,9 +226,7 @@ impl<'a> Sequence<'a> {
                 storage: Storage::of(host.member),
                 old: host
                     .observed
-                    .current
-                    .as_ref()
-                    .and_then(|current| current.flags.storage())
+                    .configured_storage()
                     .filter(|storage| *storage != Storage::of(host.member)),
                 staging: self.rebuild.staging(),
                 replaces: has_old_data(host.observed, &self.rebuild),
