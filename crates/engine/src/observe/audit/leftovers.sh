@@ -85,6 +85,9 @@ see_listeners() {
             if [ -z "$pid" ]; then
                 pid=$(holder_of "$inode" /proc/[0-9]*/fd)
                 [ -z "$pid" ] || see_process "$pid"
+                # A member that keeps crashing may have gone since, and its socket closes a moment later.
+                sleep 0.1
+                grep -qsE "^ *([^ ]+ +){9}$inode " /proc/net/tcp /proc/net/tcp6 || continue
             fi
             emit listener "$address" "$pid"
         done
