@@ -83,6 +83,7 @@ pub struct Booting {
 impl Planning {
     pub fn overrides(&self) -> Overrides {
         Overrides {
+            only_looks: false,
             give_up: self.give_up.iter().cloned().collect(),
             waive: self.waive.iter().copied().collect(),
             adopt: false,

@@ -17,6 +17,8 @@ use crate::stored::{self, Stored};
 pub struct ClusterStatus {
     pub cluster: String,
     pub health: Health,
+    /// False for a cluster that runs and has not been adopted.
+    pub managed: bool,
     pub members: Vec<MemberRow>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub zones: Vec<ZoneRow>,
@@ -120,14 +122,17 @@ pub fn describe(
                 Some(_) if healthy => "ok",
                 Some(host) if host.status.is_running() => "unwell",
                 Some(host) if host.held => "held",
-                Some(host) if host.record.is_none() => "absent",
+                Some(host) if host.record.is_none() && !seen.is_foreign() => "absent",
                 Some(_) => "stopped",
             },
             db_size: report.map(|report| report.db_size),
             quota: host.and_then(Host::quota),
             raft_index: report.map(|report| report.raft_index),
             certificate_expiry: host
-                .and_then(|host| host.certificates.as_ref()?.expiry())
+                .and_then(|host| match host.existing_service() {
+                    Some(old) => Some(old.pki.as_ref()?.expiry()?.0),
+                    None => host.certificates.as_ref()?.expiry(),
+                })
                 .map(timestamp::rfc3339),
         }
     });
@@ -178,6 +183,7 @@ pub fn describe(
     ClusterStatus {
         cluster: cluster.name.to_string(),
         health,
+        managed: !seen.is_foreign(),
         zones: zones.collect(),
         members,
         problems,

@@ -21,6 +21,8 @@ pub struct Draft {
     pub backup: Option<Backup>,
     /// Each has all of its own values. What they share is written once, for the cluster.
     pub members: Vec<Member>,
+    /// Nothing is known of the settings, not even that they are etcd's defaults.
+    pub lacks_settings: bool,
     pub remarks: Vec<Remark>,
 }
 
@@ -101,6 +103,21 @@ pub enum RemarkKind {
     LeftOut,
     /// It follows from the other tool's rules, and only the hosts can confirm it.
     Predicted,
+}
+
+impl Ssh {
+    /// As `ssh.jump` and `--host` take it.
+    pub(crate) fn destination(&self) -> Value<String> {
+        if self.user == Value::Unknown || self.port == Value::Unknown {
+            return Value::Unknown;
+        }
+        let user = self.user.known().map_or(String::new(), |user| format!("{user}@"));
+        let port = self.port.known().map_or(String::new(), |port| format!(":{port}"));
+        self.host.clone().map(|host| match host.contains(':') {
+            true => format!("{user}[{host}]{port}"),
+            false => format!("{user}{host}{port}"),
+        })
+    }
 }
 
 impl RemarkKind {

@@ -30,7 +30,14 @@ pub use crate::write::{Fault, Written};
 /// Reads a KubeKey or Ansible inventory, with the files beside it that its tool would read.
 /// `config` names KubeKey v4's Config or kubeasz's `config.yml`, in place of the one found there.
 pub fn read(path: &Path, config: Option<&Path>) -> Result<Draft, Error> {
-    activity::during(Subject::Document, || path.display().to_string(), || draft(path, config))
+    let read =
+        activity::during(Subject::Document, || path.display().to_string(), || draft(path, config));
+    read.map_err(|error| match error.hint.contains("import --host") {
+        true => error,
+        false => {
+            Error { hint: format!("{}; {}", error.hint, refusal::ask_the_cluster(None)), ..error }
+        }
+    })
 }
 
 fn draft(path: &Path, config: Option<&Path>) -> Result<Draft, Error> {

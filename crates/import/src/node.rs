@@ -97,6 +97,10 @@ impl Fields {
         Some(NamedNode { name: format!("{}{key}", self.path), node })
     }
 
+    pub fn has(&self, key: &str) -> bool {
+        self.entries.contains_key(key)
+    }
+
     /// Takes all spellings of one key. The last of `keys` that is set counts.
     pub fn take_any(&mut self, keys: &[&str]) -> Option<NamedNode> {
         keys.iter().fold(None, |found, key| self.take(key).or(found))

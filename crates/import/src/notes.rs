@@ -7,6 +7,7 @@ use std::rc::Rc;
 use provision_inventory::input::{Scalar, holds_private_key};
 use provision_inventory::name::is_made_of;
 use provision_inventory::{HostPath, Name, SecretRef};
+use provision_plan::state::kubernetes::{KUBEADM_DATA_DIR, SAFE_DATA_DIR, is_in_kubeadms_data_dir};
 
 use crate::node::{Fields, NamedNode, Shape};
 use crate::{Remark, RemarkKind, Value};
@@ -55,6 +56,18 @@ impl Notes {
 
     pub fn folder(&mut self, entry: Option<NamedNode>) -> Value<HostPath> {
         self.read(entry).map(|Folder(folder)| folder)
+    }
+
+    /// The `data_dir` for a member that has its data in `dir`, or else in etcd's usual folder.
+    pub fn data_dir(&mut self, dir: Value<HostPath>, has_kubeadm: bool) -> Value<HostPath> {
+        if !has_kubeadm || !(dir.is_unset() || dir.known().is_some_and(is_in_kubeadms_data_dir)) {
+            return dir;
+        }
+        self.left_out(format!(
+            "the data's place, {KUBEADM_DATA_DIR}, on hosts with kubeadm, because `kubeadm reset` \
+             empties it even when etcd is external; an adoption moves it to data_dir"
+        ));
+        default(SAFE_DATA_DIR)
     }
 
     pub fn member_name(&mut self, name: &str, host: &str) -> Value<Name> {

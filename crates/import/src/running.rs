@@ -1,11 +1,15 @@
 //! The inventory of a running cluster, from what one of its members shows.
 
+use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr};
 use std::num::NonZeroU16;
 
 use provision_inventory::{Address, HostPath, Name, Url};
 use provision_plan::state::invocation::{Port, is_everywhere, is_loopback, url};
-use provision_plan::state::{EtcdMember, ExistingService, Pki, Report, list};
+use provision_plan::state::kubernetes::{SAFE_DATA_DIR, is_in_kubeadms_data_dir};
+use provision_plan::state::{
+    EtcdMember, ExistingService, Pki, Report, Runner, is_in_a_volume, list,
+};
 use provision_spec::is_reserved;
 
 use crate::{Backup, Draft, Member, Ports, Remark, RemarkKind, Ssh, Tls, Value};
@@ -15,6 +19,7 @@ pub struct Sample<'a> {
     pub existing_service: &'a ExistingService,
     pub report: &'a Report,
     pub ssh: Ssh,
+    pub has_kubeadm: bool,
     /// The cluster's name. Without one it is named after its unit.
     pub name: Option<Name>,
 }
@@ -58,6 +63,7 @@ impl Sample<'_> {
             },
             tls: self.tls(),
             backup,
+            lacks_settings: false,
             members: members.into_iter().map(|member| self.member(member)).collect(),
         }
     }
@@ -110,10 +116,25 @@ impl Sample<'_> {
             peers.any(|url| url.host == *name)
                 || ["localhost", "127.0.0.1", "::1"].contains(&name.to_string().as_str())
         };
+        let mut sans: BTreeSet<_> = names.filter(|name| !goes_without_saying(name)).collect();
+        // kubeadm gives each member's certificate the name of its own node.
+        let as_address = |member: &EtcdMember| member.name.parse::<Address>().ok();
+        if self.own().and_then(as_address).is_some_and(|own| sans.contains(&own)) {
+            sans.extend(self.report.members.iter().filter_map(as_address));
+        }
         Tls {
             allow_plain_clients: self.serves_plain_too().then_some(true).into(),
-            sans: names.filter(|name| !goes_without_saying(name)).collect(),
+            sans: sans.into_iter().collect(),
             ..Tls::default()
+        }
+    }
+
+    /// What would delete the data if it stayed in this folder.
+    fn threat_to(&self, dir: &HostPath) -> Option<&'static str> {
+        let is_a_pod = matches!(self.existing_service.runner, Runner::Kubelet { .. });
+        match (self.has_kubeadm || is_a_pod) && is_in_kubeadms_data_dir(dir) {
+            true => Some("`kubeadm reset` empties it even when etcd is external"),
+            false => is_in_a_volume(dir).then_some("a prune of unused volumes deletes it"),
         }
     }
 
@@ -134,6 +155,12 @@ impl Sample<'_> {
             parts.join("/").parse().map_or(Value::Unknown, Value::Known)
         };
         let storage = old.storage.as_ref();
+        let is_safe =
+            |dir: &HostPath| self.threat_to(dir).is_none() && !dir.as_str().starts_with("/proc/");
+        let data_dir = storage.map_or(Value::Unknown, |storage| match is_safe(&storage.data_dir) {
+            true => theirs(storage.data_dir.clone()),
+            false => SAFE_DATA_DIR.parse().ok().into(),
+        });
         let wal_dir = storage.and_then(|storage| storage.separate_wal()).map(|wal| {
             wal.parent().filter(|_| wal.as_str().ends_with("/wal")).unwrap_or_else(|| wal.clone())
         });
@@ -146,8 +173,8 @@ impl Sample<'_> {
                 host: if is_own { self.ssh.host.clone() } else { Value::Unset },
                 ..self.ssh.clone()
             },
-            data_dir: storage.map_or(Value::Unknown, |storage| theirs(storage.data_dir.clone())),
-            wal_dir: wal_dir.map_or(Value::Unset, theirs),
+            data_dir,
+            wal_dir: wal_dir.filter(is_safe).map_or(Value::Unset, theirs),
             settings: settings
                 .map(|(name, setting)| (name.clone(), Value::Known(setting.clone())))
                 .collect(),
@@ -167,6 +194,14 @@ impl Sample<'_> {
         );
         remark(RemarkKind::ToDo, old.pki.as_ref().map(|pki| whereabouts(pki, host, name)));
 
+        for dir in old.storage.iter().flat_map(|storage| storage.dirs()) {
+            let moved = self.threat_to(&dir).map(|threat| {
+                format!(
+                    "the data's place, {dir}, because {threat}; an adoption moves it to data_dir"
+                )
+            });
+            remark(RemarkKind::LeftOut, moved);
+        }
         let listeners = [Port::Client, Port::Peer, Port::Metrics].into_iter().flat_map(|port| {
             let all = port.listeners(&old.flags).into_iter();
             all.filter(move |listener| !url(listener).is_some_and(|url| self.keeps(port, &url)))
@@ -223,7 +258,7 @@ fn whereabouts(pki: &Pki, host: &str, name: Option<&Name>) -> String {
     };
     let shared = if pki.signs_for_kubernetes { " It also signs for Kubernetes." } else { "" };
     format!(
-        "{found}.{shared} Copy them to {dir}/ca.pem and {dir}/ca-key.pem; without the key, the \
+        "{found}.{shared} Before `apply --adopt`, copy them to {dir}/ca.pem and {dir}/ca-key.pem; without the key, the \
          members keep their certificates and none can be issued"
     )
 }

@@ -71,7 +71,8 @@ impl Draft {
         }));
         let (settings, own_settings) = hoist(members().map(|member| {
             let settings = settings::for_inventory(&member.settings, version, remarks);
-            settings.iter().map(|(flag, value)| (quote(flag), scalar(value))).collect()
+            let settings = settings.iter().filter(|_| !self.lacks_settings);
+            settings.map(|(flag, value)| (quote(flag), scalar(value))).collect()
         }));
 
         let mut text = Yaml::default();

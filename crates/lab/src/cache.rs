@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
 use crate::process::{PATH, Run, script};
-use crate::release;
+use crate::{System, release};
 
 /// What the lab runs on this machine, and the programs that tests compare the product with.
 const PACKAGES: [&str; 10] = [
@@ -63,8 +63,14 @@ impl Cache {
     }
 
     /// Named after its recipe, so that a changed recipe is built beside the image in use.
-    pub fn image(&self) -> PathBuf {
-        self.dir.join(format!("image-{}", hex::encode(&Sha256::digest(IMAGE_SCRIPT)[..4])))
+    pub fn image(&self, system: System) -> Result<PathBuf> {
+        let recipe = Sha256::digest(system.recipe().concat() + IMAGE_SCRIPT);
+        let image = self.dir.join(format!("image-{}", hex::encode(&recipe[..4])));
+        let mirror = std::env::var_os("PROVISION_LAB_MIRROR").unwrap_or_default();
+        build_once(&image, &format!("the image {system:?}"), |out| {
+            isolated(IMAGE_SCRIPT).arg(out).arg(mirror).args(system.recipe()).run()
+        })?;
+        Ok(image)
     }
 
     pub fn suite(&self, suite: &str) -> PathBuf {
@@ -77,9 +83,9 @@ impl Cache {
 
     /// Fetched at its first use, as only the benchmark has one.
     pub fn python(&self) -> Result<PathBuf> {
-        let (_lock, python) = (lock(&self.dir)?, self.dir.join("python"));
+        let (image, python) = (self.image(System::Debian12)?, self.dir.join("python"));
         build_once(&python, "Python for hosts", |out| {
-            isolated(include_str!("scripts/python.sh")).arg(out).arg(self.image()).run()
+            isolated(include_str!("scripts/python.sh")).arg(out).arg(image).run()
         })?;
         Ok(python)
     }
@@ -87,17 +93,11 @@ impl Cache {
     fn fill(&self) -> Result<()> {
         fs::create_dir_all(self.labs())
             .with_context(|| format!("cannot create {}", self.labs().display()))?;
-        let _lock = lock(&self.dir)?;
-
-        install_packages(&PACKAGES)?;
-
-        let mirror = std::env::var_os("PROVISION_LAB_MIRROR").unwrap_or_default();
-        build_once(&self.image(), "the hosts' image", |out| {
-            isolated(IMAGE_SCRIPT).arg(out).arg(mirror).run()
-        })?;
+        lock(&self.dir).and_then(|_lock| install_packages(&PACKAGES))?;
+        let image = self.image(System::Debian12)?;
         for suite in release::suites() {
             build_once(&self.suite(suite), &format!("etcd from Debian {suite}"), |out| {
-                isolated(RELEASE_SCRIPT).arg(out).arg(suite).arg(self.image()).run()
+                isolated(RELEASE_SCRIPT).arg(out).arg(suite).arg(&image).run()
             })?;
         }
         Ok(())
@@ -125,6 +125,11 @@ fn build_once(
     what: &str,
     build: impl FnOnce(&Path) -> Result<Vec<u8>>,
 ) -> Result<()> {
+    if target.exists() {
+        return Ok(());
+    }
+    let _lock = lock(target.parent().context("the cache has no folder")?)?;
+    // Another process may have built it while this one waited.
     if target.exists() {
         return Ok(());
     }

@@ -11,7 +11,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::cgroup::Cgroup;
-use crate::hub::Hub;
+use crate::lab::Shared;
 use crate::process::{nsenter, script};
 use crate::wait_until;
 
@@ -25,15 +25,23 @@ pub(crate) struct Container {
 
 impl Container {
     /// Returns once systemd runs. What `systemd-nspawn` prints goes to `log`.
-    pub fn start(hub: &Hub, name: &str, root: &Path, cgroup: Cgroup, log: &Path) -> Result<Self> {
+    pub fn start(
+        lab: &Shared,
+        name: &str,
+        root: &Path,
+        cgroup: Cgroup,
+        log: &Path,
+    ) -> Result<Self> {
         // The groups of an earlier boot would look like running units to the new systemd.
         cgroup.remove()?;
         cgroup.create()?;
-        let mut nspawn = hub
+        let mut nspawn = lab
+            .hub
             .enter()
             .args(script(include_str!("scripts/boot.sh")))
             .arg(name)
             .arg(root)
+            .arg(lab.system.needs_cgroup_v2().to_string())
             .args(cgroup.dirs())
             .stdin(Stdio::null())
             .stdout(Stdio::null())

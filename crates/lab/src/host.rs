@@ -20,7 +20,7 @@ use crate::wait_until;
 
 const WRITE: &str = r#"umask 022 && mkdir -p -- "$(dirname -- "$1")" && cat >"$1""#;
 
-/// A Debian 12 machine with systemd and sshd, where `root` and `ops` accept the lab's key.
+/// A Debian machine with systemd and sshd, where `root` and `ops` accept the lab's key.
 ///
 /// Paths on the host are absolute. The methods for files also work while it is off.
 pub struct Host {
@@ -174,7 +174,7 @@ impl Host {
             let log = self.key_file().with_extension("log");
             let root = self.disk().join("root");
             *container = Some(
-                Container::start(&self.shared.hub, &self.name, &root, cgroup, &log)
+                Container::start(&self.shared, &self.name, &root, cgroup, &log)
                     .with_context(|| format!("cannot boot {}", self.name))?,
             );
         }

@@ -9,12 +9,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use crate::Host;
 use crate::cache::Cache;
 use crate::hub::Hub;
 use crate::network::HUB_ADDRESS;
 use crate::process::Run;
 use crate::scratch::Scratch;
+use crate::{Host, System};
 
 /// Hosts on a network of their own, with no route out. Dropping it removes them.
 pub struct Lab {
@@ -31,6 +31,7 @@ pub(crate) struct Shared {
     // Fields are dropped in this order, and control groups can go only after their processes.
     pub hub: Hub,
     pub scratch: Scratch,
+    pub system: System,
     pub image: PathBuf,
 }
 
@@ -47,12 +48,18 @@ impl Shared {
 impl Lab {
     /// Boots `count` hosts, and returns once sshd answers on each.
     pub fn boot(count: usize) -> Result<Self> {
+        Self::boot_as(System::Debian12, count)
+    }
+
+    /// The same for hosts of another system.
+    pub fn boot_as(system: System, count: usize) -> Result<Self> {
         let cache = Cache::get()?;
+        let image = cache.image(system)?;
         let scratch = Scratch::claim(&cache.labs())?;
         let (dir, home) = (scratch.dir().join("work"), scratch.dir().join("home"));
         fs::create_dir(&dir)?;
         fs::create_dir(&home)?;
-        let shared = Arc::new(Shared { hub: Hub::start()?, scratch, image: cache.image() });
+        let shared = Arc::new(Shared { hub: Hub::start()?, scratch, system, image });
         generate_key(&shared.key())?;
 
         let hosts = std::thread::scope(|scope| {

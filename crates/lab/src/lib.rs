@@ -14,6 +14,7 @@ mod network;
 mod process;
 mod release;
 mod scratch;
+mod system;
 mod wait;
 
 pub use cache::{install_packages, prepare};
@@ -21,4 +22,5 @@ pub use files::{FileState, Kind, Stamped};
 pub use host::Host;
 pub use lab::Lab;
 pub use release::Release;
+pub use system::System;
 pub use wait::wait_until;

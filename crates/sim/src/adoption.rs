@@ -70,7 +70,7 @@ impl World {
 }
 
 impl Task<'_> {
-    pub fn adopt(&mut self, Adopt { existing_files, switch }: &Adopt) -> Result<(), Fault> {
+    pub fn adopt(&mut self, Adopt { existing_files, switch, .. }: &Adopt) -> Result<(), Fault> {
         let had_quorum = live(self.statuses()?.values()).is_some();
         let machine = self.machine()?;
         machine.stop();

@@ -177,6 +177,7 @@ impl World {
         let known = current.into_iter().flat_map(|current| &current.trust).chain(recorded);
 
         Host {
+            kubernetes: provision_plan::state::kubernetes::Kubernetes::default(),
             existing_etcd: None,
             inspection: Inspection::default(),
             machine: node.to_string(),

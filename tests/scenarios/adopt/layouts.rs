@@ -142,7 +142,13 @@ fn kubesprays_adoption_survives_a_kill_at_each_member() -> Result<()> {
     let release = Release::v3_5_old()?;
     let world = World::foreign(Layout::Kubespray, 3, &release)?;
     import(&world, &release);
-    tells(&world.run("doctor").exits(3).never_says("delete it"), &["with `apply --adopt`"]);
+    look_without_owning(&world);
+    world.host(2).sh("systemctl stop etcd")?;
+    world.untouched_by(|| {
+        world.run("status").exits(3).says("degraded").says("stopped");
+        tells(&world.run("doctor").exits(3).never_says("delete it"), &["etcd3 is not running"]);
+    });
+    world.host(2).sh("systemctl start etcd")?;
     let (cert, key) = world.old_ca();
     world.edit(|inventory| inventory["tls"]["ca"] = json!({"cert": cert, "key": key}));
     let reset = live_through(&world, "/var/lib/etcd", || {
@@ -172,6 +178,7 @@ fn debians_package_is_shadowed_and_left_to_dpkg() -> Result<()> {
     let world = World::foreign(Layout::Debian, 3, &release)?;
     import(&world, &release);
     assert_eq!(world.inventory()["tls"]["enabled"], false);
+    look_without_owning(&world);
     let reset = live_through(&world, "/var/lib/etcd/default", || {
         tells(&world.run("apply --adopt").exits(0), &["the package etcd-server stays"]);
         world.run("plan --check").exits(0);

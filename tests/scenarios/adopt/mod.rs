@@ -1,11 +1,32 @@
 //! `import --host` and `apply --adopt`, on clusters that other tools have built.
 
+mod containers;
 mod layouts;
 mod setbacks;
 
 use crate::support::*;
 
 const KEPT: &str = "/etc/etcdctl-provision/etcd/predecessor";
+
+/// A playbook under which our unit does not come up.
+pub const FAILS: &str = r#"{"tasks": [{"id": "fail", "restarts": true, "file": {
+    "path": "/etc/systemd/system/{{ cluster.service }}.service.d/fail.conf",
+    "content": "[Service]\nExecStart=\nExecStart=/bin/false\n"}}]}"#;
+
+/// What a new user runs first, with the imported inventory and without the CA.
+#[track_caller]
+pub fn look_without_owning(world: &World) {
+    world.etcdctl("put /app/key value").exits(0);
+    world.untouched_by(|| {
+        let status = world.run("status --format json").exits(0).json();
+        assert_eq!((&status["health"], &status["managed"]), (&json!("healthy"), &json!(false)));
+        world.run("status").exits(0).says("plan --adopt");
+        world.run("doctor").exits(0).says("not-managed").never_says("leftover");
+        world.run("usage --top 50").exits(0).says("/app/");
+        world.run("backup --out looked.db").exits(0);
+    });
+    world.run("usage looked.db --top 50").exits(0).says("/app/");
+}
 
 /// Writes `cluster.yaml` from the first host, with the lab's copy of the release as its source.
 pub fn import(world: &World, release: &Release) -> Run {
@@ -26,7 +47,7 @@ pub fn bring_the_ca(world: &World) -> Result<()> {
 }
 
 /// The cluster's ID, and each member's.
-fn identity(world: &World) -> (Value, impl PartialEq + std::fmt::Debug + use<>) {
+pub fn identity(world: &World) -> (Value, impl PartialEq + std::fmt::Debug + use<>) {
     let list = world.etcdctl("member list -w json").exits(0).json();
     (list["header"]["cluster_id"].clone(), world.member_ids())
 }
@@ -45,7 +66,7 @@ fn told(run: &Run) -> String {
 }
 
 #[track_caller]
-fn tells(run: &Run, parts: &[&str]) {
+pub fn tells(run: &Run, parts: &[&str]) {
     let told = told(run);
     for part in parts {
         assert!(told.contains(part), "no {part:?} in {run}");

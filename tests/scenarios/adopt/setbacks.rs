@@ -86,15 +86,14 @@ fn what_cannot_be_adopted_is_refused_with_the_way_forward() -> Result<()> {
     };
     refused(&["runs no etcd"]);
 
-    let manifest = "/etc/kubernetes/manifests/etcd.yaml";
-    host.write(manifest, "kind: Pod\nmetadata:\n  labels:\n    component: etcd\n")?;
-    refused(&["static pod", "`restore` it", "export kubeadm"]);
-    host.remove(manifest)?;
-
-    host.write("/usr/local/bin/etcd", "#!/bin/sh\n/usr/bin/docker run --net=host etcd \"$@\"\n")?;
-    host.write("/etc/systemd/system/etcd.service", "[Service]\nExecStart=/usr/local/bin/etcd\n")?;
-    host.sh("chmod +x /usr/local/bin/etcd; systemctl daemon-reload")?;
-    refused(&["in a container", "`restore` it"]);
+    host.copy_in(Release::v3_5()?.dir.join("etcd"), "/srv/etcd")?;
+    host.sh(&format!(
+        "cd /srv; setsid ./etcd --name=a --listen-peer-urls=http://{0}:2380 \
+         --initial-advertise-peer-urls=http://{0}:2380 </dev/null >/dev/null 2>&1 &",
+        host.address()
+    ))?;
+    world.run("status --wait 60s").exits(0);
+    tells(&world.run("apply --adopt").exits(4), &["no unit, static pod, Docker or Podman"]);
     Ok(())
 }
 

@@ -12,9 +12,9 @@ mod writer;
 
 pub use anyhow::Result;
 pub use background::Background;
-pub use layouts::Layout;
+pub use layouts::{Layout, start_docker};
 pub use mirror::Mirror;
-pub use provision_lab::{Release, wait_until};
+pub use provision_lab::{Release, System, wait_until};
 pub use run::{Run, product};
 pub use serde_json::{Value, json};
 pub use world::World;
@@ -22,6 +22,12 @@ pub use writer::Writer;
 
 /// For anything that is bound to happen. It is generous, as only a failing test waits this long.
 pub const DEADLINE: std::time::Duration = std::time::Duration::from_secs(60);
+
+/// A program that `cargo xtask consumers` has fetched.
+pub fn fetched(path: &str) -> std::path::PathBuf {
+    let dir = std::env::var_os("PROVISION_CONSUMERS").expect("run `cargo xtask consumers`");
+    std::path::PathBuf::from(dir).join(path)
+}
 
 /// In seconds since 1970.
 pub fn now() -> i64 {

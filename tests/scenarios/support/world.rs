@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use anyhow::Result;
-use provision_lab::{FileState, Host, Lab, Release};
+use provision_lab::{FileState, Host, Lab, Release, System};
 use serde_json::{Value, json};
 
 use super::layouts::OLD_PKI;
@@ -34,7 +34,12 @@ impl World {
     /// Bare hosts, and `cluster.yaml` for the cluster `lab`: a member on each of the first
     /// `members` hosts, with TLS, the newest etcd and a sudo user. `etcd1` is on host 0.
     pub fn new(hosts: usize, members: usize) -> Result<Self> {
-        let world = Self { lab: Lab::boot(hosts)?, foreign: None };
+        Self::on(System::Debian12, hosts, members)
+    }
+
+    /// The same on hosts of another system.
+    pub fn on(system: System, hosts: usize, members: usize) -> Result<Self> {
+        let world = Self { lab: Lab::boot_as(system, hosts)?, foreign: None };
         let lab = &world.lab;
         let inventory = json!({
             "name": "lab",
@@ -72,7 +77,7 @@ impl World {
         members: usize,
         release: &Release,
     ) -> Result<Self> {
-        let lab = Lab::boot(hosts)?;
+        let lab = Lab::boot_as(layout.system(), hosts)?;
         layout.install(&lab, &Vec::from_iter(0..members), release)?;
         let member = |index| json!({"name": layout.member_name(index), "address": lab.host(index).address()});
         let inventory = json!({
@@ -263,13 +268,16 @@ impl World {
     }
 
     /// Runs `work` once the hosts are at rest, and checks that it wrote no file on any of them,
-    /// etcd's own data aside.
+    /// the data of etcd, Docker and the kubelet aside.
     #[track_caller]
     pub fn untouched_by<T>(&self, work: impl FnOnce() -> T) -> T {
         let stamps = || {
             let hosts = self.lab.hosts().iter().map(|host| host.stamped_files().unwrap());
-            let not_data =
-                |path: &PathBuf| !path.iter().any(|part| part == "member" || part == "wal");
+            let not_data = |path: &PathBuf| {
+                !path.iter().any(|part| {
+                    ["member", "wal", "docker", "kubelet"].map(AsRef::as_ref).contains(&part)
+                })
+            };
             hosts
                 .map(|files| files.into_iter().filter(|file| not_data(&file.0)).collect())
                 .collect::<Vec<BTreeMap<_, _>>>()

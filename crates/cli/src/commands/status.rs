@@ -120,6 +120,9 @@ fn text(document: &ClusterStatus, has_schedule: bool, is_backed_up: bool) -> Tex
         .chain(&document.unfinished)
         .map(String::as_str)
         .chain(depth)
+        .chain((!document.managed).then_some(
+            "something else manages it; `plan --adopt` shows what taking it over would change",
+        ))
         .chain(advice);
     for (index, remark) in remarks.enumerate() {
         if index == 0 {

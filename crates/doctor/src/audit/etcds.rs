@@ -153,9 +153,12 @@ fn judge_one<'a>(context: &mut AuditContext<'a>, etcd: &Etcd<'a>) -> bool {
     let elsewhere = "give this cluster another etcd.service, data_dir and ports";
     let adoptable = running
         && context.has_no_cluster_yet()
-        && etcd.unit.is_some_and(|unit| has_our_name(context, unit));
+        && etcd.unit.map_or(!claims.is_empty(), |unit| has_our_name(context, unit));
     context.adoptable |= adoptable;
     let remedy = match (goes, package) {
+        (false, _) if adoptable => Remedy::Kept(format!(
+            "adopt it with `apply --adopt`, have what runs it remove it, or {elsewhere}"
+        )),
         _ if adoptable => Remedy::Kept(format!(
             "adopt it with `apply --adopt`, remove it with `reset --purge`, or {elsewhere}"
         )),

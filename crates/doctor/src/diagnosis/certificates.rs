@@ -12,7 +12,7 @@ use super::{Found, MemberHost, RuleContext};
 use crate::Severity;
 
 /// Client certificates may be short-lived, and are not renewed by `apply`.
-const CLIENT_NOTICE: i64 = 30 * 86_400;
+pub(super) const CLIENT_NOTICE: i64 = 30 * 86_400;
 
 pub(super) fn check(context: &RuleContext) -> Vec<Found> {
     let members = context.hosts().flat_map(|host| {
@@ -176,7 +176,7 @@ fn unnamed_source(context: &RuleContext, host: MemberHost, leaf: &Leaf) -> Optio
 }
 
 /// `what` is singular.
-fn expiry(
+pub(super) fn expiry(
     context: &RuleContext,
     member: Option<&HostId>,
     what: &str,

@@ -44,6 +44,10 @@ pub fn prescribe(
     let mut known: Vec<(Operation, Prospect)> = Vec::new();
     for finding in findings {
         let Some(mut cure) = finding.cure.clone() else { continue };
+        if seen.is_foreign() {
+            finding.fix += "\nthat command works once `apply --adopt` has taken the cluster over";
+            continue;
+        }
         let host = finding.member.as_ref().and_then(|id| context.host(id));
         if let Some(held) =
             host.filter(|host| host.observed.held && cure == Operation::Apply && finding.is_error())

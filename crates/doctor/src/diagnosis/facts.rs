@@ -16,6 +16,17 @@ pub struct Examination {
     /// Read only where the database is near its quota.
     #[serde(skip)]
     pub usage: Option<crate::usage::Usage>,
+    #[serde(skip)]
+    pub kubeadm: Option<KubeadmEtcd>,
+}
+
+/// What the ConfigMap `kubeadm-config` in the cluster says of etcd.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum KubeadmEtcd {
+    Local,
+    External(Vec<provision_inventory::Url>),
+    /// It may be encrypted.
+    Unread,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]

@@ -11,6 +11,7 @@ mod facts;
 mod firewall;
 pub mod former;
 mod hosts;
+mod kubernetes;
 mod links;
 mod members;
 mod preflight;
@@ -19,6 +20,7 @@ mod storage;
 #[cfg(test)]
 mod tests;
 mod timing;
+mod unmanaged;
 mod words;
 
 use provision_inventory::{Cluster, Member};
@@ -30,7 +32,8 @@ use provision_plan::state::{
 use crate::{Finding, Severity};
 pub use cures::prescribe;
 pub use facts::{
-    Chain, Examination, Firewall, Journal, Link, Metrics, Offset, Reach, Readings, UnnamedCaller,
+    Chain, Examination, Firewall, Journal, KubeadmEtcd, Link, Metrics, Offset, Reach, Readings,
+    UnnamedCaller,
 };
 pub use links::idle_links;
 pub use preflight::{Verdict, needs_preflight, preflight};
@@ -191,9 +194,13 @@ pub fn diagnose(context: &RuleContext, audit: Vec<Finding>) -> Vec<Finding> {
         storage::check_databases,
         data::check,
         members::check,
+        kubernetes::check_data_dirs,
+        kubernetes::check_settings,
+        unmanaged::check,
     ];
-    let found =
-        rules.iter().flat_map(|rule| rule(context)).chain(audit.into_iter().map(Found::from));
+    // What the audit finds on a cluster that is not ours is that very cluster.
+    let audit = audit.into_iter().filter(|_| !context.seen.is_foreign());
+    let found = rules.iter().flat_map(|rule| rule(context)).chain(audit.map(Found::from));
     arrange(found.collect()).into_iter().map(|found| found.finding).collect()
 }
 

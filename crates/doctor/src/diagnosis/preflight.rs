@@ -10,7 +10,7 @@ use provision_plan::state::{Code, HostId, Overrides, OwnedResource, outline};
 use provision_plan::step::{Action, Change, Exemption, MemberChange, Plan, Step};
 
 use super::words::distinct;
-use super::{Found, RuleContext, addresses, arrange, links, storage, timing};
+use super::{Found, RuleContext, addresses, arrange, kubernetes, links, storage, timing};
 use crate::{Finding, Severity};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -54,6 +54,7 @@ pub fn preflight(
         timing::check_clocks,
         timing::check_latency,
         storage::check_volumes,
+        kubernetes::check_data_dirs,
     ];
     // What an audit finds in an adoption is the very etcd that the plan adopts.
     let adopts = plan.effects().any(|effects| effects.adopts);
@@ -67,7 +68,8 @@ pub fn preflight(
     // What another etcd has left is no news on a host that has long run ours. `doctor` lists it.
     let found = found.filter(|found| {
         let arrives = found.finding.member.as_ref().is_some_and(|id| demands.arriving.contains(id));
-        found.finding.code != Code::Leftover || found.finding.is_error() || arrives
+        let is_old_news = [Code::Leftover, Code::KubeadmDataDir].contains(&found.finding.code);
+        !is_old_news || found.finding.is_error() || arrives
     });
     let mut verdict = Verdict::default();
     for found in
@@ -121,6 +123,10 @@ impl<'a> Demands<'a> {
 
     fn depend_on(&self, context: &RuleContext, found: &Found) -> bool {
         let Some(id) = &found.finding.member else { return false };
+        if found.finding.code == Code::KubeadmDataDir {
+            let hosts = [&self.arriving, &self.restarting, &self.returning];
+            return hosts.iter().any(|hosts| hosts.contains(id));
+        }
         if self.customised.contains(id) {
             return false;
         }

@@ -42,8 +42,18 @@ give_data() {
     chown -hR -- "$owner" "$@"
 }
 
+# Arguments: as for move_back, without the generation. An earlier run may have made the switch.
+move_back_if_switched() {
+    [ ! -L "$config/current" ] || move_back "$@" "$(basename "$(readlink "$config/current")")"
+}
+
+# Arguments: a folder that the data was to move to, and its directory.
+drop_new_copy() {
+    leave_old_copy "$@"
+    rmdir -- "$2/member" 2>/dev/null || true
+}
+
 restore_existing_files() {
-    rm -f -- "$config/current"
     for file; do
         if exists "$kept$file"; then mirror "$kept$file" "$file"; fi
     done

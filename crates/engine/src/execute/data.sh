@@ -24,7 +24,7 @@ set_aside() {
 }
 
 mend_permissions() {
-    chown -hR etcd: -- "$@"
+    chown -hR etcd:etcd -- "$@"
     chmod -R u+rwX -- "$@"
 }
 

@@ -101,3 +101,12 @@ mirror() {
         rm -f -- "$2"
     fi
 }
+
+# Arguments: docker or podman, and a container.
+has_container() {
+    complaint=$("$1" inspect "$2" 2>&1 >/dev/null 9>&-) && return 0
+    case $complaint in
+    *[Nn]'o such object'* | *[Nn]'o such container'*) return 1 ;;
+    *) fail "$1 cannot say whether the container $2 runs: $complaint" ;;
+    esac
+}

@@ -17,14 +17,6 @@ stop_foreign_unit() {
     rm -f -- /etc/systemd/system/*.wants/"$1" /etc/systemd/system/*.requires/"$1"
 }
 
-has_container() {
-    complaint=$("$1" inspect "$2" 2>&1 >/dev/null 9>&-) && return 0
-    case $complaint in
-    *[Nn]'o such object'* | *[Nn]'o such container'*) return 1 ;;
-    *) fail "$1 cannot say whether the container $2 runs: $complaint" ;;
-    esac
-}
-
 # A unit that wraps the container may have removed it already.
 remove_container() {
     has_container "$@" || return 0

@@ -25,7 +25,7 @@ restore_into_scratch() {
 # apart. The staging folder in the data directory comes last, as it says that all is there.
 keep_unpacked() {
     remove_own "$1"/.rebuilt-*.etcdctl-provision
-    chown -hR etcd: -- "$scratch/data"
+    chown -hR etcd:etcd -- "$scratch/data"
     if [ $# -gt 2 ]; then
         remove_own "${3%/*}"/.rebuilt-*.etcdctl-provision
         mkdir -m 700 -- "${3%/*}/$2"

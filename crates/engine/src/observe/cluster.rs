@@ -7,8 +7,7 @@ use provision_inventory::Cluster;
 use provision_plan::resources::record_repair;
 use provision_plan::state::former::LastSeen;
 use provision_plan::state::{
-    HostId, HostObservation, MemberRecord, Observation, Overrides, Stage, Unreachable, former,
-    outline,
+    HostId, HostObservation, MemberRecord, Observation, Overrides, former,
 };
 use provision_plan::step::Refusal;
 use provision_ssh::Target;
@@ -17,10 +16,9 @@ use super::accounts::{read_access, read_auth_enabled};
 use super::data::{await_elections, compare_keys, inspect_members, read_logs_at_risk};
 use super::existing::observe_existing;
 use super::store::read_stores;
-use super::{host, questions, secrets};
+use super::{host, questions};
 use crate::controller::keys::Keys;
 use crate::controller::last_seen;
-use crate::service::status::status_from;
 use crate::session::{Access, Session, target, targets};
 use crate::{Failure, clock};
 
@@ -101,30 +99,15 @@ pub(crate) async fn visit(
     let mut observed_hosts: BTreeMap<_, _> =
         unreachable.map(|(id, why)| (id, HostObservation::Unseen(why))).collect();
 
-    let (cluster, keys) = (&session.cluster, &session.keys);
+    let cluster = &session.cluster;
     let nodes = targets.keys().filter_map(|id| session.nodes.get(id));
     let asked =
-        nodes.map(|node| Ok((node, questions::script(cluster, cluster.member(&node.id.0))?)));
+        nodes.map(|node| Ok((node, questions::script(cluster, cluster.member(&node.id.0), None)?)));
     let asked = asked.collect::<Result<Vec<_>, Failure>>()?;
     let answers = session.ask(&asked).await?;
     tracing::debug!("the hosts have answered");
-    let looks = asked.iter().zip(answers).map(|((node, _), answer)| async move {
-        let unseen = |failure: Failure| {
-            let stage = if node.ssh().is_alive() { Stage::Inspection } else { Stage::Route };
-            Unreachable::new(stage, failure.message, failure.hint)
-        };
-        let facts = answer.map_err(unseen)?;
-        let status = status_from(node, &facts).await.map_err(unseen)?;
-        let member = cluster.member(&node.id.0);
-        let mut host = host::interpret(cluster, member, &facts, status, keys)?;
-        let tasks =
-            member.filter(|_| !cluster.playbooks.is_empty()).map(|member| outline(cluster, member));
-        secrets::compare(
-            &tasks.transpose().map_err(|error| unseen(error.into()))?.unwrap_or_default(),
-            &mut host,
-        );
-        Ok(host)
-    });
+    let looks = asked.iter().zip(answers);
+    let looks = looks.map(|((node, _), answer)| host::from_answer(session, node, answer, None));
     for ((node, _), look) in asked.iter().zip(join_all(looks).await) {
         observed_hosts.insert(
             node.id.clone(),

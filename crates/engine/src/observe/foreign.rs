@@ -29,7 +29,8 @@ pub(crate) fn signs_for_kubernetes(facts: &Facts, ca: &Authority) -> bool {
 }
 
 pub(crate) fn supervisor(groups: &str) -> Supervisor {
-    let mut lines = groups.lines().rev();
+    // A hierarchy that systemd does not use may be mounted too, and has every process at its root.
+    let mut lines = groups.lines().rev().filter(|line| !line.ends_with(":/"));
     let group = lines.clone().find(|line| line.contains(":name=systemd:")).or_else(|| lines.next());
     let group = group.unwrap_or_default();
     let id =
@@ -51,7 +52,8 @@ pub(crate) fn key_files(file: &str) -> [String; 2] {
     [format!("{stem}-key.pem"), format!("{stem}.key")]
 }
 
-pub(crate) const FOREIGN_SCRIPT: &str = include_str!("foreign.sh");
+pub(crate) const FOREIGN_SCRIPT: &str =
+    concat!(include_str!("../service/processes.sh"), include_str!("foreign.sh"));
 
 #[test]
 fn tells_who_would_restart_a_process() {
@@ -60,6 +62,10 @@ fn tells_who_would_restart_a_process() {
         ("0::/system.slice/etcd.service".into(), Supervisor::Unit("etcd.service".into())),
         (
             "1:name=systemd:/system.slice/a.service\n0::/".into(),
+            Supervisor::Unit("a.service".into()),
+        ),
+        (
+            "1:name=systemd:/\n0::/system.slice/a.service".into(),
             Supervisor::Unit("a.service".into()),
         ),
         (format!("0::/system.slice/docker-{id}.scope"), Supervisor::Docker(id.clone())),

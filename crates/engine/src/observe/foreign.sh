@@ -1,12 +1,5 @@
-# shellcheck shell=sh disable=SC2013 # Paths in /proc hold no spaces.
-# Finds the processes and packages of an etcd that we did not install.
-
-etcd_pids() {
-    for found in $(grep -lsxE 'etcd([-_]?v?[0-9.]+)?' /proc/[0-9]*/comm); do
-        found=${found#/proc/}
-        echo "${found%/comm}"
-    done
-}
+# shellcheck shell=sh
+# Finds the packages of an etcd that we did not install.
 
 # A line LIST:PATH for each of the paths that a package has. With a merged /usr, dpkg may know a file
 # under its other name.

@@ -7,18 +7,44 @@ use provision_plan::state::stored::StoredError;
 use provision_plan::state::{
     ClusterId, Current, Damage, DamageKind, Data, Fact, Flags, Host, Inspection, MemberId,
     MemberStatus, Ownership, PathKind, PathState, Record, Stage, Storage, UnitState, Unreachable,
-    Volume, layout,
+    Volume, layout, outline,
 };
 use provision_spec::Arch;
 
-use super::{certificates, system};
+use super::{certificates, kubernetes, secrets, system};
 use crate::controller::keys::Keys;
 use crate::controller::pem::authorities;
-use crate::session::{Facts, cannot_read, property, undump};
+use crate::service::status::status_from;
+use crate::session::{Facts, Node, cannot_read, property, undump};
+use crate::{Failure, Session};
 
-pub(crate) fn interpret(
+/// What the host has answered to [`questions`](super::questions::script), with its member's status.
+pub(super) async fn from_answer(
+    session: &Session,
+    node: &Node,
+    answer: Result<Facts, Failure>,
+    old: Option<&Storage>,
+) -> Result<Host, Unreachable> {
+    let unseen = |failure: Failure| {
+        let stage = if node.ssh().is_alive() { Stage::Inspection } else { Stage::Route };
+        Unreachable::new(stage, failure.message, failure.hint)
+    };
+    let (cluster, facts) = (&session.cluster, answer.map_err(unseen)?);
+    let status = status_from(node, &facts).await.map_err(unseen)?;
+    let member = cluster.member(&node.id.0);
+    let mut host = interpret(cluster, (member, old), &facts, status, &session.keys)?;
+    let tasks =
+        member.filter(|_| !cluster.playbooks.is_empty()).map(|member| outline(cluster, member));
+    secrets::compare(
+        &tasks.transpose().map_err(|error| unseen(error.into()))?.unwrap_or_default(),
+        &mut host,
+    );
+    Ok(host)
+}
+
+fn interpret(
     cluster: &Cluster,
-    member: Option<&Member>,
+    (member, old): (Option<&Member>, Option<&Storage>),
     facts: &Facts,
     status: MemberStatus,
     keys: &Keys,
@@ -66,6 +92,7 @@ pub(crate) fn interpret(
     {
         return Err(garbled(&format!("{}/current/flags", cluster.config_dir())));
     }
+    let configured = configured.or(old.cloned());
     let wanted = member.map(Storage::of);
     let stays = configured.as_ref().map(|storage| &storage.wal)
         == wanted.as_ref().map(|storage| &storage.wal);
@@ -124,6 +151,7 @@ pub(crate) fn interpret(
         data,
         data_at_destination,
         paths,
+        kubernetes: kubernetes::interpret(facts),
         existing_etcd: None,
         status,
         inspection,

@@ -15,6 +15,7 @@ pub mod host;
 
 pub mod backups;
 pub(crate) mod history;
+pub(crate) mod kubernetes;
 pub(crate) mod maintenance;
 pub mod questions;
 pub(crate) mod secrets;

@@ -10,14 +10,25 @@ use crate::Failure;
 use crate::service::status::STATUS_SCRIPT;
 use crate::session::Script;
 
-/// A former host has no `member`; its record says all that we need to know of its files.
-pub(crate) fn script(cluster: &Cluster, member: Option<&Member>) -> Result<Script, Failure> {
+/// A former host has no `member`; its record says all that we need to know of its files. `old` is
+/// where another installation keeps the data, if the inventory names another place.
+pub(crate) fn script(
+    cluster: &Cluster,
+    member: Option<&Member>,
+    old: Option<&Storage>,
+) -> Result<Script, Failure> {
     let mut script = Script::reading(cluster, &[STATUS_SCRIPT, include_str!("questions.sh")]);
     script.call("see_system", &[]).call("see_installation", &[]).call("see_status", &[]);
     match member {
         Some(member) => ask_about(&mut script, cluster, member)?,
         None => _ = script.call("see_current_storage", &[&"", &""]).call("see_backup_dir", &[]),
     }
+    if let Some(old) = old {
+        script.call("see_wal current", &[&old.wal, &old.data_dir]);
+        old.dirs().iter().for_each(|dir| _ = script.call("see_volume", &[dir]));
+        script.call_with("see_folders", old.dirs());
+    }
+    super::kubernetes::ask(&mut script);
     // What is missing or cannot be read is among the facts, and does not fail the script.
     script.call("see_searched; true", &[]);
     Ok(script)

@@ -7,7 +7,7 @@ use std::path::Path;
 use itertools::Itertools;
 
 /// From the local routes in `/proc/net/fib_trie`, and from `/proc/net/if_inet6`.
-pub(super) fn addresses(fib_trie: &str, if_inet6: &str) -> BTreeSet<IpAddr> {
+pub(crate) fn addresses(fib_trie: &str, if_inet6: &str) -> BTreeSet<IpAddr> {
     let v4 = fib_trie.lines().filter_map(|line| line.trim().strip_prefix("|-- ")?.parse().ok());
     let v4 = v4.filter(|ip: &std::net::Ipv4Addr| !ip.is_loopback() && !ip.is_link_local());
     let v6 = if_inet6.split_terminator('\n').filter_map(|line| {

@@ -2,7 +2,7 @@
 
 use provision_inventory::{Cluster, HostPath};
 use provision_plan::safety::Permit;
-use provision_plan::state::Storage;
+use provision_plan::state::{Container, Engine, Storage};
 use provision_plan::step::{Exemption, StepId};
 
 use crate::session::Script;
@@ -71,8 +71,32 @@ impl<'a> Service<'a> {
         (self.on_start)();
     }
 
-    pub fn start_existing(&mut self) {
-        self.script.call("start_existing", &[]);
+    /// Follows the stop of its unit and the removal of its manifest. `storage` has its data.
+    pub fn stop_container(&mut self, container: &Container, storage: Option<&Storage>) {
+        self.script.include(include_str!("processes.sh"));
+        if let Some(Engine { kind, id, restart, .. }) = &container.engine {
+            self.script.call("stop_container", &[kind, id, restart]);
+        }
+        let database = storage.map(|storage| storage.snap().join("db").to_string());
+        self.script.call("await_end", &[&container.signature, &database.unwrap_or_default()]);
+    }
+
+    pub fn start_existing(&mut self, container: Option<&Container>) {
+        self.script.call(r#"remove_own "$kept""#, &[]);
+        if let Some(Engine { kind, id, restart, .. }) = container.and_then(|it| it.engine.as_ref())
+        {
+            self.script.call("restore_policy", &[kind, id, restart]);
+            if container.is_some_and(|container| !container.has_unit) {
+                self.script.call("start_container", &[kind, id]);
+            }
+        }
+        if container.is_none_or(|container| container.has_unit) {
+            self.script.call("start_existing", &[]);
+        }
+        if let Some(container) = container {
+            self.script.include(include_str!("processes.sh"));
+            self.script.call("await_start", &[&container.signature]);
+        }
         (self.on_start)();
     }
 

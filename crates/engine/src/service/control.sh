@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154 # The caller sets config, unit and kept, and files.sh sets staged.
+# shellcheck shell=sh disable=SC2154 # The caller sets config and unit, and files.sh sets staged.
 # Starts and stops the member's unit.
 
 # A unit of our name that was loaded from elsewhere is not ours to stop, unless it still runs a
@@ -55,7 +55,7 @@ enable_member() {
 start_member() {
     for folder; do
         if [ -d "$folder" ] && [ "$(stat -c %U -- "$folder")" != etcd ]; then
-            chown -hR etcd: -- "$folder"
+            chown -hR etcd:etcd -- "$folder"
         fi
     done
     systemctl start -- "$unit" || fail "systemd cannot start $unit"
@@ -68,7 +68,7 @@ first_start() {
     set_aside "$1/member" "$2"
     stage "$1/.first-start"
     printf '%s' "$3" >"$staged"
-    commit "$1/.first-start" etcd: 600
+    commit "$1/.first-start" etcd:etcd 600
     start_member
     tries=0
     until has_wal "$2"; do
@@ -86,12 +86,45 @@ first_start() {
 
 # A unit of Type=notify would keep systemctl waiting for as long as there is no quorum.
 start_existing() {
-    remove_own "$kept"
     systemctl --no-block start -- "$unit"
     tries=0
     while [ "$(systemctl show -p MainPID -- "$unit")" = MainPID=0 ]; do
         tries=$((tries + 1))
         [ "$tries" -le 600 ] || fail "the old unit does not start"
         sleep 0.05
+    done
+}
+
+# Arguments: docker or podman, a container, and its policy of restarts. Its unit may have removed it.
+stop_container() {
+    has_container "$1" "$2" || return 0
+    case $3 in '' | no) ;; *) "$1" update --restart=no "$2" >/dev/null 9>&- ;; esac
+    "$1" stop --time 30 "$2" >/dev/null 9>&- || ! has_container "$1" "$2"
+}
+
+restore_policy() {
+    case $3 in '' | no) return 0 ;; esac
+    ! has_container "$1" "$2" || "$1" update "--restart=$3" "$2" >/dev/null 9>&-
+}
+
+start_container() {
+    "$1" start "$2" >/dev/null 9>&-
+}
+
+# Arguments: the signature of an etcd, and its database, which it keeps locked. The kubelet is left to
+# end it, as only that shows that it knows the manifest to be gone.
+await_end() {
+    deadline=$(($(date +%s) + 90))
+    while find_signed "$1" || { [ -f "$2" ] && ! flock -n "$2" true; }; do
+        [ "$(date +%s)" -lt "$deadline" ] || fail "the old container does not stop"
+        sleep 0.05
+    done
+}
+
+await_start() {
+    deadline=$(($(date +%s) + 120))
+    until find_signed "$1"; do
+        [ "$(date +%s)" -lt "$deadline" ] || fail "the old container does not start"
+        sleep 0.1
     done
 }

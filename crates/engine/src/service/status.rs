@@ -60,8 +60,21 @@ pub(crate) fn own_address(flags: &Flags) -> Option<String> {
 
 pub(crate) async fn read_status(node: &Node, cluster: &Cluster) -> Result<MemberStatus, Failure> {
     let call = if node.existing_service().is_some() { "see_status adopting" } else { "see_status" };
-    let facts =
-        node.read_partly(Script::reading(cluster, &[STATUS_SCRIPT]).call(call, &[])).await?;
+    status_by(node, Script::reading(cluster, &[STATUS_SCRIPT]), call).await
+}
+
+/// `call` looks at the unit, unless the old installation's process is found elsewhere.
+pub(crate) async fn status_by(
+    node: &Node,
+    mut script: Script,
+    call: &'static str,
+) -> Result<MemberStatus, Failure> {
+    if let Some(signature) = node.existing_service().and_then(|old| old.signature) {
+        script.include(include_str!("processes.sh"));
+        script.set("signature", signature);
+        script.call(r#"if see_signed "$signature"; then exit; fi"#, &[]);
+    }
+    let facts = node.read_partly(script.call(call, &[])).await?;
     let status = status_from(node, &facts).await?;
     // Without its environment, it would seem to run on another configuration.
     match facts.unread().filter(|_| status.is_running() && facts.one::<2>("process").is_none()) {
@@ -94,7 +107,7 @@ pub(crate) async fn status_from(node: &Node, facts: &Facts) -> Result<MemberStat
             || !matches!(property(state, "Job"), "" | "0"),
     };
     let connection = match node.existing_service().filter(|_| generation.is_empty()) {
-        Some(old) => old,
+        Some(old) => old.connection,
         None => connect(node, pid, command_line, facts),
     };
     let api = match connection {

@@ -22,7 +22,7 @@ pub(crate) struct Node {
     ssh: Mutex<provision_ssh::Host>,
     api: Mutex<Option<Connection>>,
     /// The member as an old installation runs it.
-    existing_service: Mutex<Option<Result<Connection, String>>>,
+    existing_service: Mutex<Option<Existing>>,
     pub dialler: Dialler,
     pub login: Option<Arc<Login>>,
 }
@@ -33,6 +33,14 @@ pub(crate) struct Endpoint {
     pub port: u16,
     pub credentials: Option<Credentials>,
     pub root: bool,
+    /// Finds its process, where that is not the main one of a unit.
+    pub signature: Option<String>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Existing {
+    pub connection: Result<Connection, String>,
+    pub signature: Option<String>,
 }
 
 /// Kept for as long as the process and the credentials stay the same.
@@ -137,18 +145,25 @@ impl Node {
 
     /// From here on, a process that our launcher did not start is called at `endpoint`.
     pub fn observe_existing_service(&self, endpoint: Endpoint) -> Option<Client> {
-        let Endpoint { host, port, credentials, root } = endpoint;
+        let Endpoint { host, port, credentials, root, signature } = endpoint;
         self.dialler.aim_at(&host);
         let client = Client::new(self.dialler.dial(&self.ssh(), port), credentials.as_ref());
-        let addresses = vec![host];
+        let login = self.login.clone().filter(|_| credentials.is_none());
+        let (client, addresses) = (client.map(|client| client.with_login(login)), vec![host]);
         let connection =
             |client| Connection { pid: 0, credentials: Vec::new(), root, client, addresses, port };
         let known = client.map(connection).map_err(|error| error.message);
-        *self.existing_service.lock().unwrap_or_else(PoisonError::into_inner) = Some(known.clone());
+        *self.existing_service.lock().unwrap_or_else(PoisonError::into_inner) =
+            Some(Existing { connection: known.clone(), signature });
         known.ok().map(|known| known.client)
     }
 
-    pub(crate) fn existing_service(&self) -> Option<Result<Connection, String>> {
+    pub(crate) fn forget_existing_service(&self) {
+        *self.existing_service.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        self.set_connection(None);
+    }
+
+    pub(crate) fn existing_service(&self) -> Option<Existing> {
         self.existing_service.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 

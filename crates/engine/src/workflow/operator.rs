@@ -61,7 +61,7 @@ pub trait Operator {
 
 /// A session that changes nothing.
 pub async fn look(operator: &impl Operator, cluster: &Cluster) -> Result<Session, Failure> {
-    open(operator, cluster, &Overrides::default(), None).await
+    open(operator, cluster, &Overrides { only_looks: true, ..Overrides::default() }, None).await
 }
 
 pub(super) async fn open(

@@ -17,7 +17,7 @@ pub(super) const ALL: &str = "all";
 /// How many hosts the lines of a file may name in all, once their ranges are expanded.
 const MAX_MENTIONS: usize = 100_000;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Inventory {
     groups: IndexMap<String, Group>,
     /// The variables from each place that names a host, in the file's order.
@@ -25,7 +25,7 @@ pub(super) struct Inventory {
     mentions: usize,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Group {
     pub hosts: IndexSet<String>,
     /// Each with the place that makes it a child.
@@ -42,6 +42,15 @@ impl Inventory {
 
     pub fn has_group(&self, name: &str) -> bool {
         name == ALL || name == "ungrouped" || self.groups.contains_key(name)
+    }
+
+    pub fn group_names(&self) -> impl Iterator<Item = &str> {
+        self.groups.keys().map(String::as_str)
+    }
+
+    /// With underscores, or with the hyphens that were usual before Ansible frowned on them.
+    pub fn has_either_spelling(&self, group: &str) -> bool {
+        self.has_group(group) || self.has_group(&group.replace('_', "-"))
     }
 
     pub fn has_host(&self, name: &str) -> bool {

@@ -4,12 +4,12 @@ use std::path::Path;
 
 use provision_inventory::Error;
 
-use super::groups::{ALL, Inventory};
+use super::groups::Inventory;
 use super::{Host, login, vars};
 use crate::notes::Notes;
-use crate::{Ca, Draft, Member, Tls, Value};
+use crate::{Ca, Draft, Member, Tls, Value, refusal};
 
-/// kubeasz has no variables for these: they are written into its unit.
+/// kubeasz has no variables for these: since 2.2.1 they are written into its unit.
 const SETTINGS: [(&str, &str); 4] = [
     ("auto-compaction-retention", "1"),
     ("max-request-bytes", "10485760"),
@@ -17,18 +17,18 @@ const SETTINGS: [(&str, &str); 4] = [
     ("snapshot-count", "50000"),
 ];
 
-/// Looks for groups and variables that Kubespray does not have.
-pub(super) fn recognises(inventory: &Inventory, members: &[String]) -> bool {
-    let own_vars = members.iter().flat_map(|host| inventory.host_vars(host));
-    let mut vars = own_vars.chain(inventory.group_vars(ALL));
-    ["kube_master", "ex_lb", "ex-lb"].iter().any(|group| inventory.has_group(group))
-        || vars.any(|vars| {
-            ["NODE_NAME", "CLUSTER_NETWORK", "ca_dir"].iter().any(|key| vars.contains_key(*key))
-        })
+/// Other playbooks have each of these names too, so it takes two.
+pub(super) fn recognises(inventory: &Inventory, members: &[Host]) -> bool {
+    let groups = ["kube_master", "ex_lb"].map(|group| inventory.has_either_spelling(group));
+    let vars = ["NODE_NAME", "CLUSTER_NETWORK", "ca_dir", "cluster_dir"];
+    let signs = groups.into_iter().chain(vars.map(|key| Host::any_sets(members, key)));
+    signs.filter(|sign| *sign).count() > 1
 }
 
+/// `is_recent` says that it is for release 3.0 or later.
 pub(super) fn read(
     hosts: Vec<Host>,
+    is_recent: bool,
     folder: &Path,
     config: Option<&Path>,
     notes: &mut Notes,
@@ -45,7 +45,7 @@ pub(super) fn read(
             vars::overlay_file(&mut host.vars, config, notes)?;
         }
         let mut name = notes.read(host.vars.take("NODE_NAME"));
-        if name.is_unset() {
+        if name.is_unset() && is_recent {
             notes.predicted("members are named etcd-<address>");
             name = notes.member_name(&format!("etcd-{}", host.name), &host.name);
         }
@@ -60,17 +60,24 @@ pub(super) fn read(
             ssh: login::read(&mut host, notes),
             data_dir: notes.folder(host.vars.take("ETCD_DATA_DIR")),
             wal_dir: notes.folder(host.vars.take("ETCD_WAL_DIR")),
-            settings: SETTINGS
+            settings: (SETTINGS.into_iter().filter(|_| is_recent))
                 .map(|(flag, value)| (flag.into(), Value::Known(value.into())))
-                .into(),
+                .collect(),
         });
         host.finish(notes);
+    }
+    if !is_recent {
+        notes.left_out(format!(
+            "the settings, which differ among kubeasz's releases before 3.0; {}",
+            refusal::ask_the_cluster(members.first().map(|member| &member.ssh))
+        ));
     }
     notes.left_out(
         "plain HTTP on 127.0.0.1:2379, so clients on the members will need a certificate",
     );
     Ok(Draft {
         tls: Tls { ca: find_ca(folder, notes), ..Tls::default() },
+        lacks_settings: !is_recent,
         members,
         ..Draft::default()
     })

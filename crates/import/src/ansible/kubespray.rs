@@ -7,14 +7,14 @@ use provision_inventory::{Address, Error};
 use super::groups::Inventory;
 use super::{Host, login};
 use crate::node::{NamedNode, Shape};
-use crate::notes::{Notes, Switch};
+use crate::notes::{Notes, Switch, default};
 use crate::settings::{self, Settings, Tunable};
-use crate::{Draft, Member, Ports, Tls, Value, refusal};
+use crate::{Draft, Member, Ports, Ssh, Tls, Value, refusal};
 
 const TUNABLES: &[Tunable] = &[
     ("etcd_heartbeat_interval", "heartbeat-interval", Some("250")),
     ("etcd_election_timeout", "election-timeout", Some("5000")),
-    ("etcd_snapshot_count", "snapshot-count", Some("100000")),
+    ("etcd_snapshot_count", "snapshot-count", None),
     ("etcd_compaction_retention", "auto-compaction-retention", Some("8")),
     ("etcd_quota_backend_bytes", "quota-backend-bytes", None),
     ("etcd_max_request_bytes", "max-request-bytes", None),
@@ -26,26 +26,53 @@ const TUNABLES: &[Tunable] = &[
     ("etcd_experimental_watch_progress_notify_interval", "watch-progress-notify-interval", None),
 ];
 
+/// Its groups of Kubernetes' nodes, with the names that older releases had.
+const NODES: [&str; 5] =
+    ["kube_control_plane", "kube_node", "calico_rr", "kube-master", "kube-node"];
+
+/// Looks for what other playbooks for Kubernetes do not have, or not together.
+pub(super) fn recognises(inventory: &Inventory, members: &[Host]) -> bool {
+    let (has, sets) =
+        (|group| inventory.has_either_spelling(group), |key| Host::any_sets(members, key));
+    let own =
+        ["etcd_member_name", "etcd_deployment_type", "etcd_kubeadm_enabled", "kube_network_plugin"];
+    own.into_iter().any(sets)
+        || has("calico_rr")
+        || (has("kube_node")
+            && (has("kube_control_plane") || (has("kube_master") && has("k8s_cluster"))))
+        || (sets("ip") && (has("kube_control_plane") || has("k8s_cluster") || sets("kube_version")))
+}
+
+/// It was raised in 2.28, which also forbade the `v` in `kube_version`.
+fn snapshot_count(inventory: &Inventory, host: &mut Host) -> Option<&'static str> {
+    let version = host.vars.take("kube_version");
+    match version.as_ref().and_then(|entry| entry.node.text()?.chars().next()) {
+        Some('v') => Some("10000"),
+        Some('0'..='9') => Some("100000"),
+        _ => inventory.has_group("kube-master").then_some("10000"),
+    }
+}
+
 /// Kubespray puts every Kubernetes node in `k8s_cluster`, whose variables then apply to it.
 pub(super) fn add_implied_group(inventory: &mut Inventory) {
-    for group in ["kube_control_plane", "kube_node", "calico_rr"] {
+    for group in NODES {
         let hosts = inventory.hosts_of(group);
         inventory.group("k8s_cluster").hosts.extend(hosts);
     }
 }
 
 pub(super) fn read(
+    inventory: &Inventory,
     hosts: Vec<Host>,
     bastion: Option<Host>,
     notes: &mut Notes,
 ) -> Result<Draft, Error> {
-    let jump =
-        bastion.map_or(Value::Unset, |mut vars| login::as_jump(&login::read(&mut vars, notes)));
+    let jump = bastion.map_or(Value::Unset, |mut vars| login::read(&mut vars, notes).destination());
     let (mut members, mut versions, mut metrics) = (Vec::new(), Vec::new(), Vec::new());
-    let mut sans = Vec::new();
+    let (mut sans, nodes) = (Vec::new(), inventory.hosts_of("k8s_cluster"));
     for (position, mut host) in (1..).zip(hosts) {
-        check_deployment(&mut host, notes)?;
         let mut ssh = login::read(&mut host, notes);
+        check_deployment(&mut host, &ssh, notes)?;
         ssh.jump = ssh.jump.or(jump.clone());
         let (address, listen) = addresses(&mut host, notes);
         let mut name = notes.read(host.vars.take("etcd_member_name"));
@@ -56,14 +83,24 @@ pub(super) fn read(
             );
             name = notes.member_name(&format!("etcd{position}"), &host.name);
         }
+        let mut settings = read_settings(&mut host, notes);
+        match snapshot_count(inventory, &mut host) {
+            _ if settings.contains_key("snapshot-count") => {}
+            Some(count) => drop(settings.insert("snapshot-count".into(), default(count))),
+            None => notes.left_out(
+                "snapshot-count, which is 10000 up to Kubespray 2.27 and 100000 since; without \
+                 `kube_version`, nothing dates the files",
+            ),
+        }
+        let data_dir = notes.folder(host.vars.take("etcd_data_dir"));
         members.push(Member {
             name,
             address,
             listen,
             ssh,
-            data_dir: notes.folder(host.vars.take("etcd_data_dir")),
+            data_dir: notes.data_dir(data_dir, nodes.contains(&host.name)),
             wal_dir: Value::Unset,
-            settings: read_settings(&mut host, notes),
+            settings,
         });
         versions.push(notes.read(host.vars.take("etcd_version")));
         metrics.push(notes.read(host.vars.take("etcd_metrics_port")));
@@ -85,26 +122,19 @@ pub(super) fn read(
     })
 }
 
-fn check_deployment(host: &mut Host, notes: &mut Notes) -> Result<(), Error> {
+fn check_deployment(host: &mut Host, ssh: &Ssh, notes: &mut Notes) -> Result<(), Error> {
     if let Some(entry) = host.vars.take("etcd_kubeadm_enabled") {
         let at = entry.node.at.clone();
         if let Value::Known(Switch(true)) = notes.read(Some(entry)) {
-            return Err(refusal::static_pods(&at));
+            return Err(refusal::static_pods(&at, Some(ssh)));
         }
     }
-    let Some(NamedNode { name, node }) = host.vars.take("etcd_deployment_type") else {
-        return Ok(());
-    };
-    match node.text() {
-        Some("host") => {}
-        Some("kubeadm") => return Err(refusal::static_pods(&node.at)),
-        _ => notes.ask(format!(
-            "{}: `{name}` is not `host`, and etcd in a container cannot be adopted; have Kubespray \
-             run it on the host first",
-            node.at
-        )),
+    match host.vars.take("etcd_deployment_type") {
+        Some(NamedNode { node, .. }) if node.text() == Some("kubeadm") => {
+            Err(refusal::static_pods(&node.at, Some(ssh)))
+        }
+        _ => Ok(()),
     }
-    Ok(())
 }
 
 /// The address that a member advertises, and the one it listens on if that is another.

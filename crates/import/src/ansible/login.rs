@@ -67,16 +67,3 @@ fn jump_in(NamedNode { name, node }: &NamedNode, notes: &mut Notes) -> Value<Str
     }
     jump.into()
 }
-
-/// A host as a value for `ssh.jump`.
-pub(super) fn as_jump(ssh: &Ssh) -> Value<String> {
-    if ssh.user == Value::Unknown || ssh.port == Value::Unknown {
-        return Value::Unknown;
-    }
-    let user = ssh.user.known().map_or(String::new(), |user| format!("{user}@"));
-    let port = ssh.port.known().map_or(String::new(), |port| format!(":{port}"));
-    ssh.host.clone().map(|host| match host.contains(':') {
-        true => format!("{user}[{host}]{port}"),
-        false => format!("{user}{host}{port}"),
-    })
-}

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::num::NonZeroU32;
 
 use indexmap::IndexSet;
-use provision_inventory::{Address, Error};
+use provision_inventory::{Address, Error, Url};
+use provision_spec::Version;
 
 use super::with_defaults;
 use crate::node::{Fields, NamedNode, Node, Shape};
@@ -33,22 +34,6 @@ pub(super) fn read(
     notes: &mut Notes,
 ) -> Result<Draft, Error> {
     let mut etcd = spec.section("etcd")?;
-    if let Some(NamedNode { node, .. }) = etcd.take("type") {
-        match node.text() {
-            Some("kubekey") => {}
-            Some("kubeadm") => return Err(refusal::static_pods(&node.at)),
-            Some("external") => {
-                let hint = "import the inventory of the tool that built it";
-                return Err(node
-                    .at
-                    .error("etcd is external, so this file does not list its hosts", hint));
-            }
-            _ => {
-                let hint = "KubeKey knows `kubekey`, `kubeadm` and `external`";
-                return Err(node.at.error("`etcd.type` is not known", hint));
-            }
-        }
-    }
     let mut hosts = HashMap::new();
     for host in spec.list("hosts")?.iter() {
         host.entries("a host")?;
@@ -59,21 +44,42 @@ pub(super) fn read(
             return Err(host.at.error("an earlier host has the same `name`", "keep one of them"));
         }
     }
-    let names = role(&spec.section("roleGroups")?.list("etcd")?, &hosts)?;
+    let mut roles = spec.section("roleGroups")?;
+    let mut nodes = IndexSet::new();
+    for key in ["control-plane", "master", "worker"] {
+        // What is wrong with Kubernetes' roles is for KubeKey to say.
+        nodes.extend(roles.list(key).and_then(|items| role(&items, &hosts)).unwrap_or_default());
+    }
+    let names = role(&roles.list("etcd")?, &hosts)?;
+    let login = |name: &String| {
+        Some(member(name, hosts.get(name)?, Member::default(), &mut Notes::default()).ok()?.ssh)
+    };
+    check_type(&mut etcd, nodes.first().or(names.first()).and_then(login))?;
     refusal::check_count(names.len(), at, "`spec.roleGroups.etcd`")?;
 
-    let shared = Member {
-        data_dir: notes.folder(etcd.take("dataDir")),
-        settings: read_settings(&mut etcd, notes)?,
-        ..Member::default()
-    };
+    let mut kubernetes = spec.section("kubernetes")?;
+    // Only 1.2 can install these releases, and it has changed the members' names.
+    let version = kubernetes.take("version");
+    let version = version.and_then(|entry| entry.node.text()?.parse::<Version>().ok());
+    let is_dated =
+        !is_v1alpha1 || version.is_some_and(|version| version >= Version::new(1, 20, 10));
+    let data_dir = notes.folder(etcd.take("dataDir"));
+    let mut shared = Member { settings: read_settings(&mut etcd, notes)?, ..Member::default() };
+    if is_dated {
+        shared.settings.entry("enable-v2".into()).or_insert(default("true"));
+    }
     let mut members = Vec::new();
     for (name, host) in names.iter().filter_map(|name| hosts.get_key_value(name)) {
-        members.push(member(name, host, shared.clone(), notes)?);
+        let member = member(name, host, shared.clone(), notes)?;
+        members.push(Member {
+            name: if is_dated { member.name } else { Value::Unknown },
+            data_dir: notes.data_dir(data_dir.clone(), nodes.contains(name)),
+            ..member
+        });
     }
     let backup = if is_v1alpha1 {
         let keys = ["etcdBackupPeriod", "etcdBackupDir"];
-        backup(&mut spec.section("kubernetes")?, keys, "30", notes)
+        backup(&mut kubernetes, keys, "30", notes)
     } else {
         backup(&mut etcd, ["backupPeriod", "backupDir"], "1440", notes)
     };
@@ -88,16 +94,41 @@ pub(super) fn read(
         ["dataDir", "port", "peerPort", "extraArgs"].contains(&key)
             || TUNABLES.iter().any(|tunable| tunable.0 == key)
     });
-    notes.predicted(if is_v1alpha1 {
-        "members are named etcd-<host>, as by KubeKey 1.2.1; 1.0 and 1.1 name them etcd1, etcd2 and \
-         so on, and may run etcd in docker. Check ETCD_NAME in /etc/etcd.env on each host"
-    } else {
-        "members are named etcd-<host>, unless /etc/etcd.env had another ETCD_NAME before"
-    });
+    match is_dated {
+        true => notes.predicted("members are named etcd-<host>, unless /etc/etcd.env had another ETCD_NAME before"),
+        false => notes.ask(format!(
+            "fill in the members' names, which are etcd1, etcd2 and so on from KubeKey 1.0 and 1.1, \
+             and etcd-<host> from 1.2; {}",
+            refusal::ask_the_cluster(members.first().map(|member| &member.ssh))
+        )),
+    }
     notes.ask(
         "set `tls.ca` to copies of ca.pem and ca-key.pem, which are in /etc/ssl/etcd/ssl on the members",
     );
     Ok(Draft { ports, backup: Some(backup), members, ..Draft::default() })
+}
+
+/// `ssh` is how a host of the control plane is reached.
+fn check_type(etcd: &mut Fields, ssh: Option<Ssh>) -> Result<(), Error> {
+    let Some(NamedNode { node, .. }) = etcd.take("type") else { return Ok(()) };
+    match node.text() {
+        Some("kubekey") => Ok(()),
+        Some("kubeadm") => Err(refusal::static_pods(&node.at, ssh.as_ref())),
+        Some("external") => {
+            let endpoints = etcd.section("external")?.list("endpoints")?;
+            let url = endpoints.first().and_then(|url| url.text()?.parse::<Url>().ok());
+            let ssh = url.map(|url| Ssh {
+                host: Value::Known(url.host.to_string()),
+                ..ssh.unwrap_or_default()
+            });
+            let cause = "etcd is external, so this file does not describe it";
+            Err(node.at.error(cause, refusal::ask_the_cluster(ssh.as_ref())))
+        }
+        _ => {
+            let hint = "KubeKey knows `kubekey`, `kubeadm` and `external`";
+            Err(node.at.error("`etcd.type` is not known", hint))
+        }
+    }
 }
 
 /// The host names of a role, in which `node[1:3]` stands for three.
@@ -162,7 +193,6 @@ fn member(name: &str, host: &Node, shared: Member, notes: &mut Notes) -> Result<
 
 fn read_settings(etcd: &mut Fields, notes: &mut Notes) -> Result<Settings, Error> {
     let mut found = settings::tunables(etcd, TUNABLES, notes);
-    found.insert("enable-v2".to_owned(), default("true"));
     // These are lines for etcd's environment file, in spite of their name.
     for line in etcd.list("extraArgs")?.iter() {
         let (variable, value) =

@@ -5,7 +5,7 @@ use provision_inventory::{Address, Error};
 use provision_spec::Version;
 
 use super::with_defaults;
-use crate::node::{Entries, Fields, NamedNode, Node};
+use crate::node::{Entries, Fields, NamedNode, Node, Shape};
 use crate::notes::{Notes, Switch, default, is_key_like};
 use crate::settings::{self, Tunable};
 use crate::source::Place;
@@ -44,7 +44,10 @@ pub(super) fn read(
     config: Option<&Node>,
     notes: &mut Notes,
 ) -> Result<Draft, Error> {
-    let hosts = entries(spec.take("hosts"))?;
+    let mut hosts = entries(spec.take("hosts"))?;
+    // KubeKey knows the machine that it runs on without being told.
+    let empty = Node { at: at.clone(), shape: Shape::Map(Default::default()) };
+    hosts.entry("localhost".into()).or_insert(empty);
     let shared = entries(spec.take("vars"))?;
     let config = config.map(|config| config.entries("`spec`")).transpose()?.unwrap_or_default();
     let mut groups = IndexMap::new();
@@ -59,7 +62,9 @@ pub(super) fn read(
         groups.insert(name, group);
     }
     notes.leftovers(spec, |_| true);
-    let names = members(&groups, &hosts)?;
+    let names = members("etcd", &groups, &hosts)?;
+    let nodes = ["kube_control_plane", "kube_worker"].map(|group| members(group, &groups, &hosts));
+    let nodes: IndexSet<_> = nodes.into_iter().flatten().flatten().collect();
     refusal::check_count(names.len(), at, "`spec.groups.etcd`")?;
 
     let mut found = Vec::new();
@@ -70,7 +75,9 @@ pub(super) fn read(
         groups.values().filter(lists_host).for_each(|group| vars.merge(&group.vars));
         vars.merge(&*own.entries("a host")?);
         vars.merge(&config);
-        found.push(host(name, &own.at, vars, notes)?);
+        let mut host = host(name, &own.at, vars, notes)?;
+        host.member.data_dir = notes.data_dir(host.member.data_dir, nodes.contains(name.as_str()));
+        found.push(host);
     }
     notes.predicted("members have their hosts' names, which KubeKey makes the hostnames");
     notes.ask(
@@ -101,8 +108,9 @@ fn entries(entry: Option<NamedNode>) -> Result<Entries, Error> {
     Ok(Entries::clone(&*node.entries(&format!("`{name}`"))?))
 }
 
-/// The hosts of the group `etcd` and of the groups below it.
+/// The hosts of a group and of the groups below it.
 fn members<'a>(
+    group: &'a str,
     groups: &'a IndexMap<String, Group>,
     hosts: &Entries,
 ) -> Result<IndexSet<&'a str>, Error> {
@@ -116,7 +124,7 @@ fn members<'a>(
             )
         })
     };
-    let (mut names, mut reached, mut next) = (IndexSet::new(), IndexSet::from(["etcd"]), 0);
+    let (mut names, mut reached, mut next) = (IndexSet::new(), IndexSet::from([group]), 0);
     while let Some(group) = reached.get_index(next).and_then(|name| groups.get(*name)) {
         for host in &group.hosts {
             names.insert(resolve(host, &|name| hosts.contains_key(name), "hosts")?);
@@ -131,10 +139,11 @@ fn members<'a>(
 
 fn host(name: &str, at: &Place, mut vars: Fields, notes: &mut Notes) -> Result<Host, Error> {
     let mut etcd = vars.section("etcd")?;
+    let ssh = login(name, at, vars.section("connector")?, notes);
     if let Some(NamedNode { node, .. }) = etcd.take("deployment_type") {
         match node.text() {
             Some("external") => {}
-            Some("internal") => return Err(refusal::static_pods(&node.at)),
+            Some("internal") => return Err(refusal::static_pods(&node.at, Some(&ssh))),
             _ => {
                 let hint = "KubeKey knows `external` and `internal`";
                 return Err(node.at.error("`etcd.deployment_type` is not known", hint));
@@ -143,7 +152,7 @@ fn host(name: &str, at: &Place, mut vars: Fields, notes: &mut Notes) -> Result<H
     }
     let (mut env, mut backup) = (etcd.section("env")?, etcd.section("backup")?);
     let sets_hostname = notes.read(vars.section("native")?.take("set_hostname"));
-    let member = Member {
+    let mut member = Member {
         name: if matches!(sets_hostname, Value::Unset | Value::Known(Switch(true)))
             && name != "localhost"
         {
@@ -155,11 +164,12 @@ fn host(name: &str, at: &Place, mut vars: Fields, notes: &mut Notes) -> Result<H
             Value::Unknown
         },
         address: address(at, &mut vars, notes),
-        ssh: login(name, at, vars.section("connector")?, notes),
+        ssh,
         data_dir: notes.folder(env.take("data_dir")),
         settings: settings::tunables(&mut env, TUNABLES, notes),
         ..Member::default()
     };
+    member.settings.insert("enable-v2".into(), default("true"));
     let host = Host {
         member,
         version: notes.read(etcd.take("etcd_version")),

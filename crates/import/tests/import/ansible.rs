@@ -44,7 +44,7 @@ fn each_source_of_variables_beats_those_before_it() {
         "host_vars/a.yaml",
     ];
     let mut hosts =
-        "[etcd]\na ip=192.0.2.1\n[rack]\na\n[early]\na\n[zone:children]\netcd\nrack\nearly\n"
+        "[etcd]\na ip=192.0.2.1\n[calico_rr]\n[rack]\na\n[early]\na\n[zone:children]\netcd\nrack\nearly\n"
             .to_owned();
     let mut files = Vec::new();
     for (rank, line) in lines.into_iter().enumerate() {
@@ -61,7 +61,7 @@ fn each_source_of_variables_beats_those_before_it() {
 
 #[test]
 fn a_comment_may_follow_a_number_or_a_quoted_value_but_not_a_word() {
-    let hosts = "[etcd]\na ip=192.0.2.1#x ansible_port=1\n[etcd:vars]\netcd_max_wals=9 # few\n\
+    let hosts = "[calico_rr]\n[etcd]\na ip=192.0.2.1#x ansible_port=1\n[etcd:vars]\netcd_max_wals=9 # few\n\
                  ansible_user='ops' # us\netcd_data_dir=/data # big\n";
     let written = import(&[("hosts", hosts)]).unwrap();
     assert!(
@@ -80,8 +80,9 @@ fn a_password_in_the_wrong_place_is_not_repeated() {
         "etcd_data_dir",
         "etcd_metrics",
     ] {
-        let hosts =
-            format!("[etcd]\na ip=192.0.2.1\n[etcd:vars]\n{key}=/x ansible_password=hush\n");
+        let hosts = format!(
+            "[calico_rr]\n[etcd]\na ip=192.0.2.1\n[etcd:vars]\n{key}=/x ansible_password=hush\n"
+        );
         assert!(
             remarks(&import(&[("hosts", &hosts)]).unwrap()).contains(&key.replace("etcd_m", "m"))
         );
@@ -97,7 +98,7 @@ fn an_encrypted_file_is_named() {
 
 #[test]
 fn kubeasz_keeps_old_names_and_finds_its_ca() {
-    let hosts = ("hosts", "[etcd]\n192.0.2.1 NODE_NAME=etcd7\n");
+    let hosts = ("hosts", "[etcd]\n192.0.2.1 NODE_NAME=etcd7\n[ex-lb]\n");
     let cluster = cluster(&[hosts, ("ssl/ca.pem", ""), ("ssl/ca-key.pem", "")]);
     assert_eq!(cluster.members[0].name.as_str(), "etcd7");
     assert!(cluster.tls.ca.is_some_and(|ca| ca.cert.ends_with("ssl/ca.pem")
@@ -106,7 +107,7 @@ fn kubeasz_keeps_old_names_and_finds_its_ca() {
 
 #[test]
 fn anchors_and_merges_work() {
-    let hosts = "etcd:\n  hosts:\n    a: &a {ip: 192.0.2.1, ansible_user: ops}\n    b: {ip: 192.0.2.2, <<: *a}";
+    let hosts = "calico_rr:\netcd:\n  hosts:\n    a: &a {ip: 192.0.2.1, ansible_user: ops}\n    b: {ip: 192.0.2.2, <<: *a}";
     let cluster = cluster(&[("hosts.yml", hosts)]);
     assert_eq!(cluster.members[1].address.to_string(), "192.0.2.2");
     assert_eq!(cluster.members[1].ssh.user.as_deref(), Some("ops"));

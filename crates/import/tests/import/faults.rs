@@ -14,6 +14,8 @@ fn each_refusal_names_its_place_and_no_secret() {
         "name: prod\nmembers: [{name: a}]".into(),
         "plugin: aws_ec2".into(),
         "[web]\na".into(),
+        "[etcd_a]\na\n[etcd_b]\nb".into(),
+        "[etcd]\na ansible_user=ops etcd_deployment_type=kubeadm".into(),
         "[etcd]\na ansible_password='hush".into(),
         "[etcd]\na ansible_password=one hush".into(),
         "[etcd]\nansible_password=hush".into(),
@@ -36,6 +38,10 @@ fn each_refusal_names_its_place_and_no_secret() {
         cluster("hosts: []").replace("Cluster", "CLUSTER"),
         cluster("hosts: []").replace("apiVersion: ", "apiVersion:\u{a0}"),
         cluster("etcd: {type: external}"),
+        cluster(
+            "hosts: [{name: a, address: 192.0.2.1, user: ops}]\n  roleGroups: {etcd: [a]}\n  \
+                 etcd: {type: external, external: {endpoints: ['https://192.0.2.9:2379']}}",
+        ),
         cluster("etcd: {type: kubeadm}"),
         cluster("hosts: [{password: hush}]"),
         cluster("hosts: [{name: a1}]\n  roleGroups: {etcd: ['a[1:4000000000]']}"),
@@ -43,6 +49,7 @@ fn each_refusal_names_its_place_and_no_secret() {
     let mut report = String::new();
     for text in cases {
         let error = import(&[("file", &text)]).unwrap_err();
+        assert!(error.hint().contains("`import --host "), "{error:?}");
         let start: String = text.lines().last().unwrap_or_default().chars().take(40).collect();
         report += &format!("> {start}\n{}\n  hint: {}\n\n", error.message(), error.hint());
     }
@@ -51,7 +58,8 @@ fn each_refusal_names_its_place_and_no_secret() {
 
 #[test]
 fn variables_that_cannot_be_read_are_not_taken_for_absent() {
-    let folder = folder(&[("hosts", "[etcd]\na ip=192.0.2.1\n"), ("host_vars", "no folder")]);
+    let folder =
+        folder(&[("hosts", "[etcd]\na ip=192.0.2.1\n[calico_rr]"), ("host_vars", "no folder")]);
     let hosts = folder.path().join("hosts");
     assert_eq!(import_path(&hosts, None).unwrap().faults, []);
 

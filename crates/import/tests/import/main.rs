@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod ansible;
+mod evidence;
 mod faults;
 mod kubekey;
 
@@ -83,7 +84,7 @@ fn every_format_becomes_a_valid_inventory() {
 
 #[test]
 fn what_is_unknown_leaves_exactly_its_line_empty() {
-    let hosts = "[etcd]\na ansible_host=192.0.2.1 etcd_data_dir='{{ base }}/etcd'\n";
+    let hosts = "[etcd]\na ansible_host=192.0.2.1 etcd_data_dir='{{ base }}/etcd'\n[calico_rr]\n";
     let folder = folder(&[("hosts", hosts)]);
     let written = provision_import::read(&folder.path().join("hosts"), None).unwrap().write();
     let keys = ["name", "version", "data_dir", "address"];
@@ -112,7 +113,8 @@ fn a_draft_gets_etcds_defaults_where_ours_differ() {
 
 #[test]
 fn what_validate_would_refuse_is_a_fault_at_its_line() {
-    let written = import(&[("hosts", "[etcd]\na ip=192.0.2.1\nb ip=192.0.2.1\n")]).unwrap();
+    let written =
+        import(&[("hosts", "[etcd]\na ip=192.0.2.1\nb ip=192.0.2.1\n[calico_rr]")]).unwrap();
     assert_eq!(faulty_lines(&written), ["address: 192.0.2.1"]);
     assert!(written.faults[0].message.contains("same address"));
 }

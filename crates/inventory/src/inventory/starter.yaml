@@ -6,6 +6,8 @@ protect: false
 
 etcd:
   version: 3.5.33
+  # Not the default of /var/lib/etcd, which `kubeadm reset` empties on a host with Kubernetes.
+  data_dir: /var/lib/etcd-data
   # settings:
   #   quota-backend-bytes: 8589934592
 

@@ -11,7 +11,8 @@ find /proc/1/task -mindepth 1 -maxdepth 1 ! -name 1
 # etcd tries its data directory with a file that it removes again, before it opens its log.
 # A first log is a draft until its folder has lost the suffix .tmp.
 for pid in $(systemctl show --property=MainPID --value 'etcd*.service'); do
-    [ "$pid" != 0 ] || continue
+    # A wrapper of Docker is a script for bash, and our launcher is one for sh.
+    if [ "$pid" = 0 ] || [ "$(readlink "/proc/$pid/exe")" = /usr/bin/bash ]; then continue; fi
     if ! readlink "/proc/$pid/fd/"* | grep -v '\.tmp/' | grep -q '\.wal$'; then
         echo "etcd, process $pid, has not opened its log"
     fi

@@ -1,9 +1,11 @@
 #!/bin/sh
 # Builds the hosts' root file system in the folder $1, from the Debian mirror $2 if that is not empty.
+# $3 is the suite, and $4 lists further packages.
 set -eu
 umask 022
 root=$1
 mirror=$2
+suite=$3
 
 configured_mirror() {
     # shellcheck disable=SC2016 # apt expands this itself.
@@ -28,8 +30,8 @@ mmdebstrap --mode=root --variant=minbase \
     --dpkgopt='path-exclude=/usr/share/doc/*' \
     --dpkgopt='path-exclude=/usr/share/locale/*' \
     --dpkgopt='path-exclude=/usr/share/man/*' \
-    --include=systemd,systemd-sysv,dbus,openssh-server,sudo,iproute2,procps,passwd,adduser \
-    bookworm "$root" ${mirror:+"deb $mirror bookworm main"} </dev/null
+    --include="systemd,systemd-sysv,dbus,openssh-server,iproute2,procps,passwd,adduser,$4" \
+    "$suite" "$root" ${mirror:+"deb $mirror $suite main"} </dev/null
 
 chroot "$root" useradd --create-home --shell /bin/bash ops
 chroot "$root" install -d -m 700 /root/.ssh
@@ -38,6 +40,14 @@ chroot "$root" install -m 600 /dev/null /root/.ssh/authorized_keys
 chroot "$root" install -m 600 -o ops -g ops /dev/null /home/ops/.ssh/authorized_keys
 
 cd "$root"
+# Debian installs these two beside the programs that Ubuntu has replaced with them.
+for program in usr/lib/cargo/bin/coreutils/* usr/lib/cargo/bin/sudo; do
+    [ ! -e "$program" ] || ln -sf "/$program" usr/bin/
+done
+rm -f etc/systemd/system/*.wants/containerd.* etc/systemd/system/*.wants/docker.* \
+    etc/systemd/system/*.wants/firewalld.*
+mkdir -p etc/sudoers.d
+[ -f etc/sudoers ] || echo '@includedir /etc/sudoers.d' >etc/sudoers
 echo 'ops ALL=(ALL:ALL) NOPASSWD: ALL' >etc/sudoers.d/ops
 chmod 440 etc/sudoers.d/ops
 rm -f etc/ssh/ssh_host_* etc/apt/apt.conf.d/99mmdebstrap etc/update-motd.d/*

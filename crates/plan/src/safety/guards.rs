@@ -95,7 +95,7 @@ fn is_ours(host: &Host, dir: &HostPath) -> bool {
 /// through a link or a bind mount, nor lie inside what is deleted, nor around it.
 fn overlap<'a>(host: &MemberHost<'a>) -> Option<(&'a HostPath, HostPath)> {
     let volumes = &host.observed.volumes;
-    let storage = host.observed.configured_storage();
+    let storage = host.observed.configured_storage().or_else(|| host.observed.storage());
     layout::data_dirs(host.member).find_map(|new| {
         let inode = volumes.get(new).and_then(|volume| volume.inode.as_ref());
         let aliases = volumes.iter().filter(|(old, volume)| {

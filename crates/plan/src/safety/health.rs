@@ -134,7 +134,9 @@ pub fn assess(seen: &Observation) -> (Health, Vec<Problem>) {
         Health::Degraded
     } else if doubtful >= crate::step::majority(expected.len()) {
         Health::Unknown
-    } else if seen.seen().any(|(_, host)| host.record.is_some() && host.has_run()) {
+    } else if seen.is_foreign()
+        || seen.seen().any(|(_, host)| host.record.is_some() && host.has_run())
+    {
         Health::Down
     } else if doubtful > 0 || seen.hosts.values().any(|observed| observed.host().is_none()) {
         Health::Unknown

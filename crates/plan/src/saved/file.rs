@@ -51,8 +51,15 @@ impl From<Refusal> for Stale {
 
 impl SavedPlan {
     pub fn new(inputs: Inputs, plan: &Plan, binaries: Facts) -> Result<Self, Refusal> {
-        let Overrides { give_up, waive, adopt, former, thorough: _, keep_peer_port_open: _ } =
-            inputs.overrides;
+        let Overrides {
+            give_up,
+            waive,
+            adopt,
+            former,
+            thorough: _,
+            keep_peer_port_open: _,
+            only_looks: _,
+        } = inputs.overrides;
         Ok(Self {
             format: FORMAT,
             planned_at: inputs.run_inputs.now,
@@ -103,6 +110,7 @@ impl SavedPlan {
         // A word that names no check waives none.
         let waived = self.waive.iter().filter_map(|name| Code::waivable(name));
         Overrides {
+            only_looks: false,
             give_up: self.give_up.iter().cloned().collect(),
             waive: waived.chain(given.waive.iter().copied()).collect(),
             former: self.former.as_ref().and_then(|address| address.parse().ok()),

@@ -51,6 +51,7 @@ codes! {
     RecordDamaged "record-damaged",
     Leftover "leftover",
     ShellRc "shell-rc",
+    KubeadmDataDir "kubeadm-data-dir",
     Unfinished "unfinished",
     LearnerStuck "learner-stuck",
     MemberDown "member-down",
@@ -60,11 +61,13 @@ codes! {
     LeaderFlapping "leader-flapping",
     CertExpiring "cert-expiring",
     PeerPortOpen "peer-port-open",
+    KubernetesConfig "kubernetes-config",
     Fragmented "fragmented",
     VersionRisk "version-risk",
     StaleMembers "stale-members",
     AuditFailed "audit-failed",
     OtherCluster "other-cluster",
+    NotManaged "not-managed",
     BackupOverdue "backup-overdue",
     BackupFailed "backup-failed",
     Store "store",
@@ -102,7 +105,7 @@ codes! {
 
 impl Code {
     /// The checks that `--waive` can turn off.
-    pub const WAIVABLE: [Self; 16] = [
+    pub const WAIVABLE: [Self; 17] = [
         Self::AddressMissing,
         Self::PeerUnreachable,
         Self::PortInUse,
@@ -115,6 +118,7 @@ impl Code {
         Self::UnitBroken,
         Self::Leftover,
         Self::ShellRc,
+        Self::KubeadmDataDir,
         Self::AuditFailed,
         Self::OtherCluster,
         Self::AlreadyRestored,

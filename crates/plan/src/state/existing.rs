@@ -15,18 +15,35 @@ pub enum ExistingEtcd {
     Absent {
         other_units: Vec<String>,
     },
-    StaticPod,
-    Container,
-    /// A process that no service has started.
-    Loose,
+    /// The names of those that run outside any unit, where nothing says which is meant.
+    Several(Vec<String>),
     Service(Box<ExistingService>),
+}
+
+/// What starts an etcd, and would start it again.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Runner {
+    #[default]
+    Unit,
+    /// The unit with this name starts its container.
+    Wrapper(String),
+    /// It is a static pod.
+    Kubelet {
+        runs: bool,
+    },
+    /// Docker or Podman, with no unit.
+    Engine,
+    Unknown,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct ExistingService {
+    pub runner: Runner,
+    /// It is in a container with a network of its own.
+    pub has_own_network: bool,
     /// The unit's name, without `.service`.
     pub service: String,
-    /// All that it was told, by arguments, environment or file.
+    /// All that it was told, by arguments, environment or file. Paths are as the host sees them.
     pub flags: Flags,
     /// `None` if its flags name a path that we cannot follow.
     pub storage: Option<Storage>,
@@ -63,6 +80,48 @@ pub struct ExistingFiles {
     pub runs_as: String,
     /// The data directories, and those above them that the user `etcd` cannot pass through.
     pub folders: BTreeMap<HostPath, Ownership>,
+    /// For an etcd that is not the main process of a unit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub container: Option<Container>,
+    /// Where the data is, if the adoption moves it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moves_from: Option<Storage>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Container {
+    /// A checksum of how its process is started, by which that is found again.
+    pub signature: String,
+    /// Its manifests are among the files.
+    pub is_static_pod: bool,
+    pub has_unit: bool,
+    pub engine: Option<Engine>,
+}
+
+/// A container as Docker or Podman knows it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Engine {
+    pub kind: EngineKind,
+    pub id: String,
+    pub name: String,
+    /// Its policy, as `--restart` takes it.
+    pub restart: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EngineKind {
+    Docker,
+    Podman,
+}
+
+impl std::fmt::Display for EngineKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Docker => "docker",
+            Self::Podman => "podman",
+        })
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -107,7 +166,32 @@ impl ExistingEtcd {
     }
 }
 
+impl Pki {
+    /// When the first of the member's certificates expires, and its file.
+    pub fn expiry(&self) -> Option<(i64, &HostPath)> {
+        let pairs = [&self.server, &self.peer].into_iter();
+        pairs.filter_map(|pair| Some((pair.leaf.as_ref().ok()?.not_after, &pair.files.cert))).min()
+    }
+}
+
+impl Observation {
+    /// Whether the members run, and something else manages them.
+    pub fn is_foreign(&self) -> bool {
+        self.record().is_none() && self.seen().any(|(_, host)| host.existing_service().is_some())
+    }
+}
+
 impl Host {
+    pub fn existing_service(&self) -> Option<&ExistingService> {
+        self.existing_etcd.as_ref()?.existing_service()
+    }
+
+    /// What its member is set up with, by us or by another installation.
+    pub fn flags(&self) -> Option<&Flags> {
+        let ours = self.current.as_ref().map(|current| &current.flags);
+        ours.or(self.existing_service().map(|old| &old.flags))
+    }
+
     /// Adds what was found in the place of our member, with the status of its unit.
     pub fn add_existing(&mut self, existing_etcd: ExistingEtcd, status: MemberStatus) {
         // Our unit runs no etcd without a generation, though systemd has a process for each try.
@@ -116,6 +200,11 @@ impl Host {
         self.status = if runs_no_etcd { MemberStatus::STOPPED } else { status };
         self.existing_etcd = Some(existing_etcd);
     }
+}
+
+/// Whether the folder is a volume of Docker's or Podman's, which a prune deletes once its container is gone.
+pub fn is_in_a_volume(dir: &HostPath) -> bool {
+    format!("{dir}/").split_once("/volumes/").is_some_and(|(_, rest)| rest.contains("/_data/"))
 }
 
 /// Whether there is, or may be, an old installation to look at.

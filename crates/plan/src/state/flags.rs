@@ -19,7 +19,7 @@ pub const REVOCATION_LISTS: [&str; 2] = ["client-crl-file", "peer-crl-file"];
 pub struct Flags(pub BTreeMap<String, String>);
 
 /// Where a member keeps its data.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Storage {
     pub data_dir: HostPath,
     /// The folder that holds the `.wal` files.

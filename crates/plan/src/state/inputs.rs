@@ -22,6 +22,8 @@ pub struct Overrides {
     pub waive: BTreeSet<Code>,
     /// An etcd that something else installed may be adopted.
     pub adopt: bool,
+    /// Nothing is to be changed, so a cluster that is not ours is looked at too.
+    pub only_looks: bool,
     /// A host of the cluster, for when the inventory names none of them any more.
     pub former: Option<Address>,
     /// Keys are hashed and files are read, however long that takes.

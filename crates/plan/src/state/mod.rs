@@ -15,6 +15,7 @@ mod history;
 mod ids;
 mod inputs;
 pub mod invocation;
+pub mod kubernetes;
 pub mod layout;
 mod ledger;
 mod log;

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use provision_inventory::{Address, Cluster, HostPath, Url};
 use provision_spec::{Arch, Version};
 
+use super::kubernetes::Kubernetes;
 use super::{
     AccessState, Agreement, Authority, CertRole, Certificates, ClusterId, Controller, Damage,
     DamageKind, DatabaseFile, ExistingEtcd, Fact, Flags, HostId, Inspection, Leaf, Ledger, LogTail,
@@ -121,7 +122,8 @@ pub struct Host {
     pub ledger: Ledger,
     /// The serial numbers on the list that etcd reads. `None` if it has none that etcd could use.
     pub revoked: Option<BTreeSet<String>>,
-    /// Looked for only in an adoption. If it is a service, `status` is its status.
+    pub kubernetes: Kubernetes,
+    /// Looked for in an adoption, and by commands that only look. If it is a service, `status` is its status.
     pub existing_etcd: Option<ExistingEtcd>,
     pub status: MemberStatus,
     pub inspection: Inspection,
@@ -396,7 +398,7 @@ impl Host {
 
     /// The quota that its member is set up with.
     pub fn quota(&self) -> Option<u64> {
-        Some(self.current.as_ref()?.flags.quota())
+        Some(self.flags()?.quota())
     }
 
     /// Where its member would listen for peers if it started now.

@@ -16,6 +16,8 @@ pub const RECORD_FORMAT: u32 = 1;
 pub const ADOPTED_FORMAT: u32 = 2;
 /// The members have [`Restrictions`](super::Restrictions), which older releases would take away.
 pub const RESTRICTED_FORMAT: u32 = 3;
+/// An adoption stops containers or moves data, which older releases could not put back.
+pub const CONTAINED_FORMAT: u32 = 4;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
@@ -310,7 +312,7 @@ impl Record {
     }
 
     pub fn parse(text: &str) -> Result<Self, StoredError> {
-        let record: Self = stored::parse(text, RESTRICTED_FORMAT)?;
+        let record: Self = stored::parse(text, CONTAINED_FORMAT)?;
         // With the templates of an earlier edition, every member would be restarted on them.
         if record.defaults > DEFAULTS_EDITION {
             return Err(StoredError::Newer {

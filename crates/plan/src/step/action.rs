@@ -170,6 +170,8 @@ pub struct Install {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Adopt {
     pub existing_files: ExistingFiles,
+    /// From where to where the adoption moves the data. An earlier run may have made that move.
+    pub moves: Option<(Storage, Storage)>,
     pub switch: Switch,
 }
 
@@ -357,10 +359,12 @@ impl Action {
                 switch.iter().flat_map(switching).chain(moved).collect()
             }
             Self::Adopt(adopt) => {
-                let ExistingFiles { timers, files, .. } = &adopt.existing_files;
+                let ExistingFiles { timers, files, container, .. } = &adopt.existing_files;
+                let engine = container.iter().flat_map(|container| &container.engine);
+                let stops = engine.map(|engine| format!("stop the container {}", engine.name));
                 let timers = timers.iter().map(|timer| format!("stop {}", timer.name));
                 let files = files.iter().map(|file| format!("set aside {file}"));
-                timers.chain(files).chain(switching(&adopt.switch)).collect()
+                timers.chain(stops).chain(files).chain(switching(&adopt.switch)).collect()
             }
             Self::Wipe(dirs) => {
                 dirs.iter().map(|dir| format!("delete the data in {dir}")).collect()

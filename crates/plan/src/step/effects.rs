@@ -174,8 +174,11 @@ impl Action {
                     ..takes_a_turn
                 }
             }
-            Self::Adopt(_) => Effects {
+            Self::Adopt(adopt) => Effects {
                 member: Some(MemberChange::Restarts),
+                deletes: Vec::from_iter(
+                    adopt.moves.iter().flat_map(|(_, to)| to.dirs()).map(Deletion::OldCopies),
+                ),
                 rolls_back: true,
                 adopts: true,
                 ..takes_a_turn

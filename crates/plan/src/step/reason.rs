@@ -191,7 +191,7 @@ pub enum Reason {
     AdoptionBegun,
     #[error("copies of those that it has")]
     CertificatesCopied,
-    #[error("it restarts under our unit, on the same data")]
+    #[error("it restarts under our unit, with the same data")]
     Adopted,
     #[error("it restarts under our unit; version {from} to {to}")]
     AdoptedOnOtherVersion { from: Version, to: Version },

@@ -309,8 +309,9 @@ impl Refusal {
                 format!("make room; {dir}/member.aside-* holds older data, if there is any")
             }
             Self::InTheWay { .. } => "move it away, or give the task another path".into(),
-            Self::ProtectedAndEmpty => "check the addresses; to bring the data back run `restore \
-                                        FILE`, and to start empty set `protect: false`"
+            Self::ProtectedAndEmpty => "check the addresses; to take over an etcd that runs there run \
+                                        `apply --adopt`, to bring the data back `restore FILE`, and \
+                                        to start empty set `protect: false`"
                 .into(),
             Self::Protected => "if this cluster really should go, set `protect: false`".into(),
             Self::NoCluster => {

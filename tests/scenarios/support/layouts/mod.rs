@@ -1,9 +1,9 @@
 //! Running clusters as other tools and people install them.
 
 use anyhow::{Result, ensure};
-use provision_lab::{Host, Lab, Release};
+use provision_lab::{Host, Lab, Release, System};
 
-use super::Run;
+use super::{Run, fetched};
 
 /// Where, in the lab's folder, a layout with TLS leaves `ca.pem`, `ca-key.pem`, `client.pem` and
 /// `client-key.pem`.
@@ -25,11 +25,30 @@ pub enum Layout {
     Kubespray,
     /// Debian's real packages, which hold 3.4, in plain HTTP.
     Debian,
+    /// Kubespray's `docker` deployment: a unit whose script runs the container.
+    Docker,
+    /// A control plane that the real kubeadm has written and the real kubelet runs.
+    Kubeadm,
+}
+
+const IMAGE: &str = include_str!("image.sh");
+
+/// Starts Docker on a host that has it, with the image `lab.invalid/etcd`.
+pub fn start_docker(host: &Host, release: &Release) -> Result<()> {
+    host.copy_in(release.dir.join("etcd"), "/run/programs/etcd")?;
+    host.sh(&[IMAGE, include_str!("docker.sh")].concat()).map(drop)
 }
 
 impl Layout {
     pub(super) fn has_tls(self) -> bool {
         !matches!(self, Self::BPlain | Self::Debian)
+    }
+
+    pub(super) fn system(self) -> System {
+        match self {
+            Self::Docker | Self::Kubeadm => System::Containers,
+            _ => System::Debian12,
+        }
     }
 
     fn scheme(self) -> &'static str {
@@ -40,7 +59,8 @@ impl Layout {
     pub(super) fn member_name(self, index: usize) -> String {
         match self {
             Self::A => format!("etcd{:02}", index + 1),
-            Self::B | Self::BPlain | Self::Kubespray => format!("etcd{}", index + 1),
+            Self::B | Self::BPlain | Self::Kubespray | Self::Docker => format!("etcd{}", index + 1),
+            Self::Kubeadm => format!("cp{}", index + 1),
             Self::KubeKey => format!("etcd-host{index}"),
             Self::Debian => format!("host{index}"),
         }
@@ -64,11 +84,14 @@ impl Layout {
     }
 
     fn make_certificates(self, lab: &Lab, hosts: &[usize]) -> Result<()> {
+        let kubeadm =
+            if self == Self::Kubeadm { fetched("kubernetes/bin/kubeadm") } else { "".into() };
         let (script, first_argument) = match self {
+            Self::Kubeadm => (include_str!("kubeadm-ca.sh"), kubeadm.to_str().unwrap()),
             Self::A => (include_str!("cfssl.sh"), "server"),
             Self::B => (include_str!("cfssl.sh"), "etcd"),
             Self::KubeKey => (include_str!("per-host.sh"), "kubekey"),
-            Self::Kubespray => (include_str!("per-host.sh"), "kubespray"),
+            Self::Kubespray | Self::Docker => (include_str!("per-host.sh"), "kubespray"),
             Self::BPlain | Self::Debian => return Ok(()),
         };
         let folder = lab.dir().join(OLD_PKI);
@@ -93,12 +116,17 @@ impl Layout {
             Self::KubeKey => &[include_str!("env-file.sh"), include_str!("kubekey.sh")],
             Self::Kubespray => &[include_str!("env-file.sh"), include_str!("kubespray.sh")],
             Self::Debian => &[include_str!("debian.sh")],
+            Self::Docker => &[include_str!("env-file.sh"), include_str!("wrapper.sh")],
+            Self::Kubeadm => &[IMAGE, include_str!("kubeadm.sh")],
         };
         let (name, address, scheme) = (self.member_name(index), host.address(), self.scheme());
         host.sh(&format!(
             "umask 022; set -- {name} {address} {cluster} {scheme}\n{}",
             scripts.concat()
         ))?;
+        if self == Self::Kubeadm {
+            return Ok(());
+        }
         host.sh("rm -f /run/hosts.tar; systemctl -q enable --now etcd || { journalctl -u etcd; false; }")?;
         if matches!(self, Self::KubeKey | Self::Kubespray) {
             // Both write the file once more when the cluster stands, and restart nothing.
@@ -112,6 +140,14 @@ impl Layout {
             Self::A => ("/opt/kubernetes/bin", &["etcd", "etcdctl"]),
             Self::B | Self::BPlain => ("/usr/bin", &["etcd", "etcdctl"]),
             Self::KubeKey | Self::Kubespray => ("/usr/local/bin", &["etcd", "etcdctl", "etcdutl"]),
+            Self::Docker => return start_docker(host, release),
+            Self::Kubeadm => {
+                for program in ["kubeadm", "kubelet", "kube-apiserver"] {
+                    let from = fetched("kubernetes/bin").join(program);
+                    host.copy_in(from, format!("/run/programs/{program}"))?;
+                }
+                ("/run/programs", &["etcd"])
+            }
             Self::Debian => {
                 ensure!(release.version.starts_with("3.4."), "Debian's packages hold etcd 3.4");
                 let mut packages = Release::debian_packages()?.into_iter().enumerate();

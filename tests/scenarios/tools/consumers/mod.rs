@@ -2,6 +2,7 @@
 
 mod alerts;
 mod bucket;
+mod kubeadm;
 mod kubernetes;
 mod patroni;
 mod vault;
@@ -13,11 +14,6 @@ use std::process::{Command, Stdio};
 
 use super::{exported, shell};
 use crate::support::*;
-
-fn fetched(path: &str) -> PathBuf {
-    let dir = std::env::var_os("PROVISION_CONSUMERS").expect("run `cargo xtask consumers`");
-    PathBuf::from(dir).join(path)
-}
 
 fn program(world: &World, path: &str, arguments: &str) -> Command {
     let mut command = world.lab.command(fetched(path));

@@ -82,7 +82,7 @@ impl Facts {
         let readings =
             Readings { clock: Some(Offset { least: -5, most: 5 }), ..Readings::default() };
         let hosts = ids().map(|id| (id.clone(), readings.clone())).collect();
-        let examined = Examination { usage: None, hosts, links: links.collect() };
+        let examined = Examination { usage: None, kubeadm: None, hosts, links: links.collect() };
         Self { cluster, seen, examined, audit: Vec::new() }
     }
 

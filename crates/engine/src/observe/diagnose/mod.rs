@@ -18,7 +18,7 @@ use super::audit::audit;
 use super::backups::backups;
 use super::cluster::settle;
 use super::data::read_files;
-use super::{store, usage};
+use super::{kubernetes, store, usage};
 use crate::session::{Facts, Node, Script};
 use crate::{Session, clock};
 
@@ -58,7 +58,7 @@ pub async fn diagnose(session: &mut Session) -> Diagnosis {
         // First, as it would take our own listeners for somebody else's.
         let audit = audit(session).await;
         let mut examined = Examination::default();
-        let ask = |examined_host: ExaminedHost| system::thorough(&session.cluster, examined_host);
+        let ask = |examined_host: ExaminedHost| system::thorough(session, examined_host);
         let answers = ask_all(&examined_hosts, &mut examined, ask).await;
         system::interpret(&answers, &mut examined);
         network::test_links(session, &examined_hosts, &mut examined, calls::Packets::Large).await;
@@ -79,6 +79,7 @@ pub async fn diagnose(session: &mut Session) -> Diagnosis {
         }
     }
     let backups = backups(session).await.findings(&session.cluster);
+    examined.kubeadm = kubernetes::read_kubeadm_config(session).await;
     if diagnosis::needs_usage(&RuleContext::new(
         &session.cluster,
         &session.seen,

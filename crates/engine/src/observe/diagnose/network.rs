@@ -65,7 +65,12 @@ pub(super) async fn test_links(
     };
     let script = || Script::reading(cluster, &[NETWORK]);
     let before = ask_all(examined_hosts, examined, |_| {
-        script().call("stand_in", &[&port, &lock]).call("see_listeners", &[&port]).clone()
+        let mut script = script();
+        // Whatever manages the cluster may be about to start a member that is down.
+        if !session.seen.is_foreign() {
+            script.call("stand_in", &[&port, &lock]);
+        }
+        script.call("see_listeners", &[&port]).clone()
     })
     .await;
     let called = ask_all(examined_hosts, examined, |own| {

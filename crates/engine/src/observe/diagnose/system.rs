@@ -8,6 +8,7 @@ use provision_plan::state::layout;
 
 use super::network::NETWORK;
 use super::{Answer, Answers, ExaminedHost};
+use crate::Session;
 use crate::service::journal;
 use crate::session::Script;
 
@@ -20,14 +21,14 @@ pub(super) fn quick(cluster: &Cluster, examined_host: ExaminedHost) -> Script {
     script
 }
 
-pub(super) fn thorough(cluster: &Cluster, examined_host: ExaminedHost) -> Script {
+pub(super) fn thorough(session: &Session, examined_host: ExaminedHost) -> Script {
+    let cluster = &session.cluster;
     let mut script = quick(cluster, examined_host);
     if examined_host.host.record.is_some() {
         script.call("see_journal", &[&cluster.etcd.service]);
     }
-    if let Some(dir) =
-        layout::data_dirs(examined_host.member).last().filter(|_| !examined_host.host.has_run())
-    {
+    let is_bare = !examined_host.host.has_run() && !session.seen.is_foreign();
+    if let Some(dir) = layout::data_dirs(examined_host.member).last().filter(|_| is_bare) {
         script.call("time_writes", &[dir]);
     }
     script.call("tell_time last", &[]);

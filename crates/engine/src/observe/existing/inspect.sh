@@ -5,21 +5,67 @@ unit_dirs='/etc/systemd/system /usr/local/lib/systemd/system /usr/lib/systemd/sy
 [ -L /lib ] || unit_dirs="$unit_dirs /lib/systemd/system"
 
 see_etcds() {
-    for pid in $(etcd_pids); do
+    look 'its processes' etcd_pids
+    for pid in $seen; do
         process=/proc/$pid
-        # shellcheck disable=SC3013 # Every sh on Linux has -ef.
-        if [ "$process/root" -ef / ]; then root=shared; else root=own; fi
         if groups=$(cat "$process/cgroup") && owner=$(stat -c %u:%g "$process") &&
             program=$(readlink "$process/exe") && cwd=$(readlink "$process/cwd") &&
             arguments=$(tr '\000' '\n' <"$process/cmdline") &&
-            environment=$(tr '\000' '\n' <"$process/environ"); then
-            emit etcd "$groups" "$root" "$owner" "$program" "$cwd" "$arguments" \
+            environment=$(tr '\000' '\n' <"$process/environ") && see_view "$pid"; then
+            emit etcd "$pid" "$groups" "$(signature_of "$pid")" "$owner" "$program" "$cwd" "$arguments" \
                 "$(printf '%s\n' "$environment" | grep -aE '^(ETCD_|PROVISION_GENERATION=)')"
         elif [ -e "$process/exe" ]; then
             emit unread "$process" ''
         fi
     done
-    emit pods "$(grep -lsE '^[ -]*(component|name): etcd$' /etc/kubernetes/manifests/*.y*ml)"
+    look 'its mounts' cat /proc/self/mountinfo && emit host-mounts "$seen"
+}
+
+# shellcheck disable=SC3013 # Every sh on Linux has -ef.
+see_view() {
+    [ ! "/proc/$1/root" -ef / ] || return 0
+    routes=''
+    [ "/proc/$1/ns/net" -ef /proc/self/ns/net ] || routes=$(grep -B1 'host LOCAL' "/proc/$1/net/fib_trie") || return
+    mounts=$(cat "/proc/$1/mountinfo") && emit view "$1" "$mounts" "$routes"
+}
+
+# The files of each folder that a kubelet takes static pods from.
+see_manifests() {
+    folders=/etc/kubernetes/manifests
+    for name in $(grep -lsx kubelet /proc/[0-9]*/comm); do
+        emit kubelet
+        command=$(tr '\000' ' ' <"${name%/comm}/cmdline")
+        settings=$(printf '%s\n' "$command" | sed -n 's/.* --config[= ]\([^ ]*\).*/\1/p')
+        folders="$folders $(printf '%s\n' "$command" | sed -n 's/.* --pod-manifest-path[= ]\([^ ]*\).*/\1/p')"
+        [ ! -f "$settings" ] || folders="$folders $(sed -n 's/^staticPodPath: *//p' "$settings" | tr -d "\"'\r")"
+    done
+    # shellcheck disable=SC2086 # The list is meant to be split.
+    for folder in $(printf '%s\n' $folders | sed 's,/$,,' | sort -u); do
+        for file in "$folder"/*; do emit_file manifest "$file"; done
+    done
+}
+
+# The active units that mention etcd and start a container, each with its program and their text.
+see_wrappers() {
+    for dir in $unit_dirs /run/systemd/generator; do
+        for file in "$dir"/*etcd*.service $(grep -lsi etcd "$dir"/*.service); do
+            if [ ! -f "$file" ] || ! systemctl -q is-active -- "${file##*/}"; then continue; fi
+            look "the unit ${file##*/}" systemctl show -p ExecStart -- "${file##*/}"
+            program=${seen#*'path='}
+            program=${program%% *}
+            [ ! -f "$program" ] || [ "$(head -c 2 -- "$program")" != '#!' ] || seen="$seen $(cat -- "$program")"
+            if printf '%s\n' "$seen" | grep -qE '(docker|podman|nerdctl|ctr|compose) (.* )?(run|start|up)( |$)'; then
+                emit wrapper "${file##*/}" "$program" "$seen"
+            fi
+        done
+    done
+}
+
+# Arguments: docker or podman, and a container.
+see_container() {
+    look "the container $2" "$1" inspect --format \
+        '{{.Name}} {{.HostConfig.RestartPolicy.Name}}:{{.HostConfig.RestartPolicy.MaximumRetryCount}}' "$2" &&
+        emit container "${seen%% *}" "${seen#* }"
 }
 
 package_of() {
@@ -32,23 +78,14 @@ unpackaged() {
     if [ -f "$2" ] && look "the package of $2" package_of "$2" && [ -z "$seen" ]; then emit "$1" "$2"; fi
 }
 
-# The argument is a unit.
-see_wrapper() {
-    look "the unit $1" systemctl show -p ExecStart -- "$1"
-    shown=$seen
-    program=${shown#*'path='}
-    program=${program%% *}
-    [ ! -f "$program" ] || [ "$(head -c 2 -- "$program")" != '#!' ] || shown="$shown $(cat -- "$program")"
-    if printf '%s\n' "$shown" | grep -qE '(docker|podman|nerdctl|rkt|ctr) +(run|start)'; then emit wrapper; fi
-}
-
-# Arguments: the unit, and the program that runs in it.
+# Arguments: the unit, and the program that runs in it unless that is in a container.
 see_unit() {
     look "the unit $1" systemctl show -p UnitFileState -p FragmentPath -p DropInPaths \
         -p EnvironmentFiles -p EnvironmentFile -p RequiredBy -p BoundBy -p ConsistsOf -- "$1"
     shown=$seen
-    look "the package of $2" package_of "$2"
-    emit unit "$shown" "$(systemctl cat -- "$1")" "$seen"
+    seen=''
+    [ -z "$2" ] || look "the package of $2" package_of "$2"
+    emit unit "$shown" "$(systemctl cat -- "$1" 2>/dev/null)" "$seen"
     for dir in $unit_dirs; do
         unpackaged file "$dir/$1"
         for file in "$dir/$1.d"/*.conf; do unpackaged file "$file"; done

@@ -1,58 +1,97 @@
-//! Looks at an etcd that something else installed, for `apply --adopt` and `import --host`.
+//! Looks at an etcd that something else installed: to adopt it, to import it, or only to see it.
 
 pub(crate) mod certificates;
+mod container;
+mod mounts;
+mod process;
 mod unit;
 
 use futures::future::join_all;
-use provision_doctor::audit::facts::Supervisor;
 use provision_etcd::Client;
-use provision_inventory::{Address, HostPath};
+use provision_inventory::{Address, HostPath, Url};
 use provision_plan::state::invocation::{Port, is_everywhere, is_loopback};
 use provision_plan::state::{
-    Code, ExistingEtcd, ExistingService, Flags, HostObservation, invocation, is_open, is_taken,
+    Code, Container, ExistingEtcd, ExistingService, Flags, Host, HostObservation, Intent,
+    MemberStatus, Runner, Storage, invocation, is_open, is_taken, recorded,
 };
 use provision_spec::{Line, Version};
 
-use super::foreign::{FOREIGN_SCRIPT, supervisor};
+use super::foreign::FOREIGN_SCRIPT;
+use super::{host, questions};
 use crate::controller::keys::Keys;
 use crate::service::status::read_status;
 use crate::session::{Endpoint, Facts, Node, Script};
 use crate::{Failure, Session};
+use process::Process;
 
 const INSPECT: &str = include_str!("inspect.sh");
 
-/// A running etcd.
-struct Process<'a> {
-    supervisor: Supervisor,
-    contained: bool,
-    runs_as: &'a str,
-    program: &'a str,
-    cwd: &'a str,
-    command_line: &'a str,
-    environment: &'a str,
-}
-
-/// Adds what runs in our members' place, if an adoption is asked for or under way.
+/// Adds what runs in our members' place, for an adoption and for a command that only looks.
 pub(crate) async fn observe_existing(session: &mut Session) -> Result<(), Failure> {
-    if !is_open(&session.seen) || !(session.overrides.adopt || session.seen.record().is_some()) {
+    let adopts = session.overrides.adopt || session.seen.record().is_some();
+    if !is_open(&session.seen) || !(adopts || session.overrides.only_looks) {
         return Ok(());
     }
     let this = &*session;
-    let waiting = this.seen.hosts.iter().filter_map(|(id, observed)| {
-        observed.host().filter(|host| !is_taken(host)).and(this.nodes.get(id))
+    let looks = this.seen.hosts.iter().filter_map(|(id, observed)| {
+        let (host, node) = (observed.host().filter(|host| !is_taken(host))?, this.nodes.get(id)?);
+        Some(async move { (id.clone(), with_existing(this, node, host, adopts).await) })
     });
-    let looks = waiting.map(|node| async move {
-        let service = this.cluster.etcd.service.as_str();
-        let existing_etcd = inspect(node, service, Some(&this.keys)).await?;
-        Ok::<_, Failure>((node.id.clone(), existing_etcd, read_status(node, &this.cluster).await?))
-    });
-    for look in join_all(looks).await {
-        let (id, existing_etcd, status) = look?;
-        if let Some(HostObservation::Seen(host)) = session.seen.hosts.get_mut(&id) {
-            host.add_existing(existing_etcd, status);
-        }
+    for (id, observed) in join_all(looks).await {
+        session.seen.hosts.insert(id, observed?);
     }
     Ok(())
+}
+
+async fn with_existing(
+    session: &Session,
+    node: &Node,
+    host: &Host,
+    adopts: bool,
+) -> Result<HostObservation, Failure> {
+    let (cluster, mut host) = (&session.cluster, Box::new(host.clone()));
+    let Some(member) = cluster.member(&node.id.0) else { return Ok(HostObservation::Seen(host)) };
+    let peer_url = cluster.peer_url(member);
+    let existing_etcd =
+        inspect(node, cluster.etcd.service.as_str(), Some(&peer_url), Some(&session.keys)).await?;
+    let mut status = read_status(node, cluster).await?;
+    let old = existing_etcd.existing_service();
+    if !adopts && !old.is_some_and(|old| is_the_member(old, &status, &peer_url)) {
+        node.forget_existing_service();
+        return Ok(HostObservation::Seen(host));
+    }
+    let storage = old.map_or_else(|| storage_before_adoption(&host), |old| old.storage.clone());
+    if let Some(old) = storage.filter(|old| *old != Storage::of(member) && host.current.is_none()) {
+        let answer = node.read_partly(&questions::script(cluster, Some(member), Some(&old))?).await;
+        match host::from_answer(session, node, answer, Some(&old)).await {
+            Ok(with_its_data) => *host = with_its_data,
+            Err(why) => return Ok(HostObservation::Unseen(why)),
+        }
+        // That look has gone by our unit, and so dropped the connection to the old installation.
+        status = read_status(node, cluster).await?;
+    }
+    host.add_existing(existing_etcd, status);
+    Ok(HostObservation::Seen(host))
+}
+
+/// Any other etcd on the host says nothing of the cluster that the inventory describes.
+fn is_the_member(old: &ExistingService, status: &MemberStatus, wanted: &Url) -> bool {
+    let listed = status.report().and_then(|report| {
+        report.members.iter().find(|member| member.id == report.member_id)?.peer_url.clone()
+    });
+    let url = listed.or_else(|| old.flags.peer_url());
+    url.is_some_and(|url| (&url.host, url.port) == (&wanted.host, wanted.port))
+}
+
+/// Where an adoption that died has left the data of a member that it had stopped.
+fn storage_before_adoption(host: &Host) -> Option<Storage> {
+    let Some(Intent::Adopt { files_by_member }) = &host.record.as_ref()?.intent else {
+        return None;
+    };
+    let is_here = |storage: &Storage| {
+        recorded(host).iter().any(|owned| owned.resource.data_dir() == Some(&storage.data_dir))
+    };
+    files_by_member.values().filter_map(|files| files.moves_from.clone()).find(is_here)
 }
 
 fn script() -> Script {
@@ -64,67 +103,22 @@ async fn ask(node: &Node, script: &mut Script) -> Result<Facts, Failure> {
     node.read(script.call("true", &[])).await
 }
 
-fn processes(facts: &Facts) -> Vec<Process<'_>> {
-    let all = facts.all("etcd");
-    all.map(|[groups, root, runs_as, program, cwd, command_line, environment]| Process {
-        supervisor: supervisor(groups),
-        contained: root != "shared",
-        runs_as,
-        program: program.trim_end_matches(" (deleted)"),
-        cwd,
-        command_line,
-        environment,
-    })
-    .collect()
-}
-
-impl Process<'_> {
-    fn is_ours(&self) -> bool {
-        self.environment.lines().any(|line| line.starts_with("PROVISION_GENERATION="))
-    }
-
-    /// The service that has started it, as opposed to a login's.
-    fn unit(&self) -> Option<&str> {
-        let is_login = |name: &str| name.starts_with("user@") || name.starts_with("ssh");
-        match &self.supervisor {
-            Supervisor::Unit(name) if !is_login(name) => Some(name),
-            _ => None,
-        }
-    }
-}
-
-/// What runs as `service` on the host. From then on the node's status is that etcd's.
+/// What runs as `service` on the host, or else outside any unit. From then on the node's status is
+/// that etcd's.
 pub(crate) async fn inspect(
     node: &Node,
     service: &str,
+    peer_url: Option<&Url>,
     keys: Option<&Keys>,
 ) -> Result<ExistingEtcd, Failure> {
-    let unit = format!("{service}.service");
-    let found = ask(node, script().call("see_etcds", &[]).call("see_wrapper", &[&unit])).await?;
-    let all = processes(&found);
-    let foreign_processes = || all.iter().filter(|process| !process.is_ours());
-    let runs = foreign_processes().find(|process| process.unit() == Some(&unit));
-    if found.one::<0>("wrapper").is_some() || runs.is_some_and(|process| process.contained) {
-        return Ok(ExistingEtcd::Container);
-    }
-    if let Some(process) = runs {
-        let alone = all.len() == 1;
-        let existing_service = describe(node, service, process, alone, keys).await?;
-        return Ok(ExistingEtcd::Service(Box::new(existing_service)));
-    }
-    let other_units: Vec<_> =
-        foreign_processes().filter_map(|process| Some(process.unit()?.to_owned())).collect();
-    let has_manifest = found.one("pods").is_some_and(|[files]| !files.is_empty());
-    Ok(match () {
-        () if !other_units.is_empty() => ExistingEtcd::Absent { other_units },
-        () if has_manifest
-            || foreign_processes().any(|process| process.supervisor == Supervisor::Kubelet) =>
-        {
-            ExistingEtcd::StaticPod
+    let found = ask(node, script().call("see_etcds", &[])).await?;
+    let all = process::processes(&found);
+    Ok(match process::choose(&all, service, peer_url) {
+        Ok(process) => {
+            let existing_service = describe(node, service, process, all.len() == 1, keys).await?;
+            ExistingEtcd::Service(Box::new(existing_service))
         }
-        () if foreign_processes().any(|process| process.contained) => ExistingEtcd::Container,
-        () if foreign_processes().next().is_some() => ExistingEtcd::Loose,
-        () => ExistingEtcd::Absent { other_units },
+        Err(none) => none,
     })
 }
 
@@ -140,19 +134,23 @@ async fn describe(
         let message = format!("the etcd on {} ended while it was looked at", node.id);
         Failure::refused(Code::CannotAdopt, message, "see to it that it keeps running")
     })?;
-    let mut flags =
-        invocation::flags(process.command_line.split('\n').skip(1), process.environment.lines());
-    let config_file = invocation::path(&flags, "config-file", &cwd);
+    let mut own_flags = process.flags();
+    let config_file = invocation::path(&own_flags, "config-file", &cwd);
+    let config_file = config_file.map(|path| process.on_host(&path));
     if let Some(path) = &config_file {
-        flags = read_config(node, path).await?;
+        own_flags = read_config(node, path).await?;
     }
+    let flags = process.translate(&own_flags, &cwd);
     let storage = invocation::storage(&flags, &cwd);
 
     let mut script = script();
-    let name = format!("{service}.service");
-    script.call("see_unit", &[&name, &process.program]);
+    let (name, is_contained) = (format!("{service}.service"), process.view.is_some());
+    script.call("see_unit", &[&name, &if is_contained { "" } else { process.program }]);
     if alone {
         script.call("see_timers", &[]);
+    }
+    if is_contained {
+        container::ask(&mut script, process);
     }
     if let Some(storage) = &storage {
         script.include(crate::observe::store::STORE);
@@ -161,31 +159,58 @@ async fn describe(
     certificates::ask(&mut script, &flags, &cwd);
     let facts = ask(node, &mut script).await?;
 
-    let pki = certificates::interpret(&facts, &flags, &cwd, keys);
-    let mut existing_service = ExistingService {
+    let keeper = (process.unit().is_none())
+        .then(|| container::interpret(&facts, process, (&own_flags, &cwd), (&name, alone)));
+    let program = keeper.as_ref().map_or(Some(process.program), |keeper| keeper.wrapper.as_deref());
+    let config_file = config_file.filter(|_| !is_contained);
+    let mut old = ExistingService {
         service: service.to_owned(),
         holds_v2_data: facts.one::<1>("v2").is_some(),
+        pki: certificates::interpret(&facts, &flags, &cwd, keys),
+        has_own_network: process.own_address().is_some(),
         storage,
         flags,
-        ..unit::interpret(&facts, &name, process, config_file, alone)
+        ..unit::interpret(&facts, &name, program.unwrap_or_default(), config_file, alone)
     };
-    let urls = Port::Client.urls(&existing_service.flags).into_iter();
-    if let Some(url) = urls.max_by_key(|url| (url.tls, is_loopback(url))) {
-        let login = pki.as_ref().filter(|_| url.tls);
+    old.existing_files.runs_as = process.runs_as.to_owned();
+    if let Some(keeper) = keeper {
+        // Those that started and stopped the container have no counterpart to miss.
+        old.directives.retain(|directive| {
+            matches!(keeper.runner, Runner::Wrapper(_)) && !directive.starts_with("Exec")
+        });
+        old.existing_files.files.extend(keeper.manifests);
+        (old.runner, old.existing_files.container) = (keeper.runner, Some(keeper.container));
+    }
+
+    let urls = Port::Client.urls(&own_flags).into_iter();
+    let is_nearest = |url: &Url| is_loopback(url) != old.has_own_network;
+    if let Some(url) = urls.max_by_key(|url| (url.tls, is_nearest(url))) {
+        let login = old.pki.as_ref().filter(|_| url.tls);
         let login = login.map(|pki| certificates::login(&facts, pki, keys)).transpose()?;
-        let root = invocation::is_on(&existing_service.flags, "client-cert-auth")
+        let root = invocation::is_on(&old.flags, "client-cert-auth")
             && login.as_ref().is_some_and(|(_, is_root)| *is_root);
         let host = match is_everywhere(&url) {
-            true => Address::Ip(std::net::Ipv4Addr::LOCALHOST.into()),
+            true => {
+                process.own_address().unwrap_or(Address::Ip(std::net::Ipv4Addr::LOCALHOST.into()))
+            }
             false => url.host,
         };
-        let credentials = login.map(|(credentials, _)| credentials);
-        let endpoint = Endpoint { host: host.to_string(), port: url.port, credentials, root };
+        let endpoint = Endpoint {
+            host: host.to_string(),
+            port: url.port,
+            credentials: login.map(|(credentials, _)| credentials),
+            root,
+            signature: old
+                .existing_files
+                .container
+                .clone()
+                .map(|Container { signature, .. }| signature),
+        };
         if let Some(client) = node.observe_existing_service(endpoint) {
-            question(&client, &mut existing_service, root).await;
+            question(&client, &mut old, root).await;
         }
     }
-    Ok(ExistingService { pki, ..existing_service })
+    Ok(old)
 }
 
 /// With this file, etcd ignores its arguments and its environment.

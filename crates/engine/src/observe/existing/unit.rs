@@ -4,7 +4,6 @@ use itertools::Itertools;
 use provision_inventory::HostPath;
 use provision_plan::state::{ExistingFiles, ExistingService, Timer};
 
-use super::Process;
 use crate::session::{Facts, property};
 
 /// Our unit has these too, or has no use for them.
@@ -35,7 +34,7 @@ const TUNING: [&str; 8] = ["CPU", "BlockIO", "IO", "Limit", "Memory", "Nice", "O
 pub(super) fn interpret(
     facts: &Facts,
     unit: &str,
-    process: &Process,
+    program: &str,
     config_file: Option<HostPath>,
     alone: bool,
 ) -> ExistingService {
@@ -64,9 +63,7 @@ pub(super) fn interpret(
     let programs: Vec<_> = paths("program").collect();
     let replaces_programs = alone
         && unit == "etcd.service"
-        && programs
-            .iter()
-            .any(|program| program.as_str() == process.program && !is_shared(program));
+        && programs.iter().any(|path| path.as_str() == program && !is_shared(path));
     let programs = programs.into_iter().filter(|_| replaces_programs);
     let files = paths("file").chain(settings).chain(paths("timer-file")).chain(programs);
 
@@ -83,7 +80,6 @@ pub(super) fn interpret(
                 enabled: is_enabled(shown),
                 active: property(shown, "ActiveState") == "active",
             })),
-            runs_as: process.runs_as.to_owned(),
             ..ExistingFiles::default()
         },
         package: (!package.is_empty()).then(|| package.to_owned()),

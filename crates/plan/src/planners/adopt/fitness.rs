@@ -1,13 +1,15 @@
 //! Whether the inventory describes the cluster that runs. An adoption changes who runs the
-//! members; their number, addresses, data, minor version and CA change in a later `apply`.
+//! members; their number, addresses, minor version and CA change in a later `apply`.
 
 use std::net::Ipv4Addr;
 
 use super::obstacles::Obstacle;
 use crate::safety::{MemberHost, PlanContext, problems};
 use crate::state::invocation::Port;
+use crate::state::kubernetes::{SAFE_DATA_DIR, is_in_kubeadms_data_dir};
 use crate::state::{
     Alarm, Api, Authority, Condition, ExistingFiles, ExistingService, Pki, Report, Storage,
+    is_in_a_volume,
 };
 use crate::step::Refusal;
 
@@ -82,13 +84,25 @@ fn against_the_place(
     old: &ExistingService,
 ) -> Option<Obstacle> {
     let (has, wanted) = (old.storage.as_ref()?, Storage::of(host.member));
-    if has.data_dir != wanted.data_dir {
+    if let Some(volume) = wanted.dirs().into_iter().find(is_in_a_volume) {
+        return Some(Obstacle::new(
+            format!("would keep its data in {volume}, which a prune of unused volumes deletes"),
+            format!("set `data_dir: {SAFE_DATA_DIR}`, and the adoption moves it"),
+        ));
+    }
+    // Elsewhere, a path that differs is more likely a slip than a wish.
+    let may_move = has.dirs().iter().any(|dir| {
+        is_in_a_volume(dir)
+            || is_in_kubeadms_data_dir(dir)
+            || host.observed.kubernetes.emptied_by_reset.contains(dir)
+    });
+    if has.data_dir != wanted.data_dir && !may_move {
         return Some(Obstacle::new(
             format!("has its data in {}, and the inventory says {}", has.data_dir, wanted.data_dir),
             format!("set `data_dir: {}` for it; the data stays where it is", has.data_dir),
         ));
     }
-    if has.wal != wanted.wal {
+    if has.wal != wanted.wal && !may_move {
         let hint = match has.separate_wal().and_then(|wal| wal.parent()) {
             Some(parent) => format!("set `wal_dir: {parent}` for it"),
             None => format!("remove its wal_dir, and {LATER}"),

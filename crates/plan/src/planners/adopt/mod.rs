@@ -14,9 +14,9 @@ use provision_inventory::HostPath;
 use super::apply::Pending;
 use crate::safety::{MemberHost, PlanContext};
 use crate::state::{
-    ADOPTED_FORMAT, Adopted, ExistingEtcd, ExistingFiles, ExistingService, Host, HostObservation,
-    Inputs, Intent, MemberId, MemberState, Owned, OwnedResource, Ownership, Record, is_taken,
-    layout,
+    ADOPTED_FORMAT, Adopted, CONTAINED_FORMAT, ExistingEtcd, ExistingFiles, ExistingService, Host,
+    HostObservation, Inputs, Intent, MemberId, MemberState, Owned, OwnedResource, Ownership,
+    Record, Storage, is_taken, layout,
 };
 use crate::step::{Plan, Refusal};
 pub use obstacles::Obstacle;
@@ -32,11 +32,11 @@ pub(crate) fn plan(inputs: Inputs) -> Result<Plan, Refusal> {
         _ => BTreeMap::new(),
     };
 
+    let absent = ExistingEtcd::Absent { other_units: Vec::new() };
     let (mut olds, mut pending, mut files_by_member) =
         (Vec::new(), Pending::new(), recorded.clone());
     for member_host in context.hosts.iter().filter(|member_host| !is_taken(member_host.observed)) {
         let member = member_host.observed.data.present().map(|data| data.member_id);
-        let absent = ExistingEtcd::Absent { other_units: Vec::new() };
         let existing_etcd = member_host.observed.existing_etcd.as_ref().unwrap_or(&absent);
         let service = context.cluster.etcd.service.as_str();
         let existing_files =
@@ -54,8 +54,11 @@ pub(crate) fn plan(inputs: Inputs) -> Result<Plan, Refusal> {
                             hint: "run this again".into(),
                         });
                     }
-                    olds.push((member_host, &member_host.observed.existing_etcd));
-                    ExistingFiles { folders: folders(member_host), ..old.existing_files.clone() }
+                    olds.push((member_host, old));
+                    let moves_from =
+                        old.storage.clone().filter(|has| *has != Storage::of(member_host.member));
+                    let folders = folders(member_host, old);
+                    ExistingFiles { folders, moves_from, ..old.existing_files.clone() }
                 }
                 (Err(_), Some(existing_files)) => existing_files.clone(),
                 (Err(obstacle), None) => return Err(fitness::refusal(member_host, obstacle)),
@@ -64,10 +67,7 @@ pub(crate) fn plan(inputs: Inputs) -> Result<Plan, Refusal> {
         files_by_member.extend(member.map(|id| (id, existing_files.clone())));
         pending.insert(member_host.id.clone(), existing_files);
     }
-    let olds = olds.into_iter().filter_map(|(member_host, existing)| {
-        Some((member_host, existing.as_ref()?.existing_service()?))
-    });
-    let record = opening_record(context, &olds.collect::<Vec<_>>(), files_by_member)?;
+    let record = opening_record(context, &olds, files_by_member)?;
 
     let mut seen = inputs.seen.clone();
     for member_host in &context.hosts {
@@ -84,6 +84,9 @@ fn opening_record(
     olds: &[(&MemberHost, &ExistingService)],
     files_by_member: BTreeMap<MemberId, ExistingFiles>,
 ) -> Result<Record, Refusal> {
+    let is_plain = |files: &ExistingFiles| files.container.is_none() && files.moves_from.is_none();
+    let format =
+        if files_by_member.values().all(is_plain) { ADOPTED_FORMAT } else { CONTAINED_FORMAT };
     let intent = Some(Intent::Adopt { files_by_member });
     let ca = fitness::common_authority(
         olds,
@@ -91,12 +94,12 @@ fn opening_record(
     )?;
     if let Some(record) = context.record {
         require_the_same_members(context)?;
-        return Ok(Record { intent, ..record.clone() });
+        return Ok(Record { intent, format: format.max(record.format), ..record.clone() });
     }
     let shared = olds.iter().any(|(_, old)| old.pki.iter().any(|pki| pki.signs_for_kubernetes));
     let kubernetes_ca = ca.filter(|_| shared).map(|ca| ca.fingerprint.clone());
     Ok(Record {
-        format: ADOPTED_FORMAT,
+        format,
         cluster_id: Some(fitness::require_whole(context)?.cluster_id),
         authorities: ca.into_iter().cloned().collect(),
         members: context.hosts.iter().map(|host| context.entry(host, MemberState::Voter)).collect(),
@@ -122,14 +125,14 @@ fn require_the_same_members(context: &PlanContext) -> Result<(), Refusal> {
 }
 
 /// The folders whose owner or mode an adoption changes, as they are now.
-fn folders(host: &MemberHost) -> BTreeMap<HostPath, Ownership> {
+fn folders(host: &MemberHost, old: &ExistingService) -> BTreeMap<HostPath, Ownership> {
     let ownership = |path: HostPath| {
         let ownership = host.observed.paths.get(&path)?.ownership.clone();
         Some((path, ownership))
     };
     let above = layout::data_dirs(host.member).flat_map(layout::ancestors);
     let above = above.filter_map(ownership).filter(|(_, ownership)| !ownership.etcd_may_enter());
-    above.chain(layout::data_dirs(host.member).cloned().filter_map(ownership)).collect()
+    above.chain(old.storage.iter().flat_map(Storage::dirs).filter_map(ownership)).collect()
 }
 
 /// Gives a host its record, and takes away all that its adoption will.
@@ -155,9 +158,12 @@ fn project(
     if let Some(existing_files) = existing_files {
         for (path, before) in &existing_files.folders {
             let path = path.clone();
+            let (before, mount) = (Some(before.clone()), String::new());
+            let is_left = existing_files.moves_from.iter().any(|from| from.dirs().contains(&path));
             let resource = match layout::data_dirs(member_host.member).any(|dir| *dir == path) {
-                true => OwnedResource::Data { path, before: None, mount: String::new() },
-                false => OwnedResource::Directory { path, before: Some(before.clone()) },
+                true => OwnedResource::Data { path, before: None, mount },
+                false if is_left => OwnedResource::Data { path, before, mount },
+                false => OwnedResource::Directory { path, before },
             };
             if record.owned.iter().all(|owned| owned.resource.key() != resource.key()) {
                 record.owned.push(Owned { resource, restarts: false });

@@ -3,9 +3,9 @@
 use provision_spec::Line;
 
 use crate::state::invocation::{Port, is_on};
-use crate::state::{ExistingEtcd, ExistingService};
+use crate::state::{ExistingEtcd, ExistingService, Runner};
 
-const BY_SNAPSHOT: &str = "save a snapshot with etcdctl, and `restore` it on other hosts, or \
+const BY_SNAPSHOT: &str = "save a snapshot with `backup`, and `restore` it on other hosts, or \
                            beside it under another etcd.service and ports";
 
 /// A clause whose subject is a host, and the next move.
@@ -26,14 +26,9 @@ impl ExistingEtcd {
     pub fn as_service(&self, service: &str) -> Result<&ExistingService, Obstacle> {
         Err(match self {
             Self::Service(existing_service) => return Ok(existing_service),
-            Self::StaticPod => Obstacle::new(
-                "runs etcd as a static pod, which the kubelet would start again",
-                format!("{BY_SNAPSHOT}; `export kubeadm` then points the API servers at it"),
-            ),
-            Self::Container => Obstacle::new("runs etcd in a container", BY_SNAPSHOT),
-            Self::Loose => Obstacle::new(
-                "runs an etcd that no systemd service has started",
-                format!("start it from a unit named {service}.service, one member at a time"),
+            Self::Several(names) => Obstacle::new(
+                format!("runs several etcds outside any unit: {}", names.join(", ")),
+                "set the member's address and etcd.peer_port, or for `import` give its name to --service",
             ),
             Self::Absent { other_units } if other_units.is_empty() => Obstacle::new(
                 "runs no etcd",
@@ -76,7 +71,30 @@ impl ExistingService {
                  rm -r`; the members need enable-v2 for that, and for us to see that they are gone",
             ));
         }
-        self.against_its_storage().or_else(|| self.against_its_tls())
+        self.against_its_runner()
+            .or_else(|| self.against_its_storage())
+            .or_else(|| self.against_its_tls())
+    }
+
+    fn against_its_runner(&self) -> Option<Obstacle> {
+        let unit = format!("{}.service", self.service);
+        Some(match &self.runner {
+            Runner::Wrapper(wrapper) if *wrapper != unit => Obstacle::new(
+                format!("runs etcd's container from {wrapper}, and not from {unit}"),
+                format!("set `etcd.service: {}`", wrapper.trim_end_matches(".service")),
+            ),
+            Runner::Kubelet { runs: false } => Obstacle::new(
+                "runs etcd as a static pod, and no kubelet that would stop it",
+                "start the kubelet",
+            ),
+            Runner::Unknown => Obstacle::new(
+                "runs an etcd that no unit, static pod, Docker or Podman has started",
+                format!("start it from a unit named {unit}, one member at a time"),
+            ),
+            Runner::Unit | Runner::Wrapper(_) | Runner::Kubelet { .. } | Runner::Engine => {
+                return None;
+            }
+        })
     }
 
     fn against_its_storage(&self) -> Option<Obstacle> {
@@ -84,6 +102,11 @@ impl ExistingService {
             let hint = "give data-dir and wal-dir as absolute paths, and restart the member";
             return Some(Obstacle::new("keeps its data at a path that cannot be followed", hint));
         };
+        if storage.folders().iter().any(|folder| folder.as_str().starts_with("/proc/")) {
+            let hint = "give the container a volume for it, one member at a time, or save it with \
+                        `backup` and `restore` it on other hosts";
+            return Some(Obstacle::new("keeps its data inside its container", hint));
+        }
         let wal = storage.separate_wal().filter(|wal| !wal.as_str().ends_with("/wal"))?;
         Some(Obstacle::new(
             format!("has its WAL directly in {wal}, and ours is in a folder named wal"),

@@ -16,7 +16,9 @@ pub(crate) fn plan(inputs: Inputs) -> Option<Result<Plan, Refusal>> {
     let cluster = inputs.cluster;
     let is_theirs = |resource: &OwnedResource| {
         let path = match resource {
-            OwnedResource::Data { .. } => return true,
+            OwnedResource::Data { path, .. } => {
+                return files_by_member.values().any(|files| files.folders.contains_key(path));
+            }
             OwnedResource::Unit { name, .. } if *name == layout::unit_name(cluster) => return true,
             OwnedResource::Unit { name, .. } => {
                 let mut timers =

@@ -8,11 +8,11 @@ use super::rollout::{Pass, Rollout};
 use super::votes::Votes;
 use crate::resources::Item;
 use crate::safety::{PlanContext, precheck_stop};
-use crate::state::{ExistingEtcd, ExistingFiles, ExistingService, layout};
+use crate::state::{ExistingFiles, ExistingService, Storage, layout};
 use crate::step::{Action, Adopt, Change, ExistingCertificates, Reason, Refusal};
 
 pub(super) fn existing_service<'a>(rollout: &Rollout<'a>) -> Option<&'a ExistingService> {
-    rollout.host.observed.existing_etcd.as_ref().and_then(ExistingEtcd::existing_service)
+    rollout.host.observed.existing_service()
 }
 
 impl Planner<'_> {
@@ -82,7 +82,9 @@ impl Planner<'_> {
                 Some(runs) => Reason::AdoptedOnOtherVersion { from: runs, to: wanted },
                 None => Reason::Adopted,
             };
-            let adopt = Adopt { existing_files: existing_files.clone(), switch };
+            let to = Storage::of(rollout.host.member);
+            let moves = existing_files.moves_from.clone().map(|from| (from, to));
+            let adopt = Adopt { existing_files: existing_files.clone(), moves, switch };
             self.builder.on(id, Action::Adopt(Box::new(adopt)), reason);
             rollout.running = true;
             rollout.finish(&mut self.builder);
@@ -106,7 +108,9 @@ fn spare_the_existing_service(
         Change::Undo(_) => None,
     };
 
-    let closed = existing_files.folders.iter().filter(|(path, _)| !is_data(path));
+    let left: Vec<_> = existing_files.moves_from.iter().flat_map(Storage::dirs).collect();
+    let closed =
+        existing_files.folders.iter().filter(|(path, _)| !is_data(path) && !left.contains(path));
     let opened = closed.map(|(path, has)| {
         let (owner, group) = (has.owner.clone(), has.group.clone());
         let mode = has.mode | if group == "etcd" { 0o010 } else { 0o001 };

@@ -9,7 +9,7 @@ use crate::resources::renewal::names;
 use crate::resources::trust::Trust;
 use crate::safety::MemberHost;
 use crate::state::invocation::{Port, is_everywhere, is_loopback, is_on, url};
-use crate::state::{ExistingService, Flags, Leaf, Pki, layout, list};
+use crate::state::{ExistingService, Flags, Leaf, Pki, Runner, layout, list};
 use crate::step::{Builder, Consent, Diff, Refusal};
 
 /// One member, before and after.
@@ -27,6 +27,7 @@ impl Comparison<'_> {
         self.settings(builder);
         self.listeners(builder);
         self.surroundings(builder);
+        self.container(builder);
         if let Some((pki, trust)) = self.old.pki.as_ref().zip(self.trust) {
             self.certificates(builder, pki, trust);
         }
@@ -110,6 +111,31 @@ impl Comparison<'_> {
         }
         if let Some(tables) = list(&old.cron) {
             builder.warn(format!("cron jobs in {tables} stay, and may need what is set aside"));
+        }
+    }
+
+    fn container(&self, builder: &mut Builder) {
+        let (old, host) = (self.old, self.host);
+        if old.has_own_network {
+            let why = "other containers lose the names and addresses that the members have on \
+                       the engine's network";
+            builder.consent(Consent::Cutoff, why);
+        }
+        if old.runner == Runner::Engine {
+            builder.warn(
+                "the containers stay, stopped for good. Take them out of any Compose file or script \
+                 that would create them again",
+            );
+        }
+        let mount = |dir| host.observed.volumes.get(dir).map(|volume| &volume.mount);
+        let from = old.storage.as_ref().and_then(|storage| mount(&storage.data_dir));
+        if let Some((from, to)) =
+            from.zip(mount(&host.member.data_dir)).filter(|(from, to)| from != to)
+        {
+            builder.warn(format!(
+                "the data leaves the disk at {from} for the one at {to}; to keep it on a disk of \
+                 its own, mount one at data_dir first"
+            ));
         }
     }
 

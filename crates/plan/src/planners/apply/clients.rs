@@ -43,6 +43,8 @@ impl Planner<'_> {
             }
         }
 
+        self.warn_api_servers(!old.is_subset(&new));
+
         let Some(trust) = &self.trust else { return };
         for member_host in context.hosts.iter().filter(|host| trust.can_issue(context, host)) {
             let inherited =

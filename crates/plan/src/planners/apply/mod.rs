@@ -11,6 +11,7 @@ mod clients;
 mod closing;
 mod conflicts;
 mod expiry;
+mod kubernetes;
 mod membership;
 mod prepare;
 mod records;
