@@ -37,39 +37,17 @@ jobs:
         run: |
           sudo apt-get update -qq
           sudo apt-get install -qq musl-tools
-          echo "CC_${TARGET//-/_}=musl-gcc" >>"$GITHUB_ENV"
-      - name: Build
+      - name: Build, try and pack the binary
         run: |
           rustup toolchain install stable --profile minimal --target "$TARGET"
-          cargo +stable build --locked --release --package etcdctl-provision --target "$TARGET"
-      - name: Check that the binary is static
-        if: runner.os == 'Linux'
-        run: file "$BINARY" | grep -E 'statically linked|static-pie linked'
+          cargo +stable xtask dist "$TARGET"
       - name: Check that the tag is the binary's version
         if: github.ref_type == 'tag'
         run: test "$("$BINARY" --version)" = "etcdctl-provision ${GITHUB_REF_NAME#v}"
-      - name: Run it away from the checkout
-        run: |
-          cp "$BINARY" "$RUNNER_TEMP"
-          cd "$RUNNER_TEMP"
-          ./etcdctl-provision init
-          ./etcdctl-provision validate
-          ./etcdctl-provision certs init
-      - name: Pack it with its manual and completions
-        run: |
-          version=$("$BINARY" --version)
-          name=etcdctl-provision-v${version##* }-$TARGET
-          mkdir -p "$name/completions"
-          cp -R "$BINARY" LICENSE docs "$name"
-          "$BINARY" man "$name/man1"
-          "$BINARY" completions bash >"$name/completions/etcdctl-provision.bash"
-          "$BINARY" completions fish >"$name/completions/etcdctl-provision.fish"
-          "$BINARY" completions zsh >"$name/completions/_etcdctl-provision"
-          tar -czf "$name.tar.gz" "$name"
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.target }}
-          path: etcdctl-provision-*.tar.gz
+          path: target/dist/*.tar.gz
           if-no-files-found: error
 
   publish:

@@ -13,6 +13,7 @@ mod changes;
 mod damage;
 mod doctor;
 mod fleets;
+mod hosts;
 mod interruptions;
 mod later_minors;
 mod membership;

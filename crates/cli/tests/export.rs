@@ -123,6 +123,19 @@ fn a_shell_and_a_yaml_reader_get_the_paths_as_they_are() {
 }
 
 #[test]
+fn an_etcd_that_kubeadm_would_refuse_is_warned_of() {
+    let project = Project::with("");
+    for (version, least) in
+        [("3.4.37", Some("3.5.11")), ("3.5.23", Some("3.5.24")), ("3.5.24", None)]
+    {
+        fs::write(project.path("cluster.yaml"), INVENTORY.replace("3.5.30", version)).unwrap();
+        let (_, stderr) = project.export("kubeadm --client app", 0);
+        let named = stderr.split_once("older than ").map(|(_, rest)| &rest[..6]);
+        assert_eq!(named, least, "{stderr}");
+    }
+}
+
+#[test]
 fn plain_http_names_no_files() {
     let project = Project::with("tls: {enabled: false}");
     assert!(project.export("env", 0).0.contains("unset ETCDCTL_CERT\n"));

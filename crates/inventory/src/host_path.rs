@@ -21,11 +21,6 @@ impl HostPath {
         Self("/etc/etcdctl-provision".to_owned())
     }
 
-    /// The folder that holds each cluster's folder of binaries.
-    pub(crate) fn install_root() -> Self {
-        Self("/opt/etcdctl-provision".to_owned())
-    }
-
     pub fn as_str(&self) -> &str {
         &self.0
     }

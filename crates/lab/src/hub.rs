@@ -2,13 +2,11 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
-use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, bail};
-use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
 use crate::network::{HUB_ADDRESS, with_prefix};
 use crate::process::{PATH, nsenter, script};
@@ -90,10 +88,22 @@ pub(crate) fn on_network<T: Send>(path: &Path, work: impl FnOnce() -> T + Send) 
     let namespace = File::open(path)?;
     std::thread::scope(|scope| {
         let thread = scope.spawn(|| {
-            move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network))
-                .context("cannot enter a network namespace")?;
+            enter_network(&namespace).context("cannot enter a network namespace")?;
             Ok(work())
         });
         thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
+}
+
+#[cfg(target_os = "linux")]
+fn enter_network(namespace: &File) -> Result<()> {
+    use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
+    let namespace = std::os::fd::AsFd::as_fd(namespace);
+    Ok(move_into_link_name_space(namespace, Some(LinkNameSpaceType::Network))?)
+}
+
+/// `cargo xtask dist` has to build on macOS too.
+#[cfg(not(target_os = "linux"))]
+fn enter_network(_: &File) -> Result<()> {
+    bail!("the lab needs Linux")
 }

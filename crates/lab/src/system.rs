@@ -22,7 +22,7 @@ impl System {
             Self::Debian13 => ["trixie", "sudo"],
             Self::Newest => ["forky", "sudo-rs,rust-coreutils"],
             Self::Containers => ["bookworm", "sudo,containerd,runc,docker.io"],
-            Self::Firewalls => ["bookworm", "sudo,nftables,firewalld"],
+            Self::Firewalls => ["bookworm", "sudo,nftables,firewalld,netbase"],
         }
     }
 

@@ -178,6 +178,7 @@ impl World {
 
         Host {
             kubernetes: provision_plan::state::kubernetes::Kubernetes::default(),
+            barriers: std::collections::BTreeMap::new(),
             existing_etcd: None,
             inspection: Inspection::default(),
             machine: node.to_string(),

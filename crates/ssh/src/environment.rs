@@ -1,6 +1,7 @@
 //! The local user's surroundings.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use uzers::os::unix::UserExt;
 
@@ -45,7 +46,19 @@ impl Account {
                 uid,
                 home: Some(user.home_dir().to_owned()),
             },
-            None => Self { name: std::env::var("USER").unwrap_or_default(), uid, home: None },
+            None => Self::by_getent(uid).unwrap_or_else(|| Self {
+                name: std::env::var("USER").unwrap_or_default(),
+                uid,
+                home: None,
+            }),
         }
+    }
+
+    /// A static binary reads only `/etc/passwd`, where `ssh` also knows the accounts of LDAP.
+    fn by_getent(uid: u32) -> Option<Self> {
+        let entry = Command::new("getent").args(["passwd", &uid.to_string()]).output().ok()?.stdout;
+        let entry = String::from_utf8(entry).ok()?;
+        let mut fields = entry.split(':');
+        Some(Self { name: fields.next()?.into(), uid, home: Some(fields.nth(4)?.into()) })
     }
 }

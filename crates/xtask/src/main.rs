@@ -2,11 +2,12 @@
 
 mod bench;
 mod demo;
+mod dist;
 mod run;
 mod tests;
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -42,9 +43,14 @@ enum Task {
         /// Leave the hosts up until Enter or Ctrl-C
         #[arg(long)]
         keep: bool,
-        /// Skip the build, which must not run as root
-        #[arg(long, hide = true)]
-        built: bool,
+        /// Run the binary in this folder, such as a release's, and build none
+        #[arg(long, value_name = "DIR")]
+        from: Option<PathBuf>,
+    },
+    /// Build a release's archive in target/dist
+    Dist {
+        /// Such as x86_64-unknown-linux-musl; its programs have to run on this machine
+        target: String,
     },
     /// Time the release binary and its yardsticks on lab hosts
     Bench(bench::Flags),
@@ -59,7 +65,10 @@ fn main() -> Result<()> {
         Task::Test { full: false, args } => run(tests::quick(&xtask)?.arg("--").args(args)),
         Task::Test { full: true, args } => run(tests::full(&xtask)?.args(args)),
         Task::Consumers { args } => consumers(&xtask, &args),
-        Task::Demo { keep, built } => demo(&xtask, keep, built),
+        Task::Demo { keep, from } => demo(&xtask, keep, from),
+        Task::Dist { target } => {
+            dist::pack(xtask.ancestors().nth(2).context("cannot find the target folder")?, &target)
+        }
         Task::Bench(flags) => bench::start(&xtask, &flags),
         Task::Prepare => prepare(&xtask),
     }
@@ -84,13 +93,18 @@ fn consumers(xtask: &Path, args: &[OsString]) -> Result<()> {
     run(tests.args(args))
 }
 
-fn demo(xtask: &Path, keep: bool, built: bool) -> Result<()> {
-    if !built {
-        run(cargo().args(["build", "--package", demo::PRODUCT]))?;
-    }
+fn demo(xtask: &Path, keep: bool, from: Option<PathBuf>) -> Result<()> {
+    let from = match from {
+        Some(from) => std::path::absolute(from)?,
+        // The build must not run as root.
+        None => {
+            run(cargo().args(["build", "--package", demo::PRODUCT]))?;
+            xtask.parent().context("cannot find the target folder")?.to_owned()
+        }
+    };
     if is_root() {
-        demo::show(xtask.parent().context("cannot find the target folder")?, keep)
+        demo::show(&from, keep)
     } else {
-        run(as_root(xtask).args(["demo", "--built"]).args(keep.then_some("--keep")))
+        run(as_root(xtask).args(["demo", "--from"]).arg(from).args(keep.then_some("--keep")))
     }
 }

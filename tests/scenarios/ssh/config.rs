@@ -104,3 +104,21 @@ fn jumps_proxies_agents_and_certificates_with_no_ssh_key_in_the_inventory() -> R
     world.assert_healthy();
     Ok(())
 }
+
+/// Stand-ins show what a directory service would: `getent` knows the user, and `/etc/passwd` does not.
+#[test]
+fn a_user_of_a_directory_service_keeps_the_system_wide_configuration() -> Result<()> {
+    let world = World::new(1, 1)?;
+    let home = tempfile::tempdir()?;
+    let script = format!(
+        r#"cp {} cluster.yaml "$0"; cd "$0"; chmod 777 .
+           printf '#!/bin/sh\necho "dora:x:54321:54321::$HOME:/bin/sh"' >getent
+           printf '#!/bin/sh\necho "ssh $*" >&2; false' >ssh
+           chmod +x getent ssh; sed -i 's/"key": "[^"]*"/"port": 22/' cluster.yaml
+           HOME=$0 PATH=$0:$PATH exec setpriv --reuid=54321 ./etcdctl-provision status"#,
+        product().display()
+    );
+    let run = Run::of(world.lab.command("sh").args(["-ec", &script]).arg(home.path()));
+    run.says("cannot read the SSH configuration: ssh -G -l ops").never_says("-F");
+    Ok(())
+}

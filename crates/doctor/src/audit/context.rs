@@ -69,6 +69,7 @@ impl<'a> AuditContext<'a> {
         purpose: Purpose,
     ) -> Self {
         let (mut our_paths, mut our_units) = (BTreeSet::new(), BTreeMap::new());
+        let mut trees = vec![cluster.config_dir(), cluster.install_dir()];
         for (service, record) in &audit_facts.records {
             our_units.insert(format!("{service}.service"), service.as_str());
             for owned in record.iter().flat_map(|record| &record.owned) {
@@ -82,6 +83,7 @@ impl<'a> AuditContext<'a> {
                     OwnedResource::File { path, .. } | OwnedResource::Directory { path, .. } => {
                         our_paths.insert(path.clone());
                     }
+                    OwnedResource::Tree { path } => trees.push(path.clone()),
                     _ => {}
                 }
             }
@@ -95,7 +97,6 @@ impl<'a> AuditContext<'a> {
                 our_paths.extend([data.storage.data_dir.clone(), data.storage.wal.clone()]);
             }
         }
-        let trees = [cluster.config_dir(), cluster.install_dir()];
         Self {
             has_cluster: staying && seen.record().is_some(),
             was_adopted: staying && seen.record().is_some_and(|record| record.adopted.is_some()),

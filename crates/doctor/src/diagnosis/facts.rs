@@ -13,6 +13,8 @@ pub struct Examination {
     pub hosts: BTreeMap<HostId, Readings>,
     /// One for each ordered pair of hosts that were seen.
     pub links: Vec<Link>,
+    /// The same for the client and metrics ports.
+    pub client_links: Vec<Link>,
     /// Read only where the database is near its quota.
     #[serde(skip)]
     pub usage: Option<crate::usage::Usage>,
@@ -98,11 +100,12 @@ pub struct Metrics {
     pub backend_commit: Option<Duration>,
 }
 
-/// One host's call to the peer port of another, at the inventory's address.
+/// One host's call to a port of another, at the inventory's address.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Link {
     pub from: HostId,
     pub to: HostId,
+    pub port: u16,
     pub reach: Reach,
     /// What the caller takes the address to be.
     pub resolved: Vec<IpAddr>,

@@ -51,9 +51,32 @@ fn client_port(
     Some(found.with_evidence(cause))
 }
 
+/// A firewall may admit only the real clients, so this is no proof that they are shut out.
+pub(super) fn check_shut_ports(context: &RuleContext) -> Vec<Found> {
+    let examined = context.examined;
+    // Where the peer port is shut too, one finding has the commands for all.
+    let is_shut = |link: &&Link| {
+        let mut peers = examined.links.iter().filter(|peer| peer.reach.is_broken());
+        link.reach.is_broken()
+            && !peers.any(|peer| (&peer.from, &peer.to) == (&link.from, &link.to))
+    };
+    let found = context.hosts().filter_map(|MemberHost { id, .. }| {
+        let links = examined.client_links.iter().filter(|link| link.to == *id);
+        let links: Vec<_> = links.filter(is_shut).collect();
+        let message = format!(
+            "{} cannot reach {id} on port {}, so clients may be shut out too",
+            list(distinct(links.iter().map(|link| &link.from))),
+            list(distinct(links.iter().map(|link| link.port))),
+        );
+        let fix = fix(context, id, &links);
+        (!links.is_empty()).then(|| Found::warning(Code::ClientPortBlocked, id, message, fix))
+    });
+    found.collect()
+}
+
 /// Lines that start with two spaces are commands.
 pub(super) fn fix(context: &RuleContext, blamed: &HostId, links: &[&Link]) -> String {
-    let port = context.cluster.etcd.peer_port;
+    let ports = distinct(links.iter().map(|link| link.port));
     let (large, shut): (Vec<&Link>, Vec<&Link>) =
         links.iter().partition(|link| link.reach == Reach::LargeDropped);
     let mut lines = Vec::new();
@@ -72,10 +95,21 @@ pub(super) fn fix(context: &RuleContext, blamed: &HostId, links: &[&Link]) -> St
         lines.push(match lines.is_empty() {
             true => format!(
                 "no firewalld, ufw, nftables or iptables rules were found on {blamed}; allow TCP \
-                 port {port} from {callers} in the {between}"
+                 port {} from {callers} in the {between}",
+                list(&ports)
             ),
             false => format!("if that is not enough, check the {between}"),
         });
+    }
+    let (client_port, metrics_port) =
+        (context.cluster.etcd.client_port, context.cluster.etcd.metrics_port);
+    for (port, users) in
+        [(Some(client_port), "clients"), (metrics_port, "whatever scrapes the metrics")]
+    {
+        let port = port.filter(|port| ports.contains(port));
+        lines.extend(
+            port.map(|port| format!("allow port {port} likewise from the addresses of {users}")),
+        );
     }
     if !large.is_empty() {
         lines.push(
@@ -92,10 +126,11 @@ fn on_host(context: &RuleContext, id: &HostId, links: &[&Link]) -> Vec<String> {
     else {
         return Vec::new();
     };
-    let port = context.cluster.etcd.peer_port;
     let commands = links.iter().filter_map(|link| match () {
-        () if link.to == *id => Some(allow(firewall, true, source(context, link)?, port)),
-        () if link.from == *id => Some(allow(firewall, false, destination(context, link)?, port)),
+        () if link.to == *id => Some(allow(firewall, true, source(context, link)?, link.port)),
+        () if link.from == *id => {
+            Some(allow(firewall, false, destination(context, link)?, link.port))
+        }
         () => None,
     });
     let mut commands = distinct(commands.flatten());

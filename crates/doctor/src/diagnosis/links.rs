@@ -40,7 +40,12 @@ pub(super) fn check(context: &RuleContext) -> Vec<Found> {
     }
 
     let findings = blamed.into_iter().enumerate().map(|(index, (id, links))| {
-        let (message, fix) = (describe(context, id, &links), firewall::fix(context, id, &links));
+        let also = context.examined.client_links.iter().filter(|other| {
+            other.reach.is_broken()
+                && links.iter().any(|it| (&it.from, &it.to) == (&other.from, &other.to))
+        });
+        let all: Vec<_> = links.iter().copied().chain(also).collect();
+        let (message, fix) = (describe(context, id, &links), firewall::fix(context, id, &all));
         let ends = links.iter().flat_map(|link| [link.from.clone(), link.to.clone()]);
         let found = Found::error(Code::PeerUnreachable, id, message, fix);
         // Where a host is cut off, its peers are not the ones who suffer.

@@ -184,6 +184,7 @@ pub fn diagnose(context: &RuleContext, audit: Vec<Finding>) -> Vec<Finding> {
         links::check,
         links::check_connections,
         firewall::check_client_ports,
+        firewall::check_shut_ports,
         timing::check_clocks,
         timing::check_latency,
         timing::check_elections,

@@ -10,7 +10,7 @@ use provision_plan::state::{Code, HostId, Overrides, OwnedResource, outline};
 use provision_plan::step::{Action, Change, Exemption, MemberChange, Plan, Step};
 
 use super::words::distinct;
-use super::{Found, RuleContext, addresses, arrange, kubernetes, links, storage, timing};
+use super::{Found, RuleContext, addresses, arrange, firewall, kubernetes, links, storage, timing};
 use crate::{Finding, Severity};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -51,6 +51,7 @@ pub fn preflight(
     let rules = [
         addresses::check,
         links::check,
+        firewall::check_shut_ports,
         timing::check_clocks,
         timing::check_latency,
         storage::check_volumes,

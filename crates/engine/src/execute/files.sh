@@ -25,7 +25,8 @@ remove_own() {
     for own; do
         case $own in
         */.. | */../*) fail "$own is not ours to delete" ;;
-        "$config" | "$config"/* | "$install" | "$install"/* | */.*.etcdctl-provision)
+        # The binaries may have been in another install_dir.
+        "$config" | "$config"/* | */etcdctl-provision/"${config##*/}" | "$install"/* | */.*.etcdctl-provision)
             rm -rf --one-file-system -- "$own"
             ;;
         *) fail "$own is not ours to delete" ;;

@@ -1,7 +1,7 @@
 //! Steps that change a host's files and leave its member's process alone.
 
-use provision_inventory::BinarySource;
-use provision_plan::state::{Generation, Key, OwnedResource, Record, layout, sha256};
+use provision_inventory::{BinarySource, HostPath, Resource};
+use provision_plan::state::{Generation, Key, OwnedResource, Record, layout, outline, sha256};
 use provision_plan::step::{Change, Install};
 use provision_spec::Tool;
 use provision_ssh::InputPace;
@@ -57,9 +57,32 @@ impl Task<'_> {
         }
         let (owner, mode) = owner_and_mode(&install.attrs);
         script.call("commit", &[path, &owner, &mode]);
+        // Without its stamp, a binary that fails here is installed and tried again by the next run.
+        let is_a_member = self.seen().is_some_and(|host| host.has_run());
+        if is_a_member && install.source == BinarySource::Release(Tool::Etcd) {
+            self.prove(&mut script, path)?;
+        }
         script.call("stamp_binary", &[path, &sha256(path.as_str()), &binary.sha256]);
         let file = binary.open().map_err(|cause| Failure::local("read", &binary.path, &cause))?;
         self.feed(&script, InputPace::Steady, file, binary.size).await
+    }
+
+    /// Has the script fail unless the member could run this etcd.
+    pub(super) fn prove(self, script: &mut Script, binary: &HostPath) -> Result<(), Failure> {
+        let (cluster, id) = (self.cluster(), &self.node()?.id);
+        let Some(member) = cluster.member(&id.0) else { return Ok(()) };
+        let unit = outline(cluster, member)?.into_iter().find_map(|task| match task.resource {
+            Resource::Unit { name, content, .. } if name == layout::unit_name(cluster) => {
+                Some(content)
+            }
+            _ => None,
+        });
+        let arch =
+            self.seen().map(|host| format!("Environment=ETCD_UNSUPPORTED_ARCH={}", host.arch));
+        script.include(include_str!("prove.sh"));
+        script
+            .call("prove_binary", &[binary, &arch.unwrap_or_default(), &unit.unwrap_or_default()]);
+        Ok(())
     }
 
     /// Streams a file of the controller's to the script's input.

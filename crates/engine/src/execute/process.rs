@@ -118,12 +118,20 @@ impl Task<'_> {
             _ => {}
         }
         // A script of its own, so that the copies are whole whenever a rollback needs them.
+        let mut script = self.script();
         if let Some(switch) = switch {
-            let mut script = self.script();
             self.keep_for_rollback(&mut script, switch);
-            self.change(&script).await?;
-            self.clear_the_way(switch.relocate.as_ref()).await?;
         }
+        // A policy may have come into force since the binary was installed. A drop-in that this
+        // step changes may be the cure, and the step can roll back.
+        if switch.is_none_or(|switch| switch.changes.is_empty()) {
+            let generation = switch.map_or(layout::current(self.cluster()), |switch| {
+                layout::generation(self.cluster(), &switch.generation)
+            });
+            self.prove(&mut script, &generation.join("bin/etcd"))?;
+        }
+        self.change(&script).await?;
+        self.clear_the_way(switch.and_then(|switch| switch.relocate.as_ref())).await?;
         // With one or two members the list can only be changed while this one still votes.
         if let Some(Readdress { id: member, to, .. }) = readdress {
             self.ask_gate(&mut *self.run.gate.lock().await, &self.disruption(Some(id))?).await?;

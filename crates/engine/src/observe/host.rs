@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use provision_inventory::{Cluster, HostPath, Member};
 use provision_plan::state::stored::StoredError;
 use provision_plan::state::{
-    ClusterId, Current, Damage, DamageKind, Data, Fact, Flags, Host, Inspection, MemberId,
+    Barrier, ClusterId, Current, Damage, DamageKind, Data, Fact, Flags, Host, Inspection, MemberId,
     MemberStatus, Ownership, PathKind, PathState, Record, Stage, Storage, UnitState, Unreachable,
     Volume, layout, outline,
 };
@@ -130,6 +130,7 @@ fn interpret(
         originals: facts.all("original").map(|[name]| name.to_owned()).collect(),
         snapshot_dir: told("backup-dir").map(Into::into),
         record_fault,
+        barriers: barriers(facts),
         installed: facts.all("installed").map(|[folder]| folder.to_owned()).collect(),
         users: pairs("user")
             .filter(|(_, entry)| !entry.is_empty())
@@ -224,6 +225,20 @@ fn paths(facts: &Facts) -> Option<BTreeMap<HostPath, PathState>> {
         Some((path.parse().ok()?, PathState { kind, ownership }))
     });
     states.collect()
+}
+
+fn barriers(facts: &Facts) -> BTreeMap<HostPath, Barrier> {
+    let [mounted] = facts.one("mounts").unwrap_or_default();
+    let barriers = facts.all("writable").filter_map(|[folder, writable, real]| {
+        let (_, options) = system::mount_with_options(real, mounted).unwrap_or_default();
+        let barrier = match options.split(',').any(|option| option == "noexec") {
+            _ if writable == "no" => Barrier::ReadOnly,
+            true => Barrier::NoExec,
+            false => return None,
+        };
+        Some((folder.parse().ok()?, barrier))
+    });
+    barriers.collect()
 }
 
 fn volumes(facts: &Facts) -> Option<BTreeMap<HostPath, Volume>> {

@@ -39,6 +39,7 @@ fn ask_about(script: &mut Script, cluster: &Cluster, member: &Member) -> Result<
         script.call("see_name", &[name]);
     }
     let storage = Storage::of(member);
+    script.call(r#"see_writable "$install" /usr/local/bin"#, &[]);
     script.call("see_current_storage", &[&storage.data_dir, &storage.wal]);
     script.call("see_wal wanted", &[&storage.wal, &storage.data_dir]);
     for dir in layout::data_dirs(member) {

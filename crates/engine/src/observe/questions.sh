@@ -15,7 +15,7 @@ see_system() {
     look 'its architecture' uname -m && emit architecture "$seen"
     look 'its clock' date +%s && emit clock "$seen"
     look 'its addresses' grep -B1 'host LOCAL' /proc/net/fib_trie && emit ipv4 "$seen"
-    look 'its mounts' cut -d ' ' -f 5 /proc/self/mountinfo && emit mounts "$seen"
+    look 'its mounts' cut -d ' ' -f 5,6 /proc/self/mountinfo && emit mounts "$seen"
     promise_file ipv6 /proc/net/if_inet6
     promise_file fstab /etc/fstab
 }
@@ -191,6 +191,17 @@ see_current_storage() {
     [ "$data" = "$1" ] || see_volume "$data"
     [ -z "$wal" ] || [ "$wal" = "$2" ] || see_volume "${wal%/*}"
     see_wal current "${wal:-$data/member/wal}" "$data"
+}
+
+# The arguments are folders, which need not exist yet. Even root cannot write to a read-only mount.
+see_writable() {
+    for folder; do
+        existing=$folder
+        while [ ! -d "${existing:-/}" ]; do existing=${existing%/*}; done
+        if [ -w "${existing:-/}" ]; then writable=yes; else writable=no; fi
+        cd -P -- "${existing:-/}" && emit writable "$folder" "$writable" "$PWD"
+    done
+    cd / || return
 }
 
 see_user() {

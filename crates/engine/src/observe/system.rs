@@ -29,10 +29,16 @@ pub(super) fn planned_mounts(fstab: &str) -> String {
     entries.filter_map(|line| line.split_whitespace().nth(1)).join("\n")
 }
 
-/// The deepest of the mount points, one a line, that `dir` is at or under.
+/// The deepest of the mount points that `dir` is at or under. Each line has one, and may go on with its options.
 pub(super) fn mount_of<'a>(dir: &str, mounts: &'a str) -> Option<&'a str> {
-    let above = |mount: &&str| mount.starts_with('/') && Path::new(dir).starts_with(mount);
-    mounts.lines().filter(above).max_by_key(|mount| mount.len())
+    mount_with_options(dir, mounts).map(|(mount, _)| mount)
+}
+
+pub(super) fn mount_with_options<'a>(dir: &str, mounts: &'a str) -> Option<(&'a str, &'a str)> {
+    let mounts = mounts.lines().map(|line| line.split_once(' ').unwrap_or((line, "")));
+    let above =
+        mounts.filter(|(mount, _)| mount.starts_with('/') && Path::new(dir).starts_with(mount));
+    above.max_by_key(|(mount, _)| mount.len())
 }
 
 /// `/proc/net/tcp` prints an address as words in the host's byte order, which on all of etcd's

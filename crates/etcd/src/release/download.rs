@@ -12,7 +12,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use http::Uri;
 use percent_encoding::percent_decode_str;
 use ureq::tls::{RootCerts, TlsConfig};
-use ureq::{Agent, Body, Proxy};
+use ureq::{Agent, Body};
 
 use super::{LARGEST_FILE, ReleaseError, Request, Result, Source, each_chunk, parse_sum};
 use crate::hash::{Hasher, sha256};
@@ -100,7 +100,11 @@ pub(super) struct Downloader<'a> {
 }
 
 impl<'a> Downloader<'a> {
-    pub fn new(url: &'a Url) -> Self {
+    pub fn new(url: &'a Url) -> Result<Self> {
+        let proxy = match url.folder.parse() {
+            Ok(folder) if !url.is_loopback => super::proxy::for_url(&folder)?,
+            _ => None,
+        };
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::PlatformVerifier)
@@ -110,7 +114,7 @@ impl<'a> Downloader<'a> {
             .tls_config(tls)
             // A redirect must not take the checksums off TLS.
             .https_only(url.folder.starts_with("https:"))
-            .proxy(Proxy::try_from_env().filter(|_| !url.is_loopback))
+            .proxy(proxy)
             .user_agent(concat!("etcdctl-provision/", env!("CARGO_PKG_VERSION")))
             .timeout_resolve(Some(CONNECT_DEADLINE))
             .timeout_connect(Some(CONNECT_DEADLINE))
@@ -118,7 +122,7 @@ impl<'a> Downloader<'a> {
             .timeout_per_write(Some(SILENCE_DEADLINE))
             .timeout_global(Some(DOWNLOAD_DEADLINE))
             .build();
-        Self { url, agent: config.new_agent() }
+        Ok(Self { url, agent: config.new_agent() })
     }
 
     /// The tarball's line in the SHA256SUMS beside it.

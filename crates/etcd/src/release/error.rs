@@ -14,6 +14,8 @@ pub enum ReleaseError {
     PinnedFolder(PathBuf),
     #[error("{origin:?} is not a valid http or https URL")]
     BadUrl { origin: String },
+    #[error("{variable} does not name a proxy")]
+    BadProxy { variable: &'static str },
     #[error("cannot read {}: {cause}", .path.display())]
     Unreadable { path: PathBuf, cause: io::Error },
     #[error("the server answers {code} for {origin}")]
@@ -55,6 +57,9 @@ impl ReleaseError {
             }
             Self::BadUrl { .. } => {
                 "write it as https://host/path, and percent-encode special characters".into()
+            }
+            Self::BadProxy { .. } => {
+                "write it as http://host:port or socks5h://host:port, or unset it".into()
             }
             Self::Unreadable { .. } => {
                 "check `etcd.source`; a relative path starts at the inventory's folder".into()

@@ -8,6 +8,7 @@ mod cache;
 mod download;
 mod error;
 mod known;
+mod proxy;
 mod reader;
 
 use std::collections::BTreeMap;
@@ -174,7 +175,7 @@ fn verified(
     dir: &Path,
     progress: &dyn Fn(u64, Option<u64>),
 ) -> Result<(File, String)> {
-    let downloader = Downloader::new(url);
+    let downloader = Downloader::new(url)?;
     let (expected, authority) = match (pin, built_in(request)) {
         (Some(pin), _) => (pin.to_owned(), "the pin"),
         (None, Some(known)) => (known.to_owned(), "the checksum built into this program"),

@@ -218,16 +218,30 @@ fn the_environment_names_the_mirror_the_proxy_and_the_cache() {
     let known = "etcd-v3.6.14-linux-amd64.tar.gz";
     web.serve(&format!("/v3.6.14/{known}"), &tarball());
     web.serve("/v3.6.14/SHA256SUMS", format!("{}  {known}\n", sum(&tarball())).as_bytes());
-    let output = Command::new(env::current_exe().unwrap())
-        .args(["--exact", "the_environment_names_the_mirror_the_proxy_and_the_cache"])
-        .env_clear()
-        .env(INNER, "1")
-        .env("ETCDCTL_PROVISION_MIRROR", "http://mirror.invalid/")
-        .env("http_proxy", format!("http://{}", web.address))
-        .env("XDG_CACHE_HOME", cache.path())
-        .output()
-        .unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+    let run = |cache: &TempDir, variables: &[(&str, &str)]| {
+        let output = Command::new(env::current_exe().unwrap())
+            .args(["--exact", "the_environment_names_the_mirror_the_proxy_and_the_cache"])
+            .env_clear()
+            .env(INNER, "1")
+            .env("ETCDCTL_PROVISION_MIRROR", "http://mirror.invalid/")
+            .envs(variables.iter().copied())
+            .env("XDG_CACHE_HOME", cache.path())
+            .output()
+            .unwrap();
+        (output.status.success(), String::from_utf8_lossy(&output.stdout).into_owned())
+    };
+    let (http, socks) = (format!("http://{}", web.address), format!("socks5h://{}", web.address));
+    let others =
+        [("ALL_PROXY", socks.as_str()), ("HTTPS_PROXY", "no proxy"), ("NO_PROXY", "ror.invalid")];
+    let (passed, said) = run(&cache, &[&others[..], &[("http_proxy", &http)]].concat());
+    assert!(passed, "{said}");
     assert_eq!((web.seen("CONNECT mirror.invalid:80"), web.seen(NAME)), (3, 1));
     assert!(cache.path().join("etcdctl-provision/releases").is_dir());
+
+    let (passed, said) = run(&TempDir::new().unwrap(), &others);
+    assert!(passed, "{said}");
+    assert_eq!((web.seen("CONNECT"), web.seen("SOCKS mirror.invalid")), (3, 3));
+    let (passed, said) =
+        run(&TempDir::new().unwrap(), &[("all_proxy", "gopher://me:hush@127.0.0.1")]);
+    assert!(!passed && said.contains("BadProxy") && !said.contains("hush"), "{said}");
 }

@@ -1,7 +1,7 @@
 //! A small web server on loopback, which also plays the proxy in front of itself.
 
 use std::collections::HashMap;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -43,6 +43,22 @@ impl Web {
 }
 
 fn answer(mut peer: &TcpStream, state: &Mutex<State>) {
+    let mut start = [0; 5];
+    if peer.peek(&mut start).is_ok() && start[0] == 5 {
+        // A greeting with its methods, then a request for a name and a port.
+        let read = |count: u8| {
+            let mut bytes = vec![0; count.into()];
+            { peer }.read_exact(&mut bytes).unwrap();
+            bytes
+        };
+        let methods = read(2)[1];
+        read(methods);
+        { peer }.write_all(&[5, 0]).unwrap();
+        let length = read(5)[4];
+        let name = String::from_utf8_lossy(&read(length + 2)).into_owned();
+        state.lock().unwrap().requests.push(format!("SOCKS {name}"));
+        peer.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]).unwrap();
+    }
     let lines = BufReader::new(peer).lines().map_while(Result::ok);
     let head = lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
     state.lock().unwrap().requests.push(head.clone());

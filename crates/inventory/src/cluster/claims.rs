@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::playbook::order::Placed;
-use crate::{Error, HostPath, Member, Resource, Task};
+use crate::{Cluster, Error, HostPath, Member, Resource, Task};
 
 /// What a resource takes for itself on the host.
 #[derive(PartialEq)]
@@ -61,12 +61,16 @@ impl<'a> Claim<'a> {
 }
 
 /// Checks each of the user's tasks against all that come before it.
-pub(super) fn check(member: &Member, tasks: &[(Placed, Task)]) -> Result<(), Error> {
+pub(super) fn check(
+    cluster: &Cluster,
+    member: &Member,
+    tasks: &[(Placed, Task)],
+) -> Result<(), Error> {
     let mut earlier: Vec<(&Placed, Claim)> = Vec::new();
     for (placed, task) in tasks {
         let Some(claim) = Claim::of(&task.resource) else { continue };
         if !task.builtin {
-            check_outside_ours(member, placed, &task.resource, &claim)?;
+            check_outside_ours(cluster, member, placed, &task.resource, &claim)?;
             let clashes = |other: &Claim| claim.excludes(other) || other.excludes(&claim);
             if let Some((owner, other)) = earlier.iter().find(|(_, other)| clashes(other)) {
                 let cause = format!(
@@ -86,6 +90,7 @@ pub(super) fn check(member: &Member, tasks: &[(Placed, Task)]) -> Result<(), Err
 }
 
 fn check_outside_ours(
+    cluster: &Cluster,
     member: &Member,
     placed: &Placed,
     resource: &Resource,
@@ -96,7 +101,7 @@ fn check_outside_ours(
         _ => claim.path(),
     };
     let Some(path) = path else { return Ok(()) };
-    let roots = [HostPath::config_root(), HostPath::install_root()];
+    let roots = [HostPath::config_root(), cluster.etcd.install_root.clone()];
     let mut ours = roots.iter().chain([&member.data_dir]).chain(&member.wal_dir);
     match ours.find(|ours| path.starts_with(ours) || claim.excludes(&Claim::Folder(ours))) {
         Some(ours) => Err(placed.error(

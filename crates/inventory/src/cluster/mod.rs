@@ -66,6 +66,8 @@ pub struct Etcd {
     /// Checksums of tarballs, in lower-case hex.
     pub sha256: BTreeMap<Arch, String>,
     pub service: Name,
+    /// The folder of ours, in `etcd.install_dir`, that holds each cluster's folder of binaries.
+    pub install_root: HostPath,
     pub client_port: u16,
     pub peer_port: u16,
     pub metrics_port: Option<u16>,
@@ -209,6 +211,6 @@ impl Cluster {
     }
 
     pub fn install_dir(&self) -> HostPath {
-        HostPath::install_root().join(self.etcd.service.as_str())
+        self.etcd.install_root.join(self.etcd.service.as_str())
     }
 }

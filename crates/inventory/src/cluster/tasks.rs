@@ -74,7 +74,7 @@ impl Cluster {
             };
             tasks.push((placed, task));
         }
-        claims::check(member, &tasks)?;
+        claims::check(self, member, &tasks)?;
         Ok(tasks.into_iter().map(|(_, task)| task).collect())
     }
 }

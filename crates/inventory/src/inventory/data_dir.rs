@@ -1,4 +1,4 @@
-//! Which folders may be handed over to etcd.
+//! Which folders may be handed over to etcd, and which may hold its binaries.
 
 use crate::HostPath;
 use crate::input::Scalar;
@@ -15,8 +15,37 @@ impl Scalar for DataDir {
 
     fn read(text: &str) -> Option<Self> {
         let path: HostPath = text.parse().ok()?;
-        let is_ours = path.starts_with(&HostPath::install_root());
+        let is_ours = path.starts_with(&InstallDir::default().root());
         (is_made_of(text, "/._+@-") && !is_ours && !belongs_to_system(&path)).then_some(Self(path))
+    }
+}
+
+/// A folder that may hold anything else. We keep to a folder of our own inside it.
+pub(super) struct InstallDir(HostPath);
+
+impl InstallDir {
+    pub fn root(&self) -> HostPath {
+        self.0.join("etcdctl-provision")
+    }
+}
+
+impl Default for InstallDir {
+    fn default() -> Self {
+        Self(HostPath::root().join("opt"))
+    }
+}
+
+impl Scalar for InstallDir {
+    const WHAT: &str = "a folder that etcd can be run from";
+    const HINT: &str = "write an absolute path such as /var/lib, made of letters, digits and `._+@-`, \
+                        outside /etc, homes and temporary folders";
+
+    fn read(text: &str) -> Option<Self> {
+        let path: HostPath = text.parse().ok()?;
+        // The unit hides the first four, and the rest are the system's or do not last.
+        let unfit = ["home", "root", "tmp", "var/tmp", "dev", "etc", "proc", "run", "sys"];
+        let is_unfit = unfit.iter().any(|folder| path.starts_with(&HostPath::root().join(folder)));
+        (is_made_of(text, "/._+@-") && !is_unfit).then_some(Self(path))
     }
 }
 

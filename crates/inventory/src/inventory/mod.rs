@@ -98,6 +98,7 @@ fn check(text: &[u8], path: &Path, access: Access) -> Result<(Cluster, Tree), Er
             return Err(document.error(&span_of(&auth.referenced), cause, hint));
         }
     }
+    reader.require_binaries_apart(&written.etcd, &cluster)?;
     cluster.warnings = warnings::about(&cluster);
 
     files.secrets = secret_files(&cluster);

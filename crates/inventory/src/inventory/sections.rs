@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::values::Origin;
 use super::{Reader, syntax};
 use crate::input::{LocalPath, Optional};
-use crate::{Error, Etcd, Name, OwnCa, Signing, Source, Ssh, Tls};
+use crate::{Cluster, Error, Etcd, Name, OwnCa, Signing, Source, Ssh, Tls};
 
 const VALID_FOR: Duration = Duration::from_secs(730 * 24 * 60 * 60);
 
@@ -29,6 +29,7 @@ impl Reader<'_> {
                 .map(|(arch, sum)| Ok((document.get(arch)?, document.get(sum)?.0)))
                 .collect::<Result<_, Error>>()?,
             service: self.service(&written.service)?,
+            install_root: document.optional(&written.install_dir)?.unwrap_or_default().root(),
             client_port: self.port(&written.client_port)?.unwrap_or(2379),
             peer_port: self.port(&written.peer_port)?.unwrap_or(2380),
             metrics_port: self.port(&written.metrics_port)?,
@@ -44,6 +45,31 @@ impl Reader<'_> {
             }
         }
         Ok(etcd)
+    }
+
+    /// A reset deletes our folder of binaries whole, and a data directory is closed to all but etcd.
+    pub(super) fn require_binaries_apart(
+        &self,
+        written: &syntax::Etcd,
+        cluster: &Cluster,
+    ) -> Result<(), Error> {
+        let (Some(field), root) = (&written.install_dir.0, &cluster.etcd.install_root) else {
+            return Ok(());
+        };
+        let of_members =
+            cluster.members.iter().flat_map(|it| [&it.data_dir].into_iter().chain(&it.wal_dir));
+        let mut dirs = of_members.chain(cluster.backup.iter().map(|backup| &backup.dir));
+        match dirs.find(|dir| dir.starts_with(root) || root.starts_with(dir)) {
+            Some(dir) => {
+                let cause = format!("the binaries would be in {root}, which overlaps with {dir}");
+                Err(self.document.error(
+                    &field.at,
+                    cause,
+                    "keep them apart from data and snapshots",
+                ))
+            }
+            None => Ok(()),
+        }
     }
 
     fn service(&self, written: &Optional<Name>) -> Result<Name, Error> {

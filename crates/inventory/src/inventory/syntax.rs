@@ -8,7 +8,7 @@ use provision_spec::{Arch, Version};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::data_dir::DataDir;
+use super::data_dir::{DataDir, InstallDir};
 use super::values::{Checksum, HostKey, Jump, Login, Origin, SettingValue, SshHost};
 use crate::input::{Field, LocalPath, Optional, Pairs, or_empty};
 use crate::input::{KeySyntax, SecretSyntax};
@@ -99,6 +99,9 @@ pub(super) struct Etcd {
     /// A separate folder for the write-ahead log. Default: none.
     #[serde(default)]
     pub wal_dir: Optional<DataDir>,
+    /// The binaries go into a folder `etcdctl-provision` in here, which has to allow running them. Default: /opt.
+    #[serde(default)]
+    pub install_dir: Optional<InstallDir>,
     /// The port that clients dial. Default: 2379.
     #[serde(default)]
     pub client_port: Optional<NonZeroU16>,

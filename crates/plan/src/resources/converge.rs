@@ -9,8 +9,8 @@ use provision_spec::Tool;
 use super::{claims, drift};
 use crate::safety::MemberHost;
 use crate::state::{
-    Desired, Key, Owned, OwnedResource, PathKind, Process, SecretState, in_generation, layout,
-    recorded, sha256, undo_order,
+    Barrier, Desired, Key, Owned, OwnedResource, PathKind, Process, SecretState, in_generation,
+    layout, recorded, sha256, undo_order,
 };
 use crate::step::{Action, Change, Diff, Drift, Install, Reason, Refusal};
 
@@ -60,7 +60,16 @@ impl Work {
                     member_host.id,
                     layout::current(cluster)
                 )),
-                None => tasks.push(task),
+                None => match unwritable_links(member_host, task) {
+                    // It is news only once.
+                    Some(_) if member_host.observed.current.is_some() => {}
+                    Some(folder) => work.warnings.push(format!(
+                        "{folder} on {} is read-only, so it gets no links; etcdctl is in {}/bin",
+                        member_host.id,
+                        layout::current(cluster)
+                    )),
+                    None => tasks.push(task),
+                },
             }
         }
         work.owned = claims(cluster, member_host, &tasks);
@@ -79,6 +88,19 @@ impl Work {
             }
             let Some(drift) = drift else { continue };
             let place = layout::place(cluster, &task.resource);
+            let barrier = member_host.observed.barriers.get(&cluster.install_dir());
+            if let Some(barrier) =
+                barrier.filter(|_| task.builtin && matches!(task.resource, Resource::Binary { .. }))
+            {
+                return Err(Refusal::Unsupported {
+                    message: format!(
+                        "etcd cannot be installed on {}: {} {barrier}",
+                        member_host.id,
+                        cluster.install_dir()
+                    ),
+                    hint: "set `etcd.install_dir` to a folder that programs may run from, such as /var/lib",
+                });
+            }
             if let (Drift::Blocked, Some((path, _))) = (drift, &place) {
                 let (host, path, task) = (member_host.id.clone(), path.clone(), task.id.clone());
                 return Err(Refusal::InTheWay { host, path, task });
@@ -250,6 +272,16 @@ fn occupied_link<'a>(host: &MemberHost, task: &'a Task) -> Option<&'a HostPath> 
     let foreign = host.observed.paths.get(path)?.kind != PathKind::Link(target.clone());
     let ours = recorded(host.observed).iter().any(|owned| owned.resource.key() == Key::File(path));
     (task.builtin && !task.restarts && foreign && !ours).then_some(path)
+}
+
+fn unwritable_links(host: &MemberHost, task: &Task) -> Option<HostPath> {
+    let Resource::Link { path, .. } = &task.resource else { return None };
+    let is_missing = task.builtin && !host.observed.paths.contains_key(path);
+    path.parent().filter(|folder| {
+        is_missing
+            && !task.restarts
+            && host.observed.barriers.get(folder) == Some(&Barrier::ReadOnly)
+    })
 }
 
 /// The ids of the tasks that the chosen ones need, directly or through others.

@@ -105,9 +105,10 @@ codes! {
 
 impl Code {
     /// The checks that `--waive` can turn off.
-    pub const WAIVABLE: [Self; 17] = [
+    pub const WAIVABLE: [Self; 18] = [
         Self::AddressMissing,
         Self::PeerUnreachable,
+        Self::ClientPortBlocked,
         Self::PortInUse,
         Self::ClockSkew,
         Self::PeerLatency,

@@ -28,8 +28,16 @@ pub fn inventory_digest(cluster: &Cluster) -> Result<String, InvalidInventory> {
         warnings: _,
     } = cluster;
     // Another service is another installation, with records of its own.
-    let Etcd { version, client_port, peer_port, metrics_port, service: _, source: _, sha256: _ } =
-        etcd;
+    let Etcd {
+        version,
+        client_port,
+        peer_port,
+        metrics_port,
+        install_root,
+        service: _,
+        source: _,
+        sha256: _,
+    } = etcd;
     // Lifetimes change no host until a certificate is due. A saved plan notes them by themselves.
     let Tls {
         enabled,
@@ -46,6 +54,8 @@ pub fn inventory_digest(cluster: &Cluster) -> Result<String, InvalidInventory> {
         format!("metrics {}", metrics_port.unwrap_or(0)),
         format!("tls {enabled} {allow_plain_clients}"),
     ];
+    let is_usual = install_root.as_str() == "/opt/etcdctl-provision";
+    lines.extend((!is_usual).then(|| format!("binaries {install_root}")));
     lines.extend(sans.iter().map(|san| format!("san {san}")));
     let file_name =
         |file: &std::path::Path| file.file_name().unwrap_or_default().display().to_string();

@@ -105,6 +105,8 @@ pub struct Host {
     /// The paths that the playbooks name, their ancestors, and our generations. One that is not
     /// listed does not exist.
     pub paths: BTreeMap<HostPath, PathState>,
+    /// Of our installation directory and the folder of our links, those that cannot take a program.
+    pub barriers: BTreeMap<HostPath, Barrier>,
     /// The folders in our installation directory.
     pub installed: BTreeSet<String>,
     /// The accounts that the playbooks name and the host has, and whether we made each.
@@ -127,6 +129,14 @@ pub struct Host {
     pub existing_etcd: Option<ExistingEtcd>,
     pub status: MemberStatus,
     pub inspection: Inspection,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum Barrier {
+    #[error("is read-only")]
+    ReadOnly,
+    #[error("is mounted noexec")]
+    NoExec,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

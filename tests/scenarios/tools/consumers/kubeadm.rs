@@ -28,7 +28,8 @@ fn control_plane(hosts: usize, members: usize, release: &Release) -> Result<Worl
     Ok(world)
 }
 
-/// Creates objects through each API server while `work` runs. Every request has to succeed.
+/// Creates objects through each API server while `work` runs. Every request has to succeed, unless
+/// it was with a member at the moment of its removal, which etcd answers with an error.
 fn while_written_to(world: &World, round: &str, work: impl FnOnce() -> Run) -> Run {
     let done = &AtomicBool::new(false);
     let (run, answers) = std::thread::scope(|scope| {
@@ -43,12 +44,16 @@ fn while_written_to(world: &World, round: &str, work: impl FnOnce() -> Run) -> R
         done.store(true, SeqCst);
         (run, clients.map(|client| client.join().unwrap()))
     });
-    let written =
-        answers.into_iter().flatten().map(|answer| answer.exits(0)).collect::<Vec<_>>().len();
+    let (cut_short, answers): (Vec<_>, Vec<_>) =
+        answers.into_iter().flatten().partition(|answer| answer.stderr.contains("stopped"));
+    let written = answers.len();
+    answers.into_iter().for_each(|answer| drop(answer.exits(0)));
     let stored =
         world.etcdctl(&format!("get --prefix --keys-only /registry/configmaps/default/{round}-"));
     assert!(written > 3);
-    assert_eq!(stored.exits(0).stdout.split_whitespace().count(), written);
+    assert!(cut_short.len() <= 9 && (cut_short.is_empty() || round == "moving"));
+    let stored = stored.exits(0).stdout.split_whitespace().count();
+    assert!((written..=written + cut_short.len()).contains(&stored));
     run
 }
 

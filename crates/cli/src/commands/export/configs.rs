@@ -4,11 +4,18 @@ use clap::Args;
 use provision_engine::Failure;
 use provision_inventory::{Cluster, Url};
 use provision_spec::OLDEST_SAFE_PATRONI;
+use provision_spec::Version;
 use serde_json::{Value, json};
 
 use super::Exported;
 use super::client::{Client, Files, Login};
 use crate::context::Context;
+
+/// kubeadm's `MinExternalEtcdVersion`, and the releases that have it.
+const OLDEST_FOR_KUBEADM: [(Version, &str); 2] = [
+    (Version::new(3, 5, 11), "kubeadm from 1.31 on"),
+    (Version::new(3, 5, 24), "a recent kubeadm, such as 1.34.3,"),
+];
 
 #[derive(Debug, Args)]
 pub struct Kubeadm {
@@ -127,6 +134,14 @@ pub fn prometheus(context: &Context, client: &Client) -> Result<Exported, Failur
 fn external_etcd(context: &Context, client: &Client) -> Result<(Option<String>, Value), Failure> {
     let cluster = context.load()?;
     let files = client.files(context, &cluster, Login::CommonName)?;
+    let version = cluster.etcd.version;
+    if let Some((least, kubeadm)) =
+        OLDEST_FOR_KUBEADM.into_iter().find(|(least, _)| version < *least)
+    {
+        context.terminal.warn(&format!(
+            "{kubeadm} refuses an external etcd older than {least}, and etcd.version is {version}"
+        ));
+    }
     let mut external = json!({"endpoints": endpoints(&cluster)});
     name_files(&mut external, ["caFile", "certFile", "keyFile"], files.as_ref());
     Ok((files.map(|files| files.comment), external))

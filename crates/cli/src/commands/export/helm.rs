@@ -17,6 +17,8 @@ use super::{Document, Exported, kubernetes};
 use crate::context::Context;
 use crate::flags::duration;
 
+/// It has the tags that the chart asks for.
+const IMAGE: &str = "bitnamilegacy/etcd";
 const PASSWORD_KEY: &str = "etcd-root-password";
 /// A pod's label holds the StatefulSet's name and a hash, in 63 characters.
 const LONGEST_NAME: usize = 52;
@@ -80,6 +82,10 @@ pub fn release(context: &Context, flags: &Helm) -> Result<Exported, Failure> {
         documents.extend(secrets(context, flags, &fullname)?);
     }
     if flags.only != Some(Part::Secrets) {
+        context.terminal.warn(&format!(
+            "the chart's own image can no longer be pulled, so the values name {IMAGE}, an archive \
+             that gets no security fixes; for production, point `image` at a build of your own"
+        ));
         documents.push(values(flags, &fullname));
     }
     Ok(Exported::Yaml(documents))
@@ -165,6 +171,9 @@ fn values(flags: &Helm, fullname: &str) -> Document {
             "fullnameOverride": fullname,
             "clusterDomain": flags.cluster_domain,
             "replicaCount": flags.replicas,
+            "image": {"repository": IMAGE},
+            // From 10.7.0 the chart refuses any other image than its own without this.
+            "global": {"security": {"allowInsecureImages": true}},
             "auth": {"client": tls, "peer": tls, "rbac": rbac},
         }),
     }

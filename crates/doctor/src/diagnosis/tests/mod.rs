@@ -1,6 +1,7 @@
 //! Each test starts from a healthy cluster of `a`, `b` and `c`, or from their bare hosts, and
 //! spoils some of the facts.
 
+mod kubernetes;
 mod network;
 mod preflight;
 mod state;
@@ -73,6 +74,7 @@ impl Facts {
             ids().filter(move |to| *to != from).map(|to| Link {
                 from: from.clone(),
                 to: to.clone(),
+                port: 2380,
                 reach: Reach::Open,
                 resolved: Vec::new(),
                 source: None,
@@ -82,7 +84,7 @@ impl Facts {
         let readings =
             Readings { clock: Some(Offset { least: -5, most: 5 }), ..Readings::default() };
         let hosts = ids().map(|id| (id.clone(), readings.clone())).collect();
-        let examined = Examination { usage: None, kubeadm: None, hosts, links: links.collect() };
+        let examined = Examination { hosts, links: links.collect(), ..Examination::default() };
         Self { cluster, seen, examined, audit: Vec::new() }
     }
 

@@ -1,4 +1,4 @@
-//! One host's calls to the peer ports of the others.
+//! One host's calls to the ports of the others.
 
 use std::net::IpAddr;
 use std::time::Duration;
@@ -20,8 +20,8 @@ pub(super) enum Packets {
     Large,
 }
 
-pub(super) fn add(script: &mut Script, peers: &[ExaminedHost], port: u16, packets: Packets) {
-    let size = if packets == Packets::Large { "large" } else { "small" };
+/// The peer port comes first, and is the one that large packets are tried on.
+pub(super) fn add(script: &mut Script, peers: &[ExaminedHost], ports: &[u16], packets: Packets) {
     script.set("dialler", include_str!("dial.sh"));
     script.call("if command -v bash >/dev/null; then emit bash", &[]);
     for peer in peers {
@@ -29,7 +29,10 @@ pub(super) fn add(script: &mut Script, peers: &[ExaminedHost], port: u16, packet
             Address::Ip(_) => "meanwhile call",
             Address::Dns(_) => "meanwhile call_name",
         };
-        script.call(code, &[&peer.node.id, &peer.member.address, &port, &size]);
+        for (index, port) in ports.iter().enumerate() {
+            let size = if packets == Packets::Large && index == 0 { "large" } else { "small" };
+            script.call(code, &[&peer.node.id, &peer.member.address, port, &size]);
+        }
     }
     script.call("wait; fi", &[]);
 }
@@ -44,6 +47,7 @@ pub(super) async fn link(
     let mut link = Link {
         from: from.node.id.clone(),
         to: to.node.id.clone(),
+        port,
         reach: Reach::Untested,
         resolved: Vec::new(),
         source: None,
@@ -56,7 +60,8 @@ pub(super) async fn link(
         link.reach = Reach::Unresolved;
     }
     // etcd tries each of a name's addresses too, so the best one counts.
-    for [_, address, said, route] in facts.all("call").filter(|[id, _, _, _]| *id == to.node.id.0) {
+    let called = format!("{}:{port}", link.to);
+    for [_, address, said, route] in facts.all("call").filter(|[to, _, _, _]| *to == called) {
         link.resolved.extend(address.parse::<IpAddr>());
         let reach = reach(said);
         if reach < link.reach {
@@ -69,7 +74,7 @@ pub(super) async fn link(
 }
 
 /// sshd gives no reason for a failure, so a missing route passes for a refusal.
-async fn through_sshd(from: ExaminedHost<'_>, to: ExaminedHost<'_>, port: u16) -> Reach {
+pub(super) async fn through_sshd(from: ExaminedHost<'_>, to: ExaminedHost<'_>, port: u16) -> Reach {
     let address = to.member.address.to_string();
     match tokio::time::timeout(TUNNEL_PATIENCE, from.node.ssh().tunnel(&address, port)).await {
         Ok(Ok(_)) => Reach::Open,

@@ -9,9 +9,10 @@ mod system;
 use std::collections::BTreeMap;
 
 use futures::future::join_all;
+use itertools::Itertools;
 use provision_doctor::diagnosis::{Examination, RuleContext, Verdict};
 use provision_doctor::{Finding, diagnosis};
-use provision_plan::state::{Host, HostId, live, mention_the_store};
+use provision_plan::state::{Flags, Host, HostId, live, mention_the_store};
 use provision_plan::step::Plan;
 
 use super::audit::audit;
@@ -61,7 +62,8 @@ pub async fn diagnose(session: &mut Session) -> Diagnosis {
         let ask = |examined_host: ExaminedHost| system::thorough(session, examined_host);
         let answers = ask_all(&examined_hosts, &mut examined, ask).await;
         system::interpret(&answers, &mut examined);
-        network::test_links(session, &examined_hosts, &mut examined, calls::Packets::Large).await;
+        let calls = (&*network::ports(session, true), calls::Packets::Large);
+        network::test_links(session, &examined_hosts, &mut examined, calls).await;
         network::name_firewalls(session, &examined_hosts, &mut examined).await;
         (audit, examined)
     };
@@ -108,15 +110,25 @@ pub async fn run_preflight(session: &Session, plan: &Plan) -> Verdict {
     let examined_hosts: Vec<_> = examined_hosts(session).filter(takes_part).collect();
     let audit = audit(session).await;
     let mut examined = Examination::default();
+    // A port that is shut on purpose would cost every run its wait, so only a newcomer's plan tries all.
+    let ports = &*network::ports(session, plan.effects().any(|effects| effects.arrives));
     let ask = |examined_host: ExaminedHost| {
         let mut script = system::quick(&session.cluster, examined_host);
-        network::add_quick_dials(&mut script, session, examined_host, &examined_hosts);
+        network::add_quick_dials(&mut script, ports, examined_host, &examined_hosts);
         script
     };
     let answers = ask_all(&examined_hosts, &mut examined, ask).await;
     system::interpret(&answers, &mut examined);
-    if !network::interpret_quick_dials(session, &examined_hosts, &answers, &mut examined).await {
-        network::test_links(session, &examined_hosts, &mut examined, calls::Packets::Small).await;
+    if !network::interpret_quick_dials(session, &examined_hosts, (ports, &answers), &mut examined)
+        .await
+    {
+        network::test_links(
+            session,
+            &examined_hosts,
+            &mut examined,
+            (ports, calls::Packets::Small),
+        )
+        .await;
     }
     network::name_firewalls(session, &examined_hosts, &mut examined).await;
     tracing::debug!("{examined:?}");
@@ -124,9 +136,27 @@ pub async fn run_preflight(session: &Session, plan: &Plan) -> Verdict {
     diagnosis::preflight(&context, audit, plan, overrides)
 }
 
-/// The pairs of serving members of which the first has no connection to the second.
+/// The pairs of serving members of which the first has no connection to the second, or could
+/// make no new one. etcd counts a peer as active for as long as either of the two has a call open.
 pub async fn find_idle_links(session: &Session) -> Vec<(HostId, HostId)> {
-    diagnosis::idle_links(&session.seen.statuses(), &metrics::settled(session).await)
+    let is_in_place = |it: &ExaminedHost| {
+        let wanted = session.cluster.peer_url(it.member);
+        let url = it.host.flags().and_then(Flags::peer_url);
+        it.host.status.serving().is_some()
+            && url.is_some_and(|url| (url.host, url.port) == (wanted.host, wanted.port))
+    };
+    let serving: Vec<_> = examined_hosts(session).filter(is_in_place).collect();
+    let mut examined = Examination::default();
+    let calls = async {
+        if !network::all_get_through(session, &serving).await {
+            let calls = (&*network::ports(session, false), calls::Packets::Small);
+            network::test_links(session, &serving, &mut examined, calls).await;
+        }
+    };
+    let (metrics, ()) = tokio::join!(metrics::settled(session), calls);
+    let broken = examined.links.into_iter().filter(|link| link.reach.is_broken());
+    let idle = diagnosis::idle_links(&session.seen.statuses(), &metrics).into_iter();
+    idle.chain(broken.map(|link| (link.from, link.to))).sorted().dedup().collect()
 }
 
 fn examined_hosts(session: &Session) -> impl Iterator<Item = ExaminedHost<'_>> {

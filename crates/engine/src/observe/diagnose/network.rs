@@ -12,17 +12,46 @@ use crate::session::{Facts, Script};
 
 pub(super) const NETWORK: &str = include_str!("network.sh");
 
+/// The peer port, and then those of clients if these are to be tried too.
+pub(super) fn ports(session: &Session, with_clients: bool) -> Vec<u16> {
+    let etcd = &session.cluster.etcd;
+    let others = [etcd.client_port].into_iter().chain(etcd.metrics_port).filter(|_| with_clients);
+    [etcd.peer_port].into_iter().chain(others).collect()
+}
+
+fn add_listeners(script: &mut Script, ports: &[u16]) {
+    ports.iter().for_each(|port| _ = script.call("see_listeners", &[port]));
+}
+
+fn listeners(facts: &Facts, port: u16) -> &str {
+    facts.all("listeners").find(|[of, _]| of.parse() == Ok(port)).map_or("", |[_, lines]| lines)
+}
+
 /// Has one host call the others, as part of a script that does more. No host waits for another.
 pub(super) fn add_quick_dials(
     script: &mut Script,
-    session: &Session,
+    ports: &[u16],
     own: ExaminedHost,
     all: &[ExaminedHost],
 ) {
-    let port = session.cluster.etcd.peer_port;
-    script.call("see_listeners", &[&port]).call("see_rejections before", &[]);
-    calls::add(script, &peers(own, all), port, Packets::Small);
+    add_listeners(script, ports);
+    script.call("see_rejections before", &[]);
+    calls::add(script, &peers(own, all), ports, Packets::Small);
     script.call("see_rejections after", &[]).call("tell_time last", &[]);
+}
+
+/// Whether every host gets through to every other one's peer port. It starts no process on them.
+pub(super) async fn all_get_through(session: &Session, hosts: &[ExaminedHost<'_>]) -> bool {
+    let port = session.cluster.etcd.peer_port;
+    let calls = hosts.iter().flat_map(|&own| {
+        peers(own, hosts).into_iter().map(move |peer| calls::through_sshd(own, peer, port))
+    });
+    join_all(calls).await.into_iter().all(|reach| reach == Reach::Open)
+}
+
+fn keep(session: &Session, links: Vec<Link>, examined: &mut Examination) {
+    (examined.links, examined.client_links) =
+        links.into_iter().partition(|link| link.port == session.cluster.etcd.peer_port);
 }
 
 /// Says whether that has settled it. A refusal is in doubt if the other end listens, or if it may
@@ -30,10 +59,10 @@ pub(super) fn add_quick_dials(
 pub(super) async fn interpret_quick_dials(
     session: &Session,
     examined_hosts: &[ExaminedHost<'_>],
-    answers: &Answers,
+    (ports, answers): (&[u16], &Answers),
     examined: &mut Examination,
 ) -> bool {
-    examined.links = links(session, examined_hosts, answers).await;
+    let links = links(ports, examined_hosts, answers).await;
     let in_doubt = |link: &Link| {
         let facts = |id| answers.get(id).map(|answer| &answer.facts);
         let rejected = facts(&link.from).is_some_and(|facts| {
@@ -45,7 +74,9 @@ pub(super) async fn interpret_quick_dials(
             || facts(&link.to)
                 .is_some_and(|target| answers_at(session, examined_hosts, link, target))
     };
-    !examined.links.iter().any(|link| link.reach == Reach::Closed && in_doubt(link))
+    let is_settled = !links.iter().any(|link| link.reach == Reach::Closed && in_doubt(link));
+    keep(session, links, examined);
+    is_settled
 }
 
 /// Has every host listen, then call, then say that it has listened throughout.
@@ -53,12 +84,12 @@ pub(super) async fn test_links(
     session: &Session,
     examined_hosts: &[ExaminedHost<'_>],
     examined: &mut Examination,
-    packets: Packets,
+    (ports, packets): (&[u16], Packets),
 ) {
     if examined_hosts.len() < 2 {
         return;
     }
-    let (cluster, port) = (&session.cluster, session.cluster.etcd.peer_port);
+    let cluster = &session.cluster;
     let lock = match session.access.lock {
         Some(_) => String::new(),
         None => lock_file(cluster),
@@ -67,58 +98,56 @@ pub(super) async fn test_links(
     let before = ask_all(examined_hosts, examined, |_| {
         let mut script = script();
         // Whatever manages the cluster may be about to start a member that is down.
-        if !session.seen.is_foreign() {
-            script.call("stand_in", &[&port, &lock]);
+        for port in ports.iter().filter(|_| !session.seen.is_foreign()) {
+            script.call("stand_in", &[port, &lock]);
         }
-        script.call("see_listeners", &[&port]).clone()
+        add_listeners(&mut script, ports);
+        script
     })
     .await;
     let called = ask_all(examined_hosts, examined, |own| {
         let mut script = script();
-        calls::add(&mut script, &peers(own, examined_hosts), port, packets);
+        calls::add(&mut script, &peers(own, examined_hosts), ports, packets);
         script
     })
     .await;
-    examined.links = links(session, examined_hosts, &called).await;
+    let mut links = links(ports, examined_hosts, &called).await;
     let after = ask_all(examined_hosts, examined, |own| {
         let mut script = script();
-        script.call("see_listeners", &[&port]);
-        if let Some([pid]) =
-            before.get(&own.node.id).and_then(|earlier| earlier.facts.one("stand-in"))
-        {
+        add_listeners(&mut script, ports);
+        let earlier = before.get(&own.node.id).into_iter();
+        for [port, pid] in earlier.flat_map(|earlier| earlier.facts.all("stand-in")) {
             script.call("stand_down", &[&port, &pid]);
         }
         script
     })
     .await;
 
-    for link in examined.links.iter_mut().filter(|link| link.reach == Reach::Closed) {
+    for link in links.iter_mut().filter(|link| link.reach == Reach::Closed) {
         let (Some(before), Some(after)) = (before.get(&link.to), after.get(&link.to)) else {
             continue;
         };
-        let steady = before.facts.one::<1>("listeners") == after.facts.one("listeners");
+        let steady = listeners(&before.facts, link.port) == listeners(&after.facts, link.port);
         if steady && answers_at(session, examined_hosts, link, &after.facts) {
             (link.reach, link.round_trip) = (Reach::Refused, None);
         }
     }
+    keep(session, links, examined);
 }
 
 fn peers<'a>(own: ExaminedHost, all: &[ExaminedHost<'a>]) -> Vec<ExaminedHost<'a>> {
     all.iter().copied().filter(|other| other.host.machine != own.host.machine).collect()
 }
 
-async fn links(
-    session: &Session,
-    examined_hosts: &[ExaminedHost<'_>],
-    answers: &Answers,
-) -> Vec<Link> {
-    let port = session.cluster.etcd.peer_port;
+async fn links(ports: &[u16], examined_hosts: &[ExaminedHost<'_>], answers: &Answers) -> Vec<Link> {
     let answered =
         |examined: &ExaminedHost| answers.get(&examined.node.id).map(|answer| &answer.facts);
     let callers = examined_hosts.iter().filter_map(|own| Some((*own, answered(own)?)));
     let links = callers.flat_map(|(own, facts)| {
         let peers = peers(own, examined_hosts).into_iter().filter(|peer| answered(peer).is_some());
-        peers.map(move |peer| calls::link(own, peer, port, facts))
+        peers.flat_map(move |peer| {
+            ports.iter().map(move |port| calls::link(own, peer, *port, facts))
+        })
     });
     join_all(links).await
 }
@@ -130,7 +159,7 @@ fn answers_at(
     link: &Link,
     facts: &Facts,
 ) -> bool {
-    let [listeners] = facts.one("listeners").unwrap_or_default();
+    let listeners = listeners(facts, link.port);
     // Whichever address a member listens on, it has to be found at the one that it advertises.
     let advertises =
         examined_hosts.iter().filter(|examined| examined.node.id == link.to).any(|examined| {
@@ -158,7 +187,8 @@ pub(super) async fn name_firewalls(
     examined: &mut Examination,
 ) {
     let is_suspect = |examined_host: &ExaminedHost| {
-        let mut broken = examined.links.iter().filter(|link| link.reach.is_broken());
+        let links = examined.links.iter().chain(&examined.client_links);
+        let mut broken = links.filter(|link| link.reach.is_broken());
         let status = &examined_host.host.status;
         broken.any(|link| [&link.from, &link.to].contains(&&examined_host.node.id))
             || matches!(status.api, provision_plan::state::Api::Blocked(_))

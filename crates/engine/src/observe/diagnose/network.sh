@@ -14,7 +14,7 @@ listeners() {
 }
 
 see_listeners() {
-    emit listeners "$(listeners "$1")"
+    emit listeners "$1" "$(listeners "$1")"
 }
 
 # Where nothing listens on the port $1, a refusal proves nothing. So this listens there for a few
@@ -33,7 +33,7 @@ stand_in() {
     done
     [ -n "$program" ] || return 0
     timeout 15 "$program" -l "$1" sleep 15 </dev/null >/dev/null 2>&1 9>&- &
-    emit stand-in "$!"
+    emit stand-in "$1" "$!"
     for _ in $(seq 100); do
         [ -z "$(listeners "$1")" ] && kill -0 "$!" || return 0
         sleep 0.01
@@ -69,7 +69,7 @@ $(timeout 2.5 bash --norc -c "$dialler" dial send "$2" "$3" 2>&1)"
     *) ! grep -qE "^$2 +[^ ]+ +0x0 " /proc/net/arp || said="$said
 no neighbour" ;;
     esac
-    emit call "$1" "$2" "$said" "$(ip route get "$2" 2>/dev/null)"
+    emit call "$1:$3" "$2" "$said" "$(ip route get "$2" 2>/dev/null)"
 }
 
 call_name() {

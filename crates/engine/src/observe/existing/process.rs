@@ -31,7 +31,9 @@ pub(super) struct View<'a> {
 
 pub(super) fn processes(facts: &Facts) -> Vec<Process<'_>> {
     let [host_mounts] = facts.one("host-mounts").unwrap_or_default();
-    let all = facts.all("etcd");
+    // A script that wraps a container may be named etcd too.
+    let is_a_shell = |program: &str| program.trim_end_matches(" (deleted)").ends_with("sh");
+    let all = facts.all("etcd").filter(|[_, _, _, _, program, _, _, _]| !is_a_shell(program));
     all.map(|[pid, groups, signature, runs_as, program, cwd, command_line, environment]| {
         let view = facts.all("view").find(|[of, _, _]| *of == pid).map(|[_, mounts, network]| {
             View { mounts, host_mounts, network: (!network.is_empty()).then_some(network) }

@@ -8,7 +8,7 @@ use crate::safety::{MemberHost, PlanContext, problems};
 use crate::state::invocation::Port;
 use crate::state::kubernetes::{SAFE_DATA_DIR, is_in_kubeadms_data_dir};
 use crate::state::{
-    Alarm, Api, Authority, Condition, ExistingFiles, ExistingService, Pki, Report, Storage,
+    Alarm, Api, Authority, Condition, ExistingFiles, ExistingService, Pki, Report, Runner, Storage,
     is_in_a_volume,
 };
 use crate::step::Refusal;
@@ -93,7 +93,7 @@ fn against_the_place(
     // Elsewhere, a path that differs is more likely a slip than a wish.
     let may_move = has.dirs().iter().any(|dir| {
         is_in_a_volume(dir)
-            || is_in_kubeadms_data_dir(dir)
+            || (is_in_kubeadms_data_dir(dir) && matches!(old.runner, Runner::Kubelet { .. }))
             || host.observed.kubernetes.emptied_by_reset.contains(dir)
     });
     if has.data_dir != wanted.data_dir && !may_move {
