@@ -38,7 +38,7 @@ pub struct Flags {
     /// Ask a host of the running cluster instead: [user@]host[:port], as for ssh
     #[arg(long, value_name = "DEST", conflicts_with_all = ["source", "etcd_version", "config"])]
     host: Option<String>,
-    /// The unit to look at, on a host that runs several etcds
+    /// The unit to look at, or the member outside any unit, on a host that runs several etcds
     #[arg(long, value_name = "NAME", conflicts_with = "source")]
     service: Option<Name>,
     /// The version that the members run, which most files do not say

@@ -82,10 +82,6 @@ pub fn release(context: &Context, flags: &Helm) -> Result<Exported, Failure> {
         documents.extend(secrets(context, flags, &fullname)?);
     }
     if flags.only != Some(Part::Secrets) {
-        context.terminal.warn(&format!(
-            "the chart's own image can no longer be pulled, so the values name {IMAGE}, an archive \
-             that gets no security fixes; for production, point `image` at a build of your own"
-        ));
         documents.push(values(flags, &fullname));
     }
     Ok(Exported::Yaml(documents))
@@ -165,7 +161,11 @@ fn values(flags: &Helm, fullname: &str) -> Document {
     }
     let Helm { release, namespace, .. } = flags;
     Document {
-        comment: Some(format!("Values for: helm install {release} CHART -n {namespace} -f FILE")),
+        comment: Some(format!(
+            "Values for: helm install {release} CHART -n {namespace} -f FILE\n\
+             The chart's own image can no longer be pulled. {IMAGE} is its archive, and gets\n\
+             no security fixes, so for production point `image` at a build of your own."
+        )),
         body: json!({
             // The certificate holds these names, so the chart must not choose others.
             "fullnameOverride": fullname,
