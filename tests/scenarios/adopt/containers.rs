@@ -16,6 +16,10 @@ fn a_wrapper_of_docker_is_looked_at_and_adopted() -> Result<()> {
         assert!(world.kill_after("apply --adopt", |step| step.ends_with("/take-over")).is_some());
         world.await_rest()?;
         world.run("status --wait 60s").says("healthy");
+        world.edit(|inventory| inventory["protect"] = json!(false));
+        for reset in ["reset --yes", "reset --data-only --yes"] {
+            tells(&world.run(reset).exits(4), &["an adoption was started"]);
+        }
         world.apply("--adopt");
         Ok(())
     })?;
@@ -48,9 +52,15 @@ fn a_container_with_a_volume_and_a_network_of_its_own_is_put_back_and_then_adopt
     };
     run("kv", "--restart=always -v kv:/data", 2480)?;
     run("scratch", "", 2580)?;
+    run("once", "--rm -v /data", 2680)?;
+    // It names the container, and does not run it.
+    let exporter =
+        "[Service]\nExecStart=/bin/sh -c ': docker run --link kv etcd-exporter; sleep infinity'";
+    host.write("/etc/systemd/system/exporter.service", exporter)?;
+    host.sh("systemctl start exporter")?;
     let from_host = |flags: &str| world.run(&format!("import --host {address} --name lab {flags}"));
     tells(&from_host("").exits(4), &["several etcds", "kv", "--service"]);
-    for name in ["scratch", "kv"] {
+    for name in ["scratch", "once", "kv"] {
         wait_until("it can be imported", DEADLINE, || {
             let imported = from_host(&format!("--service {name}")).never_says("hunter2");
             world.write("cluster.yaml", &imported.stdout);
@@ -61,6 +71,8 @@ fn a_container_with_a_volume_and_a_network_of_its_own_is_put_back_and_then_adopt
         if name == "scratch" {
             tells(&world.run("plan --adopt").exits(4), &["keeps its data inside its container"]);
             world.run("backup").exits(0);
+        } else if name == "once" {
+            tells(&world.run("plan --adopt").exits(4), &["that a stop would remove"]);
         }
     }
     let (good, volume) = (world.inventory(), "/var/lib/docker/volumes/kv/_data/etcd");
@@ -82,6 +94,16 @@ fn a_container_with_a_volume_and_a_network_of_its_own_is_put_back_and_then_adopt
     assert_eq!(state()?, "running always\n");
     assert_eq!(world.get("kept"), "yes");
     assert_eq!(host.sh("ls -A /var/lib/etcd-data")?, "");
+
+    // A run dies with the member stopped, and the next must not take another container for it.
+    host.sh("docker rm --force once")?;
+    world.write("stall.yaml", STALLS);
+    world.edit(|inventory| inventory["playbooks"] = json!(["stall.yaml", "fail.yaml"]));
+    kill_when_stalled(&world, adopt)?;
+    assert_eq!(state()?, "exited no\n");
+    tells(&world.run("reset").exits(4), &["an adoption was started"]);
+    tells(&world.run(adopt).exits(1), &["back in its old container"]);
+    assert_eq!((state()?.as_str(), world.get("kept").as_str()), ("running always\n", "yes"));
 
     world.edit(|inventory| *inventory = good);
     tells(&world.run(adopt).exits(0), &[&format!("move the data from {volume}"), "Compose"]);

@@ -13,6 +13,20 @@ pub const FAILS: &str = r#"{"tasks": [{"id": "fail", "restarts": true, "file": {
     "path": "/etc/systemd/system/{{ cluster.service }}.service.d/fail.conf",
     "content": "[Service]\nExecStart=\nExecStart=/bin/false\n"}}]}"#;
 
+/// A playbook that, the first time, holds up the switch when the data has been copied.
+pub const STALLS: &str = r#"{"tasks": [{"id": "stall", "restarts": true,
+    "command": {"run": "test -e /cut || { echo $$ >/cut; exec sleep 60; }"}}]}"#;
+
+/// Kills the command, and its script on the first host, once [`STALLS`] holds that up.
+pub fn kill_when_stalled(world: &World, command: &str) -> Result<()> {
+    let run = Background(world.spawn(command));
+    wait_until("the switch has begun", DEADLINE, || {
+        Ok(world.host(0).try_sh("test -s /cut")?.status.success().then_some(()))
+    })?;
+    drop(run);
+    world.host(0).sh("kill $(cat /cut)").map(drop)
+}
+
 /// What a new user runs first, with the imported inventory and without the CA.
 #[track_caller]
 pub fn look_without_owning(world: &World) {

@@ -20,10 +20,18 @@ fn binaries_go_where_they_can_run_and_links_where_they_can_be_written() -> Resul
     install_in("/var/lib/etcd/bin");
     world.run("validate").exits(2).says("overlaps with /var/lib/etcd");
     install_in("/srv");
+    host.write("/srv/etcdctl-provision/etcd/notes", "theirs")?;
+    tells(&world.run("apply").exits(4), &["is to be ours alone, and holds notes"]);
+    host.remove("/srv/etcdctl-provision")?;
     host.write("/srv/theirs", "stays")?;
     tells(&world.apply(""), &["/usr/local/bin on etcd1 is read-only"]);
     world.run("apply").exits(0).never_says("read-only");
     world.run("etcdctl -- put kept yes").exits(0);
+
+    host.sh("ln -s /srv /alias")?;
+    install_in("/alias");
+    world.apply("--allow downtime");
+    world.run("restart --allow downtime").exits(0);
 
     install_in("/var/lib/programs");
     world.apply("--allow downtime");
@@ -32,7 +40,7 @@ fn binaries_go_where_they_can_run_and_links_where_they_can_be_written() -> Resul
     assert_eq!(host.sh("ls /srv")?, "theirs\n");
     assert!(findings(&world, "leftover").is_empty());
     world.run("reset --yes --no-backup").exits(0);
-    host.remove("/srv/theirs")?;
+    host.sh("rm /srv/theirs /alias")?;
     assert_eq!(world.files(), fresh);
     Ok(())
 }

@@ -12,7 +12,7 @@ use super::resources::former_owner_and_mode;
 use super::wait::Poll;
 use crate::Failure;
 use crate::observe::existing::certificates::server_name;
-use crate::observe::existing::inspect;
+use crate::observe::existing::{Sought, inspect};
 use crate::service::control::Stop;
 use crate::session::Script;
 
@@ -182,12 +182,13 @@ impl<'a> Task<'a> {
         if !self.sees_existing_service() {
             let cluster = &session.cluster;
             let peer_url = cluster.member(&node.id.0).map(|member| cluster.peer_url(member));
-            let service = cluster.etcd.service.as_str();
+            let sought = Sought {
+                service: cluster.etcd.service.as_str(),
+                peer_url: peer_url.as_ref(),
+                known: None,
+            };
             let deadline = Instant::now() + self.patience();
-            while inspect(node, service, peer_url.as_ref(), Some(&session.keys))
-                .await?
-                .existing_service()
-                .is_none()
+            while inspect(node, sought, Some(&session.keys)).await?.existing_service().is_none()
                 && Instant::now() < deadline
             {
                 tokio::time::sleep(super::POLL).await;

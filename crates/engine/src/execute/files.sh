@@ -25,9 +25,13 @@ remove_own() {
     for own; do
         case $own in
         */.. | */../*) fail "$own is not ours to delete" ;;
-        # The binaries may have been in another install_dir.
-        "$config" | "$config"/* | */etcdctl-provision/"${config##*/}" | "$install"/* | */.*.etcdctl-provision)
+        "$config" | "$config"/* | "$install" | "$install"/* | */.*.etcdctl-provision)
             rm -rf --one-file-system -- "$own"
+            ;;
+        # The binaries of an earlier install_dir, unless that is today's under another name.
+        */etcdctl-provision/"${config##*/}")
+            # shellcheck disable=SC3013 # Every sh on Linux has -ef.
+            [ "$own" -ef "$install" ] || rm -rf --one-file-system -- "$own"
             ;;
         *) fail "$own is not ours to delete" ;;
         esac

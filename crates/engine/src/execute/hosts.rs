@@ -79,9 +79,15 @@ impl Task<'_> {
         });
         let arch =
             self.seen().map(|host| format!("Environment=ETCD_UNSUPPORTED_ARCH={}", host.arch));
+        // A drop-in that the plan changes may be the cure.
+        let mut steps = self.run.plan.steps.iter().filter(|step| step.member == self.step.member);
+        let unit_stays = self.seen().is_some_and(|host| host.had_wal)
+            && steps.all(|step| step.action.switched().is_empty());
         script.include(include_str!("prove.sh"));
-        script
-            .call("prove_binary", &[binary, &arch.unwrap_or_default(), &unit.unwrap_or_default()]);
+        script.call(
+            "prove_binary",
+            &[binary, &arch.unwrap_or_default(), &unit.unwrap_or_default(), &unit_stays],
+        );
         Ok(())
     }
 

@@ -122,14 +122,11 @@ impl Task<'_> {
         if let Some(switch) = switch {
             self.keep_for_rollback(&mut script, switch);
         }
-        // A policy may have come into force since the binary was installed. A drop-in that this
-        // step changes may be the cure, and the step can roll back.
-        if switch.is_none_or(|switch| switch.changes.is_empty()) {
-            let generation = switch.map_or(layout::current(self.cluster()), |switch| {
-                layout::generation(self.cluster(), &switch.generation)
-            });
-            self.prove(&mut script, &generation.join("bin/etcd"))?;
-        }
+        // A policy may have come into force since the binary was installed.
+        let generation = switch.map_or(layout::current(self.cluster()), |switch| {
+            layout::generation(self.cluster(), &switch.generation)
+        });
+        self.prove(&mut script, &generation.join("bin/etcd"))?;
         self.change(&script).await?;
         self.clear_the_way(switch.and_then(|switch| switch.relocate.as_ref())).await?;
         // With one or two members the list can only be changed while this one still votes.

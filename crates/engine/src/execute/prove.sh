@@ -1,12 +1,12 @@
 # shellcheck shell=sh disable=SC2154 # The caller sets config.
 # Shows that a binary runs as the member would run it. A policy may let root run what etcd may not.
 
-# Arguments: the binary, lines for [Service], and the unit that the member is to have. Once it has
-# one, that counts, with its drop-ins. Only who it runs as and what confines it are taken over.
+# Arguments: the binary, lines for [Service], the unit that the member is to have, and whether the one
+# that it has counts instead, with its drop-ins. Only who it runs as and what confines it are taken over.
 prove_binary() {
     confines='User|Group|SupplementaryGroups|NoNewPrivileges|(Capability|Ambient|Protect|Private|Restrict|Lock|SystemCall|MemoryDeny|SELinux|AppArmor|Bind|Root)[A-Za-z]*|(ReadOnly|Inaccessible|Exec|NoExec)Paths|TemporaryFileSystem'
     trial=etcdctl-provision-trial-$$.service text=$3
-    [ ! -f "$config/had-wal" ] || text=$(systemctl cat -- "${config##*/}.service" 2>/dev/null) || text=$3
+    if $4; then text=$(systemctl cat -- "${config##*/}.service" 2>/dev/null) || text=$3; fi
     {
         printf '%s\n' '[Unit]' DefaultDependencies=no '[Service]' Type=oneshot TimeoutStartSec=30 "$2" \
             "ExecStart=/bin/sh -c 'exec $1 --version >/dev/null'"

@@ -30,7 +30,7 @@ see_installation() {
         [ ! -e "$config/$mark" ] || emit mark "$mark"
     done
     for folder in "$install"/*; do
-        [ ! -d "$folder" ] || emit installed "${folder##*/}"
+        [ ! -e "$folder" ] || emit installed "${folder##*/}"
     done
     for original in "$config"/originals/*; do
         if [ -e "$original" ] || [ -L "$original" ]; then emit original "${original##*/}"; fi

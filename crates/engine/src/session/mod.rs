@@ -161,6 +161,12 @@ impl Session {
         }
     }
 
+    /// Whether the hosts may have a cluster that is not ours, even one with no member up.
+    pub(crate) fn may_be_foreign(&self) -> bool {
+        self.seen.is_foreign()
+            || (self.cluster.protect && self.seen.record().is_none() && self.overrides.only_looks)
+    }
+
     pub(crate) fn warn(&self, warning: &str) {
         (self.access.events)(Event::Warning(warning));
     }

@@ -13,7 +13,7 @@ use provision_plan::step::Refusal;
 use provision_ssh::{Dialer, Options, Prompter, Target};
 
 use crate::Failure;
-use crate::observe::existing::inspect;
+use crate::observe::existing::{Sought, inspect};
 use crate::service::status::{STATUS_SCRIPT, status_by};
 use crate::session::{Node, Script, target};
 
@@ -49,12 +49,14 @@ async fn sample(node: &Node, target: &Target, request: Import<'_>) -> Result<Dra
         Failure::refused(Code::CannotAdopt, format!("{} {cause}", node.id), hint)
     };
     let mut service = request.service.map_or("etcd", Name::as_str).to_owned();
-    let mut existing_etcd = inspect(node, &service, None, None).await?;
+    let mut existing_etcd =
+        inspect(node, Sought { service: &service, peer_url: None, known: None }, None).await?;
     if let (ExistingEtcd::Absent { other_units }, None) = (&existing_etcd, request.service)
         && let [only] = other_units.as_slice()
     {
         service = only.trim_end_matches(".service").to_owned();
-        existing_etcd = inspect(node, &service, None, None).await?;
+        existing_etcd =
+            inspect(node, Sought { service: &service, peer_url: None, known: None }, None).await?;
     }
     if let Some(Runner::Wrapper(unit)) = existing_etcd.existing_service().map(|old| &old.runner) {
         // Its files and timers are those of that unit.
@@ -64,7 +66,12 @@ async fn sample(node: &Node, target: &Target, request: Import<'_>) -> Result<Dra
         );
         if named != service {
             service = named;
-            existing_etcd = inspect(node, &service, member.as_ref(), None).await?;
+            existing_etcd = inspect(
+                node,
+                Sought { service: &service, peer_url: member.as_ref(), known: None },
+                None,
+            )
+            .await?;
         }
     }
     let existing_service = existing_etcd.as_service(&service).map_err(refuse)?;

@@ -25,6 +25,7 @@ pub fn plan(inputs: Inputs, reset: Reset) -> Result<Plan, Refusal> {
             }),
         };
     }
+    adopt::undo::require_no_container(inputs)?;
     if inputs.cluster.protect {
         return Err(Refusal::Protected);
     }

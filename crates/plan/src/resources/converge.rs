@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use provision_inventory::{BinarySource, Cluster, HostPath, Resource, Task};
-use provision_spec::Tool;
+use provision_spec::{Tool, Version};
 
 use super::{claims, drift};
 use crate::safety::MemberHost;
@@ -72,6 +72,7 @@ impl Work {
                 },
             }
         }
+        require_own_installation(cluster, member_host)?;
         work.owned = claims(cluster, member_host, &tasks);
         require_same_kinds(cluster, member_host, &tasks, &work.owned)?;
         work.undo_dropped(cluster, member_host, desired);
@@ -232,6 +233,20 @@ impl Work {
         self.owned = self.owned_meanwhile.clone();
         self.owned
             .retain(|owned| dropped.iter().all(|gone| gone.resource.key() != owned.resource.key()));
+    }
+}
+
+/// All that is in our folder of binaries is deleted sooner or later.
+fn require_own_installation(cluster: &Cluster, host: &MemberHost) -> Result<(), Refusal> {
+    let dir = cluster.install_dir();
+    let is_ours =
+        recorded(host.observed).iter().any(|owned| owned.resource.key() == Key::Folder(&dir));
+    match host.observed.installed.iter().find(|name| !is_ours && name.parse::<Version>().is_err()) {
+        Some(name) => Err(Refusal::Unsupported {
+            message: format!("{dir} on {} is to be ours alone, and holds {name}", host.id),
+            hint: "move that away, or set another `etcd.install_dir`",
+        }),
+        None => Ok(()),
     }
 }
 

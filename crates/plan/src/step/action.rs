@@ -328,8 +328,15 @@ impl Action {
 
     /// What it does to the playbooks' resources.
     pub fn changes(&self) -> &[Change] {
+        match self {
+            Self::Configure(changes) => changes,
+            _ => self.switched(),
+        }
+    }
+
+    /// Those of them that are done while the member is stopped.
+    pub fn switched(&self) -> &[Change] {
         let switch = match self {
-            Self::Configure(changes) => return changes,
             Self::Start { switch, .. } | Self::Restart { switch, .. } => switch.as_ref(),
             Self::Adopt(adopt) => Some(&adopt.switch),
             Self::Swap(swap) => swap.switch.as_ref(),

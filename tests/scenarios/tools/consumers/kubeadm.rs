@@ -3,7 +3,9 @@
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use super::*;
-use crate::adopt::{FAILS, bring_the_ca, identity, import, look_without_owning, tells};
+use crate::adopt::{
+    FAILS, STALLS, bring_the_ca, identity, import, kill_when_stalled, look_without_owning, tells,
+};
 
 const MANIFESTS: &str = "/etc/kubernetes/manifests";
 
@@ -174,16 +176,9 @@ fn a_member_that_fails_under_our_unit_goes_back_to_the_kubelet() -> Result<()> {
     is_back()?;
 
     // The run dies with the pod gone and the data copied, and the next has no process to look at.
-    let dies = json!({"tasks": [{"id": "die", "restarts": true,
-        "command": {"run": "test -e /cut || { echo $$ >/cut; exec sleep 60; }"}}]});
-    world.write("die.yaml", &dies.to_string());
-    world.edit(|inventory| inventory["playbooks"] = json!(["die.yaml", "fail.yaml"]));
-    let run = Background(world.spawn(adopt));
-    wait_until("the switch has begun", DEADLINE, || {
-        Ok(host.try_sh("test -s /cut")?.status.success().then_some(()))
-    })?;
-    drop(run);
-    host.sh("kill $(cat /cut)")?;
+    world.write("stall.yaml", STALLS);
+    world.edit(|inventory| inventory["playbooks"] = json!(["stall.yaml", "fail.yaml"]));
+    kill_when_stalled(&world, adopt)?;
     host.sh(&format!("test ! -e {MANIFESTS}/etcd.yaml && ! pgrep -x etcd"))?;
     tells(&world.run(adopt).exits(1), &["back in its old container"]);
     await_api_server(&world, 0)?;

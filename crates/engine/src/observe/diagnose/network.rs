@@ -98,7 +98,7 @@ pub(super) async fn test_links(
     let before = ask_all(examined_hosts, examined, |_| {
         let mut script = script();
         // Whatever manages the cluster may be about to start a member that is down.
-        for port in ports.iter().filter(|_| !session.seen.is_foreign()) {
+        for port in ports.iter().filter(|_| !session.may_be_foreign()) {
             script.call("stand_in", &[port, &lock]);
         }
         add_listeners(&mut script, ports);

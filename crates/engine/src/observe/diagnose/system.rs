@@ -27,7 +27,7 @@ pub(super) fn thorough(session: &Session, examined_host: ExaminedHost) -> Script
     if examined_host.host.record.is_some() {
         script.call("see_journal", &[&cluster.etcd.service]);
     }
-    let is_bare = !examined_host.host.has_run() && !session.seen.is_foreign();
+    let is_bare = !examined_host.host.has_run() && !session.may_be_foreign();
     if let Some(dir) = layout::data_dirs(examined_host.member).last().filter(|_| is_bare) {
         script.call("time_writes", &[dir]);
     }

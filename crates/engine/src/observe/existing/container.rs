@@ -1,9 +1,10 @@
 //! An etcd in a container: its settings as the host sees them, and what keeps it running.
 
+use itertools::Itertools;
 use provision_doctor::audit::facts::Supervisor;
 use provision_inventory::{Address, HostPath, Url};
 use provision_plan::state::invocation::{self, Port, is_everywhere};
-use provision_plan::state::{Container, Engine, EngineKind, Flags, Runner};
+use provision_plan::state::{Container, Engine, EngineKind, Flags, Runner, is_in_a_volume};
 
 use super::mounts::outside;
 use super::process::Process;
@@ -73,6 +74,11 @@ pub(super) struct Keeper {
     pub wrapper: Option<String>,
 }
 
+fn words(text: &str) -> impl Iterator<Item = &str> + Clone {
+    let words = text.split(|c: char| c.is_whitespace() || "=:,;\"'{}\\".contains(c));
+    words.filter(|word| !word.is_empty())
+}
+
 /// `flags` are the process's own, and `alone` says that the host has no other etcd.
 pub(super) fn interpret(
     facts: &Facts,
@@ -80,36 +86,64 @@ pub(super) fn interpret(
     (flags, cwd): (&Flags, &HostPath),
     (unit, alone): (&str, bool),
 ) -> Keeper {
-    let volume = process.view.as_ref().and_then(|view| {
-        let data = invocation::storage(flags, cwd)?.data_dir;
-        Some(outside(&data, view.mounts, view.host_mounts)?.volume.to_string())
-    });
-    let [name, restart] = facts.one("container").unwrap_or_default();
-    let name = name.trim_start_matches('/');
-    let names = |text: &str, wanted: &str| {
-        let mut words = text.split(|c: char| c.is_whitespace() || "=:,;\"'{}".contains(c));
-        !wanted.is_empty() && words.any(|word| word.trim_end_matches('/') == wanted)
+    let inside = invocation::storage(flags, cwd).map(|storage| storage.data_dir);
+    let volume = process
+        .view
+        .as_ref()
+        .zip(inside.as_ref())
+        .and_then(|(view, data)| Some(outside(data, view.mounts, view.host_mounts)?.volume));
+    let [described] = facts.one("container").unwrap_or_default();
+    let mut described = described.split(' ');
+    let [name, restart, is_removed, task] = [(); 4].map(|()| described.next().unwrap_or_default());
+    let (name, restart) = (name.trim_start_matches('/'), restart.trim_end_matches(":0"));
+    let names = |text: &str, path: Option<&HostPath>| {
+        path.is_some_and(|path| words(text).any(|word| word.trim_end_matches('/') == path.as_str()))
     };
-    let has_its_volume = |text: &str| volume.as_ref().is_some_and(|volume| names(text, volume));
 
     // The kubelet reads every file in its folder, so a copy of the manifest would take its place.
+    // A manifest may name the volume through a link.
     let peer_url = flags.get("initial-advertise-peer-urls").unwrap_or_default();
     let manifests: Vec<HostPath> = (facts.all("manifest"))
-        .filter(|[_, text]| has_its_volume(text))
+        .filter(|[_, text]| names(text, volume.as_ref()) || names(text, inside.as_ref()))
         .filter(|[_, text]| text.contains(peer_url) || text.contains("config-file"))
         .filter_map(|[path, _]| path.parse().ok())
         .collect();
     let is_static_pod = !manifests.is_empty() && process.engine().is_none();
 
-    let wrappers: Vec<_> = facts.all::<3>("wrapper").collect();
-    let is_its = |[wrapper, _, text]: &&[&str; 3]| {
-        (alone && *wrapper == unit) || has_its_volume(text) || names(text, name)
+    // Other units may use the container's name or volume too, as an exporter's does.
+    let is_its = |[wrapper, _, text, _]: &[&str; 4]| {
+        let mut named = words(text)
+            .filter(|word| *word == "--name" || !word.starts_with('-'))
+            .tuple_windows()
+            .filter_map(|(before, word)| ["--name", "start"].contains(&before).then_some(word));
+        let hides_the_name =
+            named.clone().any(|word| word.starts_with('$')) || text.contains("compose");
+        match process.engine() {
+            _ if alone && (*wrapper == unit || (hides_the_name && wrapper.contains("etcd"))) => {
+                true
+            }
+            Some(_) => named.any(|word| word == name),
+            None => !is_static_pod && names(text, volume.as_ref()),
+        }
     };
-    let its: Vec<_> = wrappers.iter().filter(is_its).filter(|_| !is_static_pod).collect();
+    let its: Vec<_> = facts.all("wrapper").filter(is_its).filter(|_| !is_static_pod).collect();
     let wrapper = its.iter().find(|[wrapper, ..]| *wrapper == unit).or(its.first());
+
+    let in_a_volume = volume.as_ref().filter(|volume| is_in_a_volume(volume));
+    let is_anonymous =
+        in_a_volume.is_some_and(|volume| volume.as_str().split('/').any(|part| part.len() == 64));
+    let drops_volumes =
+        |stops| words(stops).any(|word| ["-v", "-fv", "-vf", "--volumes"].contains(&word));
+    let is_podman = matches!(process.engine(), Some((EngineKind::Podman, _)));
     let runner = match wrapper {
+        _ if task.chars().next().is_some_and(char::is_alphanumeric) => Runner::Persistent,
+        _ if is_podman && ["always", "unless-stopped"].contains(&restart) => Runner::Persistent,
+        Some([.., stops]) if is_anonymous || (in_a_volume.is_some() && drops_volumes(stops)) => {
+            Runner::Disposable
+        }
         Some([wrapper, ..]) => Runner::Wrapper((*wrapper).to_owned()),
         None if is_static_pod => Runner::Kubelet { runs: facts.one::<0>("kubelet").is_some() },
+        None if is_removed == "true" => Runner::Disposable,
         None if process.engine().is_some() => Runner::Engine,
         None => Runner::Unknown,
     };
@@ -117,7 +151,8 @@ pub(super) fn interpret(
         kind,
         id: id.to_owned(),
         name: name.to_owned(),
-        restart: restart.trim_end_matches(":0").to_owned(),
+        // Podman's other policies end with a stop, and before 5.1 it cannot change them.
+        restart: if is_podman { "no" } else { restart }.to_owned(),
     });
     Keeper {
         container: Container {
@@ -127,7 +162,7 @@ pub(super) fn interpret(
             engine,
         },
         manifests: if is_static_pod { manifests } else { Vec::new() },
-        wrapper: wrapper.map(|[_, program, _]| (*program).to_owned()),
+        wrapper: wrapper.map(|[_, program, ..]| (*program).to_owned()),
         runner,
     }
 }

@@ -50,12 +50,14 @@ see_wrappers() {
     for dir in $unit_dirs /run/systemd/generator; do
         for file in "$dir"/*etcd*.service $(grep -lsi etcd "$dir"/*.service); do
             if [ ! -f "$file" ] || ! systemctl -q is-active -- "${file##*/}"; then continue; fi
+            look "the unit ${file##*/}" systemctl show -p ExecStop -p ExecStopPost -- "${file##*/}"
+            stops=$seen
             look "the unit ${file##*/}" systemctl show -p ExecStart -- "${file##*/}"
             program=${seen#*'path='}
             program=${program%% *}
             [ ! -f "$program" ] || [ "$(head -c 2 -- "$program")" != '#!' ] || seen="$seen $(cat -- "$program")"
             if printf '%s\n' "$seen" | grep -qE '(docker|podman|nerdctl|ctr|compose) (.* )?(run|start|up)( |$)'; then
-                emit wrapper "${file##*/}" "$program" "$seen"
+                emit wrapper "${file##*/}" "$program" "$seen" "$stops"
             fi
         done
     done
@@ -64,8 +66,8 @@ see_wrappers() {
 # Arguments: docker or podman, and a container.
 see_container() {
     look "the container $2" "$1" inspect --format \
-        '{{.Name}} {{.HostConfig.RestartPolicy.Name}}:{{.HostConfig.RestartPolicy.MaximumRetryCount}}' "$2" &&
-        emit container "${seen%% *}" "${seen#* }"
+        '{{.Name}} {{.HostConfig.RestartPolicy.Name}}:{{.HostConfig.RestartPolicy.MaximumRetryCount}} {{.HostConfig.AutoRemove}} {{index .Config.Labels "com.docker.swarm.task.id"}}' "$2" &&
+        emit container "$seen"
 }
 
 package_of() {

@@ -12,7 +12,7 @@ use provision_inventory::{Address, HostPath, Url};
 use provision_plan::state::invocation::{Port, is_everywhere, is_loopback};
 use provision_plan::state::{
     Code, Container, ExistingEtcd, ExistingService, Flags, Host, HostObservation, Intent,
-    MemberStatus, Runner, Storage, invocation, is_open, is_taken, recorded,
+    MemberStatus, Runner, Stage, Storage, Unreachable, invocation, is_open, is_taken, recorded,
 };
 use provision_spec::{Line, Version};
 
@@ -23,6 +23,7 @@ use crate::service::status::read_status;
 use crate::session::{Endpoint, Facts, Node, Script};
 use crate::{Failure, Session};
 use process::Process;
+pub(crate) use process::Sought;
 
 const INSPECT: &str = include_str!("inspect.sh");
 
@@ -52,8 +53,19 @@ async fn with_existing(
     let (cluster, mut host) = (&session.cluster, Box::new(host.clone()));
     let Some(member) = cluster.member(&node.id.0) else { return Ok(HostObservation::Seen(host)) };
     let peer_url = cluster.peer_url(member);
-    let existing_etcd =
-        inspect(node, cluster.etcd.service.as_str(), Some(&peer_url), Some(&session.keys)).await?;
+    let known = match session.seen.record().and_then(|record| record.intent.as_ref()) {
+        Some(Intent::Adopt { files_by_member }) => Some(files_by_member),
+        _ => None,
+    };
+    let sought =
+        Sought { service: cluster.etcd.service.as_str(), peer_url: Some(&peer_url), known };
+    let existing_etcd = match inspect(node, sought, Some(&session.keys)).await {
+        // The other members can still be looked at.
+        Err(Failure { message, hint, .. }) if !adopts => {
+            return Ok(HostObservation::Unseen(Unreachable::new(Stage::Inspection, message, hint)));
+        }
+        inspected => inspected?,
+    };
     let mut status = read_status(node, cluster).await?;
     let old = existing_etcd.existing_service();
     if !adopts && !old.is_some_and(|old| is_the_member(old, &status, &peer_url)) {
@@ -107,15 +119,15 @@ async fn ask(node: &Node, script: &mut Script) -> Result<Facts, Failure> {
 /// that etcd's.
 pub(crate) async fn inspect(
     node: &Node,
-    service: &str,
-    peer_url: Option<&Url>,
+    sought: Sought<'_>,
     keys: Option<&Keys>,
 ) -> Result<ExistingEtcd, Failure> {
     let found = ask(node, script().call("see_etcds", &[])).await?;
     let all = process::processes(&found);
-    Ok(match process::choose(&all, service, peer_url) {
+    Ok(match process::choose(&all, sought) {
         Ok(process) => {
-            let existing_service = describe(node, service, process, all.len() == 1, keys).await?;
+            let existing_service =
+                describe(node, sought.service, process, all.len() == 1, keys).await?;
             ExistingEtcd::Service(Box::new(existing_service))
         }
         Err(none) => none,

@@ -1,8 +1,10 @@
 //! The etcd processes on a host, and which of them is meant.
 
+use std::collections::BTreeMap;
+
 use provision_doctor::audit::facts::Supervisor;
 use provision_inventory::Url;
-use provision_plan::state::{ExistingEtcd, Flags, invocation};
+use provision_plan::state::{ExistingEtcd, ExistingFiles, Flags, MemberId, invocation};
 
 use crate::observe::foreign::supervisor;
 use crate::session::Facts;
@@ -77,12 +79,20 @@ impl Process<'_> {
     }
 }
 
+/// Which etcd is looked for.
+#[derive(Clone, Copy)]
+pub(crate) struct Sought<'a> {
+    pub service: &'a str,
+    pub peer_url: Option<&'a Url>,
+    /// Of an adoption that is under way, which has seen the member before and may have stopped it.
+    pub known: Option<&'a BTreeMap<MemberId, ExistingFiles>>,
+}
+
 /// The etcd that runs as `service`, or else the one outside any unit that has this peer URL or this
 /// name, or else the one that is likely to be the host's own.
 pub(super) fn choose<'p, 'a>(
     all: &'p [Process<'a>],
-    service: &str,
-    peer_url: Option<&Url>,
+    Sought { service, peer_url, known }: Sought,
 ) -> Result<&'p Process<'a>, ExistingEtcd> {
     let foreign = || all.iter().filter(|process| !process.is_ours());
     let unit = format!("{service}.service");
@@ -100,6 +110,10 @@ pub(super) fn choose<'p, 'a>(
     let mut rest: Vec<_> = foreign().filter(|process| process.unit().is_none()).collect();
     if let Some(process) = rest.iter().copied().find(is_meant) {
         return Ok(process);
+    }
+    if let Some(known) = known {
+        let containers = || known.values().flat_map(|files| &files.container);
+        rest.retain(|process| containers().any(|it| it.signature == process.signature));
     }
     // A node of Kubernetes may run anybody's etcd in a pod, and a second one for its events.
     let preferences: [&dyn Fn(&Process) -> bool; 2] =

@@ -52,6 +52,23 @@ pub(super) fn check_version(
     }
 }
 
+/// A put-back undoes one move, from where the old installation had the data.
+pub(super) fn check_the_same_move(host: &MemberHost, files: &ExistingFiles) -> Result<(), Refusal> {
+    let has = host.observed.data.present().map(|data| &data.storage);
+    match has
+        .filter(|has| **has != Storage::of(host.member) && Some(*has) != files.moves_from.as_ref())
+    {
+        None => Ok(()),
+        Some(has) => Err(refusal(
+            host,
+            Obstacle::new(
+                format!("was being adopted with its data in {}", has.data_dir),
+                format!("set data_dir and wal_dir as they were, and {LATER}"),
+            ),
+        )),
+    }
+}
+
 fn against_the_transport(context: &PlanContext, old: &ExistingService) -> Option<Obstacle> {
     let has_tls = Port::Peer.urls(&old.flags).iter().any(|url| url.tls);
     match (has_tls, context.cluster.tls.enabled) {

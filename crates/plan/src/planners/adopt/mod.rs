@@ -60,7 +60,10 @@ pub(crate) fn plan(inputs: Inputs) -> Result<Plan, Refusal> {
                     let folders = folders(member_host, old);
                     ExistingFiles { folders, moves_from, ..old.existing_files.clone() }
                 }
-                (Err(_), Some(existing_files)) => existing_files.clone(),
+                (Err(_), Some(existing_files)) => {
+                    fitness::check_the_same_move(member_host, existing_files)?;
+                    existing_files.clone()
+                }
                 (Err(obstacle), None) => return Err(fitness::refusal(member_host, obstacle)),
             };
         fitness::check_version(context, member_host, &existing_files)?;

@@ -87,6 +87,16 @@ impl ExistingService {
                 "runs etcd as a static pod, and no kubelet that would stop it",
                 "start the kubelet",
             ),
+            Runner::Disposable => Obstacle::new(
+                "runs etcd in a container that a stop would remove, or rob of its volume",
+                "one member at a time, run it without --rm and with its data in a folder of the host",
+            ),
+            Runner::Persistent => Obstacle::new(
+                "runs etcd in a container that Swarm or Podman would start again",
+                format!(
+                    "one member at a time, run it from a unit named {unit} without a restart policy"
+                ),
+            ),
             Runner::Unknown => Obstacle::new(
                 "runs an etcd that no unit, static pod, Docker or Podman has started",
                 format!("start it from a unit named {unit}, one member at a time"),

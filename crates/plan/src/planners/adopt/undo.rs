@@ -10,6 +10,7 @@ pub(crate) fn plan(inputs: Inputs) -> Option<Result<Plan, Refusal>> {
     let Some(Intent::Adopt { files_by_member }) = &inputs.seen.record()?.intent else {
         return None;
     };
+    let (what, command) = Intent::Adopt { files_by_member: files_by_member.clone() }.describe();
     if inputs.seen.seen().any(|(_, host)| super::is_taken(host)) {
         return None;
     }
@@ -37,8 +38,6 @@ pub(crate) fn plan(inputs: Inputs) -> Option<Result<Plan, Refusal>> {
             let Some(record) = &host.record else { continue };
             // Its old unit may be set aside, and only the record knows how to put that back.
             if host.current.is_some() || !host.status.is_running() {
-                let (what, command) =
-                    Intent::Adopt { files_by_member: files_by_member.clone() }.describe();
                 return Err(Refusal::Unfinished { what, command });
             }
             let ours = record.owned.iter().filter(|owned| !is_theirs(&owned.resource));
@@ -47,4 +46,16 @@ pub(crate) fn plan(inputs: Inputs) -> Option<Result<Plan, Refusal>> {
         builder.warn("no member was adopted, so the old cluster and its data stay as they are");
         Ok(builder.plan)
     }))
+}
+
+/// Any other reset stops only our unit, and would delete the data from under a container.
+pub(crate) fn require_no_container(inputs: Inputs) -> Result<(), Refusal> {
+    let intent = inputs.seen.record().and_then(|record| record.intent.as_ref());
+    let Some(intent @ Intent::Adopt { files_by_member }) = intent else { return Ok(()) };
+    let has_containers = files_by_member.values().any(|files| files.container.is_some());
+    let (what, command) = intent.describe();
+    match has_containers && inputs.seen.seen().any(|(_, host)| !super::is_taken(host)) {
+        true => Err(Refusal::Unfinished { what, command }),
+        false => Ok(()),
+    }
 }
