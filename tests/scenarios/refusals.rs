@@ -88,8 +88,8 @@ fn on_a_running_cluster() -> Result<()> {
     world.set_members(0..1);
 
     let record = "/etc/etcdctl-provision/etcd/record.json";
-    world.host(0).sh(&format!(r#"sed -i 's/"format": 3/"format": 4/' {record}"#))?;
-    refused(&world, 4, |_| {}).says("record.json has format 4");
+    world.host(0).sh(&format!(r#"sed -i 's/"format": 3/"format": 5/' {record}"#))?;
+    refused(&world, 4, |_| {}).says("record.json has format 5");
     Ok(())
 }
 

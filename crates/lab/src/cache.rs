@@ -27,11 +27,12 @@ const PACKAGES: [&str; 10] = [
 const IMAGE_SCRIPT: &str = include_str!("scripts/image.sh");
 const RELEASE_SCRIPT: &str = include_str!("scripts/release.sh");
 
-/// Installs missing packages, builds the image and fetches the etcd releases, unless that is done.
+/// Installs missing packages, builds the images that every run of the tests needs and fetches the etcd releases, unless that is done.
 ///
 /// Any number of threads and processes may call this at once.
 pub fn prepare() -> Result<()> {
-    Cache::get().map(drop)
+    let cache = Cache::get()?;
+    [System::Containers, System::Firewalls].into_iter().try_for_each(|it| cache.image(it).map(drop))
 }
 
 /// Installs whichever of these Debian packages this machine lacks.

@@ -16,6 +16,7 @@ fn a_wrapper_of_docker_is_looked_at_and_adopted() -> Result<()> {
         assert!(world.kill_after("apply --adopt", |step| step.ends_with("/take-over")).is_some());
         world.await_rest()?;
         world.run("status --wait 60s").says("healthy");
+        world.run("doctor").exits(0).says("apply --adopt").never_says("not ours is running");
         world.edit(|inventory| inventory["protect"] = json!(false));
         for reset in ["reset --yes", "reset --data-only --yes"] {
             tells(&world.run(reset).exits(4), &["an adoption was started"]);

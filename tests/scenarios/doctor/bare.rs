@@ -111,7 +111,8 @@ fn faults_of_hosts_and_addresses() -> Result<()> {
     host.sh("systemd-run --unit=squatter --socket-property=ListenStream=2379 sleep 600")?;
     cause(&world, "port-in-use", "etcd2");
     refused("port-in-use");
-    host.sh("systemctl stop squatter.socket")?;
+    // The other hosts' calls to that port have started the service.
+    host.sh("systemctl stop squatter.socket squatter.service")?;
 
     host.mount_tmpfs("/var/lib/etcd", 20 << 20)?;
     cause(&world, "disk-full", "etcd2");

@@ -27,6 +27,12 @@ fn no_data_is_put_where_kubeadm_would_delete_it() -> Result<()> {
             tells(&world.run("apply --yes").exits(4), &["`kubeadm reset` empties"])
         })
     };
+    let manifest = "/etc/kubernetes/manifests/etcd.yaml.orig";
+    world.host(0).write(manifest, "    - --listen-peer-urls=https://198.18.0.11:2380\n")?;
+    tells(&world.run("doctor").exits(3), &[manifest, "takes our ports"]);
+    world.run("restart --allow downtime").exits(4).says(manifest);
+    world.host(0).remove(manifest)?;
+
     keep_in("/var/lib/etcd");
     refused();
     world.run("reset --yes --no-backup").exits(0);

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 
 use provision_inventory::{Cluster, HostPath};
 use provision_plan::planners::purge::Cleanup;
-use provision_plan::state::{Code, HostId, Observation};
+use provision_plan::state::{Code, HostId, Intent, Observation, is_taken};
 
 use crate::{Finding, Severity};
 use context::AuditContext;
@@ -43,6 +43,14 @@ pub fn judge(
     for (id, audit_facts) in audit_facts {
         let host = seen.hosts.get(id).and_then(|observed| observed.host());
         let Some((member, host)) = cluster.member(&id.0).zip(host) else { continue };
+        // All that it would find there is the member itself, as something else has installed it.
+        let is_adopted_later = matches!(
+            seen.record().and_then(|record| record.intent.as_ref()),
+            Some(Intent::Adopt { .. })
+        ) && !is_taken(host);
+        if purpose == Purpose::Staying && (seen.is_foreign() || is_adopted_later) {
+            continue;
+        }
         // Without its record, another cluster's files would look like anybody's.
         let audit_facts = audit_facts.as_ref().map_err(String::clone).and_then(|audit_facts| {
             match audit_facts.records.iter().find(|(_, record)| record.is_none()) {
@@ -78,6 +86,16 @@ pub fn judge(
             units::judge_cron(&mut context);
         }
         shell::judge(&mut context);
+        let servers = host.kubernetes.api_servers.iter().filter(|_| purpose == Purpose::Staying);
+        for file in servers
+            .flat_map(|server| [&server.ca_file, &server.cert_file, &server.key_file])
+            .flatten()
+        {
+            let holds_it = |path: &String| path.parse().is_ok_and(|path| file.starts_with(&path));
+            context.findings.retain(|finding| {
+                finding.is_error() || !finding.path.as_ref().is_some_and(holds_it)
+            });
+        }
         audit.findings.append(&mut context.findings);
         audit.cleanups.insert(id.clone(), context.cleanup);
     }

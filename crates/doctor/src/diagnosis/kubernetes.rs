@@ -36,6 +36,21 @@ pub(super) fn check_data_dirs(context: &RuleContext) -> Vec<Found> {
     found.collect()
 }
 
+/// Its pod fails for as long as the member runs, so nothing else shows it.
+pub(super) fn check_manifests(context: &RuleContext) -> Vec<Found> {
+    let found = context.hosts().filter(|host| host.observed.had_wal).filter_map(|host| {
+        let manifest = host.observed.kubernetes.etcd_manifests.first()?;
+        let message = format!(
+            "{manifest} on {} has the kubelet start another etcd, which takes our ports as soon as \
+             the member stops",
+            host.id
+        );
+        let fix = "move it out of that folder, and see that kubeadm-config says `etcd.external`";
+        Some(Found::error(Code::PortInUse, host.id, message, fix))
+    });
+    found.collect()
+}
+
 pub(super) fn check_settings(context: &RuleContext) -> Vec<Found> {
     let all = consumers(context.cluster, context.seen);
     let mut found: Vec<_> = all.iter().filter_map(|it| client_certificate(context, it)).collect();

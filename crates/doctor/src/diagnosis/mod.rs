@@ -196,12 +196,12 @@ pub fn diagnose(context: &RuleContext, audit: Vec<Finding>) -> Vec<Finding> {
         data::check,
         members::check,
         kubernetes::check_data_dirs,
+        kubernetes::check_manifests,
         kubernetes::check_settings,
         unmanaged::check,
     ];
-    // What the audit finds on a cluster that is not ours is that very cluster.
-    let audit = audit.into_iter().filter(|_| !context.seen.is_foreign());
-    let found = rules.iter().flat_map(|rule| rule(context)).chain(audit.map(Found::from));
+    let found =
+        rules.iter().flat_map(|rule| rule(context)).chain(audit.into_iter().map(Found::from));
     arrange(found.collect()).into_iter().map(|found| found.finding).collect()
 }
 

@@ -56,6 +56,7 @@ pub fn preflight(
         timing::check_latency,
         storage::check_volumes,
         kubernetes::check_data_dirs,
+        kubernetes::check_manifests,
     ];
     // What an audit finds in an adoption is the very etcd that the plan adopts.
     let adopts = plan.effects().any(|effects| effects.adopts);

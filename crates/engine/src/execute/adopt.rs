@@ -161,7 +161,7 @@ impl<'a> Task<'a> {
             Ok(started) => match self.await_existing_service(started, had_quorum).await {
                 Ok(()) => (
                     format!("it is back {old}"),
-                    "correct the inventory, and run `apply --adopt` again".to_owned(),
+                    "remove that cause, and run `apply --adopt` again".to_owned(),
                 ),
                 Err(second) => (format!("nor did it come back {old}: {second}"), second.hint),
             },

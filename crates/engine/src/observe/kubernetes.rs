@@ -15,15 +15,15 @@ use crate::{Failure, Session};
 
 const KUBEADM_CONFIG: &[u8] = b"/registry/configmaps/kube-system/kubeadm-config";
 
-pub(super) fn ask(script: &mut Script) {
+pub(super) fn ask(script: &mut Script, peer_port: u16) {
     script.include(include_str!("kubernetes.sh"));
-    script.call("see_kubernetes", &[&KUBEADM_DATA_DIR]);
+    script.call("see_kubernetes", &[&KUBEADM_DATA_DIR, &peer_port]);
 }
 
-pub(crate) async fn read(node: &Node) -> Result<Kubernetes, Failure> {
+pub(crate) async fn has_kubeadm(node: &Node) -> Result<bool, Failure> {
     let mut script = Script::unbound(&[]);
-    ask(&mut script);
-    Ok(interpret(&node.read(script.call("true", &[])).await?))
+    ask(&mut script, 0);
+    Ok(interpret(&node.read(script.call("true", &[])).await?).has_kubeadm)
 }
 
 pub(super) fn interpret(facts: &Facts) -> Kubernetes {
@@ -55,6 +55,7 @@ pub(super) fn interpret(facts: &Facts) -> Kubernetes {
     Kubernetes {
         has_kubeadm: kubeadm.is_some(),
         emptied_by_reset: emptied.collect(),
+        etcd_manifests: facts.all("etcd-manifest").filter_map(|[path]| path.parse().ok()).collect(),
         api_servers: servers.collect(),
     }
 }
@@ -111,4 +112,27 @@ fn kubeadm_etcd(stored: &[u8]) -> Option<KubeadmEtcd> {
             external.endpoints.iter().filter_map(|url| invocation::url(url)).collect(),
         )
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_api_servers_endpoints_are_read_from_a_manifest_or_a_command_line() {
+        for command in [
+            "- --etcd-servers=https://[::1]:2379,http://localhost:4001\n- --token-auth-file=hush",
+            "[kube-apiserver, \"--etcd-servers=https://[::1]:2379,http://127.0.0.1:4001\"]",
+            "kube-apiserver --etcd-servers https://[::1]:2379 --etcd-servers=http://127.0.0.1:4001 ",
+        ] {
+            let mut script = Script::unbound(&[include_str!("kubernetes.sh")]);
+            script.call("see_api_server ''", &[&command]);
+            let output =
+                std::process::Command::new("sh").args(["-c", script.text()]).output().unwrap();
+            assert!(!String::from_utf8_lossy(&output.stdout).contains("hush"));
+            let servers = interpret(&Facts::parse(&output.stdout).unwrap()).api_servers;
+            let urls = Vec::from_iter(servers[0].endpoints.iter().map(ToString::to_string));
+            assert_eq!(urls, ["https://[::1]:2379", "http://127.0.0.1:4001"], "{command}");
+        }
+    }
 }

@@ -28,7 +28,7 @@ pub(crate) fn script(
         old.dirs().iter().for_each(|dir| _ = script.call("see_volume", &[dir]));
         script.call_with("see_folders", old.dirs());
     }
-    super::kubernetes::ask(&mut script);
+    super::kubernetes::ask(&mut script, cluster.etcd.peer_port);
     // What is missing or cannot be read is among the facts, and does not fail the script.
     script.call("see_searched; true", &[]);
     Ok(script)

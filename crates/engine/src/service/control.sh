@@ -116,7 +116,7 @@ start_container() {
 await_end() {
     deadline=$(($(date +%s) + 90))
     while find_signed "$1" || { [ -f "$2" ] && ! flock -n "$2" true; }; do
-        [ "$(date +%s)" -lt "$deadline" ] || fail "the old container does not stop"
+        [ "$(date +%s)" -lt "$deadline" ] || fail "the old container does not stop, as when the kubelet of a static pod is down"
         sleep 0.05
     done
 }

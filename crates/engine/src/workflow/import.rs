@@ -93,6 +93,6 @@ async fn sample(node: &Node, target: &Target, request: Import<'_>) -> Result<Dra
         port: target.port.and_then(NonZeroU16::new).into(),
         ..Ssh::default()
     };
-    let has_kubeadm = crate::observe::kubernetes::read(node).await?.has_kubeadm;
+    let has_kubeadm = crate::observe::kubernetes::has_kubeadm(node).await?;
     Ok(Sample { existing_service, report, ssh, has_kubeadm, name: request.name }.draft())
 }

@@ -1,5 +1,7 @@
 //! What a host has of Kubernetes, and the edits that tell Kubernetes where etcd is.
 
+use std::net::Ipv4Addr;
+
 use itertools::Itertools;
 use provision_inventory::{Address, Cluster, HostPath, Url};
 
@@ -16,6 +18,8 @@ pub struct Kubernetes {
     pub has_kubeadm: bool,
     /// The member's data and WAL directories that `kubeadm reset` would empty, under any name.
     pub emptied_by_reset: Vec<HostPath>,
+    /// The static pods that listen on the cluster's peer port.
+    pub etcd_manifests: Vec<HostPath>,
     /// As the manifest has it, and then as each process was started.
     pub api_servers: Vec<ApiServer>,
 }
@@ -56,7 +60,11 @@ fn leads_to(url: &Url, from: Option<&HostId>, (to, address): (&HostId, &Address)
 pub fn members_at(cluster: &Cluster, from: Option<&HostId>, endpoints: &[Url]) -> usize {
     let reached = cluster.members.iter().filter(|member| {
         let id = HostId::from(&member.name);
-        let mut urls = endpoints.iter().filter(|url| url.port == cluster.etcd.client_port);
+        // On an IPv6 cluster kubeadm uses ::1, and of the loopback addresses we serve only this one.
+        let is_served =
+            |url: &Url| !is_loopback(url) || url.host == Address::Ip(Ipv4Addr::LOCALHOST.into());
+        let mut urls =
+            endpoints.iter().filter(|url| url.port == cluster.etcd.client_port && is_served(url));
         urls.any(|url| leads_to(url, from, (&id, &member.address)))
     });
     reached.count()

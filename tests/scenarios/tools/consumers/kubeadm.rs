@@ -137,7 +137,7 @@ fn kubeadms_etcd_is_adopted_survives_its_reset_and_moves_out() -> Result<()> {
 
     edit_api_servers(&world, &adopted)?;
     edit_kubeadm_config(&world)?;
-    world.run("doctor").exits(0).never_says("kubernetes-config");
+    world.run("doctor").exits(0).never_says("kubernetes-config").never_says("/etc/kubernetes/pki");
 
     world.host(2).sh("touch /var/lib/etcd/bait; kubeadm reset phase remove-etcd-member")?;
     assert!(!world.host(2).exists("/var/lib/etcd/bait")?);

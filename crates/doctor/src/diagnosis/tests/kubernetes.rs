@@ -45,6 +45,7 @@ fn the_last_member_that_an_api_server_knows_goes_only_with_consent() {
         let first = plan.warnings.iter().find(|warning| warning.contains("before this plan runs"));
         assert_eq!(first.is_some(), is_cut_off, "{hosts}");
     }
+    with_api_server(Facts::healthy(), "[::1] b c").check(&["kubernetes-config? a"]);
     let moved = Facts::changing(Some("abc"), inventory("abc", "  client_port: 2479\n"));
     let consents = plan(&with_api_server(moved, "127.0.0.1")).consents();
     assert!(consents[&Consent::Cutoff].iter().any(|why| why.contains("the API server on a")));

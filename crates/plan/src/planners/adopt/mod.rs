@@ -16,7 +16,7 @@ use crate::safety::{MemberHost, PlanContext};
 use crate::state::{
     ADOPTED_FORMAT, Adopted, CONTAINED_FORMAT, ExistingEtcd, ExistingFiles, ExistingService, Host,
     HostObservation, Inputs, Intent, MemberId, MemberState, Owned, OwnedResource, Ownership,
-    Record, Storage, is_taken, layout,
+    Record, Runner, Storage, is_taken, layout,
 };
 use crate::step::{Plan, Refusal};
 pub use obstacles::Obstacle;
@@ -41,6 +41,16 @@ pub(crate) fn plan(inputs: Inputs) -> Result<Plan, Refusal> {
         let service = context.cluster.etcd.service.as_str();
         let existing_files =
             match (existing_etcd.as_service(service), member.and_then(|id| recorded.get(&id))) {
+                (Ok(old), Some(_)) if old.runner == Runner::Unknown => {
+                    return Err(Refusal::NotNow {
+                        what: "the adoption".into(),
+                        obstacle: format!(
+                            "the old container on {} has yet to stop",
+                            member_host.id
+                        ),
+                        hint: "for a static pod, see that the kubelet runs; then run this again",
+                    });
+                }
                 (Ok(old), _) => {
                     fitness::check_member(context, member_host, old)?;
                     if let Some(cause) =

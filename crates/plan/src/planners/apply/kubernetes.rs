@@ -34,9 +34,13 @@ impl Planner<'_> {
         behind.retain(|consumer| {
             endpoints_change || consumer.members_reached(cluster) < cluster.members.len()
         });
-        let when = if endpoints_change { "after this plan" } else { "best before this plan" };
+        let when = if endpoints_change {
+            "for Kubernetes, after this plan"
+        } else {
+            "best before this plan, as an API server waits while its only member restarts"
+        };
         if let Some(edit) = api_server_edit(&behind, &wanted) {
-            builder.warn(format!("for Kubernetes, {when}: {edit}"));
+            builder.warn(format!("{when}: {edit}"));
         }
         if all.iter().any(|consumer| consumer.host.kubernetes.has_kubeadm) {
             let edit = kubeadm_config_edit(cluster, &all);

@@ -210,7 +210,14 @@ impl<'a> Rollout<'a> {
     fn reason(&self, pass: Pass) -> Reason {
         let (host, desired) = (self.host.observed, self.desired(pass));
         let earlier = self.reached.as_ref().map(|_| self.desired(Pass::First));
-        let Some(current) = &host.current else { return Reason::NoConfiguration };
+        let Some(current) = &host.current else {
+            // Only for that is a member restarted right after its adoption.
+            return if earlier.is_some() {
+                Reason::PeerPortCloses
+            } else {
+                Reason::NoConfiguration
+            };
+        };
         let mut reasons = Vec::new();
 
         let to = self.cluster.etcd.version;
