@@ -30,4 +30,5 @@ mod ssh;
 mod store;
 mod tools;
 mod unread;
+mod uplink;
 mod watch;

@@ -31,8 +31,13 @@ impl Verifier {
         (self.size, *self.total.get_or_insert(total))
     }
 
+    /// The hash that the bytes so far end in, if they are all.
+    pub fn seal(&self) -> String {
+        hex::encode(&self.tail)
+    }
+
     pub fn finish(mut self) -> Result<SnapshotInfo, Error> {
-        if self.hasher.hex() != hex::encode(&self.tail) {
+        if self.hasher.hex() != self.seal() {
             let message = format!("the snapshot's {} bytes do not end in their hash", self.size);
             return Err(Error::new(ErrorKind::Other, message));
         }

@@ -15,8 +15,8 @@ use crate::{Host, Lab, install_packages, wait_until};
 
 impl Lab {
     /// Lengthens every round trip between the hub and a host, for the rest of the lab's life. The
-    /// hosts stay next to each other. Returns the name of the means.
-    pub fn add_delay(&self, round_trip: Duration) -> Result<&'static str> {
+    /// hosts stay next to each other.
+    pub fn add_delay(&self, round_trip: Duration) -> Result<()> {
         let mut delay = self.shared.hub.enter();
         delay.args(script(include_str!("scripts/delay.sh"))).arg(with_prefix(HUB_ADDRESS));
         let said = delay.arg(round_trip.as_millis().to_string()).run().context("cannot delay")?;
@@ -25,8 +25,7 @@ impl Lab {
             self.connect_taps(round_trip / 2)?;
         }
 
-        self.await_delay(self.hosts(), round_trip)?;
-        Ok(if has_netem { "netem" } else { "a relay" })
+        self.await_delay(self.hosts(), round_trip)
     }
 
     /// In place of that, puts these hosts so far from the others and from the hub.

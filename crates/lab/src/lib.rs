@@ -15,6 +15,7 @@ mod process;
 mod release;
 mod scratch;
 mod system;
+mod uplink;
 mod wait;
 
 pub use cache::{install_packages, prepare};

@@ -75,14 +75,19 @@ impl Host {
         self.0.session.run(script, deadline).await
     }
 
-    /// Streams `len` bytes to the script's stdin. The deadline counts from the last progress.
-    /// If the input is cut off for any reason the script sees an early end, so it must check.
+    /// Measures the link, which takes up to a few round trips.
+    pub async fn is_slow_to_reach(&self) -> bool {
+        crate::uplink::is_slow(&self.0.link).await
+    }
+
+    /// Streams `len` bytes, or else all, to the script's stdin. The deadline counts from the last
+    /// progress. If the input is cut off the script sees an early end, so it must check.
     pub async fn run_with_input(
         &self,
         script: &str,
         pace: InputPace,
         input: impl AsyncRead + Unpin + Send,
-        len: u64,
+        len: impl Into<Option<u64>>,
         deadline: Duration,
     ) -> Result<Output, RunError> {
         self.0.session.run_with_input(script, pace, input, len, deadline).await

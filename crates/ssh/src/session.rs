@@ -91,7 +91,7 @@ impl Session {
         script: &str,
         pace: InputPace,
         input: impl AsyncRead + Unpin,
-        len: u64,
+        len: impl Into<Option<u64>>,
         deadline: Duration,
     ) -> Result<Output, RunError> {
         let frame = Frame::script(Mode::Input(pace), script, None)?;
@@ -101,7 +101,7 @@ impl Session {
         let work = async {
             tokio::select! {
                 output = self.exchange(frame, Some(receiver), &mut stdout) => output,
-                Err(error) = send_input(input, len, chunks, &self.progress, &self.pace) => Err(error),
+                Err(error) = send_input(input, len.into(), chunks, &self.progress, &self.pace) => Err(error),
             }
         };
         let output = self.unless_idle(deadline, work).await?;
@@ -197,21 +197,21 @@ impl Session {
 /// So a chunk is what the link has been seen to carry in a second.
 async fn send_input(
     mut input: impl AsyncRead + Unpin,
-    len: u64,
+    len: Option<u64>,
     chunks: mpsc::Sender<Vec<u8>>,
     progress: &Notify,
     pace: &AtomicU64,
 ) -> Result<(), RunError> {
     let started = Instant::now();
-    let mut sent = 0;
-    while sent < len {
+    let (mut sent, most) = (0, len.unwrap_or(u64::MAX));
+    while sent < most {
         // Room is found first, here and in `serve`, so that few chunks are in memory at once.
         let Ok(room) = chunks.reserve().await else { break };
         if sent > SSHD_WINDOW {
             let rate = (sent - SSHD_WINDOW) as f64 / started.elapsed().as_secs_f64();
             pace.store(rate as u64, Relaxed);
         }
-        let size = pace.load(Relaxed).clamp(SMALLEST_CHUNK, LARGEST_CHUNK).min(len - sent);
+        let size = pace.load(Relaxed).clamp(SMALLEST_CHUNK, LARGEST_CHUNK).min(most - sent);
         let mut chunk = frame::chunk_header(size);
         let header = chunk.len();
         chunk.reserve_exact(size as usize);
@@ -220,8 +220,19 @@ async fn send_input(
             // A file copies each read through a buffer of the read's size.
             match (&mut part).take(4 * PIECE as u64).read_buf(&mut chunk).await {
                 Ok(0) => {
-                    let read = sent + (chunk.len() - header) as u64;
-                    return Err(RunError::Input(format!("it ended after {read} of {len} bytes")));
+                    let last = (chunk.len() - header) as u64;
+                    if let Some(len) = len {
+                        let read = sent + last;
+                        return Err(RunError::Input(format!(
+                            "it ended after {read} of {len} bytes"
+                        )));
+                    }
+                    // A chunk of nothing would say that the input has ended, ahead of `serve`.
+                    if last > 0 {
+                        chunk.splice(..header, frame::chunk_header(last));
+                        room.send(chunk);
+                    }
+                    return Ok(());
                 }
                 Ok(_) => progress.notify_one(),
                 Err(error) => return Err(RunError::Input(error.to_string())),

@@ -63,7 +63,7 @@ impl Binaries {
     }
 }
 
-fn installs(plan: &Plan) -> impl Iterator<Item = &Install> {
+pub(crate) fn installs(plan: &Plan) -> impl Iterator<Item = &Install> {
     plan.steps.iter().filter_map(|step| match &step.action {
         Action::Install(install) => Some(install),
         _ => None,

@@ -136,7 +136,7 @@ impl SnapshotFile {
             }
         };
         let database = inspect(&path).await.map_err(|fault| bad(fault.to_string(), another))?;
-        if !database.sealed && !bare {
+        if database.seal.is_none() && !bare {
             let hint =
                 "if it is a copy of a member's snap/db, pass --bare-db; if not, it was cut short";
             return Err(bad("does not end in a hash, as a snapshot does".into(), hint));

@@ -67,20 +67,36 @@ put_file() {
     commit "$1" "$2" "$3"
 }
 
-# Reads $3 bytes with the SHA-256 $2 from stdin into $staged, for the path $1.
-receive() {
-    stage "$1"
-    sum=$(umask 077 && tee -- "$staged" | sha256sum)
-    [ "$(stat -c %s -- "$staged")" = "$3" ] || fail "$1 could not be written in full"
-    [ "$sum" = "$2  -" ] || fail "$1 did not arrive intact"
+# With this status the controller tries a plainer way, if there is one.
+not_arrived() {
+    printf '%s\n' "$*" >&2
+    exit 75
 }
 
-# The same with the CRC $2, for a sender that has checked the SHA-256 itself. SSH guards the way
-# here, so what is left to catch is an accident, and sha256sum would take longer than the upload.
-receive_quickly() {
+# Fills $staged, for the path $1, from stdin or else from the function of depot.sh in $arrival.
+take() {
     stage "$1"
-    (umask 077 && exec cat >"$staged") || fail "$1 could not be written in full"
-    [ "$(cksum <"$staged")" = "$2 $3" ] || fail "$1 did not arrive intact"
+    (umask 077 && "${arrival:-cat}" >"$staged") || not_arrived "$1 could not be written in full"
+}
+
+# The same for $3 bytes with the SHA-256 $2.
+receive() {
+    stage "$1"
+    sum=$(umask 077 && "${arrival:-cat}" | tee -- "$staged" | sha256sum)
+    [ "$(stat -c %s -- "$staged")" = "$3" ] || not_arrived "$1 could not be written in full"
+    [ "$sum" = "$2  -" ] || not_arrived "$1 did not arrive intact"
+}
+
+# The same with the CRC $4, for a controller that has checked the SHA-256 itself. SSH guards the way
+# here, so what is left to catch is an accident, and sha256sum would take longer than the upload.
+# Another host could forge a CRC.
+receive_quickly() {
+    if [ "${arrival:-}" = from_depot ]; then
+        receive "$@"
+    else
+        take "$1"
+        [ "$(cksum <"$staged")" = "$4 $3" ] || not_arrived "$1 did not arrive intact"
+    fi
 }
 
 put_link() {

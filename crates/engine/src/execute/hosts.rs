@@ -4,15 +4,14 @@ use provision_inventory::{BinarySource, HostPath, Resource};
 use provision_plan::state::{Generation, Key, OwnedResource, Record, layout, outline, sha256};
 use provision_plan::step::{Change, Install};
 use provision_spec::Tool;
-use provision_ssh::InputPace;
-use tokio::io::AsyncRead;
 
 use super::Task;
 use super::resources::{original, owner_and_mode};
+use super::upload::Upload;
 use crate::Failure;
 use crate::controller::local;
 use crate::service::control::Stop;
-use crate::session::{CHANGE_DEADLINE, Script};
+use crate::session::Script;
 
 impl Task<'_> {
     pub(super) async fn write_record(self, record: &Record) -> Result<(), Failure> {
@@ -40,12 +39,14 @@ impl Task<'_> {
     pub(super) async fn install(self, install: &Install) -> Result<(), Failure> {
         let Install { path, version, arch, .. } = install;
         let binary = self.run.binaries.find(install)?;
-        let mut script = self.script();
+        let mut script = Script::default();
         if install.original {
             script.call("save_original", &[path, &original(self.cluster(), path)]);
         }
         match binary.examined {
-            Some(known) => script.call("receive_quickly", &[path, &known.cksum, &binary.size]),
+            Some(known) => {
+                script.call("receive_quickly", &[path, &binary.sha256, &binary.size, &known.cksum])
+            }
             None => script.call("receive", &[path, &binary.sha256, &binary.size]),
         };
         if let BinarySource::Release(tool) = install.source {
@@ -63,8 +64,7 @@ impl Task<'_> {
             self.prove(&mut script, path)?;
         }
         script.call("stamp_binary", &[path, &sha256(path.as_str()), &binary.sha256]);
-        let file = binary.open().map_err(|cause| Failure::local("read", &binary.path, &cause))?;
-        self.feed(&script, InputPace::Steady, file, binary.size).await
+        self.upload(Upload::binary(&binary), &script).await
     }
 
     /// Has the script fail unless the member could run this etcd.
@@ -89,32 +89,6 @@ impl Task<'_> {
             &[binary, &arch.unwrap_or_default(), &unit.unwrap_or_default(), &unit_stays],
         );
         Ok(())
-    }
-
-    /// Streams a file of the controller's to the script's input.
-    pub(super) async fn send(
-        self,
-        script: &Script,
-        path: &std::path::Path,
-        size: u64,
-    ) -> Result<(), Failure> {
-        let file = tokio::fs::File::open(path)
-            .await
-            .map_err(|cause| Failure::local("read", path, &cause))?;
-        self.feed(script, InputPace::Uneven, file, size).await
-    }
-
-    pub(super) async fn feed(
-        self,
-        script: &Script,
-        pace: InputPace,
-        input: impl AsyncRead + Unpin + Send,
-        size: u64,
-    ) -> Result<(), Failure> {
-        let node = self.node()?;
-        let fed =
-            node.ssh().run_with_input(script.text(), pace, input, size, CHANGE_DEADLINE).await;
-        node.succeeded(fed).map(drop)
     }
 
     pub(super) async fn stage(self, generations: &[Generation]) -> Result<(), Failure> {

@@ -5,6 +5,7 @@ mod adopt;
 mod backlog;
 mod certificates;
 mod data;
+mod depot;
 mod history;
 mod hosts;
 mod keys;
@@ -22,6 +23,7 @@ mod snapshots;
 pub mod stop;
 mod tickets;
 mod upkeep;
+mod upload;
 pub mod wait;
 
 use std::collections::BTreeSet;
@@ -77,6 +79,8 @@ pub(crate) struct Run<'a> {
     issued: Mutex<Vec<(Leaf, Holder)>>,
     signing: tokio::sync::Mutex<()>,
     secrets: Secrets,
+    slow_link: tokio::sync::OnceCell<bool>,
+    depot: depot::Depot,
     companions: Vec<Run<'a>>,
 }
 
@@ -105,7 +109,9 @@ pub(crate) async fn execute(
     if let Some(first) = records(plan).next() {
         remember(session, Some(first));
     }
-    let mut result = schedule::run(&plan.steps, &run).await;
+    let (mut result, ()) = tokio::join!(schedule::run(&plan.steps, &run), run.try_the_link());
+    // The end of the session would close it too.
+    let _ = run.close_depot(None).await;
     let verifies = plan.steps.iter().any(|step| matches!(step.action, Action::Verify { .. }));
     if result.is_ok() && !verifies && plan.effects().any(|effects| effects.rolling) {
         result = run.compare_keys(&live_statuses(session).await).await.map(drop);
@@ -229,6 +235,8 @@ impl<'a> Run<'a> {
             issued: Mutex::default(),
             signing: ().into(),
             secrets: Secrets::of(&session.cluster, plan)?,
+            slow_link: tokio::sync::OnceCell::new(),
+            depot: depot::Depot::default(),
             companions: companions.collect::<Result<_, _>>()?,
         })
     }

@@ -28,6 +28,7 @@ impl Task<'_> {
         switch: Option<&Switch>,
         first: Option<&FirstStart>,
     ) -> Result<(), Failure> {
+        self.run.close_depot(Some(&self.node()?.id)).await?;
         let joins = first.is_some_and(|first| matches!(first.entry, Admission::Join { .. }));
         if joins && self.cluster().etcd.version.minor_line() == Line::V3_7 {
             self.spare_the_joining_member().await?;

@@ -7,6 +7,7 @@ use provision_plan::step::{PutBack, Swap, Unpack};
 use provision_spec::{Tool, Version};
 
 use super::Task;
+use super::upload::Upload;
 
 use crate::controller::snapshot_file::SnapshotFile;
 use crate::service::control::Stop;
@@ -15,13 +16,11 @@ use crate::session::Script;
 use crate::{Failure, Measurement};
 
 impl<'a> Task<'a> {
-    pub(super) fn scratch_script(self, on: &HostId, dir: &HostPath) -> Script {
-        let mut script = self.script();
+    pub(super) fn open_scratch(self, script: &mut Script, on: &HostId, dir: &HostPath) {
         script.include(include_str!("rebuild.sh"));
         let host = self.run.session.seen.seen().find(|(id, _)| *id == on);
         script.set("arch", host.map_or("", |(_, host)| host.arch.name()));
         script.call("open_scratch", &[dir]);
-        script
     }
 
     fn database(self) -> Result<&'a SnapshotFile, Failure> {
@@ -34,7 +33,7 @@ impl<'a> Task<'a> {
         })
     }
 
-    /// A script that restores the database on its input into the scratch folder.
+    /// The calls that restore the database on their input into the scratch folder.
     fn restoring(
         self,
         dir: &HostPath,
@@ -45,17 +44,25 @@ impl<'a> Task<'a> {
         let tool =
             if Tool::of(version).contains(&Tool::Etcdutl) { Tool::Etcdutl } else { Tool::Etcdctl };
         let tool = self.cluster().install_dir().join(&version.to_string()).join(tool.name());
-        flags.extend((!database.sealed).then(|| "--skip-hash-check".to_owned()));
-        let mut script = self.scratch_script(&self.node()?.id, dir);
-        let arguments =
-            [tool.to_string(), database.file.sha256.clone(), database.file.size.to_string()];
-        script.call_with("restore_into_scratch", arguments.into_iter().chain(flags));
+        flags.extend(database.seal.is_none().then(|| "--skip-hash-check".to_owned()));
+        let mut script = Script::default();
+        self.open_scratch(&mut script, &self.node()?.id, dir);
+        match &database.seal {
+            Some(seal) => {
+                script.call(r#"receive_sealed "$scratch/snapshot""#, &[seal, &database.file.size])
+            }
+            None => script.call(
+                r#"receive "$scratch/snapshot""#,
+                &[&database.file.sha256, &database.file.size],
+            ),
+        };
+        script.call_with("restore_into_scratch", [tool.to_string()].into_iter().chain(flags));
         Ok(script)
     }
 
     async fn send_database(self, script: &Script) -> Result<(), Failure> {
-        let file = self.database()?;
-        self.send(script, &file.path, file.database.file.size).await
+        let SnapshotFile { path, database: Database { file, .. }, .. } = self.database()?;
+        self.upload(Upload::snapshot(path, &file.sha256, file.size), script).await
     }
 
     pub(super) async fn unpack(

@@ -8,12 +8,19 @@ open_scratch() {
     mkdir -m 700 -- "$scratch"
 }
 
-# Arguments: the tool, and the SHA-256 and size of the database on stdin; the rest go to the tool.
+# Like receive, for a snapshot that ends in the hash $2 of all before it. The tool that restores it
+# computes that hash anyway, so what is left to see is that this is the snapshot that was meant.
+receive_sealed() {
+    take "$1"
+    [ "$(stat -c %s -- "$staged") $(tail -c 32 -- "$staged" | od -An -v -tx1 | tr -d ' \n')" = "$3 $2" ] ||
+        not_arrived "$1 did not arrive intact"
+}
+
+# Restores $staged. Arguments: the tool, and its flags.
 restore_into_scratch() {
     tool=$1
-    receive "$scratch/snapshot" "$2" "$3"
     trap 'remove_own "$scratch"' EXIT
-    shift 3
+    shift
     env -i "$tool" snapshot restore "$staged" "--data-dir=$scratch/data" "$@" >"$scratch/log" 2>&1 ||
         fail "the snapshot does not unpack: $(grep -e '^Error' -e '^panic' "$scratch/log" || tail -n 1 "$scratch/log")"
     rm -- "$staged"

@@ -61,7 +61,8 @@ impl Task<'_> {
                     .committing_record()
                     .iter()
                     .for_each(|byte| _ = write!(record, "\\0{byte:03o}"));
-                script = self.scratch_script(host, &storage.data_dir);
+                script = self.script();
+                self.open_scratch(&mut script, host, &storage.data_dir);
                 script.call(
                     "salvage",
                     &[&storage.snap(), &storage.wal, &segment, &position.sound.bytes, &record],

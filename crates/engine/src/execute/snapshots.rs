@@ -4,8 +4,10 @@ use provision_inventory::HostPath;
 use provision_plan::state::Code;
 
 use super::Task;
+use super::upload::Upload;
 use crate::controller::backups;
 use crate::controller::backups::Saved;
+use crate::session::Script;
 use crate::session::snapshots::{copy_database, progress, sources, take};
 use crate::{Failure, clock};
 
@@ -35,10 +37,10 @@ impl Task<'_> {
         let Saved { path, manifest } = self.save(occasion).await?;
         let mut places = path.display().to_string();
         if let Some(keep) = keep {
-            let mut script = self.script();
-            script.call("receive", &[keep, &manifest.sha256, &manifest.size]);
-            self.send(script.call("commit", &[keep, &"root:root", &"600"]), &path, manifest.size)
-                .await?;
+            let mut calls = Script::default();
+            calls.call("receive", &[keep, &manifest.sha256, &manifest.size]);
+            calls.call("commit", &[keep, &"root:root", &"600"]);
+            self.upload(Upload::snapshot(&path, &manifest.sha256, manifest.size), &calls).await?;
             places = format!("{places}, and in {keep} on {}", node.id);
         }
         self.note(&format!("a snapshot is in {places}"));

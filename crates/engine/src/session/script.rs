@@ -10,7 +10,7 @@ use provision_plan::state::layout;
 use provision_ssh::quote;
 
 /// It may hold private keys, and so has no `Debug`.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Script {
     text: String,
     /// A file of systemd's has been written since it last reloaded.
@@ -30,11 +30,11 @@ impl Script {
     /// The same, for where there is no cluster of ours to speak of.
     pub fn unbound(libraries: &[&str]) -> Self {
         let text = [&[include_str!("script.sh")], libraries].concat().concat();
-        Self { text, units_changed: false, concealed: Vec::new() }
+        Self { text, ..Self::default() }
     }
 
     pub fn new(cluster: &Cluster, libraries: &[&str]) -> Self {
-        let mut script = Self { text: String::new(), units_changed: false, concealed: Vec::new() };
+        let mut script = Self::default();
         script.set("config", cluster.config_dir());
         script.set("install", cluster.install_dir());
         libraries.iter().for_each(|library| script.include(library));

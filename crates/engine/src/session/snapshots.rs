@@ -214,7 +214,7 @@ fn manifest(cluster: &Cluster, node: &Node, database: Database) -> Manifest {
         time: timestamp::rfc3339(clock::now()),
         size: database.file.size,
         sha256: database.file.sha256,
-        bare: !database.sealed,
+        bare: database.seal.is_none(),
         recipients: Vec::new(),
         certificates: None,
     }

@@ -29,8 +29,8 @@ pub use excerpt::Excerpt;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Database {
     pub file: SnapshotInfo,
-    /// It ends in its own hash, as a snapshot does and a copied database file does not.
-    pub sealed: bool,
+    /// The hash that it ends in, as a snapshot does and a copied database file does not.
+    pub seal: Option<String>,
     /// The revision of its newest key, from which a restore counts.
     pub last_write: i64,
     /// The revision that the cluster was at.
@@ -127,12 +127,11 @@ pub fn inspect(path: &Path) -> Result<Database> {
     let reader = Reader::open(path)?;
     let (size, pages) = (reader.file.metadata()?.len(), Pages(&|id| reader.page(id)));
     // A database is whole pages, so 32 bytes more can only be the hash.
-    let sealed = match size % 512 {
-        0 => false,
-        32 => true,
+    let (info, seal) = match size % 512 {
+        0 => (checksum(&reader.file)?, None),
+        32 => verified(&reader.file).map(|(info, seal)| (info, Some(seal)))?,
         _ => return Err(DatabaseError::Truncated),
     };
-    let info = if sealed { verified(&reader.file)? } else { checksum(&reader.file)? };
     let mut in_use = 0;
     let live = find_live(KEYS_IN_MEMORY, |visit| reader.writes(visit).map(|bytes| in_use = bytes))?;
     let keys = live.into_iter().filter(|live| *live).count() as u64;
@@ -143,7 +142,7 @@ pub fn inspect(path: &Path) -> Result<Database> {
         version.and_then(|text| String::from_utf8(text).ok()?.parse().ok());
     Ok(Database {
         file: info,
-        sealed,
+        seal,
         last_write,
         revision,
         keys,
@@ -165,10 +164,11 @@ fn checksum(file: &File) -> io::Result<SnapshotInfo> {
     Ok(SnapshotInfo { size, sha256: hash.hex() })
 }
 
-fn verified(file: &File) -> Result<SnapshotInfo> {
+fn verified(file: &File) -> Result<(SnapshotInfo, String)> {
     let mut verifier = Verifier::default();
     each_chunk(file, |chunk| verifier.update(chunk))?;
-    verifier.finish().map_err(|_| DatabaseError::BadHash)
+    let seal = verifier.seal();
+    Ok((verifier.finish().map_err(|_| DatabaseError::BadHash)?, seal))
 }
 
 fn each_chunk(file: &File, mut take: impl FnMut(&[u8])) -> io::Result<()> {

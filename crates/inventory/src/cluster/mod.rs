@@ -94,6 +94,8 @@ pub struct Ssh {
     pub jump: Option<String>,
     pub password: Option<SecretRef>,
     pub sudo_password: Option<SecretRef>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub relay: Option<bool>,
 }
 
 /// What to do about a host whose key is not yet known.

@@ -97,6 +97,7 @@ impl Reader<'_> {
             jump: document.optional(&written.jump)?.map(|jump| jump.0).or(base.jump),
             password: written.password.resolve(document).or(base.password),
             sudo_password: written.sudo_password.resolve(document).or(base.sudo_password),
+            relay: document.optional(&written.relay)?.or(base.relay),
         })
     }
 

@@ -139,6 +139,8 @@ pub(super) struct Ssh {
     pub password: SecretSyntax,
     /// Where to find the password for sudo.
     pub sudo_password: SecretSyntax,
+    /// Over a slow link, whether hosts may pass uploads on to each other. Default: true.
+    pub relay: Optional<bool>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

@@ -3,7 +3,7 @@
 # Without netem it prints "taps", and leaves two for the caller to connect.
 set -eu
 
-if tc qdisc add dev hub root netem delay "$2ms" limit 100000 2>/dev/null; then exit; fi
+if tc qdisc add dev hub root handle 1: netem delay "$2ms" limit 100000 2>/dev/null; then exit; fi
 
 # The hub's address moves off the bridge, to the near end of a slow cable.
 ip -batch - <<END

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use provision_inventory::{BinarySource, Cluster, HostPath, Resource, Task};
-use provision_spec::{Tool, Version};
+use provision_spec::Version;
 
 use super::{claims, drift};
 use crate::safety::MemberHost;
@@ -77,7 +77,6 @@ impl Work {
         require_same_kinds(cluster, member_host, &tasks, &work.owned)?;
         work.undo_dropped(cluster, member_host, desired);
 
-        let needed = needed_by(&tasks, |task| !task.builtin);
         for (task, phase) in phases(&tasks) {
             if in_generation(cluster, &task.resource) {
                 continue;
@@ -107,19 +106,7 @@ impl Work {
                 return Err(Refusal::InTheWay { host, path, task });
             }
             work.diffs.extend(place.and_then(|place| diff(member_host, task, drift, place)));
-            // A new member holds its election while the tools that no task needs are on their way.
-            let is_new =
-                member_host.observed.current.is_none() && member_host.observed.data.is_absent();
-            let is_tool = matches!(&task.resource,
-                Resource::Binary { source: BinarySource::Release(tool), .. } if *tool != Tool::Etcd);
-            let can_wait = is_tool && drift == Drift::Missing && !needed.contains(task.id.as_str());
-            work.put(
-                cluster,
-                member_host,
-                task,
-                if is_new && can_wait { Phase::After } else { phase },
-                drift,
-            );
+            work.put(cluster, member_host, task, phase, drift);
         }
         Ok(work)
     }
@@ -300,10 +287,10 @@ fn unwritable_links(host: &MemberHost, task: &Task) -> Option<HostPath> {
 }
 
 /// The ids of the tasks that the chosen ones need, directly or through others.
-fn needed_by<'a>(tasks: &[&'a Task], chosen: impl Fn(&Task) -> bool) -> BTreeSet<&'a str> {
+fn needed_by_restarts<'a>(tasks: &[&'a Task]) -> BTreeSet<&'a str> {
     let mut needed = BTreeSet::new();
     for task in tasks.iter().rev() {
-        if chosen(task) || needed.contains(task.id.as_str()) {
+        if task.restarts || needed.contains(task.id.as_str()) {
             needed.extend(task.needs.iter().map(String::as_str));
         }
     }
@@ -314,7 +301,7 @@ fn needed_by<'a>(tasks: &[&'a Task], chosen: impl Fn(&Task) -> bool) -> BTreeSet
 /// restart, unless another task that restarts needs that in turn. Certificates are issued after
 /// all that comes before the restart, so what needs them follows it too.
 fn phases<'a>(tasks: &[&'a Task]) -> Vec<(&'a Task, Phase)> {
-    let awaited = needed_by(tasks, |task| task.restarts);
+    let awaited = needed_by_restarts(tasks);
     let mut late: BTreeSet<&str> = BTreeSet::new();
     let mut phased = Vec::new();
     for &task in tasks {

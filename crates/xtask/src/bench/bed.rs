@@ -1,8 +1,8 @@
 //! Fresh hosts with an inventory, and timed commands against them.
 
-use std::fs;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant, SystemTime};
+use std::{fmt, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 use provision_lab::{Host, Lab, install_packages};
@@ -15,6 +15,21 @@ pub struct Bed<'a> {
     pub bench: &'a Bench<'a>,
 }
 
+/// Where the controller is, as the hosts see it.
+#[derive(Clone, Copy, Default)]
+pub struct Distance {
+    pub delay: Duration,
+    /// In Mbit/s, for all hosts together.
+    pub uplink: Option<u32>,
+}
+
+impl fmt::Display for Distance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let uplink = self.uplink.map_or("no limit".into(), |rate| format!("{rate} Mbit/s"));
+        write!(f, "{uplink}, {} ms added", self.delay.as_millis())
+    }
+}
+
 /// A command that has ended as it should.
 pub struct Timed {
     pub began: SystemTime,
@@ -22,6 +37,8 @@ pub struct Timed {
     /// How long all processors together were at work meanwhile, on the hosts too.
     pub busy: f64,
     pub stdout: String,
+    /// The bytes that the controller sent, where the bed has run it.
+    pub sent: u64,
 }
 
 /// What one run of the product has cost the controller.
@@ -67,13 +84,12 @@ impl<'a> Bed<'a> {
             .with_context(|| format!("cannot write {name}"))
     }
 
-    /// Moves the controller away from the hosts. Returns the words for that distance.
-    pub fn delay(&self, round_trip: Duration) -> Result<String> {
-        if round_trip.is_zero() {
-            return Ok("no delay".into());
+    /// Moves the controller away from the hosts.
+    pub fn place(&self, Distance { delay, uplink }: Distance) -> Result<()> {
+        if !delay.is_zero() {
+            self.lab.add_delay(delay)?;
         }
-        let means = self.lab.add_delay(round_trip)?;
-        Ok(format!("{} ms round trips by {means}", round_trip.as_millis()))
+        uplink.map_or(Ok(()), |megabits| self.lab.limit_uplink(megabits))
     }
 
     pub fn product(&self, arguments: &str) -> Command {
@@ -83,7 +99,9 @@ impl<'a> Bed<'a> {
     }
 
     pub fn run(&self, arguments: &str, exit: i32) -> Result<Timed> {
-        time(&mut self.product(arguments), exit)
+        let earlier = self.lab.bytes_sent()?;
+        let run = time(&mut self.product(arguments), exit)?;
+        Ok(Timed { sent: self.lab.bytes_sent()? - earlier, ..run })
     }
 
     pub fn weigh(&self, arguments: &str) -> Result<Cost> {
@@ -131,7 +149,7 @@ pub fn time(command: &mut Command, exit: i32) -> Result<Timed> {
         output.status,
         String::from_utf8_lossy(&output.stderr)
     );
-    Ok(Timed { began, seconds, busy, stdout })
+    Ok(Timed { began, seconds, busy, stdout, sent: 0 })
 }
 
 /// Since the boot, summed over the processors.

@@ -49,6 +49,7 @@ pub fn start(xtask: &Path, flags: &Flags) -> Result<()> {
             Measure::Idle => measures::idle::measure(&bench),
             Measure::Stall => measures::stall::measure(&bench),
             Measure::Replace => measures::stall::of_a_replacement(&bench),
+            Measure::Restore => measures::restore::measure(&bench),
             Measure::Blocked => measures::faults::blocked_port(&bench),
             Measure::Dead => measures::faults::dead_host(&bench),
             Measure::Sizes => measures::install::by_size(&bench),

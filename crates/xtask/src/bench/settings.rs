@@ -16,6 +16,9 @@ pub struct Flags {
     /// The round trips to add for install, playbook and idle, in milliseconds
     #[arg(long, value_name = "MS", value_delimiter = ',', default_value = "0,50")]
     pub(super) delays: Vec<u64>,
+    /// The uplinks for install, sizes and restore, in Mbit/s; 0 is no limit
+    #[arg(long, value_name = "RATE", value_delimiter = ',', default_value = "0,100")]
+    pub(super) uplinks: Vec<u32>,
     /// The numbers of members for sizes
     #[arg(long, value_name = "N", value_delimiter = ',', default_value = "3,5,7")]
     pub(super) members: Vec<usize>,
@@ -28,7 +31,7 @@ pub struct Flags {
     /// Time this program, in place of a release build
     #[arg(long, value_name = "FILE")]
     pub(super) binary: Option<PathBuf>,
-    /// Also print the timeline of the product's median run in install and idle, and of the worst stall
+    /// Also print the timeline of the product's median run in install, idle and restore, and of the worst stall
     #[arg(long)]
     pub(super) timeline: bool,
 }
@@ -41,10 +44,12 @@ pub(super) enum Measure {
     Playbook,
     /// apply with nothing to do, plan and status, against a bare login
     Idle,
-    /// The longest pause in writes during a rolling restart
+    /// The longest pause in writes during a rolling restart, and during maintain
     Stall,
     /// The longest pause in writes while a host that has lost its power is replaced
     Replace,
+    /// A restore of 1 GB, against ssh and etcdutl
+    Restore,
     /// How soon a blocked peer port is named
     Blocked,
     /// How soon a dead host is reported
@@ -73,6 +78,10 @@ pub(super) struct Bench<'a> {
 impl Bench<'_> {
     pub(super) fn rounds(&self, usual: u16) -> std::ops::Range<usize> {
         0..self.flags.rounds.unwrap_or(usual).into()
+    }
+
+    pub(super) fn uplinks(&self) -> impl Iterator<Item = Option<u32>> {
+        self.flags.uplinks.iter().map(|&rate| (rate > 0).then_some(rate))
     }
 
     pub(super) fn delays(&self) -> impl Iterator<Item = Duration> {

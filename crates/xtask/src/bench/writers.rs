@@ -45,8 +45,23 @@ impl Writer {
         self.put_each(keys.map(|key| (key, value.to_owned())))
     }
 
+    /// Values of so many groups of three bytes. Half of each is noise, so that compression has
+    /// about the work that it has on real data.
+    pub fn fill(&self, keys: std::ops::Range<usize>, quads: usize) -> Result<()> {
+        let mut seed = keys.end as u64;
+        let mut value = || {
+            let noise = (0..quads * 2).map(|_| {
+                seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+                char::from(b'a' + ((seed >> 33) % 26) as u8)
+            });
+            noise.collect::<String>() + &"AA".repeat(quads)
+        };
+        keys.step_by(125)
+            .try_for_each(|key| self.put_each((key..key + 125).map(|key| (key, value()))))
+    }
+
     /// In one transaction, under `key/`. Digits are Base64 too.
-    pub fn put_each(&self, pairs: impl Iterator<Item = (usize, String)>) -> Result<()> {
+    fn put_each(&self, pairs: impl Iterator<Item = (usize, String)>) -> Result<()> {
         let puts = pairs.map(|(key, value)| {
             format!(r#"{{"request_put": {{"key": "a2V5L2tr{key:08}", "value": "{value}"}}}}"#)
         });

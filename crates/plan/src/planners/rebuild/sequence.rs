@@ -135,11 +135,6 @@ impl<'a> Sequence<'a> {
                 let record = record_of(self.context, rollout, &shared);
                 self.builder.on(&host.id, record, Reason::WillCreate);
             }
-            // Unpacking takes the tools, which a first apply sends last.
-            let work = &mut rollout.work;
-            work.before.extend(
-                work.after.extract_if(.., |item| matches!(item.action, Action::Install(_))),
-            );
             rollout.prepare(&mut self.builder, None);
         }
         Ok(())

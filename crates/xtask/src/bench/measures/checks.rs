@@ -61,6 +61,7 @@ pub fn measure(bench: &Bench) -> Result<()> {
             row("  its slowest write", &slowest, Target::None);
         }
         println!("  backup peaks at {:.0} MB", bed.weigh("backup --out a.db")?.megabytes);
+        super::idle::against_a_login(&bed, &format!("{megabytes} MB"))?;
     }
     Ok(())
 }

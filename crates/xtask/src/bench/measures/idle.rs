@@ -1,9 +1,9 @@
 //! Commands that find nothing to do.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use provision_lab::Host;
 
-use crate::bench::bed::Bed;
+use crate::bench::bed::{Bed, Distance};
 use crate::bench::figures::{Samples, Target, heading, row};
 use crate::bench::timeline::Timeline;
 use crate::bench::{Bench, yardsticks};
@@ -11,34 +11,37 @@ use crate::bench::{Bench, yardsticks};
 const COMMANDS: [&str; 3] = ["apply", "plan", "status"];
 
 pub fn measure(bench: &Bench) -> Result<()> {
-    for delay in bench.delays() {
-        let bed = Bed::running(bench, 3)?;
-        let distance = bed.delay(delay)?;
-        let before = our_files(bed.lab.hosts())?;
-        let (mut login, mut sent) = (Samples::default(), Samples::default());
-        let mut runs = COMMANDS.map(|command| (command, Vec::new()));
-        for _ in bench.rounds(15) {
-            login.push(yardsticks::login(&bed)?.seconds);
-            for (command, timelines) in &mut runs {
-                let earlier = bytes_sent(&bed)?;
-                let run = bed.run(&format!("{command} --format json"), 0)?;
-                sent.push((bytes_sent(&bed)? - earlier) / 3e3);
-                timelines.push(Timeline::of(&bed, &run)?);
-            }
-        }
-        ensure!(our_files(bed.lab.hosts())? == before, "a command with nothing to do wrote a file");
+    bench.delays().try_for_each(|delay| {
+        let (bed, distance) = (Bed::running(bench, 3)?, Distance { delay, uplink: None });
+        bed.place(distance)?;
+        against_a_login(&bed, &distance.to_string())
+    })
+}
 
-        heading(&format!("Nothing to do, 3 members, {distance}"), "seconds");
-        row("ssh sudo true", &login, Target::None);
-        for (command, timelines) in &runs {
-            let samples = timelines.iter().map(|timeline| timeline.seconds).collect();
-            row(command, &samples, Target::Times(2.0, &login));
+pub fn against_a_login(bed: &Bed, setting: &str) -> Result<()> {
+    let before = our_files(bed.lab.hosts())?;
+    let (mut login, mut sent) = (Samples::default(), Samples::default());
+    let mut runs = COMMANDS.map(|command| (command, Vec::new()));
+    for _ in bed.bench.rounds(15) {
+        login.push(yardsticks::login(bed)?.seconds);
+        for (command, timelines) in &mut runs {
+            let run = bed.run(&format!("{command} --format json"), 0)?;
+            sent.push(run.sent as f64 / 3e3);
+            timelines.push(Timeline::of(bed, &run)?);
         }
-        row("(kB sent to each host)", &sent, Target::None);
-        for (command, timelines) in runs.into_iter().filter(|_| bench.flags.timeline) {
-            print!("\n  {command}");
-            Timeline::show_median(timelines);
-        }
+    }
+    ensure!(our_files(bed.lab.hosts())? == before, "a command with nothing to do wrote a file");
+
+    heading(&format!("Nothing to do, 3 members, {setting}"), "seconds");
+    row("ssh sudo true", &login, Target::None);
+    for (command, timelines) in &runs {
+        let samples = timelines.iter().map(|timeline| timeline.seconds).collect();
+        row(command, &samples, Target::Times(1.6, &login));
+    }
+    row("(kB sent to each host)", &sent, Target::None);
+    for (command, timelines) in runs.into_iter().filter(|_| bed.bench.flags.timeline) {
+        print!("\n  {command}");
+        Timeline::show_median(timelines);
     }
     Ok(())
 }
@@ -51,15 +54,4 @@ fn our_files(hosts: &[Host]) -> Result<Vec<impl PartialEq>> {
         Ok(files)
     });
     files.collect()
-}
-
-/// By the controller so far, with the headers of IP.
-fn bytes_sent(bed: &Bed) -> Result<f64> {
-    let counters =
-        bed.lab.in_hub(|| std::fs::read_to_string("/proc/thread-self/net/netstat"))??;
-    let mut lines =
-        counters.lines().filter(|line| line.starts_with("IpExt:")).map(|line| line.split(' '));
-    let count = (lines.next().zip(lines.next()))
-        .and_then(|(names, values)| names.zip(values).find(|(name, _)| *name == "OutOctets"));
-    Ok(count.context("the kernel does not count the bytes sent")?.1.parse()?)
 }

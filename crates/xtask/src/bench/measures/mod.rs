@@ -6,5 +6,6 @@ pub mod fleet;
 pub mod idle;
 pub mod install;
 pub mod memory;
+pub mod restore;
 pub mod stall;
 pub mod store;

@@ -1,4 +1,4 @@
-//! What clients notice of a rolling restart, and of the replacement of a dead host.
+//! What clients notice of a rolling restart, of `maintain`, and of the replacement of a dead host.
 
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -10,12 +10,17 @@ use crate::bench::bed::Bed;
 use crate::bench::figures::{Samples, Target, heading, row};
 use crate::bench::writers::{Stall, longest_stall};
 
-/// etcd's default, in seconds.
-const ELECTION_TIMEOUT: f64 = 1.0;
+/// In seconds, of which an election takes one or more.
+const LONGEST_STALL: f64 = 0.15;
 /// How many seconds before a stall its cause is looked for.
 const LEAD: f64 = 0.15;
 
 pub fn measure(bench: &Bench) -> Result<()> {
+    of_a_roll(bench, "restart")?;
+    of_a_roll(bench, "maintain --run true --reboot --yes")
+}
+
+fn of_a_roll(bench: &Bench, command: &str) -> Result<()> {
     let bed = Bed::running(bench, 3)?;
     let processes = || -> Result<Vec<_>> {
         bed.lab.hosts().iter().map(|host| host.sh("systemctl show -p MainPID etcd")).collect()
@@ -24,16 +29,16 @@ pub fn measure(bench: &Bench) -> Result<()> {
     let mut all = Vec::new();
     for _ in bench.rounds(9) {
         let before = processes()?;
-        let restart = || bed.run("restart", 0).map(|run| times.push(run.seconds));
+        let restart = || bed.run(command, 0).map(|run| times.push(run.seconds));
         let stall = longest_stall(&bed, bed.lab.hosts(), restart)?;
         stalls.push(stall.lasted.as_secs_f64());
         all.push(stall);
         let all_new = processes()?.iter().zip(&before).all(|(now, before)| now != before);
         ensure!(all_new, "a member was not restarted");
     }
-    heading("Rolling restart under a writer on each of 3 members", "seconds");
-    row("restart", &times, Target::None);
-    row("longest stall", &stalls, Target::Under(0.15 * ELECTION_TIMEOUT));
+    heading(&format!("`{command}` under a writer on each of 3 members"), "seconds");
+    row("the command", &times, Target::None);
+    row("longest stall", &stalls, Target::Under(LONGEST_STALL));
     match all.iter().max_by_key(|stall| stall.lasted) {
         Some(worst) if bench.flags.timeline => show_journals(&bed, worst),
         _ => Ok(()),
@@ -65,7 +70,7 @@ pub fn of_a_replacement(bench: &Bench) -> Result<()> {
     }
     heading("Replacing a host 0, 5 or 10 s after it has lost its power, under writers", "seconds");
     row("apply", &times, Target::None);
-    row("longest stall", &stalls, Target::Under(ELECTION_TIMEOUT));
+    row("longest stall", &stalls, Target::Under(LONGEST_STALL));
     Ok(())
 }
 

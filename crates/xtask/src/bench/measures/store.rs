@@ -133,26 +133,10 @@ pub fn following(bench: &Bench) -> Result<()> {
 
 pub fn by_size(bench: &Bench) -> Result<()> {
     install_packages(&["age", "zstd"])?;
-    let mut seed = 1_u64;
-    // Half of each value is noise, so that compression has about the work that it has on real data.
-    let mut value = |quads: usize| {
-        let noise = (0..quads * 2).map(|_| {
-            seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-            char::from(b'a' + ((seed >> 33) % 26) as u8)
-        });
-        noise.collect::<String>() + &"AA".repeat(quads)
-    };
     for quads in [10, 270] {
         let bed = with_store(bench, 1)?;
         let writer = Writer::new(&bed, bed.lab.host(0), PATIENCE)?;
-        let mut fill = |keys: std::ops::Range<usize>| {
-            let mut batches = keys.step_by(125);
-            bed.lab.in_hub(|| {
-                batches.try_for_each(|key| {
-                    writer.put_each((key..key + 125).map(|key| (key, value(quads))))
-                })
-            })?
-        };
+        let fill = |keys| bed.lab.in_hub(|| writer.fill(keys, quads))?;
         fill(0..1_000_000)?;
         let script = format!(
             "{}/etcdctl --endpoints={} --cacert={PKI}/ca.pem --cert={PKI}/admin.pem --key={PKI}/admin-key.pem snapshot save stock.db && \

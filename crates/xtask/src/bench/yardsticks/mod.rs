@@ -1,11 +1,12 @@
 //! What the product is compared with. Certificates and configuration are made before the clock starts.
 
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use provision_lab::install_packages;
+use provision_lab::{install_packages, wait_until};
 
-use super::bed::{Bed, Timed, time};
+use super::bed::{Bed, PKI, Timed, time};
 
 /// The folder that `kit.sh` fills.
 const KIT: &str = "kit";
@@ -19,9 +20,31 @@ pub fn login(bed: &Bed) -> Result<Timed> {
 /// `tar | ssh` to all hosts at once, until every member serves.
 pub fn script(bed: &Bed) -> Result<Timed> {
     make_kit(bed)?;
+    install(bed)
+}
+
+/// The same with a tarball that is compressed beforehand, as a release is.
+pub fn script_with_gzip(bed: &Bed) -> Result<Timed> {
+    make_kit(bed)?;
+    time(&mut on_all_hosts(bed, r#"tar -czf kit.tar.gz -C "$RELEASE" . -C "$PWD/kit" ."#), 0)?;
+    install(bed)
+}
+
+fn install(bed: &Bed) -> Result<Timed> {
     let timed = time(&mut on_all_hosts(bed, include_str!("install.sh")), 0)?;
     bed.require_health(KIT, bed.lab.hosts())?;
     Ok(timed)
+}
+
+/// `snapshot.db` to all hosts of a running cluster at once, until every member serves it.
+pub fn restore(bed: &Bed) -> Result<Timed> {
+    configure_ssh(bed)?;
+    let began = Instant::now();
+    let timed = time(&mut on_all_hosts(bed, include_str!("restore.sh")), 0)?;
+    wait_until("the members to serve", Duration::from_secs(300), || {
+        Ok(bed.require_health(PKI, bed.lab.hosts()).ok())
+    })?;
+    Ok(Timed { seconds: began.elapsed().as_secs_f64(), ..timed })
 }
 
 pub fn playbook(bed: &Bed) -> Result<Timed> {
