@@ -26,10 +26,10 @@ pub struct Planning {
     /// Go on without this member, whose host is unreachable or whose vote is missing
     #[arg(long, value_name = "MEMBER", value_delimiter = ',', help_heading = CHANGES)]
     pub give_up: Vec<String>,
-    /// Go on although this check fails
+    /// Go on although the check with this code fails; with already-restored, restore the same snapshot again
     #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = waivable, help_heading = CHANGES)]
     pub waive: Vec<Code>,
-    /// A present member's address, when the inventory names only new hosts
+    /// The address of a current member, for when the inventory names only new hosts
     #[arg(long, value_name = "ADDRESS", help_heading = CHANGES)]
     pub former: Option<Address>,
     /// Hash the keys however large the database is, and read the files of members that are down
@@ -43,10 +43,10 @@ pub struct Changing {
     /// Show the plan and change nothing
     #[arg(long, help_heading = CHANGES)]
     pub dry_run: bool,
-    /// Agree to what the plan asks; to downtime only in reset, restore and recover
+    /// Give every consent but downtime; in reset, restore and recover, give that too
     #[arg(short, long, help_heading = CHANGES)]
     pub yes: bool,
-    /// Agree to these: delete, irreversible, cutoff, downtime
+    /// Give these consents: delete, irreversible, cutoff, downtime
     #[arg(long, value_name = "KIND", value_delimiter = ',', value_parser = consent, help_heading = CHANGES)]
     pub allow: Vec<Consent>,
     #[command(flatten)]
@@ -54,7 +54,7 @@ pub struct Changing {
     /// How long to wait for another run to end
     #[arg(long, value_name = "TIME", default_value = "20s", value_parser = duration, help_heading = CHANGES)]
     pub lock_timeout: Duration,
-    /// How long a member may take to serve; a large database gets longer
+    /// How long a member may take to serve; 1 s is added for each 5 MiB of database
     #[arg(long, value_name = "TIME", default_value = "45s", value_parser = duration, help_heading = CHANGES)]
     pub health_timeout: Duration,
     /// Where snapshots go [default: backups/<name> beside the inventory]

@@ -5,6 +5,8 @@ mod context;
 pub mod flags;
 mod fleet;
 mod outcome;
+#[cfg(test)]
+mod reference;
 mod render;
 mod terminal;
 mod worker;

@@ -28,10 +28,10 @@ pub struct Apply {
     /// Keep healing the cluster, as far as that needs no consent
     #[arg(long, conflicts_with_all = ["dry_run", "yes", "allow"])]
     pub watch: bool,
-    /// How often --watch looks
+    /// How often --watch checks the cluster
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = duration, requires = "watch")]
     pub interval: Duration,
-    /// Serve Prometheus metrics there while watching, such as 127.0.0.1:9379
+    /// Serve Prometheus metrics at this address while watching, such as 127.0.0.1:9379
     #[arg(long, value_name = "ADDRESS", requires = "watch")]
     metrics: Option<SocketAddr>,
     #[command(flatten)]

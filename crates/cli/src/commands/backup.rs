@@ -29,16 +29,16 @@ pub struct Backup {
     /// Write to this file, or with - to stdout
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
-    /// Take it from this member, also if that has no quorum behind it
+    /// Take the snapshot from this member, even if there is no quorum
     #[arg(long, value_name = "MEMBER")]
     pub from: Option<String>,
-    /// Show what can be restored, and take none
+    /// Only show what can be restored
     #[arg(long, conflicts_with_all = ["out", "from"])]
     list: bool,
-    /// Prove that this snapshot is sound, and take none: a file, - for stdin, MEMBER:PATH or latest
+    /// Only check that this snapshot is sound: a file, - for stdin, MEMBER:PATH or latest
     #[arg(long, value_name = "FILE", conflicts_with_all = ["out", "from", "list", "backup_dir"])]
     pub verify: Option<String>,
-    /// It is a copy of a member's snap/db, which has no hash to check
+    /// The snapshot is a copy of a member's snap/db, and so has no hash to check
     #[arg(long, requires = "verify")]
     bare_db: bool,
     /// Keep running: store every change, and a snapshot each hour
@@ -47,7 +47,7 @@ pub struct Backup {
     /// How often --follow stores the changes
     #[arg(long, value_name = "TIME", default_value = "10s", value_parser = duration, requires = "follow")]
     interval: Duration,
-    /// Serve Prometheus metrics there while following, such as 127.0.0.1:9378
+    /// Serve Prometheus metrics at this address while following, such as 127.0.0.1:9378
     #[arg(long, value_name = "ADDRESS", requires = "follow")]
     metrics: Option<SocketAddr>,
     /// Where snapshots go [default: the store, or else backups/<name> beside the inventory]

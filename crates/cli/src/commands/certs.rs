@@ -28,7 +28,7 @@ pub enum Certs {
     List(Fleet),
     /// Give the members and the admin new certificates now, with no restart
     Renew {
-        /// Issue every client's again, with the options that it has, and not the members'
+        /// Renew every client's certificate instead, each with the options that it has
         #[arg(long)]
         clients: bool,
         #[command(flatten)]
@@ -44,7 +44,7 @@ pub enum Certs {
         #[command(flatten)]
         changing: Changing,
     },
-    /// Write NAME.pem and NAME-key.pem for a client, to tls.dir, with the options of its last
+    /// Write a client's NAME.pem and NAME-key.pem to tls.dir, keeping its last certificate's options
     Issue(Issue),
     /// Have every member refuse a certificate from now on, and end its connections
     Revoke {
@@ -59,13 +59,13 @@ pub enum Certs {
     },
     /// Write the CSRs that are due to tls.dir/requests, for a CA that answers by ticket
     Request {
-        /// Also those of certificates that are not due
+        /// Also write CSRs for the certificates that are not due
         #[arg(long)]
         all: bool,
         #[command(flatten)]
         changing: Changing,
     },
-    /// Check that CA's answers, and put each beside its key
+    /// Check the certificates that a CA has signed for `certs request`, and put each beside its key
     Import {
         /// Certificates in PEM, or a folder of them
         #[arg(required = true, value_name = "FILE")]
@@ -77,12 +77,12 @@ pub enum Certs {
 
 #[derive(Debug, Args)]
 pub struct Issue {
-    /// Its common name, which with authentication on is the etcd user
+    /// The certificate's common name, which with authentication on is the etcd user
     name: Name,
     /// A further DNS name or IP address; `*.example.com` is a wildcard
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = subject_name)]
     san: Vec<Address>,
-    /// Let it serve as well
+    /// Make it a server's certificate as well
     #[arg(long)]
     server: bool,
     /// Leave the common name out, as clients of the JSON gateway need

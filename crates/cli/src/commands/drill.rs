@@ -17,7 +17,7 @@ pub struct Drill {
     /// Kill nothing, and prove that this snapshot restores; latest is the newest state in the store, or else the newest snapshot
     #[arg(long, value_name = "SNAPSHOT")]
     pub restore: Option<String>,
-    /// It is a copy of a member's snap/db, which has no hash to check
+    /// The snapshot is a copy of a member's snap/db, and so has no hash to check
     #[arg(long, requires = "restore")]
     bare_db: bool,
     #[command(flatten)]

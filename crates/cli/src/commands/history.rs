@@ -16,7 +16,7 @@ use crate::{Answer, Outcome};
 
 #[derive(Debug, Args)]
 pub struct History {
-    /// Show this run whole
+    /// Show the run with this number in full
     pub number: Option<u32>,
     /// Where reset has saved the history [default: backups/<name> beside the inventory]
     #[arg(long, value_name = "DIR")]

@@ -21,7 +21,7 @@ pub struct Init {
 
 #[derive(Debug, Args)]
 pub struct Validate {
-    /// Print the inventory over its bases, with where each value is from
+    /// Print the inventory merged with the files that it extends, and where each value is from
     #[arg(long)]
     show: bool,
     #[command(flatten)]

@@ -25,10 +25,10 @@ pub struct Maintain {
     /// A shell command, to run as root while the member is down
     #[arg(long, value_name = "COMMAND", value_parser = NonEmptyStringValueParser::new(), group = "job")]
     run: Option<String>,
-    /// Then reboot the host
+    /// Reboot each host, after the command if there is one
     #[arg(long, group = "job")]
     reboot: bool,
-    /// Then reboot it if its system asks for that
+    /// Reboot only the hosts whose system asks for a reboot
     #[arg(long, group = "job", conflicts_with = "reboot")]
     reboot_if_needed: bool,
     #[command(flatten)]

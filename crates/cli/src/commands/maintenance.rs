@@ -21,7 +21,7 @@ pub struct Restart {
 
 #[derive(Debug, Args)]
 pub struct OneMember {
-    /// Its name in the inventory
+    /// The member's name in the inventory
     member: String,
     #[command(flatten)]
     changing: Changing,

@@ -80,7 +80,7 @@ Exit codes: 0 done, 1 failed, 2 bad input, 3 the answer is no, 4 refused.";
 #[derive(Debug, Parser)]
 #[command(version, after_help = EXAMPLES, max_term_width = 100)]
 pub struct Arguments {
-    /// The inventory
+    /// The inventory; commands that have --parallel take several, or a folder
     #[arg(short,
         long,
         global = true,
@@ -96,7 +96,7 @@ pub struct Arguments {
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
-    /// Write a starter inventory
+    /// Write a starter inventory, and its schema for editors
     Init(inventory::Init),
     /// Check the inventory and its playbooks, without the network
     Validate(inventory::Validate),
@@ -120,7 +120,7 @@ pub enum Command {
     Maintain(maintain::Maintain),
     /// Restart the members one at a time, or one of them
     Restart(maintenance::Restart),
-    /// Take a member out for maintenance, until start
+    /// Stop a member for maintenance, and keep it stopped until `start`
     Stop(maintenance::OneMember),
     /// Bring a member back, and wait until it has caught up
     Start(maintenance::Start),
@@ -128,7 +128,7 @@ pub enum Command {
     Defrag(defrag::Defrag),
     /// Kill the leader and time the recovery, or prove that a snapshot restores
     Drill(drill::Drill),
-    /// Save a snapshot, or keep storing every change
+    /// Save or verify a snapshot, or keep storing every change
     Backup(backup::Backup),
     /// Rebuild the cluster from a backup, or bring back the keys under a prefix
     Restore(restore::Restore),
@@ -137,7 +137,7 @@ pub enum Command {
     /// Manage the CA and the certificates
     #[command(subcommand)]
     Certs(certs::Certs),
-    /// Remove the cluster, then audit its hosts
+    /// Remove the cluster, then check its hosts for leftovers
     Reset(reset::Reset),
     #[command(flatten)]
     Import(import::Import),

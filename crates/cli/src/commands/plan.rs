@@ -28,7 +28,7 @@ pub struct Plan {
     /// Look at no host, and assume that they are empty or as --base says
     #[arg(long, conflicts_with_all = ["out", "give_up", "waive", "former"])]
     pub offline: bool,
-    /// The inventory that the hosts are assumed to have converged to, or a folder of them
+    /// The inventory that the hosts are assumed to match, or a folder of them
     #[arg(long, value_name = "FILE", requires = "offline")]
     pub base: Option<PathBuf>,
     #[command(flatten)]

@@ -29,13 +29,13 @@ pub struct Restore {
     /// Only bring back the missing keys under this prefix, into the running cluster
     #[arg(long, value_parser = NonEmptyStringValueParser::new(), conflicts_with = "abandon")]
     prefix: Option<String>,
-    /// Also put back the values that have changed
+    /// With --prefix, also put back the values that have changed
     #[arg(long, requires = "prefix")]
     overwrite: bool,
-    /// Do that, and delete the keys under the prefix that did not exist then
+    /// With --prefix, also put back changed values, and delete the keys that the backup lacks
     #[arg(long, requires = "prefix")]
     exact: bool,
-    /// It is a copy of a member's snap/db, which has no hash to check
+    /// The snapshot is a copy of a member's snap/db, and so has no hash to check
     #[arg(long, conflicts_with_all = ["at", "revision", "abandon"])]
     bare_db: bool,
     /// Take back a restore or recovery that has not finished

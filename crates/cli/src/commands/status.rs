@@ -17,7 +17,7 @@ use crate::{Answer, Outcome};
 
 #[derive(Debug, Args)]
 pub struct Status {
-    /// Wait this long for the cluster to be healthy
+    /// Wait this long for the cluster to be healthy; without a time, 5m
     #[arg(long, value_name = "TIME", num_args = 0..=1, default_missing_value = "5m", value_parser = duration)]
     wait: Option<Duration>,
     /// Hash the keys however large the database is, and read the files of members that are down

@@ -23,7 +23,7 @@ pub struct Usage {
     /// How many prefixes to show
     #[arg(long, value_name = "COUNT", default_value = "15")]
     top: usize,
-    /// It is a copy of a member's snap/db, which has no hash to check
+    /// The snapshot is a copy of a member's snap/db, and so has no hash to check
     #[arg(long, requires = "snapshot")]
     bare_db: bool,
 }

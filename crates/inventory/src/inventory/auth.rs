@@ -17,13 +17,14 @@ use crate::{Auth, Error, Keys, Permission, User};
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct AuthSyntax {
-    /// Where to find root's password. Default: none, so that only a certificate is root.
-    /// Without TLS it only lets this tool in, where authentication was turned on by hand.
+    /// The password of the user root, as `{env: VARIABLE}` or `{file: PATH}`. Without one, root
+    /// logs in only by certificate.
     root_password: SecretSyntax,
-    /// For each role, the keys that it may read or write.
+    /// For each role, a list of grants. A grant has `access`, and either `prefix` or `key`.
     #[serde(deserialize_with = "or_empty")]
     roles: Named<Vec<Grant>>,
-    /// For each user, its roles and password. A certificate with its name is that user too.
+    /// For each user, its roles and password. A certificate with the user's name logs in as that
+    /// user too.
     #[serde(deserialize_with = "or_empty")]
     users: Named<UserSyntax>,
 }
@@ -31,23 +32,24 @@ pub(super) struct AuthSyntax {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Grant {
-    /// Every key that starts with this.
+    /// The grant covers every key that starts with this.
     #[serde(default)]
     prefix: Optional<String>,
-    /// This one key.
+    /// The grant covers this one key.
     #[serde(default)]
     key: Optional<String>,
-    /// What the role may do with them.
+    /// What the role may do with those keys: `read`, `write` or `readwrite`.
     access: Field<Permission>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct UserSyntax {
-    /// Roles from auth.roles, or root.
+    /// A list of roles from `auth.roles`, or `root`.
     #[serde(deserialize_with = "or_empty")]
     roles: Vec<Field<Account>>,
-    /// Where to find the password. Default: none, so that only a certificate is this user.
+    /// The password, as `{env: VARIABLE}` or `{file: PATH}`. Without one, the user logs in only by
+    /// certificate.
     password: SecretSyntax,
 }
 

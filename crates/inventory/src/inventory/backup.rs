@@ -15,30 +15,36 @@ use crate::{Backup, Cluster, Error, HostPath, Recipient};
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct BackupSyntax {
-    /// When each member saves a snapshot: a systemd OnCalendar value, such as daily.
+    /// When each member saves a snapshot, as a systemd `OnCalendar` value such as `daily` or `*-*-*
+    /// 03:00`.
     #[serde(default)]
     schedule: Optional<Schedule>,
-    /// How many snapshots each member keeps. Default: 7.
+    /// How many snapshots each member keeps. Default: `7`.
     #[serde(default)]
     keep: Optional<NonZeroU32>,
-    /// Where on the host. Default: `/var/backups/<service>`.
+    /// The folder for scheduled snapshots on the host, apart from the data.
+    /// Default: `/var/backups/<service>`.
     #[serde(default)]
     dir: Optional<DataDir>,
     /// A command to run on the host, as root, with each new snapshot's path as its last argument.
     #[serde(default)]
     after: Optional<String>,
-    /// Where `backup` puts snapshots and changes: a URL with s3://, gs:// or az://, or a folder on this machine.
+    /// Where `backup` puts snapshots and changes: `s3://BUCKET/PATH`, `gs://BUCKET/PATH`,
+    /// `az://CONTAINER/PATH`, or a folder on your machine.
     #[serde(default)]
     pub store: Optional<Place>,
-    /// The age or SSH public keys that what is in the store is encrypted to.
+    /// The public keys that the store is encrypted to: age's X25519 keys, `ssh-ed25519` or
+    /// `ssh-rsa`.
     pub recipients: Option<Vec<Field<Recipient>>>,
-    /// Set it to false to use a remote store without `recipients`.
+    /// Set it to `false` to use a bucket without `recipients`. Default: `true`, except for a folder
+    /// without `recipients`.
     #[serde(default)]
     pub encrypt: Optional<bool>,
-    /// The private key of one recipient. It is read only to open a backup.
+    /// The private key of one recipient, as a path, `{file: PATH}` or `{env: VARIABLE}`. It is read
+    /// only to open a backup.
     #[serde(default)]
     pub identity: KeySyntax,
-    /// How many hours, days and weeks keep a snapshot in the store.
+    /// How long the store keeps backups. Default: the three values below.
     pub retain: Option<Retain>,
 }
 

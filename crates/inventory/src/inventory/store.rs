@@ -12,13 +12,13 @@ use crate::{Error, Location, Provider, Recipient, Retention, Store};
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Retain {
-    /// Also for how many hours every change is kept. Default: 24.
+    /// For how many hours the store keeps an hourly snapshot and every change. Default: `24`.
     #[serde(default)]
     hourly: Optional<Periods>,
-    /// Default: 7.
+    /// For how many days it keeps a daily snapshot. Default: `7`.
     #[serde(default)]
     daily: Optional<Periods>,
-    /// Default: 4.
+    /// For how many weeks it keeps a weekly snapshot. Default: `4`.
     #[serde(default)]
     weekly: Optional<Periods>,
 }

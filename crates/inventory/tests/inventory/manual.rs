@@ -16,7 +16,7 @@ fn yaml_files(folder: &str) -> Vec<PathBuf> {
 }
 
 fn page(name: &str) -> String {
-    fs::read_to_string(repository().join("docs").join(name)).unwrap()
+    fs::read_to_string(repository().join("docs/reference").join(name)).unwrap()
 }
 
 /// The text of a page from one heading up to the next of its level.
@@ -32,19 +32,6 @@ fn row_heads(text: &str) -> BTreeSet<String> {
 
 fn yaml_blocks(page: &str) -> impl Iterator<Item = &str> {
     page.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap())
-}
-
-fn collect_keys(schema: &Value, path: &str, keys: &mut BTreeSet<String>) {
-    let properties = schema.get("items").unwrap_or(schema)["properties"].as_object();
-    // A member's `ssh` has the keys of the cluster's, which are described once.
-    let Some(properties) = properties.filter(|_| path != "members.ssh") else {
-        keys.insert(path.to_owned());
-        return;
-    };
-    for (name, child) in properties {
-        assert!(child["description"].is_string(), "{path}.{name} has no description");
-        collect_keys(child, format!("{path}.{name}").trim_start_matches('.'), keys);
-    }
 }
 
 #[test]
@@ -69,16 +56,13 @@ fn the_example_playbooks_are_valid_together() {
 
 #[test]
 fn the_schema_beside_the_examples_is_current() {
-    let text = fs::read_to_string(repository().join("inventories/cluster.schema.json")).unwrap();
-    let hint = "run `cargo run -- schema > inventories/cluster.schema.json`";
+    let file = repository().join("inventories/cluster.schema.json");
+    if std::env::var_os("UPDATE_MANUAL").is_some_and(|value| value == "1") {
+        fs::write(&file, format!("{:#}\n", schema())).unwrap();
+    }
+    let text = fs::read_to_string(file).unwrap();
+    let hint = "run this test with UPDATE_MANUAL=1";
     assert!(serde_json::from_str::<Value>(&text).unwrap() == schema(), "{hint}");
-}
-
-#[test]
-fn the_manual_lists_the_keys_of_the_schema() {
-    let mut keys = BTreeSet::new();
-    collect_keys(&schema(), "", &mut keys);
-    assert_eq!(row_heads(&section(&page("inventory.md"), "Keys")), keys);
 }
 
 #[test]
@@ -120,6 +104,6 @@ fn the_manual_lists_the_variables_and_the_builtin_ids() {
     assert_eq!(BTreeSet::from_iter(run.split_whitespace().map(str::to_owned)), documented);
     let text = section(&page("playbooks.md"), "Tasks");
     for task in tasks {
-        assert!(text.contains(&format!("`{}`", task.id)), "docs/playbooks.md lacks {}", task.id);
+        assert!(text.contains(&format!("`{}`", task.id)), "playbooks.md lacks {}", task.id);
     }
 }

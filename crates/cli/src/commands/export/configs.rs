@@ -21,7 +21,7 @@ const OLDEST_FOR_KUBEADM: [(Version, &str); 2] = [
 pub struct Kubeadm {
     #[command(flatten)]
     client: Client,
-    /// kubeadm before 1.31 needs v1beta3
+    /// The version of kubeadm's configuration; kubeadm before 1.31 needs v1beta3
     #[arg(long, value_name = "VERSION", default_value = "v1beta4", value_parser = ["v1beta3", "v1beta4"])]
     api_version: String,
 }

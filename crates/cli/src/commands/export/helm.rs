@@ -64,7 +64,7 @@ pub struct Helm {
     /// Print a Secret with the root password in this variable [default: the chart makes one up]
     #[arg(long, value_name = "VARIABLE", conflicts_with = "root_password_file")]
     root_password_env: Option<String>,
-    /// The same, from a file
+    /// Print a Secret with the root password in this file
     #[arg(long, value_name = "FILE")]
     root_password_file: Option<PathBuf>,
 }

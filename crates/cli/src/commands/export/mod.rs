@@ -27,21 +27,21 @@ Examples:
   etcdctl-provision export kubeadm --client apiserver --cert-dir /etc/etcd-pki
   etcdctl-provision export secret --client app -n shop | kubectl apply -f -")]
 pub enum Export {
-    /// ETCDCTL_* variables for a POSIX shell
+    /// Print ETCDCTL_* variables for a POSIX shell
     Env(Client),
-    /// A ClusterConfiguration with an external etcd
+    /// Print kubeadm's ClusterConfiguration with an external etcd
     Kubeadm(configs::Kubeadm),
-    /// The etcd block of a KubeKey v2 or v3 configuration
+    /// Print the etcd block of a KubeKey v2 or v3 configuration
     Kubekey(Client),
-    /// A Kubernetes Secret with ca.crt, cert.pem and key.pem
+    /// Print a Kubernetes Secret with ca.crt, cert.pem and key.pem
     Secret(kubernetes::Secret),
-    /// The Secret and the values for Bitnami's etcd chart; reads no inventory
+    /// Print the Secret and the values for Bitnami's etcd chart; reads no inventory
     Helm(helm::Helm),
-    /// The etcd3 block of a Patroni configuration
+    /// Print the etcd3 block of a Patroni configuration
     Patroni(configs::Patroni),
-    /// A scrape job
+    /// Print a scrape job for Prometheus
     Prometheus(Client),
-    /// Prometheus's alerting rules, for etcd and its backups
+    /// Print Prometheus's alerting rules, for etcd and its backups
     Alerts,
 }
 
