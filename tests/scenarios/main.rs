@@ -16,6 +16,7 @@ mod fleets;
 mod hosts;
 mod interruptions;
 mod later_minors;
+mod manual;
 mod membership;
 mod parts;
 mod rebuilds;

@@ -1,7 +1,7 @@
 //! `export`, `etcdctl` and `download`.
 
 mod chart;
-mod consumers;
+pub mod consumers;
 mod etcdctl;
 
 use std::process::Command;

@@ -14,6 +14,7 @@ mod network;
 mod process;
 mod release;
 mod scratch;
+mod shell;
 mod system;
 mod wait;
 

@@ -56,6 +56,27 @@ pub fn show(binaries: &Path, keep: bool) -> Result<()> {
     outcome
 }
 
+/// Hands over three bare hosts and a shell, in which the commands of `docs/tutorial.md` work.
+pub fn hand_over(binaries: &Path) -> Result<()> {
+    let release = Release::v3_5()?;
+    println!("Booting three hosts.");
+    let lab = Lab::boot(3)?;
+    let path = lab.furnish(&binaries.join(PRODUCT), &release)?;
+    let addresses: Vec<_> = lab.hosts().iter().map(|host| host.address().to_string()).collect();
+    println!("The hosts are {}.", addresses.join(", "));
+    println!("The folder etcd-release holds etcd {}.", release.version);
+    println!("This shell is root's, on your own machine. `exit` removes the hosts.");
+
+    let mut shell = lab.command("bash");
+    shell.arg("--norc").env("PATH", path).env("PS1", "demo$ ");
+    shell.envs(std::env::var_os("TERM").map(|term| ("TERM", term)));
+    // A shell ends with the status of the user's last command, which is no failure of ours.
+    shell.status().context("cannot run bash")?;
+    drop(lab);
+    println!("The hosts are gone.");
+    Ok(())
+}
+
 fn inventory(lab: &Lab, release: &Release) -> Result<String> {
     // A JSON string is a YAML one too, whatever the path holds.
     let text = |path: &Path| serde_json::to_string(path);

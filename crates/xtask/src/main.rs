@@ -43,6 +43,9 @@ enum Task {
         /// Leave the hosts up until Enter or Ctrl-C
         #[arg(long)]
         keep: bool,
+        /// Build nothing on the hosts, and open a shell in which to follow docs/tutorial.md
+        #[arg(long, conflicts_with = "keep")]
+        bare: bool,
         /// Run the binary in this folder, such as a release's, and build none
         #[arg(long, value_name = "DIR")]
         from: Option<PathBuf>,
@@ -65,7 +68,7 @@ fn main() -> Result<()> {
         Task::Test { full: false, args } => run(tests::quick(&xtask)?.arg("--").args(args)),
         Task::Test { full: true, args } => run(tests::full(&xtask)?.args(args)),
         Task::Consumers { args } => consumers(&xtask, &args),
-        Task::Demo { keep, from } => demo(&xtask, keep, from),
+        Task::Demo { keep, bare, from } => demo(&xtask, keep, bare, from),
         Task::Dist { target } => {
             dist::pack(xtask.ancestors().nth(2).context("cannot find the target folder")?, &target)
         }
@@ -89,11 +92,11 @@ fn consumers(xtask: &Path, args: &[OsString]) -> Result<()> {
     run(fetch.args(["-c", include_str!("scripts/consumers.sh"), "sh"]).arg(&dir).arg(path))?;
 
     let mut tests = tests::quick(xtask)?;
-    tests.env(CONSUMERS, dir).args(["--test", "scenarios", "tools::consumers", "--", "--ignored"]);
+    tests.env(CONSUMERS, dir).args(["--test", "scenarios", "::consumers::", "--", "--ignored"]);
     run(tests.args(args))
 }
 
-fn demo(xtask: &Path, keep: bool, from: Option<PathBuf>) -> Result<()> {
+fn demo(xtask: &Path, keep: bool, bare: bool, from: Option<PathBuf>) -> Result<()> {
     let from = match from {
         Some(from) => std::path::absolute(from)?,
         // The build must not run as root.
@@ -102,9 +105,12 @@ fn demo(xtask: &Path, keep: bool, from: Option<PathBuf>) -> Result<()> {
             xtask.parent().context("cannot find the target folder")?.to_owned()
         }
     };
-    if is_root() {
-        demo::show(&from, keep)
+    if !is_root() {
+        let flags = [keep.then_some("--keep"), bare.then_some("--bare")];
+        run(as_root(xtask).args(["demo", "--from"]).arg(from).args(flags.iter().flatten()))
+    } else if bare {
+        demo::hand_over(&from)
     } else {
-        run(as_root(xtask).args(["demo", "--from"]).arg(from).args(keep.then_some("--keep")))
+        demo::show(&from, keep)
     }
 }

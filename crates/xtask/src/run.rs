@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 const KEPT_PREFIXES: [&str; 4] = ["PROVISION_", "INSTA_", "PROPTEST_", "RUST_"];
 const KEPT_NAMES: &str = "CI,CARGO,CARGO_MANIFEST_DIR,INSTA_WORKSPACE_ROOT,RUST_TEST_THREADS,\
                           PROVISION_FULL_TIER,PROVISION_RELEASED_BINARY,PROVISION_CONSUMERS,\
-                          http_proxy,https_proxy,no_proxy";
+                          UPDATE_MANUAL,http_proxy,https_proxy,no_proxy";
 
 pub fn workspace() -> &'static Path {
     let package = Path::new(env!("CARGO_MANIFEST_DIR"));

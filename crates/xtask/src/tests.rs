@@ -41,7 +41,7 @@ pub fn full(xtask: &Path) -> Result<Command> {
     let released = build_released(xtask)?;
     let mut tests = quick(xtask)?;
     tests.env("PROVISION_FULL_TIER", "1").env("PROVISION_RELEASED_BINARY", released);
-    tests.args(["--", "--include-ignored", "--skip", "tools::consumers"]);
+    tests.args(["--", "--include-ignored", "--skip", "::consumers::"]);
     if LATER_MINORS.iter().all(|variable| std::env::var_os(variable).is_none()) {
         eprintln!("etcd 3.6 and 3.7 are left out: set {}", LATER_MINORS.join(" and "));
         tests.args(["--skip", "later_minors"]);

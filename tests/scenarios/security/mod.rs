@@ -1,4 +1,4 @@
-//! What each certificate and secret opens, and what it does not. `docs/security.md` names these tests.
+//! What each certificate and secret opens, and what it does not. `docs/reference/security.md` names these tests.
 
 mod peers;
 pub mod revocation;
@@ -33,7 +33,7 @@ fn steal(world: &World, host: usize, role: &str, name: &str) -> Result<()> {
     Ok(())
 }
 
-fn shell(world: &World, script: &str) -> Run {
+pub fn shell(world: &World, script: &str) -> Run {
     Run::of(world.lab.command("sh").args(["-ec", script])).exits(0)
 }
 
@@ -43,7 +43,7 @@ fn let_peers_call_from_the_hub(world: &World) {
 }
 
 /// The CA `NAME.pem`, with its key.
-fn make_ca(world: &World, name: &str) {
+pub fn make_ca(world: &World, name: &str) {
     let request = json!({"CN": name, "key": {"algo": "ecdsa", "size": 256}});
     shell(world, &format!("echo '{request}' | cfssl gencert -initca - | cfssljson -bare {name}"));
     let profile =
@@ -52,7 +52,7 @@ fn make_ca(world: &World, name: &str) {
 }
 
 /// The manual's recipe, with the arguments that have the CA `name` sign.
-fn cfssl(name: &str) -> Vec<String> {
+pub fn cfssl(name: &str) -> Vec<String> {
     let recipe = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/ca/cfssl.sh");
     let arguments = format!("-ca {name}.pem -ca-key {name}-key.pem -config profiles.json");
     [recipe].into_iter().chain(arguments.split(' ')).map(Into::into).collect()

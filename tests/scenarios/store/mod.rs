@@ -98,7 +98,7 @@ fn windows(world: &World) -> Vec<Value> {
 }
 
 /// Waits until the cluster's present state can be restored, and returns its window.
-fn await_stored(world: &World) -> Result<Value> {
+pub fn await_stored(world: &World) -> Result<Value> {
     let (revision, _) = content(world);
     wait_until("the store has everything", DEADLINE, || {
         Ok(windows(world).pop().filter(|window| window["last_revision"] == revision))

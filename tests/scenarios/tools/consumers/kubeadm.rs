@@ -10,7 +10,7 @@ use crate::adopt::{
 const MANIFESTS: &str = "/etc/kubernetes/manifests";
 
 /// Through the API server on one host.
-fn kubectl(world: &World, host: usize, arguments: &str) -> Run {
+pub fn kubectl(world: &World, host: usize, arguments: &str) -> Run {
     let arguments = format!("--kubeconfig=admin{host}.conf --request-timeout=30s {arguments}");
     Run::of(&mut program(world, "kubernetes/bin/kubectl", &arguments))
 }
@@ -19,7 +19,7 @@ fn await_api_server(world: &World, host: usize) -> Result<()> {
     await_output("the API server is ready", "ok", || kubectl(world, host, "get --raw /readyz"))
 }
 
-fn control_plane(hosts: usize, members: usize, release: &Release) -> Result<World> {
+pub fn control_plane(hosts: usize, members: usize, release: &Release) -> Result<World> {
     let world = World::foreign_among(hosts, Layout::Kubeadm, members, release)?;
     for index in 0..members {
         let login = world.host(index).read("/etc/kubernetes/super-admin.conf")?;
@@ -60,7 +60,7 @@ fn while_written_to(world: &World, round: &str, work: impl FnOnce() -> Run) -> R
 }
 
 /// Makes the edit that `run` has printed first, on one host after the other.
-fn edit_api_servers(world: &World, run: &Run) -> Result<()> {
+pub fn edit_api_servers(world: &World, run: &Run) -> Result<()> {
     let mut words = run.stdout.split_whitespace().chain(run.stderr.split_whitespace());
     let flag = words.find(|word| word.starts_with("--etcd-servers=")).unwrap();
     for index in 0..3 {
@@ -79,7 +79,7 @@ fn edit_api_servers(world: &World, run: &Run) -> Result<()> {
 }
 
 /// Puts the block that `doctor` prints in the place of the key `etcd`.
-fn edit_kubeadm_config(world: &World) -> Result<()> {
+pub fn edit_kubeadm_config(world: &World) -> Result<()> {
     let findings = world.run("doctor --format json").json()["findings"].clone();
     let mut fixes = findings.as_array().unwrap().iter().filter_map(|found| found["fix"].as_str());
     let block = fixes.find_map(|fix| fix.split_once("ClusterConfiguration:\n")).unwrap().1;

@@ -2,7 +2,7 @@
 
 mod alerts;
 mod bucket;
-mod kubeadm;
+pub mod kubeadm;
 mod kubernetes;
 mod patroni;
 mod vault;
