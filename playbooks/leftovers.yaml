@@ -1,5 +1,15 @@
 # What other installers leave on a host. The audit reports what it finds of these, and
-# `reset --purge` clears it. docs/reset.md explains the keys. A `*` matches within one name.
+# `reset --purge` clears it. This file is built into the binary. To add an installer, add a layout
+# with these keys, and run `cargo test -p etcdctl-provision-engine catalogue`.
+#
+#   origin   the name to show; a path in several layouts counts for the one that the host has most of
+#   files    files that a purge deletes
+#   folders  folders that it deletes once they are empty
+#   data     data directories, which it saves first
+#   units    helper units in /etc/systemd/system, such as a backup timer
+#   keep     {path, what}, which is only reported; `with: TEXT` asks for a file that holds that text
+#
+# A `*` matches within one name, and its path has to say `etcd` or `kube` too.
 
 # A start-up file that calls one of these, where it is not installed, is reported in any shell.
 programs: [calicoctl, crictl, docker, etcd, etcdadm, etcdctl, etcdutl, ezctl, helm, kk, kubeadm,
