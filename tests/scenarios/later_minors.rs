@@ -1,4 +1,4 @@
-//! etcd 3.6 and 3.7, which the lab cannot fetch. docs/lab.md says how to bring them.
+//! etcd 3.6 and 3.7, which the lab cannot fetch. docs/contributing/lab.md says how to bring them.
 
 use crate::security::revocation::assert_restricts;
 use crate::support::*;

@@ -81,7 +81,8 @@ fn the_manual_shows_a_real_plan() {
     desk.write("base/cluster.yaml", inventory(1..=3));
     let page = desk.run(CHANGE, 0);
     let online: Vec<_> = page.lines().filter(|line| !line.starts_with("Offline")).collect();
-    let manual = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/plans.md"));
+    let manual =
+        fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/reference/plans.md"));
     assert!(manual.unwrap().contains(online.join("\n").trim()), "{page}");
 }
 

@@ -1,4 +1,5 @@
-//! What each certificate and secret opens, and what it does not. `docs/security.md` names these tests.
+//! What each certificate and secret opens, and what it does not. `docs/reference/security.md` names
+//! these tests.
 
 mod peers;
 pub mod revocation;

@@ -145,7 +145,7 @@ impl Template {
         let hint = match nearest(name, VARIABLES) {
             Some(near) => format!("did you mean `{near}`?"),
             None => {
-                "templates see `cluster` and `member`; docs/playbooks.md lists their fields".into()
+                "templates see `cluster` and `member`; docs/reference/playbooks.md has more".into()
             }
         };
         let is_filter =

@@ -73,7 +73,7 @@ fn a_bucket_holds_a_cluster_through_an_outage() -> Result<()> {
     crate::store::use_store(&world, "store");
     world.edit(|inventory| inventory["backup"]["recipients"] = json!([recipient.trim()]));
     let saved = world.run("backup --format json").exits(0).json()["path"].take();
-    let manual = include_str!("../../../../docs/store.md");
+    let manual = include_str!("../../../../docs/reference/store.md");
     let recipe = manual
         .split("```")
         .find(|block| block.contains("age --decrypt"))

@@ -17,7 +17,7 @@ fn vault_signs_for_a_clusters_whole_life() -> Result<()> {
     );
     let vault = |script: &str| shell(&world, &format!("set -e; {login}; {script}"));
     await_output("Vault is up", "sys/", || vault("vault secrets list"))?;
-    let manual = include_str!("../../../../docs/company-ca.md");
+    let manual = include_str!("../../../../docs/reference/security.md");
     let role = manual
         .split("```")
         .find(|block| block.contains("vault write pki/roles/etcd"))
