@@ -21,6 +21,7 @@ fn the_tutorial_builds_changes_loses_and_restores_a_cluster() -> Result<()> {
     for host in world.lab.hosts() {
         assert!(!host.exists("/var/lib/etcd/member")?);
     }
+    world.run("apply").exits(4);
 
     reader.finish()?;
     world.assert_healthy();
