@@ -39,6 +39,35 @@ fn three_members_with_tls_as_a_sudo_user() -> Result<()> {
 }
 
 #[test]
+fn a_first_apply_in_a_pipe_is_told_in_sentences_and_step_ids_are_for_verbose() -> Result<()> {
+    let world = World::new(3, 3)?;
+    let plainly = |arguments| Run::of(world.command(arguments).env_remove(VERBOSE)).exits(0);
+    let (run, version) = (plainly("apply"), Release::v3_5()?.version);
+    // A busy machine may make any step a long one.
+    let told: Vec<_> = run.stderr.lines().filter(|line| !line.starts_with("Still ")).collect();
+    let all = "etcd1, etcd2 and etcd3";
+    assert_eq!(
+        told,
+        [
+            "Created a CA in pki/lab.".to_owned(),
+            "Issued the client certificate admin.pem.".to_owned(),
+            format!("Configured {all}."),
+            format!("Installed etcd {version} on {all}."),
+            format!("Issued certificates for {all}."),
+            format!("Started {all}."),
+            format!("Installed etcdctl {version} on {all}."),
+            format!("Installed etcdutl {version} on {all}."),
+            format!("{all} are healthy."),
+        ]
+    );
+    assert_eq!(
+        plainly("restart etcd2 --verbose").says("Restarted etcd2.").done()[0],
+        "etcd2/restart"
+    );
+    Ok(())
+}
+
+#[test]
 fn five_members_on_3_4_in_plain_http_as_root() -> Result<()> {
     let world = World::new(5, 5)?;
     world.set_release(&Release::v3_4()?);
@@ -113,7 +142,7 @@ fn through_a_jump_host_with_a_download_from_the_default_url() -> Result<()> {
     world.untouched_by(|| apply().exits(2).says(&"a".repeat(64)));
 
     world.edit(|inventory| drop(inventory["etcd"].as_object_mut().unwrap().remove("sha256")));
-    apply().exits(0).says("downloading etcd");
+    apply().exits(0).says("Downloading etcd");
     world.run("status").exits(0);
 
     let requests = mirror.requests();

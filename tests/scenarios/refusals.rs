@@ -107,14 +107,17 @@ fn two_runs_are_kept_apart_and_ctrl_c_stops_at_a_safe_point() -> Result<()> {
     .unwrap();
     world.run("apply --lock-timeout 0s").exits(4).says(&format!("pid {}", first.id()));
 
-    Run::of(world.lab.command("kill").args(["-INT", &first.id().to_string()])).exits(0);
     let mut said = BufReader::new(first.stderr.take().unwrap()).lines().map(Result::unwrap);
+    assert!(said.any(|line| line.starts_with("Still applying the task slow on etcd1 after ")));
+    Run::of(world.lab.command("kill").args(["-INT", &first.id().to_string()])).exits(0);
     assert!(said.any(|line| line.contains("stopping after")));
     world.host(0).sh("touch /run/go").unwrap();
-    let rest: Vec<_> = said.collect();
+    let rest: Vec<_> = said.filter(|line| !line.starts_with("Still ")).collect();
     assert_eq!(first.wait()?.code(), Some(1));
     assert!(
-        rest[0].starts_with("done etcd1/task-slow") && rest[1].contains("interrupted"),
+        rest[0].starts_with("done etcd1/task-slow")
+            && rest[1] == "Applied the task slow on etcd1."
+            && rest[2].contains("interrupted"),
         "{rest:?}"
     );
 

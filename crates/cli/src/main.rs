@@ -22,8 +22,8 @@ use terminal::relay;
 #[tokio::main]
 async fn main() -> ExitCode {
     let arguments = Arguments::read();
-    let context =
-        Context::new(arguments.file.first().cloned().unwrap_or_default(), arguments.format);
+    let file = arguments.file.first().cloned().unwrap_or_default();
+    let context = Context::new(file, arguments.format, arguments.is_verbose());
     let exit = run(&context, &arguments).await.unwrap_or_else(|failure| {
         context.report(&failure);
         Exit::of(&Err(failure))
@@ -36,7 +36,7 @@ async fn main() -> ExitCode {
 }
 
 async fn run(context: &Context, arguments: &Arguments) -> Result<Exit, Failure> {
-    let Arguments { file, format, command } = arguments;
+    let Arguments { file, format, command, verbose: _ } = arguments;
     if *format == Format::Markdown && !matches!(command, Command::Plan(_) | Command::Apply(_)) {
         return Err(Failure::bad_input(
             "only plan and apply write Markdown",

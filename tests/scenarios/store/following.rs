@@ -160,7 +160,7 @@ fn a_restore_by_hand_is_not_joined_to_the_history_that_it_gave_up() -> Result<()
     let folder = |window: &Value| window["folder"].as_str().unwrap().to_owned();
     assert_eq!(folder(&await_stored(&world)?), folder(&before).replace("-0", "-1"));
     assert_eq!(world.as_planned("restore latest --prefix / --exact").done(), [""; 0]);
-    assert!(!fs::read_to_string(&follower.log)?.contains("downloading"));
+    assert!(!fs::read_to_string(&follower.log)?.contains("Downloading"));
     Ok(())
 }
 

@@ -15,7 +15,7 @@ pub use background::Background;
 pub use layouts::{Layout, start_docker};
 pub use mirror::Mirror;
 pub use provision_lab::{Release, System, wait_until};
-pub use run::{Run, product};
+pub use run::{Run, VERBOSE, product};
 pub use serde_json::{Value, json};
 pub use world::World;
 pub use writer::Writer;

@@ -14,6 +14,9 @@ pub fn product() -> PathBuf {
     product
 }
 
+/// With this set to 1, the product prints `done ID` after each step.
+pub const VERBOSE: &str = "ETCDCTL_PROVISION_VERBOSE";
+
 pub struct Run {
     pub command: String,
     pub code: Option<i32>,

@@ -9,7 +9,7 @@ use provision_lab::{FileState, Host, Lab, Release, System};
 use serde_json::{Value, json};
 
 use super::layouts::OLD_PKI;
-use super::{Layout, Run, is_full_tier, product};
+use super::{Layout, Run, VERBOSE, is_full_tier, product};
 
 pub struct World {
     pub lab: Lab,
@@ -166,10 +166,10 @@ impl World {
         self.edit(|inventory| inventory["etcd"]["settings"][name] = value);
     }
 
-    /// The product, in the hub's namespace and the inventory's folder.
+    /// The product, in the hub's namespace and the inventory's folder. It names each step that ends.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = self.lab.command(product());
-        command.args(arguments.split_whitespace());
+        command.args(arguments.split_whitespace()).env(VERBOSE, "1");
         command
     }
 

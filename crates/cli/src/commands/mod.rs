@@ -90,6 +90,9 @@ pub struct Arguments {
     /// How results are written; markdown is for plans
     #[arg(long, global = true, value_enum, default_value_t, help_heading = GLOBAL)]
     pub format: Format,
+    /// Also print each step's id and time as it ends
+    #[arg(short, long, global = true, help_heading = GLOBAL)]
+    pub verbose: bool,
     #[command(subcommand)]
     pub command: Command,
 }
@@ -155,6 +158,11 @@ pub enum Command {
 }
 
 impl Arguments {
+    /// The variable is for a job or a script whose command lines are not the user's to change.
+    pub fn is_verbose(&self) -> bool {
+        self.verbose || std::env::var_os("ETCDCTL_PROVISION_VERBOSE").is_some_and(|on| on == "1")
+    }
+
     /// Exits if they are wrong.
     pub fn read() -> Self {
         let arguments = Self::parse();

@@ -48,8 +48,8 @@ impl FleetSlot {
 }
 
 impl Context {
-    pub fn new(file: PathBuf, format: Format) -> Self {
-        let terminal = Arc::new(Terminal::new());
+    pub fn new(file: PathBuf, format: Format, verbose: bool) -> Self {
+        let terminal = Arc::new(Terminal::new(verbose));
         Self {
             file,
             format,

@@ -138,7 +138,10 @@ impl Operator for Context {
             self.begin_changes();
         }
         self.terminal.begin(plan);
-        let result = run(deferral.flag()).await;
+        let result = tokio::select! {
+            result = run(deferral.flag()) => result,
+            never = self.terminal.keep_reminding() => match never {},
+        };
         self.terminal.end();
         result
     }

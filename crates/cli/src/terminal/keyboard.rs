@@ -79,7 +79,7 @@ mod tests {
 
     #[test]
     fn clusters_share_a_passphrase_until_it_fails_and_never_a_code() {
-        let one = Keyboard::new(Arc::new(Screen::new()));
+        let one = Keyboard::new(Arc::new(Screen::new(false)));
         let other = one.share();
         let ask = |who: &Keyboard, prompt, typed: &str| who.secret(prompt, || Some(typed.into()));
         let key = "Passphrase for id: ";

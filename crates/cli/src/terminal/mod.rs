@@ -6,12 +6,15 @@ mod log;
 mod progress;
 pub mod relay;
 mod screen;
+mod story;
 pub(crate) mod text;
 
 use std::collections::BTreeSet;
+use std::convert::Infallible;
 use std::io;
 use std::io::IsTerminal;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use console::Term;
 use provision_engine::{Event, Events, Failure, Prompter};
@@ -50,8 +53,8 @@ impl<T> Versioned<T> {
 }
 
 impl Terminal {
-    pub fn new() -> Self {
-        let screen = Arc::new(Screen::new());
+    pub fn new(verbose: bool) -> Self {
+        let screen = Arc::new(Screen::new(verbose));
         Self::on(screen.clone(), Keyboard::new(screen), None)
     }
 
@@ -134,6 +137,14 @@ impl Terminal {
 
     pub fn begin(&self, plan: &Plan) {
         locked(&self.progress).begin(plan);
+    }
+
+    /// Tells of long steps for as long as it is polled. Not every step reports by itself.
+    pub async fn keep_reminding(&self) -> Infallible {
+        loop {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            locked(&self.progress).remind();
+        }
     }
 
     pub fn end(&self) {

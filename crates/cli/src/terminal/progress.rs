@@ -1,4 +1,4 @@
-//! Events as live lines on a terminal, and as plain lines elsewhere. A cluster has a live line for
+//! Events as sentences, and on a terminal as live lines below them. A cluster has a live line for
 //! each member, or a single one where it runs beside others.
 
 use std::collections::BTreeMap;
@@ -8,20 +8,18 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 use provision_engine::Event;
 use provision_files::printable;
-use provision_plan::step::{Plan, Step, StepId};
+use provision_plan::step::{Plan, Step};
 
 use super::screen::Screen;
+use super::story::Story;
 use super::text::{Text, Tone};
-
-/// How often a log hears of a step that is still at it.
-const REMINDER: Duration = Duration::from_secs(5);
 
 pub(super) struct Progress {
     screen: Arc<Screen>,
     /// Set where it runs beside others.
     cluster: Option<String>,
     bars: BTreeMap<String, ProgressBar>,
-    last_told: BTreeMap<StepId, Instant>,
+    story: Story,
     download: Option<ProgressBar>,
 }
 
@@ -60,8 +58,7 @@ fn style(template: &str) -> ProgressStyle {
 
 impl Progress {
     pub fn new(screen: Arc<Screen>, cluster: Option<String>) -> Self {
-        let (bars, last_told) = (BTreeMap::new(), BTreeMap::new());
-        Self { screen, cluster, bars, last_told, download: None }
+        Self { screen, cluster, bars: BTreeMap::new(), story: Story::default(), download: None }
     }
 
     fn lane(&self, step: &Step) -> String {
@@ -78,6 +75,7 @@ impl Progress {
 
     pub fn begin(&mut self, plan: &Plan) {
         self.end_download();
+        self.story = Story::of(plan);
         let mut totals = BTreeMap::<_, u64>::new();
         for step in &plan.steps {
             tracing::info!("planned {}: {} (after {:?})", step.id, step.reason, step.needs);
@@ -94,6 +92,7 @@ impl Progress {
     }
 
     pub fn end(&mut self) {
+        self.story.end().iter().for_each(|sentence| self.say(Tone::Plain, sentence));
         for bar in std::mem::take(&mut self.bars).into_values() {
             self.screen.remove(&bar);
         }
@@ -105,36 +104,46 @@ impl Progress {
             Event::Download { what, done, total } => self.show_download(what, done, total),
             Event::Started(step) => {
                 tracing::info!("started {}", step.id);
-                self.last_told.insert(step.id.clone(), Instant::now());
-                self.caption(step, &step.reason.to_string());
+                self.story.start(step, Instant::now());
+                self.caption(step, None);
             }
             Event::Progress(step, text) => {
                 tracing::debug!("{}: {text}", step.id);
-                self.caption(step, text);
-                let told =
-                    self.last_told.get_mut(&step.id).filter(|told| told.elapsed() > REMINDER);
-                if let Some(told) = told.filter(|_| !self.screen.live) {
-                    *told = Instant::now();
-                    self.screen.tell(
-                        Text::new()
-                            .line([(Tone::Faint, format!("wait {}: {text}", self.id(step)))]),
-                    );
-                }
+                self.story.update(step, text);
+                self.caption(step, Some(text));
             }
-            Event::Finished(step, took) => self.conclude(step, Tone::Good, "done", took),
-            Event::Failed(step, took) => self.conclude(step, Tone::Bad, "fail", took),
+            Event::Finished(step, took) => {
+                self.conclude(step, Tone::Good, "done", took);
+                self.story.finish(step).inspect(|sentence| self.say(Tone::Plain, sentence));
+            }
+            Event::Failed(step, took) => {
+                self.conclude(step, Tone::Bad, "fail", took);
+                let sentence = self.story.fail(step);
+                self.say(Tone::Bad, &sentence);
+            }
         }
     }
 
-    fn caption(&self, step: &Step, text: &str) {
+    /// On a terminal the live lines show that a step is still at work.
+    pub fn remind(&mut self) {
+        if !self.screen.live {
+            let reminders = self.story.reminders(Instant::now());
+            reminders.iter().for_each(|sentence| self.say(Tone::Faint, sentence));
+        }
+    }
+
+    fn say(&self, tone: Tone, sentence: &str) {
+        let cluster = self.cluster.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
+        self.screen.tell(Text::new().sentence(&cluster, tone, sentence));
+    }
+
+    fn caption(&self, step: &Step, detail: Option<&str>) {
         if let Some(bar) = self.bars.get(&self.lane(step)) {
-            let member = step.member.as_ref().filter(|_| self.cluster.is_some());
-            let member = member.map(|id| format!("{id}/")).unwrap_or_default();
-            bar.set_message(printable(&format!("{member}{}: {text}", step.action.name())));
+            let detail = detail.map(|detail| format!(": {detail}")).unwrap_or_default();
+            bar.set_message(printable(&(step.narration().doing + &detail)));
         }
     }
 
-    /// A terminal keeps a line only of the steps that an operator would look back for.
     fn conclude(&self, step: &Step, tone: Tone, word: &str, took: Duration) {
         tracing::info!("{word} {} in {took:.2?}", step.id);
         if let Some(bar) = self.bars.get(&self.lane(step)) {
@@ -148,7 +157,7 @@ impl Progress {
                 bar.finish();
             }
         }
-        if !self.screen.live || tone == Tone::Bad || step.action.effects().takes_vote {
+        if self.screen.verbose {
             let rest = format!(" {} ({:.1} s)", self.id(step), took.as_secs_f64());
             self.screen.tell(Text::new().line([(tone, word), (Tone::Plain, &rest)]));
         }
@@ -156,9 +165,7 @@ impl Progress {
 
     fn show_download(&mut self, what: &str, done: u64, total: Option<u64>) {
         if self.download.is_none() {
-            let cluster = self.cluster.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
-            self.screen
-                .tell(Text::new().line([(Tone::Plain, format!("{cluster}downloading {what}"))]));
+            self.say(Tone::Plain, &format!("Downloading {what}."));
             let bar = self.screen.add(total.map_or_else(ProgressBar::no_length, ProgressBar::new));
             self.download =
                 Some(bar.with_style(style("{bar:30} {bytes} of {total_bytes}, {eta} left")));

@@ -20,15 +20,23 @@ pub(super) struct Screen {
     bars: MultiProgress,
     /// Whether stderr is a terminal, and so shows the bars.
     pub live: bool,
+    /// Whether each step is also named by its id.
+    pub verbose: bool,
     /// While somebody is answering a question, what is to be written afterwards.
     held: Mutex<Option<Vec<(Stream, String)>>>,
     pub unwritten: OnceLock<io::Error>,
 }
 
 impl Screen {
-    pub fn new() -> Self {
+    pub fn new(verbose: bool) -> Self {
         let bars = MultiProgress::new();
-        Self { live: !bars.is_hidden(), bars, held: Mutex::default(), unwritten: OnceLock::new() }
+        Self {
+            live: !bars.is_hidden(),
+            verbose,
+            bars,
+            held: Mutex::default(),
+            unwritten: OnceLock::new(),
+        }
     }
 
     /// Each text arrives in one piece.

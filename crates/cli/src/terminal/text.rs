@@ -53,6 +53,13 @@ impl Text {
         self
     }
 
+    /// The same with the tone on the prose, and not on its label.
+    pub fn sentence(&mut self, label: &str, tone: Tone, body: &str) -> &mut Self {
+        let label = vec![(Tone::Strong, printable(label))];
+        self.0.push(Block::Paragraph { label, body: (tone, printable(body)) });
+        self
+    }
+
     /// Columns two spaces apart, under faint headings. On a terminal the last one wraps.
     pub fn table(&mut self, headings: &[&str], rows: Vec<Vec<(Tone, String)>>) -> &mut Self {
         let headings = headings.iter().map(|heading| (Tone::Faint, (*heading).to_owned()));

@@ -294,10 +294,8 @@ impl<'a> Task<'a> {
             Ok(()) => Event::Finished(self.step, began.elapsed()),
             Err(_) => Event::Failed(self.step, began.elapsed()),
         });
-        result.map_err(|failure| Failure {
-            message: format!("{}: {}", self.step.id, failure.message),
-            ..failure
-        })
+        result
+            .map_err(|failure| Failure { message: self.step.failure(&failure.message), ..failure })
     }
 
     async fn perform(self) -> Result<(), Failure> {

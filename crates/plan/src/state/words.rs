@@ -19,6 +19,16 @@ pub fn abridged(names: &[impl std::fmt::Display]) -> String {
     }
 }
 
+/// "a", "a and b", "a, b and c".
+pub fn in_words(names: &[impl std::fmt::Display]) -> String {
+    match names {
+        [first @ .., last] if !first.is_empty() => {
+            format!("{} and {last}", first.iter().join(", "))
+        }
+        _ => names.iter().join(""),
+    }
+}
+
 /// With commas, or `None` if there are no items.
 pub fn list(items: impl IntoIterator<Item = impl std::fmt::Display>) -> Option<String> {
     Some(items.into_iter().join(", ")).filter(|list| !list.is_empty())

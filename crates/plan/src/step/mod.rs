@@ -7,12 +7,13 @@ mod consent;
 mod disruption;
 mod effects;
 mod keys;
+mod narration;
 mod plan;
 mod purge;
 mod reason;
 mod refusal;
 
 pub use self::{
-    access::*, action::*, certificates::*, consent::*, disruption::*, effects::*, keys::*, plan::*,
-    purge::*, reason::*, refusal::*,
+    access::*, action::*, certificates::*, consent::*, disruption::*, effects::*, keys::*,
+    narration::*, plan::*, purge::*, reason::*, refusal::*,
 };
