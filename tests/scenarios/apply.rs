@@ -75,6 +75,9 @@ fn five_members_on_3_4_in_plain_http_as_root() -> Result<()> {
         (inventory["tls"]["enabled"], inventory["ssh"]["user"]) = (json!(false), json!("root"))
     });
     world.apply("").says("plain HTTP");
+    for command in ["plan", "apply", "status"] {
+        world.run(command).exits(0).never_says("warning");
+    }
     world.assert_healthy();
     assert!(!world.path("pki").exists());
     Ok(())

@@ -43,6 +43,29 @@ fn reviews_name_known_defects() {
 }
 
 #[test]
+fn an_inventorys_warnings_come_with_validate_and_with_the_plan_that_changes_it() {
+    let mut doubtful = inventory(1..=4);
+    doubtful["etcd"]["version"] = json!("3.7.0");
+    doubtful["tls"] = json!({"allow_plain_clients": true});
+    let desk = Desk::new(&doubtful);
+    desk.write("base/cluster.yaml", &doubtful);
+    let warnings = |command: &str| {
+        let said = desk.run(&format!("{command} --format json"), 0);
+        serde_json::from_str::<Value>(&said).unwrap()["warnings"].clone()
+    };
+    let all = warnings("validate");
+    for part in ["even number", "allow_plain_clients", "fixes it"] {
+        assert!(all.to_string().contains(part), "{all}");
+    }
+    assert_eq!(warnings("plan --offline"), all);
+    assert_eq!(warnings(CHANGE), json!([]));
+
+    doubtful["etcd"]["settings"] = json!({"snapshot-count": 5000});
+    desk.write("cluster.yaml", &doubtful);
+    assert_eq!(warnings(CHANGE), all);
+}
+
+#[test]
 fn a_change_in_each_form() {
     let desk = with_tasks(json!([
         {"id": "weight", "restarts": true, "file": {

@@ -55,7 +55,7 @@ fn offline(context: &Context, base: Option<&Path>) -> Result<PlanDocument, Failu
         None => "are empty",
     };
     let assumed = Some(format!("no host was looked at; this assumes that they {state}."));
-    Ok(PlanDocument { assumed, ..PlanDocument::new(&cluster, &plan) }.with_advisories(&cluster))
+    Ok(PlanDocument { assumed, ..PlanDocument::for_review(&cluster, &plan) })
 }
 
 async fn online(context: &Context, flags: &Plan) -> Result<PlanDocument, Failure> {

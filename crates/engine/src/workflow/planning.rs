@@ -34,7 +34,7 @@ pub async fn preview(
             Some(out) => saved::write(&session, checked.plan(), out).await?,
             None => check_local_source(&session, checked.plan()).await?,
         }
-        Ok(PlanDocument::new(cluster, checked.plan()).with_advisories(cluster))
+        Ok(PlanDocument::for_review(cluster, checked.plan()))
     };
     let document = document.await;
     session.close().await;

@@ -198,7 +198,7 @@ impl Cluster {
         )
     }
 
-    /// For `validate` and `plan`. Other commands do not repeat these.
+    /// For `validate`, and the `plan` of a new inventory. Other commands do not repeat these.
     pub fn advisories(&self) -> impl Iterator<Item = String> + use<> {
         let version = self.etcd.version;
         self.defects(version)

@@ -77,7 +77,9 @@ impl Operation {
             Self::Abandon => rebuild::abandon(inputs),
             Self::Reset(options) => reset::plan(inputs, *options),
         };
-        let plan = backups::ask(logins::ask(plan?, inputs), inputs);
+        let mut plan = backups::ask(logins::ask(plan?, inputs), inputs);
+        plan.changes_inventory =
+            !matches!(self, Self::Reset(_)) && plan.replaces_inventory(inputs.seen.record());
         let places_the_leader = match self {
             Self::Apply
             | Self::Renew

@@ -54,22 +54,21 @@ impl Work {
         let mut work = Self::default();
         let mut tasks: Vec<&Task> = Vec::new();
         for task in &desired.tasks {
-            match occupied_link(member_host, task) {
-                Some(path) => work.warnings.push(format!(
-                    "{path} on {} is not ours and stays; ours is in {}/bin",
-                    member_host.id,
-                    layout::current(cluster)
-                )),
-                None => match unwritable_links(member_host, task) {
-                    // It is news only once.
-                    Some(_) if member_host.observed.current.is_some() => {}
-                    Some(folder) => work.warnings.push(format!(
-                        "{folder} on {} is read-only, so it gets no links; etcdctl is in {}/bin",
-                        member_host.id,
-                        layout::current(cluster)
-                    )),
-                    None => tasks.push(task),
-                },
+            let (id, current) = (&member_host.id, layout::current(cluster));
+            let occupied = occupied_link(member_host, task).map(|path| {
+                format!("{path} on {id} is not ours and stays; ours is in {current}/bin")
+            });
+            let unwritable = || {
+                let folder = unwritable_links(member_host, task)?;
+                Some(format!(
+                    "{folder} on {id} is read-only, so it gets no links; etcdctl is in {current}/bin"
+                ))
+            };
+            match occupied.or_else(unwritable) {
+                None => tasks.push(task),
+                // It is news only once.
+                Some(_) if member_host.observed.current.is_some() => {}
+                Some(warning) => work.warnings.push(warning),
             }
         }
         require_own_installation(cluster, member_host)?;

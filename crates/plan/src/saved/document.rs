@@ -47,7 +47,10 @@ impl PlanDocument {
     pub fn new(cluster: &Cluster, plan: &Plan) -> Self {
         let blocked =
             plan.blocked.iter().map(|refusal| format!("apply will refuse here: {refusal}"));
-        let warnings = cluster.warnings.iter().chain(&plan.warnings).cloned().chain(blocked);
+        // Whoever edits the inventory can act on these. On every other run they would only teach
+        // people to skip warnings, and `validate` always has them.
+        let of_inventory = cluster.warnings.iter().filter(|_| plan.changes_inventory);
+        let warnings = of_inventory.chain(&plan.warnings).cloned().chain(blocked);
         let (affected, consents) = (Affected::by(plan), plan.consents());
         Self {
             cluster: cluster.name.to_string(),
@@ -63,10 +66,11 @@ impl PlanDocument {
         }
     }
 
-    #[must_use]
-    pub fn with_advisories(mut self, cluster: &Cluster) -> Self {
-        self.warnings.extend(cluster.advisories());
-        self
+    /// For `plan`, where a new inventory is judged before it is applied.
+    pub fn for_review(cluster: &Cluster, plan: &Plan) -> Self {
+        let mut document = Self::new(cluster, plan);
+        document.warnings.extend(cluster.advisories().filter(|_| plan.changes_inventory));
+        document
     }
 
     /// Whether there is nothing to do, and nothing to say.

@@ -20,6 +20,8 @@ pub struct Plan {
     /// The history of runs is saved on the controller, as the hosts are about to lose it.
     pub saves_history: bool,
     pub warnings: Vec<String>,
+    /// The hosts get another inventory than they have, or their first.
+    pub changes_inventory: bool,
     pub diffs: Vec<Diff>,
     /// The worst moment of the run, for a cluster that has a quorum at its start.
     pub low_point: Option<LowPoint>,
@@ -132,6 +134,14 @@ impl Plan {
         let halted: BTreeSet<_> = halts.flat_map(|step| &step.member).collect();
         statuses.retain(|id, _| halted.contains(id));
         statuses
+    }
+
+    /// Whether it gives a host another inventory than that of the `present` record.
+    pub(crate) fn replaces_inventory(&self, present: Option<&Record>) -> bool {
+        self.steps.iter().any(|step| match &step.action {
+            Action::Record(new) => present.is_none_or(|old| old.inventory != new.inventory),
+            _ => false,
+        })
     }
 
     /// Whether the run has to sign something.

@@ -88,6 +88,22 @@ fn place(sim: &mut Simulation, zones: &str) {
 }
 
 #[test]
+fn routine_work_does_not_repeat_the_inventorys_warnings() {
+    let sim = &mut Simulation::built(3);
+    sim.cluster.warnings = vec!["a doubtful choice".into()];
+    let warnings = |sim: &mut Simulation, command| {
+        let plan = sim.plan(&command).unwrap();
+        PlanDocument::for_review(&sim.cluster, &plan).warnings
+    };
+    let defrag = Operation::Defrag { compact: false };
+    for command in [APPLY, Operation::Restart(None), Operation::Renew, defrag, patch()] {
+        assert_eq!(warnings(sim, command), [""; 0]);
+    }
+    place(sim, "a b c");
+    assert_eq!(warnings(sim, APPLY)[0], "a doubtful choice");
+}
+
+#[test]
 fn giving_zones_is_not_shown_as_a_change_of_members() {
     let sim = &mut Simulation::built(3);
     place(sim, "a b c");
