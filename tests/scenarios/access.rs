@@ -42,7 +42,11 @@ fn a_declared_user_writes_under_its_prefix_and_nowhere_else() -> Result<()> {
     client("app", "get /shared").exits(1);
 
     std::fs::remove_dir_all(world.path("secrets"))?;
-    world.run("plan --check").exits(0).says("unchecked");
+    world
+        .run("plan --check")
+        .exits(0)
+        .says("the password of app is unchecked, as the file ")
+        .says("secrets/app cannot be read");
     world.untouched_by(|| {
         world
             .run("restart etcd1 --allow downtime")

@@ -51,7 +51,7 @@ fn wiped_reinstalled_removed_and_dead_members_are_repaired() -> Result<()> {
 
         world.host(0).power_off()?;
         world.edit(|inventory| inventory["members"][0]["address"] = json!(world.host(3).address()));
-        world.apply("--yes").says("is cleaned when it can be reached");
+        world.apply("--yes").says("so a later `apply` removes etcd from its host");
         Ok(())
     })?;
     world.assert_healthy();

@@ -57,9 +57,9 @@ fn members_behind_a_firewall_on_their_own_hosts_are_never_taken_for_down() -> Re
 
         reject_own_calls(&world, "")?;
         let pids = world.pids(0..3);
-        world.run("restart").exits(4).says("no telling whether it serves");
+        world.run("restart").exits(4).says("not known whether it serves");
         world.run("doctor").exits(3).says("a firewall").never_says("quorum-lost");
-        world.run("recover --yes").exits(4).says("no telling");
+        world.run("recover --yes").exits(4).says("it is not known whether");
         world.set_setting("snapshot-count", json!(4321));
         world.untouched_by(|| world.run("apply --yes").exits(4).says("firewall"));
         assert_eq!(world.pids(0..3), pids);

@@ -40,7 +40,7 @@ fn it_heals_and_knows_what_is_not_its_business() -> Result<()> {
     let world = World::new(1, 1)?;
     let watcher = world.untouched_by(|| {
         let watcher = Watcher::start(&world).unwrap();
-        watcher.logs("never founds");
+        watcher.logs("never creates");
         watcher
     });
     world.run("apply").exits(0);

@@ -241,5 +241,5 @@ fn helm_takes_a_clusters_ca_or_a_password_only_when_told_to() {
     let rbac = &values["auth"]["rbac"];
     assert_eq!(rbac["existingSecret"], root["metadata"]["name"]);
     assert_eq!(data(root, rbac["existingSecretPasswordKey"].as_str().unwrap()), PASSWORD);
-    project.refuses("helm --root-password-file nowhere", "cannot read the secret");
+    project.refuses("helm --root-password-file nowhere", "nowhere cannot be read");
 }

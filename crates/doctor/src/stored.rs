@@ -37,7 +37,7 @@ pub fn finding(stored: &Result<Stored, (String, String)>, retain: Retention) -> 
             return error(
                 Code::BackupFailed,
                 fault.clone(),
-                "run `backup`, which starts a new window",
+                "run `backup`, which stores a new snapshot to restore from",
             );
         }
         Ok(stored) => stored,

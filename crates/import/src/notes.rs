@@ -43,7 +43,11 @@ impl Notes {
                 }
                 _ => format!("is not {}", T::WHAT),
             },
-            Shape::Text(_) | Shape::Opaque(_) => "is a template or is encrypted".to_owned(),
+            Shape::Text(text) | Shape::Opaque(text) if text.contains("$ANSIBLE_VAULT") => {
+                "is encrypted".to_owned()
+            }
+            Shape::Text(_) => "is a template".to_owned(),
+            Shape::Opaque(_) => "is not plain text".to_owned(),
             _ => "is not a single value".to_owned(),
         };
         self.ask(format!("{}: `{name}` {fault}, so its value is yours to fill in", node.at));

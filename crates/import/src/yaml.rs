@@ -138,7 +138,10 @@ impl Loader<'_> {
     fn count(&mut self, at: &Place, depth: usize) -> Result<(), Error> {
         self.nodes += 1;
         if depth > MAX_DEPTH || self.nodes > MAX_NODES {
-            let cause = "the YAML is nested too deeply, or expands to too many values";
+            let cause = match depth > MAX_DEPTH {
+                true => "the YAML is nested too deeply",
+                false => "the YAML expands to too many values",
+            };
             return Err(at.error(cause, "write it with fewer levels and aliases"));
         }
         Ok(())

@@ -15,9 +15,10 @@ pub enum SecretRef {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("cannot read the secret in {secret}: {cause}")]
+#[error("{secret} {cause}")]
 pub struct SecretError {
     pub secret: SecretRef,
+    /// As words that follow the secret's name: "is not set".
     pub cause: String,
 }
 
@@ -41,12 +42,12 @@ impl SecretRef {
     pub fn read_whole(&self) -> Result<String, SecretError> {
         match self {
             Self::Env(name) => self.usable(&std::env::var(name).map_err(|error| match error {
-                VarError::NotPresent => self.error("it is not set"),
-                VarError::NotUnicode(_) => self.error("it is not UTF-8 text"),
+                VarError::NotPresent => self.error("is not set"),
+                VarError::NotUnicode(_) => self.error("is not UTF-8 text"),
             })?),
             Self::File(path) => {
                 let text = provision_files::read_text(path)
-                    .map_err(|error| self.error(&error.to_string()))?;
+                    .map_err(|error| self.error(&format!("cannot be read: {error}")))?;
                 self.usable(text.strip_prefix('\u{feff}').unwrap_or(&text))
             }
         }
@@ -58,8 +59,8 @@ impl SecretRef {
 
     fn usable(&self, secret: &str) -> Result<String, SecretError> {
         match secret {
-            "" => Err(self.error("it is empty")),
-            _ if secret.contains('\0') => Err(self.error("it is not text")),
+            "" => Err(self.error("is empty")),
+            _ if secret.contains('\0') => Err(self.error("is not text")),
             _ => Ok(secret.to_owned()),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use provision_plan::state::{AccessState, Account};
+use provision_plan::state::{AccessState, Account, PasswordCheck};
 use provision_plan::step::AccessChange;
 
 use crate::Fault;
@@ -18,7 +18,7 @@ pub(crate) fn apply(access: &mut AccessState, change: &AccessChange) -> Result<(
             access
                 .users
                 .entry(user)
-                .or_insert(Account { roles: BTreeSet::new(), password_matches: None });
+                .or_insert(Account { roles: BTreeSet::new(), password: PasswordCheck::NotTried });
         }
         AccessChange::SetPassword(user) => _ = access.users.get(&user).ok_or_else(missing)?,
         AccessChange::GrantRole { user, role } => {

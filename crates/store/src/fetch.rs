@@ -148,10 +148,14 @@ impl Fetch<'_> {
         if (manifest.cluster.as_str(), manifest.cluster_id, manifest.revision)
             != (self.store.cluster.as_str(), Some(lineage.cluster_id), Some(object.end.revision))
         {
-            let fault = format!(
-                "belongs elsewhere: it is of the cluster {:?}, or of another revision or ID",
-                manifest.cluster
-            );
+            let other = if manifest.cluster != self.store.cluster.as_str() {
+                format!("the cluster {:?}", manifest.cluster)
+            } else if manifest.cluster_id != Some(lineage.cluster_id) {
+                "another cluster ID".to_owned()
+            } else {
+                "another revision".to_owned()
+            };
+            let fault = format!("belongs elsewhere: it is of {other}");
             return Err(Error::Damaged { object: name, fault });
         }
         let file = self.open(object, (self.scratch)()?).await?;

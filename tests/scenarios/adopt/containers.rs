@@ -73,7 +73,7 @@ fn a_container_with_a_volume_and_a_network_of_its_own_is_put_back_and_then_adopt
             tells(&world.run("plan --adopt").exits(4), &["keeps its data inside its container"]);
             world.run("backup").exits(0);
         } else if name == "once" {
-            tells(&world.run("plan --adopt").exits(4), &["that a stop would remove"]);
+            tells(&world.run("plan --adopt").exits(4), &["a stop would remove the container"]);
         }
     }
     let (good, volume) = (world.inventory(), "/var/lib/docker/volumes/kv/_data/etcd");

@@ -74,7 +74,7 @@ fn patch_night_loses_no_write_and_repeats_no_host() -> Result<()> {
     drop(running);
     world.kill_after(command, |_| true).unwrap();
     world.run(&format!("{command} etcd{}", first + 1)).exits(0).says("No changes");
-    world.run(command).exits(0).says("is left out: its host was done");
+    world.run(command).exits(0).says("is skipped: an unfinished run did this job on its host");
     assert_eq!((patches(&world), rebooted(&world, &before)), (vec!["1".into(); 3], vec![true; 3]));
     world.assert_healthy();
 

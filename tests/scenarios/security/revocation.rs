@@ -194,7 +194,8 @@ fn what_leaves_with_a_host_is_revoked() -> Result<()> {
         world.host(host).sh("cd /etc/etcdctl-provision/etcd; rm certificates.json revoked.crl")?;
     }
     assert!(!opens(&world, "pki/lab/admin", 1, 2379));
-    assert!(world.first_error().unwrap()["message"].as_str().unwrap().contains("revoked.crl"));
+    let message = world.first_error().unwrap()["message"].to_string();
+    assert!(message.contains("revoked.crl on etcd") && message.contains("is missing"), "{message}");
     assert_eq!(world.follow_the_hints(), ["apply"]);
     assert!((0..3).all(|host| !opens(&world, "gone-root", host, 2379)));
     Ok(())

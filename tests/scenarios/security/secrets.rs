@@ -41,7 +41,10 @@ fn a_playbooks_secret_reaches_its_file_or_command_and_nothing_else() -> Result<(
         "tuna-one\n640\n"
     );
     with(first, "plan --check").exits(0).never_says("unchecked");
-    world.run("plan --check").exits(0).says("unchecked: the secret of enrol");
+    world
+        .run("plan --check")
+        .exits(0)
+        .says("the secret of the task enrol is unchecked, as the environment variable");
 
     let pid = world.pids([0]);
     world.host(0).sh("ln -s /etc/agent.token /var/closed")?;

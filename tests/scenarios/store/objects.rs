@@ -66,7 +66,7 @@ fn a_bad_object_is_named_with_the_nearest_point_before_anything_stops() -> Resul
     world.edit(|inventory| inventory["backup"]["identity"] = json!({"file": "other"}));
     refused("latest").says("does not open");
     world.edit(|inventory| inventory["backup"]["identity"] = json!({"file": "absent"}));
-    refused("latest").says("cannot read the secret");
+    refused("latest").says("absent cannot be read");
     world.run("backup").exits(0);
     assert_eq!(world.pids(0..1), pids);
 

@@ -19,7 +19,8 @@ pub struct Inventory {
     access: Access,
 }
 
-const NO_INVENTORY: &str = "a folder stands for its *.yaml, *.yml and */cluster.yaml, less bases";
+const NO_INVENTORY: &str =
+    "a folder stands for its *.yaml, *.yml and */cluster.yaml, except those that others extend";
 
 /// In the order in which they are named, and by path within a folder. A file counts once.
 pub fn read(paths: &[PathBuf], access: Access) -> Result<Vec<Inventory>, Failure> {

@@ -25,7 +25,7 @@ pub fn text(failure: &Failure, log: Option<&Path>) -> Text {
     let mut text = Text::new();
     text.paragraph(0, Tone::Bad, "error: ", &failure.message);
     for line in &failure.evidence {
-        text.line([(Tone::Plain, format!("       {line}"))]);
+        text.quote(7, line);
     }
     let unchanged =
         (failure.kind != Kind::BadInput && !failure.changed).then_some("no host was changed");

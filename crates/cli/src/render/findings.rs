@@ -27,7 +27,7 @@ pub fn text(findings: &[Finding]) -> Text {
         text.line([(tone, severity), (Tone::Strong, finding.code.name()), (Tone::Plain, &member)]);
         text.paragraph(2, Tone::Plain, "", &finding.message);
         for line in &finding.evidence {
-            text.line([(Tone::Plain, format!("    {line}"))]);
+            text.quote(4, line);
         }
         let path = finding.path.as_ref().filter(|path| !finding.message.contains(*path));
         for (label, value) in [

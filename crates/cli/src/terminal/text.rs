@@ -1,10 +1,13 @@
 //! Text for people. Whatever a host or a file has put into it stays text: no control character
 //! gets through, so nothing can move the cursor or recolour the screen.
 
+use std::borrow::Cow;
+
 use console::{Style, Term, measure_text_width};
 use itertools::Itertools;
 use provision_files::printable;
 use serde::{Deserialize, Serialize};
+use textwrap::core::Word;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Tone {
@@ -60,6 +63,14 @@ impl Text {
         self
     }
 
+    /// Evidence, set off by `indent`. It wraps, unless it is part of a table or of a file's excerpt.
+    pub fn quote(&mut self, indent: usize, line: &str) -> &mut Self {
+        match line.contains("  ") || line.contains(" | ") {
+            true => self.line([(Tone::Plain, format!("{:indent$}{line}", ""))]),
+            false => self.sentence(&" ".repeat(indent), Tone::Plain, line),
+        }
+    }
+
     /// Columns two spaces apart, under faint headings. On a terminal the last one wraps.
     pub fn table(&mut self, headings: &[&str], rows: Vec<Vec<(Tone, String)>>) -> &mut Self {
         let headings = headings.iter().map(|heading| (Tone::Faint, (*heading).to_owned()));
@@ -110,13 +121,9 @@ impl Text {
                     let hang: usize = label.iter().map(|(_, text)| measure_text_width(text)).sum();
                     let room = columns
                         .map_or(usize::MAX, |columns| columns.saturating_sub(hang + 1).max(20));
-                    // Paths and flags stay whole, so that they can be copied.
-                    let options = textwrap::Options::new(room)
-                        .break_words(false)
-                        .word_separator(textwrap::WordSeparator::AsciiSpace)
-                        .word_splitter(textwrap::WordSplitter::NoHyphenation);
                     page.extend(label.iter().map(paint));
-                    let lines = textwrap::wrap(body, options).join(&format!("\n{:hang$}", ""));
+                    let mut lines = body.split('\n').flat_map(|line| wrap(line, room));
+                    let lines = lines.join(&format!("\n{:hang$}", ""));
                     page += &paint(&(*tone, lines));
                 }
             }
@@ -124,6 +131,36 @@ impl Text {
         }
         page
     }
+}
+
+/// What is there to be copied stays on one line: a path, a flag with its value, a command in
+/// backticks, and a line that is set off by its indent.
+fn wrap(line: &str, room: usize) -> Vec<Cow<'_, str>> {
+    if line.starts_with("  ") {
+        return vec![line.into()];
+    }
+    let options = textwrap::Options::new(room)
+        .break_words(false)
+        .word_separator(textwrap::WordSeparator::Custom(unbreakable_pieces))
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::wrap(line, options)
+}
+
+fn unbreakable_pieces(line: &str) -> Box<dyn Iterator<Item = Word<'_>> + '_> {
+    let (mut pieces, mut start, mut end, mut is_quoted) = (Vec::new(), 0, 0, false);
+    for word in line.split_inclusive(' ') {
+        end += word.len();
+        let rest = line.get(end..).unwrap_or_default();
+        is_quoted ^= word.matches('`').count() % 2 == 1;
+        let awaits_value = word.starts_with("--") && !word.trim_end().ends_with([',', ';', '.']);
+        // A backtick that is never closed quotes nothing.
+        let goes_on = (is_quoted && rest.contains('`')) || awaits_value || rest.starts_with(' ');
+        if !goes_on || rest.is_empty() {
+            pieces.extend(line.get(start..end).map(Word::from));
+            start = end;
+        }
+    }
+    Box::new(pieces.into_iter())
 }
 
 impl Tone {
@@ -160,6 +197,31 @@ mod tests {
     fn prose_hangs_under_its_start_and_keeps_flags_whole() {
         let body = "run it again with --allow delete,downtime";
         let page = Text::new().paragraph(0, Tone::Plain, "hint: ", body).layout(Some(36), false);
-        assert_eq!(page, "hint: run it again with --allow\n      delete,downtime\n");
+        assert_eq!(page, "hint: run it again with\n      --allow delete,downtime\n");
+    }
+
+    #[test]
+    fn a_command_stays_on_one_line_however_narrow_the_terminal() {
+        let body = "if it is gone, run `apply --waive data-unmounted`, or this:\n  ufw prepend \
+                    allow proto tcp from 192.0.2.1 to any port 2380\na stray ` quotes nothing \
+                    at all, and wraps";
+        let page = Text::new().paragraph(0, Tone::Plain, "fix: ", body).layout(Some(40), false);
+        let expected = [
+            "fix: if it is gone, run",
+            "     `apply --waive data-unmounted`, or",
+            "     this:",
+            "       ufw prepend allow proto tcp from 192.0.2.1 to any port 2380",
+            "     a stray ` quotes nothing at all,",
+            "     and wraps",
+        ];
+        assert_eq!(Vec::from_iter(page.lines()), expected);
+    }
+
+    #[test]
+    fn evidence_wraps_unless_its_columns_matter() {
+        let (prose, excerpt) =
+            ("delete: the data on etcd3 is deleted", "7 | data_dir: /var/lib/etcd # theirs");
+        let page = Text::new().quote(2, prose).quote(2, excerpt).layout(Some(30), false);
+        assert_eq!(page, format!("  delete: the data on etcd3\n  is deleted\n  {excerpt}\n"));
     }
 }

@@ -9,8 +9,8 @@ use provision_plan::state::Record;
 
 #[derive(Clone, Default)]
 pub struct AuditFacts {
-    /// Our clusters on the host, by service; `None` for a record that cannot be read.
-    pub records: BTreeMap<String, Option<Record>>,
+    /// Our clusters on the host, by service; with what is wrong with a record that cannot be read.
+    pub records: BTreeMap<String, Result<Record, String>>,
     /// The units and data directories that an unfinished purge has stopped.
     pub marked_for_removal: BTreeSet<String>,
     pub paths: BTreeMap<HostPath, PathFacts>,

@@ -53,9 +53,10 @@ pub fn judge(
         }
         // Without its record, another cluster's files would look like anybody's.
         let audit_facts = audit_facts.as_ref().map_err(String::clone).and_then(|audit_facts| {
-            match audit_facts.records.iter().find(|(_, record)| record.is_none()) {
-                Some((service, _)) => {
-                    Err(format!("the record of our cluster {service} is damaged or too new"))
+            let mut records = audit_facts.records.iter();
+            match records.find_map(|(service, record)| Some((service, record.as_ref().err()?))) {
+                Some((service, fault)) => {
+                    Err(format!("the record of our cluster {service} {fault}"))
                 }
                 None => Ok(audit_facts),
             }

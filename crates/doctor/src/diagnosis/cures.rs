@@ -150,7 +150,10 @@ fn detour(
             .seen
             .controller
             .has_begun_to_replace(context.record()?.authorities.first()?)
-            .then_some((Operation::RotateCa { finish: false }, "goes on to the CA that is there")),
+            .then_some((
+                Operation::RotateCa { finish: false },
+                "moves the cluster to the CA on this machine",
+            )),
         (Refusal::Quorum { .. } | Refusal::NotNow { .. }, _) => release,
         _ => None,
     }

@@ -19,7 +19,7 @@ fn client_port(
 ) -> Option<Found> {
     let (severity, effect, cause) = match &host.status.api {
         Api::Blocked(cause) => {
-            (Severity::Error, "there is no telling whether it serves", Some(cause.clone()))
+            (Severity::Error, "it is not known whether it serves", Some(cause.clone()))
         }
         Api::Answered(report) if report.loopback_blocked => (
             Severity::Warning,

@@ -48,8 +48,8 @@ fn unseen(context: &RuleContext, id: &HostId, why: &Unreachable) -> Found {
     let message = format!("SSH fails at the {stage} stage: {}", why.message);
     if !context.seen.hosts.contains_key(id) {
         let fix = format!(
-            "the inventory has dropped it: `apply` cleans it once it answers, and \
-             `apply --give-up {id}` forgets it"
+            "it is no longer in the inventory, so `apply` removes etcd from it once it answers; if it \
+                 is gone for good, run `apply --give-up {id}`"
         );
         return Found::warning(Code::SshUnreachable, id, message, fix);
     }

@@ -83,7 +83,7 @@ fn kubeadm_config(context: &RuleContext, consumers: &[Consumer]) -> Option<Found
         ),
         KubeadmEtcd::Unread => (
             Severity::Note,
-            "kubeadm-config cannot be read from etcd, so there is no telling whether it names the members",
+            "kubeadm-config cannot be read from etcd, so it is not known whether it names the members",
         ),
         KubeadmEtcd::External(endpoints) => match members_at(cluster, None, endpoints) {
             all if all == cluster.members.len() => return None,

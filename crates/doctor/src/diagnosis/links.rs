@@ -67,7 +67,7 @@ fn describe(context: &RuleContext, id: &HostId, links: &[&Link]) -> String {
         _ if callers == called => {
             format!("{id} is cut off from {called} on port {port}, both ways")
         }
-        _ => format!("{callers} cannot reach {id}, nor {id} {called}, on port {port}"),
+        _ => format!("{callers} cannot reach {id} on port {port}, and {id} cannot reach {called}"),
     };
     let hows = distinct(links.iter().map(|link| match link.reach {
         Reach::LargeDropped => "small packets arrive and large ones are dropped",

@@ -26,9 +26,12 @@ fn revocations(context: &RuleContext, host: MemberHost, flags: &Flags) -> Option
     let found = match &host.observed.revoked {
         None if reads_ours => {
             let path = layout::revocation_list(context.cluster);
-            let message = format!(
-                "{path} on {id} is missing, damaged or closed to etcd, which then lets nobody in"
-            );
+            let fault = match host.observed.paths.get(&path) {
+                None => "is missing",
+                Some(file) if !file.ownership.etcd_may_read() => "cannot be read by the user etcd",
+                Some(_) => "is damaged",
+            };
+            let message = format!("{path} on {id} {fault}, so etcd lets nobody in");
             Found::error(Code::CertInvalid, id, message, "run `apply`, which writes it again")
         }
         // The user keeps a list of their own.

@@ -55,7 +55,9 @@ pub(super) fn check_volumes(context: &RuleContext) -> Vec<Found> {
         {
             let risk = match kind.as_str() {
                 "tmpfs" | "ramfs" => "which is lost at each reboot",
-                kind if REMOTE.contains(&kind) => "where a sync can stall, or not last",
+                kind if REMOTE.contains(&kind) => {
+                    "where an fsync can stall or fail to reach the disk"
+                }
                 _ => continue,
             };
             let message = format!("{dir} on {id} is on {kind}, {risk}");

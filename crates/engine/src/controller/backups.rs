@@ -26,7 +26,7 @@ pub fn default_folder(cluster: &Cluster) -> PathBuf {
 pub(crate) fn store(cluster: &Cluster) -> Result<Store, Failure> {
     let settings = cluster.store.as_ref().ok_or_else(|| {
         Failure::bad_input(
-            "this takes a store, and the inventory has no `backup.store`",
+            "this needs a backup store, and the inventory has no `backup.store`",
             "add one; `backup --list` shows the snapshots that are files",
         )
     })?;

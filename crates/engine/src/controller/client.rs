@@ -2,7 +2,7 @@
 
 use provision_inventory::Cluster;
 use provision_pki::{CertInfo, Folder, Pair};
-use provision_plan::state::{ADMIN, timestamp};
+use provision_plan::state::{ADMIN, in_words, timestamp};
 
 use super::revoked;
 use crate::{Failure, clock};
@@ -20,12 +20,14 @@ impl Credentials {
         let (folder, dir) = (Folder::new(&cluster.tls.dir), cluster.tls.dir.display());
         let remedy = match name {
             ADMIN => {
-                "ask whoever holds the CA's key for a pair, or run `apply` where that is".to_owned()
+                "ask whoever holds the CA's key for these files, or run `apply` on the machine that has it".to_owned()
             }
             _ => format!("run `certs issue {name}`"),
         };
         let pair = folder.read_pair(name)?.ok_or_else(|| {
-            Failure::bad_input(format!("{dir} lacks {name}.pem or {name}-key.pem"), &remedy)
+            let files = [format!("{name}.pem"), format!("{name}-key.pem")].into_iter();
+            let missing = Vec::from_iter(files.filter(|file| !cluster.tls.dir.join(file).exists()));
+            Failure::bad_input(format!("{dir} lacks {}", in_words(&missing)), &remedy)
         })?;
         let trust = folder.read_ca_cert()?.ok_or_else(|| {
             let hint = "copy it from whoever made the cluster, or correct tls.dir";

@@ -70,7 +70,7 @@ impl Program<'_> {
         let cert = csr.accept(&answer, self.chain, now()).map_err(|error| {
             let program = self.path.display();
             let message =
-                format!("what {program} gave for the {kind} certificate will not do: {error}");
+                format!("the {kind} certificate that {program} returned cannot be used: {error}");
             let hint = match error {
                 provision_pki::Error::NoCertificate => {
                     "have it print the certificate to stdout, in PEM".into()

@@ -137,7 +137,7 @@ impl Task<'_> {
             self.run.statuses().await?.iter().filter(|(_, status)| status.is_running())
         {
             if status.report().is_none() || !self.run.node(id)?.is_root_by_certificate() {
-                return Err(doubt(format!("{id} would not know us for root")));
+                return Err(doubt(format!("{id} would not accept our certificate as root")));
             }
         }
         match client.roles_of("root").await?.iter().any(|role| role == "root") {

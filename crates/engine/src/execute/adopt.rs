@@ -163,7 +163,9 @@ impl<'a> Task<'a> {
                     format!("it is back {old}"),
                     "remove that cause, and run `apply --adopt` again".to_owned(),
                 ),
-                Err(second) => (format!("nor did it come back {old}: {second}"), second.hint),
+                Err(second) => {
+                    (format!("it did not come back {old} either: {second}"), second.hint)
+                }
             },
         };
         let message = format!("{}; {outcome}", failure.message);

@@ -106,8 +106,7 @@ impl<'a> Task<'a> {
             _ => {
                 let log = self.cluster().config_dir().join("maintain.log");
                 let hint = format!(
-                    "all its output is in {log} there; mend the cause and run the same command \
-                     again, which leaves out the hosts that are done"
+                    "all its output is in {log} there; fix the cause and run the same command again, which skips the hosts that are done"
                 );
                 let message = format!("the command ended with {outcome}");
                 Err(Failure::failed(Code::HostCommand, message, hint)

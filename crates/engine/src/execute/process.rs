@@ -244,7 +244,7 @@ impl Task<'_> {
                 "correct the inventory or the playbook, and apply again",
             ),
             Err(second) => told(
-                &format!("nor did its old configuration bring it back: {second}"),
+                &format!("it did not come back on its old configuration either: {second}"),
                 &second.hint,
             ),
         }
@@ -321,7 +321,7 @@ impl Task<'_> {
             service.script.call("unmark had-wal", &[]);
         });
         for aside in stopped.await?.lines() {
-            self.note(&format!("what {} had is kept in {aside}", self.node()?.id));
+            self.note(&format!("the old data of {} is kept in {aside}", self.node()?.id));
         }
         Ok(())
     }

@@ -40,8 +40,8 @@ impl Task<'_> {
                 Err(failure) => return Err(failure),
             }
         }
-        let message = "no survivor that has every write yields a database";
-        let hint = format!("put that right if it can be, and run this again; otherwise {way_out}");
+        let message = "no member that has every write has a usable database";
+        let hint = format!("fix that if you can, and run this again; otherwise {way_out}");
         Err(Failure::failed(Code::DataDamaged, message, hint).with_evidence(faults))
     }
 

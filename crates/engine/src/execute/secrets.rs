@@ -30,7 +30,10 @@ impl Secrets {
             let Change::Put { task, resource, .. } = change else { continue };
             let for_task = |error| {
                 let failure = Failure::from(error);
-                Failure { message: format!("{task}: {failure}"), ..failure }
+                Failure {
+                    message: format!("the task {task} needs a secret, and {failure}"),
+                    ..failure
+                }
             };
             match resource {
                 Resource::Secret { source, .. } => {

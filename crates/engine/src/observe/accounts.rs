@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use provision_etcd::{Access, Client, Error};
-use provision_inventory::{Keys, Permission};
-use provision_plan::state::{AccessState, Account, Accounts, Fact};
+use provision_inventory::{Keys, Permission, SecretRef};
+use provision_plan::state::{AccessState, Account, Accounts, Fact, PasswordCheck};
 use provision_spec::{Line, Version};
 
 use crate::Session;
@@ -78,12 +78,17 @@ async fn ask_access(
     let users = users.into_iter().map(|user| async move {
         let secret =
             declared.get(&user).and_then(|account| account.password.as_ref()).filter(|_| enabled);
-        let password_matches = match secret.and_then(|secret| secret.read().ok()) {
-            Some(password) => client.password_matches(&user, &password).await?,
-            None => None,
+        let password = match secret.map(SecretRef::read) {
+            None => PasswordCheck::NotTried,
+            Some(Err(unread)) => PasswordCheck::Unread(unread),
+            Some(Ok(password)) => match client.password_matches(&user, &password).await? {
+                Some(true) => PasswordCheck::Matches,
+                Some(false) => PasswordCheck::Differs,
+                None => PasswordCheck::Impossible,
+            },
         };
         let roles = client.roles_of(&user).await?.into_iter().collect();
-        Ok::<_, Error>((user, Account { roles, password_matches }))
+        Ok::<_, Error>((user, Account { roles, password }))
     });
     let roles =
         roles.into_iter().filter(|role| named.iter().any(|accounts| accounts.roles.contains(role)));

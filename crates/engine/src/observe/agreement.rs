@@ -88,7 +88,7 @@ pub(crate) async fn compare(session: &Session, statuses: &Statuses, thorough: bo
                 agreement.contents.extend(damaged.into_iter().flatten());
             }
             Err(failure) if is_alarmed && !has_a_spare => agreement.failure = Some(failure.message),
-            Err(failure) => tracing::info!("the pages were not looked at: {failure}"),
+            Err(failure) => tracing::info!("the database's pages were not checked: {failure}"),
         }
     }
     let hashes_anyway = is_alarmed || !is_large(statuses);
@@ -140,7 +140,7 @@ async fn until_sure(
         }
         tokio::time::sleep(PAUSE).await;
     }
-    weakest.ok_or_else(|| "they differ in another way at each look".into())
+    weakest.ok_or_else(|| "each comparison gave another result".into())
 }
 
 async fn revisions(voters: &[&mut Voter<'_>]) -> Result<Vec<i64>, Error> {

@@ -29,8 +29,11 @@ pub(super) fn on_host(
             let has = paths.get(&folder.join(&format!("{name}.pem"))).map(|state| &state.ownership);
             has.is_some_and(|has| has.owner != "root" || has.group != group || has.mode != mode)
         };
-        if differs(name, "root", 0o644) || differs(&key_name, key_group, key_mode) {
-            return Err("or its key has the wrong owner or mode".to_owned());
+        if differs(name, "root", 0o644) {
+            return Err("has the wrong owner or mode".to_owned());
+        }
+        if differs(&key_name, key_group, key_mode) {
+            return Err("has a key with the wrong owner or mode".to_owned());
         }
         leaf(cert, key, known)
     };

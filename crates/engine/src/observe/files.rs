@@ -27,7 +27,7 @@ pub(crate) async fn read_log(
     let read = read_last_segment(node, &storage.wal).await.map_err(unread)?;
     let (segment, position) = read.ok_or_else(|| Unusable::Damaged("its log is gone".into()))?;
     if !position.is_a_log() {
-        return Err(Unusable::Damaged(format!("{segment} does not begin as a log does")));
+        return Err(Unusable::Damaged(format!("{segment} does not start with a WAL header")));
     }
     let (last, last_sound) = (position.last, position.sound.last);
     let fault = match () {
@@ -110,6 +110,6 @@ pub(crate) async fn read_database(
             .map_err(unread)?,
     };
     let (applied, revision) =
-        found.ok_or_else(|| damaged("is damaged: its pages make no sense"))?;
+        found.ok_or_else(|| damaged("is damaged: its pages cannot be parsed"))?;
     Ok(DatabaseFile { applied, bytes, revision })
 }

@@ -53,8 +53,9 @@ fn interpret(
     if let Some(unread) = facts.unread() {
         return Err(Unreachable::unread(unread, &status));
     }
-    let garbled =
-        |what: &str| Unreachable::unread(cannot_read(what, "the answer makes no sense"), &status);
+    let garbled = |what: &str| {
+        Unreachable::unread(cannot_read(what, "the host's answer cannot be parsed"), &status)
+    };
     let told = |kind| facts.one(kind).map(|[value]| value).filter(|value| !value.is_empty());
     let uname = told("architecture").ok_or_else(|| garbled("its architecture"))?;
     let arch = Arch::from_uname(uname).ok_or_else(|| {
@@ -169,7 +170,7 @@ fn data(facts: &Facts, place: &str, storage: Option<Storage>) -> Fact<Data> {
     };
     match owner(dump) {
         Some((member_id, cluster_id)) => Fact::Present(Data { storage, member_id, cluster_id }),
-        None => Fact::Unread(format!("{segment} does not begin as a log does")),
+        None => Fact::Unread(format!("{segment} does not start with a WAL header")),
     }
 }
 
@@ -185,7 +186,7 @@ fn garbled_log(facts: &Facts) -> Option<Damage> {
     let [_, segment, dump] = facts.all("wal").find(|[place, _, _]| *place == "current")?;
     (undump(dump)?.len() == 128 && owner(dump).is_none()).then(|| Damage {
         kind: DamageKind::Log,
-        evidence: format!("{segment} does not begin as a log does"),
+        evidence: format!("{segment} does not start with a WAL header"),
         needs_thorough: false,
     })
 }

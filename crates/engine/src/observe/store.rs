@@ -69,7 +69,7 @@ pub(crate) async fn read_member_list(
     if let Some(members) = look_up(node, database.as_str(), members).await? {
         return Ok(members);
     }
-    let message = format!("the member list in {database} makes no sense");
+    let message = format!("the member list in {database} cannot be parsed");
     Err(Failure::failed(Code::HostUnusable, message, format!("check the disk of {}", node.id)))
 }
 

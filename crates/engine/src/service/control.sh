@@ -12,7 +12,7 @@ stop_member() {
         pid=${state#*MainPID=}
         pid=${pid%%[!0-9]*}
         [ "$pid" != 0 ] || return 0
-        environment=$(tr '\000' '\n' <"/proc/$pid/environ") || fail "there is no telling whose process $unit runs"
+        environment=$(tr '\000' '\n' <"/proc/$pid/environ") || fail "cannot tell whose process $unit runs"
         case $environment in *PROVISION_GENERATION=*) systemctl stop -- "$unit" ;; esac
         ;;
     *) systemctl stop -- "$unit" ;;

@@ -27,7 +27,7 @@ pub async fn describe_state(session: &Session) -> String {
     let quorum = match live(statuses.values()) {
         Some(_) => "the cluster has a quorum",
         None if in_doubt(&members, &statuses) < majority(all) => "the cluster has no quorum",
-        None => "there is no telling whether the cluster has a quorum",
+        None => "it is not known whether the cluster has a quorum",
     };
     [format!("{quorum}; {serving} of {all} members serve")].into_iter().chain(unhealthy).join("; ")
 }

@@ -119,7 +119,7 @@ pub async fn take_to_store(
             events(Event::Note(&format!("deleted {} that had aged out", count(objects, "object"))))
         }
         Err(error) => {
-            events(Event::Warning(&format!("the backups that have aged out stay: {error}")))
+            events(Event::Warning(&format!("the expired backups could not be deleted: {error}")))
         }
     }
     Ok((url, manifest))
@@ -165,7 +165,7 @@ async fn take_from(
 fn named_source<'a>(session: &'a Session, name: &str) -> Result<&'a Node, Failure> {
     let node = session.member_node(name)?;
     if session.seen.statuses().get(&node.id).and_then(|status| status.serving()).is_none() {
-        session.note(&format!("{name} has no quorum behind it, so its snapshot may be stale"));
+        session.note(&format!("{name} is not part of a quorum, so its snapshot may be stale"));
     }
     session.seen.agreement.fault().inspect(|fault| session.warn(fault));
     Ok(node)

@@ -74,7 +74,7 @@ pub fn revocation(path: &Path, disconnect: bool) -> Result<Request, Failure> {
         let presented = provision_pki::inspect(&session.keys.chain).unwrap_or_default();
         if !known.is_empty() && leaf.signer.is_none() {
             return refuse(
-                "no CA that the members trust has signed it, so it opens nothing here",
+                "no CA that the members trust has signed it, so this cluster refuses it already",
                 "check the file and -f; if it is from an intermediate, put that after it in the file",
             );
         }

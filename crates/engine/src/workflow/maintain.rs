@@ -107,7 +107,7 @@ pub(super) async fn take_along(
         let before = session.seen.maintenance.clone();
         read_maintenance(session).await?;
         if session.seen.maintenance != before {
-            let message = "another run has gone on while this one waited for a lock";
+            let message = "another run changed the hosts while this one waited for a lock";
             return Err(Failure::refused(Code::StalePlan, message, "run the same command again"));
         }
     }
@@ -121,8 +121,7 @@ async fn plan_for(session: &mut Session, machines: &BTreeSet<String>) -> Result<
     let members =
         Vec::from_iter(session.seen.hosts.iter().filter(is_shared).map(|(id, _)| id.0.clone()));
     if members.len() != machines.len() {
-        let message =
-            "a host has a member of that name's cluster, and its inventory does not lead there";
+        let message = "a host runs a member of that cluster, but that cluster's inventory does not list the host";
         return Err(Failure::refused(
             Code::OtherCluster,
             message,
@@ -143,7 +142,7 @@ pub async fn conclude<O: Operator>(
 ) {
     let warn = |events: &Events, cause: &str| {
         events(Event::Warning(&format!(
-            "{cause}; for a day, the same job may leave out hosts as done"
+            "{cause}; for a day, a run of the same job may skip hosts as already done"
         )));
     };
     let sessions = join_all(clusters.iter().map(async |(operator, cluster)| {

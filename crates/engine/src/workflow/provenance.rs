@@ -51,7 +51,7 @@ pub(super) fn check(session: &Session, plan: &mut Plan) -> Result<(), Failure> {
     match compared {
         Ok(None | Some((Has::Yes, _))) => {}
         Ok(Some((Has::Perhaps, change))) => plan.warnings.push(format!(
-            "this clone is shallow, so there is no telling whether it has the hosts' last change: \
+            "this clone is shallow, so it is not known whether it has the hosts' last change: \
              {change}; `git fetch --unshallow` settles it"
         )),
         Ok(Some((Has::No, change))) if session.overrides.waive.contains(&Code::InventoryBehind) => {
@@ -59,8 +59,7 @@ pub(super) fn check(session: &Session, plan: &mut Plan) -> Result<(), Failure> {
         }
         Ok(Some((Has::No, change))) => plan.blocked = Some(Refusal::InventoryBehind(change)),
         Err(cause) => {
-            plan.warnings
-                .push(format!("there is no telling which commit this inventory is from: {cause}"));
+            plan.warnings.push(format!("cannot tell which commit this inventory is from: {cause}"));
         }
     }
     Ok(())

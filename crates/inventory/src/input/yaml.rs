@@ -4,6 +4,7 @@ use provision_spec::nearest;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{Error as YamlError, Location, MessageFormatter, Options, UserMessageFormatter};
 
 use super::{Document, Span};
@@ -90,11 +91,14 @@ impl Document {
                 "the file holds more than one YAML document".into(),
                 "remove the `---` line, or give each document a file of its own".into(),
             ),
+            YamlError::Budget { breach: BudgetBreach::Depth { .. }, .. } => {
+                ("the YAML is nested too deeply".into(), "write it with fewer levels".into())
+            }
             YamlError::Budget { .. }
             | YamlError::AliasReplayLimitExceeded { .. }
             | YamlError::AliasReplayStackDepthExceeded { .. } => (
-                "the YAML is nested too deeply, or expands to too many values".into(),
-                "write it with fewer levels and aliases".into(),
+                "the YAML expands to too many values".into(),
+                "write it with fewer values and aliases".into(),
             ),
             other => (
                 format!("invalid YAML: {}", UserMessageFormatter.format_message(other)),

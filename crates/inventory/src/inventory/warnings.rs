@@ -7,7 +7,7 @@ pub(super) fn about(cluster: &Cluster) -> Vec<String> {
     let count = cluster.members.len();
     if count.is_multiple_of(2) {
         warnings.push(format!(
-            "an even number of members adds no safety: {count} survive no more failures than {}",
+            "an even number of members adds no safety: {count} members survive no more failures than {}",
             count - 1
         ));
     }

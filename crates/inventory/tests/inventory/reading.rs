@@ -156,13 +156,10 @@ fn a_secret_file_loses_only_its_last_newline() {
         assert_eq!(secret.read().as_deref(), Ok(wanted));
     }
     folder.write("secret", "\n");
-    assert_eq!(secret.read().unwrap_err().cause, "it is empty");
+    assert_eq!(secret.read().unwrap_err().cause, "is empty");
     let from_env = SecretRef::Env("PATH".into()).read();
     assert_eq!(from_env.unwrap(), std::env::var("PATH").unwrap());
-    assert_eq!(
-        SecretRef::Env("NOT_SET_ANYWHERE".into()).read().unwrap_err().cause,
-        "it is not set"
-    );
+    assert_eq!(SecretRef::Env("NOT_SET_ANYWHERE".into()).read().unwrap_err().cause, "is not set");
 }
 
 proptest! {

@@ -2,7 +2,7 @@
 
 use provision_inventory::Auth;
 
-use crate::state::{AccessState, Accounts, Fact, Inputs};
+use crate::state::{AccessState, Accounts, Fact, Inputs, PasswordCheck};
 use crate::step::{AccessChange, Action, Builder, Consent, Plan, Reason, Refusal};
 
 pub(crate) fn append(plan: Plan, inputs: Inputs) -> Result<Plan, Refusal> {
@@ -21,7 +21,7 @@ pub(crate) fn append(plan: Plan, inputs: Inputs) -> Result<Plan, Refusal> {
             return Err(Refusal::UsersUnread(cause.clone()));
         }
         Fact::Absent | Fact::Unread(_) => {
-            builder.warn("users and roles could not be read, and are planned once they can");
+            builder.warn("users and roles cannot be read yet; changes to them are planned after this plan has run");
             builder.plan.users_unread = true;
             return Ok(builder.plan);
         }
@@ -110,15 +110,25 @@ fn additions(
         if has.is_some() && had_password.is_none() {
             adopts("user", &name);
         }
-        match (has.map(|user| user.password_matches), user.password.is_some()) {
+        let set_password = AccessChange::SetPassword(name.clone());
+        match (has.map(|user| &user.password), user.password.is_some()) {
             (None, _) => changes.push(AccessChange::AddUser(name.clone())),
-            (Some(None), true) if state.enabled => unchecked.push(name.clone()),
-            (Some(None | Some(false)), true) => {
-                changes.push(AccessChange::SetPassword(name.clone()))
+            (Some(PasswordCheck::Unread(cause)), true) => {
+                unchecked.push(format!("the password of {name} is unchecked, as {cause}"))
             }
-            (Some(_), false) if had_password == Some(&true) => {
-                changes.push(AccessChange::SetPassword(name.clone()))
-            }
+            // etcd deletes no root while authentication is on.
+            (Some(PasswordCheck::Impossible), true) if name == "root" => unchecked.push(
+                "the user root was added with --no-password, so etcd cannot give it one; remove \
+                 `auth.root_password`, as root logs in by certificate"
+                    .into(),
+            ),
+            (Some(PasswordCheck::Impossible), true) => unchecked.push(format!(
+                "the user {name} was added with --no-password, so etcd cannot give it one; run \
+                 `etcdctl user delete {name}`, and `apply` adds it again with its password"
+            )),
+            (Some(PasswordCheck::Differs), true) => changes.push(set_password),
+            (Some(PasswordCheck::NotTried), true) if !state.enabled => changes.push(set_password),
+            (Some(_), false) if had_password == Some(&true) => changes.push(set_password),
             (Some(_), _) => {}
         }
         let missing =
@@ -127,12 +137,7 @@ fn additions(
             missing.map(|role| AccessChange::GrantRole { user: name.clone(), role: role.clone() }),
         );
     }
-    if !unchecked.is_empty() {
-        builder.warn(format!(
-            "unchecked: the password of {} (not at hand, or the user was made unable to have one)",
-            unchecked.join(", ")
-        ));
-    }
+    unchecked.into_iter().for_each(|warning| builder.warn(warning));
     changes
 }
 

@@ -28,7 +28,10 @@ pub fn plan(inputs: Inputs, wish: &Maintain) -> Result<Plan, Refusal> {
                 Some((JobProgress::StartDue, _)) => Job { command: None, reboot: Reboot::Never },
                 Some((JobProgress::Finished, at)) => {
                     let age = span(host.observed.clock - at);
-                    builder.warn(format!("{} is left out: its host was done {age} ago", host.id));
+                    builder.warn(format!(
+                        "{} is skipped: an unfinished run did this job on its host {age} ago",
+                        host.id
+                    ));
                     continue;
                 }
             };
@@ -69,7 +72,7 @@ fn chosen<'a>(
 
 fn state<'a>(context: &'a PlanContext, host: &MemberHost) -> Result<&'a MaintenanceState, Refusal> {
     context.seen.maintenance.get(&host.id).ok_or_else(|| Refusal::Unsupported {
-        message: format!("there is no telling what else {} carries", host.id),
+        message: format!("cannot tell what other etcd runs on the host of {}", host.id),
         hint: "run this again",
     })
 }
@@ -92,7 +95,7 @@ fn neighbours(
             return Err(Refusal::SharedHost { host: host.id.clone(), others });
         }
         builder.warn(format!(
-            "the host of {} carries {others}; no quorum is checked for that",
+            "the host of {} also runs {others}, whose quorum is not checked",
             host.id
         ));
     }

@@ -85,7 +85,7 @@ pub fn drill(inputs: Inputs) -> Result<Plan, Refusal> {
     if members.len() < 3 {
         return refuse(
             "the cluster has fewer than three members".into(),
-            "grow it; no smaller one outlives its leader",
+            "grow it to three members; a smaller cluster has no quorum without its leader",
         );
     }
     let mut builder = context.builder();
@@ -143,7 +143,7 @@ pub fn restore_keys(inputs: Inputs, keys: &KeyChanges) -> Result<Plan, Refusal> 
     }
     if keys.leased > 0 {
         builder.warn(format!(
-            "a lease goes with {}, so that each expires unless its holder renews it",
+            "a lease is restored with {}; each such key expires unless its owner renews the lease",
             count(keys.leased, "key")
         ));
     }

@@ -24,7 +24,7 @@ pub struct Watcher {
 pub enum Idle {
     #[error("nothing to do")]
     Converged,
-    #[error("the hosts that answer hold no cluster, and watching never founds one")]
+    #[error("the hosts that answer hold no cluster, and --watch never creates one")]
     NoCluster,
     #[error("a different inventory has been applied")]
     OtherInventory,
@@ -94,7 +94,7 @@ impl Watcher {
             }
             (Err(Idle::Converged), Err(Idle::Converged)) if self.misplaced > 0 => {
                 Err(Idle::Waiting(format!(
-                    "the leader is not a preferred one, and is moved if that lasts for {patience} looks"
+                    "the leader is not a preferred one, and is moved if that lasts for {patience} checks"
                 )))
             }
             (Err(Idle::Converged), Err(idle)) | (Err(idle), Err(_)) => Err(idle),

@@ -84,7 +84,8 @@ impl Work {
             let drift = drift(cluster, member_host.observed, &task.id, &task.resource);
             if let Some(SecretState::Unchecked(cause)) = member_host.observed.secrets.get(&task.id)
             {
-                work.warnings.push(format!("unchecked: the secret of {} ({cause})", task.id));
+                work.warnings
+                    .push(format!("the secret of the task {} is unchecked, as {cause}", task.id));
             }
             let Some(drift) = drift else { continue };
             let place = layout::place(cluster, &task.resource);

@@ -55,7 +55,7 @@ impl Trust {
             let is_new = observed.certificates.is_none();
             let gets_one = !is_foreign(observed) && (is_new || self.can_issue(context, host));
             let cause = self.key_missing.as_ref().filter(|_| !gets_one)?;
-            Some(format!("closing it takes new certificates, and {cause}"))
+            Some(format!("closing it needs new certificates, and {cause}"))
         })
     }
 

@@ -103,7 +103,7 @@ pub(crate) fn warn_of_unknown_leavers(
         let has_none = host.is_some_and(|host| host.certificates.is_none());
         if !has_none && !ledger.certificates.values().any(|issued| is_its(&issued.holder)) {
             builder.warn(format!(
-                "no certificate of {id} is on record as its own, so none is revoked; `certs revoke FILE` takes one back"
+                "no certificate is known to belong to {id}, so none is revoked; to revoke one, run `certs revoke FILE`"
             ));
         }
     }

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::wording::in_todays_words;
 use super::{Assumptions, Facts, PlanDocument, rewound};
 use crate::planners::Operation;
 use crate::state::stored::StoredError;
@@ -138,7 +139,8 @@ impl SavedPlan {
             &RunInputs { now: self.planned_at.max(issued), ..inputs.run_inputs.clone() };
         let mut plan = Operation::Apply.plan(Inputs { seen, run_inputs, ..inputs })?;
         self.drop_unsaved_local_steps(&mut plan);
-        require_none(self.differences(&PlanDocument::new(inputs.cluster, &plan))).map(|()| plan)
+        require_none(differences(&self.plan, &PlanDocument::new(inputs.cluster, &plan)))
+            .map(|()| plan)
     }
 
     pub fn require_same_binaries(&self, now: &Facts) -> Result<(), Stale> {
@@ -164,32 +166,28 @@ impl SavedPlan {
             }
         }
     }
+}
 
-    fn differences(&self, now: &PlanDocument) -> Vec<String> {
-        let then = &self.plan;
-        let lacking = |one: &PlanDocument, other: &PlanDocument, verdict: &str| {
-            let steps =
-                one.steps.iter().filter(|step| other.steps.iter().all(|of| of.id != step.id));
-            steps.map(|step| format!("{} {verdict} ({})", step.id, step.reason)).collect::<Vec<_>>()
-        };
-        let mut changes =
-            [lacking(now, then, "is needed too"), lacking(then, now, "is no longer needed")]
-                .concat();
-        if changes.is_empty() {
-            let altered = now.steps.iter().zip(&then.steps).filter(|(now, then)| now != then);
-            changes
-                .extend(altered.map(|(step, _)| format!("{} differs ({})", step.id, step.reason)));
-        }
-        let rest = [
-            (now.consent_reasons != then.consent_reasons, "it needs other consents"),
-            (now.diffs != then.diffs, "its diffs are others"),
-            (now.verdict != then.verdict, "its verdict is another"),
-        ];
-        changes.extend(
-            rest.iter().filter(|(differs, _)| *differs).map(|(_, label)| (*label).to_owned()),
-        );
-        changes
+fn differences(then: &PlanDocument, now: &PlanDocument) -> Vec<String> {
+    let lacking = |one: &PlanDocument, other: &PlanDocument, verdict: &str| {
+        let steps = one.steps.iter().filter(|step| other.steps.iter().all(|of| of.id != step.id));
+        steps.map(|step| format!("{} {verdict} ({})", step.id, step.reason)).collect::<Vec<_>>()
+    };
+    let mut changes =
+        [lacking(now, then, "is needed too"), lacking(then, now, "is no longer needed")].concat();
+    if changes.is_empty() {
+        let altered =
+            now.steps.iter().zip(&then.steps).filter(|(now, then)| **now != in_todays_words(then));
+        changes.extend(altered.map(|(step, _)| format!("{} differs ({})", step.id, step.reason)));
     }
+    let rest = [
+        (now.consent_reasons != then.consent_reasons, "it needs other consents"),
+        (now.diffs != then.diffs, "the changes to files differ"),
+        (now.verdict != then.verdict, "its summary of the risks differs"),
+    ];
+    changes
+        .extend(rest.iter().filter(|(differs, _)| *differs).map(|(_, label)| (*label).to_owned()));
+    changes
 }
 
 /// It shows damage, not forgery: whoever can edit the file can compute it.
@@ -216,4 +214,37 @@ fn structure_size(json: &str) -> usize {
 
 fn require_none(changes: Vec<String>) -> Result<(), Stale> {
     if changes.is_empty() { Ok(()) } else { Err(Stale::Changed { changes, nothing_left: false }) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::saved::{Affected, StepDocument, Verdict};
+
+    fn document(reason: &str) -> PlanDocument {
+        let step = serde_json::json!({
+            "id": "etcd1/record", "action": "record", "member": "etcd1", "reason": reason,
+            "needs": [], "disruptive": false, "destructive": false, "rolling": false, "details": [],
+        });
+        PlanDocument {
+            cluster: "prod".into(),
+            assumed: None,
+            verdict: Verdict::of(&Plan::default(), &Affected::default()),
+            steps: vec![StepDocument::deserialize(step).unwrap()],
+            consents: Vec::new(),
+            consent_reasons: Default::default(),
+            needs_ca_key: false,
+            warnings: Vec::new(),
+            diffs: Vec::new(),
+            affected: Affected::default(),
+        }
+    }
+
+    #[test]
+    fn a_reason_in_a_released_wording_is_the_same_reason_and_no_other() {
+        let saved = document("the inventory changed");
+        let against = |reason: Reason| differences(&saved, &document(&reason.to_string()));
+        assert_eq!(against(Reason::InventoryChanged), [""; 0]);
+        assert_eq!(against(Reason::MembersChange).len(), 1);
+    }
 }

@@ -6,5 +6,6 @@ mod document;
 mod file;
 pub mod rounds;
 mod verdict;
+mod wording;
 
 pub use self::{assumptions::*, document::*, file::*, verdict::*};

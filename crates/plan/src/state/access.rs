@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use provision_inventory::{Keys, Permission};
+use provision_inventory::{Keys, Permission, SecretError};
 
 /// Of etcd's users and roles, those that the inventory or the record names.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -17,6 +17,18 @@ pub struct AccessState {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Account {
     pub roles: BTreeSet<String>,
-    /// Whether the declared password opens it; `None` if that could not be tried.
-    pub password_matches: Option<bool>,
+    pub password: PasswordCheck,
+}
+
+/// What came of trying the declared password.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum PasswordCheck {
+    Matches,
+    Differs,
+    /// None is declared, or authentication is off, in which case etcd checks none.
+    NotTried,
+    /// It is not on this machine.
+    Unread(SecretError),
+    /// The user was added with `--no-password`, and etcd never gives such a user one.
+    Impossible,
 }

@@ -33,10 +33,10 @@ pub enum Runner {
     },
     /// Docker or Podman, with no unit.
     Engine,
-    /// A stop would remove the container, or its volume.
-    Disposable,
-    /// Swarm, or Podman at the next boot, would start it again after a stop.
-    Persistent,
+    /// A stop would remove this: "the container", or "its volume".
+    Disposable(&'static str),
+    /// This would start it again after a stop: Swarm, or Podman at the next boot.
+    Persistent(&'static str),
     Unknown,
 }
 

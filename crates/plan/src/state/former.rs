@@ -113,7 +113,7 @@ pub fn admit(
     let observed = match observed {
         HostObservation::Seen(host) if has_lost_its_record(seen, &host) => {
             let fault = host.record_fault.as_deref().unwrap_or("is missing");
-            let message = format!("its record {fault}, so there is no telling what to remove");
+            let message = format!("its record {fault}, so it is not known what to remove");
             let hint = "list it in the inventory again and run `apply`, which rebuilds the record";
             HostObservation::Unseen(Unreachable {
                 hint: hint.into(),

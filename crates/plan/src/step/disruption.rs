@@ -24,7 +24,7 @@ pub enum QuorumRisk {
     SecondVoter { missing: String },
     #[error("a cluster of {voters} has no quorum while a member is down")]
     Downtime { voters: usize },
-    #[error("{0}, so there is no telling whether a quorum depends on it")]
+    #[error("{0}, so it is not known whether a quorum depends on it")]
     Blind(String),
     #[error("{0} has come up since this was planned, and the plan does not restart it")]
     CameUp(HostId),

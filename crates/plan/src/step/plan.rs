@@ -98,7 +98,7 @@ impl Plan {
     /// Why this will not do as a run's last plan.
     pub fn fault_as_last(&self) -> Option<&'static str> {
         let users = self.users_unread.then_some("users and roles still cannot be read");
-        self.partial.then_some("the quorum came back and did not last").or(users)
+        self.partial.then_some("the quorum came back and was lost again").or(users)
     }
     pub fn effects(&self) -> impl Iterator<Item = Effects> {
         self.steps.iter().map(|step| step.action.effects())

@@ -1,4 +1,5 @@
-//! Why a step is in a plan. A saved plan holds these words, and is stale once they change.
+//! Why a step is in a plan. A saved plan holds these words, and is stale once they change,
+//! unless `saved/wording.rs` knows the old ones.
 
 use itertools::Itertools;
 use provision_inventory::{HostPath, Url};
@@ -23,7 +24,7 @@ pub enum Reason {
     Unused,
     #[error("its configuration was edited by hand")]
     EditedByHand,
-    #[error("its configuration")]
+    #[error("its first configuration")]
     FirstConfiguration,
     #[error("its new configuration, beside the live one")]
     NewConfiguration,
@@ -39,7 +40,7 @@ pub enum Reason {
     TrustChanges,
     #[error("playbook: {}", abridged(.0))]
     TasksChange(Vec<String>),
-    #[error("it serves from the new place")]
+    #[error("it now serves from its new directories")]
     Moved,
     #[error("{}", .0.iter().format("; "))]
     Several(Vec<Reason>),
@@ -47,15 +48,15 @@ pub enum Reason {
     // Records.
     #[error("its record {fault}; it is rebuilt")]
     RecordRebuilt { fault: String },
-    #[error("the members change")]
+    #[error("note on the host that the members change")]
     MembersChange,
-    #[error("the CAs change")]
+    #[error("note on the host that the CAs change")]
     CasChange,
-    #[error("the inventory changed")]
+    #[error("note on the host that the inventory changed")]
     InventoryChanged,
-    #[error("what this run will create")]
+    #[error("note on the host what this run will create")]
     WillCreate,
-    #[error("the work is done")]
+    #[error("note on the host that the work is done")]
     WorkDone,
 
     // Certificates.
@@ -63,7 +64,7 @@ pub enum Reason {
     NewCa { dir: String },
     #[error("there is no CA")]
     NoCa,
-    #[error("ca.pem is to hold what the members trust")]
+    #[error("ca.pem gets the CAs that the members trust")]
     TrustPublished,
     #[error("its certificates have expired; it starts again in the plan that follows")]
     AllExpired,
@@ -81,7 +82,7 @@ pub enum Reason {
     ClientRequest { name: String, dir: String },
     #[error("the CA has answered")]
     Answered,
-    #[error("it waits beside its key for the next `apply`")]
+    #[error("the next `apply` puts it to use")]
     AnswerWaits,
     #[error("the peer certificate lacks the name that tells a member from a client")]
     PeerNameMissing,
@@ -91,7 +92,7 @@ pub enum Reason {
     ReadsRevocations,
     #[error("to end the connections of revoked certificates")]
     Disconnects,
-    #[error("the certificates that are out, so that each can be revoked")]
+    #[error("list the issued certificates, so that each can be revoked")]
     CertificatesNoted,
     #[error("its list of revoked certificates is missing or damaged, which locks everybody out")]
     RevocationsLost,
@@ -105,11 +106,11 @@ pub enum Reason {
     Requested,
     #[error("on request; it stays down until `start`")]
     HoldRequested,
-    #[error("its member is held meanwhile, and has to serve again before the next")]
+    #[error("its member is stopped meanwhile, and has to serve again before the next host")]
     Maintenance,
     #[error("an earlier run was cut short here")]
     MaintenanceResumed,
-    #[error("to {0}, unless it is there")]
+    #[error("to {0}, unless the leader is there already")]
     Preferred(String),
     #[error("it is not running")]
     NotRunning,
@@ -173,23 +174,23 @@ pub enum Reason {
     StaleMemberList { host: HostId, fault: String },
 
     // Users and roles.
-    #[error("the users and roles that are ours")]
+    #[error("note on the host which users and roles are managed")]
     AccountsClaimed,
     #[error("declared in the inventory")]
     Declared,
-    #[error("once our own way in is proved")]
+    #[error("after a check that this tool can still log in as root")]
     WayInProved,
     #[error("no longer in the inventory")]
     NoLongerDeclared,
-    #[error("the users and roles that remain")]
+    #[error("note on the host which users and roles remain")]
     AccountsRemain,
 
     // Adoption.
     #[error("before anything is touched")]
     BeforeAdoption,
-    #[error("the adoption, and how to put the old unit back")]
+    #[error("note on the host how to undo the adoption")]
     AdoptionBegun,
-    #[error("copies of those that it has")]
+    #[error("copied from the existing installation")]
     CertificatesCopied,
     #[error("it restarts under our unit, with the same data")]
     Adopted,
@@ -197,11 +198,11 @@ pub enum Reason {
     AdoptedOnOtherVersion { from: Version, to: Version },
     #[error("once it runs under our unit")]
     AfterAdoption,
-    #[error("what the adoption has brought")]
+    #[error("the files that the adoption added")]
     AdoptionUndone,
 
     // Restore and recovery.
-    #[error("the rebuild has begun")]
+    #[error("note on the host that the rebuild has begun")]
     RebuildBegun,
     #[error("the rebuild is abandoned")]
     Abandoned,
@@ -236,7 +237,7 @@ pub enum Reason {
     RoomAgain,
     #[error("the database fits its quota")]
     FitsQuota,
-    #[error("under a probe writer, whose keys are then deleted")]
+    #[error("while a test client writes; its keys are deleted afterwards")]
     Drill,
     #[error("restored and started in a scratch folder, which is then removed")]
     Rehearsal,
@@ -244,23 +245,23 @@ pub enum Reason {
     // Reset and purge.
     #[error("a last copy, on this machine")]
     LastCopy,
-    #[error("a reset has begun")]
+    #[error("note on the host that a reset has begun")]
     ResetBegun,
-    #[error("before any data goes, or survivors would hand it back")]
+    #[error("before any data is deleted, or running members would copy it back")]
     StopBeforeDeleting,
-    #[error("the keys that wait for certificates")]
+    #[error("the private keys of unanswered certificate requests")]
     WaitingKeys,
     #[error("a former member")]
     FormerMember,
     #[error("the cluster is emptied")]
     Emptied,
-    #[error("all that its record lists")]
+    #[error("everything that this tool created on the host")]
     AllRecorded,
     #[error("the next apply founds a new cluster")]
     NextApplyFounds,
-    #[error("not ours, and dead or in our way")]
+    #[error("left by another installation, and broken or in the way")]
     ForeignProcess,
-    #[error("broken or stale")]
+    #[error("these lines are broken or out of date")]
     BrokenLines,
     #[error("left by another installation")]
     Leftover,

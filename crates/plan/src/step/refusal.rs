@@ -15,13 +15,12 @@ pub enum Refusal {
     #[error("{}", unseen(.hosts))]
     CannotSee { hosts: Vec<(HostId, Unreachable)>, can_give_up: bool },
     #[error(
-        "{host} listens, but calls from its own host do not get through ({cause}), so there is no \
-         telling whether it serves"
+        "{host} listens, but calls from its own host do not get through ({cause}), so it is not known whether it serves"
     )]
     PortBlocked { host: HostId, cause: String },
     #[error("etcd's users and roles cannot be read: {0}")]
     UsersUnread(String),
-    #[error("there is no telling whose data {host} has: {cause}")]
+    #[error("cannot tell which cluster the data on {host} belongs to: {cause}")]
     LogUnread { host: HostId, cause: String },
     #[error("the log of {host}, which may be the newest, cannot be used: {cause}")]
     SurvivorUnread { host: HostId, cause: String },
@@ -65,7 +64,7 @@ pub enum Refusal {
     #[error("{0} and {1} belong to two different clusters of the same name")]
     TwoClusters(HostId, HostId),
     #[error(
-        "{host} belongs to the cluster {found}, and the newest record, on {recorded_on}, does not"
+        "{host} belongs to the cluster {found}, but the newest record.json, on {recorded_on}, names another"
     )]
     RecordContradicted { host: HostId, found: ClusterId, recorded_on: HostId },
     #[error("{host} has an etcd that is not ours: {evidence}")]
@@ -107,7 +106,8 @@ pub enum Refusal {
     #[error("no certificate of {0} is known")]
     UnknownCertificate(String),
     #[error(
-        "there is no CA yet, and one made where CI is set would be thrown away with the runner"
+        "there is no CA yet, and one made in a CI job (the variable CI is set) would be lost \
+         when the job ends"
     )]
     CaInCi,
     #[error("{message}")]
@@ -234,8 +234,7 @@ impl Refusal {
                 format!("choose with --from; the one with the most is `recover --from {best}`")
             }
             Self::NoSurvivor(_) => "run `restore FILE`; `backup --list` shows the snapshots".into(),
-            Self::NeedsPassword { .. } => "say in the inventory where root's password is, such \
-                                           as:\n  auth: {root_password: {env: ETCD_ROOT_PASSWORD}}"
+            Self::NeedsPassword { .. } => "say in the inventory where root's password is, such as:\n  auth: {root_password: {env: ETCD_ROOT_PASSWORD}}"
                 .into(),
             Self::Disagreement { has_majority: true, .. } => {
                 "run `apply`, which gives that member a copy of the majority's data".into()
@@ -246,7 +245,7 @@ impl Refusal {
                  FILE` those of a snapshot"
                     .into()
             }
-            Self::Damaged { .. } => "run `doctor`, which says how it gets sound data".into(),
+            Self::Damaged { .. } => "run `doctor`, which says how to repair or replace that data".into(),
             Self::Stranger(_) => {
                 "run `recover`, which rebuilds the cluster without it and keeps every write".into()
             }

@@ -136,7 +136,7 @@ fn what_could_not_be_put_back_or_carried_over_is_refused() {
         .with_flag("force-new-cluster", "True")
         .assert_refused("would evict the others");
     let mixed = ExistingCluster::new().with_flag("listen-client-urls", "https://192.0.2.2:2379");
-    mixed.assert_refused("TLS on one of its two ports");
+    mixed.assert_refused("TLS on only one of its two ports");
 
     let refused = |change: fn(&mut ExistingCluster), words| {
         let mut existing = ExistingCluster::new();
@@ -180,7 +180,7 @@ fn each_listener_and_setting_that_is_lost_or_opened_is_told() {
     assert_eq!(
         plan.warnings,
         [
-            "lost, unless etcd.settings gets them: max-txn-ops",
+            "these flags are lost, unless you add them to etcd.settings: max-txn-ops",
             "m2 begins to listen without TLS at http://192.0.2.2:2379",
             "metrics are no longer served at http://127.0.0.1:2381",
         ]

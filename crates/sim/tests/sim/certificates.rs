@@ -135,7 +135,7 @@ fn a_member_that_could_get_no_new_certificate_is_revoked_by_dropping_it() {
     let mut sim = Simulation::built(5);
     sim.on("m5", power_off);
     sim.give_up("m5");
-    let refusal = "revoking a certificate of m5 cannot be done while it is away or held, and so can get no new one";
+    let refusal = "revoking a certificate of m5 cannot be done while it is given up, and so can get no new one";
     check(&mut sim, &revoke("m5", false), &["unsafe-change", refusal]);
     sim.remove("m5");
     check(&mut sim, &APPLY, &["allow delete", "m5/remove-member"]);

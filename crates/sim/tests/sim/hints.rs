@@ -165,7 +165,7 @@ impl Simulation {
             || finding.fix.contains("`restore FILE` to finish")
             || finding.code == Code::Diverged
             || finding.fix.contains("no route to host")
-            || finding.fix.contains("no telling whether a quorum depends")
+            || finding.fix.contains("not known whether a quorum depends")
     }
 }
 

@@ -5,4 +5,4 @@ pub mod markdown;
 mod outline;
 pub mod text;
 
-const NEEDS_CA_KEY: &str = "the CA, as certificates are signed";
+const NEEDS_CA_KEY: &str = "the CA, to sign certificates";

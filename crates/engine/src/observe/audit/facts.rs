@@ -28,7 +28,10 @@ pub(super) fn interpret(facts: &Facts, catalogue: &Catalogue) -> AuditFacts {
         })
     });
     let records = facts.all("record").filter_map(|[path, text]| {
-        Some((path.rsplit('/').nth(1)?.to_owned(), Record::parse(text).ok()))
+        Some((
+            path.rsplit('/').nth(1)?.to_owned(),
+            Record::parse(text).map_err(|fault| fault.to_string()),
+        ))
     });
     let drop_ins = facts.all("drop-in").filter_map(|[unit, path, starts, mentions]| {
         let (unit, path) = (unit.to_owned(), path.parse().ok()?);

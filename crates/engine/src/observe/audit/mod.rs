@@ -65,7 +65,7 @@ async fn search_host(
     if let Some(rebuilt) =
         host.filter(|host| host.record_fault.is_some()).and_then(|host| host.record.clone())
     {
-        audit_facts.records.insert(etcd.service.to_string(), Some(rebuilt));
+        audit_facts.records.insert(etcd.service.to_string(), Ok(rebuilt));
     }
     Ok(audit_facts)
 }

@@ -136,14 +136,16 @@ pub(super) fn interpret(
         |stops| words(stops).any(|word| ["-v", "-fv", "-vf", "--volumes"].contains(&word));
     let is_podman = matches!(process.engine(), Some((EngineKind::Podman, _)));
     let runner = match wrapper {
-        _ if task.chars().next().is_some_and(char::is_alphanumeric) => Runner::Persistent,
-        _ if is_podman && ["always", "unless-stopped"].contains(&restart) => Runner::Persistent,
+        _ if task.chars().next().is_some_and(char::is_alphanumeric) => Runner::Persistent("Swarm"),
+        _ if is_podman && ["always", "unless-stopped"].contains(&restart) => {
+            Runner::Persistent("Podman")
+        }
         Some([.., stops]) if is_anonymous || (in_a_volume.is_some() && drops_volumes(stops)) => {
-            Runner::Disposable
+            Runner::Disposable("its volume")
         }
         Some([wrapper, ..]) => Runner::Wrapper((*wrapper).to_owned()),
         None if is_static_pod => Runner::Kubelet { runs: facts.one::<0>("kubelet").is_some() },
-        None if is_removed == "true" => Runner::Disposable,
+        None if is_removed == "true" => Runner::Disposable("the container"),
         None if process.engine().is_some() => Runner::Engine,
         None => Runner::Unknown,
     };

@@ -177,7 +177,7 @@ impl<O: Operator> Follower<'_, O> {
         let mut resumed = None;
         match mark {
             Some(mark) if now.revision - mark.revision > LONGEST_CATCH_UP => {
-                gap("to catch up would hold up the cluster's writes", mark)
+                gap("catching up would slow down the cluster's writes", mark)
             }
             Some(mark) => match client.watch(id.0, mark.revision, fragments).await {
                 Ok(watch) => resumed = Some((mark, watch)),

@@ -83,7 +83,7 @@ fn against_the_transport(context: &PlanContext, old: &ExistingService) -> Option
 fn against_the_api(host: &MemberHost, old: &ExistingService) -> Option<Obstacle> {
     if old.locks_us_out {
         return Some(Obstacle::new(
-            "has authentication on, and does not take us for root",
+            "has authentication on, and does not accept our certificate as root",
             "with client-cert-auth on the members, the CA's key in tls.dir lets us in; otherwise \
              run `etcdctl auth disable` until the adoption is done",
         ));
@@ -169,11 +169,11 @@ fn against_the_certificates(
     let (server, peer) = (pki.server.leaf.as_ref().ok()?, pki.peer.leaf.as_ref().ok()?);
     let cause = match () {
         () if !peer.client_auth => "has a peer certificate that is not for client authentication",
-        () if cluster.auth.is_some() => "has no certificate for root, which `auth` takes",
+        () if cluster.auth.is_some() => "has no certificate for root, which `auth` needs",
         () if cluster.backup.is_some()
             && !server.sans.contains(&Ipv4Addr::LOCALHOST.to_string()) =>
         {
-            "has a certificate without 127.0.0.1, which `backup` takes"
+            "has a certificate without 127.0.0.1, which scheduled snapshots need"
         }
         () => return None,
     };
@@ -208,7 +208,7 @@ pub(super) fn require_whole<'a>(context: &'a PlanContext) -> Result<&'a Report, 
     if let Some(fault) = context.seen.agreement.fault() {
         return Err(refuse(
             fault,
-            "compare them with `etcdctl endpoint hashkv`, and replace the odd member with the tool that built it",
+            "compare them with `etcdctl endpoint hashkv`, and replace the member that differs, using the tool that built it",
         ));
     }
     match problems(&members, 0, &context.statuses).first() {

@@ -84,15 +84,15 @@ impl ExistingService {
                 format!("set `etcd.service: {}`", wrapper.trim_end_matches(".service")),
             ),
             Runner::Kubelet { runs: false } => Obstacle::new(
-                "runs etcd as a static pod, and no kubelet that would stop it",
+                "runs etcd as a static pod, but the kubelet, which has to stop it, is not running",
                 "start the kubelet",
             ),
-            Runner::Disposable => Obstacle::new(
-                "runs etcd in a container that a stop would remove, or rob of its volume",
+            Runner::Disposable(what) => Obstacle::new(
+                format!("runs etcd in a container, and a stop would remove {what}"),
                 "one member at a time, run it without --rm and with its data in a folder of the host",
             ),
-            Runner::Persistent => Obstacle::new(
-                "runs etcd in a container that Swarm or Podman would start again",
+            Runner::Persistent(by) => Obstacle::new(
+                format!("runs etcd in a container that {by} would start again"),
                 format!(
                     "one member at a time, run it from a unit named {unit} without a restart policy"
                 ),
@@ -136,7 +136,7 @@ impl ExistingService {
                 return Some(Obstacle::new("makes its own certificates (auto-tls)", BY_SNAPSHOT));
             }
             _ => {
-                let cause = "has TLS on one of its two ports, and we have it on both or neither";
+                let cause = "has TLS on only one of its two ports, and this tool needs it on both or neither";
                 return Some(Obstacle::new(cause, BY_SNAPSHOT));
             }
         };
@@ -158,7 +158,7 @@ impl ExistingService {
         };
         signers.iter().any(|signer| *signer != Some(&ca.fingerprint)).then(|| {
             Obstacle::new(
-                "has one CA for clients and another for peers, and we have one",
+                "has one CA for clients and another for peers, and this tool uses one CA for both",
                 BY_SNAPSHOT,
             )
         })

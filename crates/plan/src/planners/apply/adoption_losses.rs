@@ -59,11 +59,14 @@ impl Comparison<'_> {
         let lost =
             before.0.keys().filter(|flag| !is_reserved(flag) && self.new.get(flag).is_none());
         if let Some(lost) = list(lost) {
-            builder.warn(format!("lost, unless etcd.settings gets them: {lost}"));
+            builder.warn(format!(
+                "these flags are lost, unless you add them to etcd.settings: {lost}"
+            ));
         }
         if let Some(lost) = list(&self.old.directives) {
-            builder
-                .warn(format!("lost with the old unit, unless a playbook adds a drop-in: {lost}"));
+            builder.warn(format!(
+                "these settings of the old unit are lost, unless a playbook adds a drop-in: {lost}"
+            ));
         }
     }
 
@@ -185,7 +188,8 @@ pub(crate) fn lost_names(builder: &mut Builder, cluster: &Cluster, host: &Member
     let kept: BTreeSet<_> = all.map(|name| name.to_string()).collect();
     let lost = old.sans.iter().filter(|san| !kept.contains(&san.to_ascii_lowercase()));
     if let Some(lost) = list(lost) {
-        let why = format!("clients cannot verify {} as {lost}, unless tls.sans gets that", host.id);
+        let why =
+            format!("clients cannot verify {} as {lost}, unless you add that to tls.sans", host.id);
         builder.consent(Consent::Cutoff, why);
     }
 }

@@ -75,7 +75,10 @@ impl Planner<'_> {
             let mut why = "clients that lack the new ca.pem cannot verify the members, and certificates from the CA that is dropped stop working".to_owned();
             if !stranded.is_empty() {
                 why = format!("{why}; still on it: {}", abridged(&stranded));
-                self.builder.warn(format!("still on the old CA: {}", stranded.join(", ")));
+                self.builder.warn(format!(
+                    "these clients still have a certificate from the old CA: {}",
+                    stranded.join(", ")
+                ));
             }
             self.builder.consent(Consent::Cutoff, why);
         }
@@ -85,7 +88,8 @@ impl Planner<'_> {
         let Self { context, builder, .. } = self;
         let signed = context.record.and_then(|record| record.authorities.first());
         if trust.create && signed.is_some() && context.seen.controller.key_missing.is_some() {
-            builder.warn("the present CA's key is not here; if somebody holds it, it signs for this cluster no more");
+            builder.warn("the present CA's key is not on this machine; once the new CA has replaced it, whoever \
+                 holds that key can no longer issue certificates for this cluster");
         }
         for host in self.rollouts.iter().map(|rollout| rollout.host) {
             let expiring = trust

@@ -70,8 +70,8 @@ impl Planner<'_> {
                 }
                 Some(HostObservation::Unseen(why)) if !self.context.overrides.gives_up(id) => {
                     self.builder.warn(format!(
-                        "{id} is cleaned when it can be reached again ({}); --give-up {id} \
-                         forgets it",
+                        "{id} cannot be reached ({}), so a later `apply` removes etcd from its host; \
+                         if it is gone for good, pass --give-up {id}",
                         why.message
                     ))
                 }

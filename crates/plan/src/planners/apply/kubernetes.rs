@@ -51,7 +51,7 @@ impl Planner<'_> {
         });
         if let Some((end, file)) = ends.min().filter(|_| takes_pods) {
             builder.warn(format!(
-                "kubeadm then renews {file} no more. It expires on {}; `doctor` warns in time, and \
+                "after this, kubeadm no longer renews {file}. It expires on {}; `doctor` warns in time, and \
                  says how to renew it",
                 timestamp::date(end)
             ));

@@ -327,7 +327,7 @@ impl<'a> Membership<'a> {
         if let Some(id) = unfit.first().filter(|_| left - unfit.len() < majority(voters)) {
             return Err(Refusal::NotNow {
                 what: "bringing back the quorum".into(),
-                obstacle: format!("{id}, whose vote it takes, is no longer at its old address"),
+                obstacle: format!("{id}, whose vote is needed, is no longer at its old address"),
                 hint: "list it in the inventory with its new address, apply, and drop it after that",
             });
         }

@@ -42,8 +42,9 @@ impl Planner<'_> {
         }
         for (host, _) in self.membership.roles.iter().filter(|(host, _)| host.observed.held) {
             let id = &host.id;
-            self.builder
-                .warn(format!("{id} is held and is left as it is; `start {id}` releases it"));
+            self.builder.warn(format!(
+                "{id} is held by `stop` and is left as it is; `start {id}` brings it back"
+            ));
         }
         // Once a member has started on the data that a reinstall has spared, nothing shows that.
         let starting = self.rollouts.iter().filter(|rollout| rollout.role.votes());

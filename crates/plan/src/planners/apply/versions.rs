@@ -108,7 +108,7 @@ impl VersionChange {
             ),
             Err(cause) if crosses => (
                 format!(
-                    "there is no telling whether authentication is on, which would break the change to {to}: {cause}"
+                    "cannot tell whether authentication is on, which would break the change to {to}: {cause}"
                 ),
                 "run this again; if that does not help, run `doctor`".into(),
             ),
@@ -133,9 +133,7 @@ fn check_stores(context: &PlanContext) -> Result<BTreeMap<MemberId, Reason>, Ref
         let Some(data) = host.data.present().filter(is_member).filter(|_| is_old) else { continue };
         let store = context.seen.stores.get(id).cloned().unwrap_or(Err("it was not asked".into()));
         let store = store.map_err(|cause| Refusal::UnsafeVersion {
-            message: format!(
-                "there is no telling whether 3.6 can start on the data of {id}: {cause}"
-            ),
+            message: format!("cannot tell whether 3.6 can start on the data of {id}: {cause}"),
             hint: format!("run this again; if that does not help, check the disk of {id}"),
         })?;
         if let Some(file) = store.v2_keys {

@@ -71,7 +71,7 @@ pub fn renew_clients(inputs: Inputs) -> Result<Plan, Refusal> {
     let recorded = context.record.iter().flat_map(|record| record.clients.keys());
     if let Some(unknown) = list(recorded.filter(|name| !clients.contains_key(name.as_str()))) {
         builder.warn(format!(
-            "left out, as their files are not here to tell their options: {unknown}; `certs issue` takes each"
+            "not renewed, as their files are not on this machine: {unknown}; run `certs issue` for each"
         ));
     }
     let valid = clients
@@ -97,7 +97,7 @@ fn finish(
     let (local, tls) = (&context.seen.controller, &context.cluster.tls);
     let signer = context.record.and_then(|record| record.authorities.first());
     let is_the_signer = signer.is_none_or(|signer| Some(signer) == local.ca.as_ref());
-    let other_ca = "the CA at hand is not the one that signs for the cluster";
+    let other_ca = "the CA on this machine is not the one that signs for the cluster";
     match (&local.ca, &local.key_missing) {
         (None, _) if signer.is_none() => {
             let (message, hint) = ("there is no CA yet".into(), "run `certs init` or `apply`");

@@ -62,15 +62,15 @@ pub fn revoke(inputs: Inputs, revocation: &Revocation) -> Result<Plan, Refusal> 
     if !revocation.disconnect {
         builder.warn(match restarts {
             true => {
-                "the members restart all the same, as they have yet to be told to read the list"
+                "the members restart despite --no-restart, as they do not read a revocation list yet"
             }
             false => {
-                "connections that the holder has open go on; without --no-restart they are ended"
+                "connections that are already open with the certificate stay open; to end them, leave out --no-restart"
             }
         });
     }
     for (id, _) in seen.hosts.iter().filter(|(_, observed)| observed.host().is_none()) {
-        builder.warn(format!("{id} lets the holder in until an `apply` reaches it"));
+        builder.warn(format!("{id} accepts the certificate until an `apply` reaches it"));
     }
     if let Revoked::Name(name) = &revocation.which {
         let all = || chosen.certificates.values();
@@ -81,8 +81,8 @@ pub fn revoke(inputs: Inputs, revocation: &Revocation) -> Result<Plan, Refusal> 
         // One that was found as a file is older than the ledger, and others may be too.
         if is_missed || all().any(|issued| issued.number == 0 && issued.holder.client().is_some()) {
             builder.warn(format!(
-                "the ledger has not seen every certificate of {name} issued; an earlier one stays \
-                 valid until you give its file, or rotate the CA"
+                "the hosts may not know every certificate of {name}; an earlier one stays valid until you \
+                 revoke it by its file, or rotate the CA"
             ));
         }
     }
@@ -108,7 +108,14 @@ fn require_a_way_back(inputs: Inputs, chosen: &Ledger) -> Result<(), Refusal> {
         None => Ok(()),
         Some((id, _)) => Err(Refusal::NotNow {
             what: format!("revoking a certificate of {id}"),
-            obstacle: "it is away or held, and so can get no new one".into(),
+            obstacle: format!(
+                "it {}, and so can get no new one",
+                if context.seen.host(id).is_some_and(|host| host.held) {
+                    "is held by `stop`"
+                } else {
+                    "is given up"
+                }
+            ),
             hint: "bring it back first; or drop it from the inventory and apply, which revokes \
                    its certificates",
         }),

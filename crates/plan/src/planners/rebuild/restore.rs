@@ -155,7 +155,7 @@ pub fn restore(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusal
     }
     if snapshot.auth_enabled || cluster.auth.is_some() {
         builder.warn(
-            "users and passwords come back as the snapshot has them; `apply` then converges them",
+            "users and passwords come back as the snapshot has them; run `apply` afterwards to make them match the inventory",
         );
     }
     sequence.prepare()?;
