@@ -28,7 +28,7 @@ pub struct Plan {
     /// Look at no host, and assume that they are empty or as --base says
     #[arg(long, conflicts_with_all = ["out", "give_up", "waive", "former"])]
     pub offline: bool,
-    /// The inventory that the hosts are assumed to have converged to, or a folder of them
+    /// The inventory that the hosts are assumed to match, or a folder of them
     #[arg(long, value_name = "FILE", requires = "offline")]
     pub base: Option<PathBuf>,
     #[command(flatten)]
@@ -55,7 +55,7 @@ fn offline(context: &Context, base: Option<&Path>) -> Result<PlanDocument, Failu
         None => "are empty",
     };
     let assumed = Some(format!("no host was looked at; this assumes that they {state}."));
-    Ok(PlanDocument { assumed, ..PlanDocument::new(&cluster, &plan) }.with_advisories(&cluster))
+    Ok(PlanDocument { assumed, ..PlanDocument::for_review(&cluster, &plan) })
 }
 
 async fn online(context: &Context, flags: &Plan) -> Result<PlanDocument, Failure> {
