@@ -62,7 +62,7 @@ fn binaries_and_a_snapshot_cross_a_slow_link_once_and_leave_nothing() -> Result<
 
     // It compresses to little more than half, and is too long for gzip to see it repeat.
     let value = world.host(0).sh("head -c 50000 /dev/urandom | od -An -v -tx1 | tr -d ' \\n'")?;
-    for key in 0..40 {
+    for key in 0..120 {
         world.etcdctl(&format!("put key{key} {value}")).exits(0);
     }
     world.run("backup --out a.db").exits(0);
@@ -72,7 +72,7 @@ fn binaries_and_a_snapshot_cross_a_slow_link_once_and_leave_nothing() -> Result<
         let (sent, run) =
             sent_by(&world, || world.run("restore a.db --yes --waive already-restored").exits(0))?;
         assert!(expected.contains(&sent), "{sent} bytes were sent of {size}");
-        assert_eq!(world.etcdctl("get key --prefix --limit 1 -w json").json()["count"], 40);
+        assert_eq!(world.etcdctl("get key --prefix --limit 1 -w json").json()["count"], 120);
         assert_eq!(remains(&world), "");
         anyhow::Ok(run)
     };

@@ -20,6 +20,8 @@ const FORMAT: u32 = 1;
 const FORMAT_FILE: &str = "format-version";
 const CA: &str = "ca";
 const REQUESTS: &str = "requests";
+/// Apart from the requests, as their folder is what people send to the CA.
+const REQUEST_KEYS: &str = "waiting-keys";
 const LOCK: &str = ".lock";
 const STAGED: &str = ".staged";
 const PENDING: &str = ".pending-";
@@ -139,8 +141,10 @@ impl Folder {
     /// A member's request comes without its key, which waits on its host.
     pub fn write_request(&self, name: &str, csr: &str, key: Option<&KeyPem>) -> Result<()> {
         check_name(name)?;
-        let (_lock, folder) = (self.open_for_writing()?, self.dir.join(REQUESTS));
-        fs::create_dir_all(&folder).map_err(failed("create", &folder))?;
+        let _lock = self.open_for_writing()?;
+        for folder in [REQUESTS, REQUEST_KEYS].map(|name| self.dir.join(name)) {
+            fs::create_dir_all(&folder).map_err(failed("create", &folder))?;
+        }
         key.map_or(Ok(()), |key| self.write(&self.request_key_path(name), key.expose(), PRIVATE))?;
         self.write(&self.request_path(name), csr, PUBLIC)
     }
@@ -152,7 +156,7 @@ impl Folder {
     }
 
     fn request_key_path(&self, name: &str) -> PathBuf {
-        self.dir.join(REQUESTS).join(format!("{name}-key.pem"))
+        self.dir.join(REQUEST_KEYS).join(format!("{name}-key.pem"))
     }
 
     fn cert_path(&self, name: &str) -> PathBuf {

@@ -94,7 +94,10 @@ pub(crate) struct Settings {
     pub revoked_keys: Option<PathBuf>,
     pub host_keys: HostKeys,
     pub config: UserConfig,
+    /// The options that have no effect, for the hint of a login that fails.
     pub notes: Vec<String>,
+    /// Why the user's configuration was passed over, which they hear of even if the login works.
+    pub unread: Option<String>,
 }
 
 impl Settings {
@@ -138,9 +141,8 @@ impl Settings {
             Err(_) => return Err(failed("ssh -G did not finish".into())),
         };
         let mut settings = Self::merge(target, UserConfig::default(), environment, account);
-        if file.exists() {
-            settings.notes.push(format!("{} was not read: {unread}", file.display()));
-        }
+        settings.unread = file.exists().then(|| format!("{} was not read: {unread}", file.display()));
+        settings.notes.extend(settings.unread.clone());
         Ok(settings)
     }
 
@@ -249,6 +251,7 @@ impl Settings {
             revoked_keys: config.unless_none("revokedhostkeys").map(rehomed),
             host_keys,
             notes,
+            unread: None,
             port,
             hostname: hostname.clone(),
             user: user.clone(),

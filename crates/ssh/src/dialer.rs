@@ -111,7 +111,7 @@ impl Dialer {
             log_in(&mut handle, settings, &shared.prompts, &shared.key_files).await?;
 
             let mut notes = jump.map(|jump| jump.notes.clone()).unwrap_or_default();
-            for note in settings.notes.iter().cloned().chain(new_key) {
+            for note in settings.unread.iter().cloned().chain(new_key) {
                 if !notes.contains(&note) {
                     notes.push(note);
                 }

@@ -66,7 +66,7 @@ impl Host {
         &self.0.settings.user
     }
 
-    /// What the user should hear of: a newly accepted key, an option that has no effect.
+    /// What the user should hear of: a newly accepted key, a configuration that was not read.
     pub fn notes(&self) -> &[String] {
         &self.0.link.notes
     }

@@ -13,7 +13,7 @@ fn answer(world: &World, name: &str) {
     );
     world.as_planned("certs import answers");
     assert_eq!(world.run("certs import answers").exits(0).done(), [""; 0]);
-    assert_eq!(shell(world, "ls pki/lab/requests").stdout, "");
+    assert_eq!(shell(world, "find pki/lab/requests pki/lab/waiting-keys -type f").stdout, "");
 }
 
 #[test]
@@ -31,7 +31,8 @@ fn tickets_serve_a_clusters_whole_life_and_members_keys_stay_on_their_hosts() ->
     world.run("certs request").exits(0).says("the 7 requests");
     let requests = || shell(&world, "cd pki/lab/requests; sha256sum *").stdout;
     let first = requests();
-    assert_eq!(first.matches("-key.pem").count(), 1, "only the admin's key is here");
+    assert!(first.lines().all(|line| line.ends_with(".csr")), "this folder is sent away: {first}");
+    assert_eq!(shell(&world, "ls pki/lab/waiting-keys").stdout, "admin-key.pem\n");
     world.run("certs request").exits(0);
     assert_eq!(requests(), first, "a ticket that is under way stays good");
     shell(

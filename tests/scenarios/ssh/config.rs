@@ -96,11 +96,12 @@ fn jumps_proxies_agents_and_certificates_with_no_ssh_key_in_the_inventory() -> R
     write("patterns", &patterns)?;
 
     write("config", &config.replace(" !198.18.0.12", ""))?;
-    world.run("apply").exits(4).says("etcd2").says("cannot log in as ops");
+    let failed = world.run("apply").exits(4).says("etcd2").says("cannot log in as ops");
+    failed.says("VerifyHostKeyDNS is not supported");
     assert_eq!(world.files(), before);
 
     write("config", &config)?;
-    world.apply("").says("VerifyHostKeyDNS is not supported");
+    world.apply("").never_says("VerifyHostKeyDNS");
     world.assert_healthy();
     Ok(())
 }

@@ -74,7 +74,7 @@ fn text(document: &ClusterStatus, has_schedule: bool, is_backed_up: bool) -> Tex
     ])
     .blank();
     let mut headings =
-        vec!["MEMBER", "STATE", "ROLE", "VERSION", "DB SIZE", "QUOTA", "RAFT INDEX", "CERT EXPIRY"];
+        vec!["MEMBER", "STATE", "ROLE", "VERSION", "DB SIZE", "QUOTA", "RAFT INDEX", "CERT UNTIL"];
     headings.extend(document.zones.first().map(|_| "ZONE"));
     text.table(&headings, rows.collect());
     let advice = match document.health {

@@ -29,7 +29,7 @@ pub fn text(measurements: &[Measurement]) -> Text {
                     0,
                     Tone::Good,
                     "Restored: ",
-                    &format!("{} written or deleted.", count(written, "key")),
+                    &format!("{} changed.", count(written, "key")),
                 );
                 if skipped.count > 0 {
                     text.paragraph(

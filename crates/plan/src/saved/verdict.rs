@@ -151,7 +151,7 @@ impl Verdict {
             format!("at worst {up} of {} up", count(voters, "voter"))
         }));
         let downtime =
-            if self.down_already { "those that stop have no quorum" } else { "DOWNTIME" };
+            if self.down_already { "the cluster is down already" } else { "DOWNTIME" };
         let risks = [
             (self.downtime, downtime, Some("no downtime")),
             (self.opens_access, "ANYBODY WITH A CERTIFICATE BECOMES ROOT", None),
