@@ -17,7 +17,7 @@ pub use catalog::{Catalog, Heartbeat, History, Progress, Window};
 pub use changes::Batch;
 pub use error::Error;
 pub use fetch::Fetched;
-pub use manifest::{MANIFEST_FORMAT, Manifest};
+pub use manifest::{AuthMark, MANIFEST_FORMAT, Manifest};
 pub use names::{Lineage, Mark};
 pub use route::{Miss, Target};
 pub use store::Store;

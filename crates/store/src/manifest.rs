@@ -28,4 +28,14 @@ pub struct Manifest {
     pub recipients: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub certificates: Option<Serials>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub auth: Option<AuthMark>,
+}
+
+/// Tells one state of a cluster's users, roles and passwords from another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AuthMark {
+    /// etcd does not count turning it on as a revision.
+    pub enabled: bool,
+    pub revision: u64,
 }

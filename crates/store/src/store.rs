@@ -17,6 +17,7 @@ use serde::de::DeserializeOwned;
 use tokio::io::AsyncWriteExt;
 use tokio_util::io::SyncIoBridge;
 
+use crate::AuthMark;
 use crate::names::{CHANGES, ENCRYPTED, SNAPSHOTS};
 use crate::{
     Batch, Catalog, Error, FORMAT, Heartbeat, History, Lineage, MANIFEST_FORMAT, Manifest, Mark,
@@ -195,16 +196,21 @@ impl Store {
         self.settings.recipients.iter().map(|recipient| recipient.as_str().into()).collect()
     }
 
-    /// Changes for a new key are of no use on top of a snapshot for an old one.
-    pub async fn is_for_the_recipients(
+    /// Whether changes can go on top of this snapshot. Those for a new key are of no use on one for
+    /// an old key, and none carries users, so it needs those of `auth` if that is given.
+    pub async fn can_build_on(
         &self,
         lineage: Lineage,
         snapshot: Option<Mark>,
+        auth: Option<AuthMark>,
     ) -> Result<bool, Error> {
         let Some(at) = snapshot else { return Ok(false) };
         match self.document::<Manifest>(&lineage.manifest(at), MANIFEST_FORMAT).await {
             Err(Error::Damaged { .. }) => Ok(false),
-            manifest => Ok(manifest?.recipients == self.recipients()),
+            manifest => manifest.map(|manifest| {
+                manifest.recipients == self.recipients()
+                    && (auth.is_none() || manifest.auth == auth)
+            }),
         }
     }
 

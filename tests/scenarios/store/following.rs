@@ -14,6 +14,14 @@ fn last_gap(world: &World) -> Result<i64> {
     Ok(page.lines().find_map(|line| line.strip_prefix(series)).expect(&page).parse()?)
 }
 
+fn await_auth_revision(world: &World, revision: u64) -> Result<()> {
+    wait_until("a snapshot has the users", DEADLINE, || {
+        let Some(newest) = objects(world, ".db.json").pop() else { return Ok(None) };
+        let manifest: Value = serde_json::from_slice(&fs::read(newest)?)?;
+        Ok((manifest["auth"]["revision"] == revision).then_some(()))
+    })
+}
+
 #[test]
 fn every_host_is_lost_and_a_fresh_clone_brings_all_back() -> Result<()> {
     let world = World::new(4, 3)?;
@@ -28,6 +36,12 @@ fn every_host_is_lost_and_a_fresh_clone_brings_all_back() -> Result<()> {
     world.set_members(1..4);
     world.apply("--yes");
     put(&world, "/secret", "hunter2");
+    // A watch tells of none of these.
+    world.etcdctl("user add late:first").exits(0);
+    await_auth_revision(&world, 2)?;
+    world.etcdctl("user delete late").exits(0);
+    world.etcdctl("user add later:second").exits(0);
+    await_auth_revision(&world, 4)?;
     let lease = grant(&world, 900);
     put(&world, "/leased", &format!("v --lease {lease}"));
     let window = await_stored(&world)?;
@@ -44,6 +58,7 @@ fn every_host_is_lost_and_a_fresh_clone_brings_all_back() -> Result<()> {
     }
     world.as_planned("restore latest --yes").says("this gives up 0 later revisions in the store");
     assert_eq!(content(&world).1, before);
+    assert_eq!(world.etcdctl("user list").exits(0).stdout, "later\n");
     world.etcdctl(&format!("lease timetolive {lease}")).exits(0).says("TTL(900s)");
     world.etcdctl(&format!("lease revoke {lease}")).exits(0);
     assert_eq!(world.get("/leased"), "");

@@ -9,7 +9,7 @@ use provision_inventory::{Cluster, HostPath};
 use provision_plan::planners::rebuild::Age;
 use provision_plan::state::{Api, ClusterId, Code, HostId, Serials, timestamp};
 use provision_plan::step::Refusal;
-use provision_store::Progress;
+use provision_store::{AuthMark, Progress};
 use tempfile::NamedTempFile;
 use tokio::io::BufWriter;
 
@@ -217,6 +217,9 @@ fn manifest(cluster: &Cluster, node: &Node, database: Database) -> Manifest {
         bare: !database.sealed,
         recipients: Vec::new(),
         certificates: None,
+        auth: database
+            .auth_revision
+            .map(|revision| AuthMark { enabled: database.auth_enabled, revision }),
     }
 }
 

@@ -37,6 +37,14 @@ impl Excerpt {
         Ok(pages.revisions(&pages.read(self.root)?)?.1)
     }
 
+    /// Whether authentication is on, and the revision of the users and roles.
+    pub fn auth(&self) -> Result<(bool, u64)> {
+        let pages = Pages(&|id| self.page(id));
+        let root = pages.read(self.root)?;
+        let revision = pages.auth_revision(&root)?.ok_or(DatabaseError::Foreign)?;
+        Ok((pages.auth_enabled(&root)?, revision))
+    }
+
     fn page(&self, id: u64) -> Result<Vec<u8>> {
         self.pages.get(&id).cloned().ok_or(DatabaseError::NotFetched(id))
     }

@@ -44,6 +44,8 @@ pub struct Database {
     /// The minor version that the cluster spoke.
     pub line: Option<Line>,
     pub auth_enabled: bool,
+    /// It rises with each change to a user, a role or a password.
+    pub auth_revision: Option<u64>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -151,7 +153,8 @@ pub fn inspect(path: &Path) -> Result<Database> {
         applied: pages.applied(&root)?,
         // A cluster starts at 3.0 and learns its version a moment later.
         line: version.map(Version::minor_line).filter(|line| line.minor > 0),
-        auth_enabled: pages.value(&root, "auth", "authEnabled")?.is_some_and(|flag| flag == [1]),
+        auth_enabled: pages.auth_enabled(&root)?,
+        auth_revision: pages.auth_revision(&root)?,
     })
 }
 

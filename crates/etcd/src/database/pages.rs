@@ -154,6 +154,15 @@ impl Pages<'_> {
         Ok(self.find(bucket, Some(key.as_bytes()))?.map(|(_, value)| value))
     }
 
+    pub(super) fn auth_enabled(&self, root: &[u8]) -> Result<bool> {
+        Ok(self.value(root, "auth", "authEnabled")?.is_some_and(|flag| flag == [1]))
+    }
+
+    pub(super) fn auth_revision(&self, root: &[u8]) -> Result<Option<u64>> {
+        let stored = self.value(root, "auth", "authRevision")?;
+        Ok(stored.and_then(|bytes| bytes.try_into().ok()).map(u64::from_be_bytes))
+    }
+
     /// The pair with this key, or with none given, the last.
     fn find(&self, mut page: Vec<u8>, wanted: Option<&[u8]>) -> Result<Option<Pair>> {
         for _ in 0..DEEPEST_TREE {

@@ -2,6 +2,7 @@
 //! records changes in a folder on this machine, one ships them, and one takes snapshots.
 
 mod recording;
+mod users;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
@@ -10,7 +11,7 @@ use std::time::Duration;
 
 use provision_inventory::Cluster;
 use provision_plan::state::Code;
-use provision_store::{Lineage, Mark, Store};
+use provision_store::{AuthMark, Lineage, Mark, Store};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
@@ -36,6 +37,8 @@ struct Follower<'a, O> {
     unasked: RefCell<BTreeSet<i64>>,
     /// The last watch ended on a message that was too large.
     needs_fragments: Cell<bool>,
+    /// The users as they were last seen, until a snapshot is known to have them.
+    unsaved_auth: Cell<Option<AuthMark>>,
     snapshot_fault: RefCell<Option<String>>,
     recorded: Notify,
     begun: Notify,
@@ -75,6 +78,7 @@ pub async fn follow(
         position: Cell::default(),
         unasked: RefCell::default(),
         needs_fragments: Cell::default(),
+        unsaved_auth: Cell::default(),
         snapshot_fault: RefCell::default(),
         recorded: Notify::new(),
         begun: Notify::new(),
@@ -172,11 +176,14 @@ impl<O: Operator> Follower<'_, O> {
         }
         let mut history = self.store.history(lineage).await?;
         let is_due = history.needs_snapshot(since, clock::milliseconds());
-        if is_due || !self.store.is_for_the_recipients(lineage, history.newest_snapshot()).await? {
+        let auth = self.unsaved_auth.get();
+        if is_due || !self.store.can_build_on(lineage, history.newest_snapshot(), auth).await? {
             let (url, _) = take_to_store(self.operator, &(self.load)()?, None, false).await?;
             (self.log)("snapshot", &url);
             history = self.store.history(lineage).await?;
         }
+        // They may have changed again while the snapshot was taken.
+        self.unsaved_auth.set(self.unsaved_auth.get().filter(|now| Some(*now) != auth));
         self.metrics
             .set(Metric::Snapshot, history.newest_snapshot().map_or(0, |mark| mark.time / 1000));
         Ok(())

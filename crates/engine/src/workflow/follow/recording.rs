@@ -53,7 +53,10 @@ impl<O: Operator> Follower<'_, O> {
             let recorded = async {
                 let mut session = look(self.operator, &(self.load)()?).await?;
                 compare_members(&mut session).await;
-                let ended = self.record(&session).await;
+                let ended = tokio::select! {
+                    ended = self.record(&session) => ended,
+                    never = self.keep_noticing_users(&session) => Ok(never),
+                };
                 session.close().await;
                 ended
             };
