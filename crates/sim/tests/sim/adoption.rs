@@ -1,9 +1,9 @@
 //! `apply --adopt`, planned for a cluster of the model's that is made to look like a stranger's.
 
-use provision_inventory::Cluster;
+use provision_inventory::{Backup, Cluster};
 use provision_plan::state::{
     Api, ExistingEtcd, ExistingFiles, ExistingService, Host, HostObservation, Inputs, MemberStatus,
-    Observation, Overrides, Process, Record,
+    Observation, Overrides, Process, Record, Timer,
 };
 use provision_plan::step::{Action, Consent, Plan};
 
@@ -185,6 +185,27 @@ fn each_listener_and_setting_that_is_lost_or_opened_is_told() {
             "metrics are no longer served at http://127.0.0.1:2381",
         ]
     );
+}
+
+#[test]
+fn a_timer_that_runs_ends_only_with_consent_or_a_schedule_in_its_place() {
+    let with_timer = |runs| {
+        let mut existing = ExistingCluster::new();
+        for member in ["m1", "m2"] {
+            let timer = Timer { name: "backup-etcd.timer".into(), enabled: runs, active: runs };
+            existing.old(member).existing_files.timers.push(timer);
+        }
+        existing
+    };
+    assert_eq!(
+        with_timer(true).plan().unwrap().consents()[&Consent::Delete],
+        ["backup-etcd.timer stops, and the inventory has no `backup.schedule` in its place"]
+    );
+    assert_eq!(with_timer(false).plan().unwrap().consents().len(), 0);
+    let dir = "/var/backups/etcd".parse().unwrap();
+    let backup = Backup { schedule: "daily".into(), keep: 7, dir, after: None };
+    let mut replaced = with_timer(true).with_inventory(|inventory| inventory.backup = Some(backup));
+    assert_eq!(replaced.plan().unwrap().consents().len(), 0);
 }
 
 #[test]

@@ -105,9 +105,14 @@ impl Comparison<'_> {
                  it, and a purge may delete the data"
             ));
         }
-        let timers = list(old.existing_files.timers.iter().map(|timer| &timer.name));
+        let timers = old.existing_files.timers.iter().filter(|timer| timer.active || timer.enabled);
+        let timers = list(timers.map(|timer| &timer.name));
         if let Some(timers) = timers.filter(|_| self.cluster.backup.is_none()) {
-            builder.warn(format!("{timers} stops, and the inventory has no `backup` in its place"));
+            let ending =
+                format!("{timers} stops, and the inventory has no `backup.schedule` in its place");
+            if !builder.plan.ended_backups.contains(&ending) {
+                builder.plan.ended_backups.push(ending);
+            }
         }
         if let Some(tables) = list(&old.cron) {
             builder.warn(format!("cron jobs in {tables} stay, and may need what is set aside"));
