@@ -134,6 +134,9 @@ impl Sample<'_> {
         let is_a_pod = matches!(self.existing_service.runner, Runner::Kubelet { .. });
         match (self.has_kubeadm || is_a_pod) && is_in_kubeadms_data_dir(dir) {
             true => Some("`kubeadm reset` empties it even when etcd is external"),
+            false if self.existing_service.is_purged_with_its_package(dir) => {
+                Some("a purge of the package deletes it")
+            }
             false => is_in_a_volume(dir).then_some("a prune of unused volumes deletes it"),
         }
     }

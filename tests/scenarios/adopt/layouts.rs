@@ -5,16 +5,19 @@ use std::os::unix::fs::PermissionsExt;
 
 use super::*;
 
+const MOVED: &str = "/var/lib/etcd-data";
+
 /// `adopt` runs the adoption. Returns the report of the reset.
 fn live_through(world: &World, data: &str, adopt: impl FnOnce() -> Result<()>) -> Result<Run> {
     let (before, newest) = (identity(world), Release::v3_5()?);
     let database = || world.host(1).sh(&format!("stat -c %i {data}/member/snap/db"));
-    let inode = database()?;
+    let inode = (data != MOVED).then(database).transpose()?;
     Writer::during(world, || {
         adopt()?;
         world.assert_healthy();
         assert_eq!(identity(world), before);
-        assert_eq!(database()?, inode);
+        let now = database()?;
+        assert!(inode.is_none_or(|inode| inode == now), "the data was copied");
         world.set_release(&newest);
         world.run("apply --yes").exits(0).never_says("leftover");
         world.assert_healthy();
@@ -179,9 +182,15 @@ fn debians_package_is_shadowed_and_left_to_dpkg() -> Result<()> {
     import(&world, &release);
     assert_eq!(world.inventory()["tls"]["enabled"], false);
     look_without_owning(&world);
-    let reset = live_through(&world, "/var/lib/etcd/default", || {
+    let imported = world.inventory();
+    world.edit(|inventory| inventory["etcd"]["data_dir"] = json!("/var/lib/etcd"));
+    tells(&world.run("plan --adopt").exits(4), &["a purge of its package", MOVED]);
+    world.edit(|inventory| *inventory = imported);
+    let reset = live_through(&world, MOVED, || {
         tells(&world.run("apply --adopt").exits(0), &["the package etcd-server stays"]);
         world.run("plan --check").exits(0);
+        world.host(1).sh(&format!("dpkg --purge etcd-server; test -f {MOVED}/member/snap/db"))?;
+        world.run("apply").exits(0);
         Ok(())
     })?;
     reset.exits(3).says("etcd-server");

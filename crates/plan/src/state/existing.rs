@@ -170,6 +170,16 @@ impl ExistingEtcd {
     }
 }
 
+impl ExistingService {
+    /// Whether a purge of its package deletes this folder. Debian's takes all of `/var/lib/etcd`,
+    /// whoever runs etcd by then, and an rpm leaves data alone.
+    pub fn is_purged_with_its_package(&self, dir: &HostPath) -> bool {
+        let name = self.package.as_deref().and_then(|package| package.split(':').next());
+        name == Some("etcd-server")
+            && "/var/lib/etcd".parse().is_ok_and(|its| dir.starts_with(&its))
+    }
+}
+
 impl Pki {
     /// When the first of the member's certificates expires, and its file.
     pub fn expiry(&self) -> Option<(i64, &HostPath)> {

@@ -107,9 +107,20 @@ fn against_the_place(
             format!("set `data_dir: {SAFE_DATA_DIR}`, and the adoption moves it"),
         ));
     }
+    let mut dirs = wanted.dirs().into_iter().filter(|_| *has != wanted);
+    if let Some(dir) = dirs.find(|dir| old.is_purged_with_its_package(dir)) {
+        return Some(Obstacle::new(
+            format!(
+                "has its data in {}, and a purge of its package would delete {dir}",
+                has.data_dir
+            ),
+            format!("set `data_dir: {SAFE_DATA_DIR}`, and the adoption moves it"),
+        ));
+    }
     // Elsewhere, a path that differs is more likely a slip than a wish.
     let may_move = has.dirs().iter().any(|dir| {
         is_in_a_volume(dir)
+            || old.is_purged_with_its_package(dir)
             || (is_in_kubeadms_data_dir(dir) && matches!(old.runner, Runner::Kubelet { .. }))
             || host.observed.kubernetes.emptied_by_reset.contains(dir)
     });

@@ -9,6 +9,7 @@ use crate::resources::renewal::names;
 use crate::resources::trust::Trust;
 use crate::safety::MemberHost;
 use crate::state::invocation::{Port, is_everywhere, is_loopback, is_on, url};
+use crate::state::kubernetes::SAFE_DATA_DIR;
 use crate::state::{ExistingService, Flags, Leaf, Pki, Runner, layout, list};
 use crate::step::{Builder, Consent, Diff, Refusal};
 
@@ -101,9 +102,15 @@ impl Comparison<'_> {
         }
         if let Some(package) = &old.package {
             builder.warn(format!(
-                "the package {package} stays. Hold it: an upgrade restarts {unit}, a removal stops \
-                 it, and a purge may delete the data"
+                "the package {package} stays. Hold it: an upgrade restarts {unit}, and a removal \
+                 stops it"
             ));
+            if layout::data_dirs(self.host.member).any(|dir| old.is_purged_with_its_package(dir)) {
+                builder.warn(format!(
+                    "a purge of {package} deletes the data where it is; with `data_dir: \
+                     {SAFE_DATA_DIR}`, the adoption moves it"
+                ));
+            }
         }
         let timers = old.existing_files.timers.iter().filter(|timer| timer.active || timer.enabled);
         let timers = list(timers.map(|timer| &timer.name));
