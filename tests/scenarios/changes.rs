@@ -250,6 +250,17 @@ fn what_a_later_minor_cannot_start_on_is_refused_before_any_download() -> Result
         Ok(plan_for("3.6.14", json!({})).exits(4).stderr.contains(".snap").then_some(()))
     })?;
     world.run("backup --out v3.db").exits(0);
+    world.run("reset --yes").exits(0).says("keys of the v2 API");
+    let copy = r#"cd backups/lab/*-v2 && exec "$0" --data-dir . --force-new-cluster --enable-v2"#;
+    let mut etcd = world.lab.command("sh");
+    etcd.args(["-c", copy]).arg(Release::v3_5()?.dir.join("etcd"));
+    let etcd = Background(etcd.stderr(std::process::Stdio::null()).spawn()?);
+    wait_until("the last copy serves the key", DEADLINE, || {
+        let mut v2 = world.lab.command(Release::v3_5()?.dir.join("etcdctl"));
+        let got = Run::of(v2.env("ETCDCTL_API", "2").args(["--no-sync", "get", "old"]));
+        Ok((got.stdout == "key\n").then_some(()))
+    })?;
+    drop(etcd);
     world.run("restore v3.db --yes").exits(0);
     world.etcdctl("put lookalike PUT\u{1a}x/1").exits(0);
     plan_for("3.6.14", json!({})).exits(0);

@@ -224,6 +224,13 @@ fn the_clusters_of_installers_are_saved_and_purged() -> Result<()> {
             host.sh(&format!("grep -rlF -e '{line}' /etc /usr/local || true"))
         };
         world.etcdctl("put key precious").exits(0);
+        if layout == Layout::KubeKey {
+            host.sh(
+                "cd /etc/ssl/etcd/ssl; ETCDCTL_API=2 /usr/local/bin/etcdctl --ca-file ca.pem \
+                --cert-file node-host0.pem --key-file node-host0-key.pem \
+                --endpoints https://127.0.0.1:2379 set /flannel subnets",
+            )?;
+        }
         world.set_members([0]);
         Writer::during(&world, || Ok(world.run("apply --yes").exits(4).says("not ours")))?;
         world.assert_healthy();
@@ -231,6 +238,9 @@ fn the_clusters_of_installers_are_saved_and_purged() -> Result<()> {
 
         world.run("reset --purge --yes").exits(0);
         assert!(holds(&saved(&world, "purged")[0], "precious"));
+        let here = |script: &str| Run::of(world.lab.command("sh").args(["-c", script]));
+        here("grep -q subnets backups/lab/*-v2/member/wal/*.wal")
+            .exits(if layout == Layout::KubeKey { 0 } else { 2 });
         assert_eq!(
             host.sh("pgrep -x etcd || systemctl list-unit-files --no-legend '*etcd*' || true")?,
             ""

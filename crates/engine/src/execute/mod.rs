@@ -4,6 +4,7 @@ mod access;
 mod adopt;
 mod backlog;
 mod certificates;
+mod copies;
 mod data;
 mod history;
 mod hosts;

@@ -2,6 +2,7 @@
 
 use provision_doctor::audit;
 use provision_inventory::HostPath;
+use provision_plan::state::Storage;
 use provision_plan::step::{Edit, Purge, Removal, Stop};
 
 use super::Task;
@@ -39,7 +40,8 @@ impl Task<'_> {
             Failure { hint: format!("{}; or pass --no-backup", failure.hint), ..failure }
         })?;
         self.note(&format!("the database of {dir} on {} {place}", node.id));
-        Ok(())
+        let storage = Storage { data_dir: dir.clone(), wal: dir.join("member/wal") };
+        self.save_v2_keys(&storage, &occasion).await
     }
 }
 

@@ -69,7 +69,12 @@ impl Task<'_> {
             ..failure
         })?;
         self.note(&note);
-        Ok(())
+        let id = &self.node()?.id;
+        let host = self.run.session.seen.seen().find(|(other, _)| *other == id);
+        match host.and_then(|(_, host)| host.data.present()) {
+            Some(data) => self.save_v2_keys(&data.storage, &format!("before-reset-{id}")).await,
+            None => Ok(()),
+        }
     }
 
     /// Or `restore latest` would leave out all that came after the last backup. Returns its URL.

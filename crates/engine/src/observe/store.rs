@@ -98,7 +98,10 @@ pub(crate) async fn look_up<T>(
 }
 
 /// A member starts from its newest raft snapshot, and replays the entries after it.
-async fn find_v2_keys(node: &Node, storage: &Storage) -> Result<Option<String>, Failure> {
+pub(crate) async fn find_v2_keys(
+    node: &Node,
+    storage: &Storage,
+) -> Result<Option<String>, Failure> {
     let mut script = Script::unbound(&[STORE]);
     script.call("see_v2_store", &[&storage.snap()]).call("see_v2_requests", &[&storage.wal]);
     let facts = node.read(&script).await?;

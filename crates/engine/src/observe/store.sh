@@ -27,6 +27,7 @@ see_v2_store() {
 # In a request to the v2 API, a tag and a length lie between the method and the path.
 see_v2_requests() {
     for segment in "$1"/*.wal; do
+        [ -e "$segment" ] || continue
         look "$segment" allowing 1 grep -alzE "(PUT|POST|DELETE|QGET)$(printf '\032').{1,2}/1" -- "$segment"
         [ -z "$seen" ] || emit v2-suspect "$segment"
     done
