@@ -241,6 +241,11 @@ fn the_clusters_of_installers_are_saved_and_purged() -> Result<()> {
         let here = |script: &str| Run::of(world.lab.command("sh").args(["-c", script]));
         here("grep -q subnets backups/lab/*-v2/member/wal/*.wal")
             .exits(if layout == Layout::KubeKey { 0 } else { 2 });
+        let key = format!(
+            "find backups/lab/*-files -perm 600 -exec cmp -s {} {{}} ';' -print",
+            ca_key.display()
+        );
+        assert_ne!(here(&key).exits(0).stdout, "", "the CA's key has no copy");
         assert_eq!(
             host.sh("pgrep -x etcd || systemctl list-unit-files --no-legend '*etcd*' || true")?,
             ""

@@ -1,5 +1,6 @@
 //! Copies to the controller of files that no snapshot holds, before they are deleted.
 
+use std::collections::BTreeSet;
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
@@ -41,6 +42,19 @@ impl Task<'_> {
             node.id,
             folder.display()
         ));
+        Ok(())
+    }
+
+    pub(super) async fn save_leftover_files(
+        self,
+        files: &BTreeSet<HostPath>,
+    ) -> Result<(), Failure> {
+        let id = &self.node()?.id;
+        let mut script = Script::unbound(&[COPIES]);
+        script.call_with("see_small_files", files);
+        if let Some(folder) = self.copy_files(&script, &format!("purged-{id}-files")).await? {
+            self.note(&format!("the files that {id} loses are in {}", folder.display()));
+        }
         Ok(())
     }
 

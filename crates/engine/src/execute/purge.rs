@@ -18,6 +18,7 @@ impl Task<'_> {
         script.set("removal_marks", audit::removal_marks_file(self.cluster()));
         match purge {
             Purge::Save(dir) => return self.save_foreign(dir).await,
+            Purge::SaveFiles(files) => return self.save_leftover_files(files).await,
             Purge::Stop(stop) => stopping(&mut script, stop),
             Purge::Remove(removal) => {
                 removal.data.iter().for_each(|dir| _ = script.call("require_unused_data", &[dir]));

@@ -72,6 +72,16 @@ pub fn append(cleanups: &BTreeMap<HostId, Cleanup>, removal: Plan, no_backup: bo
                 Reason::LastCopy,
             );
         }
+        // A program of which the audit knows nothing may use a certificate or key among them.
+        let files = &cleanup.removal.files | &cleanup.removal.unit_files;
+        if !files.is_empty() {
+            builder.named(
+                id,
+                "save-files",
+                Action::Purge(Purge::SaveFiles(files)),
+                Reason::LastCopy,
+            );
+        }
     }
     // Nothing is deleted on any host until every copy is safe.
     builder.barrier();

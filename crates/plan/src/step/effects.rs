@@ -115,7 +115,9 @@ impl Action {
             | Self::Snapshot { keep: None, .. }
             | Self::LastSnapshot { .. }
             | Self::ConfirmLog { .. }
-            | Self::Purge(Purge::Save(_)) => Effects { scope: Scope::Controller, ..none },
+            | Self::Purge(Purge::Save(_) | Purge::SaveFiles(_)) => {
+                Effects { scope: Scope::Controller, ..none }
+            }
             Self::IssueClient(_) => {
                 Effects { scope: Scope::Controller, signs: true, issues: true, ..none }
             }

@@ -10,6 +10,8 @@ pub enum Purge {
     Stop(Stop),
     /// Copies the database file in this data directory to the controller.
     Save(HostPath),
+    /// Copies those of these files that are small to the controller.
+    SaveFiles(BTreeSet<HostPath>),
     Remove(Removal),
     Disable(Edit),
 }
@@ -67,6 +69,9 @@ impl Purge {
                 units.chain(containers).chain(processes).collect()
             }
             Self::Save(dir) => vec![format!("copy the database in {dir}")],
+            Self::SaveFiles(_) => {
+                vec!["copy each file of up to 1 MiB that is to be removed".into()]
+            }
             Self::Remove(removal) => {
                 let data = removal.data.iter().map(|dir| format!("delete the data in {dir}"));
                 let files = removal
