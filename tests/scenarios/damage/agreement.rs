@@ -33,6 +33,27 @@ fn a_member_that_lacks_keys_is_named_passed_over_and_replaced() -> Result<()> {
     world.run("status").exits(3).says("the last scheduled snapshot failed");
     world.host(0).sh("systemctl start etcd-backup")?;
     assert_eq!(world.run("status --format json").exits(0).json()["compared_by"], "hash");
+
+    // A database this large is hashed only where one member's copy is to stand for all.
+    world.etcdctl("put fruit pomegranate").exits(0);
+    world.host(0).sh("cd /etc/etcdctl-provision/etcd; head -c 1400000 /dev/zero >/run/value
+        for key in $(seq 97); do
+            etcdctl --cacert=current/ca.pem --cert=tls/root.pem --key=tls/root-key.pem \
+                --endpoints=https://127.0.0.1:2379 --command-timeout=60s put $key </run/value
+        done")?;
+    world.host(0).sh(&format!(
+        "systemctl stop etcd
+         for at in $(grep -abo pomegranate {DATABASE} | cut -d: -f1); do
+             printf P | dd of={DATABASE} bs=1 seek=$at conv=notrunc status=none
+         done
+         systemctl start etcd"
+    ))?;
+    let status = world.run("status --wait 60s --format json").exits(0);
+    assert_eq!(status.json()["compared_by"], "revision");
+    let saved = world.run("backup --format json").exits(0).says("etcd1 differ").json();
+    assert_ne!(saved["manifest"]["member"], "etcd1");
+    let steps = world.run("reset --dry-run --format json").exits(0).steps();
+    assert!(steps.contains(&"etcd2/snapshot".into()), "{steps:?}");
     Ok(())
 }
 

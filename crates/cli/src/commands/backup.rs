@@ -11,7 +11,7 @@ use provision_engine::controller::backups;
 use provision_engine::controller::backups::Manifest;
 use provision_engine::controller::snapshot_file::Source;
 use provision_engine::workflow::backup;
-use provision_engine::workflow::backup::Destination;
+use provision_engine::workflow::backup::{Destination, Occasion};
 use provision_engine::workflow::follow::follow;
 use provision_engine::workflow::metrics::Metrics;
 use provision_inventory::Cluster;
@@ -90,7 +90,8 @@ pub async fn run(context: &Context, flags: &Backup) -> Outcome {
         Some(out) if out == "-" => Destination::Stdout,
         Some(out) => Destination::File(out),
         None if cluster.store.is_some() && flags.backup_dir.is_none() => {
-            let (url, manifest) = backup::take_to_store(context, &cluster, from, true).await?;
+            let (url, manifest) =
+                backup::take_to_store(context, &cluster, from, Occasion::Asked).await?;
             return tell_of(context, Some(Path::new(&url)), &manifest);
         }
         None => Destination::Folder(&folder),

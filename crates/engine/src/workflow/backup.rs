@@ -46,6 +46,13 @@ pub enum Destination<'a> {
     Stdout,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Occasion {
+    Asked,
+    /// One of a follower's. It shows no progress, and holds up no writes to hash a large database.
+    Routine,
+}
+
 /// Returns the file that it has written, if any.
 pub async fn take(
     operator: &impl Operator,
@@ -53,7 +60,7 @@ pub async fn take(
     from: Option<&str>,
     to: Destination<'_>,
 ) -> Result<(Option<std::path::PathBuf>, Manifest), Failure> {
-    let session = prepare(operator, cluster, from).await?;
+    let session = prepare(operator, cluster, from, Occasion::Asked).await?;
     let path = match to {
         Destination::Folder(folder) => Some(new_path(cluster, folder, "manual")?),
         Destination::File(path) => Some(path.into()),
@@ -68,10 +75,12 @@ async fn prepare(
     operator: &impl Operator,
     cluster: &Cluster,
     from: Option<&str>,
+    occasion: Occasion,
 ) -> Result<Session, Failure> {
     let mut session = look(operator, cluster).await?;
-    // Where it costs little, pages are looked at before any is hashed.
-    session.overrides.thorough = from.is_none() && !is_large(&session.seen.statuses());
+    // Only a hash shows a value that differs. Where it costs little, pages are looked at first.
+    session.overrides.thorough =
+        from.is_none() && (occasion == Occasion::Asked || !is_large(&session.seen.statuses()));
     settle(&mut session).await;
     Ok(session)
 }
@@ -81,10 +90,11 @@ pub async fn take_to_store(
     operator: &impl Operator,
     cluster: &Cluster,
     from: Option<&str>,
-    shows_progress: bool,
+    occasion: Occasion,
 ) -> Result<(String, Manifest), Failure> {
     let store = backups::store(cluster)?;
-    let session = prepare(operator, cluster, from).await?;
+    let session = prepare(operator, cluster, from, occasion).await?;
+    let shows_progress = occasion == Occasion::Asked;
     let taken = async {
         let nodes = choose(&session, from)?;
         let no_member = || snapshots::no_source(&session);

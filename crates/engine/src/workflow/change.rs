@@ -21,6 +21,7 @@ use crate::controller::backups;
 use crate::controller::releases::Binaries;
 use crate::controller::snapshot_file::{SnapshotFile, Source, Target};
 use crate::observe::accounts::read_others_access;
+use crate::observe::agreement::is_large;
 use crate::observe::audit::audit_for;
 use crate::observe::cluster::{observe_again, settle};
 use crate::service::status::describe_state;
@@ -202,6 +203,8 @@ impl<O: Operator> Change<'_, O> {
     async fn reset(&mut self, reset: Reset) -> Result<Report, Failure> {
         let (Reset { data_only, no_backup, purge }, dry_run) = (reset, self.options.dry_run);
         let operation = Operation::Reset(reset);
+        // One member's keys are about to be all that is left, so they have to be the majority's.
+        self.session.overrides.thorough |= !no_backup && is_large(&self.session.seen.statuses());
         let mut plan = planning::plan(self.session, &operation).await?;
         let mut listed = None;
         if purge {

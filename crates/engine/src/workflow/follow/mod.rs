@@ -15,7 +15,7 @@ use provision_store::{AuthMark, Lineage, Mark, Store};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
-use super::backup::take_to_store;
+use super::backup::{Occasion, take_to_store};
 use super::metrics::{Metric, Metrics};
 use super::operator::Operator;
 use crate::controller::backups;
@@ -178,7 +178,8 @@ impl<O: Operator> Follower<'_, O> {
         let is_due = history.needs_snapshot(since, clock::milliseconds());
         let auth = self.unsaved_auth.get();
         if is_due || !self.store.can_build_on(lineage, history.newest_snapshot(), auth).await? {
-            let (url, _) = take_to_store(self.operator, &(self.load)()?, None, false).await?;
+            let (url, _) =
+                take_to_store(self.operator, &(self.load)()?, None, Occasion::Routine).await?;
             (self.log)("snapshot", &url);
             history = self.store.history(lineage).await?;
         }
