@@ -220,12 +220,20 @@ fn a_follower_that_was_away_goes_on_where_another_has_got_to() -> Result<()> {
     world.host(0).sh("systemctl restart etcd")?;
     second.await_line("interrupted")?;
 
-    let _first = Follower::start(&world, "first.log")?;
+    let first = Follower::start(&world, "first.log")?;
     put(&world, "/a", "1");
     wait_until("the first has said where it is", DEADLINE, || {
         let heartbeat: Value = serde_json::from_slice(&fs::read(await_heartbeat(&world)?)?)?;
         Ok((heartbeat["revision"] == 2).then_some(()))
     })?;
     fs::copy(&ours, &its)?;
-    second.await_line("after revision 2")
+    second.await_line("after revision 2")?;
+
+    // Without a follower, only the snapshot before a change of version can bring this there.
+    drop((first, second));
+    put(&world, "/b", "2");
+    world.set_release(&Release::v3_5_old()?);
+    world.run("apply --allow downtime").exits(0);
+    world.run("backup --verify latest").exits(0).says("at revision 3");
+    Ok(())
 }

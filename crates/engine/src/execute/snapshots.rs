@@ -1,7 +1,7 @@
 //! Steps that save a snapshot before something that cannot be taken back.
 
 use provision_inventory::HostPath;
-use provision_plan::state::Code;
+use provision_plan::state::{ClusterId, Code};
 
 use super::Task;
 use crate::controller::backups;
@@ -32,8 +32,11 @@ impl Task<'_> {
     ) -> Result<(), Failure> {
         let node = self.node()?;
         self.await_serving(std::slice::from_ref(&node.id)).await?;
-        let Saved { path, manifest } = self.save(occasion).await?;
-        let mut places = path.display().to_string();
+        let saved = self.save(occasion).await?;
+        // The folder may be that of a CI job, and go with it.
+        let stored = self.also_store(&saved, self.run.plan.cluster_id).await;
+        let Saved { path, manifest } = saved;
+        let mut places = format!("{}{stored}", path.display());
         if let Some(keep) = keep {
             let mut script = self.script();
             script.call("receive", &[keep, &manifest.sha256, &manifest.size]);
@@ -48,14 +51,8 @@ impl Task<'_> {
     pub(super) async fn last_snapshot(self, database: &HostPath) -> Result<(), Failure> {
         let saved = match self.save("before-reset").await {
             Ok(saved) => {
-                let stored = self.copy_to_the_store(&saved).await.unwrap_or_else(|failure| {
-                    let file = saved.path.display();
-                    self.run
-                        .session
-                        .warn(&format!("{failure}, so `restore latest` may lack what {file} has"));
-                    None
-                });
-                let stored = stored.map(|url| format!(", and in {url}")).unwrap_or_default();
+                let own = self.run.session.seen.record().and_then(|record| record.cluster_id);
+                let stored = self.also_store(&saved, own).await;
                 Ok(format!("a last snapshot is in {}{stored}", saved.path.display()))
             }
             Err(failure) if [Code::Etcd, Code::MemberDown].contains(&failure.code) => {
@@ -77,14 +74,29 @@ impl Task<'_> {
         }
     }
 
+    /// Returns the words that name the copy, if one was made. A store that is down stops no run.
+    async fn also_store(self, saved: &Saved, own: Option<ClusterId>) -> String {
+        let stored = self.copy_to_the_store(saved, own).await.unwrap_or_else(|failure| {
+            let file = saved.path.display();
+            self.run
+                .session
+                .warn(&format!("{failure}, so `restore latest` may lack what {file} has"));
+            None
+        });
+        stored.map(|url| format!(", and in {url}")).unwrap_or_default()
+    }
+
     /// Or `restore latest` would leave out all that came after the last backup. Returns its URL.
-    async fn copy_to_the_store(self, saved: &Saved) -> Result<Option<String>, Failure> {
+    async fn copy_to_the_store(
+        self,
+        saved: &Saved,
+        own: Option<ClusterId>,
+    ) -> Result<Option<String>, Failure> {
         let (session, node) = (self.run.session, self.node()?);
         if self.cluster().store.is_none() {
             return Ok(None);
         }
         let is_agreed = sources(session).iter().any(|source| source.id == node.id);
-        let own = session.seen.record().and_then(|record| record.cluster_id);
         let Some(id) = saved.manifest.cluster_id.filter(|id| is_agreed && own == Some(*id)) else {
             let message = format!("no majority stands behind the keys of {}", node.id);
             return Err(Failure::failed(Code::QuorumLost, message, "restore from the file"));
