@@ -101,6 +101,14 @@ fn a_clone_that_has_not_pulled_undoes_nothing() -> Result<()> {
         let waived = world.run("plan -f old/cluster.yaml --waive inventory-behind").exits(0);
         waived.says("this undoes a change").never_says("will refuse");
     });
+    // A later commit on a branch that began before that change, as CI checks it out.
+    git(
+        &world,
+        "git clone -q old branch; git -C branch commit -q --allow-empty -m later
+         git clone -q --depth 1 file://$PWD/branch job",
+    );
+    let shallow = world.run("apply -f job/cluster.yaml --allow downtime").exits(4);
+    shallow.says("inventory-behind").says("--unshallow");
     git(&world, "cd old; git pull -q; git revert --no-edit HEAD");
     world.run("apply -f old/cluster.yaml --allow downtime").exits(0).never_says("lacks");
     world.run("apply --allow downtime").exits(4).says("inventory-behind");

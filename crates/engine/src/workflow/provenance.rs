@@ -48,13 +48,15 @@ pub(super) fn check(session: &Session, plan: &mut Plan) -> Result<(), Failure> {
         let Some(last) = last else { return Ok(None) };
         Ok(Repository::compare(&all, &last.from)?.map(|(has, from)| (has, last.describe(from))))
     });
+    let is_waived = session.overrides.waive.contains(&Code::InventoryBehind);
     match compared {
         Ok(None | Some((Has::Yes, _))) => {}
-        Ok(Some((Has::Perhaps, change))) => plan.warnings.push(format!(
+        Ok(Some((Has::Perhaps, change))) if is_waived => plan.warnings.push(format!(
             "this clone is shallow, so there is no telling whether it has the hosts' last change: \
              {change}; `git fetch --unshallow` settles it"
         )),
-        Ok(Some((Has::No, change))) if session.overrides.waive.contains(&Code::InventoryBehind) => {
+        Ok(Some((Has::Perhaps, change))) => plan.blocked = Some(Refusal::ShallowClone(change)),
+        Ok(Some((Has::No, change))) if is_waived => {
             plan.warnings.push(format!("this undoes a change that this checkout lacks: {change}"));
         }
         Ok(Some((Has::No, change))) => plan.blocked = Some(Refusal::InventoryBehind(change)),

@@ -54,6 +54,8 @@ pub enum Refusal {
     AlreadyRestored,
     #[error("this checkout lacks the hosts' last change, and would undo it: {0}")]
     InventoryBehind(String),
+    #[error("this clone is shallow, and may lack the hosts' last change: {0}")]
+    ShallowClone(String),
     #[error("the host of {host} also carries {others}, whose quorum this run cannot check")]
     SharedHost { host: HostId, others: String },
     #[error("{0} and {1} are the same machine")]
@@ -162,7 +164,7 @@ impl Refusal {
             Self::PortBlocked { .. } => Code::ClientPortBlocked,
             Self::UsersUnread(_) => Code::Etcd,
             Self::AlreadyRestored => Code::AlreadyRestored,
-            Self::InventoryBehind(_) => Code::InventoryBehind,
+            Self::InventoryBehind(_) | Self::ShallowClone(_) => Code::InventoryBehind,
             Self::SharedHost { .. } => Code::OtherCluster,
             Self::LogUnread { .. } => Code::HostUnusable,
             Self::SurvivorUnread { .. }
@@ -271,6 +273,9 @@ impl Refusal {
             ),
             Self::InventoryBehind(_) => "run `git pull` once that change is pushed and merged; to \
                                          undo it on purpose, pass --waive inventory-behind"
+                .into(),
+            Self::ShallowClone(_) => "run `git fetch --unshallow`, or have CI fetch all commits; to \
+                                      go on regardless, pass --waive inventory-behind"
                 .into(),
             Self::SharedHost { .. } => "give that cluster's inventory with another -f; if it can \
                                         do without the host, pass --waive other-cluster"
