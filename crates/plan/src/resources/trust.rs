@@ -188,10 +188,25 @@ fn objection(
             "to give etcd a CA of its own, point tls.ca at it, list the present one under \
              tls.trust, and apply",
         ),
+        () if hides_the_old_ca(context, recorded) => (
+            "clients need the old CA while the members move to the new one, and it cannot be added \
+             to ca.pem in tls.dir, as that file is your tls.ca.cert",
+            "keep the new CA's certificate under another name, and point tls.ca.cert at that",
+        ),
         () if rotates && recorded.is_empty() => return Some(Refusal::NoCluster),
         () => return None,
     };
     Some(Refusal::Unsupported { message: message.into(), hint })
+}
+
+/// Whether a change to another CA of the user's begins, and clients' `ca.pem` would lack the CA
+/// whose certificates the members go on showing.
+fn hides_the_old_ca(context: &PlanContext, recorded: &[Authority]) -> bool {
+    let local = &context.seen.controller;
+    let is_hidden = |old| local.also_trusted.contains(old) && !local.published.contains(old);
+    context.cluster.tls.enabled
+        && context.ca_pem_is_the_users()
+        && recorded.first().is_some_and(is_hidden)
 }
 
 pub(crate) fn is_plain(host: &Host) -> bool {

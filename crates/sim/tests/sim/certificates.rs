@@ -1,10 +1,10 @@
 //! Examples of who is let in: the peer port, revocations, a new CA and password logins.
 
-use provision_inventory::{Auth, SecretRef};
+use provision_inventory::{Auth, OwnCa, SecretRef, Signing};
 use provision_plan::planners::Operation;
 use provision_plan::planners::certs::{Revocation, Revoked};
-use provision_plan::state::Standing;
-use provision_plan::step::Consent;
+use provision_plan::state::{Inputs, Overrides, Standing};
+use provision_plan::step::{Action, Consent};
 
 use crate::check::{check, interrupt};
 use crate::run::{APPLY, Mishap, RESTORE};
@@ -193,4 +193,23 @@ fn a_list_of_the_users_is_told_what_it_has_to_take_over() {
     sim.set("client-crl-file", "/etc/own.crl");
     let serial = sim.world.keys.revoked.serials(Standing::Revoked).pop_first().unwrap();
     assert!(sim.plan(&APPLY).unwrap().warnings.concat().contains(&serial));
+}
+
+#[test]
+fn a_change_of_ca_does_not_begin_with_a_ca_pem_that_cannot_gain_the_old_one() {
+    let mut sim = Simulation::empty(3, 0);
+    sim.run(&APPLY, Mishap::None).unwrap();
+    let (mut seen, new) = (sim.world.observe(&sim.cluster), sim.run_inputs().ca);
+    let local = &mut seen.controller;
+    local.also_trusted.extend(local.ca.replace(new.clone()));
+    local.published = vec![new];
+    let mut plan_with = |file: &str| {
+        let signing = Signing::Key(SecretRef::File("key.pem".into()));
+        sim.cluster.tls.ca = Some(OwnCa { cert: sim.cluster.tls.dir.join(file), signing });
+        let (run_inputs, overrides) = (&sim.run_inputs(), &Overrides::default());
+        APPLY.plan(Inputs { cluster: &sim.cluster, seen: &seen, overrides, run_inputs })
+    };
+    assert!(plan_with("ca.pem").unwrap_err().to_string().contains("clients need the old CA"));
+    let steps = plan_with("next.pem").unwrap().steps;
+    assert!(steps.iter().any(|step| matches!(step.action, Action::PublishTrust { .. })));
 }
