@@ -23,6 +23,10 @@ fn a_declared_user_writes_under_its_prefix_and_nowhere_else() -> Result<()> {
         client(pair, &format!("{login} put /app/key value")).exits(0);
         client(pair, &format!("{login} put /other value")).exits(1).says("permission denied");
     }
+    for login in ["--user app:first-swordfish", "--user=app --password=first-swordfish"] {
+        assert_eq!(world.run(&format!("etcdctl -- {login} get /app/key")).exits(0).stderr, "");
+        world.run(&format!("etcdctl -- {login} put /other v")).exits(1).says("permission denied");
+    }
     client("anonymous", "get /app/key").exits(1);
     client("anonymous", "--user=root:root-swordfish user add stranger:secret").exits(0);
     let as_server = "etcdctl --cacert=$c/current/ca.pem --cert=$c/tls/server.pem --key=$c/tls/server-key.pem --endpoints=https://127.0.0.1:2379";

@@ -33,7 +33,9 @@ fn every_run_is_told_to_every_clone_for_the_clusters_whole_life() -> Result<()> 
     });
 
     let mut failing = world.command("maintain --allow downtime --run");
-    failing.arg("false --token=hunter2").env("GITLAB_USER_LOGIN", "deployer");
+    failing
+        .arg("cp /proc/$$/cmdline /argv; false --token=hunter2")
+        .env("GITLAB_USER_LOGIN", "deployer");
     Run::of(failing.env("CI_JOB_URL", "https://ci.example/jobs/7")).exits(1);
     let whole = world.run("history 3").exits(0).never_says("hunter2").says("Run 3: failed");
     whole
@@ -50,7 +52,7 @@ fn every_run_is_told_to_every_clone_for_the_clusters_whole_life() -> Result<()> 
         journal.lines().count() == 3 && starts.iter().all(|line| journal.contains(line)),
         "{journal}"
     );
-    world.host(0).sh(&format!("! grep -r hunter2 {FOLDER}"))?;
+    world.host(0).sh(&format!("test -s /argv && ! grep -r hunter2 {FOLDER} /argv && rm /argv"))?;
 
     // The only host that has seen all this leaves.
     world.set_members(1..2);

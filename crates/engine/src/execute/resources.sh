@@ -167,9 +167,12 @@ set_sysctl() {
 
 # In a shell of its own, our functions cannot stand in for programs of the same name. A daemon that
 # a command leaves behind must not keep our lock.
-# Further arguments are NAME=VALUE. export is built in, so they are in no argv.
+# Further arguments are NAME=VALUE. export is built in, so they are in no argv. Nor is the command,
+# as every user of the host can read one.
 run_command() {
-    (cd / && export_variables "$@" && sh -ec -- "$1") </dev/null 8>&- 9>&- >&2
+    # shellcheck disable=SC2016 # The new shell expands it.
+    (cd / && export_variables "$@" &&
+        provision_command=$1 sh -ec 'eval "unset provision_command; $provision_command"') </dev/null 8>&- 9>&- >&2
 }
 
 export_variables() {

@@ -100,14 +100,12 @@ impl<'a> Remote<'a> {
         node.change(library.clone().call("make_pipes", &[])).await?;
 
         let mut script = library.clone();
-        let names_a_user = arguments
-            .iter()
-            .any(|word| word.starts_with("--user") || word.starts_with("--password"));
-        script.set(
-            "password",
-            self.root_password.as_deref().filter(|_| !names_a_user).unwrap_or_default(),
-        );
-        script.call_with("run_etcdctl", self.flags(arguments).iter().chain(arguments));
+        let (arguments, login) = take_login(arguments);
+        let root = self.root_password.as_deref().map(|password| ["root", password]);
+        let [user, password] = login.or(root).unwrap_or_default();
+        script.set("user", user);
+        script.set("password", password);
+        script.call_with("run_etcdctl", self.flags(&arguments).iter().chain(&arguments));
         let ssh = node.ssh();
         let output = tokio::select! {
             biased;
@@ -177,6 +175,28 @@ impl<'a> Remote<'a> {
     }
 }
 
+/// The arguments without `--user` and `--password`, and the values of those if either is there.
+/// Every user of the host can read an argv.
+fn take_login(arguments: &[String]) -> (Vec<String>, Option<[&str; 2]>) {
+    let (mut rest, mut login, mut words) = (Vec::new(), None::<[&str; 2]>, arguments.iter());
+    while let Some(word) = words.next() {
+        let (flag, attached) =
+            word.split_once('=').map_or((word.as_str(), None), |(flag, value)| (flag, Some(value)));
+        let is_login = ["--user", "--password"].contains(&flag);
+        match is_login.then(|| attached.or_else(|| words.next().map(String::as_str))).flatten() {
+            Some(value) => {
+                let [user, password] = login.get_or_insert_default();
+                *(if flag == "--user" { user } else { password }) = value;
+            }
+            None => rest.push(word.clone()),
+        }
+        if word == "--" {
+            rest.extend(words.by_ref().cloned());
+        }
+    }
+    (rest, login)
+}
+
 /// The first member to be found serving. Failing that, one that runs, as etcdctl is also for
 /// looking into a cluster that has no quorum.
 async fn choose<'a>(
@@ -244,4 +264,23 @@ fn own_url(flags: &Flags) -> Option<Url> {
     let loopback = Url { host: Address::Ip(Ipv4Addr::LOCALHOST.into()), ..best.clone() };
     let mut advertised = flags.urls("advertise-client-urls").into_iter();
     Some(advertised.find(|url| listening.contains(url)).unwrap_or(loopback))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_login_leaves_the_arguments_and_nothing_else_does() {
+        for (given, rest, login) in [
+            ("--user app:a=b get key", "get key", Some(["app:a=b", ""])),
+            ("get --password=a=b key --user=app", "get key", Some(["app", "a=b"])),
+            ("put -- --user value", "put -- --user value", None),
+            ("get key --user", "get key --user", None),
+        ] {
+            let arguments = Vec::from_iter(given.split(' ').map(String::from));
+            let taken = take_login(&arguments);
+            assert_eq!((taken.0.join(" ").as_str(), taken.1), (rest, login));
+        }
+    }
 }

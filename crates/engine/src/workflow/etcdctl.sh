@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154 # The caller sets config, pipes and password.
+# shellcheck shell=sh disable=SC2154 # The caller sets config, pipes, user and password.
 # Runs etcdctl in one session, with its stdin fed from another through the FIFOs in $pipes.
 #
 # Scripts ignore the SIGHUP that ends their session. These must not outlive it, so each takes the
@@ -21,11 +21,14 @@ run_etcdctl() {
 
     # etcdctl refuses to run if a flag's variable is set as well.
     (
-        if [ -z "$password" ]; then exec env -i HOME="$HOME" PATH="$PATH" "$config/current/bin/etcdctl" "$@"; fi
+        if [ -z "$user$password" ]; then exec env -i HOME="$HOME" PATH="$PATH" "$config/current/bin/etcdctl" "$@"; fi
         # Given to env, the password would be in an argv.
         for name in $(env | sed -n 's/^\(ETCDCTL_[A-Z0-9_]*\)=.*/\1/p'); do unset "$name"; done
         unset http_proxy https_proxy all_proxy HTTP_PROXY HTTPS_PROXY ALL_PROXY
-        ETCDCTL_USER=root ETCDCTL_PASSWORD=$password exec "$config/current/bin/etcdctl" "$@"
+        # etcdctl warns of a variable that is empty.
+        [ -z "$user" ] || export ETCDCTL_USER="$user"
+        [ -z "$password" ] || export ETCDCTL_PASSWORD="$password"
+        exec "$config/current/bin/etcdctl" "$@"
     ) <&6 5>&- 6<&- &
     etcdctl=$!
     exec 5>&- 6<&-
