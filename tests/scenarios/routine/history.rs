@@ -67,7 +67,17 @@ fn every_run_is_told_to_every_clone_for_the_clusters_whole_life() -> Result<()> 
     std::fs::remove_dir_all(world.path("backups"))?;
     assert_eq!(runs(&world), [told, vec!["7 done restore".into()]].concat());
 
-    let copies = r#"for n in $(seq 8 520); do
+    let told = runs(&world);
+    for _ in 0..2 {
+        world.run("backup").exits(0);
+    }
+    let files = Run::of(world.lab.command("ls").arg("backups/lab")).exits(0).stdout;
+    assert_eq!(files.matches("-history.json").count(), 1);
+    world.host(1).reinstall()?;
+    assert_eq!(runs(&world), told);
+    world.run("restore saved.db --yes").exits(0).says("the history goes on from");
+
+    let copies = r#"for n in $(seq 9 520); do
         sed "s/\"number\": *7,/\"number\":$n,/" 000007-* >"$(printf %06d "$n")-$(echo 000007-* | cut -d- -f2)"
     done; echo '{' >"$(echo 000519-*)""#;
     world.host(1).sh(&format!("cd {FOLDER}; {copies}"))?;

@@ -1,4 +1,4 @@
-//! The history of a cluster that has been reset, which lies beside its last snapshot.
+//! The history of a cluster as a backup or a reset has saved it, beside the snapshots.
 
 use std::path::{Path, PathBuf};
 

@@ -67,6 +67,11 @@ pub async fn take(
         Destination::Stdout => None,
     };
     let manifest = take_from(&session, from, path.as_deref()).await;
+    if let (Destination::Folder(folder), Ok(_)) = (to, &manifest)
+        && let Err(failure) = super::history::save(&session, folder).await
+    {
+        session.warn(&format!("{failure}, so the history of runs is not saved with the snapshot"));
+    }
     session.close().await;
     Ok((path, manifest?))
 }

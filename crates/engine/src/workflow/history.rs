@@ -74,6 +74,21 @@ async fn gather(
     Ok(entries.into_values().collect())
 }
 
+/// Puts the hosts' history beside a backup, for a restore after all of them are lost.
+pub(super) async fn save(session: &Session, folder: &Path) -> Result<(), Failure> {
+    let listings = list(session).await;
+    let names = RunName::to_keep(listings.values().flatten()).into_iter();
+    let (entries, faults) = read(session, &listings, names.collect()).await;
+    tell_of(session, faults)?;
+    let entries = Vec::from_iter(entries.into_values());
+    // Backups are far more frequent than runs, and nothing prunes these files.
+    let saved = saved_history::newest(&session.cluster, folder).unwrap_or_default();
+    if entries.is_empty() || saved.is_some_and(|(_, saved)| saved == entries) {
+        return Ok(());
+    }
+    saved_history::write(&saved_history::new_path(&session.cluster, folder), entries)
+}
+
 fn tell_of(session: &Session, faults: Vec<Fault>) -> Result<(), Failure> {
     faults.into_iter().try_for_each(|Fault { message, kind }| {
         let hint = "use the release of etcdctl-provision that wrote it, or a later one";
@@ -124,7 +139,7 @@ pub(super) async fn prepare(
         let entries = saved.into_iter().flatten().flat_map(|(path, entries)| {
             let path = path.display();
             session.note(&format!(
-                "the history goes on from {path}, which lacks any run since that reset"
+                "the history goes on from {path}, which lacks any run since it was saved"
             ));
             entries
         });
