@@ -72,6 +72,8 @@ if [ "$lead" -le 0 ]; then
     exit 1
 fi
 
+# A snapshot's name does not say where the cluster's ends, and the member's may change.
+echo '{{ cluster.name }}' >"$dir/.$prefix.cluster"
 sync -- "$partial" 2>/dev/null || sync
 snapshot=$dir/$prefix-$(date -u +%Y%m%dT%H%M%SZ).db
 mv -- "$partial" "$snapshot"

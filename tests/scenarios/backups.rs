@@ -39,7 +39,11 @@ fn scheduled_snapshots_are_shipped_pruned_restored_and_kept_by_reset() -> Result
     host.sh("touch -d '3 years ago' /var/backups/etcd/*.db")?;
     world.run("doctor").says("backup-overdue");
     host.sh("systemctl stop etcd; mv /opt/etcdctl-provision/etcd/*/etcdctl /srv; ! systemctl start etcd-backup")?;
-    assert_eq!(listing("-A /var/backups/etcd")?, kept, "a failed snapshot cost a good one");
+    assert_eq!(
+        listing("-A -I '.*.cluster' /var/backups/etcd")?,
+        kept,
+        "a failed snapshot cost a good one"
+    );
 
     world.run("reset --yes --no-backup").exits(0).says("/var/backups/etcd");
     assert_eq!(listing("/var/backups/etcd")?, kept);

@@ -124,6 +124,10 @@ fn a_cluster_neither_shuts_another_out_nor_takes_its_snapshots() -> Result<()> {
     host.sh("touch /srv/safe/main-stray.db")?;
     world.run("backup -f fleet/main-events.yaml --out backups/main/stray.db").exits(0);
     world.run("backup --list").exits(0).says("main-etcd1").never_says("events").never_says("stray");
+    // The name of a member that is gone may look like that of the other cluster's.
+    host.sh("cd /etc/etcdctl-provision/etcd; sed -i s/main-etcd1/main-old-name/ backup.env
+        systemctl start etcd-backup")?;
+    world.run("backup --list").exits(0).says("main-old-name").never_says("events");
 
     world.run("reset --yes --no-backup").exits(0);
     host.sh("systemctl restart events")?;

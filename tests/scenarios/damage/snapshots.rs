@@ -18,7 +18,7 @@ fn a_snapshot_counts_only_once_it_is_proven() -> Result<()> {
     let pid = world.pids([0]);
     tear_pages(&world, 0)?;
     world.host(0).sh("! systemctl start etcd-backup")?;
-    assert_eq!(world.host(0).sh("ls -A /var/backups/etcd")?, kept);
+    assert_eq!(world.host(0).sh("ls -A -I '.*.cluster' /var/backups/etcd")?, kept);
     world.run("backup --out bad.db").exits(1).says("is damaged");
     assert!(world.run("backup --from etcd1 --out -").exits(1).stdout.is_empty());
     assert!(!world.path("bad.db").exists());

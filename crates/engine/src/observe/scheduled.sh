@@ -2,14 +2,19 @@
 # What the timer has saved on a host.
 
 # Clusters may share the folder, and one's name may begin with another's. So a name that no member
-# has any more counts only if it has no hyphen.
+# has any more counts only if the timer has noted it as this cluster's, or it has no hyphen.
 is_own_snapshot() {
     name=${1##*/}
     case $name in "$cluster"-*-????????T??????Z.db) ;; *) return 1 ;; esac
     member=${name#"$cluster"-}
     member=${member%-*}
     case " $members " in *" $member "*) return 0 ;; esac
-    case $member in *-*) return 1 ;; esac
+    note=${1%/*}/.$cluster-$member.cluster
+    if [ -f "$note" ]; then
+        [ "$(cat -- "$note")" = "$cluster" ]
+    else
+        case $member in *-*) return 1 ;; esac
+    fi
 }
 
 # Arguments: the folder, the timer, and its schedule.
