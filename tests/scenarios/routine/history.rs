@@ -33,7 +33,9 @@ fn every_run_is_told_to_every_clone_for_the_clusters_whole_life() -> Result<()> 
     });
 
     let mut failing = world.command("maintain --allow downtime --run");
-    failing.arg("false --token=hunter2").env("GITLAB_USER_LOGIN", "deployer");
+    failing
+        .arg("cp /proc/$$/cmdline /argv; false --token=hunter2")
+        .env("GITLAB_USER_LOGIN", "deployer");
     Run::of(failing.env("CI_JOB_URL", "https://ci.example/jobs/7")).exits(1);
     let whole = world.run("history 3").exits(0).never_says("hunter2").says("Run 3: failed");
     whole
@@ -50,7 +52,7 @@ fn every_run_is_told_to_every_clone_for_the_clusters_whole_life() -> Result<()> 
         journal.lines().count() == 3 && starts.iter().all(|line| journal.contains(line)),
         "{journal}"
     );
-    world.host(0).sh(&format!("! grep -r hunter2 {FOLDER}"))?;
+    world.host(0).sh(&format!("test -s /argv && ! grep -r hunter2 {FOLDER} /argv && rm /argv"))?;
 
     // The only host that has seen all this leaves.
     world.set_members(1..2);
@@ -65,7 +67,17 @@ fn every_run_is_told_to_every_clone_for_the_clusters_whole_life() -> Result<()> 
     std::fs::remove_dir_all(world.path("backups"))?;
     assert_eq!(runs(&world), [told, vec!["7 done restore".into()]].concat());
 
-    let copies = r#"for n in $(seq 8 520); do
+    let told = runs(&world);
+    for _ in 0..2 {
+        world.run("backup").exits(0);
+    }
+    let files = Run::of(world.lab.command("ls").arg("backups/lab")).exits(0).stdout;
+    assert_eq!(files.matches("-history.json").count(), 1);
+    world.host(1).reinstall()?;
+    assert_eq!(runs(&world), told);
+    world.run("restore saved.db --yes").exits(0).says("the history goes on from");
+
+    let copies = r#"for n in $(seq 9 520); do
         sed "s/\"number\": *7,/\"number\":$n,/" 000007-* >"$(printf %06d "$n")-$(echo 000007-* | cut -d- -f2)"
     done; echo '{' >"$(echo 000519-*)""#;
     world.host(1).sh(&format!("cd {FOLDER}; {copies}"))?;
@@ -101,6 +113,14 @@ fn a_clone_that_has_not_pulled_undoes_nothing() -> Result<()> {
         let waived = world.run("plan -f old/cluster.yaml --waive inventory-behind").exits(0);
         waived.says("this undoes a change").never_says("will refuse");
     });
+    // A later commit on a branch that began before that change, as CI checks it out.
+    git(
+        &world,
+        "git clone -q old branch; git -C branch commit -q --allow-empty -m later
+         git clone -q --depth 1 file://$PWD/branch job",
+    );
+    let shallow = world.run("apply -f job/cluster.yaml --allow downtime").exits(4);
+    shallow.says("inventory-behind").says("--unshallow");
     git(&world, "cd old; git pull -q; git revert --no-edit HEAD");
     world.run("apply -f old/cluster.yaml --allow downtime").exits(0).never_says("lacks");
     world.run("apply --allow downtime").exits(4).says("inventory-behind");

@@ -2,6 +2,7 @@
 
 use provision_doctor::audit;
 use provision_inventory::HostPath;
+use provision_plan::state::Storage;
 use provision_plan::step::{Edit, Purge, Removal, Stop};
 
 use super::Task;
@@ -17,6 +18,7 @@ impl Task<'_> {
         script.set("removal_marks", audit::removal_marks_file(self.cluster()));
         match purge {
             Purge::Save(dir) => return self.save_foreign(dir).await,
+            Purge::SaveFiles(files) => return self.save_leftover_files(files).await,
             Purge::Stop(stop) => stopping(&mut script, stop),
             Purge::Remove(removal) => {
                 removal.data.iter().for_each(|dir| _ = script.call("require_unused_data", &[dir]));
@@ -39,7 +41,8 @@ impl Task<'_> {
             Failure { hint: format!("{}; or pass --no-backup", failure.hint), ..failure }
         })?;
         self.note(&format!("the database of {dir} on {} {place}", node.id));
-        Ok(())
+        let storage = Storage { data_dir: dir.clone(), wal: dir.join("member/wal") };
+        self.save_v2_keys(&storage, &occasion).await
     }
 }
 
