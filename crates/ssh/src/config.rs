@@ -141,7 +141,8 @@ impl Settings {
             Err(_) => return Err(failed("ssh -G did not finish".into())),
         };
         let mut settings = Self::merge(target, UserConfig::default(), environment, account);
-        settings.unread = file.exists().then(|| format!("{} was not read: {unread}", file.display()));
+        settings.unread =
+            file.exists().then(|| format!("{} was not read: {unread}", file.display()));
         settings.notes.extend(settings.unread.clone());
         Ok(settings)
     }

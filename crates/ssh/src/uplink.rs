@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use crate::handshake::Link;
 
 /// Every server takes a packet of this size.
-const PACKET: [u8; 32_000] = [0; 32_000];
+static PACKET: [u8; 32_000] = [0; 32_000];
 const PACKETS: usize = 16;
 /// That makes 40 MB a second, from where on a host takes longer to unzip than the link saves.
 const QUICK: Duration = Duration::from_millis(13);

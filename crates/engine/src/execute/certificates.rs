@@ -10,7 +10,6 @@ use provision_plan::state::{
     CertRole, ClientCertificate, Code, Holder, Leaf, Ledger, Standing, Subject, layout, sha256,
 };
 use provision_plan::step::{Action, LedgerCopy, MemberCertificates, ServerPair};
-use provision_ssh::InputPace;
 
 use super::Task;
 use crate::controller::signing::{Program, to_pki};
@@ -162,7 +161,7 @@ impl Task<'_> {
         script.call("receive", &[&path, &sha256(&list), &list.len()]);
         script.call("commit", &[&path, &"root:root", &"644"]);
         script.put_text(&layout::ledger(cluster), "root:root", "600", &local::json(&ledger)?);
-        self.feed(&script, InputPace::Steady, list.as_slice(), list.len() as u64).await?;
+        self.feed(&script, list.as_slice(), list.len() as u64).await?;
         super::keep_revocations(self.run.session, &ledger);
         Ok(())
     }

@@ -6,8 +6,7 @@
 use std::collections::BTreeMap;
 
 use provision_inventory::Member;
-use provision_plan::state::{Code, Host, HostId};
-use provision_plan::step::Action;
+use provision_plan::state::{Code, Host, HostId, listen_address};
 use provision_ssh::KeyPair;
 use tokio::sync::{Mutex, MutexGuard, RwLock, RwLockReadGuard};
 
@@ -62,12 +61,13 @@ struct Keeper<'a> {
 impl Run<'_> {
     /// The last of the hosts that are sent something, as its member is the last to want its port.
     fn keeper(&self) -> Option<Keeper<'_>> {
-        let mut takers = self.plan.steps.iter().rev();
-        let last =
-            takers.find(|step| matches!(step.action, Action::Install(_) | Action::Unpack(_)));
-        let (id, session) = (last?.member.as_ref()?, self.session);
+        let (id, session) = (self.takers().rfind(|id| self.may_relay(id))?, self.session);
         let member = session.cluster.member(&id.0)?;
         Some(Keeper { node: session.nodes.get(id)?, member, host: session.seen.host(id)? })
+    }
+
+    fn may_relay(&self, id: &HostId) -> bool {
+        self.session.cluster.member(&id.0).is_some_and(|member| member.ssh.relay != Some(false))
     }
 
     pub(super) fn depot_script(&self) -> Script {
@@ -85,7 +85,7 @@ impl Run<'_> {
         // A host runs one script at a time, so the link would lie idle while the keeper installs.
         let ahead = if *taker == keeper.node.id { self.shared_binaries() } else { Vec::new() };
         for binary in ahead.iter().filter(|_| upload.is_a_binary()) {
-            self.shelve(&keeper, &Upload::binary(binary), taker).await?;
+            drop(self.shelve(&keeper, &Upload::binary(binary), taker).await?);
         }
         let shelves = self.shelve(&keeper, upload, taker).await?;
         let (server, stocked) = (shelves.server.as_ref()?, shelves.stocked.get(upload.sha256)?);
@@ -112,11 +112,7 @@ impl Run<'_> {
         taker: &HostId,
     ) -> Option<MutexGuard<'_, Shelves>> {
         let mut shelves = self.depot.shelves.lock().await;
-        let takes_part = |id: &HostId| {
-            let member = self.session.cluster.member(&id.0);
-            member.is_some_and(|member| member.ssh.relay != Some(false))
-                && !shelves.failed.contains(id)
-        };
+        let takes_part = |id: &HostId| self.may_relay(id) && !shelves.failed.contains(id);
         if !takes_part(&keeper.node.id) || !takes_part(taker) {
             return None;
         }
@@ -142,7 +138,7 @@ impl Run<'_> {
             let is_new =
                 host.current.is_none() && host.data.is_absent() && !host.status.is_running();
             let port = if is_new { self.session.cluster.etcd.peer_port } else { other_port()? };
-            let address = member.listen.map_or(member.address.to_string(), |ip| ip.to_string());
+            let address = listen_address(member, host);
             let KeyPair { private, public } = new_key()?;
             script.call("open_depot", &[&ssh.login_user(), &address, &port, &private]);
             shelves.server = Some(Server { port, public_key: public });

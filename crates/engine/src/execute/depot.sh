@@ -16,7 +16,7 @@ until_the_session_ends() {
     become "$1" tail "--pid=$$" -s 0.1 -f /dev/null
 }
 
-# Starts an sshd without privileges, which only lets out what stock() lists. Arguments: the user
+# Starts an sshd that only lets out what stock() lists. Arguments: the user
 # that it runs as, the address and port, and its private key.
 open_depot() {
     sshd=$(command -v sshd) || fail "it has no sshd in the usual folders"
@@ -30,6 +30,8 @@ open_depot() {
         "AuthorizedKeysFile $depot/keys" 'AuthenticationMethods publickey' 'StrictModes no' \
         'PermitRootLogin forced-commands-only' 'PidFile none' 'MaxStartups 100' 'UseDNS no' \
         >"$depot/config"
+    # Only root's sshd could let in any other user.
+    [ "$pam" = no ] || echo "AllowUsers $1" >>"$depot/config"
     : >"$depot/log"
     # This shell holds the cluster's lock until the port is free again.
     (
@@ -60,14 +62,20 @@ stock() {
     folder=$2
     until [ -d "$folder/" ]; do folder=${folder%/*}; done
     [ "$(($(stat -f -c '%a * %S' -- "$folder/")))" -ge "$3" ] || fail "$folder/ has too little room"
-    file=$folder/${depot##*/}
-    remove_own "$file"
-    umask 077
+    # The folder may be etcd's, who could put a link in the place of any name in it.
+    shelf=$folder/${depot##*/}
+    remove_own "$shelf"
+    mkdir -m 700 -- "$shelf"
+    cd -P -- "$shelf" || exit
+    [ "$(stat -c '%u %a' .)" = '0 700' ] || fail "$shelf has been replaced"
+    (set -C && : >upload)
     # shellcheck disable=SC2094 # One descriptor fills it, and the other keeps it.
-    exec 7>"$file" 6<"$file"
-    umask 022
-    chown -- "$1" "$file"
-    remove_own "$file"
+    exec 7>upload 6<upload
+    chown -- "$1" upload
+    chmod 400 upload
+    rm upload
+    cd / || exit
+    remove_own "$shelf"
     cat >&7
     until_the_session_ends "$1" <&6 >/dev/null 2>&1 6<&- 7>&- 9>&- &
     echo "$!" >>"$depot/processes"
@@ -105,7 +113,10 @@ from_depot() (
     umask 077
     printf %s "$fetch_key" >"$keys/key"
     echo "depot $depot_key" >"$keys/known"
-    ssh -F /dev/null -nT -i "$keys/key" -o IdentitiesOnly=yes -o BatchMode=yes -o HostKeyAlias=depot \
+    # It ends with the session, and in time for the controller to send the file itself.
+    trap 'exit 1' HUP
+    timeout --foreground 1200 \
+        ssh -F /dev/null -nT -i "$keys/key" -o IdentitiesOnly=yes -o BatchMode=yes -o HostKeyAlias=depot \
         -o "UserKnownHostsFile=$keys/known" -o GlobalKnownHostsFile=/dev/null -o CheckHostIP=no \
         -o StrictHostKeyChecking=yes -o ConnectTimeout=2 -o ServerAliveInterval=5 \
         -o KexAlgorithms=curve25519-sha256 -c aes128-gcm@openssh.com \

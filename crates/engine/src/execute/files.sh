@@ -87,11 +87,15 @@ receive() {
     [ "$sum" = "$2  -" ] || not_arrived "$1 did not arrive intact"
 }
 
-# The same with the CRC $4, for a controller that has checked the SHA-256 itself. SSH guards the way
+# What has lain in a depot may have been forged, and only its SHA-256 will do.
+is_relayed() {
+    case ${arrival:-} in from_*) ;; *) return 1 ;; esac
+}
+
+# Like receive with the CRC $4, for a controller that has checked the SHA-256 itself. SSH guards the way
 # here, so what is left to catch is an accident, and sha256sum would take longer than the upload.
-# Another host could forge a CRC.
 receive_quickly() {
-    if [ "${arrival:-}" = from_depot ]; then
+    if is_relayed; then
         receive "$@"
     else
         take "$1"

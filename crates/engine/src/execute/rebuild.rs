@@ -1,5 +1,6 @@
 //! The steps of a restore, a recovery and a rehearsal.
 
+use provision_etcd::SnapshotInfo;
 use provision_etcd::database::Database;
 use provision_inventory::HostPath;
 use provision_plan::state::{Code, HostId, Storage};
@@ -47,14 +48,12 @@ impl<'a> Task<'a> {
         flags.extend(database.seal.is_none().then(|| "--skip-hash-check".to_owned()));
         let mut script = Script::default();
         self.open_scratch(&mut script, &self.node()?.id, dir);
+        let SnapshotInfo { sha256, size } = &database.file;
         match &database.seal {
             Some(seal) => {
-                script.call(r#"receive_sealed "$scratch/snapshot""#, &[seal, &database.file.size])
+                script.call("receive_sealed \"$scratch/snapshot\"", &[sha256, size, seal])
             }
-            None => script.call(
-                r#"receive "$scratch/snapshot""#,
-                &[&database.file.sha256, &database.file.size],
-            ),
+            None => script.call("receive \"$scratch/snapshot\"", &[sha256, size]),
         };
         script.call_with("restore_into_scratch", [tool.to_string()].into_iter().chain(flags));
         Ok(script)

@@ -8,12 +8,16 @@ open_scratch() {
     mkdir -m 700 -- "$scratch"
 }
 
-# Like receive, for a snapshot that ends in the hash $2 of all before it. The tool that restores it
+# Like receive, for a snapshot that ends in the hash $4 of all before it. The tool that restores it
 # computes that hash anyway, so what is left to see is that this is the snapshot that was meant.
 receive_sealed() {
-    take "$1"
-    [ "$(stat -c %s -- "$staged") $(tail -c 32 -- "$staged" | od -An -v -tx1 | tr -d ' \n')" = "$3 $2" ] ||
-        not_arrived "$1 did not arrive intact"
+    if is_relayed; then
+        receive "$@"
+    else
+        take "$1"
+        seal=$(tail -c 32 -- "$staged" | od -An -v -tx1 | tr -d ' \n')
+        [ "$(stat -c %s -- "$staged") $seal" = "$3 $4" ] || not_arrived "$1 did not arrive intact"
+    fi
 }
 
 # Restores $staged. Arguments: the tool, and its flags.

@@ -10,6 +10,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use itertools::Itertools;
 use provision_etcd::release::Binary;
+use provision_plan::state::HostId;
 use provision_plan::step::Action;
 use provision_ssh::{InputPace, Output, RunError};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -66,14 +67,6 @@ impl<'a> Upload<'a> {
         };
         file.map_err(|cause| self.unreadable(&cause))
     }
-
-    /// A snapshot may be more than the host can hold in memory while its disk catches up.
-    fn pace(&self) -> InputPace {
-        match self.source {
-            Source::Binary(_) => InputPace::Steady,
-            Source::Snapshot(_) => InputPace::Uneven,
-        }
-    }
 }
 
 impl Run<'_> {
@@ -82,12 +75,17 @@ impl Run<'_> {
         *self.slow_link.get_or_init(async || node.ssh().is_slow_to_reach().await).await
     }
 
+    /// The host of each step that is sent a file which other hosts may want too.
+    pub(super) fn takers(&self) -> impl DoubleEndedIterator<Item = &HostId> {
+        let steps = self.plan.steps.iter();
+        let uploads =
+            steps.filter(|step| matches!(step.action, Action::Install(_) | Action::Unpack(_)));
+        uploads.filter_map(|step| step.member.as_ref())
+    }
+
     /// Ahead of the first upload, while the link is idle.
     pub(super) async fn try_the_link(&self) {
-        let mut steps = self.plan.steps.iter();
-        let first =
-            steps.find(|step| matches!(step.action, Action::Install(_) | Action::Unpack(_)));
-        if let Some(node) = first.and_then(|step| self.session.nodes.get(step.member.as_ref()?)) {
+        if let Some(node) = self.takers().find_map(|id| self.session.nodes.get(id)) {
             self.link_is_slow(node).await;
         }
     }
@@ -140,19 +138,20 @@ impl Task<'_> {
         }
         let mut script = self.script();
         script.include(calls.text());
-        self.feed(&script, upload.pace(), upload.open().await?, upload.size).await
+        self.feed(&script, upload.open().await?, upload.size).await
     }
 
     pub(super) async fn feed(
         self,
         script: &Script,
-        pace: InputPace,
         input: impl AsyncRead + Unpin + Send,
         size: u64,
     ) -> Result<(), Failure> {
         let node = self.node()?;
-        let fed =
-            node.ssh().run_with_input(script.text(), pace, input, size, CHANGE_DEADLINE).await;
+        let fed = node
+            .ssh()
+            .run_with_input(script.text(), InputPace::Steady, input, size, CHANGE_DEADLINE)
+            .await;
         node.succeeded(fed).map(drop)
     }
 }
@@ -167,8 +166,9 @@ pub(super) async fn send_zipped(
     let (sink, zipped) = tokio::io::duplex(4 * PIECE);
     // A task of its own, so that other steps go on. It ends when nobody reads any more.
     let zipping = tokio::spawn(zip(file, sink));
+    // A chunk may unzip to hundreds of times its size, which a slow disk takes its time over.
     let outcome =
-        ssh.run_with_input(script.text(), upload.pace(), zipped, None, CHANGE_DEADLINE).await;
+        ssh.run_with_input(script.text(), InputPace::Uneven, zipped, None, CHANGE_DEADLINE).await;
     match zipping.await.map_err(io::Error::from).flatten() {
         Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => Err(upload.unreadable(&cause)),
         _ => Ok(outcome),
@@ -206,22 +206,26 @@ mod tests {
     }
 
     #[test]
-    fn a_crc_vouches_only_for_what_the_controller_has_sent() {
-        let claiming = |text| format!("receive_quickly ./file {} 5 $crc", sha256(text));
-        assert_eq!(status("unzipped", &claiming("other")), Some(0));
-        assert_eq!(status("from_depot", &claiming("other")), Some(NOT_ARRIVED));
-        assert_eq!(status("from_depot", &claiming("sound")), Some(0));
-        assert_eq!(status("unzipped", "receive_quickly ./file - 5 1"), Some(NOT_ARRIVED));
+    fn only_the_sha256_vouches_for_what_has_been_on_another_host() {
+        for quick in ["receive_quickly ./file {} 5 $crc", "receive_sealed ./file {} 5 736f756e64"] {
+            let claiming = |text| quick.replace("{}", &sha256(text));
+            assert_eq!(status("unzipped", &claiming("other")), Some(0));
+            for relayed in ["from_depot", "from_own_depot"] {
+                assert_eq!(status(relayed, &claiming("other")), Some(NOT_ARRIVED));
+                assert_eq!(status(relayed, &claiming("sound")), Some(0));
+            }
+        }
     }
 
     #[test]
-    fn a_snapshot_has_to_end_in_the_hash_that_was_verified() {
-        let sealed = |end, size| {
-            status("unzipped", &format!("receive_sealed ./file {} {size}", hex::encode(end)))
-        };
-        assert_eq!(
-            [sealed("sound", 5), sealed("found", 5), sealed("sound", 6)],
-            [0, NOT_ARRIVED, NOT_ARRIVED].map(Some)
-        );
+    fn what_the_controller_sends_has_to_have_its_size_and_its_crc_or_closing_hash() {
+        for wrong in [
+            "receive_quickly ./file - 5 1",
+            "receive_quickly ./file - 6 $crc",
+            "receive_sealed ./file - 5 666f756e64",
+            "receive_sealed ./file - 6 736f756e64",
+        ] {
+            assert_eq!(status("unzipped", wrong), Some(NOT_ARRIVED), "{wrong}");
+        }
     }
 }

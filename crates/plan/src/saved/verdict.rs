@@ -150,8 +150,7 @@ impl Verdict {
         parts.extend(self.low_point.map(|LowPoint { up, voters }| {
             format!("at worst {up} of {} up", count(voters, "voter"))
         }));
-        let downtime =
-            if self.down_already { "the cluster is down already" } else { "DOWNTIME" };
+        let downtime = if self.down_already { "the cluster is down already" } else { "DOWNTIME" };
         let risks = [
             (self.downtime, downtime, Some("no downtime")),
             (self.opens_access, "ANYBODY WITH A CERTIFICATE BECOMES ROOT", None),

@@ -193,6 +193,9 @@ impl Step {
                 told(("uninstalling", "Uninstalled"), format!("etcd from {who}"))
             }
             Action::Withdraw(_) => told(REMOVE, format!("this tool's files from {who}")),
+            Action::Purge(Purge::SaveFiles(_)) => {
+                told(SAVE, format!("copies of the files that are to be removed from {who}"))
+            }
             Action::Purge(Purge::Stop(_)) => {
                 told(STOP, format!("what another installation ran on {who}"))
             }

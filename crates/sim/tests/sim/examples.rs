@@ -429,7 +429,7 @@ fn a_restore_whose_members_all_run_is_finished_without_consent() {
 #[test]
 fn a_restore_is_headed_downtime_only_where_it_asks_for_that() {
     let mut sim = Simulation::built(3);
-    for (member, asks, says) in [("m1", true, "DOWNTIME, "), ("m2", false, "have no quorum, ")] {
+    for (member, asks, says) in [("m1", true, "DOWNTIME, "), ("m2", false, "is down already, ")] {
         sim.on(member, Machine::stop);
         let plan = sim.plan(&RESTORE).unwrap();
         let headline = Verdict::of(&plan, &Affected::by(&plan)).sentence();

@@ -10,6 +10,8 @@ const CLUSTER: &str = "the cluster";
 
 pub struct Stage<'a> {
     pub lanes: Vec<Lane<'a>>,
+    /// Each lane waits for the one before it.
+    in_turn: bool,
 }
 
 /// The steps of one member within a stage, in their order.
@@ -43,15 +45,24 @@ pub fn stages(steps: &[StepDocument]) -> Vec<Stage<'_>> {
             }
         }
         lanes.sort_by_key(|lane| lane.who);
-        match (stages.last_mut().map(|stage| stage.lanes.as_mut_slice()), lanes.as_mut_slice()) {
-            (Some([last]), [lane]) if last.who == lane.who => last.steps.append(&mut lane.steps),
-            _ => stages.push(Stage { lanes }),
+        let Some(stage) = stages.last_mut().filter(|stage| stage.in_turn || stage.lanes.len() == 1)
+        else {
+            stages.push(Stage { lanes, in_turn: false });
+            continue;
+        };
+        match (stage.lanes.as_mut_slice(), lanes.as_mut_slice()) {
+            ([last], [lane]) if last.who == lane.who => last.steps.append(&mut lane.steps),
+            ([.., last], [lane]) if last.is_a_start() && lane.is_a_start() => {
+                stage.lanes.append(&mut lanes);
+                stage.in_turn = true;
+            }
+            _ => stages.push(Stage { lanes, in_turn: false }),
         }
     }
     stages
 }
 
-/// There is a barrier where each later step waits for exactly the loose ends so far, or for
+/// There is a barrier where each later step waits for all the loose ends so far, or for
 /// another of the later steps.
 fn between_barriers(steps: &[StepDocument]) -> Vec<Vec<&StepDocument>> {
     let mut parts: Vec<Vec<_>> = Vec::new();
@@ -59,7 +70,7 @@ fn between_barriers(steps: &[StepDocument]) -> Vec<Vec<&StepDocument>> {
     for (index, step) in steps.iter().enumerate() {
         let waits = |later: &StepDocument| {
             later.needs.iter().any(|need| !earlier.contains(need))
-                || later.needs.iter().collect::<BTreeSet<_>>() == ends
+                || later.needs.iter().collect::<BTreeSet<_>>().is_superset(&ends)
         };
         match parts.last_mut() {
             Some(part) if !steps.iter().skip(index).all(waits) => part.push(step),
@@ -72,6 +83,12 @@ fn between_barriers(steps: &[StepDocument]) -> Vec<Vec<&StepDocument>> {
     parts
 }
 
+impl Lane<'_> {
+    fn is_a_start(&self) -> bool {
+        matches!(self.steps[..], [step] if name(step) == "start")
+    }
+}
+
 impl<'a> Stage<'a> {
     pub fn who(&self) -> String {
         self.lanes.iter().map(|lane| lane.who).join(", ")
@@ -79,7 +96,8 @@ impl<'a> Stage<'a> {
 
     /// How its members' work is ordered, if there are several.
     pub fn manner(&self) -> Option<&'static str> {
-        let manner = if self.is_rolling() { "one at a time" } else { "side by side" };
+        let manner =
+            if self.in_turn || self.is_rolling() { "one at a time" } else { "side by side" };
         (self.lanes.len() > 1).then_some(manner)
     }
 

@@ -47,10 +47,10 @@ fn hosts_that_work_side_by_side_share_a_sentence_and_bookkeeping_has_none() {
             "Issued the client certificate admin.pem.",
             "Configured etcd1, etcd2 and etcd3.",
             "Installed etcd 3.5.30 on etcd1, etcd2 and etcd3.",
-            "Issued certificates for etcd1, etcd2 and etcd3.",
-            "Started etcd1, etcd2 and etcd3.",
             "Installed etcdctl 3.5.30 on etcd1, etcd2 and etcd3.",
             "Installed etcdutl 3.5.30 on etcd1, etcd2 and etcd3.",
+            "Issued certificates for etcd1, etcd2 and etcd3.",
+            "Started etcd1, etcd2 and etcd3.",
             "etcd1, etcd2 and etcd3 are healthy.",
         ]
     );

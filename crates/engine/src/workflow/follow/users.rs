@@ -1,6 +1,7 @@
 //! Notices changes to users, roles and passwords, of which a watch says nothing.
 
 use std::convert::Infallible;
+use std::time::Duration;
 
 use provision_etcd::database::Excerpt;
 use provision_store::AuthMark;
@@ -11,16 +12,22 @@ use crate::Session;
 use crate::observe::store::look_up;
 use crate::session::snapshots::sources;
 
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+
 impl<O> Follower<'_, O> {
     pub(super) async fn keep_noticing_users(&self, session: &Session) -> Infallible {
-        let mut last = None;
+        let (mut last, mut pause) = (None, self.interval);
         loop {
             if let Some(mark) = read_mark(session).await.filter(|mark| last != Some(*mark)) {
                 last = Some(mark);
                 self.unsaved_auth.set(last);
                 self.begun.notify_one();
+                // Each change costs a snapshot, so users that keep changing are looked at less often.
+                pause = pause.max(self.interval).saturating_mul(2).min(LONGEST_PAUSE);
+            } else {
+                pause = pause.saturating_sub(self.interval);
             }
-            sleep(self.interval).await;
+            sleep(pause.max(self.interval)).await;
         }
     }
 }

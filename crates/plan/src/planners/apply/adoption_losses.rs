@@ -200,8 +200,7 @@ pub(crate) fn lost_names(builder: &mut Builder, cluster: &Cluster, host: &Member
     let kept: BTreeSet<_> = all.map(|name| name.to_string()).collect();
     let lost = old.sans.iter().filter(|san| !kept.contains(&san.to_ascii_lowercase()));
     if let Some(lost) = list(lost) {
-        let why =
-            format!("clients cannot verify {} as {lost}, unless you add that to tls.sans", host.id);
+        let why = format!("clients cannot verify {} as {lost}, unless tls.sans gets that", host.id);
         builder.consent(Consent::Cutoff, why);
     }
 }

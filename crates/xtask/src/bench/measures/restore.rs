@@ -34,11 +34,15 @@ pub fn measure(bench: &Bench) -> Result<()> {
     };
 
     for uplink in bench.uplinks() {
-        let [mut by_hand, mut ours, mut sent, mut outage] = <[Samples; 4]>::default();
+        let [mut by_hand, mut ours, mut sent, mut outage, mut their_outage] =
+            <[Samples; 5]>::default();
         let (distance, mut timelines) = (Distance { delay: Duration::ZERO, uplink }, Vec::new());
         for _ in bench.rounds(if uplink.is_some() { 1 } else { 3 }) {
             if uplink.is_none() {
-                by_hand.push(yardsticks::restore(&running()?)?.seconds);
+                let bed = running()?;
+                let restore = || yardsticks::restore(&bed).map(|run| by_hand.push(run.seconds));
+                their_outage
+                    .push(longest_stall(&bed, bed.lab.hosts(), restore)?.lasted.as_secs_f64());
             }
             let bed = running()?;
             bed.place(distance)?;
@@ -56,9 +60,10 @@ pub fn measure(bench: &Bench) -> Result<()> {
         heading(&format!("Restoring {megabytes:.0} MB on 3 members, {distance}"), "seconds");
         if uplink.is_none() {
             row("ssh and etcdutl", &by_hand, Target::None);
+            row("  without service", &their_outage, Target::None);
         }
         row("restore", &ours, uplink.map_or(Target::Times(1.25, &by_hand), |_| Target::None));
-        row("without service", &outage, Target::None);
+        row("  without service", &outage, Target::None);
         row("(MB sent)", &sent, uplink.map_or(Target::None, |_| Target::Under(megabytes)));
         if bench.flags.timeline {
             Timeline::show_median(timelines);
