@@ -53,10 +53,10 @@ fn a_first_apply_in_a_pipe_is_told_in_sentences_and_step_ids_are_for_verbose() -
             "Issued the client certificate admin.pem.".to_owned(),
             format!("Configured {all}."),
             format!("Installed etcd {version} on {all}."),
-            format!("Issued certificates for {all}."),
-            format!("Started {all}."),
             format!("Installed etcdctl {version} on {all}."),
             format!("Installed etcdutl {version} on {all}."),
+            format!("Issued certificates for {all}."),
+            format!("Started {all}."),
             format!("{all} are healthy."),
         ]
     );

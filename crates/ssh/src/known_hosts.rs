@@ -70,6 +70,7 @@ impl Known {
     pub fn check_certificate(&self, certificate: &Certificate, host: &str) -> Result<(), String> {
         let signer = certificate.signature_key();
         let principals = certificate.valid_principals();
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         if !self.authorities.iter().any(|authority| authority.key == *signer) {
             Err("is signed by an unknown authority".into())
         } else if certificate.cert_type() != CertType::Host {
@@ -78,10 +79,14 @@ impl Known {
             Err(format!("is for {principals:?}, not {host}"))
         } else if !certificate.critical_options().is_empty() {
             Err("has critical options".into())
+        } else if now >= certificate.valid_before() {
+            Err("has expired".into())
+        } else if now < certificate.valid_after() {
+            Err("is not valid yet, by this machine's clock".into())
         } else {
             certificate
-                .validate([&signer.fingerprint(HashAlg::Sha256)])
-                .map_err(|_| "has expired, is not yet valid or is badly signed".into())
+                .validate_at(now, [&signer.fingerprint(HashAlg::Sha256)])
+                .map_err(|_| "is badly signed".into())
         }
     }
 }
@@ -142,6 +147,8 @@ pub(crate) fn append(file: &Path, name: &str, key: &KeyData, hashed: bool) -> io
 
 #[cfg(test)]
 mod tests {
+    use russh::keys::ssh_key::certificate::Builder;
+    use russh::keys::ssh_key::private::Ed25519Keypair;
     use russh::keys::ssh_key::public::Ed25519PublicKey;
 
     use super::*;
@@ -157,6 +164,21 @@ mod tests {
         let mut known = Known::default();
         known.add(name, Path::new("known_hosts"), &text);
         known
+    }
+
+    #[test]
+    fn a_certificate_outside_its_time_is_refused_for_that() {
+        let ca = russh::keys::PrivateKey::from(Ed25519Keypair::from_seed(&[7; 32]));
+        let known =
+            read("a", &format!("@cert-authority * {}", ca.public_key().to_openssh().unwrap()));
+        let check = |from, until| {
+            let mut builder = Builder::new([0; 16], key(1), from, until).unwrap();
+            builder.cert_type(CertType::Host).unwrap().valid_principal("a").unwrap();
+            known.check_certificate(&builder.sign(&ca).unwrap(), "a")
+        };
+        assert_eq!(check(0, 1 << 35), Ok(()));
+        assert_eq!(check(0, 1), Err("has expired".into()));
+        assert!(check(1 << 34, 1 << 35).unwrap_err().contains("not valid yet"));
     }
 
     #[test]
