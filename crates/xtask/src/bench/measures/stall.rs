@@ -23,7 +23,7 @@ pub fn measure(bench: &Bench) -> Result<()> {
 fn of_a_roll(bench: &Bench, command: &str) -> Result<()> {
     let bed = Bed::running(bench, 3)?;
     let processes = || -> Result<Vec<_>> {
-        bed.lab.hosts().iter().map(|host| host.sh("systemctl show -p MainPID etcd")).collect()
+        bed.lab.hosts().iter().map(|host| host.sh("systemctl show -p InvocationID etcd")).collect()
     };
     let (mut stalls, mut times) = (Samples::default(), Samples::default());
     let mut all = Vec::new();
