@@ -4,6 +4,8 @@
 see_service() {
     # A process may end between the two looks, and systemd may then have another.
     for attempt in first second last; do
+        # One that is ending cannot be read, and stays the unit's until systemd has collected it.
+        [ "$attempt" = first ] || sleep 0.3
         # The last two are for see_unit, as each call of systemctl is dear.
         look "the state of $unit" systemctl show -p MainPID -p ActiveState -p Job -p FragmentPath \
             -p UnitFileState -- "$unit" || return 0
