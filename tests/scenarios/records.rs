@@ -72,6 +72,9 @@ fn a_host_that_has_lost_our_folder_is_known_by_its_unit() -> Result<()> {
     world.host(1).sh("systemctl stop etcd; mv /etc/etcdctl-provision /srv")?;
     world.host(1).write(unit, "[Service]\nExecStart=/usr/bin/etcd\n")?;
     world.run("apply --yes").exits(4).says("not ours").never_says("--purge");
+    world.set_members([0, 2]);
+    world.run("plan").says("the host of etcd2 has no record of this cluster");
+    world.set_members(0..3);
     world.host(1).write(unit, ours)?;
     world.host(1).sh("rm -r /srv/etcdctl-provision")?;
     world.run("reset --yes --no-backup").exits(0);

@@ -7,6 +7,7 @@ use super::*;
 #[test]
 fn a_member_that_lacks_keys_is_named_passed_over_and_replaced() -> Result<()> {
     let world = World::new(3, 3)?;
+    world.set_release(&Release::v3_5_old()?);
     world.edit(|inventory| inventory["backup"] = json!({"schedule": "yearly"}));
     world.run("apply").exits(0);
     lose_writes(&world, 0)?;
@@ -54,6 +55,13 @@ fn a_member_that_lacks_keys_is_named_passed_over_and_replaced() -> Result<()> {
     assert_ne!(saved["manifest"]["member"], "etcd1");
     let steps = world.run("reset --dry-run --format json").exits(0).steps();
     assert!(steps.contains(&"etcd2/snapshot".into()), "{steps:?}");
+    crate::store::use_store(&world, "store");
+    crate::store::Follower::start(&world, "follower.log")?.await_line("etcd1 differ")?;
+
+    world.run("restart --thorough").exits(4).says("`apply --thorough`");
+    world.set_release(&Release::v3_5()?);
+    world.run("apply --yes").exits(0).says("while saving a snapshot from etcd1: the keys on etcd1");
+    assert_eq!(world.run("status --thorough --format json").exits(0).json()["compared_by"], "hash");
     Ok(())
 }
 

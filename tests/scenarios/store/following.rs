@@ -56,7 +56,7 @@ fn every_host_is_lost_and_a_fresh_clone_brings_all_back() -> Result<()> {
     for folder in ["pki", ".etcdctl-provision"] {
         fs::remove_dir_all(world.path(folder))?;
     }
-    world.as_planned("restore latest --yes").says("this gives up 0 later revisions in the store");
+    world.as_planned("restore latest --yes").says("this gives up no later revision in the store");
     assert_eq!(content(&world).1, before);
     assert_eq!(world.etcdctl("user list").exits(0).stdout, "later\n");
     world.etcdctl(&format!("lease timetolive {lease}")).exits(0).says("TTL(900s)");

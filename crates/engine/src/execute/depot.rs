@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use provision_inventory::Member;
+use provision_plan::planners::rebuild::LOG_BYTES;
 use provision_plan::state::{Code, Host, HostId, listen_address};
 use provision_ssh::KeyPair;
 use tokio::sync::{Mutex, MutexGuard, RwLock, RwLockReadGuard};
@@ -15,8 +16,6 @@ use super::{Run, script};
 use crate::Failure;
 use crate::session::{Node, Script};
 
-/// What a member's log needs beside the files, on the disk that they share.
-const SPARE_BYTES: u64 = 128 << 20;
 /// For where the peer port is taken. They lie below those of Kubernetes' node ports.
 const OTHER_PORTS: std::ops::Range<u16> = 24_000..28_000;
 
@@ -52,6 +51,14 @@ pub(super) struct Pickup<'a> {
     _open: RwLockReadGuard<'a, bool>,
 }
 
+/// The ways of `depot.sh` to get a file, which otherwise comes as it is on stdin.
+#[derive(Clone, Copy)]
+pub(super) enum Arrival {
+    Zipped,
+    FromOwnDepot,
+    FromDepot,
+}
+
 struct Keeper<'a> {
     node: &'a Node,
     member: &'a Member,
@@ -70,7 +77,19 @@ impl Run<'_> {
         self.session.cluster.member(&id.0).is_some_and(|member| member.ssh.relay != Some(false))
     }
 
-    pub(super) fn depot_script(&self) -> Script {
+    /// The start of a script that receives its file in this way.
+    pub(super) fn arriving(&self, arrival: Arrival) -> Script {
+        let function = match arrival {
+            Arrival::Zipped => "unzipped",
+            Arrival::FromOwnDepot => "from_own_depot",
+            Arrival::FromDepot => "from_depot",
+        };
+        let mut script = self.depot_script();
+        script.set("arrival", function);
+        script
+    }
+
+    fn depot_script(&self) -> Script {
         let mut script = script(&self.session.cluster);
         script.include(include_str!("depot.sh"));
         script
@@ -89,12 +108,12 @@ impl Run<'_> {
         }
         let shelves = self.shelve(&keeper, upload, taker).await?;
         let (server, stocked) = (shelves.server.as_ref()?, shelves.stocked.get(upload.sha256)?);
-        let mut script = self.depot_script();
+        let mut script;
         if *taker == keeper.node.id {
-            script.set("arrival", "from_own_depot");
+            script = self.arriving(Arrival::FromOwnDepot);
             script.set("stocked", &stocked.path);
         } else {
-            script.set("arrival", "from_depot");
+            script = self.arriving(Arrival::FromDepot);
             script.set("depot_address", &keeper.member.address);
             script.set("depot_port", server.port);
             script.set("depot_user", keeper.node.ssh().login_user());
@@ -144,7 +163,7 @@ impl Run<'_> {
             shelves.server = Some(Server { port, public_key: public });
         }
         // It may not get smaller, and the host has yet to receive and unpack its own copy.
-        let room = upload.size.saturating_mul(3).saturating_add(SPARE_BYTES);
+        let room = upload.size.saturating_mul(3).saturating_add(LOG_BYTES);
         let KeyPair { private, public } = new_key()?;
         script.call("stock", &[&ssh.login_user(), &member.data_dir, &room, &public]);
         let output = node.succeeded(send_zipped(node, &script, upload).await?)?;

@@ -83,7 +83,7 @@ take() {
 receive() {
     stage "$1"
     sum=$(umask 077 && "${arrival:-cat}" | tee -- "$staged" | sha256sum)
-    [ "$(stat -c %s -- "$staged")" = "$3" ] || not_arrived "$1 could not be written in full"
+    [ "$(stat -c %s -- "$staged")" = "$3" ] || not_arrived "$1 did not arrive in full, or could not be written"
     [ "$sum" = "$2  -" ] || not_arrived "$1 did not arrive intact"
 }
 

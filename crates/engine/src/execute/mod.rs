@@ -35,7 +35,9 @@ use std::time::{Duration, Instant};
 
 use futures::future::try_join_all;
 use provision_plan::safety::{Gate, disagreement};
-use provision_plan::state::{Code, Holder, Host, HostId, Leaf, Ledger, Record, Statuses};
+use provision_plan::state::{
+    Agreement, Code, Holder, Host, HostId, Leaf, Ledger, Record, Statuses,
+};
 use provision_plan::step::{Action, Plan, Scope, Step};
 
 use crate::clock::POLL;
@@ -139,6 +141,13 @@ pub(crate) async fn execute(
     let last = records(plan).next_back().or(session.seen.record());
     remember(session, last.filter(|_| !plan.steps.iter().any(removes)));
     Ok(run.executed.into_inner().unwrap_or_else(PoisonError::into_inner))
+}
+
+fn require_agreement(agreement: Agreement) -> Result<Option<String>, Failure> {
+    match disagreement(&agreement) {
+        Some(refusal) => Err(Failure { kind: Kind::Failed, ..refusal.into() }),
+        None => Ok(agreement.failure),
+    }
 }
 
 /// The last-seen note is a convenience, so a folder that cannot be written fails no run.
@@ -259,11 +268,7 @@ impl<'a> Run<'a> {
 
     /// Fails if the members hold different keys. Returns why they could not be compared, if so.
     async fn compare_keys(&self, now: &Statuses) -> Result<Option<String>, Failure> {
-        let agreement = compare(self.session, now, self.session.overrides.thorough).await;
-        match disagreement(&agreement) {
-            Some(refusal) => Err(Failure { kind: Kind::Failed, ..refusal.into() }),
-            None => Ok(agreement.failure),
-        }
+        require_agreement(compare(self.session, now, self.session.overrides.thorough).await)
     }
 
     fn measure(&self, measurement: Measurement) {

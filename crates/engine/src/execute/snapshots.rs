@@ -1,12 +1,15 @@
 //! Steps that save a snapshot before something that cannot be taken back.
 
 use provision_inventory::HostPath;
+use provision_plan::safety::disagreement;
 use provision_plan::state::{ClusterId, Code};
 
-use super::Task;
 use super::upload::Upload;
+use super::{Task, require_agreement};
 use crate::controller::backups;
 use crate::controller::backups::Saved;
+use crate::observe::agreement::{compare, is_large};
+use crate::service::status::live_statuses;
 use crate::session::Script;
 use crate::session::snapshots::{copy_database, progress, sources, take};
 use crate::{Failure, clock};
@@ -27,6 +30,17 @@ impl Task<'_> {
         backups::commit(staged, &path, manifest)
     }
 
+    /// One member's copy is to stand for all. A mere `plan` holds up no writes to hash a large
+    /// database, so that is made up for here. A difference that the plan knows of is the plan's.
+    async fn hash_unless_done(self) -> Result<(), Failure> {
+        let session = self.run.session;
+        let was_hashed = session.overrides.thorough || !is_large(&session.seen.statuses());
+        if !was_hashed && disagreement(&session.seen.agreement).is_none() {
+            require_agreement(compare(session, &live_statuses(session).await, true).await)?;
+        }
+        Ok(())
+    }
+
     pub(super) async fn snapshot(
         self,
         occasion: &str,
@@ -34,6 +48,7 @@ impl Task<'_> {
     ) -> Result<(), Failure> {
         let node = self.node()?;
         self.await_serving(std::slice::from_ref(&node.id)).await?;
+        self.hash_unless_done().await?;
         let saved = self.save(occasion).await?;
         // The folder may be that of a CI job, and go with it.
         let stored = self.also_store(&saved, self.run.plan.cluster_id).await;

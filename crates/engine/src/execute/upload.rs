@@ -15,6 +15,7 @@ use provision_plan::step::Action;
 use provision_ssh::{InputPace, Output, RunError};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
+use super::depot::Arrival;
 use super::{Run, Task};
 use crate::Failure;
 use crate::controller::releases::installs;
@@ -128,8 +129,7 @@ impl Task<'_> {
                     result => return result.map(drop),
                 }
             }
-            let mut script = run.depot_script();
-            script.set("arrival", "unzipped");
+            let mut script = run.arriving(Arrival::Zipped);
             script.include(calls.text());
             let outcome = send_zipped(node, &script, &upload).await?;
             if !is_missing(&outcome) {

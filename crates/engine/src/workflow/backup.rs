@@ -13,7 +13,6 @@ use tokio::io::BufReader;
 use super::operator::{Operator, look};
 use crate::controller::backups::{self, Manifest, commit, new_path, read_manifest};
 use crate::controller::snapshot_file::{SnapshotFile, Source, spool_path};
-use crate::observe::agreement::is_large;
 use crate::observe::backups::scheduled_backups;
 use crate::observe::cluster::settle;
 use crate::session::{Node, snapshots};
@@ -49,7 +48,7 @@ pub enum Destination<'a> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Occasion {
     Asked,
-    /// One of a follower's. It shows no progress, and holds up no writes to hash a large database.
+    /// One of a follower's, which shows no progress.
     Routine,
 }
 
@@ -60,7 +59,7 @@ pub async fn take(
     from: Option<&str>,
     to: Destination<'_>,
 ) -> Result<(Option<std::path::PathBuf>, Manifest), Failure> {
-    let session = prepare(operator, cluster, from, Occasion::Asked).await?;
+    let session = prepare(operator, cluster, from).await?;
     let path = match to {
         Destination::Folder(folder) => Some(new_path(cluster, folder, "manual")?),
         Destination::File(path) => Some(path.into()),
@@ -80,12 +79,10 @@ async fn prepare(
     operator: &impl Operator,
     cluster: &Cluster,
     from: Option<&str>,
-    occasion: Occasion,
 ) -> Result<Session, Failure> {
     let mut session = look(operator, cluster).await?;
-    // Only a hash shows a value that differs. Where it costs little, pages are looked at first.
-    session.overrides.thorough =
-        from.is_none() && (occasion == Occasion::Asked || !is_large(&session.seen.statuses()));
+    // Only a hash shows a value that differs.
+    session.overrides.thorough = from.is_none();
     settle(&mut session).await;
     Ok(session)
 }
@@ -98,7 +95,7 @@ pub async fn take_to_store(
     occasion: Occasion,
 ) -> Result<(String, Manifest), Failure> {
     let store = backups::store(cluster)?;
-    let session = prepare(operator, cluster, from, occasion).await?;
+    let session = prepare(operator, cluster, from).await?;
     let shows_progress = occasion == Occasion::Asked;
     let taken = async {
         let nodes = choose(&session, from)?;

@@ -179,6 +179,8 @@ impl<O: Operator> Change<'_, O> {
             if self.options.dry_run || !operation.plans_again(&plan, ending) {
                 break;
             }
+            // It may have taken a hash to show, which a large database gets only on request.
+            self.session.overrides.thorough |= ending == Err(Code::Corrupt);
             let earlier = outcome
                 .inspect_err(|failure| self.session.warn(&format!("{failure}; planning again")));
             let next = async {

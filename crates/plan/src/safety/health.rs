@@ -152,5 +152,6 @@ pub fn disagreement(agreement: &Agreement) -> Option<Refusal> {
         fault: agreement.fault()?,
         figures: agreement.figures(),
         has_majority,
+        needs_thorough: agreement.needs_thorough,
     })
 }

@@ -31,7 +31,7 @@ pub enum Refusal {
     #[error("{host} has authentication on, and does not let us in ({cause})")]
     NeedsPassword { host: HostId, cause: String },
     #[error("{fault}\n{}", .figures.join("\n"))]
-    Disagreement { fault: String, figures: Vec<String>, has_majority: bool },
+    Disagreement { fault: String, figures: Vec<String>, has_majority: bool, needs_thorough: bool },
     #[error("{host} has {kind}, and cannot be started on it")]
     Damaged { host: HostId, kind: DamageKind },
     #[error(
@@ -238,8 +238,9 @@ impl Refusal {
             Self::NoSurvivor(_) => "run `restore FILE`; `backup --list` shows the snapshots".into(),
             Self::NeedsPassword { .. } => "say in the inventory where root's password is, such as:\n  auth: {root_password: {env: ETCD_ROOT_PASSWORD}}"
                 .into(),
-            Self::Disagreement { has_majority: true, .. } => {
-                "run `apply`, which gives that member a copy of the majority's data".into()
+            Self::Disagreement { has_majority: true, needs_thorough, .. } => {
+                let flag = if *needs_thorough { " --thorough" } else { "" };
+                format!("run `apply{flag}`, which gives that member a copy of the majority's data")
             }
             Self::Disagreement { has_majority: false, .. } => {
                 "if a member is down, `start MEMBER` may make a majority; otherwise choose: \

@@ -2,7 +2,7 @@
 
 use super::Planner;
 use crate::safety::problems;
-use crate::state::{Alarm, HostObservation, recorded, undo_order};
+use crate::state::{Alarm, HostObservation, MemberState, recorded, undo_order};
 use crate::step::{Action, Consent, Plan, Reason, Scope, Step};
 
 impl Planner<'_> {
@@ -75,6 +75,11 @@ impl Planner<'_> {
                         why.message
                     ))
                 }
+                // One that is leaving already has been cleaned by an earlier run.
+                None if former.listed.state != MemberState::Leaving => self.builder.warn(format!(
+                    "the host of {id} has no record of this cluster, so nothing is deleted there; \
+                     unless it was reinstalled, delete its data directory by hand"
+                )),
                 Some(HostObservation::Unseen(_)) | None => {}
             }
         }

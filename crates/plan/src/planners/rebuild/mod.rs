@@ -21,7 +21,7 @@ pub use recover::recover;
 pub use restore::{Age, SnapshotFacts, restore};
 
 /// What etcd sets aside for its log at its first start.
-const LOG_BYTES: u64 = 128 << 20;
+pub const LOG_BYTES: u64 = 128 << 20;
 
 /// A revision made from the time is beyond any that a client has seen, even where every host has
 /// been wiped since an earlier restore, as long as a cluster takes fewer writes than this.

@@ -200,7 +200,10 @@ fn what_is_given_up(context: &PlanContext, snapshot: &SnapshotFacts) -> String {
     let began = context.record.and_then(|record| record.rebuilt_at(context.cluster_id()?));
     let is_of_another =
         snapshot.taken_at.is_some_and(|point| Some(point.cluster_id) != context.cluster_id());
-    let later = |now: i64| count((now - snapshot.revision).max(0), "later revision");
+    let later = |now: i64| match now - snapshot.revision {
+        ..=0 => "no later revision".into(),
+        since => count(since, "later revision"),
+    };
     let loss = match (now, began, snapshot.newest_revision) {
         (Some(now), Some(began), _) if snapshot.revision < began || is_of_another => {
             format!(
