@@ -72,6 +72,19 @@ fn on_a_running_cluster() -> Result<()> {
     Run::of(world.command("apply").env("CI", "true")).exits(0);
 
     refused(&world, 4, |inventory| inventory["name"] = json!("other")).says("name: lab");
+    world.edit(|inventory| inventory["name"] = json!("other"));
+    for command in ["status", "backup", "logs"] {
+        world.run(command).exits(4).says("name: lab");
+    }
+    world.run("doctor").exits(3).says("name-mismatch");
+    world.edit(|inventory| inventory["name"] = json!("lab"));
+    for (command, own, other) in [("backup", "a.db", "plan.json"), ("plan", "plan.json", "a.db")] {
+        world.write(own, "");
+        world.write(other, "mine");
+        (0..2).for_each(|_| drop(world.run(&format!("{command} --out {own}")).exits(0)));
+        world.run(&format!("{command} --out {other}")).exits(2).says("is not replaced");
+        assert_eq!(std::fs::read_to_string(world.path(other))?, "mine");
+    }
     refused(&world, 4, |inventory| inventory["tls"] = json!({"enabled": false}))
         .says("TLS cannot be turned off");
     refused(&world, 4, |inventory| inventory["etcd"]["version"] = json!("3.7.1")).says("3.6.");

@@ -71,7 +71,7 @@ fn every_host_is_lost_and_a_fresh_clone_brings_all_back() -> Result<()> {
     let plan = world.run(&format!("restore --at {at} --waive already-restored --dry-run")).exits(0);
     plan.says("DATA IS REPLACED")
         .never_says("no deletion")
-        .says("gives up 1 revision since the cluster was last rebuilt");
+        .says("gives up 1 revision since the last restore or recovery");
     drop(follower);
     Ok(())
 }

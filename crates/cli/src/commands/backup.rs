@@ -187,10 +187,7 @@ async fn list(context: &Context, cluster: &Cluster, folder: &Path) -> Outcome {
                 let revisions = format!("{} to {}", row.first_revision, row.last_revision);
                 [row.from.clone(), row.to.clone(), revisions, row.folder.clone()].map(plain).into()
             });
-            text.table(
-                &["RESTORABLE FROM", "TO", "REVISIONS", "FOLDER IN THE STORE"],
-                rows.collect(),
-            );
+            text.table(&["RESTORABLE FROM", "TO", "REVISIONS", "STORE'S FOLDER"], rows.collect());
         }
         if text.is_empty() {
             text.line([(Tone::Plain, "No snapshot was found; `backup` takes one.")]);

@@ -151,7 +151,7 @@ impl Progress {
             let complete = bar.length() == Some(bar.position());
             // A cluster's line may be telling of another member by now.
             if complete || self.cluster.is_none() {
-                bar.set_message("");
+                bar.set_message(if complete { "" } else { "waiting" });
             }
             if complete && tone == Tone::Good {
                 bar.finish();

@@ -26,7 +26,13 @@ pub struct Text(Vec<Block>);
 enum Block {
     Line(Vec<(Tone, String)>),
     Paragraph { label: Vec<(Tone, String)>, body: (Tone, String) },
+    Table(Vec<Row>),
 }
+
+type Row = Vec<(Tone, String)>;
+
+/// Prose is never wrapped narrower than this.
+const LEAST_ROOM: usize = 20;
 
 impl Text {
     pub fn new() -> Self {
@@ -71,25 +77,12 @@ impl Text {
         }
     }
 
-    /// Columns two spaces apart, under faint headings. On a terminal the last one wraps.
-    pub fn table(&mut self, headings: &[&str], rows: Vec<Vec<(Tone, String)>>) -> &mut Self {
+    /// Columns two spaces apart, under faint headings.
+    pub fn table(&mut self, headings: &[&str], rows: Vec<Row>) -> &mut Self {
         let headings = headings.iter().map(|heading| (Tone::Faint, (*heading).to_owned()));
-        let mut rows: Vec<Vec<_>> = [headings.collect()].into_iter().chain(rows).collect();
-        let mut widths: Vec<usize> = Vec::new();
-        for row in &mut rows {
-            widths.resize(widths.len().max(row.len()), 0);
-            for ((_, cell), width) in row.iter_mut().zip(&mut widths) {
-                *cell = printable(cell);
-                *width = measure_text_width(cell).max(*width);
-            }
-        }
-        for mut label in rows {
-            let Some(body) = label.pop() else { continue };
-            for ((_, cell), width) in label.iter_mut().zip(&widths) {
-                *cell += &" ".repeat(width + 2 - measure_text_width(cell));
-            }
-            self.0.push(Block::Paragraph { label, body });
-        }
+        let mut rows: Vec<Row> = [headings.collect()].into_iter().chain(rows).collect();
+        rows.iter_mut().flatten().for_each(|(_, cell)| *cell = printable(cell));
+        self.0.push(Block::Table(rows));
         self
     }
 
@@ -119,18 +112,62 @@ impl Text {
                 Block::Line(spans) => page.extend(spans.iter().map(paint)),
                 Block::Paragraph { label, body: (tone, body) } => {
                     let hang: usize = label.iter().map(|(_, text)| measure_text_width(text)).sum();
-                    let room = columns
-                        .map_or(usize::MAX, |columns| columns.saturating_sub(hang + 1).max(20));
+                    let room = columns.map_or(usize::MAX, |columns| {
+                        columns.saturating_sub(hang + 1).max(LEAST_ROOM)
+                    });
                     page.extend(label.iter().map(paint));
                     let mut lines = body.split('\n').flat_map(|line| wrap(line, room));
                     let lines = lines.join(&format!("\n{:hang$}", ""));
                     page += &paint(&(*tone, lines));
+                }
+                Block::Table(rows) => {
+                    page += &lay_out_table(rows, columns).layout(columns, colour);
+                    continue;
                 }
             }
             page.push('\n');
         }
         page
     }
+}
+
+/// On a terminal the last column wraps, and those for which there is no room go on in a table
+/// below, which repeats the first.
+fn lay_out_table(rows: &[Row], room: Option<usize>) -> Text {
+    let count = rows.iter().map(Vec::len).max().unwrap_or(0);
+    let width = |column: usize| {
+        let cells = rows.iter().filter_map(|row| row.get(column));
+        cells.map(|(_, cell)| measure_text_width(cell)).max().unwrap_or(0)
+    };
+    let mut parts = vec![vec![0]];
+    for column in 1..count {
+        let own = if column + 1 == count { width(column).min(LEAST_ROOM) } else { width(column) };
+        let fits = |part: &[usize]| {
+            let taken: usize = part.iter().map(|column| width(*column) + 2).sum();
+            part.len() == 1 || room.is_none_or(|room| taken + own <= room)
+        };
+        match parts.last_mut() {
+            Some(part) if fits(part) => part.push(column),
+            _ => parts.push(vec![0, column]),
+        }
+    }
+    let mut text = Text::new();
+    for part in parts {
+        if !text.is_empty() {
+            text.blank();
+        }
+        let widths = Vec::from_iter(part.iter().map(|column| width(*column)));
+        for row in rows {
+            let mut label: Row =
+                part.iter().filter_map(|column| row.get(*column)).cloned().collect();
+            let Some(body) = label.pop() else { continue };
+            for ((_, cell), width) in label.iter_mut().zip(&widths) {
+                *cell += &" ".repeat(width + 2 - measure_text_width(cell));
+            }
+            text.0.push(Block::Paragraph { label, body });
+        }
+    }
+    text
 }
 
 /// What is there to be copied stays on one line: a path, a flag with its value, a command in
@@ -215,6 +252,16 @@ mod tests {
             "     and wraps",
         ];
         assert_eq!(Vec::from_iter(page.lines()), expected);
+    }
+
+    #[test]
+    fn columns_that_do_not_fit_go_on_below() {
+        let row = ["etcd1", "unreachable", "2029-01-01"].map(|cell| (Tone::Plain, cell.to_owned()));
+        let text = Text::new().table(&["MEMBER", "STATE", "UNTIL"], vec![row.into()]).clone();
+        let whole = "MEMBER  STATE        UNTIL\netcd1   unreachable  2029-01-01\n";
+        assert_eq!([None, Some(31)].map(|room| text.layout(room, false)), [whole; 2]);
+        let split = "MEMBER  STATE\netcd1   unreachable\n\nMEMBER  UNTIL\netcd1   2029-01-01\n";
+        assert_eq!(text.layout(Some(30), false), split);
     }
 
     #[test]

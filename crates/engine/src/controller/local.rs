@@ -43,6 +43,21 @@ fn if_present<T>(path: &Path, read: io::Result<T>) -> Result<Option<T>, Failure>
     }
 }
 
+/// What the user names for our output may be a slip, so only an empty file or an earlier output of
+/// the same `kind` is replaced.
+pub(crate) fn require_replaceable(
+    path: &Path,
+    kind: &str,
+    is_of_the_kind: impl FnOnce(&Path) -> bool,
+) -> Result<(), Failure> {
+    let has_content = path.metadata().is_ok_and(|found| found.is_file() && found.len() > 0);
+    if has_content && !is_of_the_kind(path) {
+        let message = format!("{} exists and is not {kind}, so it is not replaced", path.display());
+        return Err(Failure::bad_input(message, "give --out another name, or delete that file"));
+    }
+    Ok(())
+}
+
 /// A file beside `path`, private to this user, that vanishes unless it is committed. If this run
 /// is killed, the next one that writes in the folder removes it.
 pub(crate) fn stage(path: &Path) -> Result<NamedTempFile, Failure> {

@@ -177,13 +177,15 @@ impl SnapshotFile {
     }
 
     pub fn facts(&self) -> SnapshotFacts {
-        let Database { file, revision, line, auth_enabled, applied, .. } = self.database.clone();
+        let Database { file, revision, keys, line, auth_enabled, applied, .. } =
+            self.database.clone();
         let cluster = self.manifest.as_ref().map(|manifest| manifest.cluster.clone());
         let origin = self.manifest.as_ref().and_then(|manifest| manifest.cluster_id);
         SnapshotFacts {
             sha256: file.sha256,
             size: file.size,
             revision,
+            keys,
             line,
             auth_enabled,
             cluster,

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use provision_etcd::database;
 use provision_inventory::Cluster;
 use provision_plan::safety::history;
 use provision_plan::state::timestamp::{precise, rfc3339};
@@ -12,6 +13,7 @@ use tokio::io::BufReader;
 
 use super::operator::{Operator, look};
 use crate::controller::backups::{self, Manifest, commit, new_path, read_manifest};
+use crate::controller::local;
 use crate::controller::snapshot_file::{SnapshotFile, Source, spool_path};
 use crate::observe::backups::scheduled_backups;
 use crate::observe::cluster::settle;
@@ -59,6 +61,9 @@ pub async fn take(
     from: Option<&str>,
     to: Destination<'_>,
 ) -> Result<(Option<std::path::PathBuf>, Manifest), Failure> {
+    if let Destination::File(path) = to {
+        local::require_replaceable(path, "a snapshot", database::begins_as_one)?;
+    }
     let session = prepare(operator, cluster, from).await?;
     let path = match to {
         Destination::Folder(folder) => Some(new_path(cluster, folder, "manual")?),

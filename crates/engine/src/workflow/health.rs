@@ -8,7 +8,7 @@ use provision_doctor::{Finding, status};
 use provision_inventory::Cluster;
 use provision_plan::safety::{Health, assess};
 
-use super::operator::{Operator, look};
+use super::operator::{Operator, look, look_at_any};
 use crate::Failure;
 use crate::observe::backups::backups;
 use crate::observe::cluster::observe_again;
@@ -45,7 +45,7 @@ pub async fn doctor(
     cluster: &Cluster,
     bundle: Option<&Path>,
 ) -> Result<(Health, Vec<Finding>), Failure> {
-    let mut session = look(operator, cluster).await?;
+    let mut session = look_at_any(operator, cluster).await?;
     session.overrides.thorough = true;
     let diagnosis = diagnose(&mut session).await;
     let (health, _) = assess(&session.seen);

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use provision_doctor::Finding;
 use provision_inventory::Cluster;
+use provision_plan::safety::require_name;
 use provision_plan::saved::PlanDocument;
 use provision_plan::state::Overrides;
 use provision_plan::step::{Consent, Plan};
@@ -61,6 +62,21 @@ pub trait Operator {
 
 /// A session that changes nothing.
 pub async fn look(operator: &impl Operator, cluster: &Cluster) -> Result<Session, Failure> {
+    let session = look_at_any(operator, cluster).await?;
+    match require_name(cluster, &session.seen) {
+        Ok(()) => Ok(session),
+        Err(refusal) => {
+            session.close().await;
+            Err(refusal.into())
+        }
+    }
+}
+
+/// The same, even if the hosts are another cluster's.
+pub(super) async fn look_at_any(
+    operator: &impl Operator,
+    cluster: &Cluster,
+) -> Result<Session, Failure> {
     open(operator, cluster, &Overrides { only_looks: true, ..Overrides::default() }, None).await
 }
 

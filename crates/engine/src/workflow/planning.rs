@@ -12,6 +12,7 @@ use provision_plan::step::Plan;
 use super::operator::{Operator, open};
 use super::{preflight, saved};
 use crate::Failure;
+use crate::controller::local;
 use crate::controller::releases::Binaries;
 use crate::observe::accounts::read_others_access;
 use crate::observe::cluster::settle;
@@ -26,6 +27,9 @@ pub async fn preview(
     overrides: &Overrides,
     out: Option<&Path>,
 ) -> Result<PlanDocument, Failure> {
+    if let Some(out) = out {
+        local::require_replaceable(out, "a saved plan", |path| saved::read(path).is_ok())?;
+    }
     let mut session = open(operator, cluster, overrides, None).await?;
     let document = async {
         let checked = plan(&mut session, &Operation::Apply).await?;

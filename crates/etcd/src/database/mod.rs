@@ -124,6 +124,13 @@ impl Reader {
     }
 }
 
+/// Whether the file begins as a database does, however sound the rest of it is.
+pub fn begins_as_one(path: &Path) -> bool {
+    let mut header = [0; pages::PAGE_HEADER + 4];
+    File::open(path).and_then(|file| file.read_exact_at(&mut header, 0)).is_ok()
+        && header.ends_with(&pages::MAGIC.to_le_bytes())
+}
+
 /// Checks the closing hash, if there is one, and then every page and every key.
 pub fn inspect(path: &Path) -> Result<Database> {
     let reader = Reader::open(path)?;

@@ -106,11 +106,9 @@ impl<'a> PlanContext<'a> {
     }
 
     fn require_one_cluster(&self, by_identity: bool) -> Result<(), Refusal> {
+        require_name(self.cluster, self.seen)?;
         let hosts: Vec<_> = self.seen.seen().collect();
         for (index, &(id, host)) in hosts.iter().enumerate() {
-            if let Some(own) = host.record.as_ref().filter(|own| own.cluster != self.cluster.name) {
-                return Err(Refusal::OtherName { host: id.clone(), recorded: own.cluster.clone() });
-            }
             for &(other_id, other) in hosts.iter().take(index) {
                 let pair = || (other_id.clone(), id.clone());
                 let identity = |host: &'a Host| {
@@ -354,4 +352,14 @@ impl<'a> PlanContext<'a> {
         }
         builder
     }
+}
+
+/// Refuses hosts that belong to a cluster of another name than the inventory's.
+pub fn require_name(cluster: &Cluster, seen: &Observation) -> Result<(), Refusal> {
+    seen.seen().try_for_each(|(id, host)| match &host.record {
+        Some(own) if own.cluster != cluster.name => {
+            Err(Refusal::OtherName { host: id.clone(), recorded: own.cluster.clone() })
+        }
+        _ => Ok(()),
+    })
 }

@@ -7,5 +7,5 @@ pub mod history;
 mod precheck;
 mod quorum;
 
+pub use self::{context::require_name, health::*, quorum::*};
 pub(crate) use self::{context::*, precheck::*};
-pub use self::{health::*, quorum::*};

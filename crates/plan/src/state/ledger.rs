@@ -166,7 +166,7 @@ impl fmt::Display for Holder {
             Self::Client(client) => write!(f, "the certificate of {}", client.name),
             Self::Other { common_name } if common_name.is_empty() => f.write_str("a certificate"),
             Self::Other { common_name } => write!(f, "a certificate for {common_name:?}"),
-            Self::Lost => f.write_str("a certificate of a lost host"),
+            Self::Lost => f.write_str("a member's certificate from the time of the backup"),
         }
     }
 }

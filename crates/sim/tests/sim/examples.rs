@@ -422,7 +422,12 @@ fn a_restore_begins_again_if_the_ca_has_changed_meanwhile() {
 #[test]
 fn a_restore_whose_members_all_run_is_finished_without_consent() {
     let mut sim = Simulation::built(3);
+    let gives_up = |sim: &mut Simulation| {
+        sim.plan(&RESTORE).unwrap().warnings.iter().any(|warning| warning.contains("gives up"))
+    };
+    assert!(gives_up(&mut sim));
     interrupt(&mut sim, &RESTORE, "verify");
+    assert!(!gives_up(&mut sim));
     check(&mut sim, &RESTORE, &["disarm"]);
 }
 

@@ -20,6 +20,7 @@ pub const RESTORE: Operation = Operation::Restore(SnapshotFacts {
     sha256: String::new(),
     size: 1,
     revision: 1,
+    keys: 1,
     line: None,
     auth_enabled: false,
     cluster: None,

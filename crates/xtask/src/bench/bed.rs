@@ -79,6 +79,13 @@ impl<'a> Bed<'a> {
         })
     }
 
+    /// For all hosts. With the usual `snapshot-count`, etcd would hold the whole log in memory too.
+    pub fn inventory_for_much_data(&self) -> Value {
+        let mut inventory = self.inventory("bench", self.lab.hosts());
+        inventory["etcd"]["settings"] = json!({"snapshot-count": 100});
+        inventory
+    }
+
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> Result<()> {
         fs::write(self.lab.dir().join(name), content)
             .with_context(|| format!("cannot write {name}"))

@@ -61,6 +61,7 @@ fn a_broken_link_refuses_whatever_takes_a_member_down() {
         sha256: "sum".into(),
         size: 1,
         revision: 1,
+        keys: 1,
         line: None,
         auth_enabled: false,
         cluster: None,

@@ -5,7 +5,7 @@ use provision_spec::{Line, Version};
 use super::sequence::Sequence;
 use super::{
     LOG_BYTES, REVISIONS_PER_SECOND, begin, context, gives_way, has_old_data, initial_cluster,
-    inventory_is_unchanged, is_supplied, require_room, under_way,
+    inventory_is_unchanged, is_supplied, require_room, runs_on_new_data, under_way,
 };
 use crate::resources::revocation::own_list;
 use crate::safety::PlanContext;
@@ -21,6 +21,7 @@ pub struct SnapshotFacts {
     pub sha256: String,
     pub size: u64,
     pub revision: i64,
+    pub keys: u64,
     pub line: Option<Line>,
     pub auth_enabled: bool,
     /// The cluster that its manifest names.
@@ -122,6 +123,7 @@ pub fn restore(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusal
         cluster_id: rebuild.founding.cluster_id(),
         revision: rebuild.revision.unwrap_or(snapshot.revision),
     };
+    let has_served = context.seen.seen().any(|(_, host)| runs_on_new_data(host, &rebuild));
     let mut sequence = Sequence::new(&context, &founders, rebuild)?;
     sequence.restored = Some(restored);
     sequence.branched_from = snapshot.taken_at;
@@ -139,7 +141,11 @@ pub fn restore(inputs: Inputs, snapshot: &SnapshotFacts) -> Result<Plan, Refusal
     if let Some(other) = snapshot.cluster.as_ref().filter(|other| *other != cluster.name.as_str()) {
         builder.warn(format!("the snapshot is of the cluster {other}, not of {}", cluster.name));
     }
-    builder.warn(what_is_given_up(&context, snapshot));
+    if has_served {
+        builder.warn("members run on the restored data already, and keep what was written since");
+    } else {
+        builder.warn(what_is_given_up(&context, snapshot));
+    }
     if context.record.is_none() && cluster.tls.enabled && seen.controller.ca.is_some() {
         warn_of_lost_ledger(builder, &seen.controller.revoked);
     }
@@ -207,7 +213,7 @@ fn what_is_given_up(context: &PlanContext, snapshot: &SnapshotFacts) -> String {
     let loss = match (now, began, snapshot.newest_revision) {
         (Some(now), Some(began), _) if snapshot.revision < began || is_of_another => {
             format!(
-                "{} since the cluster was last rebuilt, and any from the backup up to then",
+                "{} since the last restore or recovery, and whatever was written between the backup and that",
                 count(now - began, "revision")
             )
         }
@@ -220,7 +226,8 @@ fn what_is_given_up(context: &PlanContext, snapshot: &SnapshotFacts) -> String {
         }
         (None, _, None) => "any later revisions, which no member is there to count".into(),
     };
-    format!("the backup is {age}, at revision {}; this gives up {loss}", snapshot.revision)
+    let (keys, revision) = (count(snapshot.keys, "key"), snapshot.revision);
+    format!("the backup is {age}, with {keys} at revision {revision}; this gives up {loss}")
 }
 
 /// A run that is killed at its very end leaves nothing to finish, and its rerun must not take the

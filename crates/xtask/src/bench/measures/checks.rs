@@ -5,7 +5,6 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use serde_json::json;
 
 use crate::bench::Bench;
 use crate::bench::bed::Bed;
@@ -24,10 +23,7 @@ const BATCH: usize = 125;
 
 pub fn measure(bench: &Bench) -> Result<()> {
     let bed = Bed::bare(bench, 3)?;
-    let mut inventory = bed.inventory("bench", bed.lab.hosts());
-    // Or etcd would hold the whole log in memory as well.
-    inventory["etcd"]["settings"] = json!({"snapshot-count": 100});
-    bed.write("cluster.yaml", inventory.to_string())?;
+    bed.write("cluster.yaml", bed.inventory_for_much_data().to_string())?;
     bed.run("apply", 0)?;
     let writers =
         bed.lab.hosts().iter().map(|host| Writer::new(&bed, host, Duration::from_secs(30)));

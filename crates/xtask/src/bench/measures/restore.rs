@@ -4,7 +4,6 @@ use std::fs;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use serde_json::json;
 
 use crate::bench::bed::{Bed, Distance};
 use crate::bench::figures::{Samples, Target, heading, row};
@@ -16,10 +15,7 @@ const KEYS: usize = 750_000;
 
 pub fn measure(bench: &Bench) -> Result<()> {
     let source = Bed::bare(bench, 1)?;
-    let mut inventory = source.inventory("bench", source.lab.hosts());
-    // Or etcd would hold the whole log in memory as well.
-    inventory["etcd"]["settings"] = json!({"snapshot-count": 100});
-    source.write("cluster.yaml", inventory.to_string())?;
+    source.write("cluster.yaml", source.inventory_for_much_data().to_string())?;
     source.run("apply", 0)?;
     let writer = Writer::new(&source, source.lab.host(0), Duration::from_secs(120))?;
     source.lab.in_hub(|| writer.fill(0..KEYS, 300))??;
