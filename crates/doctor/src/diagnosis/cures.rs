@@ -13,7 +13,7 @@ use crate::Finding;
 enum Prospect {
     Runs(Box<Plan>),
     /// It is refused, and this other one is the way on.
-    Detour(Operation, String),
+    Detour(Box<Operation>, String),
     /// With what a person has to do first.
     Barred(String),
 }
@@ -114,7 +114,7 @@ fn prospect(
         needs_preflight(&plan).then(|| preflight(context, audit.to_vec(), &plan, inputs.overrides));
     match (verdict.and_then(|verdict| verdict.errors.into_iter().next()), detour_fix) {
         (Some(error), _) => Prospect::Barred(format!("first, {}: {}", error.sentence(), error.fix)),
-        (None, Some(fix)) => Prospect::Detour(operation, fix),
+        (None, Some(fix)) => Prospect::Detour(Box::new(operation), fix),
         (None, None) => Prospect::Runs(Box::new(plan)),
     }
 }
