@@ -42,6 +42,14 @@ fn a_record_is_rebuilt_and_a_reset_still_leaves_bare_hosts() -> Result<()> {
         assert_eq!(record(&world, 1)?["cluster_id"], sound["cluster_id"]);
     }
     assert_eq!((world.pids(0..3), world.member_ids()), (pids.clone(), ids));
+    let (sound, mut reused) = (world.host(1).read(RECORD)?, record(&world, 1)?);
+    reused["cluster"] = json!("other");
+    world.host(1).write(RECORD, reused.to_string())?;
+    world.run("backup --out kept.db").exits(0).says("other");
+    world.set_members([0, 2]);
+    world.run("plan").never_says("has no record");
+    world.set_members(0..3);
+    world.host(1).write(RECORD, sound)?;
     world.run("reset --yes --no-backup").exits(0);
     assert_eq!(world.files(), bare);
 

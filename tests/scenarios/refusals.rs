@@ -78,13 +78,14 @@ fn on_a_running_cluster() -> Result<()> {
     }
     world.run("doctor").exits(3).says("name-mismatch");
     world.edit(|inventory| inventory["name"] = json!("lab"));
-    for (command, own, other) in [("backup", "a.db", "plan.json"), ("plan", "plan.json", "a.db")] {
-        world.write(own, "");
-        world.write(other, "mine");
-        (0..2).for_each(|_| drop(world.run(&format!("{command} --out {own}")).exits(0)));
-        world.run(&format!("{command} --out {other}")).exits(2).says("is not replaced");
-        assert_eq!(std::fs::read_to_string(world.path(other))?, "mine");
+    world.write("mine.json", "{}");
+    for command in ["backup --out", "plan --out", "doctor --bundle"] {
+        world.write("output", "");
+        (0..2).for_each(|_| drop(world.run(&format!("{command} output")).exits(0)));
+        world.run(&format!("{command} mine.json")).exits(2).says("is not replaced");
     }
+    world.run("backup --out mine").exits(2).says("mine.json exists");
+    assert_eq!(std::fs::read_to_string(world.path("mine.json"))?, "{}");
     refused(&world, 4, |inventory| inventory["tls"] = json!({"enabled": false}))
         .says("TLS cannot be turned off");
     refused(&world, 4, |inventory| inventory["etcd"]["version"] = json!("3.7.1")).says("3.6.");

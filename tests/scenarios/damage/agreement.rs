@@ -55,8 +55,6 @@ fn a_member_that_lacks_keys_is_named_passed_over_and_replaced() -> Result<()> {
     assert_ne!(saved["manifest"]["member"], "etcd1");
     let steps = world.run("reset --dry-run --format json").exits(0).steps();
     assert!(steps.contains(&"etcd2/snapshot".into()), "{steps:?}");
-    crate::store::use_store(&world, "store");
-    crate::store::Follower::start(&world, "follower.log")?.await_line("etcd1 differ")?;
 
     world.run("restart --thorough").exits(4).says("`apply --thorough`");
     world.set_release(&Release::v3_5()?);

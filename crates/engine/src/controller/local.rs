@@ -48,12 +48,12 @@ fn if_present<T>(path: &Path, read: io::Result<T>) -> Result<Option<T>, Failure>
 pub(crate) fn require_replaceable(
     path: &Path,
     kind: &str,
-    is_of_the_kind: impl FnOnce(&Path) -> bool,
+    is_of_the_kind: impl FnOnce() -> bool,
 ) -> Result<(), Failure> {
-    let has_content = path.metadata().is_ok_and(|found| found.is_file() && found.len() > 0);
-    if has_content && !is_of_the_kind(path) {
+    let Ok(found) = path.metadata() else { return Ok(()) };
+    if !found.is_file() || (found.len() > 0 && !is_of_the_kind()) {
         let message = format!("{} exists and is not {kind}, so it is not replaced", path.display());
-        return Err(Failure::bad_input(message, "give --out another name, or delete that file"));
+        return Err(Failure::bad_input(message, "choose another name, or move that away"));
     }
     Ok(())
 }

@@ -1,8 +1,7 @@
 //! Steps that save a snapshot before something that cannot be taken back.
 
 use provision_inventory::HostPath;
-use provision_plan::safety::disagreement;
-use provision_plan::state::{ClusterId, Code};
+use provision_plan::state::{ClusterId, Code, Condition};
 
 use super::upload::Upload;
 use super::{Task, require_agreement};
@@ -31,14 +30,19 @@ impl Task<'_> {
     }
 
     /// One member's copy is to stand for all. A mere `plan` holds up no writes to hash a large
-    /// database, so that is made up for here. A difference that the plan knows of is the plan's.
+    /// database, so that is made up for here. What the plan knew to be wrong is left to the plan.
     async fn hash_unless_done(self) -> Result<(), Failure> {
         let session = self.run.session;
         let was_hashed = session.overrides.thorough || !is_large(&session.seen.statuses());
-        if !was_hashed && disagreement(&session.seen.agreement).is_none() {
-            require_agreement(compare(session, &live_statuses(session).await, true).await)?;
+        let known = &session.seen.agreement;
+        if was_hashed || known.fault().is_some() || known.failure.is_some() {
+            return Ok(());
         }
-        Ok(())
+        let agreement = compare(session, &live_statuses(session).await, true).await;
+        require_agreement(agreement)?.map_or(Ok(()), |cause| {
+            let message = Condition::Uncompared(cause).to_string();
+            Err(Failure::failed(Code::Etcd, message, "run `doctor`, and then this again"))
+        })
     }
 
     pub(super) async fn snapshot(

@@ -15,6 +15,7 @@ use super::operator::{Operator, look};
 use crate::controller::backups::{self, Manifest, commit, new_path, read_manifest};
 use crate::controller::local;
 use crate::controller::snapshot_file::{SnapshotFile, Source, spool_path};
+use crate::observe::agreement::is_large;
 use crate::observe::backups::scheduled_backups;
 use crate::observe::cluster::settle;
 use crate::session::{Node, snapshots};
@@ -50,7 +51,8 @@ pub enum Destination<'a> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Occasion {
     Asked,
-    /// One of a follower's, which shows no progress.
+    /// One of a follower's. It shows no progress, and does not hold up writes each hour to hash a
+    /// large database.
     Routine,
 }
 
@@ -62,9 +64,11 @@ pub async fn take(
     to: Destination<'_>,
 ) -> Result<(Option<std::path::PathBuf>, Manifest), Failure> {
     if let Destination::File(path) = to {
-        local::require_replaceable(path, "a snapshot", database::begins_as_one)?;
+        local::require_replaceable(path, "a snapshot", || database::looks_like_a_snapshot(path))?;
+        let is_a_manifest = || read_manifest(path).is_ok();
+        local::require_replaceable(&backups::manifest_path(path), "a manifest", is_a_manifest)?;
     }
-    let session = prepare(operator, cluster, from).await?;
+    let session = prepare(operator, cluster, from, Occasion::Asked).await?;
     let path = match to {
         Destination::Folder(folder) => Some(new_path(cluster, folder, "manual")?),
         Destination::File(path) => Some(path.into()),
@@ -84,10 +88,12 @@ async fn prepare(
     operator: &impl Operator,
     cluster: &Cluster,
     from: Option<&str>,
+    occasion: Occasion,
 ) -> Result<Session, Failure> {
     let mut session = look(operator, cluster).await?;
-    // Only a hash shows a value that differs.
-    session.overrides.thorough = from.is_none();
+    // Only a hash shows a value that differs. Where it costs little, pages are looked at first.
+    session.overrides.thorough =
+        from.is_none() && (occasion == Occasion::Asked || !is_large(&session.seen.statuses()));
     settle(&mut session).await;
     Ok(session)
 }
@@ -100,7 +106,7 @@ pub async fn take_to_store(
     occasion: Occasion,
 ) -> Result<(String, Manifest), Failure> {
     let store = backups::store(cluster)?;
-    let session = prepare(operator, cluster, from).await?;
+    let session = prepare(operator, cluster, from, occasion).await?;
     let shows_progress = occasion == Occasion::Asked;
     let taken = async {
         let nodes = choose(&session, from)?;

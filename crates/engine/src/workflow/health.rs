@@ -10,10 +10,11 @@ use provision_plan::safety::{Health, assess};
 
 use super::operator::{Operator, look, look_at_any};
 use crate::Failure;
+use crate::controller::local;
 use crate::observe::backups::backups;
 use crate::observe::cluster::observe_again;
 use crate::observe::data::{compare_keys, inspect_members};
-use crate::observe::diagnose::bundle::write_bundle;
+use crate::observe::diagnose::bundle::{is_a_bundle, write_bundle};
 use crate::observe::diagnose::{diagnose, find_idle_links};
 
 /// Looks again for as long as `wait` while the cluster is not healthy.
@@ -45,6 +46,9 @@ pub async fn doctor(
     cluster: &Cluster,
     bundle: Option<&Path>,
 ) -> Result<(Health, Vec<Finding>), Failure> {
+    if let Some(path) = bundle {
+        local::require_replaceable(path, "a bundle", || is_a_bundle(path))?;
+    }
     let mut session = look_at_any(operator, cluster).await?;
     session.overrides.thorough = true;
     let diagnosis = diagnose(&mut session).await;

@@ -9,7 +9,7 @@ use provision_doctor::Finding;
 use provision_inventory::Cluster;
 use provision_plan::safety::require_name;
 use provision_plan::saved::PlanDocument;
-use provision_plan::state::Overrides;
+use provision_plan::state::{Overrides, Record};
 use provision_plan::step::{Consent, Plan};
 
 use super::consent::Question;
@@ -63,13 +63,15 @@ pub trait Operator {
 /// A session that changes nothing.
 pub async fn look(operator: &impl Operator, cluster: &Cluster) -> Result<Session, Failure> {
     let session = look_at_any(operator, cluster).await?;
-    match require_name(cluster, &session.seen) {
-        Ok(()) => Ok(session),
-        Err(refusal) => {
-            session.close().await;
-            Err(refusal.into())
-        }
+    let Err(refusal) = require_name(cluster, &session.seen) else { return Ok(session) };
+    // One host that was put to other use must not end the backups of the rest.
+    let is_named = |record: &Record| record.cluster == cluster.name;
+    if session.seen.seen().any(|(_, host)| host.record.as_ref().is_some_and(is_named)) {
+        session.warn(&refusal.to_string());
+        return Ok(session);
     }
+    session.close().await;
+    Err(refusal.into())
 }
 
 /// The same, even if the hosts are another cluster's.

@@ -28,7 +28,7 @@ pub async fn preview(
     out: Option<&Path>,
 ) -> Result<PlanDocument, Failure> {
     if let Some(out) = out {
-        local::require_replaceable(out, "a saved plan", |path| saved::read(path).is_ok())?;
+        local::require_replaceable(out, "a saved plan", || saved::read(out).is_ok())?;
     }
     let mut session = open(operator, cluster, overrides, None).await?;
     let document = async {

@@ -124,11 +124,13 @@ impl Reader {
     }
 }
 
-/// Whether the file begins as a database does, however sound the rest of it is.
-pub fn begins_as_one(path: &Path) -> bool {
+/// Whether the file begins as a database does and, unlike a member's own, has a hash after its
+/// last page. It may still be damaged.
+pub fn looks_like_a_snapshot(path: &Path) -> bool {
     let mut header = [0; pages::PAGE_HEADER + 4];
     File::open(path).and_then(|file| file.read_exact_at(&mut header, 0)).is_ok()
         && header.ends_with(&pages::MAGIC.to_le_bytes())
+        && path.metadata().is_ok_and(|file| file.len() % 512 == 32)
 }
 
 /// Checks the closing hash, if there is one, and then every page and every key.

@@ -122,13 +122,15 @@ pub fn admit(
         }
         observed => observed,
     };
+    let is_apart = |host: &Host| seen.seen().all(|(_, other)| other.machine != host.machine);
+    let is_unrecorded = observed.host().is_some_and(|host| host.record.is_none() && is_apart(host));
     let ours = observed.host().is_none_or(|host| {
         let same_cluster = host.record.as_ref().is_some_and(|own| {
             own.cluster == cluster.name && seen.record().is_none_or(|r| r.identity == own.identity)
         });
-        same_cluster && seen.seen().all(|(_, other)| other.machine != host.machine)
+        same_cluster && is_apart(host)
     });
-    seen.former.insert(id, Former { listed, observed: ours.then_some(observed) });
+    seen.former.insert(id, Former { listed, observed: ours.then_some(observed), is_unrecorded });
     ours
 }
 

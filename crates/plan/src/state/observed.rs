@@ -48,6 +48,8 @@ pub struct Former {
     pub listed: MemberRecord,
     /// `None` if we looked, and nothing of this cluster is there.
     pub observed: Option<HostObservation>,
+    /// It is a machine of its own without any record, so nothing says where its data might be.
+    pub is_unrecorded: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -6,6 +6,7 @@
 use std::path::Path;
 
 use provision_doctor::Finding;
+use provision_files::Mebibytes;
 use provision_plan::state::{Host, HostObservation, timestamp};
 use serde_json::{Map, Value, json};
 
@@ -16,6 +17,7 @@ use crate::service::logs::{Excerpt, LogLine, read_logs};
 use crate::{Failure, Session, clock};
 
 const LINES_OF_EACH: usize = 1000;
+const LARGEST_BUNDLE: Mebibytes = Mebibytes(64);
 const WITHHELD: &str = "(withheld)";
 /// Parts of the names of log fields that may quote a stored key, a value or a credential.
 const TELLING: [&str; 7] = ["request", "response", "key", "range", "value", "token", "password"];
@@ -55,6 +57,11 @@ pub async fn write_bundle(
         "logs": logs,
     });
     local::write_json(path, &bundle, 0o600)
+}
+
+pub(crate) fn is_a_bundle(path: &Path) -> bool {
+    let bytes = provision_files::read(path, LARGEST_BUNDLE).unwrap_or_default();
+    serde_json::from_slice(&bytes).is_ok_and(|found: Value| found.get("measured").is_some())
 }
 
 fn host(host: &Host) -> Value {

@@ -75,11 +75,13 @@ impl Planner<'_> {
                         why.message
                     ))
                 }
-                // One that is leaving already has been cleaned by an earlier run.
-                None if former.listed.state != MemberState::Leaving => self.builder.warn(format!(
-                    "the host of {id} has no record of this cluster, so nothing is deleted there; \
-                     unless it was reinstalled, delete its data directory by hand"
-                )),
+                // A joining member may have had no data, and a leaving one may have been cleaned.
+                None if former.is_unrecorded && former.listed.state == MemberState::Voter => {
+                    self.builder.warn(format!(
+                        "the host of {id} has no record of this cluster, so nothing is deleted \
+                         there; look whether the member's data is still on it"
+                    ))
+                }
                 Some(HostObservation::Unseen(_)) | None => {}
             }
         }
