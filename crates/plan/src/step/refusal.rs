@@ -143,7 +143,7 @@ impl Refusal {
             }
             None => format!(
                 "ask whoever holds the CA's key to run this, or to give you ca.pem and ca-key.pem \
-                 for {}; if nobody has it any more, `certs rotate-ca` makes a new CA without it",
+                 for {}; if nobody has it any more, see \"Rotating the CA\" in the manual",
                 tls.dir.display()
             ),
         };

@@ -12,8 +12,14 @@ const SHELLS: [&str; 2] = ["dash", "bash --posix"];
 const LONG: Duration = Duration::from_secs(60);
 
 async fn spawn(shell: &str) -> Child {
-    let mut child = Command::new("sh")
-        .args(["-c", &start::command_line().replace("/bin/sh", shell)])
+    // As sshd does, since these tests may have been started by nohup.
+    let mut child = Command::new("env")
+        .args([
+            "--default-signal=HUP",
+            "sh",
+            "-c",
+            &start::command_line().replace("/bin/sh", shell),
+        ])
         .env("ETCDCTL_ENDPOINTS", "elsewhere")
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
